@@ -1,0 +1,36 @@
+"""What the navigator hands to the tracker."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from nprim_flight.braking import free_stop
+from nprim_models.geometry import Array
+from nprim_models.trajectory import Quintic, Trajectory
+
+
+@dataclass(frozen=True)
+class Commit:
+    """A trajectory and when it starts. It can be sampled at any later time: past its end it brakes, then holds."""
+
+    start_s: float
+    trajectory: Trajectory
+    look_rad: float  # where to face while too slow to follow the velocity
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.trajectory.duration_s
+
+    def sample(self, time_s: float) -> Array:
+        """(4, 3): position, velocity, acceleration and jerk."""
+        overrun_s = time_s - self.end_s
+        if overrun_s <= 0:
+            return self.trajectory.sample(max(0.0, time_s - self.start_s))
+        if overrun_s < self._tail.duration_s:
+            return self._tail.sample(overrun_s)
+        held = self._tail.sample(self._tail.duration_s)
+        held[1:] = 0.0
+        return held
+
+    @cached_property
+    def _tail(self) -> Quintic:
+        return free_stop(self.trajectory.sample(self.trajectory.duration_s))

@@ -1,0 +1,42 @@
+"""The fast half of the loop: commits in, commands out. It owns no clock, and stops by itself if nothing new comes."""
+
+import math
+from collections import deque
+
+from nprim_flight.commit import Commit
+from nprim_flight.controller import Se3Controller
+from nprim_models.frames import AT_REST_MPS
+from nprim_models.geometry import Array, wrap_angle
+
+MAX_YAW_RATE_RADPS = 2.0
+_YAW_GAIN_PER_S = 8.0
+TIME_TOLERANCE_S = 1e-9  # sums of periods are not exact
+
+
+class Tracker:
+    def __init__(self, controller: Se3Controller, first: Commit) -> None:
+        self._controller = controller
+        self._active = first
+        self._waiting: deque[Commit] = deque()
+        self._yaw_rad = first.look_rad
+        self._last_s = first.start_s
+
+    def commit(self, commit: Commit) -> None:
+        """It takes over at its own start time."""
+        self._waiting.append(commit)
+
+    def command(self, time_s: float, state: Array) -> Array:
+        while self._waiting and self._waiting[0].start_s <= time_s + TIME_TOLERANCE_S:
+            self._active = self._waiting.popleft()
+        reference = self._active.sample(time_s)
+        yaw_rate_radps = self._turn(time_s, reference.item(1, 0), reference.item(1, 1))
+        return self._controller.command(state, reference, self._yaw_rad, yaw_rate_radps)
+
+    def _turn(self, time_s: float, vx: float, vy: float) -> float:
+        """Turn the sensor toward where the aircraft is going, at a bounded rate."""
+        wanted_rad = math.atan2(vy, vx) if math.hypot(vx, vy) > AT_REST_MPS else self._active.look_rad
+        rate = _YAW_GAIN_PER_S * wrap_angle(wanted_rad - self._yaw_rad)
+        rate = max(-MAX_YAW_RATE_RADPS, min(MAX_YAW_RATE_RADPS, rate))
+        self._yaw_rad += rate * min(time_s - self._last_s, 1 / _YAW_GAIN_PER_S)  # a late call must not overshoot
+        self._last_s = time_s
+        return rate

@@ -1,0 +1,72 @@
+"""The box that a flight must stay in, in the forms that planners can use."""
+
+import numpy as np
+from pydantic import model_validator
+
+from nprim_models.geometry import Array, Vector, compiled
+from nprim_models.scan import Scan, ray_grid
+from nprim_models.settings import Settings
+
+FAR_M = 1e9  # stands for "no limit", which JSON cannot hold
+_WALL_COLUMNS, _WALL_ROWS = 16, 10  # few, so that a wall does not crowd real obstacles out of a network's input
+
+
+class Fence(Settings):
+    min: Vector = (-FAR_M, -FAR_M, -FAR_M)
+    max: Vector = (FAR_M, FAR_M, FAR_M)
+
+    @model_validator(mode="after")
+    def _has_room(self) -> "Fence":
+        if any(low >= high for low, high in zip(self.min, self.max, strict=True)):
+            raise ValueError("min must be below max on every axis")
+        return self
+
+    def depth_m(self, points_W: Array) -> Array:
+        """How far inside each point is; negative outside."""
+        return _depths(points_W, self.min, self.max)
+
+    def walls(self, R_WV: Array, origin_W: Array) -> Array:
+        """(6, 4) rows (n, d) in frame V, such that a point p lies n . p + d inside that wall."""
+        return _walls(R_WV, origin_W, self.min, self.max)
+
+    def points_in_view(self, scan: Scan) -> Array:
+        """What the sensor would return if the fence were a wall, for planners that take only points."""
+        sensor = scan.sensor
+        rays_S = ray_grid(sensor.horizontal_deg, sensor.vertical_deg, _WALL_COLUMNS, _WALL_ROWS)
+        R_WS, p_WS = sensor.pose(scan.R_WB, scan.p_WB)
+        return _wall_returns(p_WS, rays_S @ R_WS.T, sensor.range_m, self.min, self.max)
+
+
+@compiled
+def _depths(points: Array, low: Vector, high: Vector) -> Array:
+    depths = np.full(len(points), np.inf)
+    for i in range(len(points)):
+        for axis in range(3):
+            depths[i] = min(depths[i], points[i, axis] - low[axis], high[axis] - points[i, axis])
+    return depths
+
+
+@compiled
+def _walls(R_WV: Array, origin: Array, low: Vector, high: Vector) -> Array:
+    walls = np.empty((6, 4))
+    for axis in range(3):
+        for column in range(3):
+            walls[axis, column], walls[3 + axis, column] = R_WV[axis, column], -R_WV[axis, column]
+        walls[axis, 3], walls[3 + axis, 3] = origin[axis] - low[axis], high[axis] - origin[axis]
+    return walls
+
+
+@compiled
+def _wall_returns(origin: Array, rays: Array, range_m: float, low: Vector, high: Vector) -> Array:
+    points = np.empty((len(rays), 3))
+    count = 0
+    for i in range(len(rays)):
+        reach = np.inf
+        for axis in range(3):
+            if rays[i, axis] != 0:
+                reach = min(reach, ((high[axis] if rays[i, axis] > 0 else low[axis]) - origin[axis]) / rays[i, axis])
+        if 0 < reach <= range_m:
+            for axis in range(3):
+                points[count, axis] = origin[axis] + reach * rays[i, axis]
+            count += 1
+    return points[:count]

@@ -1,0 +1,1 @@
+"""Datasets, Npe2eNet, training and policy files."""

@@ -1,0 +1,77 @@
+"""The policy format: one TorchScript file that carries its own settings."""
+
+import hashlib
+import io
+import json
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import Field
+
+from nprim_models.errors import InputError
+from nprim_models.geometry import Array
+from nprim_models.primitives.library import Library
+from nprim_models.scan import Sensor
+from nprim_models.settings import Settings, parse
+
+VERSION = 1
+SHIPPED = Path(__file__).parents[1] / "weights"
+MAX_BYTES = 256 * 2**20
+
+warnings.filterwarnings("ignore", message=r"`torch\.jit\.\w+` is deprecated")  # it is what a Jetson's LibTorch loads
+
+
+class Card(Settings):
+    """What is needed to fly a policy, and where it came from."""
+
+    version: int = VERSION
+    recipe: str
+    points: int = Field(ge=1)
+    sensor: Sensor
+    library: Library
+    provenance: dict[str, Any] = {}
+
+
+def export(network: torch.nn.Module, card: Card) -> bytes:
+    """The card becomes the module's `settings` attribute, as JSON."""
+    network.settings = card.model_dump_json()  # type: ignore[assignment]
+    saved, stripped = io.BytesIO(), io.BytesIO()
+    torch.jit.save(torch.jit.script(network.eval()), saved)
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(stripped, "w") as target:
+        for entry in source.infolist():
+            if not entry.filename.endswith(".debug_pkl"):  # these hold the trainer's file paths
+                target.writestr(zipfile.ZipInfo(entry.filename), source.read(entry))
+    return stripped.getvalue()
+
+
+def read_policy_file(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError(f"policy file {path} does not exist")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, too large for a policy")
+    return path.read_bytes()
+
+
+class Policy:
+    def __init__(self, content: bytes, name: str) -> None:
+        self.sha256 = hashlib.sha256(content).hexdigest()
+        try:
+            if damaged := zipfile.ZipFile(io.BytesIO(content)).testzip():  # torch does not verify the checksums
+                raise InputError(f"{name} is damaged: the checksum of {damaged} is wrong")
+            self._module = torch.jit.load(io.BytesIO(content), map_location="cpu")
+        except (zipfile.BadZipFile, RuntimeError):
+            raise InputError(f"{name} is not a whole TorchScript file; `nprim train` writes one") from None
+        if not hasattr(self._module, "settings"):
+            raise InputError(f"{name} is TorchScript, but has no `settings`: it did not come from `nprim train`")
+        settings = json.loads(self._module.settings)
+        if settings.get("version", VERSION) > VERSION:
+            raise InputError(f"{name} has policy format {settings['version']}; this release reads up to {VERSION}")
+        self.card = parse(Card, settings, name)
+
+    def infer(self, points: Array, state: Array) -> Array:
+        """(3, 3): the coefficients of t^5, t^4 and t^3 in frame V."""
+        with torch.inference_mode():
+            return self._module(torch.from_numpy(points)[None], torch.from_numpy(state)[None]).numpy().reshape(3, 3)

@@ -1,0 +1,168 @@
+"""Supervised training. A checkpoint follows every block of shards, and a resumed run equals an unbroken one."""
+
+import copy
+import io
+import math
+import pickle
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nprim_models.errors import InputError, NprimError
+from nprim_models.files import write_whole
+from nprim_models.learning import sparse_pooling
+from nprim_models.learning.batches import Batch, batches, blocks, split_episodes
+from nprim_models.learning.dataset import Dataset
+from nprim_models.learning.npe2enet import Npe2eNet
+from nprim_models.learning.policy import Card, export
+from nprim_models.learning.recipes import Recipe
+from nprim_models.settings import differences
+
+
+@dataclass
+class Position:
+    """How far training has come."""
+
+    epoch: int = 0
+    block: int = 0
+    samples_seen: int = 0
+    validation_losses: list[float] = field(default_factory=list)
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1."""
+        return int(np.argmin(self.validation_losses)) + 1
+
+
+@dataclass(frozen=True)
+class Step:
+    samples: int
+    loss: float
+    learning_rate: float
+    epochs_done: float
+
+
+def learning_rate(recipe: Recipe, epoch: int) -> float:
+    """Cosine annealing. Like torch's CosineAnnealingLR, it climbs again after its half period."""
+    lowest = recipe.final_rate_share * recipe.learning_rate
+    phase = math.pi * epoch / (recipe.anneal_share * recipe.epochs)
+    return lowest + (recipe.learning_rate - lowest) * (1 + math.cos(phase)) / 2
+
+
+class Trainer:
+    def __init__(self, dataset: Dataset, recipe: Recipe, checkpoint: Path) -> None:
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.position = Position()
+        self._dataset, self._recipe, self._checkpoint = dataset, recipe, checkpoint
+        self._training_episodes, self._validation_episodes = split_episodes(dataset, recipe)
+        self._search_dtype = sparse_pooling.search_dtype()
+        torch.manual_seed(recipe.seed)
+        self._network = Npe2eNet().to(self.device)
+        self._best = copy.deepcopy(self._network).cpu()
+        self._optimiser = torch.optim.AdamW(self._network.parameters(), weight_decay=recipe.weight_decay, fused=True)
+        if checkpoint.exists():
+            self._restore()
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """Everything that decides the result."""
+        dataset = {"samples": self._dataset.samples, "shards": len(self._dataset.shards), **self._dataset.config}
+        return {"recipe": self._recipe.model_dump(mode="json"), "dataset": dataset}
+
+    @property
+    def finished(self) -> bool:
+        epoch = self.position.epoch
+        return epoch >= self._recipe.epochs or (epoch > 0 and epoch - self.position.best_epoch >= self._recipe.patience)
+
+    def run_epoch(self) -> Iterator[Step]:
+        """Train to the end of the present epoch, then validate."""
+        position, recipe = self.position, self._recipe
+        rate = learning_rate(recipe, position.epoch)
+        self._optimiser.param_groups[0]["lr"] = rate
+        epoch_blocks = blocks(self._dataset, self._rng(0, position.epoch))
+        for block in epoch_blocks[position.block :]:
+            rng = self._rng(1, position.epoch, position.block)
+            for batch in batches(block, self._training_episodes, recipe, rng, training=True):
+                loss = self._loss(batch)
+                self._optimiser.zero_grad()
+                loss.backward()
+                self._optimiser.step()
+                position.samples_seen += len(batch.state)
+                yield Step(len(batch.state), loss.item(), rate, position.epoch + position.block / len(epoch_blocks))
+            position.block += 1
+            self._save()
+
+        position.validation_losses.append(self._validate())
+        position.epoch, position.block = position.epoch + 1, 0
+        if position.best_epoch == position.epoch:
+            self._best.load_state_dict(self._network.state_dict())
+        self._save()
+
+    def export(self, recipe_name: str) -> bytes:
+        """The policy of the best epoch so far."""
+        config = self._dataset.config
+        provenance = self.inputs | {
+            "best_epoch": self.position.best_epoch,
+            "validation_losses": self.position.validation_losses,
+            "samples_seen": self.position.samples_seen,
+            "versions": {name: version(name) for name in ("neural-primitive", "torch")},
+        }
+        card = Card(
+            recipe=recipe_name,
+            points=self._recipe.points,
+            sensor=config["sensor"],
+            library=config["expert"]["library"],
+            provenance=provenance,
+        )
+        return export(copy.deepcopy(self._best), card)
+
+    def _rng(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self._recipe.seed, spawn_key=key))
+
+    def _loss(self, batch: Batch) -> Tensor:
+        points, state, target = (torch.from_numpy(x).to(self.device) for x in (batch.points, batch.state, batch.target))
+        if self.device.type == "cpu":
+            predicted = sparse_pooling.forward(self._network, points, state, self._search_dtype)
+        else:
+            predicted = self._network(points, state)
+        return torch.nn.functional.mse_loss(predicted, target)
+
+    @torch.no_grad()
+    def _validate(self) -> float:
+        rng = self._rng(2)  # the same every epoch, so that losses compare
+        total, samples = 0.0, 0
+        for block in blocks(self._dataset, rng):
+            for batch in batches(block, self._validation_episodes, self._recipe, rng, training=False):
+                total += self._loss(batch).item() * len(batch.state)
+                samples += len(batch.state)
+        if not math.isfinite(total):
+            raise NprimError("training diverged: the validation loss is not finite; lower learning_rate")
+        return total / samples
+
+    def _save(self) -> None:
+        buffer = io.BytesIO()
+        parts = {name: part.state_dict() for name, part in self._stateful_parts().items()}
+        torch.save({"inputs": self.inputs, "position": asdict(self.position), **parts}, buffer)
+        write_whole(self._checkpoint, buffer.getvalue())
+
+    def _restore(self) -> None:
+        advice = "delete it to start again, or choose another --out"
+        try:
+            saved = torch.load(self._checkpoint, map_location="cpu", weights_only=True)
+            inputs = saved["inputs"]
+        except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError):
+            raise InputError(f"{self._checkpoint} is not a readable checkpoint; {advice}") from None
+        if changes := differences(inputs, self.inputs):
+            raise InputError(f"{self._checkpoint} is from another run ({changes[0]}); {advice}")
+        self.position = Position(**saved["position"])
+        for name, part in self._stateful_parts().items():
+            part.load_state_dict(saved[name])
+
+    def _stateful_parts(self) -> dict[str, Any]:
+        return {"network": self._network, "best": self._best, "optimiser": self._optimiser}

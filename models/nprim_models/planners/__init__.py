@@ -1,0 +1,1 @@
+"""The planner protocol and the built-in planners."""

@@ -1,0 +1,51 @@
+"""The expert as a teacher (the paper's Algorithm 1): it knows only the cloud that it stores, and never retries."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nprim_models.errors import NoWayForward
+from nprim_models.geometry import Array
+from nprim_models.learning.inputs import downsample
+from nprim_models.planners.local_frame import LocalFrame
+from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.primitives.library import Expert, Labels, Problem
+from nprim_models.primitives.solvers import label
+from nprim_models.scan import Sensor
+from nprim_models.trajectory import Quintic, coefficients_to_rest
+
+STORED_POINTS = 1024  # the authors' value
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    time_s: float
+    origin_W: Array  # (3,)
+    R_WV: Array  # (3, 3)
+    problem: Problem
+    labels: Labels
+    choice: int
+    coefficients: Array  # (6, 3), in frame V
+
+
+class Demonstrator:
+    def __init__(self, briefing: Briefing, expert: Expert, sensor: Sensor, rng: np.random.Generator) -> None:
+        self.sensor = sensor
+        self.demonstrations: list[Demonstration] = []
+        self._briefing = briefing
+        self._expert = expert
+        self._rng = rng
+
+    def plan(self, observation: Observation) -> Quintic:
+        library = self._expert.library
+        frame = LocalFrame(observation, self._briefing, library)
+        problem = frame.problem(downsample(frame.cloud(), STORED_POINTS, self._rng))
+        labels = label(self._expert, problem)
+        choice = labels.best(self._expert)
+        if choice is None:
+            raise NoWayForward("no primitive is safe")
+        coefficients = coefficients_to_rest(problem.start, library.end_points_V[choice], library.duration_s)
+        self.demonstrations.append(
+            Demonstration(observation.time_s, frame.origin_W, frame.R_WV, problem, labels, choice, coefficients)
+        )
+        return frame.to_world(coefficients, library.duration_s)

@@ -1,0 +1,37 @@
+"""What a planner is told, and what it must offer. It never sees the world."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from nprim_models.fence import Fence
+from nprim_models.geometry import Array
+from nprim_models.scan import ScanHistory, Sensor
+from nprim_models.trajectory import Trajectory
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What holds for a whole flight."""
+
+    speed_mps: float
+    radius_m: float
+    fence: Fence
+
+
+@dataclass(frozen=True)
+class Observation:
+    time_s: float  # when the new trajectory will take over
+    start: Array  # (3, 3): the position, velocity and acceleration that it must start with
+    heading_rad: float
+    goal_W: Array  # (3,)
+    history: ScanHistory  # never empty
+
+
+class Planner(Protocol):
+    """Built anew for each flight."""
+
+    @property
+    def sensor(self) -> Sensor: ...
+
+    def plan(self, observation: Observation) -> Trajectory | None:
+        """A trajectory from `observation.start`, or None to keep the old one. Raise `NoWayForward` to give up."""

@@ -1,0 +1,1 @@
+"""The primitive library, and the two ways to choose from it."""

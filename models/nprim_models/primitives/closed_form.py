@@ -1,0 +1,129 @@
+"""The expert's hot path.
+
+Six boundary conditions fix a quintic, so the paper's QP has one feasible point at most, and every primitive is
+`drift(t) + blend(t) * end`, where the drift depends on the start alone and the blend on time alone.
+"""
+
+import math
+
+import numpy as np
+
+from nprim_models.geometry import Array, compiled
+from nprim_models.primitives.library import (
+    CLEARANCE_CAP_M,
+    COLLISION_STEPS,
+    COST_STEPS,
+    LIMIT_SAMPLES,
+    Expert,
+    Labels,
+    Problem,
+)
+from nprim_models.trajectory import coefficients_to_rest
+
+_LANES = 32  # primitives are padded to whole passes of the vector loop
+
+
+def label(expert: Expert, problem: Problem) -> Labels:
+    library = expert.library
+    ends = library.end_points_V
+    basis = _basis(problem.start, library.duration_s)
+    clearance_m = _clearances(basis, library.duration_s, ends, library.radius_m, problem.points, problem.walls)
+    return Labels(
+        feasible=_feasible(basis, library.duration_s, ends, library.max_velocity_mps, library.max_acceleration_mps2),
+        safe=clearance_m >= expert.safe_m,
+        clearance_m=clearance_m,
+        cost=_costs(basis, library.duration_s, ends, problem.goal, expert.target_weight, expert.length_weight),
+    )
+
+
+@compiled
+def _basis(start: Array, duration_s: float) -> Array:
+    """(6, 4) polynomial coefficients: the drift's x, y and z, then the blend."""
+    drift = coefficients_to_rest(start, np.zeros(3), duration_s)
+    blend = coefficients_to_rest(np.zeros((3, 3)), np.ones(3), duration_s)
+    basis = np.empty((6, 4))
+    for row in range(6):
+        basis[row, 0], basis[row, 1], basis[row, 2] = drift[row, 0], drift[row, 1], drift[row, 2]
+        basis[row, 3] = blend[row, 0]
+    return basis
+
+
+@compiled
+def _tabulate(basis: Array, duration_s: float, samples: int, derivative: int) -> Array:
+    """(samples, 4): a derivative of the basis at evenly spaced times, both ends included."""
+    table = np.zeros((samples, 4))
+    for row in range(6 - derivative):
+        factor = 1.0
+        for order in range(derivative):
+            factor *= 5 - row - order
+        for k in range(samples):
+            for column in range(4):
+                table[k, column] = table[k, column] * (duration_s * k / (samples - 1)) + factor * basis[row, column]
+    return table
+
+
+@compiled
+def _feasible(basis: Array, duration_s: float, ends: Array, max_velocity: float, max_acceleration: float) -> Array:
+    feasible = np.ones(len(ends), np.bool_)
+    for derivative in range(1, 3):
+        limit = max_velocity if derivative == 1 else max_acceleration
+        table = _tabulate(basis, duration_s, LIMIT_SAMPLES, derivative)
+        for i in range(len(ends)):
+            for k in range(LIMIT_SAMPLES):
+                for axis in range(3):
+                    if abs(table[k, axis] + table[k, 3] * ends[i, axis]) > limit:
+                        feasible[i] = False
+    return feasible
+
+
+@compiled
+def _costs(
+    basis: Array, duration_s: float, ends: Array, goal: Array, target_weight: float, length_weight: float
+) -> Array:
+    table = _tabulate(basis, duration_s, COST_STEPS + 1, 0)
+    goal_m = math.sqrt(goal[0] ** 2 + goal[1] ** 2 + goal[2] ** 2)
+    costs = np.empty(len(ends))
+    for i in range(len(ends)):
+        length, nearest, to_goal = 0.0, goal_m, goal_m
+        x = y = z = 0.0
+        for k in range(1, COST_STEPS + 1):
+            last_x, last_y, last_z = x, y, z
+            x = table[k, 0] + table[k, 3] * ends[i, 0]
+            y = table[k, 1] + table[k, 3] * ends[i, 1]
+            z = table[k, 2] + table[k, 3] * ends[i, 2]
+            length += math.sqrt((x - last_x) ** 2 + (y - last_y) ** 2 + (z - last_z) ** 2)
+            to_goal = math.sqrt((x - goal[0]) ** 2 + (y - goal[1]) ** 2 + (z - goal[2]) ** 2)
+            nearest = min(nearest, to_goal)
+        out_of_reach = goal_m > math.sqrt(x * x + y * y + z * z)
+        costs[i] = target_weight * (to_goal if out_of_reach else nearest) + length_weight * length
+    return costs
+
+
+@compiled
+def _clearances(basis: Array, duration_s: float, ends: Array, radius_m: float, points: Array, walls: Array) -> Array:
+    table = _tabulate(basis, duration_s, COLLISION_STEPS + 1, 0)
+    lanes = -(-len(ends) // _LANES) * _LANES
+    xs, ys, zs = np.zeros(lanes, np.float32), np.zeros(lanes, np.float32), np.zeros(lanes, np.float32)
+    nearest_squared = np.full(lanes, CLEARANCE_CAP_M**2, np.float32)
+    clearances = np.full(len(ends), CLEARANCE_CAP_M)
+    for k in range(len(table)):
+        drift_x, drift_y, drift_z, blend = table[k, 0], table[k, 1], table[k, 2], table[k, 3]
+        rearmost = np.inf
+        for i in range(len(ends)):
+            xs[i], ys[i], zs[i] = drift_x + blend * ends[i, 0], drift_y + blend * ends[i, 1], drift_z + blend * ends[i, 2]
+            rearmost = min(rearmost, xs[i] - CLEARANCE_CAP_M)
+        for w in range(len(walls)):
+            for i in range(len(ends)):
+                depth = walls[w, 0] * xs[i] + walls[w, 1] * ys[i] + walls[w, 2] * zs[i] + walls[w, 3]
+                clearances[i] = min(clearances[i], depth)
+        # At one instant all primitives lie on a sphere round the drift: only points near that shell can matter.
+        inner, outer = max(0.0, blend * radius_m - CLEARANCE_CAP_M) ** 2, (blend * radius_m + CLEARANCE_CAP_M) ** 2
+        for j in range(len(points)):
+            x, y, z = points[j, 0], points[j, 1], points[j, 2]
+            if x >= rearmost and inner <= (x - drift_x) ** 2 + (y - drift_y) ** 2 + (z - drift_z) ** 2 <= outer:
+                for i in range(lanes):
+                    dx, dy, dz = xs[i] - x, ys[i] - y, zs[i] - z
+                    nearest_squared[i] = min(nearest_squared[i], dx * dx + dy * dy + dz * dz)
+    for i in range(len(ends)):
+        clearances[i] = min(clearances[i], math.sqrt(nearest_squared[i]))
+    return clearances

@@ -1,0 +1,84 @@
+"""The library of minimum-jerk primitives, and what a choice from it looks like."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from nprim_models.geometry import Array
+from nprim_models.scan import ray_grid
+from nprim_models.settings import Settings
+
+LIMIT_SAMPLES = 20  # the paper's N_s
+COST_STEPS = 10  # the paper's N, as its authors set it
+COLLISION_STEPS = 40  # 0.05 s apart, as in the paper's check
+CLEARANCE_CAP_M = 1.0  # clearance is not measured beyond this
+
+
+class Library(Settings):
+    """Primitives from the present state to rest on a sphere. Defaults are the authors' unless a comment says not."""
+
+    radius_m: float = Field(5.0, gt=0, le=20)
+    duration_s: float = Field(2.0, gt=0, le=20)
+    horizontal_deg: float = Field(90.0, gt=0, le=360)
+    vertical_deg: float = Field(60.0, gt=0, le=180)
+    columns: int = Field(10, ge=2, le=64)
+    rows: int = Field(7, ge=2, le=64)
+    max_velocity_mps: float = Field(10.0, gt=0)  # on each axis of frame V
+    max_acceleration_mps2: float = Field(12.0, gt=0)
+
+    @property
+    def end_points_V(self) -> Array:
+        """(rows * columns, 3): bottom row first, each row from right to left."""
+        return self.radius_m * ray_grid(self.horizontal_deg, self.vertical_deg, self.columns, self.rows)
+
+    @property
+    def cruise_mps(self) -> float:
+        """The steady speed of frequent replanning: the one at which a primitive starts with zero jerk."""
+        return self.radius_m / (0.6 * self.duration_s)
+
+
+class Expert(Settings):
+    """How a primitive is chosen."""
+
+    solver: Literal["closed-form", "literal"] = "closed-form"
+    library: Library = Library()
+    voxel_m: float = Field(0.1, ge=0.05, le=0.3)
+    inflation_m: float = Field(0.2, gt=0, le=0.7)
+    target_weight: float = Field(10.0, ge=0)
+    length_weight: float = Field(1.0, ge=0)
+    # Ours: a cost per metre of clearance lacking to comfort_m. A weight of 0 leaves the paper's cost.
+    comfort_m: float = Field(0.6, ge=0, le=CLEARANCE_CAP_M)
+    comfort_weight: float = Field(20.0, ge=0)
+
+    @property
+    def safe_m(self) -> float:
+        """A primitive that passes nearer than this to a point is unsafe."""
+        return self.inflation_m + self.voxel_m * 3**0.5 / 2
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One replanning step, in frame V and at the library's own speed."""
+
+    start: Array  # (3, 3): position (zero), velocity, acceleration
+    goal: Array  # (3,)
+    points: Array  # (n, 3) float32
+    walls: Array  # (k, 4), as `Fence.walls` gives them
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What a solver finds out about every primitive."""
+
+    feasible: Array  # (m,) bool: within the dynamic limits
+    safe: Array  # (m,) bool
+    clearance_m: Array  # (m,), at most CLEARANCE_CAP_M
+    cost: Array  # (m,): the paper's equation 5
+
+    def best(self, expert: Expert) -> int | None:
+        discomfort = expert.comfort_weight * np.maximum(0.0, expert.comfort_m - self.clearance_m)
+        cost = np.where(self.feasible & self.safe, self.cost + discomfort, np.inf)
+        index = int(cost.argmin())
+        return index if np.isfinite(cost[index]) else None

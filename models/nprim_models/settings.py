@@ -1,0 +1,58 @@
+"""Strict, frozen settings, and one-line errors for wrong ones."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from nprim_models.errors import InputError, unknown_name
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def parse(model: type[S], values: Mapping[str, Any], source: str = "") -> S:
+    """Validate what a user wrote. `source` names where, for the message."""
+    try:
+        # Through JSON, strict mode takes a list for a tuple and still refuses `true` for a number.
+        return model.model_validate_json(json.dumps(values, default=str), strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        if first["type"] == "extra_forbidden":
+            problem = str(unknown_name("key", key, _keys_beside(model, first["loc"])))
+        elif first["type"] == "missing":
+            problem = f"{key} is missing"
+        elif first["type"] == "value_error":
+            problem = ": ".join(filter(None, [key, str(first["ctx"]["error"])]))
+        else:
+            problem = f"{key} = {first['input']!r}: {first['msg'][0].lower()}{first['msg'][1:]}"
+        raise InputError(f"{source}: {problem}" if source else problem) from None
+
+
+def _keys_beside(model: Any, location: Sequence[int | str]) -> list[str]:
+    for table in location[:-1]:
+        model = model.model_fields[table].annotation
+    return [".".join(map(str, [*location[:-1], name])) for name in model.model_fields]
+
+
+def fingerprint(values: Any) -> str:
+    """A short, stable hash of JSON data."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def differences(old: Any, new: Any, key: str = "") -> list[str]:
+    """Each leaf at which two pieces of JSON data differ, in words."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [
+            line
+            for name in sorted(old.keys() | new.keys())
+            for line in differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
+        ]
+    return [] if old == new else [f"{key} was {old!r} and is now {new!r}"]

@@ -1,0 +1,1 @@
+"""Turns a request into many flights, and flights into an answer."""

@@ -1,0 +1,1 @@
+"""Flies one episode somewhere that is not real."""

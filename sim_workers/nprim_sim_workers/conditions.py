@@ -1,0 +1,62 @@
+"""What disturbs a flight: wind, sensor noise, and an aircraft that is not quite the one the controller knows."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+
+from nprim_flight.airframe import POSITION, VELOCITY, Airframe
+from nprim_models.geometry import Array, Vector
+from nprim_models.settings import Settings
+
+_GUST_TIME_S = 2.0  # how long a gust keeps its strength and direction
+
+
+class Conditions(Settings):
+    """Noise values are standard deviations. The default is still air, an exact state and a noisy lidar."""
+
+    wind_mps: Vector = (0.0, 0.0, 0.0)
+    gust_mps: float = Field(0.0, ge=0)  # on each axis
+    range_noise_m: float = Field(0.01, ge=0)
+    position_noise_m: float = Field(0.0, ge=0)
+    velocity_noise_mps: float = Field(0.0, ge=0)
+    mass_factor: float = Field(1.0, gt=0)  # the true mass over the one that the controller assumes
+
+    def true_airframe(self, nominal: Airframe) -> Airframe:
+        """Heavier or lighter, with the same rotors."""
+        factor = self.mass_factor
+        return nominal.model_copy(
+            update={"mass_kg": nominal.mass_kg * factor, "thrust_to_weight": nominal.thrust_to_weight / factor}
+        )
+
+
+class Disturbances:
+    """One flight's draw of the conditions."""
+
+    def __init__(self, conditions: Conditions, rng: np.random.Generator) -> None:
+        self._conditions = conditions
+        # A stream each, so that every planner meets the same gusts however many returns its sensor gets.
+        self._wind_rng, self._range_rng, self._state_rng = rng.spawn(3)
+        self._gust = conditions.gust_mps * self._wind_rng.standard_normal(3)
+        self._exact_state = not (conditions.position_noise_m or conditions.velocity_noise_mps)
+
+    def wind(self, elapsed_s: float) -> Array:
+        """The wind, `elapsed_s` after the last call: its mean plus a first-order Gauss-Markov gust."""
+        kept = math.exp(-elapsed_s / _GUST_TIME_S)
+        fresh = self._conditions.gust_mps * math.sqrt(1 - kept**2) * self._wind_rng.standard_normal(3)
+        self._gust = kept * self._gust + fresh
+        return self._gust + self._conditions.wind_mps
+
+    def measure(self, ranges_m: Array) -> Array:
+        hits = np.flatnonzero(np.isfinite(ranges_m))
+        measured = ranges_m.copy()
+        measured[hits] += self._range_rng.normal(0.0, self._conditions.range_noise_m, len(hits))
+        return measured
+
+    def estimate(self, state: Array) -> Array:
+        if self._exact_state:
+            return state
+        estimate = state.copy()
+        estimate[POSITION : POSITION + 3] += self._state_rng.normal(0.0, self._conditions.position_noise_m, 3)
+        estimate[VELOCITY : VELOCITY + 3] += self._state_rng.normal(0.0, self._conditions.velocity_noise_mps, 3)
+        return estimate

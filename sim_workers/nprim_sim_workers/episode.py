@@ -1,0 +1,139 @@
+"""Flies one course: the simulator, the navigator and the tracker, called in turn under simulated time."""
+
+import math
+from dataclasses import dataclass
+from itertools import count
+from time import perf_counter
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, DESIRED, POSITION, Airframe, level_state
+from nprim_flight.braking import free_stop
+from nprim_flight.commit import Commit
+from nprim_flight.controller import Gains, Se3Controller
+from nprim_flight.guard import Guard
+from nprim_flight.navigator import Navigation, Navigator
+from nprim_flight.tracker import Tracker
+from nprim_models.errors import NoWayForward
+from nprim_models.geometry import Array, matrix_of
+from nprim_models.planners.protocol import Planner
+from nprim_models.scan import Scan
+from nprim_models.settings import Settings
+from nprim_sim_workers.conditions import Conditions, Disturbances
+from nprim_sim_workers.judge import Judge, Outcome, Score
+from nprim_sim_workers.simulator import STEP_S, Simulator
+from nprim_sim_workers.worlds.scenario import Course
+
+_NAVIGATOR_STEPS = 4  # 50 Hz
+_WIND_STEPS = 20
+_JUDGE_STEPS = 50  # the judge looks back over every step, so this sets only how long a finished flight runs on
+
+
+class Vehicle(Settings):
+    """The aircraft, its flight code's settings and the air that it flies in."""
+
+    airframe: Airframe = Airframe()
+    gains: Gains = Gains()
+    navigation: Navigation = Navigation()
+    conditions: Conditions = Conditions()
+
+
+@dataclass(frozen=True)
+class Flight:
+    outcome: Outcome
+    detail: str  # the cause, where the outcome alone does not give it
+    score: Score
+    states: Array  # (n, STATE_SIZE), STEP_S apart
+    references_W: Array  # (n, 3): where the drone was meant to be
+    replans: int
+    plan_s: list[float]  # wall time per commit, from raw scans on
+
+    @property
+    def tracking_rms_m(self) -> float:
+        return math.sqrt(((self.states[:, POSITION : POSITION + 3] - self.references_W) ** 2).sum(axis=1).mean())
+
+
+def fly(
+    simulator: Simulator,
+    course: Course,
+    planner: Planner,
+    guard: Guard | None,
+    vehicle: Vehicle,
+    speed_mps: float,
+    rng: np.random.Generator,
+) -> Flight:
+    sensor = planner.sensor
+    disturbances = Disturbances(vehicle.conditions, rng)
+    first = Commit(0.0, free_stop(np.array([course.start, course.velocity, course.acceleration])), course.heading_rad)
+    navigator = Navigator(planner, guard, course.goals, course.tolerance_m, vehicle.navigation, first)
+    tracker = Tracker(Se3Controller(vehicle.airframe, vehicle.gains), first)
+    judge = Judge(course, vehicle.airframe.radius_m, speed_mps)
+    state = level_state(course.start, course.heading_rad, course.velocity)
+    simulator.reset(course.world, vehicle.conditions.true_airframe(vehicle.airframe), sensor, state[None])
+
+    log = _Log(len(state))
+    scans: list[Scan] = []
+    scans_taken, busy_s = 0, 0.0
+    plan_s: list[float] = []
+    outcome, detail = None, ""
+    for step in count():
+        time_s = step * STEP_S
+        estimate = disturbances.estimate(state)
+        if time_s * sensor.rate_hz >= scans_taken - 1e-6:
+            ranges_m = disturbances.measure(simulator.ranges()[0])
+            R_WB, p_WB = matrix_of(estimate[ATTITUDE:]), estimate[POSITION : POSITION + 3]
+            scans.append(Scan.from_ranges(sensor, time_s, R_WB, p_WB, ranges_m))
+            scans_taken += 1
+
+        if step % _NAVIGATOR_STEPS == 0:
+            began = perf_counter()
+            try:
+                commit = navigator.update(time_s, estimate, scans)
+            except NoWayForward as error:
+                commit, outcome, detail = None, Outcome.STUCK, str(error)
+            except Exception as error:  # whatever goes wrong inside a planner costs only its flight
+                commit, outcome, detail = None, Outcome.PLANNER_ERROR, f"{type(error).__name__}: {error}"
+            busy_s += perf_counter() - began
+            scans.clear()
+            if commit:
+                tracker.commit(commit)
+                plan_s.append(busy_s)
+                busy_s = 0.0
+
+        command = tracker.command(time_s, estimate)
+        log.append(state, command[DESIRED + POSITION : DESIRED + POSITION + 3])
+        if outcome or step % _JUDGE_STEPS == 0:
+            if verdict := judge.watch(log.states):
+                outcome, detail = verdict, ""
+            if outcome:
+                break
+        if step % _WIND_STEPS == 0:
+            wind_W = disturbances.wind(_WIND_STEPS * STEP_S)
+        state = simulator.step(command[None], wind_W)[0]
+
+    assert outcome is not None
+    flown = slice(judge.last_step + 1)
+    return Flight(
+        outcome, detail, judge.score(log.states), log.states[flown], log.references[flown], navigator.replans, plan_s
+    )
+
+
+class _Log:
+    """States and reference positions, in arrays that double as they fill."""
+
+    def __init__(self, state_size: int) -> None:
+        self._states, self._references, self._size = np.empty((1024, state_size)), np.empty((1024, 3)), 0
+
+    def append(self, state: Array, reference_W: Array) -> None:
+        if self._size == len(self._states):
+            self._states, self._references = np.tile(self._states, (2, 1)), np.tile(self._references, (2, 1))
+        self._states[self._size], self._references[self._size] = state, reference_W
+        self._size += 1
+
+    @property
+    def states(self) -> Array:
+        return self._states[: self._size]
+
+    @property
+    def references(self) -> Array:
+        return self._references[: self._size]

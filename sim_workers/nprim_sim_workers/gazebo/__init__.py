@@ -1,0 +1,1 @@
+"""gz-sim, run inside the worker."""

@@ -1,0 +1,61 @@
+"""A rigid body under the shared actuator model."""
+
+import math
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, BODY_RATE, DESIRED, GRAVITY_MPS2, POSITION, VELOCITY, Airframe
+from nprim_models.geometry import Array, Vector, compiled, cross, multiply, norm, plus, store, times, vector_at
+from nprim_models.scan import Sensor
+from nprim_sim_workers.actuators import Actuators
+from nprim_sim_workers.native.ray_caster import cast_sensor
+from nprim_sim_workers.simulator import STEP_S, Simulation
+from nprim_sim_workers.worlds.world import World
+
+
+class NativeSimulator:
+    def __init__(self, perfect_tracking: bool = False) -> None:
+        self._perfect_tracking = perfect_tracking
+
+    def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array) -> None:
+        self._world, self._airframe, self._sensor, self._states = world, airframe, sensor, states.copy()
+        self._actuators = Actuators(airframe, len(states))
+
+    def step(self, commands: Array, wind_W: Array) -> Array:
+        if self._perfect_tracking:
+            self._states = commands[:, DESIRED:].copy()
+            self._states[:, POSITION : POSITION + 3] += STEP_S * self._states[:, VELOCITY : VELOCITY + 3]
+        else:
+            wrenches = self._actuators.step(self._states, commands, wind_W)
+            self._states = _integrate(self._states, wrenches, self._airframe.mass_kg, self._airframe.inertia_kgm2)
+        return self._states
+
+    def ranges(self) -> Array:
+        return cast_sensor(self._world, self._sensor, self._states)
+
+
+def start(simulation: Simulation) -> NativeSimulator:
+    return NativeSimulator(simulation.perfect_tracking)
+
+
+@compiled
+def _integrate(states: Array, wrenches: Array, mass_kg: float, inertia: Vector) -> Array:
+    """One step of semi-implicit Euler."""
+    after = np.empty_like(states)
+    for drone in range(len(states)):
+        state, wrench, new = states[drone], wrenches[drone], after[drone]
+        acceleration = plus((0.0, 0.0, -GRAVITY_MPS2), 1 / mass_kg, vector_at(wrench, 0))
+        velocity = plus(vector_at(state, VELOCITY), STEP_S, acceleration)
+        store(new, VELOCITY, velocity)
+        store(new, POSITION, plus(vector_at(state, POSITION), STEP_S, velocity))
+
+        rate = vector_at(state, BODY_RATE)
+        gyroscopic = cross(rate, (inertia[0] * rate[0], inertia[1] * rate[1], inertia[2] * rate[2]))
+        for axis in range(3):
+            new[BODY_RATE + axis] = rate[axis] + STEP_S * (wrench[3 + axis] - gyroscopic[axis]) / inertia[axis]
+        rate = vector_at(new, BODY_RATE)
+        half_angle = norm(rate) * STEP_S / 2
+        x, y, z = times(math.sin(half_angle) / max(norm(rate), 1e-12), rate)
+        q = (state[ATTITUDE], state[ATTITUDE + 1], state[ATTITUDE + 2], state[ATTITUDE + 3])
+        store(new, ATTITUDE, multiply(q, (math.cos(half_angle), x, y, z)))
+    return after

@@ -1,0 +1,56 @@
+"""The one protocol behind which every simulator stands, and the registry of them."""
+
+from functools import cache
+from importlib import import_module
+from typing import Protocol
+
+from pydantic import model_validator
+
+from nprim_flight.airframe import Airframe
+from nprim_models.errors import unknown_name
+from nprim_models.geometry import Array
+from nprim_models.scan import Sensor
+from nprim_models.settings import Settings
+from nprim_sim_workers.worlds.world import World
+
+STEP_S = 0.005  # physics and control
+
+SIMULATORS = {
+    "native": "nprim_sim_workers.native.simulator",
+    "gazebo": "nprim_sim_workers.gazebo.simulator",
+}
+
+
+class Simulator(Protocol):
+    """Steps a batch of n drones that neither see nor touch each other. Contact is the judge's to find."""
+
+    def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array) -> None:
+        """Start at `states` (n, STATE_SIZE), with the rotors at hover thrust. Nothing of earlier flights remains."""
+
+    def step(self, commands: Array, wind_W: Array) -> Array:
+        """Apply `commands` (n, COMMAND_SIZE) in a wind (3,) for STEP_S, and return the new states."""
+
+    def ranges(self) -> Array:
+        """(n, rays) from the present states, as `Scan.from_ranges` takes them."""
+
+
+class Simulation(Settings):
+    name: str = "native"
+    fast_lidar: bool = False  # the native ray caster in place of the simulator's own
+    perfect_tracking: bool = False  # the drone is wherever its reference is
+
+    @model_validator(mode="after")
+    def _exists(self) -> "Simulation":
+        if self.name not in SIMULATORS:
+            raise ValueError(unknown_name("simulator", self.name, SIMULATORS))
+        if self.perfect_tracking and self.name != "native":
+            raise ValueError("only the native simulator has perfect tracking")
+        if self.fast_lidar and self.name == "native":
+            raise ValueError("the native simulator always uses the fast lidar; it is an option for gazebo")
+        return self
+
+
+@cache
+def open_simulator(simulation: Simulation) -> Simulator:
+    """This process's simulator of that kind, started on first use. Each module offers `start(simulation)`."""
+    return import_module(SIMULATORS[simulation.name]).start(simulation)

@@ -1,0 +1,1 @@
+"""True geometry: shapes, random forests and scenarios."""

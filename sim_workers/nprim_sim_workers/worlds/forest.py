@@ -1,0 +1,76 @@
+"""Random maps of cylinders, square columns and rings, sized as the paper's authors size them."""
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from nprim_models.errors import InputError
+from nprim_models.geometry import Array, compiled
+from nprim_models.settings import Settings
+from nprim_sim_workers.worlds.world import World
+
+_RING_SEGMENTS = 20
+_RING_THICKNESS_M = 0.1
+_CANDIDATES = 4096
+_ROUNDS = 50  # random placement jams near 185 trunks in the dense map, so the attempts must be bounded
+
+
+class Forest(Settings):
+    """Centred on the origin. The defaults are the paper's dense map."""
+
+    size_m: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (50.0, 20.0, 10.0)
+    cylinders: int = Field(160, ge=0, le=5000)
+    columns: int = Field(0, ge=0, le=5000)
+    rings: int = Field(40, ge=0, le=2000)
+    spacing_m: float = Field(2.0, ge=0)  # between the centres of cylinders and columns
+
+    def grow(self, rng: np.random.Generator) -> World:
+        centres = self._scatter(rng)
+        radii = rng.uniform(0.5, 0.7, len(centres)) * rng.uniform(0.5, 1.5, len(centres)) / 2
+        yaws = rng.uniform(0, np.pi / 2, len(centres))
+        heights = np.full(len(centres), self.size_m[2])
+        return World(
+            cylinders=np.column_stack([centres, radii, heights])[: self.cylinders],
+            columns=np.column_stack([centres, radii, radii, yaws, heights])[self.cylinders :],
+            capsules=self._rings(rng),
+        )
+
+    def _anywhere(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.uniform(-0.5, 0.5, (count, 2)) * self.size_m[:2]
+
+    def _scatter(self, rng: np.random.Generator) -> Array:
+        centres = np.empty((self.cylinders + self.columns, 2))
+        placed = 0
+        for _ in range(_ROUNDS):
+            placed = _place(centres, placed, self._anywhere(rng, _CANDIDATES), self.spacing_m)
+            if placed == len(centres):
+                return centres
+        raise InputError(
+            f"only {placed} of {len(centres)} trunks fit {self.spacing_m:g} m apart in "
+            f"{self.size_m[0]:g} x {self.size_m[1]:g} m; ask for fewer, or for less spacing"
+        )
+
+    def _rings(self, rng: np.random.Generator) -> Array:
+        """Upright ellipses that face roughly along x, each a closed chain of capsules."""
+        x, y = self._anywhere(rng, self.rings).T[:, :, None]
+        low, high = (1.0, 0.3, 0.3, -0.5), (5.0, 0.7, 1.2, 0.5)
+        z, half_width, half_height, yaw = rng.uniform(low, high, (self.rings, 4)).T[:, :, None]
+        angle = np.linspace(0, 2 * np.pi, _RING_SEGMENTS, endpoint=False)
+        across = half_width * np.cos(angle)
+        corners = np.stack([x - across * np.sin(yaw), y + across * np.cos(yaw), z + half_height * np.sin(angle)], -1)
+        radii = np.full((self.rings, _RING_SEGMENTS, 1), _RING_THICKNESS_M / 2)
+        return np.concatenate([corners, np.roll(corners, -1, axis=1), radii], axis=-1).reshape(-1, 7)
+
+
+@compiled
+def _place(centres: Array, placed: int, candidates: Array, spacing_m: float) -> int:
+    for i in range(len(candidates)):
+        if placed == len(centres):
+            break
+        x, y = candidates[i, 0], candidates[i, 1]
+        for j in range(placed):
+            if (centres[j, 0] - x) ** 2 + (centres[j, 1] - y) ** 2 < spacing_m**2:
+                break
+        else:
+            centres[placed, 0], centres[placed, 1] = x, y
+            placed += 1
+    return placed

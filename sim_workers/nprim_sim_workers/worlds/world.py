@@ -1,0 +1,65 @@
+"""The true world: a floor at z = 0 and three kinds of solid. Only simulators and the judge may see it."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nprim_models.geometry import Array, Vector, compiled, distance_to_segment, minus, norm, vector_at
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    cylinders: Array = field(default_factory=lambda: np.empty((0, 4)))  # x, y, radius, height
+    columns: Array = field(default_factory=lambda: np.empty((0, 6)))  # x, y, half length, half width, yaw, height
+    capsules: Array = field(default_factory=lambda: np.empty((0, 7)))  # one end, the other end, radius
+
+    def clearance_m(self, points: Array) -> Array:
+        """The distance from each point to the nearest surface; negative inside a solid. Quickest for a short path."""
+        return _clearances(points, self.cylinders, self.columns, self.capsules)
+
+
+@compiled
+def column_frame(column: Array, x: float, y: float) -> tuple[float, float]:
+    """A horizontal vector, along the column's own axes."""
+    cos, sin = math.cos(column[4]), math.sin(column[4])
+    return cos * x + sin * y, cos * y - sin * x
+
+
+@compiled
+def _outside(a: float, b: float) -> float:
+    """Signed distance to the corner region in which both of two signed distances are negative."""
+    return math.hypot(max(a, 0.0), max(b, 0.0)) + min(max(a, b), 0.0)
+
+
+@compiled
+def _to_solid(point: Vector, index: int, cylinders: Array, columns: Array, capsules: Array) -> float:
+    if index < len(cylinders):
+        cylinder = cylinders[index]
+        sideways = math.hypot(point[0] - cylinder[0], point[1] - cylinder[1]) - cylinder[2]
+        return _outside(sideways, point[2] - cylinder[3])
+    if index < len(cylinders) + len(columns):
+        column = columns[index - len(cylinders)]
+        x, y = column_frame(column, point[0] - column[0], point[1] - column[1])
+        return _outside(_outside(abs(x) - column[2], abs(y) - column[3]), point[2] - column[5])
+    capsule = capsules[index - len(cylinders) - len(columns)]
+    return distance_to_segment(point, vector_at(capsule, 0), vector_at(capsule, 3)) - capsule[6]
+
+
+@compiled
+def _clearances(points: Array, cylinders: Array, columns: Array, capsules: Array) -> Array:
+    first = vector_at(points[0], 0)
+    spread = 0.0
+    clearances = np.empty(len(points))
+    for i in range(len(points)):
+        spread = max(spread, norm(minus(vector_at(points[i], 0), first)))
+        clearances[i] = points[i, 2]
+    nearest_to_first = first[2]
+    for index in range(len(cylinders) + len(columns) + len(capsules)):
+        to_first = _to_solid(first, index, cylinders, columns, capsules)
+        nearest_to_first = min(nearest_to_first, to_first)
+        if to_first <= nearest_to_first + 2 * spread:  # or else it cannot be the nearest to any of the points
+            for i in range(len(points)):
+                distance = _to_solid(vector_at(points[i], 0), index, cylinders, columns, capsules)
+                clearances[i] = min(clearances[i], distance)
+    return clearances

@@ -38,7 +38,9 @@ class StopAlong:
         u = time_s / T
         rate, change, second_change = 1 - 3 * u**2 + 2 * u**3, 6 * (u**2 - u) / T, (12 * u - 6) / T**2
         p, v, a, j = self._path.sample(float(self._clock(np.array(time_s))))
-        return np.array([p, v * rate, a * rate**2 + v * change, j * rate**3 + 3 * a * rate * change + v * second_change])
+        return np.array(
+            [p, v * rate, a * rate**2 + v * change, j * rate**3 + 3 * a * rate * change + v * second_change]
+        )
 
     def positions(self, times_s: Array) -> Array:
         return self._path.positions(self._clock(times_s))

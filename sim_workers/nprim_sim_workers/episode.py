@@ -21,7 +21,7 @@ from nprim_models.scan import Scan
 from nprim_models.settings import Settings
 from nprim_sim_workers.conditions import Conditions, Disturbances
 from nprim_sim_workers.judge import Judge, Outcome, Score
-from nprim_sim_workers.simulator import STEP_S, Simulator
+from nprim_sim_workers.simulator import STEP_S, Simulator, steps_per_scan
 from nprim_sim_workers.worlds.scenario import Course
 
 _NAVIGATOR_STEPS = 4  # 50 Hz
@@ -73,17 +73,16 @@ def fly(
 
     log = _Log(len(state))
     scans: list[Scan] = []
-    scans_taken, busy_s = 0, 0.0
+    scan_steps, busy_s = steps_per_scan(sensor), 0.0
     plan_s: list[float] = []
     outcome, detail = None, ""
     for step in count():
         time_s = step * STEP_S
         estimate = disturbances.estimate(state)
-        if time_s * sensor.rate_hz >= scans_taken - 1e-6:
+        if step % scan_steps == 0:
             ranges_m = disturbances.measure(simulator.ranges()[0])
             R_WB, p_WB = matrix_of(estimate[ATTITUDE:]), estimate[POSITION : POSITION + 3]
             scans.append(Scan.from_ranges(sensor, time_s, R_WB, p_WB, ranges_m))
-            scans_taken += 1
 
         if step % _NAVIGATOR_STEPS == 0:
             began = perf_counter()

@@ -2,12 +2,13 @@
 
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Protocol
 
 from pydantic import model_validator
 
-from nprim_flight.airframe import Airframe
-from nprim_models.errors import unknown_name
+from nprim_flight.airframe import Airframe, level_state
+from nprim_models.errors import InputError, unknown_name
 from nprim_models.geometry import Array
 from nprim_models.scan import Sensor
 from nprim_models.settings import Settings
@@ -31,7 +32,11 @@ class Simulator(Protocol):
         """Apply `commands` (n, COMMAND_SIZE) in a wind (3,) for STEP_S, and return the new states."""
 
     def ranges(self) -> Array:
-        """(n, rays) from the present states, as `Scan.from_ranges` takes them."""
+        """(n, rays), as `Scan.from_ranges` takes them. Ask after a reset, and every `steps_per_scan` from then on."""
+
+
+def steps_per_scan(sensor: Sensor) -> int:
+    return round(1 / (sensor.rate_hz * STEP_S))
 
 
 class Simulation(Settings):
@@ -54,3 +59,13 @@ class Simulation(Settings):
 def open_simulator(simulation: Simulation) -> Simulator:
     """This process's simulator of that kind, started on first use. Each module offers `start(simulation)`."""
     return import_module(SIMULATORS[simulation.name]).start(simulation)
+
+
+def prove_simulator(simulation: Simulation, airframe: Airframe, sensor: Sensor) -> None:
+    """Start it in an empty world, so that one that cannot run here fails before any flight is blamed."""
+    open_simulator(simulation).reset(World(), airframe, sensor, level_state((0.0, 0.0, 1.0), 0.0)[None])
+
+
+def require_installed(simulation: Simulation) -> None:
+    if simulation.name == "gazebo" and not (find_spec("gz") and find_spec("gz.sim")):
+        raise InputError("Gazebo is not installed: put micromamba on the PATH, delete .venv and run `make env`")

@@ -26,7 +26,9 @@ def split_episodes(dataset: Dataset, recipe: Recipe) -> tuple[Array, Array]:
     """Training and validation episodes. Steps of one flight are near copies, so no flight is in both."""
     episodes = np.random.default_rng(recipe.seed).permutation(np.unique(np.concatenate(dataset.episodes)))
     if len(episodes) < 2:
-        raise InputError(f"the dataset holds {len(episodes)} of the 2 flights that training needs; collect more samples")
+        raise InputError(
+            f"the dataset holds {len(episodes)} of the 2 flights that training needs; collect more samples"
+        )
     held_out = min(max(1, round(recipe.validation_share * len(episodes))), len(episodes) - 1)
     return episodes[held_out:], episodes[:held_out]
 
@@ -70,5 +72,8 @@ def _load(block: Sequence[Path], episodes: Array) -> tuple[list[Array], Array, A
             targets.append(file["coefficients"][:][wanted, :3].reshape(-1, 9))
             if wanted.any():
                 points, counts = file["points"][:], file["point_count"][:]
-                clouds += [points[end - count : end] for end, count in zip(np.cumsum(counts)[wanted], counts[wanted], strict=True)]
+                clouds += [
+                    points[end - count : end]
+                    for end, count in zip(np.cumsum(counts)[wanted], counts[wanted], strict=True)
+                ]
     return clouds, np.concatenate(states), np.concatenate(targets)

@@ -70,7 +70,9 @@ def open_shard(path: Path) -> Iterator[h5py.File]:
             if file.attrs.get("format") != FORMAT:
                 raise InputError(f"{path} is an HDF5 file, but not a shard from `nprim collect`")
             if file.attrs["version"] > VERSION:
-                raise InputError(f"{path} has dataset format {file.attrs['version']}; this release reads up to {VERSION}")
+                raise InputError(
+                    f"{path} has dataset format {file.attrs['version']}; this release reads up to {VERSION}"
+                )
             yield file
     except (OSError, KeyError, RuntimeError) as error:
         cause = " ".join(str(error).split())
@@ -90,7 +92,9 @@ class Dataset:
     def open(cls, folder: Path) -> "Dataset":
         shards = sorted(folder.glob(SHARD_PATTERN))
         if not shards:
-            raise InputError(f"{folder} is not a dataset: that is a folder of {SHARD_PATTERN} files from `nprim collect`")
+            raise InputError(
+                f"{folder} is not a dataset: that is a folder of {SHARD_PATTERN} files from `nprim collect`"
+            )
         config, episodes, samples = None, [], 0
         for shard in shards:
             with open_shard(shard) as file:

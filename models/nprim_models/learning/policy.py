@@ -32,7 +32,7 @@ class Card(Settings):
     points: int = Field(ge=1)
     sensor: Sensor
     library: Library
-    provenance: dict[str, Any] = {}
+    provenance: dict[str, Any] = Field(default_factory=dict)
 
 
 def export(network: torch.nn.Module, card: Card) -> bytes:

@@ -32,8 +32,7 @@ def forward(network: Npe2eNet, points: Tensor, state: Tensor, dtype: torch.dtype
 @torch.no_grad()
 def _winners(network: Npe2eNet, distinct: Array, owners: Array, dtype: torch.dtype) -> Array:
     """(b, channels): which point gives each cloud's maximum."""
-    first, _, second, _, last = network.per_point
-    w1, b1, w2, b2, w3 = (value.to(dtype) for value in (first.weight, first.bias, second.weight, second.bias, last.weight))
+    w1, b1, w2, b2, w3, _ = (value.to(dtype) for value in network.per_point.parameters())  # a bias moves no maximum
     best = np.full((owners[-1] + 1, len(w3)), -np.inf, np.float32)
     winners = np.zeros(best.shape, np.int32)
     for start in range(0, len(owners), _CHUNK):

@@ -108,6 +108,7 @@ class Trainer:
         """The policy of the best epoch so far."""
         config = self._dataset.config
         provenance = self.inputs | {
+            "finished": self.finished,
             "best_epoch": self.position.best_epoch,
             "validation_losses": self.position.validation_losses,
             "samples_seen": self.position.samples_seen,

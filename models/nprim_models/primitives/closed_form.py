@@ -20,7 +20,7 @@ from nprim_models.primitives.library import (
 )
 from nprim_models.trajectory import coefficients_to_rest
 
-_LANES = 32  # primitives are padded to whole passes of the vector loop
+_LANES = 32  # points are padded to whole passes of the vector loop
 
 
 def label(expert: Expert, problem: Problem) -> Labels:
@@ -102,28 +102,38 @@ def _costs(
 @compiled
 def _clearances(basis: Array, duration_s: float, ends: Array, radius_m: float, points: Array, walls: Array) -> Array:
     table = _tabulate(basis, duration_s, COLLISION_STEPS + 1, 0)
-    lanes = -(-len(ends) // _LANES) * _LANES
-    xs, ys, zs = np.zeros(lanes, np.float32), np.zeros(lanes, np.float32), np.zeros(lanes, np.float32)
-    nearest_squared = np.full(lanes, CLEARANCE_CAP_M**2, np.float32)
     clearances = np.full(len(ends), CLEARANCE_CAP_M)
+    near = np.empty((3, len(points) + _LANES), np.float32)
+    rearmost_end = ends[:, 0].min()
     for k in range(len(table)):
         drift_x, drift_y, drift_z, blend = table[k, 0], table[k, 1], table[k, 2], table[k, 3]
-        rearmost = np.inf
-        for i in range(len(ends)):
-            xs[i], ys[i], zs[i] = drift_x + blend * ends[i, 0], drift_y + blend * ends[i, 1], drift_z + blend * ends[i, 2]
-            rearmost = min(rearmost, xs[i] - CLEARANCE_CAP_M)
-        for w in range(len(walls)):
-            for i in range(len(ends)):
-                depth = walls[w, 0] * xs[i] + walls[w, 1] * ys[i] + walls[w, 2] * zs[i] + walls[w, 3]
-                clearances[i] = min(clearances[i], depth)
         # At one instant all primitives lie on a sphere round the drift: only points near that shell can matter.
         inner, outer = max(0.0, blend * radius_m - CLEARANCE_CAP_M) ** 2, (blend * radius_m + CLEARANCE_CAP_M) ** 2
+        rear = blend * rearmost_end - CLEARANCE_CAP_M
+        count = 0
         for j in range(len(points)):
-            x, y, z = points[j, 0], points[j, 1], points[j, 2]
-            if x >= rearmost and inner <= (x - drift_x) ** 2 + (y - drift_y) ** 2 + (z - drift_z) ** 2 <= outer:
-                for i in range(lanes):
-                    dx, dy, dz = xs[i] - x, ys[i] - y, zs[i] - z
-                    nearest_squared[i] = min(nearest_squared[i], dx * dx + dy * dy + dz * dz)
-    for i in range(len(ends)):
-        clearances[i] = min(clearances[i], math.sqrt(nearest_squared[i]))
+            x, y, z = points[j, 0] - drift_x, points[j, 1] - drift_y, points[j, 2] - drift_z
+            squared = x * x + y * y + z * z
+            near[0, count], near[1, count], near[2, count] = x, y, z
+            count += (x >= rear) & (squared >= inner) & (squared <= outer)  # a branch here is mispredicted
+        while count % _LANES:
+            near[0, count] = near[1, count] = near[2, count] = 1e6
+            count += 1
+        for i in range(len(ends)):
+            x, y, z = blend * ends[i, 0], blend * ends[i, 1], blend * ends[i, 2]
+            nearest = math.sqrt(_least_squared_distance(near, count, x, y, z))
+            for w in range(len(walls)):
+                depth = walls[w, 0] * (drift_x + x) + walls[w, 1] * (drift_y + y) + walls[w, 2] * (drift_z + z)
+                nearest = min(nearest, depth + walls[w, 3])
+            clearances[i] = min(clearances[i], nearest)
     return clearances
+
+
+@compiled
+def _least_squared_distance(points: Array, count: int, x: float, y: float, z: float) -> float:
+    # Positive floats order as their bits do, and only an integer minimum compiles to vector instructions.
+    least = np.float32(1e6).view(np.int32)
+    for j in range(count):
+        dx, dy, dz = points[0, j] - np.float32(x), points[1, j] - np.float32(y), points[2, j] - np.float32(z)
+        least = min(least, np.float32(dx * dx + dy * dy + dz * dz).view(np.int32))
+    return float(np.int32(least).view(np.float32))

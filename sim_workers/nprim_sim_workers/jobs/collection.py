@@ -18,7 +18,7 @@ from nprim_models.settings import Settings
 from nprim_sim_workers.episode import Vehicle, fly
 from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.seeds import MAX_SEED, generator, world_seed
-from nprim_sim_workers.simulator import Simulation, open_simulator
+from nprim_sim_workers.simulator import Simulation, open_simulator, prove_simulator
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
 from nprim_sim_workers.worlds.world import World
@@ -53,7 +53,7 @@ class Collection(Settings):
     simulation: Simulation = Simulation()
     speed_mps: float = Field(4.0, ge=0.5, le=10)
     tasks: Tasks = Tasks()
-    expert: Expert = Expert()
+    expert: Expert = Expert(comfort_m=0.8, comfort_weight=80.0)  # a learner's errors need room: see docs/method.md
     sensor: Sensor = Sensor()
     vehicle: Vehicle = Vehicle()
 
@@ -72,13 +72,15 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class CollectJob:
+class Collector:
     collection: Collection
-    index: int
 
-    def run(self) -> Shard:
+    def start(self) -> None:
+        prove_simulator(self.collection.simulation, self.collection.vehicle.airframe, self.collection.sensor)
+
+    def run(self, index: int) -> Shard:
         config, tasks = self.collection, self.collection.tasks
-        seed = world_seed(config.seed, self.index)
+        seed = world_seed(config.seed, index)
         world = _random_map(tasks, generator("training", "world", seed))
         kept: dict[int, list[Demonstration]] = {}
         outcomes = []
@@ -86,7 +88,7 @@ class CollectJob:
             outcome, steps = self._fly_task(world, seed, task)
             outcomes.append(outcome)
             if outcome is Outcome.SUCCESS:
-                kept[self.index * tasks.per_map + task] = steps
+                kept[index * tasks.per_map + task] = steps
         return Shard(encode_shard(kept, seed, config.model_dump(mode="json")), sum(map(len, kept.values())), outcomes)
 
     def _fly_task(self, world: World, seed: int, task: int) -> tuple[Outcome, list[Demonstration]]:
@@ -98,7 +100,9 @@ class CollectJob:
         briefing = Briefing(config.speed_mps, vehicle.airframe.radius_m, course.fence)
         teacher = Demonstrator(briefing, config.expert, config.sensor, generator("training", "planner", seed, task))
         conditions_rng = generator("training", "conditions", seed, task)
-        flight = fly(open_simulator(config.simulation), course, teacher, None, vehicle, config.speed_mps, conditions_rng)
+        flight = fly(
+            open_simulator(config.simulation), course, teacher, None, vehicle, config.speed_mps, conditions_rng
+        )
         if flight.outcome is Outcome.PLANNER_ERROR:
             raise NprimError(f"the expert failed in map {seed}: {flight.detail}")
         return flight.outcome, [step for step in teacher.demonstrations if step.time_s <= flight.score.time_s]

@@ -1,0 +1,32 @@
+BIN := .venv/bin
+PYTHON ?= python3
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+CONDA_PACKAGES := $(patsubst %,'%',$(shell sed -n 's/^. conda: //p' constraints.txt))
+
+.PHONY: demo env test lint
+
+demo: env
+	PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/demo.sh
+
+test: env
+	$(BIN)/pytest
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+env: .venv/.installed
+
+.venv/.installed: constraints.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(BIN)/pip:
+ifneq ($(CONDA),)
+	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.venv" --override-channels --channel conda-forge $(CONDA_PACKAGES)
+else
+	$(PYTHON) -m venv .venv
+	@echo "Native simulator only. For Gazebo, put micromamba, mamba or conda on the PATH, delete .venv and run make env."
+endif

@@ -1,0 +1,57 @@
+"""Every metric that the project exports, defined once. Units are base units."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, start_http_server
+
+_PLAN_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
+_FLIGHT_BUCKETS_S = (2, 5, 10, 15, 17, 20, 30, 60, 120)
+_CLEARANCE_BUCKETS_M = (0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1.0)
+_TRIAL = ("planner", "scenario", "sim")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+
+        self.workers = self._gauge("workers", "Workers that have started and can take a job.")
+        self.worker_failures = self._counter("worker_failures", "Workers that died or failed in a job.")
+
+        self.collect_samples = self._counter("collect_samples", "Samples that workers delivered.")
+        self.collect_missing = self._gauge("collect_missing_samples", "Samples that the dataset still lacks.")
+        self.collect_tasks = self._counter("collect_tasks", "Tasks flown; only successes are kept.", "outcome")
+
+        self.train_samples = self._counter("train_samples", "Samples trained on.")
+        self.train_epochs = self._gauge("train_epochs", "Epochs done, with the fraction of the present one.")
+        self.train_loss = self._gauge("train_loss", "Mean squared error of the last batch or validation.", "split")
+        self.train_learning_rate = self._gauge("train_learning_rate", "The optimiser's learning rate.")
+
+        self.bench_episodes = self._counter("bench_episodes", "Flights finished.", *_TRIAL, "outcome")
+        self.bench_missing = self._gauge("bench_missing_episodes", "Flights still to fly.")
+        self.bench_replans = self._counter("bench_replans", "Plans asked for.", *_TRIAL)
+        self.bench_interventions = self._counter("bench_guard_interventions", "Plans the guard rejected.", *_TRIAL)
+        self.bench_plan = self._histogram("bench_plan_duration_seconds", "Wall time of a replan.", _PLAN_BUCKETS_S)
+        self.bench_flight = self._histogram("bench_flight_duration_seconds", "Simulated time.", _FLIGHT_BUCKETS_S)
+        self.bench_clearance = self._histogram(
+            "bench_min_clearance_meters", "A flight's least distance from centre to surface.", _CLEARANCE_BUCKETS_M
+        )
+
+    @contextmanager
+    def served(self, port: int) -> Iterator[None]:
+        """On the loopback interface only."""
+        server, _ = start_http_server(port, addr="127.0.0.1", registry=self.registry)
+        try:
+            yield
+        finally:
+            server.shutdown()
+            server.server_close()
+
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(name, meaning, labels, namespace="nprim", registry=self.registry)
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(name, meaning, labels, namespace="nprim", registry=self.registry)
+
+    def _histogram(self, name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
+        return Histogram(name, meaning, _TRIAL, namespace="nprim", registry=self.registry, buckets=buckets)

@@ -1,0 +1,97 @@
+"""A campaign says what to benchmark. Resolving it finds its files and gives its trials."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import Field
+
+from nprim_flight.guard import GuardLevel
+from nprim_models.errors import InputError, unknown_name
+from nprim_models.learning.policy import Policy, read_policy_file
+from nprim_models.primitives.library import Expert
+from nprim_models.scan import Sensor
+from nprim_models.settings import Settings
+from nprim_orchestrator.config_files import load
+from nprim_sim_workers.episode import Vehicle
+from nprim_sim_workers.jobs.planner_registry import PLANNERS, SHIPPED_POLICIES
+from nprim_sim_workers.jobs.trial import BenchStream, Trial
+from nprim_sim_workers.seeds import MAX_SEED, WORLDS_PER_SEED, generator, world_seed
+from nprim_sim_workers.simulator import Simulation
+from nprim_sim_workers.worlds.scenario import SCENARIOS, Scenario
+
+
+class Campaign(Settings):
+    planners: tuple[str, ...] = Field(("neural-primitive", "expert", "straight"), min_length=1)
+    scenarios: tuple[str, ...] = Field(("dense",), min_length=1)
+    episodes: int = Field(100, ge=1, le=WORLDS_PER_SEED)  # for each planner in each scenario
+    seed: int = Field(0, ge=0, le=MAX_SEED)
+    worlds: BenchStream = "benchmark"
+    speed_mps: float = Field(4.0, ge=0.5, le=10)
+    guard: GuardLevel = "full"
+    input_noise: float = Field(0.0, ge=0, le=1)  # on a policy's inputs, as a proportion of each
+    traces: bool = False
+    simulation: Simulation = Simulation()
+    vehicle: Vehicle = Vehicle()
+    expert: Expert = Expert()
+    expert_sensor: Sensor = Sensor()  # a policy carries its own
+
+    @property
+    def seeds(self) -> range:
+        return range(world_seed(self.seed, 0), world_seed(self.seed, self.episodes))
+
+
+@dataclass(frozen=True)
+class Resolved:
+    trials: list[Trial]
+    policy_files: dict[str, bytes]  # by SHA-256
+
+
+def resolve(campaign: Campaign, planner_folder: Path, scenario_folder: Path) -> Resolved:
+    """Relative paths to policies and scenario files start from these folders."""
+    scenarios = {name: _find_scenario(name, scenario_folder) for name in campaign.scenarios}
+    files = {name: _find_policy(name, planner_folder) for name in campaign.planners}
+    policies = {name: Policy(content, name) for name, content in files.items() if content is not None}
+    trials = [
+        Trial(
+            release=version("neural-primitive"),
+            planner=planner,
+            policy_sha256=policy.sha256 if policy else None,
+            guard=campaign.guard if policy else "off",
+            input_noise=campaign.input_noise if policy else 0.0,
+            expert=campaign.expert,
+            sensor=policy.card.sensor if policy else campaign.expert_sensor,
+            scenario_name=name,
+            scenario=scenario,
+            worlds=campaign.worlds,
+            speed_mps=campaign.speed_mps,
+            simulation=campaign.simulation,
+            vehicle=campaign.vehicle,
+        )
+        for name, scenario in scenarios.items()
+        for planner, policy in ((planner, policies.get(planner)) for planner in files)
+    ]
+    return Resolved(trials, {policies[name].sha256: content for name, content in files.items() if content})
+
+
+def _find_policy(name: str, folder: Path) -> bytes | None:
+    if name in PLANNERS:
+        return None
+    if name in SHIPPED_POLICIES:
+        return read_policy_file(SHIPPED_POLICIES[name])
+    if name.lower().endswith(".pt"):
+        return read_policy_file(folder / Path(name).expanduser())
+    raise unknown_name("planner", name, [*SHIPPED_POLICIES, *PLANNERS, "FILE.pt"])
+
+
+def _find_scenario(name: str, folder: Path) -> Scenario:
+    if name in SCENARIOS:
+        return SCENARIOS[name]
+    if not name.lower().endswith(".toml"):
+        raise unknown_name("scenario", name, [*SCENARIOS, "FILE.toml"])
+    scenario = load(Scenario(), folder / Path(name).expanduser())
+    try:
+        scenario.forest.grow(generator("tuning", "world", 0))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    return scenario

@@ -1,0 +1,124 @@
+"""Joins a Ray cluster, or starts a private instance that stays on this machine and leaves nothing behind."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+
+from nprim_models.errors import InputError
+
+_OBJECT_STORE_BYTES = 256 * 2**20  # it holds only the results in transit
+_CONNECT_TIMEOUT_S = 10
+
+
+@contextmanager
+def ray_instance(address: str | None, workers: int | None) -> Iterator[int]:
+    """Yields the number of workers to run. Ray reads its environment on import, so import it only inside."""
+    if address is None:
+        workers = workers or cores_at_hand()
+        with _local(workers):
+            yield workers
+    else:
+        with _remote(address) as cpus:
+            yield workers or cpus
+
+
+def cores_at_hand() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def _local(workers: int) -> Iterator[None]:
+    # Ray's socket paths must be short, so this follows Ray's own default and not TMPDIR.
+    parent = os.environ.get("RAY_TMPDIR", "/tmp")
+    with tempfile.TemporaryDirectory(prefix="nprim-", dir=parent, ignore_cleanup_errors=True) as home:
+        # Without this file in its home, Ray's head asks the clouds' metadata addresses where it is running.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n", encoding="utf-8")
+        private = {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this is what keeps Ray on loopback
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # even "disabled" is reported, unless there is no URL to use
+            "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback too
+            "RAY_AUTH_TOKEN": secrets.token_hex(),
+            "HOME": home,
+            "TMPDIR": home,
+            "PYTHONUSERBASE": site.getuserbase(),
+            "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),  # shaders, kernels
+        }
+        with _environment(private):
+            import ray
+
+            elders = set(psutil.Process().children(recursive=True))
+            try:
+                ray.init(
+                    "local",
+                    num_cpus=workers,
+                    num_gpus=0,
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    logging_level=logging.ERROR,
+                    _temp_dir=home,
+                )
+                yield
+            finally:
+                interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
+                started = set(psutil.Process().children(recursive=True)) - elders
+                ray.shutdown()
+                _end(started)
+                signal.signal(signal.SIGINT, interrupt)
+
+
+def _end(processes: set[psutil.Process]) -> None:
+    """Some of Ray's agents outlive its shutdown by many seconds."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(processes, timeout=2)
+
+
+@contextmanager
+def _remote(address: str) -> Iterator[int]:
+    if address != "auto":
+        _require_listening(address)
+    import ray
+
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
+    try:
+        yield max(1, int(ray.cluster_resources().get("CPU", 0)))
+    finally:
+        ray.shutdown()
+
+
+def _require_listening(address: str) -> None:
+    """Ray itself retries a wrong address for minutes."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if not (parts.hostname and parts.port):
+            raise ValueError("write it as HOST:PORT, or `auto`")
+        socket.create_connection((parts.hostname, parts.port), _CONNECT_TIMEOUT_S).close()
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Ray cluster answers at {address}: {error}") from None
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

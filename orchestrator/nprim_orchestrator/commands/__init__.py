@@ -1,0 +1,1 @@
+"""What each `nprim` command does."""

@@ -1,0 +1,62 @@
+"""`nprim train`: a dataset into a policy file."""
+
+from pathlib import Path
+
+import torch
+
+from nprim_dashboards.catalogue import Metrics
+from nprim_models.errors import InputError
+from nprim_models.files import write_whole
+from nprim_models.learning.dataset import Dataset
+from nprim_models.learning.policy import Policy, read_policy_file
+from nprim_models.learning.recipes import Recipe
+from nprim_models.learning.training import Trainer
+from nprim_models.settings import differences
+from nprim_orchestrator.stores.folder import claim
+from nprim_orchestrator.watching import progress_bar
+
+
+def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: int | None, metrics: Metrics) -> None:
+    if out.suffix != ".pt" or out.is_dir():
+        raise InputError(f"--out must be a file whose name ends in .pt, and {out} is not")
+    dataset = Dataset.open(folder)
+    torch.set_flush_denormal(True)  # they slow a CPU down many times over
+    if threads:
+        torch.set_num_threads(threads)
+    checkpoint = out.with_name(out.name + ".checkpoint")
+    with claim(out.with_name(f".{out.name}.lock"), out):
+        trainer = Trainer(dataset, recipe, checkpoint)
+        if _is_trained(out, trainer):
+            print(f"{out} is already trained on this dataset with this recipe.")
+            return
+        print(f"Training {recipe_name} on {dataset.samples:,} samples, on the {trainer.device.type}.", flush=True)
+        with progress_bar("epochs", recipe.epochs, trainer.position.epoch) as show:
+            while not trainer.finished:
+                for step in trainer.run_epoch():
+                    show(step.epochs_done)
+                    metrics.train_samples.inc(step.samples)
+                    metrics.train_epochs.set(step.epochs_done)
+                    metrics.train_loss.labels("training").set(step.loss)
+                    metrics.train_learning_rate.set(step.learning_rate)
+                epoch, loss = trainer.position.epoch, trainer.position.validation_losses[-1]
+                show(epoch)
+                metrics.train_loss.labels("validation").set(loss)
+                print(f"epoch {epoch}: validation loss {loss:.5f}", flush=True)
+                write_whole(out, trainer.export(recipe_name))  # the best so far can be flown while training goes on
+        write_whole(out, trainer.export(recipe_name))
+        checkpoint.unlink()
+    print(f"Wrote {out}, from epoch {trainer.position.best_epoch}.")
+
+
+def _is_trained(out: Path, trainer: Trainer) -> bool:
+    """Whether `out` is the finished result of this very run. Any other file in its place is refused."""
+    if not out.exists():
+        return False
+    advice = "delete it, or choose another --out"
+    try:
+        provenance = Policy(read_policy_file(out), str(out)).card.provenance
+    except InputError:
+        raise InputError(f"{out} exists and is not a policy; {advice}") from None
+    if changes := differences({key: provenance.get(key) for key in trainer.inputs}, trainer.inputs):
+        raise InputError(f"{out} is from another run ({changes[0]}); {advice}")
+    return bool(provenance["finished"])

@@ -1,0 +1,43 @@
+"""Settings from a TOML file, with the command line's options laid over them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from nprim_models.errors import InputError
+from nprim_models.settings import S, parse
+
+_MAX_BYTES = 2**20
+
+
+def load(defaults: S, file: Path | None, options: Mapping[str, Any] | None = None) -> S:
+    """Options win over the file, and the file over the defaults. An option that is None was not given."""
+    model = type(defaults)
+    if file:
+        defaults = parse(model, _overlay(defaults.model_dump(mode="json"), _read_toml(file)), str(file))
+    return parse(model, _overlay(defaults.model_dump(mode="json"), options or {}))
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        if file.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{file} is over 1 MiB, too large for a settings file")
+        return tomli.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    except tomli.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML: {error}") from None
+
+
+def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for key, value in above.items():
+        if isinstance(value, Mapping) and isinstance(below.get(key), Mapping):
+            merged[key] = _overlay(below[key], value)
+        elif value is not None:
+            merged[key] = value
+    return merged

@@ -1,0 +1,74 @@
+"""One line of the table: a trial's flights, reduced and worded."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Any
+
+from nprim_orchestrator.reporting.statistics import wilson_interval
+from nprim_sim_workers.jobs.trial import Trial
+from nprim_sim_workers.judge import Outcome
+
+OVERSPEED = 1.1  # of the limit
+
+
+@dataclass(frozen=True)
+class Summary:
+    trial: Trial
+    outcomes: dict[int, str]  # by seed
+    cells: dict[str, str]  # by heading
+
+    @property
+    def name(self) -> str:
+        return f"{self.trial.planner} (guard {self.trial.guard})" if self.trial.policy_sha256 else self.trial.planner
+
+    @property
+    def successes(self) -> dict[int, bool]:
+        return {seed: outcome == Outcome.SUCCESS for seed, outcome in self.outcomes.items()}
+
+
+def summarise(trial: Trial, rows: Sequence[Mapping[str, Any]]) -> Summary:
+    """Every flight counts in the success rate. Means are over successes, since a crash is short and quick."""
+    won = [row for row in rows if row["outcome"] == Outcome.SUCCESS]
+    low, high = wilson_interval(len(won), len(rows))
+    failures = Counter(row["outcome"] for row in rows if row["outcome"] != Outcome.SUCCESS)
+    too_fast = sum(speed > OVERSPEED * trial.speed_mps for speed in _known(rows, "peak_speed_mps"))
+    replans, rejected = sum(_known(rows, "replans")), sum(_known(rows, "guard_interventions"))
+    cells = {
+        "planner": trial.planner,
+        "guard": trial.guard if trial.policy_sha256 else "-",
+        "success": f"{len(won)}/{len(rows)}",
+        "rate (95 % interval)": f"{len(won) / len(rows):.3f} ({low:.3f} to {high:.3f})",
+        "failures": ", ".join(f"{count} {outcome}" for outcome, count in failures.most_common()) or "none",
+        "length m": _reduce(fmean, _known(won, "length_m"), ".2f"),
+        "time s": _reduce(fmean, _known(won, "time_s"), ".2f"),
+        "jerk m²/s⁵": _reduce(fmean, _known(won, "jerk_integral"), ".0f"),
+        "clearance m": _reduce(fmean, _known(won, "min_clearance_m"), ".2f"),
+        "peak m/s": _reduce(max, _known(rows, "peak_speed_mps"), ".2f")
+        + (f" ({too_fast} too fast)" if too_fast else ""),
+        "plan ms": _reduce(median, _known(rows, "plan_ms_p50"), ".2f"),
+        "rejected": f"{rejected / replans:.1%}" if replans and trial.guard != "off" else "-",
+        "sensor": f"{trial.sensor.range_m:g} m, {trial.sensor.rate_hz:g} Hz",
+    }
+    return Summary(trial, {row["seed"]: row["outcome"] for row in rows}, cells)
+
+
+def by_setting(summaries: Iterable[Summary]) -> dict[str, list[Summary]]:
+    """Under a heading each, the lines that differ only in planner and guard."""
+    groups: dict[str, list[Summary]] = {}
+    for summary in summaries:
+        trial, simulation = summary.trial, summary.trial.simulation
+        parts = [trial.scenario_name, f"{trial.speed_mps:g} m/s", simulation.name]
+        parts += ["fast lidar"] * simulation.fast_lidar + ["perfect tracking"] * simulation.perfect_tracking
+        parts += ["tuning worlds"] * (trial.worlds == "tuning")
+        groups.setdefault(", ".join(parts), []).append(summary)
+    return groups
+
+
+def _known(rows: Iterable[Mapping[str, Any]], column: str) -> list[float]:
+    return [row[column] for row in rows if row[column] is not None]
+
+
+def _reduce(reduction: Callable[[list[float]], float], values: list[float], style: str) -> str:
+    return format(reduction(values), style) if values else "-"

@@ -1,0 +1,1 @@
+"""The folders that commands write: safe to interrupt, and never silently mixed."""

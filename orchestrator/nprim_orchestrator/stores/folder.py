@@ -1,0 +1,28 @@
+"""Claiming a place to write."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from nprim_models.errors import InputError
+
+
+@contextmanager
+def claim(lock_file: Path, target: Path) -> Iterator[None]:
+    """Create the lock's folder and hold the lock. The system frees it when the process ends, however that happens."""
+    lock = FileLock(lock_file)
+    try:
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another nprim command is writing to {target}") from None
+    except FileExistsError:
+        raise InputError(f"cannot write to {target}: {lock_file.parent} is a file, not a folder") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {target}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()

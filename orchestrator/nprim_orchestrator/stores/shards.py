@@ -1,0 +1,68 @@
+"""A dataset as it is being collected.
+
+It is always the first shards of its seed, with no gap, so it cannot depend on which worker finished first. A shard
+that finishes ahead of its turn waits on disk under another name.
+"""
+
+import json
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from nprim_models.errors import InputError
+from nprim_models.files import write_whole
+from nprim_models.learning.dataset import SHARD_PATTERN, open_shard, shard_name
+from nprim_models.settings import differences
+from nprim_sim_workers.jobs.collection import Collection, Shard
+
+_WAITING = ".waiting"
+
+
+class ShardStore:
+    def __init__(self, folder: Path, collection: Collection, wanted: int) -> None:
+        self._folder, self._wanted = folder, wanted
+        self._samples: dict[str, int] = {}  # by file name
+        self._in_turn = self._samples_in_turn = 0
+        config = collection.model_dump(mode="json")
+        for path in [*folder.glob(SHARD_PATTERN), *folder.glob(SHARD_PATTERN + _WAITING)]:
+            with open_shard(path) as file:
+                if changes := differences(json.loads(file.attrs["config"]), config):
+                    raise InputError(f"{folder} holds another dataset ({changes[0]}); choose another --out")
+                self._samples[path.name] = len(file["episode"])
+        self._advance()
+
+    @property
+    def samples(self) -> int:
+        return sum(samples for name, samples in self._samples.items() if not name.endswith(_WAITING))
+
+    @property
+    def missing_samples(self) -> int:
+        return max(0, self._wanted - self._samples_in_turn)
+
+    def missing_shards(self) -> Iterator[int]:
+        """Endless: how many are needed shows only as they come in."""
+        for index in count(self._in_turn):
+            if shard_name(index) not in self._samples and shard_name(index) + _WAITING not in self._samples:
+                yield index
+
+    def add(self, index: int, shard: Shard) -> None:
+        name = shard_name(index) + _WAITING
+        write_whole(self._folder / name, shard.content)
+        self._samples[name] = shard.samples
+        self._advance()
+
+    def drop_surplus(self) -> None:
+        for name in [name for name in self._samples if name.endswith(_WAITING)]:
+            (self._folder / name).unlink()
+            del self._samples[name]
+
+    def _advance(self) -> None:
+        while self.missing_samples:
+            name = shard_name(self._in_turn)
+            if name + _WAITING in self._samples:
+                (self._folder / (name + _WAITING)).replace(self._folder / name)
+                self._samples[name] = self._samples.pop(name + _WAITING)
+            if name not in self._samples:
+                return
+            self._samples_in_turn += self._samples[name]
+            self._in_turn += 1

@@ -1,0 +1,30 @@
+"""Keeps a worker's gz-transport to itself. Its server and subscribers share a process, so they need no network."""
+
+import os
+import socket
+import uuid
+from functools import cache
+
+import psutil
+
+_DISCOVERY_PORTS = (10317, 10318)
+
+
+@cache  # every node in the process must see the same partition
+def prepare_environment() -> None:
+    """Call before the first gz-transport node exists."""
+    os.environ.update(GZ_IP="127.0.0.1", GZ_PARTITION=f"nprim-{uuid.uuid4().hex}")
+    for name in ("GZ_RELAY", "GZ_DISCOVERY_MSG_PORT", "GZ_DISCOVERY_SRV_PORT", "GZ_TRANSPORT_IMPLEMENTATION"):
+        os.environ.pop(name, None)
+    os.environ.pop("DISPLAY", None)  # render off screen, the same on a desktop as on a server
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # a worker has one core
+
+
+def close_discovery() -> None:
+    """Discovery binds every interface whatever GZ_IP says, and has no switch: swap its sockets for loopback ones."""
+    for connection in psutil.Process().net_connections("udp4"):
+        if connection.laddr.port in _DISCOVERY_PORTS:
+            with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as private:
+                private.bind(("127.0.0.1", 0))
+                private.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton("127.0.0.1"))
+                os.dup2(private.fileno(), connection.fd)

@@ -1,0 +1,42 @@
+"""Receives one gpu_lidar's frames over gz-transport."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from gz.msgs.laserscan_pb2 import LaserScan
+
+from nprim_models.geometry import Array
+from nprim_models.scan import Sensor
+from nprim_sim_workers.gazebo.sdf import oversampling
+from nprim_sim_workers.simulator import STEP_S
+
+
+class LidarFeed:
+    def __init__(self, node: Any, topic: str, sensor: Sensor) -> None:
+        self._node, self._topic = node, topic
+        self._rows, self._stride = sensor.rows, oversampling(sensor)
+        self._arrived = threading.Condition()
+        self._step = -1
+        self._ranges_m = np.empty(0)
+        node.subscribe(LaserScan, topic, self._receive)
+
+    @property
+    def has_delivered(self) -> bool:
+        return self._step >= 0
+
+    def wait_for(self, step: int, timeout_s: float) -> Array | None:
+        """The ranges measured at that step. Frames are rendered on another thread, after the step has returned."""
+        with self._arrived:
+            self._arrived.wait_for(lambda: self._step >= step, timeout_s)
+            return self._ranges_m if self._step == step else None
+
+    def close(self) -> None:
+        self._node.unsubscribe(self._topic)
+
+    def _receive(self, frame: Any) -> None:
+        stamp = frame.header.stamp
+        with self._arrived:
+            self._step = round((stamp.sec + stamp.nsec * 1e-9) / STEP_S)
+            self._ranges_m = np.array(frame.ranges).reshape(self._rows, -1)[:, :: self._stride].ravel()
+            self._arrived.notify_all()

@@ -1,0 +1,133 @@
+"""Gazebo behind the simulator protocol: its physics moves the drones, and its gpu_lidar sees the forest."""
+
+import atexit
+import tempfile
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nprim_flight.airframe import VELOCITY, Airframe, level_state
+from nprim_models.geometry import Array
+from nprim_models.scan import Sensor
+from nprim_sim_workers.actuators import Actuators
+from nprim_sim_workers.gazebo import sdf
+from nprim_sim_workers.gazebo.body import Body
+from nprim_sim_workers.gazebo.lidar import LidarFeed
+from nprim_sim_workers.gazebo.server import GazeboError, Server
+from nprim_sim_workers.native.ray_caster import cast_sensor
+from nprim_sim_workers.simulator import Simulation, steps_per_scan
+from nprim_sim_workers.worlds.mesh import to_obj, triangulate
+from nprim_sim_workers.worlds.world import World
+
+_FRAME_TIMEOUT_S = 90.0  # the first frame compiles shaders
+_SETTLING_STEPS = 4
+
+
+class GazeboSimulator:
+    def __init__(self, own_lidar: bool) -> None:
+        self._own_lidar = own_lidar
+        self._server = Server(renders=own_lidar)
+        self._fleet: tuple[Airframe, Sensor, int] | None = None
+        self._drones: dict[str, Body] = {}
+        self._feeds: list[LidarFeed] = []
+        self._world: World | None = None
+        self._forest: str | None = None
+        atexit.register(self._close_feeds)  # a frame that arrives while Python exits aborts the process
+
+    def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array) -> None:
+        self._sensor, self._actuators = sensor, Actuators(airframe, len(states))
+        if self._fleet != (airframe, sensor, len(states)):
+            self._spawn(airframe, sensor, states)
+            self._fleet = (airframe, sensor, len(states))
+        with tempfile.TemporaryDirectory() as folder:
+            if self._own_lidar and world is not self._world:
+                self._plant(world, Path(folder))
+            self._world = world
+            self._hold_until_frame(states)
+
+    def step(self, commands: Array, wind_W: Array) -> Array:
+        wrenches = self._actuators.step(self._states, commands, wind_W).tolist()
+
+        def push(ecm: Any) -> None:
+            for body, wrench in zip(self._drones.values(), wrenches, strict=True):
+                body.push(ecm, wrench)
+
+        self._server.step(push, self._read)
+        return self._states
+
+    def ranges(self) -> Array:
+        assert self._world is not None
+        if not self._own_lidar:
+            return cast_sensor(self._world, self._sensor, self._states)
+        frames = [feed.wait_for(self._server.steps, _FRAME_TIMEOUT_S) for feed in self._feeds]
+        if any(frame is None for frame in frames):
+            raise GazeboError("Gazebo's lidar sent no frame for this step")
+        return np.array(frames)
+
+    def _read(self, ecm: Any) -> None:
+        self._states = np.array([body.read(ecm) for body in self._drones.values()])
+
+    def _hold(self, states: Array) -> None:
+        def place(ecm: Any) -> None:
+            for body, state in zip(self._drones.values(), states, strict=True):
+                body.place(ecm, state)
+
+        self._server.step(place, self._read)
+
+    def _hold_until_frame(self, states: Array) -> None:
+        """The lidar fires at multiples of its period, so every flight starts on one."""
+        period = steps_per_scan(self._sensor) if self._own_lidar else 1
+        # A teleport is computed from the old pose, and keeps its rounding. A stay at the origin wipes that out.
+        origin = np.tile(level_state((0.0, 0.0, 0.0), 0.0), (len(states), 1))
+        for _ in range(_SETTLING_STEPS + -(self._server.steps + 2 * _SETTLING_STEPS) % period):
+            self._hold(origin)
+        for _ in range(_SETTLING_STEPS):
+            self._hold(states)
+        self.ranges()
+
+    def _spawn(self, airframe: Airframe, sensor: Sensor, states: Array) -> None:
+        self._close_feeds()
+        for name in self._drones:
+            self._server.remove(name)
+        self._server.step()
+        names = [f"drone_{uuid.uuid4().hex}" for _ in states]
+        for name in names:
+            self._server.create(sdf.drone(name, airframe, sensor if self._own_lidar else None, f"/{name}/lidar"))
+
+        def find(ecm: Any) -> None:
+            self._drones = {name: Body(ecm, name) for name in names}
+
+        self._server.step(after=find)
+        self._server.step(after=self._read)
+        if not (self._states[:, VELOCITY + 2] < 0).all():
+            raise GazeboError("Gazebo is running without physics: a body did not fall. Rebuild the environment")
+        if self._own_lidar:
+            self._feeds = [LidarFeed(self._server.node, f"/{name}/lidar", sensor) for name in names]
+            self._wait_for_renderer(states)
+
+    def _wait_for_renderer(self, states: Array) -> None:
+        deadline = time.monotonic() + _FRAME_TIMEOUT_S
+        while not all(feed.has_delivered for feed in self._feeds):
+            if time.monotonic() > deadline:
+                raise GazeboError("Gazebo's lidar does not render here; --fast-lidar needs no renderer")
+            self._hold(states)
+            time.sleep(0.002)
+
+    def _plant(self, world: World, folder: Path) -> None:
+        if self._forest:
+            self._server.remove(self._forest)
+        self._forest = f"forest_{uuid.uuid4().hex}"  # meshes are cached by name: a reused one keeps the old forest
+        mesh = folder / f"{self._forest}.obj"
+        mesh.write_text(to_obj(*triangulate(world)), encoding="utf-8")
+        self._server.create(sdf.forest(self._forest, mesh))
+
+    def _close_feeds(self) -> None:
+        while self._feeds:
+            self._feeds.pop().close()
+
+
+def start(simulation: Simulation) -> GazeboSimulator:
+    return GazeboSimulator(own_lidar=not simulation.fast_lidar)

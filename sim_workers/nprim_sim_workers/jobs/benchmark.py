@@ -1,0 +1,83 @@
+"""One job of `nprim bench`: an episode in, its measurements out."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import h5py
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
+from nprim_models.geometry import Array
+from nprim_models.learning.policy import Policy
+from nprim_sim_workers.episode import Flight, fly
+from nprim_sim_workers.jobs.planner_registry import build
+from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.seeds import generator
+from nprim_sim_workers.simulator import STEP_S, Simulation, open_simulator, prove_simulator
+from nprim_sim_workers.worlds.forest import Forest
+from nprim_sim_workers.worlds.scenario import Scenario
+
+TRACE_VERSION = 1
+_OUTLINE_STEPS = 20  # 10 Hz is enough to draw a flight
+_REHEARSAL = Scenario(
+    forest=Forest(size_m=(8.0, 4.0, 10.0), cylinders=4, rings=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    measures: dict[str, Any]  # columns of episodes.csv
+    outline: Array = field(default_factory=lambda: np.empty((0, 3), np.float32))  # positions, for drawing
+    plan_s: Sequence[float] = ()
+    trace: bytes | None = None
+
+
+class Benchmarker:
+    def __init__(self, trials: Sequence[Trial], policy_files: Mapping[str, bytes], traces: bool) -> None:
+        """`policy_files` are by SHA-256. They travel with this object, so workers need no shared disk."""
+        self._trials, self._policy_files, self._traces = trials, policy_files, traces
+
+    def start(self) -> None:
+        self._policies = {sha: Policy(content, sha) for sha, content in self._policy_files.items()}
+        first = self._trials[0]
+        prove_simulator(first.simulation, first.vehicle.airframe, first.sensor)
+        # Compiling and loading must not be charged to the first flight's planning time.
+        for trial in {trial.planner: trial for trial in self._trials}.values():
+            rehearsal = trial.model_copy(
+                update={"scenario": _REHEARSAL, "simulation": Simulation(), "worlds": "tuning"}
+            )
+            self.run(Episode(rehearsal, 0))
+
+    def run(self, episode: Episode) -> Result:
+        trial, seed = episode.trial, episode.seed
+        policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
+        planner, guard = build(trial, policy, generator(trial.worlds, "planner", seed))
+        simulator, rng = open_simulator(trial.simulation), generator(trial.worlds, "conditions", seed)
+        flight = fly(simulator, trial.course(seed), planner, guard, trial.vehicle, trial.speed_mps, rng)
+        p50_ms, p99_ms = (1e3 * np.percentile(flight.plan_s, [50, 99])).tolist() if flight.plan_s else (None, None)
+        measures = asdict(flight.score) | {
+            "outcome": flight.outcome.value,
+            "detail": flight.detail,
+            "tracking_rms_m": flight.tracking_rms_m,
+            "plan_ms_p50": p50_ms,
+            "plan_ms_p99": p99_ms,
+            "replans": flight.replans,
+            "guard_interventions": guard.interventions if guard else 0,
+        }
+        positions = flight.states[:, POSITION : POSITION + 3]
+        outline = np.vstack([positions[::_OUTLINE_STEPS], positions[-1:]], dtype=np.float32)
+        return Result(measures, outline, flight.plan_s, _encode_trace(episode, flight) if self._traces else None)
+
+
+def _encode_trace(episode: Episode, flight: Flight) -> bytes:
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w") as file:
+        file.attrs.update(format="nprim-trace", version=TRACE_VERSION, episode_id=episode.id)
+        file["time_s"] = np.arange(len(flight.states)) * STEP_S
+        file["position_m"] = flight.states[:, POSITION : POSITION + 3]
+        file["reference_m"] = flight.references_W
+        file["velocity_mps"] = flight.states[:, VELOCITY : VELOCITY + 3].astype(np.float32)
+        file["attitude_wxyz"] = flight.states[:, ATTITUDE : ATTITUDE + 4].astype(np.float32)
+    return buffer.getvalue()

@@ -1,0 +1,60 @@
+"""A trial is a planner in a scenario under fixed settings. With a seed it is an episode, and decides it wholly."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from nprim_flight.guard import GuardLevel
+from nprim_models.primitives.library import Expert
+from nprim_models.scan import Sensor
+from nprim_models.settings import Settings, fingerprint
+from nprim_sim_workers.episode import Vehicle
+from nprim_sim_workers.seeds import generator
+from nprim_sim_workers.simulator import Simulation
+from nprim_sim_workers.worlds.scenario import Course, Scenario
+
+BenchStream = Literal["benchmark", "tuning"]
+
+
+class Trial(Settings):
+    release: str
+    planner: str
+    policy_sha256: str | None
+    guard: GuardLevel
+    input_noise: float
+    expert: Expert
+    sensor: Sensor
+    scenario_name: str
+    scenario: Scenario
+    worlds: BenchStream
+    speed_mps: float
+    simulation: Simulation
+    vehicle: Vehicle
+
+    @property
+    def labels(self) -> dict[str, str | float]:
+        """What tells trials apart in a table. Two with the same labels and other settings cannot share one."""
+        simulation = self.simulation
+        return {
+            "planner": self.planner,
+            "scenario": self.scenario_name,
+            "sim": simulation.name,
+            "lidar": "native" if simulation.fast_lidar else simulation.name,
+            "speed_mps": self.speed_mps,
+            "guard": self.guard,
+            "controller": "perfect" if simulation.perfect_tracking else "se3",
+        }
+
+    def course(self, seed: int) -> Course:
+        return self.scenario.course(generator(self.worlds, "world", seed))
+
+
+@dataclass(frozen=True)
+class Episode:
+    trial: Trial
+    seed: int
+
+    @cached_property
+    def id(self) -> str:
+        # The letter keeps a spreadsheet from reading a hash such as 12e45 as a number.
+        return "h" + fingerprint([self.trial.model_dump(mode="json"), self.seed])

@@ -1,0 +1,72 @@
+"""Runs the installed `nprim` as a user would."""
+
+import csv
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+BIN = Path(sys.executable).parent
+# Whatever wraps the tests may have set these; the command must get by without.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "GZ_"))}
+
+
+def nprim(arguments, cwd, prefix=(), environment=ENVIRONMENT):
+    command = [*prefix, BIN / "nprim", *arguments.split()]
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@contextmanager
+def running(arguments, cwd):
+    """In a process group of its own, as in a terminal."""
+    command = [BIN / "nprim", *arguments.split()]
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=cwd, env=ENVIRONMENT, start_new_session=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def wait_until(condition, timeout_s=240):
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return result
+
+
+def processes_in(folder):
+    """Everything that a command starts inherits its working folder, even once orphaned."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            found += [process] * (process.cwd() == str(folder))
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def rows(folder):
+    with suppress(FileNotFoundError), (folder / "episodes.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+    return []
+
+
+def flights(folder):
+    """The rows, without what depends on the machine or on --traces."""
+    return [{k: v for k, v in row.items() if not k.startswith(("plan_ms", "trace"))} for row in rows(folder)]
+
+
+def shards(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("shard-*")}

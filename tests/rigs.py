@@ -1,0 +1,50 @@
+"""Small set-ups that several test files share."""
+
+import numpy as np
+from hypothesis import strategies
+
+from nprim_models.fence import Fence
+from nprim_models.learning.dataset import shard_name
+from nprim_models.planners.expert import ExpertPlanner
+from nprim_models.planners.protocol import Briefing
+from nprim_models.primitives.library import Expert
+from nprim_models.scan import Scan, Sensor
+from nprim_sim_workers.episode import Vehicle, fly
+from nprim_sim_workers.jobs.collection import Collection, Collector
+from nprim_sim_workers.seeds import generator
+from nprim_sim_workers.simulator import Simulation, open_simulator
+from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
+from nprim_sim_workers.worlds.world import World
+
+BRIEFING = Briefing(speed_mps=4.0, radius_m=0.15, fence=Fence())
+NATIVE = Simulation()
+VEHICLE = Vehicle()
+
+rngs = strategies.integers(0, 2**32).map(np.random.default_rng)
+
+
+def scan_of(points_W, time_s=0.0):
+    """From a sensor at the world's origin, so that its points are the world's."""
+    points = np.array(points_W, float).reshape(-1, 3)
+    return Scan(Sensor(), time_s, np.eye(3), np.zeros(3), points, np.full(len(points), time_s))
+
+
+def dense(seed):
+    return SCENARIOS["dense"].course(generator("tuning", "world", seed))
+
+
+def course(*goals, world=None, heading_rad=0.0, fence=BRIEFING.fence):
+    return Course(world or World(), (0.0, 0.0, 3.0), heading_rad, goals, 1.0, fence)
+
+
+def fly_with(course, planner=None, guard=None, simulation=NATIVE, vehicle=VEHICLE, speed_mps=4.0):
+    """The expert flies, unless another planner is given."""
+    planner = planner or ExpertPlanner(Briefing(speed_mps, 0.15, course.fence), Expert(), Sensor())
+    return fly(open_simulator(simulation), course, planner, guard, vehicle, speed_mps, np.random.default_rng(0))
+
+
+def write_dataset(folder, shards):
+    collector = Collector(Collection())
+    for index in range(shards):
+        (folder / shard_name(index)).write_bytes(collector.run(index).content)
+    return folder

@@ -1,0 +1,155 @@
+"""What every simulator must do, and where Gazebo and the native one must agree."""
+
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+from scipy.ndimage import maximum_filter, minimum_filter
+
+from nprim_flight.airframe import COMMAND_SIZE, GRAVITY_MPS2, Airframe, level_state
+from nprim_models.geometry import matrix_of
+from nprim_models.planners.straight import StraightPlanner
+from nprim_models.primitives.library import Library
+from nprim_models.scan import Sensor
+from nprim_sim_workers.conditions import Conditions
+from nprim_sim_workers.episode import Vehicle
+from nprim_sim_workers.simulator import STEP_S, Simulation, open_simulator, steps_per_scan
+from nprim_sim_workers.worlds.forest import Forest
+from nprim_sim_workers.worlds.world import World
+from rigs import BRIEFING, NATIVE, course, dense, fly_with
+
+GAZEBO, GAZEBO_FAST = Simulation(name="gazebo"), Simulation(name="gazebo", fast_lidar=True)
+STILL = np.zeros(3)
+FRICTIONLESS = Airframe(drag_per_s=0)
+HOVERING = level_state((0.0, 0.0, 3.0), 0.0)
+
+every_simulator = pytest.mark.parametrize(
+    "simulation",
+    [
+        pytest.param(NATIVE, id="native"),
+        pytest.param(GAZEBO, id="gazebo", marks=pytest.mark.gazebo),
+        pytest.param(GAZEBO_FAST, id="gazebo-fast-lidar", marks=pytest.mark.gazebo),
+    ],
+)
+
+
+def commands(*wrenches):
+    return np.array([[*wrench, *np.zeros(COMMAND_SIZE - 4)] for wrench in wrenches])
+
+
+def drive(simulation, wrenches, duration_s, airframe=FRICTIONLESS, wind=STILL):
+    """(steps, drones, state): one drone for each constant wrench."""
+    simulator = open_simulator(simulation)
+    simulator.reset(World(), airframe, Sensor(), np.tile(HOVERING, (len(wrenches), 1)))
+    return np.array([simulator.step(commands(*wrenches), wind) for _ in range(round(duration_s / STEP_S))])
+
+
+@every_simulator
+def test_a_batch_hovers_falls_and_climbs_at_its_thrust_limit(simulation):
+    states = drive(simulation, [(GRAVITY_MPS2, 0, 0, 0), (0, 0, 0, 0), (1000, 0, 0, 0)], 0.5)
+    np.testing.assert_allclose(states[-1, 0], HOVERING, atol=1e-9)
+    lagged_s = 0.5 - Airframe().motor_lag_s
+    np.testing.assert_allclose(states[-1, 1:, 5], [-GRAVITY_MPS2 * lagged_s, 2 * GRAVITY_MPS2 * lagged_s], rtol=0.01)
+
+
+@every_simulator
+def test_motors_lag_by_their_time_constant(simulation):
+    climb = drive(simulation, [(GRAVITY_MPS2 + 5, 0, 0, 0)], Airframe().motor_lag_s)[:, 0, 5]
+    assert (climb[-1] - climb[-2]) / STEP_S == pytest.approx(5 * (1 - 1 / np.e))
+
+
+@every_simulator
+def test_each_torque_turns_its_own_axis(simulation):
+    states = drive(simulation, [(GRAVITY_MPS2, *torque) for torque in 0.01 * np.eye(3)], 0.3)
+    expected = np.diag(0.01 / np.array(Airframe().inertia_kgm2) * (0.3 - Airframe().motor_lag_s))
+    np.testing.assert_allclose(states[-1, :, 10:], expected, rtol=0.02, atol=1e-9)
+
+
+@every_simulator
+def test_wind_carries_a_hovering_drone_along(simulation):
+    states = drive(simulation, [(GRAVITY_MPS2, 0, 0, 0)], 2.0, Airframe(), np.array([0.0, 5, 0]))
+    assert states[-1, 0, 4] == pytest.approx(5 * (1 - np.exp(-0.2 * 2)), rel=0.01)
+
+
+@every_simulator
+def test_a_flight_repeats_exactly_whatever_was_flown_between(simulation):
+    short = replace(dense(0), start=(-27.0, 0.0, 3.0), goals=((-15.0, 0.0, 3.0),), velocity=(2.0, 0.5, 0.0))
+    first = fly_with(short, simulation=simulation)
+    fly_with(replace(dense(1), goals=((-30.0, 5.0, 5.0),)), simulation=simulation)
+    assert first.outcome == "success"
+    np.testing.assert_array_equal(fly_with(short, simulation=simulation).states, first.states)
+
+
+def test_a_tumbling_body_keeps_its_angular_momentum():
+    state = HOVERING.copy()
+    state[10:] = 2, 1, 3
+    simulator = open_simulator(NATIVE)
+    simulator.reset(World(), FRICTIONLESS, Sensor(), state[None])
+    end = [simulator.step(commands((0, 0, 0, 0)), STILL) for _ in range(200)][-1][0]
+    before, after = (matrix_of(s[6:]) @ (s[10:] * FRICTIONLESS.inertia_kgm2) for s in (state, end))
+    np.testing.assert_allclose(after, before, atol=0.02 * np.linalg.norm(before))
+
+
+def rms_apart_m(a, b):
+    steps = min(len(a.states), len(b.states))
+    return np.sqrt(((a.states[:steps, :3] - b.states[:steps, :3]) ** 2).sum(axis=1).mean())
+
+
+@pytest.mark.gazebo
+@pytest.mark.parametrize("seed", [0, 1])
+def test_both_simulators_fly_the_same_forest_alike(seed):
+    """With one lidar for both: another set of points can rightly send the expert round another side of a trunk."""
+    native, gazebo = (fly_with(dense(seed), simulation=simulation) for simulation in (NATIVE, GAZEBO_FAST))
+    assert native.outcome == gazebo.outcome == "success"
+    assert rms_apart_m(native, gazebo) < 0.1
+
+
+@pytest.mark.gazebo
+def test_both_simulators_track_a_slalom_alike_in_gusts_with_a_wrong_mass():
+    slalom = course((8.0, 4.0, 5.0), (14.0, -4.0, 2.0), (6.0, -6.0, 3.0))
+    vehicle = Vehicle(conditions=Conditions(wind_mps=(2, 2, 0), gust_mps=1, mass_factor=1.05))
+    planner = StraightPlanner(BRIEFING, Library(), Sensor())
+    native, gazebo = (fly_with(slalom, planner, simulation=s, vehicle=vehicle) for s in (NATIVE, GAZEBO))
+    assert native.outcome == gazebo.outcome == "success"
+    assert 0.02 < gazebo.tracking_rms_m < 0.1
+    assert rms_apart_m(native, gazebo) < 0.1
+
+
+@pytest.mark.gazebo
+def test_the_expert_crosses_a_dense_forest_on_gazebos_lidar():
+    flight = fly_with(dense(2), simulation=GAZEBO)
+    assert flight.outcome == "success"
+    assert flight.tracking_rms_m < 0.1
+
+
+@pytest.mark.gazebo
+@pytest.mark.parametrize("sensor", [Sensor(), Sensor(rate_hz=30, mount_tilt_deg=20, mount_position_m=(0.1, 0, 0.05))])
+def test_both_lidars_measure_the_same_away_from_edges(sensor):
+    errors_m, returns = [], 0
+    for seed in range(4):  # several forests in turn: a stale mesh would show
+        rng = np.random.default_rng(seed)
+        world = Forest(cylinders=120, columns=40).grow(rng)
+        start = next(p for p in rng.uniform((-20, -7, 2), (20, 7, 4), (99, 3)) if world.clearance_m(p[None])[0] > 0.9)
+        simulators = [open_simulator(simulation) for simulation in (NATIVE, GAZEBO)]
+        state = level_state(tuple(start), rng.uniform(-3, 3), (1.0, 0, 0))
+        for simulator in simulators:
+            simulator.reset(world, Airframe(), sensor, state[None])
+        for _ in range(4):
+            exact, rendered = (simulator.ranges().reshape(sensor.rows, sensor.columns) for simulator in simulators)
+            capped = np.minimum(exact, 99)
+            smooth = maximum_filter(capped, 3) - minimum_filter(capped, 3) < 0.15 * capped
+            errors_m += list(np.abs(rendered[smooth & (capped < 99)] - exact[smooth & (capped < 99)]))
+            assert np.isfinite(rendered[smooth & (capped == 99)]).mean() < 0.01
+            returns += np.isfinite(exact).sum()
+            for simulator in simulators * steps_per_scan(sensor):
+                simulator.step(commands((10, 0.01, 0.02, 0.01)), STILL)
+    print(len(errors_m), returns, np.percentile(errors_m, [50, 99, 99.9, 100]))
+    assert len(errors_m) > 0.4 * returns
+    assert np.percentile(errors_m, 99.5) < 0.03
+
+
+@pytest.mark.gazebo
+def test_gazebo_keeps_no_socket_beyond_loopback():
+    drive(GAZEBO, [(0, 0, 0, 0)], 0.1)
+    assert {connection.laddr.ip for connection in psutil.Process().net_connections()} == {"127.0.0.1"}

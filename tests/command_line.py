@@ -52,6 +52,12 @@ def processes_in(folder):
     return found
 
 
+def end_processes_in(folder):
+    for process in processes_in(folder):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -65,7 +65,7 @@ def train(
     epochs: Annotated[int | None, Option(help="At most; it also scales the schedule. Default: the recipe's.")] = None,
     seed: Seed = None,
     config: Config = None,
-    threads: Annotated[int | None, Option(min=1, max=1024, help="CPU threads. Default: PyTorch's choice.")] = None,
+    threads: Annotated[int, Option(min=1, max=1024, help="More CPU threads help only on idle cores.")] = 1,
     metrics_port: MetricsPort = None,
 ) -> None:
     """Train a policy on a dataset, and export it as TorchScript."""

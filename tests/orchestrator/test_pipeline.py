@@ -16,7 +16,19 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from command_line import BIN, ENVIRONMENT, flights, free_port, nprim, processes_in, rows, running, shards, wait_until
+from command_line import (
+    BIN,
+    ENVIRONMENT,
+    end_processes_in,
+    flights,
+    free_port,
+    nprim,
+    processes_in,
+    rows,
+    running,
+    shards,
+    wait_until,
+)
 from nprim_models.learning.dataset import Dataset
 
 BENCH = "bench --planners neural-primitive,expert,straight --guard check --episodes 12 --seed 7"
@@ -99,7 +111,7 @@ def test_a_collection_killed_outright_resumes_to_the_same_bytes_on_two_workers(u
     with running("collect --samples 1000000 --seed 7 --workers 2 --out data", tmp_path) as command:
         wait_until(lambda: (tmp_path / "data/shard-000000.h5").exists())
         command.kill()
-    wait_until(lambda: processes_in(tmp_path) == [])
+    end_processes_in(tmp_path)  # one of Ray's agents takes a minute to notice
     nprim(f"{COLLECT} --workers 2 --out data", tmp_path)
     assert shards(tmp_path / "data") == shards(undisturbed / "data")
     assert 4000 <= Dataset.open(tmp_path / "data").samples < 5000
@@ -123,9 +135,7 @@ def test_a_cluster_flies_the_same_flights(undisturbed, tmp_path):
             # One worker more than the cluster has room for: it must hold up nothing.
             nprim(f"{BENCH} --address 127.0.0.1:{port} --workers 3 --out bench", tmp_path, environment=environment)
         finally:
-            for process in processes_in(home):
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+            end_processes_in(home)
     assert flights(tmp_path / "bench") == flights(undisturbed / "bench")
 
 

@@ -144,9 +144,8 @@ def test_both_lidars_measure_the_same_away_from_edges(sensor):
             returns += np.isfinite(exact).sum()
             for simulator in simulators * steps_per_scan(sensor):
                 simulator.step(commands((10, 0.01, 0.02, 0.01)), STILL)
-    print(len(errors_m), returns, np.percentile(errors_m, [50, 99, 99.9, 100]))
-    assert len(errors_m) > 0.4 * returns
-    assert np.percentile(errors_m, 99.5) < 0.03
+    assert len(errors_m) > 0.7 * returns
+    assert max(errors_m) < 0.03
 
 
 @pytest.mark.gazebo

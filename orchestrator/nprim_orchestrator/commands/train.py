@@ -16,13 +16,12 @@ from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.watching import progress_bar
 
 
-def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: int | None, metrics: Metrics) -> None:
+def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: int, metrics: Metrics) -> None:
     if out.suffix != ".pt" or out.is_dir():
         raise InputError(f"--out must be a file whose name ends in .pt, and {out} is not")
     dataset = Dataset.open(folder)
     torch.set_flush_denormal(True)  # they slow a CPU down many times over
-    if threads:
-        torch.set_num_threads(threads)
+    torch.set_num_threads(threads)
     checkpoint = out.with_name(out.name + ".checkpoint")
     with claim(out.with_name(f".{out.name}.lock"), out):
         trainer = Trainer(dataset, recipe, checkpoint)

@@ -1,13 +1,20 @@
 """Small set-ups that several test files share."""
 
+from functools import cache
+
 import numpy as np
 from hypothesis import strategies
 
+from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.safety.full_guard import FullGuard
 from nprim_models.fence import Fence
 from nprim_models.learning.dataset import shard_name
+from nprim_models.learning.policy import SHIPPED, Policy
 from nprim_models.planners.expert import ExpertPlanner
+from nprim_models.planners.learned import FieldPlanner
 from nprim_models.planners.protocol import Briefing
 from nprim_models.primitives.library import Expert
+from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Scan, Sensor
 from nprim_sim_workers.episode import Vehicle, fly
 from nprim_sim_workers.jobs.collection import Collection, Collector
@@ -19,6 +26,7 @@ from nprim_sim_workers.worlds.world import World
 BRIEFING = Briefing(speed_mps=4.0, radius_m=0.15, fence=Fence())
 NATIVE = Simulation()
 VEHICLE = Vehicle()
+GRID = Sensor()
 
 rngs = strategies.integers(0, 2**32).map(np.random.default_rng)
 
@@ -29,12 +37,42 @@ def scan_of(points_W, time_s=0.0):
     return Scan(Sensor(), time_s, np.eye(3), np.zeros(3), points, np.full(len(points), time_s))
 
 
+def map_of(*point_sets):
+    """A map that has had one scan of each set, a tenth of a second apart."""
+    local_map = LocalMap(BRIEFING.radius_m)
+    for tenth, points_W in enumerate(point_sets):
+        local_map.add(scan_of(points_W, tenth / 10))
+    return local_map
+
+
+@cache
+def shipped(name):
+    return Policy((SHIPPED / f"{name}.pt").read_bytes(), name)
+
+
+def full_guard(briefing=BRIEFING):
+    return FullGuard(briefing, VEHICLE.airframe, ExpertPlanner(briefing, Expert(), Sensor()))
+
+
+def fly_default(course, speed_mps=4.0, sensor=GRID, vehicle=VEHICLE, guarded=True):
+    """The shipped default, behind the full guard."""
+    briefing = Briefing(speed_mps, 0.15, course.fence)
+    planner = FieldPlanner(
+        briefing, shipped("neural-primitive"), sensor_for(sensor, speed_mps), np.random.default_rng(0)
+    )
+    return fly_with(course, planner, full_guard(briefing) if guarded else None, vehicle=vehicle, speed_mps=speed_mps)
+
+
+def tuning_course(scenario, seed):
+    return SCENARIOS[scenario].course(generator("tuning", "world", seed))
+
+
 def dense(seed):
-    return SCENARIOS["dense"].course(generator("tuning", "world", seed))
+    return tuning_course("dense", seed)
 
 
-def course(*goals, world=None, heading_rad=0.0, fence=BRIEFING.fence):
-    return Course(world or World(), (0.0, 0.0, 3.0), heading_rad, goals, 1.0, fence)
+def course(*goals, world=None, heading_rad=0.0, fence=BRIEFING.fence, tolerance_m=1.0):
+    return Course(world or World(), (0.0, 0.0, 3.0), heading_rad, goals, tolerance_m, fence)
 
 
 def fly_with(course, planner=None, guard=None, simulation=NATIVE, vehicle=VEHICLE, speed_mps=4.0):

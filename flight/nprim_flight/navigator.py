@@ -7,21 +7,25 @@ import numpy as np
 from pydantic import Field
 
 from nprim_flight.airframe import ATTITUDE, POSITION
-from nprim_flight.braking import StopAlong, free_stop
+from nprim_flight.braking import CutShort, brake_at, free_stop
 from nprim_flight.commit import Commit
-from nprim_flight.guard import Guard
+from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.safety.guard import Guard
 from nprim_flight.tracker import TIME_TOLERANCE_S
 from nprim_models.errors import NprimError
 from nprim_models.frames import AT_REST_MPS
 from nprim_models.geometry import Array, Vector, wrap_angle, yaw_of
 from nprim_models.planners.protocol import Observation, Planner
-from nprim_models.scan import Scan, ScanHistory
+from nprim_models.scan import Scan
 from nprim_models.settings import Settings
 from nprim_models.trajectory import Trajectory
 
 _REPLAN_SHARE = 2 / 3  # of a trajectory's duration (the paper's)
+_BEFORE_BRAKING_S = 0.04  # a plan that the guard cut short is renewed this long before it would brake
 _ARRIVAL_SHARE = 0.9  # of the tolerance: the estimate that it is judged by is not exact
+_ON_GOAL_M = 0.02
 _FACING_RAD = math.radians(20)
+_SHARPEST_TURN_RAD = math.radians(70)  # beyond this, stopping to turn is quicker and sees more than a loop
 
 
 class Navigation(Settings):
@@ -38,6 +42,7 @@ class Navigator:
         self,
         planner: Planner,
         guard: Guard | None,
+        surroundings: LocalMap,
         goals_W: Sequence[Vector],
         tolerance_m: float,
         settings: Navigation,
@@ -45,46 +50,54 @@ class Navigator:
     ) -> None:
         self.goals_left = list(goals_W)
         self.replans = 0
-        self._planner = planner
-        self._guard = guard
+        self._planner, self._guard, self._surroundings = planner, guard, surroundings
+        self._guard_takes_charge = guard is not None and guard.takes_charge
         self._arrival_m = _ARRIVAL_SHARE * tolerance_m
         self._settings = settings
-        self._history = ScanHistory()
         self._commit = first
         self._planned_at: list[float] | None = None  # None while no plan for the present goal is running
         self._threatened = False
         self._stopping = True
+        self._arriving = False
 
     def update(self, time_s: float, state: Array, scans: Iterable[Scan] = ()) -> Commit | None:
         """Call this often, with the scans that came since the last call."""
         position = state[POSITION : POSITION + 3].tolist()
-        self._take_in(time_s, scans)
+        self._take_in(time_s, position, scans)
         while self.goals_left and math.dist(position, self.goals_left[0]) <= self._arrival_m:
             del self.goals_left[0]
             self._planned_at = None
-        if not self._history.scans or time_s < self._commit.start_s - TIME_TOLERANCE_S:
+        if not self._surroundings.has_scan or time_s < self._commit.start_s - TIME_TOLERANCE_S:
             return None
 
         start_s = time_s + self._settings.delay_s
-        if not self.goals_left:
+        if not self.goals_left or (self._guard_takes_charge and self._surroundings.is_blind(time_s)):
             return self._stop(start_s)
         return self._replan(start_s, position, yaw_of(state[ATTITUDE:])) if self._is_due(time_s, position) else None
 
-    def _take_in(self, time_s: float, scans: Iterable[Scan]) -> None:
+    def _take_in(self, time_s: float, position: list[float], scans: Iterable[Scan]) -> None:
         fresh = False
         for scan in scans:
-            self._history.add(scan)
+            self._surroundings.add(scan)
             fresh = True
         if fresh and self._guard:
-            flown_s = max(0.0, time_s - self._commit.start_s)
-            self._threatened = not self._guard.is_clear(self._commit.trajectory, flown_s, self._history)
+            flown_s = time_s - self._commit.start_s
+            if flown_s >= -TIME_TOLERANCE_S:
+                self._guard.note_tracking_error(time_s, math.dist(position, self._commit.sample(time_s)[0]))
+            self._threatened = self._guard.is_threatened(self._commit.trajectory, max(0.0, flown_s), self._surroundings)
 
     def _is_due(self, time_s: float, position: list[float]) -> bool:
         """The paper's three triggers: distance flown, time flown, and a collision ahead."""
+        trajectory = self._commit.trajectory
+        if self._arriving and self._planned_at is not None:
+            return self._threatened or time_s >= self._commit.end_s
+        due_s = _REPLAN_SHARE * trajectory.duration_s
+        if isinstance(trajectory, CutShort):
+            due_s = min(due_s, trajectory.brake_s - self._settings.delay_s - _BEFORE_BRAKING_S)
         return (
             self._planned_at is None
             or math.dist(position, self._planned_at) >= self._settings.replan_m
-            or time_s - self._commit.start_s >= _REPLAN_SHARE * self._commit.trajectory.duration_s
+            or time_s - self._commit.start_s >= due_s
             or self._threatened
         )
 
@@ -92,21 +105,29 @@ class Navigator:
         # From the reference, not the measured state: measured acceleration feeds model errors back into the plan.
         start = self._commit.sample(start_s)[:3]
         goal_W = np.array(self.goals_left[0])
+        if self._guard:
+            goal_W = self._guard.waypoint(start_s, start[0], goal_W, self._arrival_m, self._surroundings)
         east, north, _ = goal_W - start[0]
-        bearing_rad = math.atan2(north, east) if math.hypot(east, north) > self._arrival_m else heading_rad
-        if math.hypot(*start[1]) < AT_REST_MPS and abs(wrap_angle(bearing_rad - heading_rad)) > _FACING_RAD:
+        bearing_rad = math.atan2(north, east) if math.hypot(east, north) > self._arrival_m / 2 else heading_rad
+        turn_rad = abs(wrap_angle(bearing_rad - heading_rad))
+        if math.hypot(*start[1]) < AT_REST_MPS and turn_rad > _FACING_RAD:
             return self._look(start_s, start, bearing_rad)
+        if self._guard_takes_charge and turn_rad > _SHARPEST_TURN_RAD:
+            return self._stop(start_s)
 
-        observation = Observation(start_s, start, heading_rad, goal_W, self._history)
+        observation = Observation(start_s, start, heading_rad, goal_W, self._surroundings)
         trajectory = self._planner.plan(observation)
         self.replans += 1
         if trajectory is not None:
             _require_flyable(trajectory)
-            if self._guard:
-                trajectory = self._guard.review(trajectory, observation)
+        if self._guard:
+            trajectory = self._guard.review(trajectory, observation, self._surroundings)
         if trajectory is None:
-            return self._stop(start_s) if self._threatened and self._guard and self._guard.brakes else None
+            return self._stop(start_s) if self._threatened and self._guard_takes_charge else None
         self._planned_at, self._threatened, self._stopping = position, False, False
+        # A plan that ends on the goal is left to finish while a guard watches it: ever shorter ones would hunt.
+        end_W = trajectory.sample(trajectory.duration_s)[0]
+        self._arriving = self._guard is not None and math.dist(end_W, self.goals_left[0]) < _ON_GOAL_M
         return self._issue(Commit(start_s, trajectory, bearing_rad))
 
     def _look(self, start_s: float, start: Array, bearing_rad: float) -> Commit | None:
@@ -117,11 +138,15 @@ class Navigator:
         return self._issue(Commit(start_s, free_stop(start), bearing_rad))
 
     def _stop(self, start_s: float) -> Commit | None:
-        running = self._commit
-        if self._stopping or start_s >= running.end_s:
+        """Brake along the trajectory that is running."""
+        if self._stopping:
             return None
+        running = self._commit
         self._planned_at, self._stopping = None, True
-        return self._issue(Commit(start_s, StopAlong(running.trajectory, start_s - running.start_s), running.look_rad))
+        # It equals the running commit until it brakes, so it keeps that one's start.
+        return self._issue(
+            Commit(running.start_s, brake_at(running.trajectory, start_s - running.start_s), running.look_rad)
+        )
 
     def _issue(self, commit: Commit) -> Commit:
         self._commit = commit

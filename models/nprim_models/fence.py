@@ -8,6 +8,7 @@ from nprim_models.scan import Scan, ray_grid
 from nprim_models.settings import Settings
 
 FAR_M = 1e9  # stands for "no limit", which JSON cannot hold
+_GRID_M = 0.25
 _WALL_COLUMNS, _WALL_ROWS = 16, 10  # few, so that a wall does not crowd real obstacles out of a network's input
 
 
@@ -28,6 +29,10 @@ class Fence(Settings):
     def walls(self, R_WV: Array, origin_W: Array) -> Array:
         """(6, 4) rows (n, d) in frame V, such that a point p lies n . p + d inside that wall."""
         return _walls(R_WV, origin_W, self.min, self.max)
+
+    def points_near(self, centre_W: Array, radius_m: float) -> Array:
+        """A close grid of points on whatever walls lie within the radius."""
+        return _wall_grid(centre_W, radius_m, self.min, self.max)
 
     def points_in_view(self, scan: Scan) -> Array:
         """What the sensor would return if the fence were a wall, for planners that take only points."""
@@ -54,6 +59,25 @@ def _walls(R_WV: Array, origin: Array, low: Vector, high: Vector) -> Array:
             walls[axis, column], walls[3 + axis, column] = R_WV[axis, column], -R_WV[axis, column]
         walls[axis, 3], walls[3 + axis, 3] = origin[axis] - low[axis], high[axis] - origin[axis]
     return walls
+
+
+@compiled
+def _wall_grid(centre: Array, radius_m: float, low: Vector, high: Vector) -> Array:
+    half = int(radius_m / _GRID_M)
+    points = np.empty((6 * (2 * half + 1) ** 2, 3))
+    count = 0
+    for wall in range(6):
+        axis = wall % 3
+        level = low[axis] if wall < 3 else high[axis]
+        room = radius_m**2 - (level - centre[axis]) ** 2
+        for i in range(-half, half + 1 if room > 0 else -half):
+            for j in range(-half, half + 1):
+                if (i * i + j * j) * _GRID_M**2 <= room:
+                    points[count, axis] = level
+                    points[count, (axis + 1) % 3] = centre[(axis + 1) % 3] + i * _GRID_M
+                    points[count, (axis + 2) % 3] = centre[(axis + 2) % 3] + j * _GRID_M
+                    count += 1
+    return points[:count]
 
 
 @compiled

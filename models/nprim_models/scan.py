@@ -1,8 +1,9 @@
 """Range sensors, and what they deliver."""
 
-from collections import deque
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,8 +13,9 @@ from nprim_models.settings import Settings
 
 
 class Sensor(Settings):
-    """A body-fixed grid of rays, centred on its own x axis. The view and range default to the paper's."""
+    """A body-fixed range sensor. The default is the paper's: a grid of rays centred on the sensor's x axis."""
 
+    kind: Literal["grid", "mid360"] = "grid"  # a Mid-360 has its own view and rays, whatever the grid's are set to
     range_m: float = Field(6.0, gt=0, le=100)
     blind_m: float = Field(0.1, gt=0)  # nothing nearer than this returns
     rate_hz: float = Field(10.0, ge=1, le=50)  # the frame rate of the paper's lidar
@@ -35,9 +37,30 @@ class Sensor(Settings):
         return R_WB @ _mount_rotation(self.mount_tilt_deg), p_WB + R_WB @ self.mount_position_m
 
     @property
+    def name(self) -> str:
+        return f"{self.kind} tilted {self.mount_tilt_deg:g}" if self.mount_tilt_deg else self.kind
+
+    @property
+    def view_deg(self) -> tuple[float, float, float]:
+        """The width, and the lowest and highest elevation, of what every scan covers."""
+        if self.kind == "mid360":
+            return 360.0, -4.0, 47.0  # it reaches -7 and 52 degrees only to its sides
+        return self.horizontal_deg, -self.vertical_deg / 2, self.vertical_deg / 2
+
+    @property
+    def ray_spacing_rad(self) -> float:
+        """Between neighbouring rays of one scan."""
+        if self.kind == "mid360":
+            return math.radians(1.5)  # where its four lasers run in line
+        return math.radians(max(self.horizontal_deg / (self.columns - 1), self.vertical_deg / (self.rows - 1)))
+
+    @property
     def rays_S(self) -> Array:
         """(rows * columns, 3) unit vectors: bottom row first, each row from right to left."""
         return ray_grid(self.horizontal_deg, self.vertical_deg, self.columns, self.rows)
+
+
+MID360_TILT_DEG = -20.0  # the mount that docs/sensors.md recommends
 
 
 @lru_cache
@@ -76,32 +99,6 @@ class Scan:
     def points_W(self) -> Array:
         """(k, 3), without the zeros, NaNs and infinities that real sensors send."""
         return _valid_points_in_world(self.points_S, self.sensor.blind_m, *self.sensor.pose(self.R_WB, self.p_WB))
-
-
-class ScanHistory:
-    """The scans of the last second. They age only as newer ones come, so a silent sensor erases nothing."""
-
-    SPAN_S = 1.0
-
-    def __init__(self) -> None:
-        self.scans: deque[Scan] = deque()
-        self._points_W: Array | None = None
-
-    def add(self, scan: Scan) -> None:
-        self.scans.append(scan)
-        while scan.time_s - self.scans[0].time_s > self.SPAN_S - 1e-6:
-            self.scans.popleft()
-        self._points_W = None
-
-    @property
-    def newest(self) -> Scan:
-        return self.scans[-1]
-
-    @property
-    def points_W(self) -> Array:
-        if self._points_W is None:
-            self._points_W = np.concatenate([scan.points_W for scan in self.scans])
-        return self._points_W
 
 
 @compiled

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field
 
-from nprim_flight.guard import GuardLevel
+from nprim_flight.safety.guard import GuardLevel
 from nprim_models.errors import InputError, unknown_name
 from nprim_models.learning.policy import Policy, read_policy_file
 from nprim_models.primitives.library import Expert
+from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Sensor
 from nprim_models.settings import Settings
 from nprim_orchestrator.config_files import load
@@ -17,7 +20,7 @@ from nprim_sim_workers.episode import Vehicle
 from nprim_sim_workers.jobs.planner_registry import PLANNERS, SHIPPED_POLICIES
 from nprim_sim_workers.jobs.trial import BenchStream, Trial
 from nprim_sim_workers.seeds import MAX_SEED, WORLDS_PER_SEED, generator, world_seed
-from nprim_sim_workers.simulator import Simulation
+from nprim_sim_workers.simulator import Simulation, require_able_to_simulate
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Scenario
 
 
@@ -27,14 +30,14 @@ class Campaign(Settings):
     episodes: int = Field(100, ge=1, le=WORLDS_PER_SEED)  # for each planner in each scenario
     seed: int = Field(0, ge=0, le=MAX_SEED)
     worlds: BenchStream = "benchmark"
-    speed_mps: float = Field(4.0, ge=0.5, le=10)
+    speeds_mps: tuple[Annotated[float, Field(ge=0.5, le=10)], ...] = Field((4.0,), min_length=1)
     guard: GuardLevel = "full"
     input_noise: float = Field(0.0, ge=0, le=1)  # on a policy's inputs, as a proportion of each
     traces: bool = False
     simulation: Simulation = Simulation()
     vehicle: Vehicle = Vehicle()
     expert: Expert = Expert()
-    expert_sensor: Sensor = Sensor()  # a policy carries its own
+    sensor: Sensor = Sensor()
 
     @property
     def seeds(self) -> range:
@@ -56,22 +59,33 @@ def resolve(campaign: Campaign, planner_folder: Path, scenario_folder: Path) -> 
         Trial(
             release=version("neural-primitive"),
             planner=planner,
-            policy_sha256=policy.sha256 if policy else None,
-            guard=campaign.guard if policy else "off",
-            input_noise=campaign.input_noise if policy else 0.0,
+            policy_sha256=policies[planner].sha256 if planner in policies else None,
+            guard=campaign.guard if planner in policies else "off",
+            input_noise=campaign.input_noise if planner in policies else 0.0,
             expert=campaign.expert,
-            sensor=policy.card.sensor if policy else campaign.expert_sensor,
+            sensor=_sensor(campaign, policies.get(planner), speed_mps),
             scenario_name=name,
             scenario=scenario,
             worlds=campaign.worlds,
-            speed_mps=campaign.speed_mps,
+            speed_mps=speed_mps,
             simulation=campaign.simulation,
             vehicle=campaign.vehicle,
         )
-        for name, scenario in scenarios.items()
-        for planner, policy in ((planner, policies.get(planner)) for planner in files)
+        for (name, scenario), speed_mps, planner in product(
+            scenarios.items(), dict.fromkeys(campaign.speeds_mps), files
+        )
     ]
+    for trial in trials:
+        require_able_to_simulate(trial.simulation, trial.sensor)
     return Resolved(trials, {policies[name].sha256: content for name, content in files.items() if content})
+
+
+def _sensor(campaign: Campaign, policy: Policy | None, speed_mps: float) -> Sensor:
+    """A policy's own unless the campaign sets one. A planner whose primitives grow with speed also looks farther."""
+    if policy is None:
+        return sensor_for(campaign.sensor, speed_mps)
+    sensor = policy.card.sensor if campaign.sensor == Sensor() else campaign.sensor
+    return sensor if policy.card.recipe == "npe2enet" else sensor_for(sensor, speed_mps)
 
 
 def _find_policy(name: str, folder: Path) -> bytes | None:

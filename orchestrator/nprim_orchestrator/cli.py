@@ -61,7 +61,7 @@ def collect(
 def train(
     dataset: Annotated[Path, Argument(help="A folder from `nprim collect`.")],
     out: Annotated[Path, Option(metavar="FILE.pt", help="The policy to write. Running again resumes.")],
-    recipe: Annotated[str, Option(metavar="NAME", help="The network and how it is trained.")] = "npe2enet",
+    recipe: Annotated[str, Option(metavar="NAME", help="Or npe2enet, the paper's.")] = "neural-primitive",
     epochs: Annotated[int | None, Option(help="At most; it also scales the schedule. Default: the recipe's.")] = None,
     seed: Seed = None,
     config: Config = None,
@@ -88,14 +88,19 @@ def bench(
     out: Folder,
     campaign: Annotated[Path | None, Argument(help="A TOML file of settings; options win over it.")] = None,
     planners: Annotated[
-        str | None, Option(metavar="A,B", help="neural-primitive, npe2enet, expert, straight or FILE.pt.")
+        str | None,
+        Option(metavar="A,B", help="neural-primitive, npe2enet, expert, fixed-library, straight or FILE.pt."),
     ] = None,
-    scenarios: Annotated[str | None, Option(metavar="S,T", help="dense (the default), sparse or FILE.toml.")] = None,
+    scenarios: Annotated[
+        str | None, Option(metavar="S,T", help="dense, sparse, trap, wires, rooms or FILE.toml.")
+    ] = None,
     episodes: Annotated[int | None, Option(help="For each planner in each scenario. Default: 100.")] = None,
     seed: Seed = None,
     sim: Sim = None,
     fast_lidar: FastLidar = False,
     speed: Speed = None,
+    sensor: Annotated[str | None, Option(metavar="KIND", help="grid (the paper's; the default) or mid360.")] = None,
+    tilt: Annotated[float | None, Option(help="The sensor's, in degrees up. Default: 0, or -20 for mid360.")] = None,
     guard: Annotated[
         str | None, Option(metavar="LEVEL", help="For policies: full (the default), check or off.")
     ] = None,
@@ -105,6 +110,7 @@ def bench(
     metrics_port: MetricsPort = None,
 ) -> None:
     """Fly planners through the same seeded worlds, into a table and a report."""
+    from nprim_models.scan import MID360_TILT_DEG
     from nprim_orchestrator.campaign import Campaign, resolve
     from nprim_orchestrator.config_files import load
 
@@ -114,7 +120,8 @@ def bench(
         "episodes": episodes,
         "seed": seed,
         "simulation": {"name": sim, "fast_lidar": fast_lidar or None},
-        "speed_mps": speed,
+        "speeds_mps": None if speed is None else [speed],
+        "sensor": {"kind": sensor, "mount_tilt_deg": MID360_TILT_DEG if sensor == "mid360" and tilt is None else tilt},
         "guard": guard,
         "traces": traces or None,
     }

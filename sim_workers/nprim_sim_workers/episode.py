@@ -7,21 +7,24 @@ from time import perf_counter
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, DESIRED, POSITION, Airframe, level_state
+from nprim_flight.airframe import DESIRED, POSITION, Airframe, level_state
 from nprim_flight.braking import free_stop
 from nprim_flight.commit import Commit
 from nprim_flight.controller import Gains, Se3Controller
-from nprim_flight.guard import Guard
+from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.navigator import Navigation, Navigator
+from nprim_flight.safety.guard import Guard
 from nprim_flight.tracker import Tracker
 from nprim_models.errors import NoWayForward
-from nprim_models.geometry import Array, matrix_of
+from nprim_models.geometry import Array
 from nprim_models.planners.protocol import Planner
 from nprim_models.scan import Scan
 from nprim_models.settings import Settings
 from nprim_sim_workers.conditions import Conditions, Disturbances
 from nprim_sim_workers.judge import Judge, Outcome, Score
-from nprim_sim_workers.simulator import STEP_S, Simulator, steps_per_scan
+from nprim_sim_workers.sensing.grid import GridLidar
+from nprim_sim_workers.sensing.mid360 import Mid360
+from nprim_sim_workers.simulator import STEP_S, Simulator
 from nprim_sim_workers.worlds.scenario import Course
 
 _NAVIGATOR_STEPS = 4  # 50 Hz
@@ -45,6 +48,7 @@ class Flight:
     score: Score
     states: Array  # (n, STATE_SIZE), STEP_S apart
     references_W: Array  # (n, 3): where the drone was meant to be
+    acceleration_jump_mps2: float  # the largest, where one trajectory took over from another
     replans: int
     plan_s: list[float]  # wall time per commit, from raw scans on
 
@@ -65,24 +69,28 @@ def fly(
     sensor = planner.sensor
     disturbances = Disturbances(vehicle.conditions, rng)
     first = Commit(0.0, free_stop(np.array([course.start, course.velocity, course.acceleration])), course.heading_rad)
-    navigator = Navigator(planner, guard, course.goals, course.tolerance_m, vehicle.navigation, first)
+    surroundings = LocalMap(vehicle.airframe.radius_m)
+    navigator = Navigator(planner, guard, surroundings, course.goals, course.tolerance_m, vehicle.navigation, first)
     tracker = Tracker(Se3Controller(vehicle.airframe, vehicle.gains), first)
     judge = Judge(course, vehicle.airframe.radius_m, speed_mps)
     state = level_state(course.start, course.heading_rad, course.velocity)
     simulator.reset(course.world, vehicle.conditions.true_airframe(vehicle.airframe), sensor, state[None])
 
+    lidar = (
+        Mid360(course.world, sensor, disturbances, rng)
+        if sensor.kind == "mid360"
+        else GridLidar(simulator, sensor, disturbances)
+    )
     log = _Log(len(state))
     scans: list[Scan] = []
-    scan_steps, busy_s = steps_per_scan(sensor), 0.0
+    running, jump_mps2, busy_s = first, 0.0, 0.0
     plan_s: list[float] = []
     outcome, detail = None, ""
     for step in count():
         time_s = step * STEP_S
         estimate = disturbances.estimate(state)
-        if step % scan_steps == 0:
-            ranges_m = disturbances.measure(simulator.ranges()[0])
-            R_WB, p_WB = matrix_of(estimate[ATTITUDE:]), estimate[POSITION : POSITION + 3]
-            scans.append(Scan.from_ranges(sensor, time_s, R_WB, p_WB, ranges_m))
+        if scan := lidar.poll(step, state, estimate):
+            scans.append(scan)
 
         if step % _NAVIGATOR_STEPS == 0:
             began = perf_counter()
@@ -96,6 +104,9 @@ def fly(
             scans.clear()
             if commit:
                 tracker.commit(commit)
+                now_s = max(time_s, commit.start_s)
+                jump_mps2 = max(jump_mps2, math.dist(commit.sample(now_s)[2], running.sample(now_s)[2]))
+                running = commit
                 plan_s.append(busy_s)
                 busy_s = 0.0
 
@@ -113,7 +124,14 @@ def fly(
     assert outcome is not None
     flown = slice(judge.last_step + 1)
     return Flight(
-        outcome, detail, judge.score(log.states), log.states[flown], log.references[flown], navigator.replans, plan_s
+        outcome,
+        detail,
+        judge.score(log.states),
+        log.states[flown],
+        log.references[flown],
+        jump_mps2,
+        navigator.replans,
+        plan_s,
     )
 
 

@@ -66,6 +66,11 @@ def prove_simulator(simulation: Simulation, airframe: Airframe, sensor: Sensor) 
     open_simulator(simulation).reset(World(), airframe, sensor, level_state((0.0, 0.0, 1.0), 0.0)[None])
 
 
+def require_able_to_simulate(simulation: Simulation, sensor: Sensor) -> None:
+    if sensor.kind == "mid360" and simulation.name != "native" and not simulation.fast_lidar:
+        raise InputError(f"{simulation.name}'s own lidar cannot follow the Mid-360's pattern; add --fast-lidar")
+
+
 def require_installed(simulation: Simulation) -> None:
     if simulation.name == "gazebo" and not (find_spec("gz") and find_spec("gz.sim")):
         raise InputError("Gazebo is not installed: put micromamba on the PATH, delete .venv and run `make env`")

@@ -4,16 +4,14 @@ import pytest
 from nprim_flight.airframe import level_state
 from nprim_flight.braking import free_stop
 from nprim_flight.commit import Commit
-from nprim_flight.guard import Guard
 from nprim_flight.navigator import BadTrajectory, Navigation, Navigator
-from nprim_models.fence import Fence
+from nprim_flight.safety.check import Check
 from nprim_models.planners.expert import ExpertPlanner
-from nprim_models.planners.protocol import Briefing
 from nprim_models.planners.straight import StraightPlanner
 from nprim_models.primitives.library import Expert, Library
-from nprim_models.scan import ScanHistory, Sensor
-from nprim_models.trajectory import Quintic, quintic_to_rest
-from rigs import BRIEFING, scan_of
+from nprim_models.scan import Sensor
+from nprim_models.trajectory import Quintic
+from rigs import BRIEFING, full_guard, map_of, scan_of
 
 STRAIGHT = StraightPlanner(BRIEFING, Library(), Sensor())
 EXPERT = ExpertPlanner(BRIEFING, Expert(), Sensor())
@@ -26,7 +24,7 @@ def at(x, yaw_rad=0.0):
 
 def started(guard=None, goals=((50.0, 0.0, 0.0),), planner=STRAIGHT):
     """A navigator at 4 m/s, and the first plan that it committed."""
-    navigator = Navigator(planner, guard, goals, 1.0, Navigation(), Commit(0.0, free_stop(CRUISING), 0.0))
+    navigator = Navigator(planner, guard, map_of(), goals, 1.0, Navigation(), Commit(0.0, free_stop(CRUISING), 0.0))
     return navigator, navigator.update(0.0, at(0.0), [scan_of([])])
 
 
@@ -34,14 +32,10 @@ def wall(x):
     return [(x, y, z) for y in np.arange(-5, 5, 0.1) for z in np.arange(-4, 4, 0.1)]
 
 
-def history_of(points):
-    history = ScanHistory()
-    history.add(scan_of(points))
-    return history
-
-
 def test_nothing_is_planned_before_the_first_scan():
-    navigator = Navigator(STRAIGHT, None, [(9.0, 0, 0)], 1.0, Navigation(), Commit(0.0, free_stop(CRUISING), 0.0))
+    navigator = Navigator(
+        STRAIGHT, None, map_of(), [(9.0, 0, 0)], 1.0, Navigation(), Commit(0.0, free_stop(CRUISING), 0.0)
+    )
     assert navigator.update(0.0, at(0.0)) is None
 
 
@@ -61,15 +55,15 @@ def test_time_triggers_a_plan():
 
 
 def test_a_collision_ahead_triggers_a_plan():
-    navigator, _ = started(Guard(BRIEFING), planner=EXPERT)
+    navigator, _ = started(Check(BRIEFING), planner=EXPERT)
     assert navigator.update(0.04, at(0.1), [scan_of([(4, 3, 0)], 0.04)]) is None
     threat = [(4, y, 0) for y in (-0.4, -0.2, 0, 0.2, 0.4)]
     swerve = navigator.update(0.06, at(0.2), [scan_of(threat, 0.06)])
-    assert Guard(BRIEFING).is_clear(swerve.trajectory, 0.0, history_of(threat))
+    assert not Check(BRIEFING).is_threatened(swerve.trajectory, 0.0, map_of(threat))
 
 
 def test_the_check_asks_again_and_never_commits_a_rejected_plan():
-    guard = Guard(BRIEFING)
+    guard = Check(BRIEFING)
     navigator, _ = started(guard)
     assert navigator.update(0.04, at(0.1), [scan_of([(3, 0, 0)], 0.04)]) is None
     assert navigator.update(0.06, at(0.2)) is None
@@ -77,7 +71,7 @@ def test_the_check_asks_again_and_never_commits_a_rejected_plan():
 
 
 def test_the_full_guard_lets_the_expert_stand_in():
-    navigator, _ = started(Guard(BRIEFING, EXPERT))
+    navigator, _ = started(full_guard())
     commit = navigator.update(0.04, at(0.1), [scan_of([(3.5, 0, 0)], 0.04)])
     path = commit.trajectory.positions(np.linspace(0, commit.trajectory.duration_s, 200))
     assert path[-1, 0] > 3.5
@@ -85,28 +79,10 @@ def test_the_full_guard_lets_the_expert_stand_in():
 
 
 def test_the_full_guard_brakes_along_the_path_when_nothing_is_safe():
-    navigator, first = started(Guard(BRIEFING, EXPERT))
+    navigator, first = started(full_guard())
     stop = navigator.update(0.04, at(0.1), [scan_of(wall(1.75), 0.04)])
-    np.testing.assert_allclose(stop.sample(stop.start_s)[:3], first.sample(stop.start_s)[:3], atol=1e-9)
+    np.testing.assert_allclose(stop.sample(0.06 + 1e-12)[:3], first.sample(0.06)[:3], atol=1e-9)
     assert 0.5 < stop.sample(9.0)[0, 0] < 1.75 - BRIEFING.radius_m
-
-
-def test_the_check_covers_two_thirds_and_the_full_guard_all():
-    steady = Quintic(np.array([[0.0, 0, 0]] * 4 + [[3, 0, 0], [0, 0, 0]]), 2.0)
-    for x, check, full in [(3.9, False, False), (4.5, True, False), (6.5, True, True)]:
-        assert Guard(BRIEFING).is_clear(steady, 0.0, history_of([(x, 0.1, 0)])) == check
-        assert Guard(BRIEFING, EXPERT).is_clear(steady, 0.0, history_of([(x, 0.1, 0)])) == full
-
-
-def test_the_check_keeps_to_the_fence():
-    ahead = quintic_to_rest(CRUISING, np.array([5.0, 0, 0]), 2.0)
-    assert not Guard(Briefing(4.0, 0.15, Fence(max=(4, 9, 9)))).is_clear(ahead, 0.0, history_of([]))
-
-
-def test_an_aircraft_inside_the_margin_may_leave_but_not_come_nearer():
-    away, toward = (quintic_to_rest(np.zeros((3, 3)), np.array([x, 0, 0]), 2.0) for x in (-3.0, 0.03))
-    assert Guard(BRIEFING).is_clear(away, 0.0, history_of([(0.2, 0, 0)]))
-    assert not Guard(BRIEFING).is_clear(toward, 0.0, history_of([(0.2, 0, 0)]))
 
 
 def test_goals_are_taken_in_turn_and_the_last_ends_in_a_stop():

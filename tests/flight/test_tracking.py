@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 
 from nprim_flight.airframe import DESIRED, GRAVITY_MPS2, THRUST, TORQUE, Airframe, level_state
-from nprim_flight.braking import StopAlong
+from nprim_flight.braking import CutShort
 from nprim_flight.commit import Commit
 from nprim_flight.controller import Gains, Se3Controller
 from nprim_flight.tracker import MAX_YAW_RATE_RADPS, Tracker
@@ -85,9 +85,10 @@ def test_it_stops_by_itself_when_a_trajectory_runs_out_at_speed():
 def test_stopping_along_a_path_is_smooth_and_stays_on_it(rng):
     path = quintic_to_rest(2 * rng.normal(size=(3, 3)), 3 * rng.normal(size=3), 2.0)
     from_s = rng.uniform(0, 1.9)
-    stop = StopAlong(path, from_s)
-    np.testing.assert_allclose(stop.sample(0.0)[:3], path.sample(from_s)[:3], atol=1e-9)
+    stop = CutShort(path, from_s)
+    np.testing.assert_allclose(stop.sample(from_s + 1e-12)[:3], path.sample(from_s)[:3], atol=1e-9)
     np.testing.assert_allclose(stop.sample(stop.duration_s)[1:3], 0, atol=1e-9)
-    t, h = rng.uniform(0, stop.duration_s), 1e-6
+    t, h = rng.uniform(from_s, stop.duration_s), 1e-6
+    np.testing.assert_allclose(stop.positions(np.array([t / 9, t])), [stop.sample(t / 9)[0], stop.sample(t)[0]])
     np.testing.assert_allclose(((stop.sample(t + h) - stop.sample(t - h)) / (2 * h))[:3], stop.sample(t)[1:], atol=1e-3)
     assert np.linalg.norm(path.positions(np.linspace(from_s, 2, 9000)) - stop.sample(t)[0], axis=1).min() < 2e-3

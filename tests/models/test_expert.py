@@ -23,7 +23,7 @@ def trunk(x, y):
 
 
 def chosen_end(expert, problem):
-    return expert.library.end_points_V[label(expert, problem).best(expert)]
+    return expert.library.end_points_V[label(expert, problem).ranking(expert)[0]]
 
 
 def test_the_lattice_is_the_authors():
@@ -84,12 +84,12 @@ def test_it_passes_a_trunk_on_the_nearer_side_and_gives_up_at_a_wall(solver):
     expert = Expert(solver=solver, comfort_weight=0)
     assert chosen_end(expert, problem(points=trunk(4, 0.2) + trunk(4, -0.1) + trunk(4, 0.5)))[1] < -0.5
     wall = [point for y in np.arange(-4, 4, 0.2) for point in trunk(2.5, y)]
-    assert label(expert, problem(points=wall)).best(expert) is None
+    assert len(label(expert, problem(points=wall)).ranking(expert)) == 0
 
 
 def test_the_comfort_cost_buys_clearance():
     step = problem(points=trunk(4, 0.05))
-    clearances = [label(e, step).clearance_m[label(e, step).best(e)] for e in (PAPER, Expert())]
+    clearances = [label(e, step).clearance_m[label(e, step).ranking(e)[0]] for e in (PAPER, Expert())]
     assert PAPER.safe_m <= clearances[0] < 0.5 < clearances[1]
 
 

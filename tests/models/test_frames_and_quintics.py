@@ -8,7 +8,6 @@ from nprim_models.geometry import attitude, matrix_of, wrap_angle, yaw_of
 from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.primitives.library import Library
-from nprim_models.scan import ScanHistory
 from nprim_models.trajectory import coefficients_to_rest, quintic_to_rest
 from rigs import BRIEFING, rngs
 
@@ -63,7 +62,7 @@ def test_a_quintic_meets_both_ends_and_its_own_derivatives(rng):
 def test_a_primitive_made_in_frame_v_starts_from_the_world_state_at_any_speed(rng):
     library, start = Library(), rng.normal(size=(3, 3)) * [[1e6], [rng.choice([0.01, 3])], [3]]
     briefing = Briefing(rng.uniform(0.5, 10), 0.15, BRIEFING.fence)
-    frame = LocalFrame(Observation(0.0, start, 1.0, np.zeros(3), ScanHistory()), briefing, library)
+    frame = LocalFrame(Observation(0.0, start, 1.0, np.zeros(3), None), briefing, library)
     end_V = library.end_points_V[rng.integers(70)]
     quintic = frame.to_world(coefficients_to_rest(frame.start, end_V, library.duration_s), library.duration_s)
     np.testing.assert_allclose(quintic.sample(0.0)[:3], start, rtol=0, atol=1e-8)

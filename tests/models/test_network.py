@@ -9,12 +9,12 @@ import torch
 from hypothesis import given
 
 from nprim_models.errors import InputError
-from nprim_models.learning import sparse_pooling
-from nprim_models.learning.batches import augment
 from nprim_models.learning.inputs import PADDING_M, fit_cloud
-from nprim_models.learning.npe2enet import Npe2eNet
+from nprim_models.learning.npe2enet import sparse_pooling
+from nprim_models.learning.npe2enet.lessons import augment
+from nprim_models.learning.npe2enet.network import Npe2eNet
 from nprim_models.learning.policy import SHIPPED, Card, Policy, export
-from nprim_models.learning.recipes import Recipe
+from nprim_models.learning.recipes import Npe2eRecipe
 from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor
 from rigs import rngs
@@ -70,7 +70,7 @@ def test_downsampling_favours_no_part_of_the_scan():
 
 def test_augmentation_has_the_papers_statistics():
     rng, cloud = np.random.default_rng(0), np.tile(np.float32([4, -1, 0]), (600, 1))
-    drawn = [augment(cloud, Recipe(), rng) for _ in range(2000)]
+    drawn = [augment(cloud, Npe2eRecipe(), rng) for _ in range(2000)]
     sizes = np.array([len(points) for points in drawn])
     assert (sizes < 600).mean() == pytest.approx(0.6, abs=0.04)
     assert 300 <= sizes.min() < 305

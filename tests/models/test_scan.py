@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nprim_models.fence import Fence
-from nprim_models.scan import Scan, ScanHistory, Sensor
+from nprim_models.scan import Scan, Sensor
 from rigs import scan_of
 
 
@@ -25,16 +25,17 @@ def test_the_mount_and_the_pose_place_a_point():
     np.testing.assert_allclose(scan.points_W, [[5, 5.1 + 3**0.5, 3]])
 
 
-def test_the_history_keeps_one_second():
-    history = ScanHistory()
-    for tenth in range(25):
-        history.add(scan_of([(1 + tenth, 0, 0)], tenth / 10))
-        assert history.points_W[-1, 0] == 1 + tenth
-    np.testing.assert_array_equal(history.points_W[:, 0], range(16, 26))
-
-
 def test_a_fence_shows_as_a_wall_only_within_range():
     assert len(Fence(max=(6.5, 50, 50)).points_in_view(scan_of([]))) == 0
     points = Fence(max=(3, 50, 50)).points_in_view(scan_of([]))
     assert len(points) > 100
     assert points[:, 0] == pytest.approx(3)
+
+
+def test_a_fence_near_by_becomes_a_close_grid_of_points():
+    fence, centre = Fence(max=(50, 2, 50)), np.array([7.0, 0, 3])
+    assert len(fence.points_near(centre, 1.9)) == 0
+    points = fence.points_near(centre, 4.0)
+    assert (points[:, 1] == 2).all()
+    assert np.linalg.norm(points - centre, axis=1).max() <= 4
+    assert np.linalg.norm(points - (8.1, 2, 4.6), axis=1).min() < 0.18

@@ -9,11 +9,12 @@ import torch
 from nprim_models.errors import InputError
 from nprim_models.learning import batches
 from nprim_models.learning.dataset import Dataset, shard_name
+from nprim_models.learning.npe2enet.lessons import Npe2eLessons
 from nprim_models.learning.policy import Policy
-from nprim_models.learning.recipes import Recipe
+from nprim_models.learning.recipes import FieldRecipe, Npe2eRecipe
 from nprim_models.learning.training import Trainer, learning_rate
 
-SMALL = Recipe(points=64, epochs=4, anneal_share=1)
+SMALL = Npe2eRecipe(points=64, epochs=4, anneal_share=1)
 
 
 @pytest.fixture
@@ -28,14 +29,14 @@ def finish(trainer):
 
 
 def weights(trainer):
-    return Policy(trainer.export("test"), "test")._module.state_dict()
+    return Policy(trainer.export("npe2enet"), "test")._module.state_dict()
 
 
 def test_the_schedule_is_torchs_cosine_annealing():
     optimiser = torch.optim.AdamW([torch.zeros(1)], lr=1e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, T_max=180, eta_min=1e-4)
     for epoch in range(600):
-        assert learning_rate(Recipe(), epoch) == pytest.approx(schedule.get_last_lr()[0])
+        assert learning_rate(Npe2eRecipe(), epoch) == pytest.approx(schedule.get_last_lr()[0])
         optimiser.step()
         schedule.step()
 
@@ -53,8 +54,8 @@ def test_an_epoch_streams_each_sample_once_and_splits_no_flight(dataset, monkeyp
         tuple(target)
         for episodes in (training, validation)
         for block in blocks
-        for batch in batches.batches(block, episodes, SMALL, rng, training=True)
-        for target in batch.target
+        for _, _, targets in Npe2eLessons(SMALL).batches(batches.load(block, episodes), rng, training=True)
+        for target in targets
     ]
     stored = [tuple(c[:3].ravel()) for shard in dataset.shards for c in h5py.File(shard)["coefficients"][:]]
     assert sorted(streamed) == sorted(stored)
@@ -66,16 +67,18 @@ def test_each_cloud_stays_with_its_own_target(dataset):
         with h5py.File(shard) as file:
             parts = np.split(file["points"][:], np.cumsum(file["point_count"][:])[:-1])
             clouds |= {c[:3].tobytes(): part for c, part in zip(file["coefficients"][:], parts, strict=True)}
-    recipe, rng = Recipe(points=1024), np.random.default_rng(0)
-    batch = next(
-        batches.batches(dataset.shards, batches.split_episodes(dataset, recipe)[1], recipe, rng, training=False)
-    )
-    for points, target in zip(batch.points, batch.target, strict=True):
+    recipe, rng = Npe2eRecipe(points=1024), np.random.default_rng(0)
+    samples = batches.load(dataset.shards, batches.split_episodes(dataset, recipe)[1])
+    all_points, _, targets = next(Npe2eLessons(recipe).batches(samples, rng, training=False))
+    for points, target in zip(all_points, targets, strict=True):
         np.testing.assert_array_equal(points[points[:, 0] < 100], clouds[target.tobytes()])
 
 
-def test_training_lowers_the_loss(dataset, tmp_path):
-    trainer = Trainer(dataset, Recipe(points=64, epochs=12, batch=16, anneal_share=1), tmp_path / "checkpoint")
+@pytest.mark.parametrize(
+    "recipe", [Npe2eRecipe(points=64, epochs=12, batch=16, anneal_share=1), FieldRecipe(epochs=12, epoch_samples=3000)]
+)
+def test_training_lowers_the_loss(dataset, tmp_path, recipe):
+    trainer = Trainer(dataset, recipe, tmp_path / "checkpoint")
     losses = [np.mean([step.loss for step in trainer.run_epoch()]) for _ in range(12)]
     assert losses[-1] < 0.7 * losses[0]
 
@@ -97,7 +100,7 @@ def test_a_run_broken_in_mid_epoch_ends_with_the_same_weights(dataset, tmp_path,
 def test_it_stops_early_and_keeps_the_best_epoch(dataset, tmp_path, monkeypatch):
     losses = iter([0.5, 0.2, 0.3, 0.25, 0.1])
     monkeypatch.setattr(Trainer, "_validate", lambda _: next(losses))
-    trainer = Trainer(dataset, Recipe(points=16, patience=2), tmp_path / "checkpoint")
+    trainer = Trainer(dataset, Npe2eRecipe(points=16, patience=2), tmp_path / "checkpoint")
     for _ in range(2):
         list(trainer.run_epoch())
     at_best = weights(trainer)

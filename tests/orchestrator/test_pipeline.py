@@ -152,13 +152,13 @@ def test_a_local_run_tries_no_address_beyond_loopback_and_leaves_the_home_folder
 
 
 def test_a_trained_policy_is_benchmarked_from_a_campaign_file(undisturbed, tmp_path):
-    train = f"train {undisturbed / 'data'} --epochs 1 --out study/mine.pt"
+    train = f"train {undisturbed / 'data'} --recipe npe2enet --epochs 1 --out study/mine.pt"
     assert "Wrote" in nprim(train, tmp_path)
     assert "already trained" in nprim(train, tmp_path)
     (tmp_path / "study/lawn.toml").write_text(
         "via = [[-22, 3, 3]]\ngoal = [-12, 0, 3]\n[forest]\ncylinders = 0\nrings = 0"
     )
-    campaign = 'planners = ["mine.pt", "straight"]\r\nscenarios = ["lawn.toml"]\r\nepisodes = 9\r\nspeed_mps = 2\r\n'
+    campaign = 'planners = ["mine.pt", "straight"]\r\nscenarios = ["lawn.toml"]\r\nepisodes = 9\r\nspeeds_mps = [2]\r\n'
     (tmp_path / "study/campaign.toml").write_bytes(campaign.encode("utf-8-sig"))
     nprim("bench study/campaign.toml --episodes 1 --out bench", tmp_path)
     mine, straight = rows(tmp_path / "bench")

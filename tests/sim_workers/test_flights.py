@@ -6,11 +6,11 @@ import h5py
 import numpy as np
 import pytest
 
-from nprim_flight.guard import Guard
+from nprim_flight.safety.check import Check
 from nprim_models.errors import NoWayForward
-from nprim_models.learning.policy import SHIPPED, Policy
 from nprim_models.planners.expert import ExpertPlanner
-from nprim_models.planners.learned import LearnedPlanner
+from nprim_models.planners.fixed_library import FixedLibraryPlanner
+from nprim_models.planners.learned import Npe2ePlanner
 from nprim_models.planners.protocol import Briefing
 from nprim_models.planners.straight import StraightPlanner
 from nprim_models.primitives import closed_form
@@ -21,7 +21,7 @@ from nprim_sim_workers.episode import Vehicle
 from nprim_sim_workers.jobs.collection import Collection, Collector, Tasks
 from nprim_sim_workers.simulator import STEP_S, Simulation
 from nprim_sim_workers.worlds.world import World
-from rigs import BRIEFING, course, dense, fly_with
+from rigs import BRIEFING, course, dense, fly_default, fly_with, full_guard, shipped, tuning_course
 
 STRAIGHT = StraightPlanner(BRIEFING, Library(), Sensor())
 DENSE_BRIEFING = Briefing(4.0, 0.15, dense(0).fence)
@@ -35,15 +35,37 @@ def test_the_expert_crosses_dense_forests_and_straight_does_not():
     assert {fly_with(dense(seed), STRAIGHT).outcome for seed in range(20)} == {"collision"}
 
 
-def test_the_shipped_policy_crosses_most_dense_forests_behind_the_check():
-    policy = Policy((SHIPPED / "npe2enet.pt").read_bytes(), "shipped")
-    planner = LearnedPlanner(DENSE_BRIEFING, policy, np.random.default_rng(0))
-    assert sum(fly_with(dense(seed), planner, Guard(DENSE_BRIEFING)).outcome == "success" for seed in range(40)) >= 30
+def test_the_papers_network_crosses_most_dense_forests_behind_the_check():
+    planner = Npe2ePlanner(DENSE_BRIEFING, shipped("npe2enet"), Sensor(), np.random.default_rng(0))
+    assert sum(fly_with(dense(seed), planner, Check(DENSE_BRIEFING)).outcome == "success" for seed in range(40)) >= 30
+
+
+def test_the_default_policy_crosses_dense_forests_with_no_guard():
+    flights = [fly_default(dense(seed), guarded=False) for seed in range(15)]
+    assert {flight.outcome for flight in flights} == {"success"}
+    assert np.mean([flight.score.length_m for flight in flights]) < 65.2
+
+
+@pytest.mark.parametrize("scenario", ["trap", "wires", "rooms"])
+def test_the_default_policy_gets_through_the_other_scenarios(scenario):
+    assert {fly_default(tuning_course(scenario, seed)).outcome for seed in range(4)} == {"success"}
+
+
+@pytest.mark.parametrize("speed_mps", [1.0, 7.0])
+def test_one_policy_serves_every_speed(speed_mps):
+    flight = fly_default(dense(0), speed_mps)
+    assert flight.outcome == "success"
+    assert 0.8 * speed_mps < 64 / flight.score.time_s < flight.score.peak_speed_mps < 1.1 * speed_mps
+
+
+def test_a_fixed_library_makes_the_acceleration_jump_and_ours_does_not():
+    assert fly_with(dense(0), FixedLibraryPlanner(DENSE_BRIEFING, Expert(), Sensor())).acceleration_jump_mps2 > 2
+    assert fly_default(dense(0)).acceleration_jump_mps2 < 1e-6
 
 
 def test_the_full_guard_keeps_even_a_blind_planner_off_the_trunks():
     for seed in range(5):
-        guard = Guard(DENSE_BRIEFING, ExpertPlanner(DENSE_BRIEFING, Expert(), Sensor()))
+        guard = full_guard(DENSE_BRIEFING)
         assert fly_with(dense(seed), STRAIGHT, guard).outcome != "collision"
         assert guard.interventions > 0
 

@@ -1,6 +1,9 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from scipy.ndimage import label
 from scipy.spatial.distance import pdist
 
 from nprim_models.errors import InputError
@@ -29,6 +32,21 @@ def test_benchmark_maps_are_the_papers(name, cylinders, rings, spacing_m):
         assert pdist(np.column_stack([x, y])).min() >= spacing_m
         assert ((np.abs(x) <= 25) & (np.abs(y) <= 10) & (radius >= 0.125) & (radius <= 0.525) & (height == 10)).all()
         assert course.straight_m(course.start) == 64
+
+
+@pytest.mark.parametrize("name", ["trap", "rooms"])
+def test_every_goal_can_be_reached_but_not_in_a_straight_line(name):
+    for seed in range(8):
+        scenario = SCENARIOS[name]
+        course = scenario.course(generator("tuning", "world", seed))
+        stops = np.array([course.start, *course.goals])
+        corner = np.array([np.abs(stops[:, 0]).max() + 3, scenario.forest.size_m[1] / 2])
+        xs, ys = (np.arange(-half, half, 0.1) for half in corner)
+        rows = [course.world.clearance_m(np.column_stack([np.full_like(ys, x), ys, np.full_like(ys, 1.5)])) for x in xs]
+        regions = label(np.array(rows) > 0.35)[0]
+        (region,) = {regions[tuple(cell)] for cell in ((stops[:, :2] + corner) / 0.1).astype(int)}
+        assert region != 0
+        assert min(course.world.clearance_m(np.linspace(a, b, 999)).min() for a, b in pairwise(stops)) < 0
 
 
 def test_a_forest_that_cannot_fit_is_refused():

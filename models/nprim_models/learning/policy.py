@@ -6,7 +6,7 @@ import json
 import warnings
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
@@ -28,8 +28,8 @@ class Card(Settings):
     """What is needed to fly a policy, and where it came from."""
 
     version: int = VERSION
-    recipe: str
-    points: int = Field(ge=1)
+    recipe: Literal["neural-primitive", "npe2enet"]
+    points: int | None = Field(ge=1)  # how many the network must be given, if that is fixed
     sensor: Sensor
     library: Library
     provenance: dict[str, Any] = Field(default_factory=dict)
@@ -72,6 +72,5 @@ class Policy:
         self.card = parse(Card, settings, name)
 
     def infer(self, points: Array, state: Array) -> Array:
-        """(3, 3): the coefficients of t^5, t^4 and t^3 in frame V."""
         with torch.inference_mode():
-            return self._module(torch.from_numpy(points)[None], torch.from_numpy(state)[None]).numpy().reshape(3, 3)
+            return self._module(torch.from_numpy(points), torch.from_numpy(state)).numpy()

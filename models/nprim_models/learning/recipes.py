@@ -1,4 +1,4 @@
-"""How a policy is trained."""
+"""How each kind of policy is trained."""
 
 from pydantic import Field
 
@@ -6,13 +6,8 @@ from nprim_models.settings import Settings
 
 
 class Recipe(Settings):
-    """The defaults are the paper's (its setting B2), and its authors' share for validation."""
+    """What all recipes share. The defaults are the paper's, and its authors' share for validation."""
 
-    points: int = Field(666, ge=1, le=8192)
-    thinning_probability: float = Field(0.6, ge=0, le=1)
-    thinning_min_share: float = Field(0.5, ge=0, le=1)
-    state_noise: float = Field(0.03, ge=0)  # a proportion of each value
-    point_noise: float = Field(0.04, ge=0)
     learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(1e-4, ge=0)
     epochs: int = Field(600, ge=1)
@@ -25,4 +20,26 @@ class Recipe(Settings):
     seed: int = Field(0, ge=0, lt=2**32)
 
 
-RECIPES = {"npe2enet": Recipe()}
+class Npe2eRecipe(Recipe):
+    """The paper's setting B2."""
+
+    points: int = Field(666, ge=1, le=8192)
+    thinning_probability: float = Field(0.6, ge=0, le=1)
+    thinning_min_share: float = Field(0.5, ge=0, le=1)
+    state_noise: float = Field(0.03, ge=0)  # a proportion of each value
+    point_noise: float = Field(0.04, ge=0)
+
+
+class FieldRecipe(Recipe):
+    # An epoch goes round a small dataset until it has had this many samples: each visit draws new points and labels.
+    epoch_samples: int = Field(100_000, ge=1)
+    points_per_sample: int = Field(16, ge=2, le=1024)
+    ends_per_batch: int = Field(64, ge=1, le=1024)
+
+
+RECIPES: dict[str, Recipe] = {
+    "neural-primitive": FieldRecipe(
+        learning_rate=3e-3, epochs=20, anneal_share=1.0, final_rate_share=0.01, validation_share=0.1, batch=64
+    ),
+    "npe2enet": Npe2eRecipe(),
+}

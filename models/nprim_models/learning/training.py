@@ -4,11 +4,11 @@ import copy
 import io
 import math
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -16,13 +16,35 @@ from torch import Tensor
 
 from nprim_models.errors import InputError, NprimError
 from nprim_models.files import write_whole
-from nprim_models.learning import sparse_pooling
-from nprim_models.learning.batches import Batch, batches, blocks, split_episodes
+from nprim_models.geometry import Array
+from nprim_models.learning.batches import Samples, blocks, load, split_episodes
 from nprim_models.learning.dataset import Dataset
-from nprim_models.learning.npe2enet import Npe2eNet
+from nprim_models.learning.field.lessons import FieldLessons
+from nprim_models.learning.field.network import LIBRARY
+from nprim_models.learning.npe2enet.lessons import Npe2eLessons
 from nprim_models.learning.policy import Card, export
-from nprim_models.learning.recipes import Recipe
+from nprim_models.learning.recipes import FieldRecipe, Npe2eRecipe, Recipe
 from nprim_models.settings import differences
+
+
+class Lessons(Protocol):
+    """What is particular to one kind of network."""
+
+    points: int | None  # how many it must be given, if that is fixed
+
+    @property
+    def network(self) -> torch.nn.Module: ...
+
+    def batches(self, samples: Samples, rng: np.random.Generator, training: bool) -> Iterator[tuple[Array, ...]]: ...
+
+    def loss(self, *batch: Tensor) -> Tensor: ...
+
+
+def _lessons(recipe: Recipe, dataset: Dataset) -> Lessons:
+    if isinstance(recipe, Npe2eRecipe):
+        return Npe2eLessons(recipe)
+    assert isinstance(recipe, FieldRecipe)
+    return FieldLessons(recipe, dataset.samples)
 
 
 @dataclass
@@ -61,9 +83,9 @@ class Trainer:
         self.position = Position()
         self._dataset, self._recipe, self._checkpoint = dataset, recipe, checkpoint
         self._training_episodes, self._validation_episodes = split_episodes(dataset, recipe)
-        self._search_dtype = sparse_pooling.search_dtype()
         torch.manual_seed(recipe.seed)
-        self._network = Npe2eNet().to(self.device)
+        self._lessons = _lessons(recipe, dataset)
+        self._network = self._lessons.network.to(self.device)
         self._best = copy.deepcopy(self._network).cpu()
         self._optimiser = torch.optim.AdamW(self._network.parameters(), weight_decay=recipe.weight_decay, fused=True)
         if checkpoint.exists():
@@ -88,13 +110,12 @@ class Trainer:
         epoch_blocks = blocks(self._dataset, self._rng(0, position.epoch))
         for block in epoch_blocks[position.block :]:
             rng = self._rng(1, position.epoch, position.block)
-            for batch in batches(block, self._training_episodes, recipe, rng, training=True):
-                loss = self._loss(batch)
+            for loss, size in self._losses(block, self._training_episodes, rng, training=True):
                 self._optimiser.zero_grad()
                 loss.backward()
                 self._optimiser.step()
-                position.samples_seen += len(batch.state)
-                yield Step(len(batch.state), loss.item(), rate, position.epoch + position.block / len(epoch_blocks))
+                position.samples_seen += size
+                yield Step(size, loss.item(), rate, position.epoch + position.block / len(epoch_blocks))
             position.block += 1
             self._save()
 
@@ -116,9 +137,9 @@ class Trainer:
         }
         card = Card(
             recipe=recipe_name,
-            points=self._recipe.points,
+            points=self._lessons.points,
             sensor=config["sensor"],
-            library=config["expert"]["library"],
+            library=LIBRARY if isinstance(self._recipe, FieldRecipe) else config["expert"]["library"],
             provenance=provenance,
         )
         return export(copy.deepcopy(self._best), card)
@@ -126,22 +147,21 @@ class Trainer:
     def _rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self._recipe.seed, spawn_key=key))
 
-    def _loss(self, batch: Batch) -> Tensor:
-        points, state, target = (torch.from_numpy(x).to(self.device) for x in (batch.points, batch.state, batch.target))
-        if self.device.type == "cpu":
-            predicted = sparse_pooling.forward(self._network, points, state, self._search_dtype)
-        else:
-            predicted = self._network(points, state)
-        return torch.nn.functional.mse_loss(predicted, target)
+    def _losses(
+        self, block: Sequence[Path], episodes: Array, rng: np.random.Generator, training: bool
+    ) -> Iterator[tuple[Tensor, int]]:
+        """Each batch's loss and size."""
+        for batch in self._lessons.batches(load(block, episodes), rng, training):
+            yield self._lessons.loss(*(torch.from_numpy(part).to(self.device) for part in batch)), len(batch[0])
 
     @torch.no_grad()
     def _validate(self) -> float:
         rng = self._rng(2)  # the same every epoch, so that losses compare
         total, samples = 0.0, 0
         for block in blocks(self._dataset, rng):
-            for batch in batches(block, self._validation_episodes, self._recipe, rng, training=False):
-                total += self._loss(batch).item() * len(batch.state)
-                samples += len(batch.state)
+            for loss, size in self._losses(block, self._validation_episodes, rng, training=False):
+                total += loss.item() * size
+                samples += size
         if not math.isfinite(total):
             raise NprimError("training diverged: the validation loss is not finite; lower learning_rate")
         return total / samples

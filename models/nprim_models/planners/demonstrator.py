@@ -41,9 +41,10 @@ class Demonstrator:
         frame = LocalFrame(observation, self._briefing, library)
         problem = frame.problem(downsample(frame.cloud(), STORED_POINTS, self._rng))
         labels = label(self._expert, problem)
-        choice = labels.best(self._expert)
-        if choice is None:
+        ranking = labels.ranking(self._expert)
+        if not len(ranking):
             raise NoWayForward("no primitive is safe")
+        choice = int(ranking[0])
         coefficients = coefficients_to_rest(problem.start, library.end_points_V[choice], library.duration_s)
         self.demonstrations.append(
             Demonstration(observation.time_s, frame.origin_W, frame.R_WV, problem, labels, choice, coefficients)

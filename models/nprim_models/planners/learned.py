@@ -1,29 +1,65 @@
-"""Flies a TorchScript policy: the network gives nine coefficients, and the present state gives the other nine."""
+"""Planners that fly a TorchScript policy. It gives nine coefficients, and the present state gives the other nine."""
 
 import numpy as np
 
+from nprim_models.geometry import Array
+from nprim_models.learning.field.inputs import thin
 from nprim_models.learning.inputs import fit_cloud, network_state, perturb
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.primitives import reach
+from nprim_models.primitives.library import CLEARANCE_CAP_M
+from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
 
 
-class LearnedPlanner:
-    def __init__(self, briefing: Briefing, policy: Policy, rng: np.random.Generator, input_noise: float = 0.0) -> None:
-        self.sensor = policy.card.sensor
-        self._briefing = briefing
-        self._policy = policy
-        self._rng = rng
-        self._input_noise = input_noise
+class _PolicyPlanner:
+    def __init__(
+        self, briefing: Briefing, policy: Policy, sensor: Sensor, rng: np.random.Generator, input_noise: float = 0.0
+    ) -> None:
+        self.sensor = sensor
+        self._briefing, self._policy, self._rng, self._input_noise = briefing, policy, rng, input_noise
+
+    def _noisy(self, values: Array) -> Array:
+        return perturb(values, self._input_noise, self._rng) if self._input_noise else values
+
+    @staticmethod
+    def _complete(frame: LocalFrame, learned: Array, duration_s: float) -> Quintic:
+        _, velocity, acceleration = frame.start
+        return frame.to_world(np.vstack([learned.reshape(3, 3), acceleration / 2, velocity, np.zeros(3)]), duration_s)
+
+
+class Npe2ePlanner(_PolicyPlanner):
+    """The paper's: the newest scan alone, and one fixed reach."""
 
     def plan(self, observation: Observation) -> Quintic:
         card = self._policy.card
+        assert card.points is not None
         frame = LocalFrame(observation, self._briefing, card.library)
-        _, velocity, acceleration = frame.start
-        cloud = frame.cloud()
-        state = network_state(velocity, acceleration, frame.goal)
-        if self._input_noise:
-            cloud, state = perturb(cloud, self._input_noise, self._rng), perturb(state, self._input_noise, self._rng)
-        learned = self._policy.infer(fit_cloud(cloud, card.points, self._rng), state)
-        return frame.to_world(np.vstack([learned, acceleration / 2, velocity, np.zeros(3)]), card.library.duration_s)
+        cloud = fit_cloud(self._noisy(frame.cloud()), card.points, self._rng)
+        state = self._noisy(network_state(frame.start[1], frame.start[2], frame.goal))
+        return self._complete(frame, self._policy.infer(cloud[None], state[None]), card.library.duration_s)
+
+
+class FieldPlanner(_PolicyPlanner):
+    """Ours: remembered points, and a reach that follows the speed limit, the goal and the room ahead."""
+
+    def plan(self, observation: Observation) -> Quintic:
+        library = reach.grown_for(self._policy.card.library, self._briefing.speed_mps)
+        frame = LocalFrame(observation, self._briefing, library)
+        within_m = library.radius_m + CLEARANCE_CAP_M
+        obstacles_W = observation.surroundings.points_near(frame.origin_W, within_m)
+        walls_W = self._briefing.fence.points_near(frame.origin_W, within_m)
+        points = self._noisy(thin(frame.points(np.concatenate([obstacles_W, walls_W])), library.radius_m))
+        motion = self._noisy(np.concatenate([frame.start[1], frame.start[2], frame.goal]))
+        output = self._policy.infer(
+            points, np.append(motion, (library.radius_m, library.duration_s)).astype(np.float32)
+        )
+        return self._complete(frame, output[:9], float(output[9]))
+
+
+POLICY_PLANNERS: dict[str, type[Npe2ePlanner | FieldPlanner]] = {
+    "npe2enet": Npe2ePlanner,
+    "neural-primitive": FieldPlanner,
+}

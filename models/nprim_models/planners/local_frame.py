@@ -30,8 +30,8 @@ class LocalFrame:
         return points_in_frame(points_W, self.R_WV, self.origin_W)
 
     def cloud(self) -> Array:
-        """What a network is shown: the newest scan, with the fence drawn into it."""
-        scan = self._observation.history.newest
+        """What the paper's network is shown: the newest scan, with the fence drawn into it."""
+        scan = self._observation.surroundings.newest
         return self.points(np.concatenate([scan.points_W, self._fence.points_in_view(scan)]))
 
     def problem(self, points_V: Array) -> Problem:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from nprim_models.fence import Fence
 from nprim_models.geometry import Array
-from nprim_models.scan import ScanHistory, Sensor
+from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Trajectory
 
 
@@ -18,13 +18,23 @@ class Briefing:
     fence: Fence
 
 
+class Surroundings(Protocol):
+    """What the sensor has shown so far."""
+
+    @property
+    def newest(self) -> Scan: ...
+
+    def points_near(self, centre_W: Array, radius_m: float) -> Array:
+        """(n, 3): remembered returns, about one to every 0.1 m cell."""
+
+
 @dataclass(frozen=True)
 class Observation:
     time_s: float  # when the new trajectory will take over
     start: Array  # (3, 3): the position, velocity and acceleration that it must start with
     heading_rad: float
     goal_W: Array  # (3,)
-    history: ScanHistory  # never empty
+    surroundings: Surroundings
 
 
 class Planner(Protocol):

@@ -77,8 +77,8 @@ class Labels:
     clearance_m: Array  # (m,), at most CLEARANCE_CAP_M
     cost: Array  # (m,): the paper's equation 5
 
-    def best(self, expert: Expert) -> int | None:
+    def ranking(self, expert: Expert) -> Array:
+        """The indices of the feasible, safe primitives, best first."""
         discomfort = expert.comfort_weight * np.maximum(0.0, expert.comfort_m - self.clearance_m)
-        cost = np.where(self.feasible & self.safe, self.cost + discomfort, np.inf)
-        index = int(cost.argmin())
-        return index if np.isfinite(cost[index]) else None
+        order = np.argsort(self.cost + discomfort, kind="stable")
+        return order[(self.feasible & self.safe)[order]]

@@ -10,7 +10,7 @@ from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.stores.shards import ShardStore
 from nprim_orchestrator.watching import progress_bar
 from nprim_sim_workers.jobs.collection import Collection, Collector
-from nprim_sim_workers.simulator import require_installed
+from nprim_sim_workers.simulator import require_able_to_simulate, require_installed
 
 _MAX_FAILED_TASKS = 200  # in a row
 
@@ -18,6 +18,7 @@ _MAX_FAILED_TASKS = 200  # in a row
 def collect(
     collection: Collection, samples: int, out: Path, workers: int | None, address: str | None, metrics: Metrics
 ) -> None:
+    require_able_to_simulate(collection.simulation, collection.sensor)
     if address is None:
         require_installed(collection.simulation)
     with claim(out / ".lock", out):

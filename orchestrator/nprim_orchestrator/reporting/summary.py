@@ -21,7 +21,7 @@ class Summary:
 
     @property
     def name(self) -> str:
-        return f"{self.trial.planner} (guard {self.trial.guard})" if self.trial.policy_sha256 else self.trial.planner
+        return f"{self.trial.planner} (guard {self.cells['guard']})" if self.trial.policy_sha256 else self.trial.planner
 
     @property
     def successes(self) -> dict[int, bool]:
@@ -35,9 +35,10 @@ def summarise(trial: Trial, rows: Sequence[Mapping[str, Any]]) -> Summary:
     failures = Counter(row["outcome"] for row in rows if row["outcome"] != Outcome.SUCCESS)
     too_fast = sum(speed > OVERSPEED * trial.speed_mps for speed in _known(rows, "peak_speed_mps"))
     replans, rejected = sum(_known(rows, "replans")), sum(_known(rows, "guard_interventions"))
+    noise = f", {100 * trial.input_noise:g} % noise" if trial.input_noise else ""
     cells = {
         "planner": trial.planner,
-        "guard": trial.guard if trial.policy_sha256 else "-",
+        "guard": trial.guard + noise if trial.policy_sha256 else "-",
         "success": f"{len(won)}/{len(rows)}",
         "rate (95 % interval)": f"{len(won) / len(rows):.3f} ({low:.3f} to {high:.3f})",
         "failures": ", ".join(f"{count} {outcome}" for outcome, count in failures.most_common()) or "none",
@@ -49,7 +50,7 @@ def summarise(trial: Trial, rows: Sequence[Mapping[str, Any]]) -> Summary:
         + (f" ({too_fast} too fast)" if too_fast else ""),
         "plan ms": _reduce(median, _known(rows, "plan_ms_p50"), ".2f"),
         "rejected": f"{rejected / replans:.1%}" if replans and trial.guard != "off" else "-",
-        "sensor": f"{trial.sensor.range_m:g} m, {trial.sensor.rate_hz:g} Hz",
+        "sensor": f"{trial.sensor.range_m:.3g} m, {trial.sensor.rate_hz:g} Hz",
     }
     return Summary(trial, {row["seed"]: row["outcome"] for row in rows}, cells)
 
@@ -61,6 +62,7 @@ def by_setting(summaries: Iterable[Summary]) -> dict[str, list[Summary]]:
         trial, simulation = summary.trial, summary.trial.simulation
         parts = [trial.scenario_name, f"{trial.speed_mps:g} m/s", simulation.name]
         parts += ["fast lidar"] * simulation.fast_lidar + ["perfect tracking"] * simulation.perfect_tracking
+        parts += [trial.sensor.name] * (trial.sensor.name != "grid")
         parts += ["tuning worlds"] * (trial.worlds == "tuning")
         groups.setdefault(", ".join(parts), []).append(summary)
     return groups

@@ -21,8 +21,8 @@ from nprim_sim_workers.worlds.scenario import Scenario
 
 TRACE_VERSION = 1
 _OUTLINE_STEPS = 20  # 10 Hz is enough to draw a flight
-_REHEARSAL = Scenario(
-    forest=Forest(size_m=(8.0, 4.0, 10.0), cylinders=4, rings=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
+_REHEARSAL = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
+    forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
 )
 
 
@@ -44,7 +44,7 @@ class Benchmarker:
         first = self._trials[0]
         prove_simulator(first.simulation, first.vehicle.airframe, first.sensor)
         # Compiling and loading must not be charged to the first flight's planning time.
-        for trial in {trial.planner: trial for trial in self._trials}.values():
+        for trial in {(trial.planner, trial.sensor.kind): trial for trial in self._trials}.values():
             rehearsal = trial.model_copy(
                 update={"scenario": _REHEARSAL, "simulation": Simulation(), "worlds": "tuning"}
             )
@@ -61,6 +61,7 @@ class Benchmarker:
             "outcome": flight.outcome.value,
             "detail": flight.detail,
             "tracking_rms_m": flight.tracking_rms_m,
+            "acceleration_jump_mps2": flight.acceleration_jump_mps2,
             "plan_ms_p50": p50_ms,
             "plan_ms_p99": p99_ms,
             "replans": flight.replans,

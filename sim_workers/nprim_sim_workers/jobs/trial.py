@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from nprim_flight.guard import GuardLevel
+from nprim_flight.safety.guard import GuardLevel
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
 from nprim_models.settings import Settings, fingerprint
@@ -40,6 +40,8 @@ class Trial(Settings):
             "scenario": self.scenario_name,
             "sim": simulation.name,
             "lidar": "native" if simulation.fast_lidar else simulation.name,
+            "sensor": self.sensor.name,
+            "input_noise": self.input_noise,
             "speed_mps": self.speed_mps,
             "guard": self.guard,
             "controller": "perfect" if simulation.perfect_tracking else "se3",

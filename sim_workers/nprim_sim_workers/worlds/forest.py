@@ -1,17 +1,24 @@
 """Random maps of cylinders, square columns and rings, sized as the paper's authors size them."""
 
+from collections.abc import Sequence
+from typing import Annotated
+
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nprim_models.errors import InputError
-from nprim_models.geometry import Array, compiled
+from nprim_models.geometry import Array, Vector, compiled
 from nprim_models.settings import Settings
+from nprim_sim_workers.worlds.structures import Walls, wires
 from nprim_sim_workers.worlds.world import World
 
 _RING_SEGMENTS = 20
 _RING_THICKNESS_M = 0.1
+_KEPT_FREE_M = 1.5  # to a trunk's centre
 _CANDIDATES = 4096
 _ROUNDS = 50  # random placement jams near 185 trunks in the dense map, so the attempts must be bounded
+
+RoomCount = Annotated[int, Field(ge=0, le=20)]
 
 
 class Forest(Settings):
@@ -22,26 +29,37 @@ class Forest(Settings):
     columns: int = Field(0, ge=0, le=5000)
     rings: int = Field(40, ge=0, le=2000)
     spacing_m: float = Field(2.0, ge=0)  # between the centres of cylinders and columns
+    traps: int = Field(0, ge=0, le=100)
+    rooms: tuple[RoomCount, RoomCount] = (0, 0)  # along x and y
+    wires: int = Field(0, ge=0, le=2000)
 
-    def grow(self, rng: np.random.Generator) -> World:
-        centres = self._scatter(rng)
+    def grow(self, rng: np.random.Generator, stops: Sequence[Vector] = ()) -> World:
+        """No trunk stands at a stop (a start or a goal), or in a gap or door."""
+        walls = Walls(self.size_m)
+        walls.add_traps(self.traps, rng)
+        walls.add_rooms(*self.rooms, rng)
+        centres = self._scatter(rng, np.array([*(stop[:2] for stop in stops), *walls.gaps]).reshape(-1, 2))
         radii = rng.uniform(0.5, 0.7, len(centres)) * rng.uniform(0.5, 1.5, len(centres)) / 2
         yaws = rng.uniform(0, np.pi / 2, len(centres))
         heights = np.full(len(centres), self.size_m[2])
         return World(
             cylinders=np.column_stack([centres, radii, heights])[: self.cylinders],
-            columns=np.column_stack([centres, radii, radii, yaws, heights])[self.cylinders :],
-            capsules=self._rings(rng),
+            columns=np.vstack(
+                [np.column_stack([centres, radii, radii, yaws, heights])[self.cylinders :], *walls.columns]
+            ),
+            capsules=np.vstack([self._rings(rng), wires(self.wires, self.size_m, rng)]),
         )
 
     def _anywhere(self, rng: np.random.Generator, count: int) -> Array:
         return rng.uniform(-0.5, 0.5, (count, 2)) * self.size_m[:2]
 
-    def _scatter(self, rng: np.random.Generator) -> Array:
+    def _scatter(self, rng: np.random.Generator, kept_free: Array) -> Array:
         centres = np.empty((self.cylinders + self.columns, 2))
         placed = 0
         for _ in range(_ROUNDS):
-            placed = _place(centres, placed, self._anywhere(rng, _CANDIDATES), self.spacing_m)
+            candidates = self._anywhere(rng, _CANDIDATES)
+            allowed = (np.linalg.norm(candidates[:, None] - kept_free, axis=2) >= _KEPT_FREE_M).all(axis=1)
+            placed = _place(centres, placed, candidates[allowed], self.spacing_m)
             if placed == len(centres):
                 return centres
         raise InputError(

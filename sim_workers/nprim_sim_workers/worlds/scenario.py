@@ -49,10 +49,22 @@ class Scenario(Settings):
     def course(self, rng: np.random.Generator) -> Course:
         goals = (*self.via, self.goal)
         heading_rad = math.atan2(goals[0][1] - self.start[1], goals[0][0] - self.start[0])
-        return Course(self.forest.grow(rng), self.start, heading_rad, goals, self.tolerance_m, self.fence)
+        return Course(
+            self.forest.grow(rng, (self.start, *goals)), self.start, heading_rad, goals, self.tolerance_m, self.fence
+        )
 
 
 SCENARIOS = {
     "dense": Scenario(),
     "sparse": Scenario(forest=Forest(cylinders=40, rings=10, spacing_m=4.0)),
+    "trap": Scenario(forest=Forest(cylinders=20, rings=0, spacing_m=4.0, traps=3)),
+    "wires": Scenario(forest=Forest(cylinders=40, rings=0, spacing_m=4.0, wires=40)),
+    "rooms": Scenario(
+        forest=Forest(size_m=(18.0, 12.0, 3.0), cylinders=6, columns=6, rings=0, rooms=(3, 2)),
+        start=(-6.0, -3.0, 1.2),
+        via=((0.0, 3.0, 1.5), (6.0, -3.0, 1.0)),
+        goal=(-6.0, 3.0, 1.5),
+        tolerance_m=0.5,
+        fence=Fence(max=(FAR_M, FAR_M, 3.0)),  # the ceiling
+    ),
 }

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from nprim_models.geometry import Array, compiled
 from nprim_models.learning.inputs import PADDING_M
-from nprim_models.learning.npe2enet import Npe2eNet
+from nprim_models.learning.npe2enet.network import Npe2eNet
 
 _CHUNK = 2048  # points at a time, so that activations stay in the cache
 

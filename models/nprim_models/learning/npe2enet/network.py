@@ -1,26 +1,20 @@
 """The paper's network (its section IV-B2)."""
 
-from itertools import pairwise
-
 import torch
 from torch import Tensor, nn
 
+from nprim_models.learning.mlp import mlp
+
 STATE_SIZE = 7
-
-
-def _mlp(*widths: int) -> nn.Sequential:
-    """With a ReLU between layers, and none after the last."""
-    layers = [layer for shape in pairwise(widths) for layer in (nn.Linear(*shape), nn.ReLU(inplace=True))]
-    return nn.Sequential(*layers[:-1])
 
 
 class Npe2eNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.per_point = _mlp(3, 128, 128, 64)
-        self.refine = _mlp(64, 64, 32)
-        self.fuse = _mlp(32 + STATE_SIZE, 256, 512, 256)
-        self.head = _mlp(256, 128, 128, 9)
+        self.per_point = mlp(3, 128, 128, 64)
+        self.refine = mlp(64, 64, 32)
+        self.fuse = mlp(32 + STATE_SIZE, 256, 512, 256)
+        self.head = mlp(256, 128, 128, 9)
 
     def forward(self, points: Tensor, state: Tensor) -> Tensor:
         """(b, m, 3) and (b, 7) give (b, 9): the x, y and z coefficients of t^5, then t^4, then t^3."""

@@ -1,0 +1,73 @@
+"""The rolling local map. It decides which scans to believe, and does its work only when it is asked something."""
+
+from collections import deque
+
+from nprim_flight.mapping.obstacles import Obstacles
+from nprim_flight.mapping.views import Views, count_in_view, pose_of
+from nprim_models.geometry import Array
+from nprim_models.scan import Scan
+
+_BACKLOG = 64  # scans; only a planner that never uses the map lets them pile up
+_OWN_BODY_M = 0.02  # beyond the radius: range noise on returns from the arms
+_SILENT_PERIODS = 3
+_MANY_RETURNS, _VANISHED_SHARE = 40, 0.1
+
+
+class LocalMap:
+    def __init__(self, radius_m: float) -> None:
+        self._own_body_m = radius_m + _OWN_BODY_M
+        self._backlog: deque[Scan] = deque(maxlen=_BACKLOG)
+        self._newest: Scan | None = None
+        self._obstacles = Obstacles()
+        self._views: Views | None = None
+        self._believed: deque[Array] = deque(maxlen=2)  # the points of the last two scans that were
+        self._covered = False
+
+    def add(self, scan: Scan) -> None:
+        self._newest = scan
+        self._backlog.append(scan)
+
+    @property
+    def has_scan(self) -> bool:
+        return self._newest is not None
+
+    @property
+    def newest(self) -> Scan:
+        assert self._newest is not None
+        return self._newest
+
+    def is_blind(self, time_s: float) -> bool:
+        """Scans have stopped, or nearly all that was just in view has vanished from them."""
+        self._catch_up()
+        return self._covered or (time_s - self.newest.time_s) * self.newest.sensor.rate_hz > _SILENT_PERIODS
+
+    def points_near(self, centre_W: Array, radius_m: float) -> Array:
+        self._catch_up()
+        return self._obstacles.near(centre_W, radius_m)
+
+    def first_unseen(self, path: Array, radius_m: float, trusted: Array) -> int:
+        """As `Views.first_unseen`."""
+        self._catch_up()
+        assert self._views is not None
+        return self._views.first_unseen(path, radius_m, trusted)
+
+    def _catch_up(self) -> None:
+        while self._backlog:
+            self._take_in(self._backlog.popleft())
+
+    def _take_in(self, scan: Scan) -> None:
+        views = self._views = self._views or Views(scan.sensor)
+        pose = pose_of(scan)
+        offsets = scan.points_W - scan.p_WB
+        points_W = scan.points_W[(offsets * offsets) @ (1.0, 1.0, 1.0) > self._own_body_m**2]
+
+        # A covered lidar reports what open air does. Two scans must agree, so one burst of dust does not count.
+        self._covered = len(self._believed) == 2 and all(
+            len(points_W) < _VANISHED_SHARE * len(before)  # cheap, and nearly always false
+            and max(_MANY_RETURNS, len(points_W) / _VANISHED_SHARE) < count_in_view(views.window, pose, before)
+            for before in self._believed
+        )
+        if not self._covered:
+            self._believed.append(points_W)
+            image = views.add(pose, points_W)
+            self._obstacles.update(points_W, views.window, pose, image, scan.sensor.ray_spacing_rad)

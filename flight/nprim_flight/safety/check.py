@@ -1,0 +1,43 @@
+"""The paper's post-inference check: the next two thirds of a trajectory must be clear, or it is asked for again."""
+
+import math
+
+import numpy as np
+
+from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.safety.clearance import MARGIN_M, first_too_near
+from nprim_models.geometry import Array
+from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.trajectory import Trajectory
+
+CHECKED_SHARE = 2 / 3
+_STEP_S = 0.05
+
+
+class Check:
+    takes_charge = False
+
+    def __init__(self, briefing: Briefing) -> None:
+        self.interventions = 0
+        self._briefing = briefing
+
+    def note_tracking_error(self, time_s: float, error_m: float) -> None:
+        """The paper's margin is fixed."""
+
+    def waypoint(
+        self, time_s: float, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap
+    ) -> Array:
+        return goal_W
+
+    def is_threatened(self, trajectory: Trajectory, from_s: float, surroundings: LocalMap) -> bool:
+        to_s = min(trajectory.duration_s, from_s + CHECKED_SHARE * trajectory.duration_s)
+        if from_s >= to_s:
+            return False
+        path = trajectory.positions(np.linspace(from_s, to_s, math.ceil((to_s - from_s) / _STEP_S) + 1))
+        return first_too_near(path, surroundings, self._briefing, MARGIN_M) < len(path)
+
+    def review(self, plan: Trajectory | None, observation: Observation, surroundings: LocalMap) -> Trajectory | None:
+        if plan is not None and self.is_threatened(plan, 0.0, surroundings):
+            self.interventions += 1
+            return None
+        return plan

@@ -1,0 +1,86 @@
+"""The way out of dead ends: when progress stops, search what has been mapped and hand out waypoints."""
+
+import math
+from itertools import product
+
+import numpy as np
+
+from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.mapping.obstacles import KEPT_WITHIN_M
+from nprim_flight.safety.grid_search import find_waypoint
+from nprim_models.errors import NoWayForward
+from nprim_models.geometry import Array
+from nprim_models.planners.protocol import Briefing
+
+_PROGRESS_M = 0.5
+_PATIENCE_M = 3.0  # flown at the speed limit, in the time that progress may take
+_CLEARED_M = 3.0  # this much nearer the goal than where progress stopped, the planner goes on alone
+_SEARCH_EVERY_S = 0.2
+_GIVE_UP_S, _MOVED_M = 8.0, 1.0
+_GOOD_GAIN_M, _POOR_PLANS = 2.8, 3  # in a row
+_PRESSING_M = 0.03
+_CLIMB_M = 2.0
+_SPARE_M = 0.12  # gaps that only just pass the guard are taken last: planners shy away from them
+_SLICE_M = 0.1  # beyond the margin, above and below
+
+
+class Router:
+    def __init__(self, briefing: Briefing) -> None:
+        self._briefing = briefing
+        self._goal_W: Array | None = None
+        self._heights_m: list[float] = []  # the levels to search; none while the planner is getting on by itself
+
+    def waypoint(
+        self, time_s: float, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap, margin_m: float
+    ) -> Array:
+        """Raises `NoWayForward` when the map shows no way, or the aircraft cannot follow the one that it shows."""
+        distance_m = math.dist(position, goal_W)
+        if self._goal_W is None or math.dist(goal_W, self._goal_W) > 0:
+            self._goal_W, self._heights_m, self._poor_plans = goal_W, [], 0
+            self._nearest_m, self._progress_s = distance_m, time_s
+            self._moved_from, self._moved_s = position, time_s
+        if math.dist(position, self._moved_from) > _MOVED_M:
+            self._moved_from, self._moved_s = position, time_s
+        if time_s - self._moved_s > _GIVE_UP_S:
+            raise NoWayForward("no safe trajectory leads on through space that the sensor can see")
+
+        if distance_m < self._nearest_m - (_CLEARED_M if self._heights_m else _PROGRESS_M):
+            self._nearest_m, self._progress_s, self._heights_m = distance_m, time_s, []
+        if not self._heights_m and (
+            self._poor_plans >= _POOR_PLANS or time_s - self._progress_s > _PATIENCE_M / self._briefing.speed_mps
+        ):
+            own_m = float(position[2])
+            self._heights_m = [min(max(float(goal_W[2]), own_m - _CLIMB_M), own_m + _CLIMB_M), own_m]
+            self._searched_s = -math.inf
+        if not self._heights_m:
+            return goal_W
+        if time_s - self._searched_s >= _SEARCH_EVERY_S:
+            self._waypoint_W = self._search(position, goal_W, arrival_m, surroundings, margin_m)
+            self._searched_s = time_s
+        return self._waypoint_W
+
+    def note_plan(self, start: Array, end: Array) -> None:
+        """A plan that gains little on the goal shows a dead end before the aircraft is deep in it."""
+        if self._goal_W is not None:
+            distance_m = math.dist(start, self._goal_W)
+            poor = distance_m - math.dist(end, self._goal_W) < min(_GOOD_GAIN_M, distance_m / 2)
+            self._poor_plans = self._poor_plans + 1 if poor and not self._heights_m else 0
+
+    def _search(
+        self, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap, margin_m: float
+    ) -> Array:
+        """In a level slice, as the sensor looks neither up nor down: toward the goal's height, or else at its own."""
+        fence = self._briefing.fence
+        if fence.depth_m(goal_W[None])[0] < -arrival_m:
+            raise NoWayForward("the goal is outside the fence")
+        pressing = surroundings.points_near(position, self._briefing.radius_m + margin_m + _PRESSING_M)
+        if len(pressing) and math.hypot(*(away := (position - pressing.mean(axis=0)) * (1, 1, 0))) > _PRESSING_M:
+            return position + away / math.hypot(*away)  # any way round starts by backing off
+        points = surroundings.points_near(position, KEPT_WITHIN_M)
+        for height_m, spare_m in product(self._heights_m, (_SPARE_M, 0.0)):
+            keep_off_m = self._briefing.radius_m + margin_m + spare_m
+            level = points[np.abs(points[:, 2] - height_m) < keep_off_m + _SLICE_M, :2]
+            waypoint = find_waypoint(level, position[:2], goal_W[:2], arrival_m, fence, keep_off_m)
+            if waypoint is not None:
+                return goal_W if math.dist(waypoint, goal_W[:2]) < 1e-9 else np.array([*waypoint, height_m])
+        raise NoWayForward("the map shows no way to the goal")

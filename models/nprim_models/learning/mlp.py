@@ -1,0 +1,11 @@
+"""The building block of both networks."""
+
+from itertools import pairwise
+
+from torch import nn
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    """With a ReLU between layers, and none after the last."""
+    layers = [layer for shape in pairwise(widths) for layer in (nn.Linear(*shape), nn.ReLU(inplace=True))]
+    return nn.Sequential(*layers[:-1])

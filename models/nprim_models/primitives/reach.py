@@ -1,0 +1,50 @@
+"""How far and how long primitives are, for a speed limit and for slowing down."""
+
+from collections.abc import Iterator
+
+from nprim_models.primitives.library import Library
+from nprim_models.scan import Sensor
+
+# Shares of the full reach, tried in turn. The duration goes with the share's square root: that keeps the
+# acceleration, and so lowers the speed.
+SHARES = (1.0, 0.6, 0.35, 0.2)
+FASTEST = 3.0  # start speed times duration over reach; much beyond this a primitive overshoots and doubles back
+_LIBRARY_SPEED_MPS = 4.0  # the speed that the paper's radius suits
+_GROWTH = 0.85  # makes the paper's 5 m into 8 m at 7 m/s
+
+
+def _size(speed_mps: float) -> float:
+    return max(1.0, speed_mps / _LIBRARY_SPEED_MPS) ** _GROWTH
+
+
+def grown_for(library: Library, speed_mps: float) -> Library:
+    """Above the paper's speed, primitives grow: running the same ones faster would ask for too much thrust.
+
+    The cruise speed stays, since `LocalFrame` sets the pace. The acceleration limit holds at that pace.
+    """
+    size = _size(speed_mps)
+    pace = max(1.0, speed_mps / library.cruise_mps)
+    return library.model_copy(
+        update={
+            "radius_m": library.radius_m * size,
+            "duration_s": library.duration_s * size,
+            "max_acceleration_mps2": library.max_acceleration_mps2 / pace**2,
+        }
+    )
+
+
+def sensor_for(sensor: Sensor, speed_mps: float) -> Sensor:
+    """With its range grown as the primitives are."""
+    return sensor.model_copy(update={"range_m": sensor.range_m * _size(speed_mps)})
+
+
+def shortened(library: Library, speed_mps: float, goal_m: float) -> Iterator[Library]:
+    """Ever shorter libraries, the first of them ending no farther off than the goal."""
+    shortest = (speed_mps * library.duration_s / (FASTEST * library.radius_m)) ** 2
+    for step in SHARES:
+        share = min(1.0, max(step * min(1.0, goal_m / library.radius_m), shortest, 1e-3))
+        yield library.model_copy(
+            update={"radius_m": library.radius_m * share, "duration_s": library.duration_s * share**0.5}
+        )
+        if share <= shortest:
+            return

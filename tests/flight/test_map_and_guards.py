@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+from hypothesis import given
+
+from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.safety.check import Check
+from nprim_flight.safety.grid_search import find_waypoint
+from nprim_models.fence import Fence
+from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.scan import Scan, Sensor
+from nprim_models.trajectory import Quintic, quintic_to_rest
+from nprim_sim_workers.native.ray_caster import cast
+from nprim_sim_workers.worlds.forest import Forest
+from nprim_sim_workers.worlds.world import World
+from rigs import BRIEFING, full_guard, map_of, rngs, scan_of
+
+ORIGIN = np.zeros(3)
+NOTHING_TRUSTED = np.empty((0, 5))
+PATCH = [(3.0, y, z) for y in np.arange(-0.5, 0.5, 0.05) for z in np.arange(-1, 1, 0.05)]
+
+
+def moving(speed_mps, position=ORIGIN):
+    return np.array([position, [speed_mps, 0, 0], [0, 0, 0]], float)
+
+
+def review(guard, plan, local_map):
+    return guard.review(plan, Observation(0.0, plan.sample(0.0)[:3], 0.0, np.array([30.0, 0, 0]), local_map), local_map)
+
+
+def sensed(world, sensor, R_WB, p_WB):
+    R_WS, p_WS = sensor.pose(R_WB, p_WB)
+    return Scan.from_ranges(sensor, 0.0, R_WB, p_WB, cast(world, p_WS, sensor.rays_S @ R_WS.T, sensor.range_m))
+
+
+def test_what_left_the_view_is_remembered_and_a_false_return_in_view_fades():
+    behind, false = (-2.0, 0, 0), (3.0, 0.5, 0)
+    assert len(map_of([behind, false], [], []).points_near(ORIGIN, 9)) == 2
+    np.testing.assert_array_equal(map_of([behind, false], *[[]] * 20).points_near(ORIGIN, 9), [behind])
+
+
+def test_a_wire_that_only_every_fourth_scan_hits_is_kept():
+    assert len(map_of(*[[(3.0, 0, 0)], [], [], []] * 10).points_near(ORIGIN, 9)) == 1
+
+
+def test_what_is_hidden_behind_something_is_not_forgotten():
+    assert len(map_of([(5.0, 0, 0)], *[PATCH] * 50).points_near(np.array([5.0, 0, 0]), 1)) == 1
+
+
+def test_the_map_rolls_along():
+    local_map = LocalMap(0.15)
+    for x in range(100):
+        local_map.add(Scan(Sensor(), x, np.eye(3), np.array([x, 0.0, 0]), np.array([[0, 2.0, 0]]), np.zeros(1)))
+        xs = local_map.points_near(ORIGIN, 999)[:, 0]
+    assert set(range(75, 100)) <= set(xs) <= set(range(55, 100))
+
+
+def test_returns_from_the_aircrafts_own_arms_are_dropped():
+    np.testing.assert_array_equal(map_of([(0.11, 0.11, 0), (0.2, 0, 0)]).points_near(ORIGIN, 9), [(0.2, 0, 0)])
+
+
+def test_a_trunk_stays_put_while_a_tilted_lidar_yaws_beside_it():
+    world, sensor = (
+        World(cylinders=np.array([[2.0, 2, 0.3, 10]])),
+        Sensor(mount_tilt_deg=25, mount_position_m=(0.1, 0, 0)),
+    )
+    local_map = LocalMap(0.15)
+    for yaw in np.radians(np.arange(0, 91, 10)):
+        R_WB = np.array([[np.cos(yaw), -np.sin(yaw), 0], [np.sin(yaw), np.cos(yaw), 0], [0, 0, 1]])
+        local_map.add(sensed(world, sensor, R_WB, np.array([0, 0, 3.0])))
+    points = local_map.points_near(ORIGIN, 99)
+    assert len(points) > 100
+    np.testing.assert_allclose(np.hypot(points[:, 0] - 2, points[:, 1] - 2), 0.3, atol=1e-6)
+
+
+def test_blindness_is_told_from_open_air():
+    assert not map_of([], [], []).is_blind(0.2)
+    assert not map_of([], PATCH, []).is_blind(0.2)  # one burst
+    assert map_of([], [], []).is_blind(0.6)  # silence
+    covered = map_of(PATCH, PATCH, *[np.zeros((500, 3))] * 50)
+    assert covered.is_blind(5.1)
+    assert len(covered.points_near(ORIGIN, 9)) == len(map_of(PATCH).points_near(ORIGIN, 9))
+    covered.add(scan_of(PATCH, 5.2))
+    assert not covered.is_blind(5.2)
+
+
+@pytest.mark.parametrize(
+    ("end", "unseen_from_m"), [((5, 3, 0), None), ((9, 3, 0), 5.8), ((5, 0, 0), 2.8), ((0, 5, 0), 0), ((3, 0, 3), 0)]
+)
+def test_space_is_seen_only_in_view_in_range_and_before_what_blocks_it(end, unseen_from_m):
+    path = np.linspace(0.15 * np.array(end), end, 200)
+    index = map_of(PATCH).first_unseen(path, 0.15, NOTHING_TRUSTED)
+    if unseen_from_m is None:
+        assert index == len(path)
+    else:
+        assert np.linalg.norm(path[index]) == pytest.approx(max(unseen_from_m, np.linalg.norm(path[0])), abs=0.12)
+
+
+def test_the_check_covers_two_thirds():
+    steady = Quintic(np.array([[0.0, 0, 0]] * 4 + [[3, 0, 0], [0, 0, 0]]), 2.0)
+    assert [Check(BRIEFING).is_threatened(steady, 0.0, map_of([(x, 0.1, 0)])) for x in (3.9, 4.5)] == [True, False]
+
+
+def test_the_check_keeps_to_the_fence():
+    ahead = quintic_to_rest(moving(4), np.array([5.0, 0, 0]), 2.0)
+    assert Check(Briefing(4.0, 0.15, Fence(max=(4, 9, 9)))).is_threatened(ahead, 0.0, map_of([]))
+
+
+def test_an_aircraft_inside_the_margin_may_leave_but_not_come_nearer():
+    away, toward = (quintic_to_rest(moving(0), np.array([x, 0, 0]), 2.0) for x in (-3.0, 0.03))
+    assert [Check(BRIEFING).is_threatened(plan, 0.0, map_of([(0.2, 0, 0)])) for plan in (away, toward)] == [False, True]
+
+
+def test_a_plan_that_runs_out_of_sight_is_cut_short_before_it_does():
+    guard = full_guard()
+    flown = review(guard, quintic_to_rest(moving(4), np.array([9.0, 0, 0]), 3.75), map_of([]))
+    assert 5 < flown.sample(flown.duration_s)[0, 0] < 6 - BRIEFING.radius_m
+    assert guard.interventions == 0
+
+
+@pytest.mark.parametrize(
+    ("speed_mps", "end", "duration_s"),
+    [(0, (0, 3, 0), 2), (0, (0, 0, 3), 2), (0, (5, 0, 0), 1.5), (4, (1, 0, 0), 0.3)],
+    ids=["sideways", "upward", "too fast", "too hard"],
+)
+def test_a_plan_into_the_unseen_or_beyond_the_aircraft_is_replaced(speed_mps, end, duration_s):
+    guard, plan = full_guard(), quintic_to_rest(moving(speed_mps), np.array(end, float), duration_s)
+    assert review(guard, plan, map_of([])).whole is not plan
+    assert guard.interventions == 1
+
+
+def test_the_margin_follows_the_tracking_error():
+    guard, local_map = full_guard(), map_of([(3.0, 0.35, 0)])
+    plan = quintic_to_rest(moving(4), np.array([5.0, 0, 0]), 2.0)
+    threats = []
+    for time_s, error_m in ((0, 0.01), (1, 0.2), (1.1, 0.0), (20, 0.0)):
+        guard.note_tracking_error(time_s, error_m)
+        threats.append(guard.is_threatened(plan, 0.0, local_map))
+    assert threats == [False, True, True, False]
+
+
+@given(rngs)
+def test_whatever_the_planner_says_what_is_flown_misses_the_true_world_and_ends_at_rest(rng):
+    world = Forest(size_m=(14.0, 14.0, 10.0), cylinders=24, rings=8).grow(rng)
+    position = next(p for p in rng.uniform((-6, -4, 1), (0, 4, 4), (999, 3)) if world.clearance_m(p[None])[0] > 0.6)
+    local_map = LocalMap(0.15)
+    local_map.add(sensed(world, Sensor(), np.eye(3), position))
+    for _ in range(10):
+        start = moving(rng.uniform(0, 4), position)
+        plan = quintic_to_rest(start, position + rng.normal((4, 0, 0), 2), rng.uniform(1, 3))
+        if flown := review(full_guard(), plan, local_map):
+            np.testing.assert_allclose(flown.sample(0.0)[:3], start, atol=1e-9)
+            np.testing.assert_allclose(flown.sample(flown.duration_s)[1:3], 0, atol=1e-9)
+            assert world.clearance_m(flown.positions(np.linspace(0, flown.duration_s, 300))).min() > BRIEFING.radius_m
+
+
+def test_the_search_finds_the_one_gap_and_knows_when_there_is_none():
+    fence, goal = Fence(min=(-99, -5, -99), max=(99, 5, 99)), np.array([50.0, 0])
+    wall = np.array([(3, y) for y in np.arange(-5, 5.1, 0.1)])
+    waypoint = find_waypoint(wall[np.abs(wall[:, 1] + 3) > 0.7], np.zeros(2), goal, 1.0, fence, 0.25)
+    assert np.linalg.norm(waypoint - (3, -3)) < 1.5
+    assert find_waypoint(wall, np.zeros(2), goal, 1.0, fence, 0.25) is None
+    assert abs(find_waypoint(wall, np.zeros(2), goal, 1.0, Fence(), 0.25)[1]) > 4

@@ -9,6 +9,7 @@ from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.full_guard import FullGuard
 from nprim_models.fence import Fence
 from nprim_models.learning.dataset import shard_name
+from nprim_models.learning.field.lessons import SENSOR
 from nprim_models.learning.policy import SHIPPED, Policy
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.learned import FieldPlanner
@@ -26,7 +27,6 @@ from nprim_sim_workers.worlds.world import World
 BRIEFING = Briefing(speed_mps=4.0, radius_m=0.15, fence=Fence())
 NATIVE = Simulation()
 VEHICLE = Vehicle()
-GRID = Sensor()
 
 rngs = strategies.integers(0, 2**32).map(np.random.default_rng)
 
@@ -54,7 +54,7 @@ def full_guard(briefing=BRIEFING):
     return FullGuard(briefing, VEHICLE.airframe, ExpertPlanner(briefing, Expert(), Sensor()))
 
 
-def fly_default(course, speed_mps=4.0, sensor=GRID, vehicle=VEHICLE, guarded=True):
+def fly_default(course, speed_mps=4.0, sensor=SENSOR, vehicle=VEHICLE, guarded=True):
     """The shipped default, behind the full guard."""
     briefing = Briefing(speed_mps, 0.15, course.fence)
     planner = FieldPlanner(

@@ -21,6 +21,11 @@ def compiled(function: F) -> F:
     return cast(F, numba.njit(cache=True, error_model="numpy")(function))
 
 
+def inlined(function: F) -> F:
+    """For a function of arrays in an innermost loop, where counting references would cost more than the work."""
+    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
 @compiled
 def vector_at(values: Array, start: int) -> Vector:
     return float(values[start]), float(values[start + 1]), float(values[start + 2])

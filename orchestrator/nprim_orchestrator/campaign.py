@@ -81,10 +81,11 @@ def resolve(campaign: Campaign, planner_folder: Path, scenario_folder: Path) -> 
 
 
 def _sensor(campaign: Campaign, policy: Policy | None, speed_mps: float) -> Sensor:
-    """A policy's own unless the campaign sets one. A planner whose primitives grow with speed also looks farther."""
+    """A policy's own, with what the campaign sets. A planner whose primitives grow with speed also looks farther."""
     if policy is None:
         return sensor_for(campaign.sensor, speed_mps)
-    sensor = policy.card.sensor if campaign.sensor == Sensor() else campaign.sensor
+    changes = {name: value for name, value in campaign.sensor if name in campaign.sensor.model_fields_set}
+    sensor = policy.card.sensor.model_copy(update=changes)
     return sensor if policy.card.recipe == "npe2enet" else sensor_for(sensor, speed_mps)
 
 

@@ -7,17 +7,24 @@ from typing import Any
 import tomli
 
 from nprim_models.errors import InputError
-from nprim_models.settings import S, parse
+from nprim_models.settings import S, Settings, parse
 
 _MAX_BYTES = 2**20
 
 
 def load(defaults: S, file: Path | None, options: Mapping[str, Any] | None = None) -> S:
     """Options win over the file, and the file over the defaults. An option that is None was not given."""
-    model = type(defaults)
+    model, values = type(defaults), _chosen(defaults)
     if file:
-        defaults = parse(model, _overlay(defaults.model_dump(mode="json"), _read_toml(file)), str(file))
-    return parse(model, _overlay(defaults.model_dump(mode="json"), options or {}))
+        values = _overlay(values, _read_toml(file))
+        parse(model, values, str(file))  # by itself first, so that an error names its true source
+    return parse(model, _overlay(values, options or {}))
+
+
+def _chosen(settings: Settings) -> dict[str, Any]:
+    """Only what was set on purpose, at any depth, so that the result still knows what the user left alone."""
+    chosen = settings.model_dump(mode="json", include=settings.model_fields_set)
+    return chosen | {name: _chosen(value) for name, value in settings if isinstance(value, Settings)}
 
 
 def _read_toml(file: Path) -> dict[str, Any]:

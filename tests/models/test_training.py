@@ -29,7 +29,7 @@ def finish(trainer):
 
 
 def weights(trainer):
-    return Policy(trainer.export("npe2enet"), "test")._module.state_dict()
+    return Policy(trainer.export(), "test")._module.state_dict()
 
 
 def test_the_schedule_is_torchs_cosine_annealing():

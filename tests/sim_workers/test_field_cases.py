@@ -95,7 +95,7 @@ def test_false_returns_in_open_air(spoil_scans):
     rng = np.random.default_rng(0)
 
     def dusty(scan):
-        dust = scan.sensor.rays_S[rng.integers(2560, size=3)] * rng.uniform(1.5, 6, (3, 1))
+        dust = scan.sensor.rays_S[rng.integers(len(scan.sensor.rays_S), size=3)] * rng.uniform(1.5, 6, (3, 1))
         return with_points(scan, np.vstack([scan.points_S, dust]))
 
     spoil_scans(dusty)

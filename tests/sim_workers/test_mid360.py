@@ -28,8 +28,7 @@ def test_the_pattern_follows_the_published_one():
         [np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)]
     )
     apart_deg = np.degrees(np.linalg.norm(pattern(0, len(rays)) - rays, axis=1))
-    print(np.sqrt((apart_deg**2).mean()), apart_deg.max())
-    assert np.sqrt((apart_deg**2).mean()) < 1.3
+    assert np.sqrt((apart_deg**2).mean()) < 0.7
 
 
 def test_its_view_and_its_share_of_the_papers_window():

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_models.geometry import Array, Vector, compiled, cross, dot, minus, norm, plus, times, vector_at
+from nprim_models.geometry import Array, Vector, compiled, cross, dot, inlined, minus, norm, plus, times, vector_at
 from nprim_models.scan import Scan, Sensor
 
 _CELL_RAD = math.radians(2)
@@ -72,7 +72,7 @@ def _atan2(y: float, x: float) -> float:
     return math.copysign(math.pi - angle if x < 0 else angle, y)
 
 
-@compiled
+@inlined
 def locate(window: Window, pose: Array, point: Vector, rows: int, columns: int) -> tuple[int, int, float]:
     """The row, column and range of a point. The row is -1 if the point is out of view."""
     offset = (point[0] - pose[3, 0], point[1] - pose[3, 1], point[2] - pose[3, 2])
@@ -80,6 +80,8 @@ def locate(window: Window, pose: Array, point: Vector, rows: int, columns: int) 
     if not window.blind_m**2 <= squared <= window.range_m**2:
         return -1, 0, 0.0
     x = pose[0, 0] * offset[0] + pose[0, 1] * offset[1] + pose[0, 2] * offset[2]
+    if x < 0 and window.half_width_rad < 1.5:  # behind a sensor that looks ahead: most of the map
+        return -1, 0, 0.0
     y = pose[1, 0] * offset[0] + pose[1, 1] * offset[1] + pose[1, 2] * offset[2]
     z = pose[2, 0] * offset[0] + pose[2, 1] * offset[1] + pose[2, 2] * offset[2]
     across = (_atan2(y, x) + window.half_width_rad) / (2 * window.half_width_rad)
@@ -100,8 +102,9 @@ def count_in_view(window: Window, pose: Array, points: Array) -> int:
 @compiled
 def _render(image: Array, window: Window, pose: Array, points: Array) -> None:
     image[:] = np.inf
+    rows, columns = image.shape
     for i in range(len(points)):
-        row, column, range_m = locate(window, pose, (points[i, 0], points[i, 1], points[i, 2]), *image.shape)
+        row, column, range_m = locate(window, pose, (points[i, 0], points[i, 1], points[i, 2]), rows, columns)
         if row >= 0:
             image[row, column] = min(image[row, column], range_m)
 

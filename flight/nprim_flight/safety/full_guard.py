@@ -22,7 +22,7 @@ _BUBBLE_M = 0.25  # beyond the radius: from there on, the whole body fits in a 6
 _ORDINARY_ERROR_M = 0.02  # the tracking error that the fixed margin covers
 _ERROR_MEMORY_S = 3.0
 _THRUST_SHARE = 0.85  # the rest is the controller's
-_MIN_LIFT_MPS2, _MAX_TILT_TANGENT = 0.15 * GRAVITY_MPS2, math.tan(math.radians(68))
+_MIN_LIFT_MPS2, _MAX_TILT_TANGENT = 0.4 * GRAVITY_MPS2, math.tan(math.radians(62))
 _SPEED_SHARE = 1.15  # of the limit; a primitive from rest peaks at 1.125, and is replaced before that
 
 

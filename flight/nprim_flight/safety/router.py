@@ -19,9 +19,11 @@ _SEARCH_EVERY_S = 0.2
 _GIVE_UP_S, _MOVED_M = 8.0, 1.0
 _GOOD_GAIN_M, _POOR_PLANS = 2.8, 3  # in a row
 _PRESSING_M = 0.03
+_OVER_M = (1.0, 2.0)  # a low wall blocks some slices only
 _CLIMB_M = 2.0
 _SPARE_M = 0.12  # gaps that only just pass the guard are taken last: planners shy away from them
-_SLICE_M = 0.1  # beyond the margin, above and below
+_SLICE_M = 0.6  # above and below
+_COLUMN_M, _TALL_M = 0.2, 0.25
 
 
 class Router:
@@ -51,6 +53,7 @@ class Router:
         ):
             own_m = float(position[2])
             self._heights_m = [min(max(float(goal_W[2]), own_m - _CLIMB_M), own_m + _CLIMB_M), own_m]
+            self._heights_m += [own_m + up for up in _OVER_M if own_m + up + _OVER_M[0] < self._briefing.fence.max[2]]
             self._searched_s = -math.inf
         if not self._heights_m:
             return goal_W
@@ -69,7 +72,7 @@ class Router:
     def _search(
         self, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap, margin_m: float
     ) -> Array:
-        """In a level slice, as the sensor looks neither up nor down: toward the goal's height, or else at its own."""
+        """In a level slice, as the sensor looks neither up nor down: toward the goal's height if it can."""
         fence = self._briefing.fence
         if fence.depth_m(goal_W[None])[0] < -arrival_m:
             raise NoWayForward("the goal is outside the fence")
@@ -79,8 +82,18 @@ class Router:
         points = surroundings.points_near(position, KEPT_WITHIN_M)
         for height_m, spare_m in product(self._heights_m, (_SPARE_M, 0.0)):
             keep_off_m = self._briefing.radius_m + margin_m + spare_m
-            level = points[np.abs(points[:, 2] - height_m) < keep_off_m + _SLICE_M, :2]
+            level = _upright(points[np.abs(points[:, 2] - height_m) < _SLICE_M])
             waypoint = find_waypoint(level, position[:2], goal_W[:2], arrival_m, fence, keep_off_m)
             if waypoint is not None:
                 return goal_W if math.dist(waypoint, goal_W[:2]) < 1e-9 else np.array([*waypoint, height_m])
         raise NoWayForward("the map shows no way to the goal")
+
+
+def _upright(points: Array) -> Array:
+    """(n, 2): the footprint of what stands tall. Wires, beams and the ground are left for the planner to pass."""
+    cells = np.floor(points[:, :2] / _COLUMN_M) @ (2.0**24, 1.0)
+    _, first, column = np.unique(cells, return_index=True, return_inverse=True)
+    low, high = points[first, 2], points[first, 2]
+    np.minimum.at(low, column, points[:, 2])
+    np.maximum.at(high, column, points[:, 2])
+    return points[(high - low > _TALL_M)[column], :2]

@@ -20,7 +20,6 @@ from nprim_models.geometry import Array
 from nprim_models.learning.batches import Samples, blocks, load, split_episodes
 from nprim_models.learning.dataset import Dataset
 from nprim_models.learning.field.lessons import FieldLessons
-from nprim_models.learning.field.network import LIBRARY
 from nprim_models.learning.npe2enet.lessons import Npe2eLessons
 from nprim_models.learning.policy import Card, export
 from nprim_models.learning.recipes import FieldRecipe, Npe2eRecipe, Recipe
@@ -30,14 +29,15 @@ from nprim_models.settings import differences
 class Lessons(Protocol):
     """What is particular to one kind of network."""
 
-    points: int | None  # how many it must be given, if that is fixed
-
     @property
     def network(self) -> torch.nn.Module: ...
 
     def batches(self, samples: Samples, rng: np.random.Generator, training: bool) -> Iterator[tuple[Array, ...]]: ...
 
     def loss(self, *batch: Tensor) -> Tensor: ...
+
+    def card_entries(self, collection: dict[str, Any]) -> dict[str, Any]:
+        """How the policy is to be flown, given how its dataset was collected."""
 
 
 def _lessons(recipe: Recipe, dataset: Dataset) -> Lessons:
@@ -125,9 +125,8 @@ class Trainer:
             self._best.load_state_dict(self._network.state_dict())
         self._save()
 
-    def export(self, recipe_name: str) -> bytes:
+    def export(self) -> bytes:
         """The policy of the best epoch so far."""
-        config = self._dataset.config
         provenance = self.inputs | {
             "finished": self.finished,
             "best_epoch": self.position.best_epoch,
@@ -135,13 +134,7 @@ class Trainer:
             "samples_seen": self.position.samples_seen,
             "versions": {name: version(name) for name in ("neural-primitive", "torch")},
         }
-        card = Card(
-            recipe=recipe_name,
-            points=self._lessons.points,
-            sensor=config["sensor"],
-            library=LIBRARY if isinstance(self._recipe, FieldRecipe) else config["expert"]["library"],
-            provenance=provenance,
-        )
+        card = Card(**self._lessons.card_entries(self._dataset.config), provenance=provenance)
         return export(copy.deepcopy(self._best), card)
 
     def _rng(self, *key: int) -> np.random.Generator:

@@ -41,8 +41,8 @@ def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: in
                 show(epoch)
                 metrics.train_loss.labels("validation").set(loss)
                 print(f"epoch {epoch}: validation loss {loss:.5f}", flush=True)
-                write_whole(out, trainer.export(recipe_name))  # the best so far can be flown while training goes on
-        write_whole(out, trainer.export(recipe_name))
+                write_whole(out, trainer.export())  # the best so far can be flown while training goes on
+        write_whole(out, trainer.export())
         checkpoint.unlink()
     print(f"Wrote {out}, from epoch {trainer.position.best_epoch}.")
 

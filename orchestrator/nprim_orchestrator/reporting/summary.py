@@ -36,6 +36,7 @@ def summarise(trial: Trial, rows: Sequence[Mapping[str, Any]]) -> Summary:
     too_fast = sum(speed > OVERSPEED * trial.speed_mps for speed in _known(rows, "peak_speed_mps"))
     replans, rejected = sum(_known(rows, "replans")), sum(_known(rows, "guard_interventions"))
     noise = f", {100 * trial.input_noise:g} % noise" if trial.input_noise else ""
+    rays = f", {trial.sensor.columns} x {trial.sensor.rows}" if trial.sensor.kind == "grid" else ""
     cells = {
         "planner": trial.planner,
         "guard": trial.guard + noise if trial.policy_sha256 else "-",
@@ -50,7 +51,7 @@ def summarise(trial: Trial, rows: Sequence[Mapping[str, Any]]) -> Summary:
         + (f" ({too_fast} too fast)" if too_fast else ""),
         "plan ms": _reduce(median, _known(rows, "plan_ms_p50"), ".2f"),
         "rejected": f"{rejected / replans:.1%}" if replans and trial.guard != "off" else "-",
-        "sensor": f"{trial.sensor.range_m:.3g} m, {trial.sensor.rate_hz:g} Hz",
+        "sensor": f"{trial.sensor.range_m:.3g} m, {trial.sensor.rate_hz:g} Hz{rays}",
     }
     return Summary(trial, {row["seed"]: row["outcome"] for row in rows}, cells)
 

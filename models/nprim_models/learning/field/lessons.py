@@ -5,6 +5,7 @@ A dataset shows which states and points occur. Each sample is then varied to cov
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,10 @@ from nprim_models.learning.batches import Samples, shuffled_batches
 from nprim_models.learning.field.network import LIBRARY, ClearanceField
 from nprim_models.learning.recipes import FieldRecipe
 from nprim_models.primitives import closed_form, reach
+from nprim_models.scan import Sensor
+
+# The field depends on no sensor. Rows half a degree apart cannot straddle a 2 cm wire within braking distance at 4 m/s.
+SENSOR = Sensor(rows=120)
 
 _EXACT_WITHIN_M = 1.0  # beyond this distance it only has to know that a point is far
 _HALF_WINDOW_RAD = np.radians([LIBRARY.horizontal_deg / 2 + 9, LIBRARY.vertical_deg / 2 + 9])
@@ -23,7 +28,6 @@ _HALF_WINDOW_RAD = np.radians([LIBRARY.horizontal_deg / 2 + 9, LIBRARY.vertical_
 class FieldLessons:
     def __init__(self, recipe: FieldRecipe, dataset_samples: int) -> None:
         self.network = ClearanceField()
-        self.points: int | None = None
         self._recipe = recipe
         self._rounds = max(1, round(recipe.epoch_samples / dataset_samples))
 
@@ -51,6 +55,9 @@ class FieldLessons:
         allowed = 0.5 * (distances - _EXACT_WITHIN_M).clamp(min=0)
         excess = torch.where(error > 0, error - 4 * allowed, -error - allowed).clamp(min=0)
         return torch.nn.functional.smooth_l1_loss(excess, torch.zeros_like(excess), beta=0.05)
+
+    def card_entries(self, collection: dict[str, Any]) -> dict[str, Any]:
+        return {"recipe": "neural-primitive", "points": None, "sensor": SENSOR, "library": LIBRARY}
 
 
 def _varied_starts(velocity: Array, acceleration: Array, rng: np.random.Generator) -> Array:

@@ -1,6 +1,7 @@
 """Npe2eNet learns the expert's nine coefficients, by mean squared error."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,6 @@ from nprim_models.learning.recipes import Npe2eRecipe
 class Npe2eLessons:
     def __init__(self, recipe: Npe2eRecipe) -> None:
         self.network = Npe2eNet()
-        self.points: int | None = recipe.points
         self._recipe = recipe
         self._search_dtype = sparse_pooling.search_dtype()
 
@@ -42,6 +42,10 @@ class Npe2eLessons:
         else:
             predicted = self.network(points, state)
         return torch.nn.functional.mse_loss(predicted, target)
+
+    def card_entries(self, collection: dict[str, Any]) -> dict[str, Any]:
+        sensor, library = collection["sensor"], collection["expert"]["library"]
+        return {"recipe": "npe2enet", "points": self._recipe.points, "sensor": sensor, "library": library}
 
 
 def augment(cloud: Array, recipe: Npe2eRecipe, rng: np.random.Generator) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import product
+from os.path import normpath
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from nprim_models.errors import InputError, unknown_name
 from nprim_models.learning.policy import Policy, read_policy_file
 from nprim_models.primitives.library import Expert
 from nprim_models.primitives.reach import sensor_for
-from nprim_models.scan import Sensor
+from nprim_models.scan import MID360_TILT_DEG, Sensor
 from nprim_models.settings import Settings
 from nprim_orchestrator.config_files import load
 from nprim_sim_workers.episode import Vehicle
@@ -52,8 +53,8 @@ class Resolved:
 
 def resolve(campaign: Campaign, planner_folder: Path, scenario_folder: Path) -> Resolved:
     """Relative paths to policies and scenario files start from these folders."""
-    scenarios = {name: _find_scenario(name, scenario_folder) for name in campaign.scenarios}
-    files = {name: _find_policy(name, planner_folder) for name in campaign.planners}
+    scenarios = {name: _find_scenario(name, scenario_folder) for name in map(normpath, campaign.scenarios)}
+    files = {name: _find_policy(name, planner_folder) for name in map(normpath, campaign.planners)}
     policies = {name: Policy(content, name) for name, content in files.items() if content is not None}
     trials = [
         Trial(
@@ -82,11 +83,13 @@ def resolve(campaign: Campaign, planner_folder: Path, scenario_folder: Path) -> 
 
 def _sensor(campaign: Campaign, policy: Policy | None, speed_mps: float) -> Sensor:
     """A policy's own, with what the campaign sets. A planner whose primitives grow with speed also looks farther."""
-    if policy is None:
-        return sensor_for(campaign.sensor, speed_mps)
-    changes = {name: value for name, value in campaign.sensor if name in campaign.sensor.model_fields_set}
-    sensor = policy.card.sensor.model_copy(update=changes)
-    return sensor if policy.card.recipe == "npe2enet" else sensor_for(sensor, speed_mps)
+    chosen = {name: value for name, value in campaign.sensor if name in campaign.sensor.model_fields_set}
+    sensor = policy.card.sensor if policy else Sensor()
+    if policy is None or policy.card.recipe != "npe2enet":
+        sensor = sensor_for(sensor, speed_mps)
+    if chosen.get("kind") == "mid360":
+        chosen.setdefault("mount_tilt_deg", MID360_TILT_DEG)
+    return sensor.model_copy(update=chosen)
 
 
 def _find_policy(name: str, folder: Path) -> bytes | None:

@@ -110,7 +110,6 @@ def bench(
     metrics_port: MetricsPort = None,
 ) -> None:
     """Fly planners through the same seeded worlds, into a table and a report."""
-    from nprim_models.scan import MID360_TILT_DEG
     from nprim_orchestrator.campaign import Campaign, resolve
     from nprim_orchestrator.config_files import load
 
@@ -121,7 +120,7 @@ def bench(
         "seed": seed,
         "simulation": {"name": sim, "fast_lidar": fast_lidar or None},
         "speeds_mps": None if speed is None else [speed],
-        "sensor": {"kind": sensor, "mount_tilt_deg": MID360_TILT_DEG if sensor == "mid360" and tilt is None else tilt},
+        "sensor": {"kind": sensor, "mount_tilt_deg": tilt},
         "guard": guard,
         "traces": traces or None,
     }

@@ -95,6 +95,33 @@ def test_space_is_seen_only_in_view_in_range_and_before_what_blocks_it(end, unse
         assert np.linalg.norm(path[index]) == pytest.approx(max(unseen_from_m, np.linalg.norm(path[0])), abs=0.12)
 
 
+def test_a_covered_lidar_stays_blind_when_what_it_lost_leaves_the_view():
+    wire = [(3.0, y, 0) for y in np.arange(-0.75, 0.75, 0.05)]
+    local_map = map_of(wire, wire, wire, [])
+    assert local_map.is_blind(0.3)
+    local_map.add(Scan(Sensor(), 0.4, np.eye(3), np.array([4.0, 0, 0]), np.zeros((9, 3)), np.zeros(9)))
+    assert local_map.is_blind(0.4)
+
+
+def test_an_obstacle_that_really_left_is_forgotten():
+    elsewhere = [(4.0, 3, z) for z in np.arange(0, 0.8, 0.1)]
+    local_map = map_of(PATCH, PATCH, *[elsewhere] * 60)
+    assert not local_map.is_blind(6.1)
+    assert len(local_map.points_near(np.array([3.0, 0, 0]), 2)) == 0
+
+
+def test_blocked_rays_show_nothing():
+    sensor, local_map = Sensor(), LocalMap(0.15)
+    local_map.add(Scan.from_ranges(sensor, 0.0, np.eye(3), ORIGIN, np.where(sensor.rays_S[:, 1] > 0, -np.inf, np.inf)))
+    left, right = (np.linspace((1, 0.5 * side, 0), (4, 2 * side, 0), 20) for side in (1, -1))
+    assert [local_map.first_unseen(path, 0.15, NOTHING_TRUSTED) for path in (left, right)] == [1, 20]
+
+
+def test_one_near_point_does_not_lower_the_margin_for_others():
+    ahead = quintic_to_rest(moving(0), np.array([4.0, 0, 0]), 2.0)
+    assert Check(BRIEFING).is_threatened(ahead, 0.0, map_of([(-0.175, 0, 0), (2, 0.2, 0)]))
+
+
 def test_the_check_covers_two_thirds():
     steady = Quintic(np.array([[0.0, 0, 0]] * 4 + [[3, 0, 0], [0, 0, 0]]), 2.0)
     assert [Check(BRIEFING).is_threatened(steady, 0.0, map_of([(x, 0.1, 0)])) for x in (3.9, 4.5)] == [True, False]

@@ -11,8 +11,10 @@ from hypothesis import given, strategies
 from command_line import rows
 from nprim_models.errors import InputError
 from nprim_models.learning.dataset import shard_name
+from nprim_models.scan import MID360_TILT_DEG
 from nprim_orchestrator.campaign import Campaign, resolve
 from nprim_orchestrator.commands.report import report
+from nprim_orchestrator.config_files import load
 from nprim_orchestrator.reporting.statistics import paired_test, wilson_interval
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.stores.results import open_results
@@ -80,6 +82,34 @@ def test_lost_flights_and_missing_traces_are_flown_again_and_count_once(tmp_path
         store.add(Episode(trial(), 1), LOST)
         store.export()
     assert [row["outcome"] for row in rows(tmp_path)] == ["collision", "success", "success"]
+
+
+def test_a_trace_added_later_changes_nothing_else_in_its_row(tmp_path):
+    with open_results(tmp_path, create=True) as store:
+        store.admit([trial()])
+        store.add(Episode(trial(), 0), flown(plan_ms_p50=1))
+        with pytest.raises(InputError, match="flies differently"):
+            store.add(Episode(trial(), 0), Result({"outcome": "stuck"}, trace=b"trace"))
+        store.add(Episode(trial(), 0), Result({"outcome": "success", "plan_ms_p50": 2}, trace=b"trace"))
+        (row,) = store.rows(trial())
+    assert (row["plan_ms_p50"], (tmp_path / row["trace"]).read_bytes()) == (1, b"trace")
+
+
+@pytest.mark.parametrize(
+    ("table", "ranges_m", "rows", "tilt_deg"),
+    [
+        ("", [9.7, 6, 9.7], [120, 40, 40], 0),
+        ("range_m = 6\nrows = 40", [6, 6, 6], [40, 40, 40], 0),
+        ('kind = "mid360"', [9.7, 6, 9.7], [120, 40, 40], MID360_TILT_DEG),
+        ('kind = "mid360"\nmount_tilt_deg = 0', [9.7, 6, 9.7], [120, 40, 40], 0),
+    ],
+)
+def test_each_planner_keeps_its_own_sensor_but_for_what_the_campaign_sets(tmp_path, table, ranges_m, rows, tilt_deg):
+    (tmp_path / "c.toml").write_text(f"speeds_mps = [7]\n[sensor]\n{table}")
+    campaign = load(Campaign(), tmp_path / "c.toml", {"planners": ["neural-primitive", "npe2enet", "expert"]})
+    sensors = [trial.sensor for trial in resolve(campaign, Path(), Path()).trials]
+    assert [round(sensor.range_m, 1) for sensor in sensors] == ranges_m
+    assert [(sensor.rows, sensor.mount_tilt_deg) for sensor in sensors] == [(count, tilt_deg) for count in rows]
 
 
 def test_results_from_a_later_release_are_refused(tmp_path):

@@ -11,7 +11,7 @@ from nprim_sim_workers.episode import Vehicle
 from nprim_sim_workers.sensing.grid import GridLidar
 from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.worlds.world import World
-from rigs import course, dense, fly_default
+from rigs import course, dense, fly_default, tuning_course
 
 
 def walls(*rows):
@@ -63,12 +63,12 @@ def test_a_goal_behind():
 
 
 @pytest.mark.parametrize(
-    ("goal", "velocity"),
-    [((0, 0, 9), (0, 0, 0)), ((0, 0, 9), (0, 0, 2)), ((9, 0, 3), (0, 0, 3)), ((0, 0, 0.8), (0, 0, 0))],
+    ("goal", "climb_mps", "outcome"),
+    [((0, 0, 9), 0, "stuck"), ((0, 0, 9), 2, "stuck"), ((9, 0, 3), 3, "success"), ((0, 0, 0.8), 0, "success")],
 )
-def test_vertical_goals_and_velocities(goal, velocity):
-    flight = fly_default(replace(course(tuple(map(float, goal))), velocity=tuple(map(float, velocity))))
-    assert flight.outcome == "success" or (flight.outcome == "stuck" and flight.detail)
+def test_vertical_goals_and_velocities(goal, climb_mps, outcome):
+    flight = fly_default(replace(course(tuple(map(float, goal))), velocity=(0.0, 0.0, float(climb_mps))))
+    assert (flight.outcome, bool(flight.detail)) == (outcome, outcome == "stuck")
 
 
 @pytest.mark.parametrize(("goal_x", "world"), [(1.5, World()), (12.0, walls((12.8, 0, 0.1, 9)))])
@@ -112,10 +112,10 @@ def test_zeros_nans_infinities_and_its_own_arms_change_nothing(spoil_scans):
 
 
 @pytest.mark.parametrize("fault", [lambda scan: with_points(scan, np.zeros((2560, 3))), lambda scan: None])
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_a_covered_or_silent_lidar_ends_in_a_stop(spoil_scans, fault, seed):
+@pytest.mark.parametrize("world", [("dense", 0), ("dense", 1), ("sparse", 3)])
+def test_a_covered_or_silent_lidar_ends_in_a_stop(spoil_scans, fault, world):
     spoil_scans(lambda scan: fault(scan) if scan.time_s > 6 else scan)
-    flight = fly_default(dense(seed))
+    flight = fly_default(tuning_course(*world))
     assert flight.outcome == "stuck"
     assert speeds(flight)[round(6 / STEP_S)] > 3
     assert speeds(flight)[round(7.4 / STEP_S) :].max() < 0.1

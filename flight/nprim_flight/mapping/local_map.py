@@ -3,14 +3,15 @@
 from collections import deque
 
 from nprim_flight.mapping.obstacles import Obstacles
-from nprim_flight.mapping.views import Views, count_in_view, pose_of
+from nprim_flight.mapping.views import Views, Window, count_in_view, pose_of
 from nprim_models.geometry import Array
 from nprim_models.scan import Scan
 
 _BACKLOG = 64  # scans; only a planner that never uses the map lets them pile up
 _OWN_BODY_M = 0.02  # beyond the radius: range noise on returns from the arms
 _SILENT_PERIODS = 3
-_MANY_RETURNS, _VANISHED_SHARE = 40, 0.1
+_SOME_RETURNS, _SOME_CELLS = 5, 10
+_EDGE_RAD, _EDGE_M = 0.03, 0.2
 
 
 class LocalMap:
@@ -20,7 +21,7 @@ class LocalMap:
         self._newest: Scan | None = None
         self._obstacles = Obstacles()
         self._views: Views | None = None
-        self._believed: deque[Array] = deque(maxlen=2)  # the points of the last two scans that were
+        self._scans_with_returns = 0  # in a row; one alone may be a burst of dust
         self._covered = False
 
     def add(self, scan: Scan) -> None:
@@ -37,7 +38,7 @@ class LocalMap:
         return self._newest
 
     def is_blind(self, time_s: float) -> bool:
-        """Scans have stopped, or nearly all that was just in view has vanished from them."""
+        """Scans have stopped, or mapped obstacles in view have vanished from them."""
         self._catch_up()
         return self._covered or (time_s - self.newest.time_s) * self.newest.sensor.rate_hz > _SILENT_PERIODS
 
@@ -61,13 +62,22 @@ class LocalMap:
         offsets = scan.points_W - scan.p_WB
         points_W = scan.points_W[(offsets * offsets) @ (1.0, 1.0, 1.0) > self._own_body_m**2]
 
-        # A covered lidar reports what open air does. Two scans must agree, so one burst of dust does not count.
-        self._covered = len(self._believed) == 2 and all(
-            len(points_W) < _VANISHED_SHARE * len(before)  # cheap, and nearly always false
-            and max(_MANY_RETURNS, len(points_W) / _VANISHED_SHARE) < count_in_view(views.window, pose, before)
-            for before in self._believed
-        )
+        # A covered lidar reports what open air does. Once it is taken to be covered, only real returns undo that.
+        if len(points_W) >= _SOME_RETURNS:
+            self._covered, self._scans_with_returns = False, self._scans_with_returns + 1
+        elif not self._covered:
+            self._covered = self._scans_with_returns > 1 and self._expects_returns(views.window, pose)
+            self._scans_with_returns = 0
         if not self._covered:
-            self._believed.append(points_W)
-            image = views.add(pose, points_W)
+            image = views.add(pose, scan)
             self._obstacles.update(points_W, views.window, pose, image, scan.sensor.ray_spacing_rad)
+
+    def _expects_returns(self, window: Window, pose: Array) -> bool:
+        """Whether mapped obstacles lie well inside the view."""
+        inner = window._replace(
+            half_width_rad=window.half_width_rad - _EDGE_RAD,
+            lowest_rad=window.lowest_rad + _EDGE_RAD,
+            highest_rad=window.highest_rad - _EDGE_RAD,
+        )
+        mapped = self._obstacles.near(pose[3], window.range_m - _EDGE_M, confirmed=True)
+        return count_in_view(inner, pose, mapped) >= _SOME_CELLS

@@ -35,8 +35,9 @@ class Obstacles:
         _doubt(self._points[: self._count], self._evidence, window, pose, image, _THINNEST_M / ray_spacing_rad)
         self._insert(points_W, np.full(len(points_W), _PER_RETURN, np.float32))
 
-    def near(self, centre_W: Array, radius_m: float) -> Array:
-        return _near(self._points[: self._count], self._evidence, centre_W, radius_m)
+    def near(self, centre_W: Array, radius_m: float, confirmed: bool = False) -> Array:
+        """Confirmed points have returned more than once."""
+        return _near(self._points[: self._count], self._evidence, centre_W, radius_m, _PER_RETURN * confirmed)
 
     def _insert(self, points_W: Array, evidence: Array) -> None:
         self._count = _insert(points_W, evidence, self._points, self._evidence, self._cells, self._table, self._count)
@@ -88,12 +89,12 @@ def _doubt(points: Array, evidence: Array, window: Window, pose: Array, image: A
 
 
 @compiled
-def _near(points: Array, evidence: Array, centre: Array, radius_m: float) -> Array:
+def _near(points: Array, evidence: Array, centre: Array, radius_m: float, least: float) -> Array:
     near = np.empty_like(points)
     count = 0
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        if (x - centre[0]) ** 2 + (y - centre[1]) ** 2 + (z - centre[2]) ** 2 <= radius_m**2 and evidence[i] > 0:
+        if (x - centre[0]) ** 2 + (y - centre[1]) ** 2 + (z - centre[2]) ** 2 <= radius_m**2 and evidence[i] > least:
             near[count, 0], near[count, 1], near[count, 2] = x, y, z
             count += 1
     return near[:count]

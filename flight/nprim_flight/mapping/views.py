@@ -42,14 +42,20 @@ class Views:
         self._poses = np.empty((_KEPT, 4, 3))
         self._count = 0
 
-    def add(self, pose: Array, points_W: Array) -> Array:
+    def add(self, pose: Array, scan: Scan) -> Array:
         """Returns the view's image: in each cell, how far the sensor saw before it met anything."""
         if self._count < 2 or self._last_two_differ():
             self._count += 1
         slot = (self._count - 1) % _KEPT
         self._poses[slot] = pose
-        _render(self._images[slot], self.window, pose, points_W)
-        return self._images[slot]
+        image = self._images[slot]
+        _render(image, self.window, pose, scan.points_W)
+        if scan.missed_S is not None and len(scan.points_W) + len(scan.missed_S) < len(scan.sensor.rays_S):
+            # Some rays were blocked. Where none returned and none is known to have missed, nothing was seen.
+            missed = np.empty_like(image)
+            _render(missed, self.window, np.eye(4, 3), scan.missed_S * self.window.range_m / 2)
+            image[np.isinf(image) & np.isinf(missed)] = 0.0
+        return image
 
     def first_unseen(self, path: Array, radius_m: float, trusted: Array) -> int:
         """The first place on the path at which part of a body of this radius is in unseen space, or its length.

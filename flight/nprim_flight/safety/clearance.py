@@ -9,6 +9,7 @@ from nprim_models.planners.protocol import Briefing
 MARGIN_M = 0.1  # beyond the aircraft's radius: the gaps between the map's points, and ordinary tracking error
 _SLACK_M = 0.005
 _LAST_RESORT_M = 0.03
+_LEAVING_M = 0.5  # an aircraft inside the margin has this far to get out; farther points get all of it
 
 
 def first_too_near(path: Array, surroundings: LocalMap, briefing: Briefing, margin_m: float) -> int:
@@ -36,17 +37,20 @@ def _first_near_point(path: Array, points: Array, wanted_m: float, least_m: floa
     high = (path[:, 0].max() + wanted_m, path[:, 1].max() + wanted_m, path[:, 2].max() + wanted_m)
     start = vector_at(path[0], 0)
     at_start_m = np.inf
-    nearest_m = np.full(len(path), np.inf)  # to the segment that ends at each place
+    for j in range(len(points)):
+        at_start_m = min(at_start_m, distance_to_segment((points[j, 0], points[j, 1], points[j, 2]), start, start))
+    first = len(path)
     for j in range(len(points)):
         point = (points[j, 0], points[j, 1], points[j, 2])
         if low[0] < point[0] < high[0] and low[1] < point[1] < high[1] and low[2] < point[2] < high[2]:
-            at_start_m = min(at_start_m, distance_to_segment(point, start, start))
+            required_m, own_m = wanted_m, distance_to_segment(point, start, start)
+            if own_m < wanted_m + _LEAVING_M:
+                required_m = max(_required_m(at_start_m, wanted_m, least_m), min(least_m, own_m - 1e-9))
             previous = start
-            for k in range(1, len(path)):
+            for k in range(1, first):
                 place = (path[k, 0], path[k, 1], path[k, 2])
-                nearest_m[k] = min(nearest_m[k], distance_to_segment(point, previous, place))
+                if distance_to_segment(point, previous, place) < required_m:
+                    first = k
+                    break
                 previous = place
-    for k in range(1, len(path)):
-        if nearest_m[k] < _required_m(at_start_m, wanted_m, least_m):
-            return k
-    return len(path)
+    return first

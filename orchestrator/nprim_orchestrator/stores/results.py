@@ -94,14 +94,18 @@ class ResultStore:
     def add(self, episode: Episode, result: Result) -> None:
         row = dict.fromkeys(COLUMNS) | episode.trial.labels | {"episode_id": episode.id, "seed": episode.seed}
         row |= result.measures
+        key = (self._number(episode.trial), episode.seed)
+        known = next(self._rows("WHERE trial = ? AND seed = ?", *key), None)
+        if known and known["outcome"] != Outcome.INFRASTRUCTURE_ERROR:  # it was flown again only for its trace
+            if row["outcome"] == Outcome.INFRASTRUCTURE_ERROR:
+                return
+            if (row["outcome"], row["time_s"]) != (known["outcome"], known["time_s"]):
+                raise InputError(f"flight {episode.id} flies differently here, so its trace would not fit its row")
+            row = known
         if result.trace:
             row["trace"] = f"traces/{episode.id}.h5"
             (self.folder / "traces").mkdir(exist_ok=True)
             write_whole(self.folder / f"traces/{episode.id}.h5", result.trace)
-        key = (self._number(episode.trial), episode.seed)
-        known = self._database.execute("SELECT 1 FROM episodes WHERE trial = ? AND seed = ?", key).fetchone()
-        if known and row["outcome"] == Outcome.INFRASTRUCTURE_ERROR:
-            return  # a flight that was flown again only for its trace keeps its result
         with self._database:
             values = (*key, json.dumps(row), result.outline.astype("<f4").tobytes())
             self._database.execute("INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?)", values)

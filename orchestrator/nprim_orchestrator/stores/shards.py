@@ -23,7 +23,7 @@ class ShardStore:
         self._folder, self._wanted = folder, wanted
         self._samples: dict[str, int] = {}  # by file name
         self._in_turn = self._samples_in_turn = 0
-        config = collection.model_dump(mode="json")
+        config = collection.record()
         for path in [*folder.glob(SHARD_PATTERN), *folder.glob(SHARD_PATTERN + _WAITING)]:
             with open_shard(path) as file:
                 if changes := differences(json.loads(file.attrs["config"]), config):

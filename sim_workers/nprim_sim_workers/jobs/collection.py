@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
@@ -63,6 +65,10 @@ class Collection(Settings):
             raise ValueError("collection draws its replanning distance from tasks.replan_m; set that instead")
         return self
 
+    def record(self) -> dict[str, Any]:
+        """What each shard stores of this. Another release may have another expert."""
+        return self.model_dump(mode="json") | {"release": version("neural-primitive")}
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -89,7 +95,7 @@ class Collector:
             outcomes.append(outcome)
             if outcome is Outcome.SUCCESS:
                 kept[index * tasks.per_map + task] = steps
-        return Shard(encode_shard(kept, seed, config.model_dump(mode="json")), sum(map(len, kept.values())), outcomes)
+        return Shard(encode_shard(kept, seed, config.record()), sum(map(len, kept.values())), outcomes)
 
     def _fly_task(self, world: World, seed: int, task: int) -> tuple[Outcome, list[Demonstration]]:
         config = self.collection

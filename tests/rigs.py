@@ -10,17 +10,19 @@ from nprim_flight.safety.full_guard import FullGuard
 from nprim_models.fence import Fence
 from nprim_models.learning.dataset import shard_name
 from nprim_models.learning.field.lessons import SENSOR
-from nprim_models.learning.policy import SHIPPED, Policy
+from nprim_models.learning.policy import Policy
+from nprim_models.learning.shipped import SHIPPED_POLICIES
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.learned import FieldPlanner
 from nprim_models.planners.protocol import Briefing
 from nprim_models.primitives.library import Expert
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Scan, Sensor
-from nprim_sim_workers.episode import Vehicle, fly
+from nprim_sim_workers.episode import fly
 from nprim_sim_workers.jobs.collection import Collection, Collector
 from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.simulator import Simulation, open_simulator
+from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
 from nprim_sim_workers.worlds.world import World
 
@@ -47,11 +49,11 @@ def map_of(*point_sets):
 
 @cache
 def shipped(name):
-    return Policy((SHIPPED / f"{name}.pt").read_bytes(), name)
+    return Policy(SHIPPED_POLICIES[name].read_bytes(), name)
 
 
 def full_guard(briefing=BRIEFING):
-    return FullGuard(briefing, VEHICLE.airframe, ExpertPlanner(briefing, Expert(), Sensor()))
+    return FullGuard(briefing, VEHICLE.envelope, ExpertPlanner(briefing, Expert(), Sensor()))
 
 
 def fly_default(course, speed_mps=4.0, sensor=SENSOR, vehicle=VEHICLE, guarded=True):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, start_http_server
 
 _PLAN_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
+_GAP_BUCKETS_S = (0.011, 0.015, 0.02, 0.04, 0.1, 0.3)
 _FLIGHT_BUCKETS_S = (2, 5, 10, 15, 17, 20, 30, 60, 120)
 _CLEARANCE_BUCKETS_M = (0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1.0)
 _TRIAL = ("planner", "scenario", "sim")
@@ -37,6 +38,18 @@ class Metrics:
             "bench_min_clearance_meters", "A flight's least distance from centre to surface.", _CLEARANCE_BUCKETS_M
         )
 
+        self.flight_phase = self._gauge("flight_phase", "1 for the phase that the flight is in.", "phase")
+        self.flight_faults = self._counter("flight_faults", "Faults that ended a flight.", "fault")
+        self.flight_speed = self._gauge("flight_speed_meters_per_second", "By PX4's estimate.")
+        self.flight_error = self._gauge("flight_tracking_error_meters", "From the reference to PX4's estimate.")
+        self.flight_battery = self._gauge("flight_battery_ratio", "The charge that is left.")
+        self.flight_odometry_age = self._gauge("flight_odometry_age_seconds", "Of the newest odometry.")
+        self.flight_returns = self._gauge("flight_lidar_returns", "In the newest scan.")
+        self.flight_packets = self._counter("flight_lidar_packets", "Packets from the lidar.", "result")
+        self.flight_log_dropped = self._counter("flight_log_dropped_records", "Records that the log could not take.")
+        self.flight_gap = self._histogram("flight_setpoint_gap_seconds", "Between setpoints.", _GAP_BUCKETS_S, ())
+        self.flight_plan = self._histogram("flight_plan_duration_seconds", "Wall time of a plan.", _PLAN_BUCKETS_S, ())
+
     @contextmanager
     def served(self, port: int) -> Iterator[None]:
         """On the loopback interface only."""
@@ -53,5 +66,7 @@ class Metrics:
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(name, meaning, labels, namespace="nprim", registry=self.registry)
 
-    def _histogram(self, name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
-        return Histogram(name, meaning, _TRIAL, namespace="nprim", registry=self.registry, buckets=buckets)
+    def _histogram(
+        self, name: str, meaning: str, buckets: tuple[float, ...], labels: tuple[str, ...] = _TRIAL
+    ) -> Histogram:
+        return Histogram(name, meaning, labels, namespace="nprim", registry=self.registry, buckets=buckets)

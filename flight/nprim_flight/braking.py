@@ -11,15 +11,15 @@ BRAKING_MPS2 = 9.0  # a tilt of 43 degrees
 _SHORTEST_STOP_S = 0.3  # ten times the motors' lag
 
 
-def stop_durations_s(speeds_mps: Array | float) -> Array:
+def stop_durations_s(speeds_mps: Array | float, braking_mps2: float) -> Array:
     # Speed falls along a smoothstep, whose steepest slope is 1.5.
-    return np.maximum(_SHORTEST_STOP_S, 1.5 * speeds_mps / BRAKING_MPS2)
+    return np.maximum(_SHORTEST_STOP_S, 1.5 * speeds_mps / braking_mps2)
 
 
-def free_stop(start: Array) -> Quintic:
+def free_stop(start: Array, braking_mps2: float = BRAKING_MPS2) -> Quintic:
     """The least-jerk way to rest from `start` (position, velocity, acceleration), wherever that ends."""
     position, velocity, acceleration = start[:3]
-    duration_s = float(stop_durations_s(math.hypot(*velocity)))
+    duration_s = float(stop_durations_s(math.hypot(*velocity), braking_mps2))
     end = position + velocity * duration_s / 2 + acceleration * duration_s**2 / 12
     return quintic_to_rest(start[:3], end, duration_s)
 
@@ -27,10 +27,10 @@ def free_stop(start: Array) -> Quintic:
 class CutShort:
     """A trajectory that brakes at a given time. It keeps to its path, by slowing its clock to a halt."""
 
-    def __init__(self, whole: Trajectory, brake_s: float) -> None:
-        self.whole, self.brake_s = whole, brake_s
+    def __init__(self, whole: Trajectory, brake_s: float, braking_mps2: float = BRAKING_MPS2) -> None:
+        self.whole, self.brake_s, self.braking_mps2 = whole, brake_s, braking_mps2
         # The slowed clock advances by half the time that the stop takes, and must not run off the end.
-        wanted_s = float(stop_durations_s(math.hypot(*whole.sample(brake_s)[1])))
+        wanted_s = float(stop_durations_s(math.hypot(*whole.sample(brake_s)[1]), braking_mps2))
         self._stop_s = min(wanted_s, 2 * (whole.duration_s - brake_s))
         self.duration_s = brake_s + self._stop_s
 
@@ -53,5 +53,7 @@ class CutShort:
 def brake_at(trajectory: Trajectory, time_s: float) -> Trajectory:
     """The same trajectory, braking from this time on unless it already does by then."""
     if isinstance(trajectory, CutShort):
-        return CutShort(trajectory.whole, time_s) if time_s < trajectory.brake_s else trajectory
+        return (
+            CutShort(trajectory.whole, time_s, trajectory.braking_mps2) if time_s < trajectory.brake_s else trajectory
+        )
     return CutShort(trajectory, time_s) if time_s < trajectory.duration_s else trajectory

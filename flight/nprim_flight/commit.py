@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from nprim_flight.braking import free_stop
+from nprim_flight.braking import brake_at, free_stop
 from nprim_models.geometry import Array
 from nprim_models.trajectory import Quintic, Trajectory
 
@@ -19,6 +19,10 @@ class Commit:
     @property
     def end_s(self) -> float:
         return self.start_s + self.trajectory.duration_s
+
+    def braking_from(self, time_s: float) -> "Commit":
+        """It equals this one until it brakes, so it keeps this one's start."""
+        return Commit(self.start_s, brake_at(self.trajectory, time_s - self.start_s), self.look_rad)
 
     def sample(self, time_s: float) -> Array:
         """(4, 3): position, velocity, acceleration and jerk."""

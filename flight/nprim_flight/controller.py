@@ -18,6 +18,7 @@ from nprim_flight.airframe import (
     VELOCITY,
     Airframe,
 )
+from nprim_flight.tracker import Reference
 from nprim_models.geometry import (
     Array,
     Vector,
@@ -64,6 +65,8 @@ class _Constants(NamedTuple):
 
 
 class Se3Controller:
+    lead_s = 0.0
+
     def __init__(self, airframe: Airframe, gains: Gains) -> None:
         self._constants = _Constants(
             airframe.mass_kg,
@@ -77,9 +80,8 @@ class Se3Controller:
             (gains.tilt_rate, gains.tilt_rate, gains.yaw_rate),
         )
 
-    def command(self, state: Array, reference: Array, yaw_rad: float, yaw_rate_radps: float) -> Array:
-        """`reference` is (4, 3): position, velocity, acceleration and jerk."""
-        return _command(self._constants, state, reference, yaw_rad, yaw_rate_radps)
+    def command(self, state: Array, reference: Reference) -> Array:
+        return _command(self._constants, state, *reference)
 
 
 @compiled

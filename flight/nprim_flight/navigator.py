@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from nprim_flight.airframe import ATTITUDE, POSITION
-from nprim_flight.braking import CutShort, brake_at, free_stop
+from nprim_flight.braking import CutShort, free_stop
 from nprim_flight.commit import Commit
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.guard import Guard
@@ -15,7 +15,7 @@ from nprim_flight.tracker import TIME_TOLERANCE_S
 from nprim_models.errors import NprimError
 from nprim_models.frames import AT_REST_MPS
 from nprim_models.geometry import Array, Vector, wrap_angle, yaw_of
-from nprim_models.planners.protocol import Observation, Planner
+from nprim_models.planners.protocol import Caution, Observation, Planner
 from nprim_models.scan import Scan
 from nprim_models.settings import Settings
 from nprim_models.trajectory import Trajectory
@@ -115,7 +115,8 @@ class Navigator:
         if self._guard_takes_charge and turn_rad > _SHARPEST_TURN_RAD:
             return self._stop(start_s)
 
-        observation = Observation(start_s, start, heading_rad, goal_W, self._surroundings)
+        caution = self._guard.caution if self._guard else Caution()
+        observation = Observation(start_s, start, heading_rad, goal_W, self._surroundings, caution)
         trajectory = self._planner.plan(observation)
         self.replans += 1
         if trajectory is not None:
@@ -141,12 +142,8 @@ class Navigator:
         """Brake along the trajectory that is running."""
         if self._stopping:
             return None
-        running = self._commit
         self._planned_at, self._stopping = None, True
-        # It equals the running commit until it brakes, so it keeps that one's start.
-        return self._issue(
-            Commit(running.start_s, brake_at(running.trajectory, start_s - running.start_s), running.look_rad)
-        )
+        return self._issue(self._commit.braking_from(start_s))
 
     def _issue(self, commit: Commit) -> Commit:
         self._commit = commit

@@ -1,10 +1,10 @@
-"""The fast half of the loop: commits in, commands out. It owns no clock, and stops by itself if nothing new comes."""
+"""The fast half of the loop: commits in, references out. It owns no clock, and stops by itself if nothing new comes."""
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 from nprim_flight.commit import Commit
-from nprim_flight.controller import Se3Controller
 from nprim_models.frames import AT_REST_MPS
 from nprim_models.geometry import Array, wrap_angle
 
@@ -13,10 +13,17 @@ _YAW_GAIN_PER_S = 8.0
 TIME_TOLERANCE_S = 1e-9  # sums of periods are not exact
 
 
+class Reference(NamedTuple):
+    motion: Array  # (4, 3): position, velocity, acceleration and jerk
+    yaw_rad: float
+    yaw_rate_radps: float
+
+
 class Tracker:
-    def __init__(self, controller: Se3Controller, first: Commit) -> None:
-        self._controller = controller
+    def __init__(self, first: Commit, lead_s: float = 0.0) -> None:
+        """Acceleration and jerk are read `lead_s` ahead, for a controller whose commands take that long to act."""
         self._active = first
+        self._lead_s = lead_s
         self._waiting: deque[Commit] = deque()
         self._yaw_rad = first.look_rad
         self._last_s = first.start_s
@@ -25,12 +32,16 @@ class Tracker:
         """It takes over at its own start time."""
         self._waiting.append(commit)
 
-    def command(self, time_s: float, state: Array) -> Array:
+    def reference(self, time_s: float) -> Reference:
         while self._waiting and self._waiting[0].start_s <= time_s + TIME_TOLERANCE_S:
             self._active = self._waiting.popleft()
-        reference = self._active.sample(time_s)
-        yaw_rate_radps = self._turn(time_s, reference.item(1, 0), reference.item(1, 1))
-        return self._controller.command(state, reference, self._yaw_rad, yaw_rate_radps)
+        motion = self._active.sample(time_s)
+        if self._lead_s:
+            ahead_s = time_s + self._lead_s
+            begun = (commit for commit in reversed(self._waiting) if commit.start_s <= ahead_s)
+            motion[2:] = next(begun, self._active).sample(ahead_s)[2:]
+        yaw_rate_radps = self._turn(time_s, motion.item(1, 0), motion.item(1, 1))
+        return Reference(motion, self._yaw_rad, yaw_rate_radps)
 
     def _turn(self, time_s: float, vx: float, vy: float) -> float:
         """Turn the sensor toward where the aircraft is going, at a bounded rate."""

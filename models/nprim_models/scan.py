@@ -11,11 +11,13 @@ from pydantic import Field, model_validator
 from nprim_models.geometry import Array, Vector, compiled
 from nprim_models.settings import Settings
 
+SensorKind = Literal["grid", "mid360"]
+
 
 class Sensor(Settings):
     """A body-fixed range sensor. The default is the paper's: a grid of rays centred on the sensor's x axis."""
 
-    kind: Literal["grid", "mid360"] = "grid"  # a Mid-360 has its own view and rays, whatever the grid's are set to
+    kind: SensorKind = "grid"  # a Mid-360 has its own view and rays, whatever the grid's are set to
     range_m: float = Field(6.0, gt=0, le=100)
     blind_m: float = Field(0.1, gt=0)  # nothing nearer than this returns
     rate_hz: float = Field(10.0, ge=1, le=50)  # the frame rate of the paper's lidar

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -38,7 +38,9 @@ def parse(model: type[S], values: Mapping[str, Any], source: str = "") -> S:
 
 def _keys_beside(model: Any, location: Sequence[int | str]) -> list[str]:
     for table in location[:-1]:
-        model = model.model_fields[table].annotation
+        if isinstance(table, str):  # and not an index in a list of tables
+            annotation = model.model_fields[table].annotation
+            model = next(iter(get_args(annotation)), annotation)
     return [".".join(map(str, [*location[:-1], name])) for name in model.model_fields]
 
 

@@ -9,19 +9,21 @@ from typing import Annotated
 
 from pydantic import Field
 
+from nprim_flight.px4.steering import PLANNING_DELAY_S
 from nprim_flight.safety.guard import GuardLevel
 from nprim_models.errors import InputError, unknown_name
 from nprim_models.learning.policy import Policy, read_policy_file
+from nprim_models.learning.shipped import SHIPPED_POLICIES
 from nprim_models.primitives.library import Expert
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import MID360_TILT_DEG, Sensor
 from nprim_models.settings import Settings
 from nprim_orchestrator.config_files import load
-from nprim_sim_workers.episode import Vehicle
-from nprim_sim_workers.jobs.planner_registry import PLANNERS, SHIPPED_POLICIES
+from nprim_sim_workers.jobs.planner_registry import PLANNERS
 from nprim_sim_workers.jobs.trial import BenchStream, Trial
 from nprim_sim_workers.seeds import MAX_SEED, WORLDS_PER_SEED, generator, world_seed
 from nprim_sim_workers.simulator import Simulation, require_able_to_simulate
+from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Scenario
 
 
@@ -70,7 +72,7 @@ def resolve(campaign: Campaign, planner_folder: Path, scenario_folder: Path) -> 
             worlds=campaign.worlds,
             speed_mps=speed_mps,
             simulation=campaign.simulation,
-            vehicle=campaign.vehicle,
+            vehicle=_vehicle(campaign.vehicle),
         )
         for (name, scenario), speed_mps, planner in product(
             scenarios.items(), dict.fromkeys(campaign.speeds_mps), files
@@ -78,7 +80,18 @@ def resolve(campaign: Campaign, planner_folder: Path, scenario_folder: Path) -> 
     ]
     for trial in trials:
         require_able_to_simulate(trial.simulation, trial.sensor)
+    if campaign.simulation.perfect_tracking and campaign.vehicle.controller != "se3":
+        raise InputError(f"perfect tracking leaves no place for the controller {campaign.vehicle.controller}")
     return Resolved(trials, {policies[name].sha256: content for name, content in files.items() if content})
+
+
+def _vehicle(vehicle: Vehicle) -> Vehicle:
+    """Through PX4, plans take as long to act as they do in the flight program, unless the campaign says otherwise."""
+    if vehicle.controller == "se3" or "delay_s" in vehicle.navigation.model_fields_set:
+        return vehicle
+    return vehicle.model_copy(
+        update={"navigation": vehicle.navigation.model_copy(update={"delay_s": PLANNING_DELAY_S})}
+    )
 
 
 def _sensor(campaign: Campaign, policy: Policy | None, speed_mps: float) -> Sensor:

@@ -9,9 +9,10 @@ import typer
 from typer import Argument, Option
 
 from nprim_models.errors import InputError, NprimError, unknown_name
+from nprim_models.learning.shipped import SHIPPED_POLICIES
 
 app = typer.Typer(
-    help="Collect, train and benchmark learned quadrotor planners.",
+    help="Collect, train, benchmark and fly learned quadrotor planners.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -26,6 +27,10 @@ Speed = Annotated[float | None, Option(help="The speed limit in m/s. Default: 4.
 Workers = Annotated[int | None, Option(min=1, max=10_000, help="Default: one for each core at hand.")]
 Address = Annotated[str | None, Option(metavar="HOST:PORT", help="A Ray cluster to run on, or `auto`.")]
 MetricsPort = Annotated[int | None, Option(min=1, max=65535, help="Serve Prometheus metrics on this loopback port.")]
+Traces = Annotated[bool, Option("--traces", help="Keep each flight's path as HDF5.")]
+AircraftFile = Annotated[Path | None, Option(metavar="FILE.toml", help="The aircraft, if the mission has none.")]
+PolicyName = Annotated[str, Option(metavar="FILE.pt", help="A policy file, or a shipped policy's name.")]
+_MISSION, _URL = "A TOML file, or a QGroundControl .plan.", "Such as serial:///dev/ttyTHS1:921600."
 
 
 @app.command()
@@ -104,7 +109,10 @@ def bench(
     guard: Annotated[
         str | None, Option(metavar="LEVEL", help="For policies: full (the default), check or off.")
     ] = None,
-    traces: Annotated[bool, Option("--traces", help="Keep each flight's path as HDF5.")] = False,
+    control: Annotated[
+        str | None, Option(metavar="NAME", help="se3 (the default), or a model of px4-attitude or px4-setpoints.")
+    ] = None,
+    traces: Traces = False,
     workers: Workers = None,
     address: Address = None,
     metrics_port: MetricsPort = None,
@@ -122,6 +130,7 @@ def bench(
         "speeds_mps": None if speed is None else [speed],
         "sensor": {"kind": sensor, "mount_tilt_deg": tilt},
         "guard": guard,
+        "vehicle": {"controller": control},
         "traces": traces or None,
     }
     settings = load(Campaign(), campaign, options)
@@ -142,6 +151,94 @@ def report(folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folde
 
     for folder in folders:
         report(folder)
+
+
+@app.command()
+def sitl(
+    out: Folder,
+    scenario: Annotated[str, Option(metavar="S", help="A built-in scenario, or FILE.toml.")] = "dense",
+    episodes: Annotated[int, Option(help="For each fault. A flight takes most of a minute.")] = 1,
+    seed: Seed = None,
+    px4: Annotated[Path | None, Option(metavar="PATH", help="A PX4 SITL build. Default: the stand-in.")] = None,
+    speed: Speed = None,
+    control: Annotated[str | None, Option(metavar="NAME", help="px4-attitude (the default) or px4-setpoints.")] = None,
+    pose: Annotated[str, Option(metavar="NAME", help="gps, or outside: late and drifting, with no GPS.")] = "gps",
+    faults: Annotated[str, Option("--fault", metavar="A,B", help="To inject at speed, one a flight; or all.")] = "none",
+    policy: PolicyName = "neural-primitive",
+    config: Config = None,
+    traces: Traces = False,
+) -> None:
+    """Fly `nprim fly` itself through a simulated world, over real sockets."""
+    from nprim_orchestrator.commands.sitl import SITL_CAMPAIGN, sitl
+    from nprim_orchestrator.config_files import load
+
+    options = {
+        "planners": [policy],
+        "scenarios": [scenario],
+        "episodes": episodes,
+        "seed": seed,
+        "speeds_mps": None if speed is None else [speed],
+        "vehicle": {"controller": control},
+        "traces": traces or None,
+    }
+    sitl(load(SITL_CAMPAIGN, config, options), px4, pose, _split(faults) or [], out)
+
+
+@app.command()
+def fly(
+    mission: Annotated[Path, Argument(help=_MISSION)],
+    connect: Annotated[str, Option(metavar="URL", help=_URL)],
+    aircraft: AircraftFile = None,
+    speed: Annotated[float | None, Option(help="The speed limit in m/s. Default: the mission's, or 2.")] = None,
+    policy: PolicyName = "neural-primitive",
+    log: Annotated[Path | None, Option(metavar="FILE.mcap", help="Default: a new file in flights/.")] = None,
+    shadow: Annotated[bool, Option("--shadow", help="Plan and log while a pilot flies; command nothing.")] = False,
+    arm: Annotated[bool, Option("--arm", help="Arm and take off without asking, once the checks pass.")] = False,
+    metrics_port: MetricsPort = None,
+) -> None:
+    """Fly a real aircraft: check it, arm it, take it through its goals and land it."""
+    from nprim_orchestrator.commands.fly import fly
+    from nprim_orchestrator.mission_files import load_mission
+    from nprim_orchestrator.watching import live_metrics
+
+    loaded, policy_file = load_mission(mission, aircraft, speed), _policy_file(policy)
+    with live_metrics(metrics_port) as metrics:
+        fly(loaded, connect, policy_file, log, shadow, arm, metrics)
+
+
+@app.command()
+def replay(
+    log: Annotated[Path, Argument(help="A flight log from `nprim fly` or `nprim sitl`.")],
+    policy: PolicyName = "neural-primitive",
+) -> None:
+    """Run the navigator again on a flight log, and show where it or a policy differs from what flew."""
+    from nprim_orchestrator.commands.replay import replay_log
+
+    replay_log(log, _policy_file(policy))
+
+
+@app.command()
+def doctor(
+    mission: Annotated[Path | None, Argument(help=_MISSION)] = None,
+    connect: Annotated[str | None, Option(metavar="URL", help=_URL)] = None,
+    aircraft: AircraftFile = None,
+    policy: PolicyName = "neural-primitive",
+) -> None:
+    """Check that this computer, and the aircraft if a link is given, are fit to fly. It arms nothing."""
+    from nprim_orchestrator.commands.doctor import doctor
+    from nprim_orchestrator.mission_files import load_mission
+
+    if not mission and (connect or aircraft):
+        raise InputError("checking the aircraft takes a mission: nprim doctor MISSION --connect URL")
+    doctor(load_mission(mission, aircraft, None) if mission else None, connect, _policy_file(policy))
+
+
+def _policy_file(name: str) -> Path:
+    if name in SHIPPED_POLICIES:
+        return SHIPPED_POLICIES[name]
+    if not Path(name).is_file():
+        raise InputError(f"policy file {name} does not exist; the shipped policies are {', '.join(SHIPPED_POLICIES)}")
+    return Path(name)
 
 
 def _split(names: str | None) -> list[str] | None:

@@ -16,7 +16,7 @@ def load(defaults: S, file: Path | None, options: Mapping[str, Any] | None = Non
     """Options win over the file, and the file over the defaults. An option that is None was not given."""
     model, values = type(defaults), _chosen(defaults)
     if file:
-        values = _overlay(values, _read_toml(file))
+        values = _overlay(values, read_toml(file))
         parse(model, values, str(file))  # by itself first, so that an error names its true source
     return parse(model, _overlay(values, options or {}))
 
@@ -27,17 +27,25 @@ def _chosen(settings: Settings) -> dict[str, Any]:
     return chosen | {name: _chosen(value) for name, value in settings if isinstance(value, Settings)}
 
 
-def _read_toml(file: Path) -> dict[str, Any]:
+def read_text(file: Path) -> str:
     try:
         if file.stat().st_size > _MAX_BYTES:
             raise InputError(f"{file} is over 1 MiB, too large for a settings file")
-        return tomli.loads(file.read_text(encoding="utf-8-sig"))
+        return file.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    try:
+        values = tomli.loads(read_text(file))
     except tomli.TOMLDecodeError as error:
         raise InputError(f"{file} is not valid TOML: {error}") from None
+    if not values:
+        raise InputError(f"{file} holds no settings")
+    return values
 
 
 def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,38 +7,28 @@ from time import perf_counter
 
 import numpy as np
 
-from nprim_flight.airframe import DESIRED, POSITION, Airframe, level_state
+from nprim_flight.airframe import POSITION, level_state
 from nprim_flight.braking import free_stop
 from nprim_flight.commit import Commit
-from nprim_flight.controller import Gains, Se3Controller
 from nprim_flight.mapping.local_map import LocalMap
-from nprim_flight.navigator import Navigation, Navigator
+from nprim_flight.navigator import Navigator
 from nprim_flight.safety.guard import Guard
 from nprim_flight.tracker import Tracker
 from nprim_models.errors import NoWayForward
 from nprim_models.geometry import Array
 from nprim_models.planners.protocol import Planner
 from nprim_models.scan import Scan
-from nprim_models.settings import Settings
-from nprim_sim_workers.conditions import Conditions, Disturbances
+from nprim_sim_workers.conditions import Disturbances
 from nprim_sim_workers.judge import Judge, Outcome, Score
 from nprim_sim_workers.sensing.grid import GridLidar
 from nprim_sim_workers.sensing.mid360 import Mid360
 from nprim_sim_workers.simulator import STEP_S, Simulator
+from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Course
 
 _NAVIGATOR_STEPS = 4  # 50 Hz
 _WIND_STEPS = 20
 _JUDGE_STEPS = 50  # the judge looks back over every step, so this sets only how long a finished flight runs on
-
-
-class Vehicle(Settings):
-    """The aircraft, its flight code's settings and the air that it flies in."""
-
-    airframe: Airframe = Airframe()
-    gains: Gains = Gains()
-    navigation: Navigation = Navigation()
-    conditions: Conditions = Conditions()
 
 
 @dataclass(frozen=True)
@@ -71,9 +61,10 @@ def fly(
     first = Commit(0.0, free_stop(np.array([course.start, course.velocity, course.acceleration])), course.heading_rad)
     surroundings = LocalMap(vehicle.airframe.radius_m)
     navigator = Navigator(planner, guard, surroundings, course.goals, course.tolerance_m, vehicle.navigation, first)
-    tracker = Tracker(Se3Controller(vehicle.airframe, vehicle.gains), first)
     judge = Judge(course, vehicle.airframe.radius_m, speed_mps)
     state = level_state(course.start, course.heading_rad, course.velocity)
+    controller = vehicle.build_controller(state)
+    tracker = Tracker(first, controller.lead_s)
     simulator.reset(course.world, vehicle.conditions.true_airframe(vehicle.airframe), sensor, state[None])
 
     lidar = (
@@ -110,8 +101,8 @@ def fly(
                 plan_s.append(busy_s)
                 busy_s = 0.0
 
-        command = tracker.command(time_s, estimate)
-        log.append(state, command[DESIRED + POSITION : DESIRED + POSITION + 3])
+        reference = tracker.reference(time_s)
+        log.append(state, reference.motion[0])
         if outcome or step % _JUDGE_STEPS == 0:
             if verdict := judge.watch(log.states):
                 outcome, detail = verdict, ""
@@ -119,7 +110,7 @@ def fly(
                 break
         if step % _WIND_STEPS == 0:
             wind_W = disturbances.wind(_WIND_STEPS * STEP_S)
-        state = simulator.step(command[None], wind_W)[0]
+        state = simulator.step(controller.command(estimate, reference)[None], wind_W)[0]
 
     assert outcome is not None
     flown = slice(judge.last_step + 1)

@@ -6,7 +6,7 @@ from nprim_flight.airframe import DESIRED, GRAVITY_MPS2, THRUST, TORQUE, Airfram
 from nprim_flight.braking import CutShort
 from nprim_flight.commit import Commit
 from nprim_flight.controller import Gains, Se3Controller
-from nprim_flight.tracker import MAX_YAW_RATE_RADPS, Tracker
+from nprim_flight.tracker import MAX_YAW_RATE_RADPS, Reference, Tracker
 from nprim_models.geometry import matrix_of, yaw_of
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic, quintic_to_rest
@@ -29,43 +29,45 @@ def track(tracker, state, duration_s):
     simulator.reset(World(), Airframe(), Sensor(), state[None])
     states = [state]
     for step in range(round(duration_s / STEP_S)):
-        states.append(simulator.step(tracker.command(step * STEP_S, states[-1])[None], np.zeros(3))[0])
+        states.append(
+            simulator.step(CONTROLLER.command(states[-1], tracker.reference(step * STEP_S))[None], np.zeros(3))[0]
+        )
     return np.array(states)
 
 
 def test_hover_takes_the_weight_and_no_torque():
-    command = CONTROLLER.command(level_state((0.0, 0.0, 0.0), 1.0), np.zeros((4, 3)), 1.0, 0.0)
+    command = CONTROLLER.command(level_state((0.0, 0.0, 0.0), 1.0), Reference(np.zeros((4, 3)), 1.0, 0.0))
     assert command[THRUST] == pytest.approx(GRAVITY_MPS2)
     np.testing.assert_allclose(command[TORQUE : TORQUE + 3], 0, atol=1e-12)
 
 
 @given(rngs)
 def test_no_error_asks_for_more_tilt_or_thrust_than_there_is(rng):
-    command = CONTROLLER.command(level_state((0.0, 0.0, 0.0), 0.0), 50 * rng.normal(size=(4, 3)), 0.0, 0.0)
+    command = CONTROLLER.command(level_state((0.0, 0.0, 0.0), 0.0), Reference(50 * rng.normal(size=(4, 3)), 0.0, 0.0))
     assert 0 <= command[THRUST] <= Airframe().max_thrust_n + 1e-9
     assert matrix_of(command[DESIRED + 6 :])[2, 2] >= np.cos(np.radians(Gains().max_tilt_deg)) - 1e-9
 
 
 def test_it_recovers_from_an_offset():
-    states = track(Tracker(CONTROLLER, hold([1.0, -1.0, 5.5])), level_state((0.0, 0.0, 5.0), 0.5), 5.0)
+    states = track(Tracker(hold([1.0, -1.0, 5.5])), level_state((0.0, 0.0, 5.0), 0.5), 5.0)
     np.testing.assert_allclose(states[-1, :6], [1, -1, 5.5, 0, 0, 0], atol=1e-3)
 
 
 def test_it_follows_the_sharpest_primitive_closely():
     start = np.array([[0.0, 0, 5], [4, 0, 0], [0, 0, 0]])
     commit = Commit(0.0, quintic_to_rest(start, np.array([3.06, 3.06, 7.5]), 2.0), 0.0)
-    states = track(Tracker(CONTROLLER, commit), level_state((0.0, 0.0, 5.0), 0.0, (4.0, 0.0, 0.0)), 2.0)
+    states = track(Tracker(commit), level_state((0.0, 0.0, 5.0), 0.0, (4.0, 0.0, 0.0)), 2.0)
     assert np.linalg.norm(states[:, :3] - commit.trajectory.positions(np.arange(401) * STEP_S), axis=1).max() < 0.05
 
 
 def test_a_commit_takes_over_at_its_own_time():
-    tracker, state = Tracker(CONTROLLER, hold([0.0, 0.0, 1.0])), level_state((0.0, 0.0, 1.0), 0.0)
+    tracker = Tracker(hold([0.0, 0.0, 1.0]))
     tracker.commit(hold([0.0, 0.0, 2.0], start_s=0.5))
-    assert [tracker.command(time_s, state)[DESIRED + 2] for time_s in (0.499, 0.5)] == [1, 2]
+    assert [tracker.reference(time_s).motion[0, 2] for time_s in (0.499, 0.5)] == [1, 2]
 
 
 def test_it_turns_at_a_bounded_rate():
-    tracker = Tracker(CONTROLLER, hold([0.0, 0.0, 5.0]))
+    tracker = Tracker(hold([0.0, 0.0, 5.0]))
     tracker.commit(hold([0.0, 0.0, 5.0], look_rad=3.0))
     states = track(tracker, level_state((0.0, 0.0, 5.0), 0.0), 4.0)
     assert yaw_of(states[-1, 6:]) == pytest.approx(3.0, abs=0.01)
@@ -76,7 +78,7 @@ def test_it_turns_at_a_bounded_rate():
 def test_it_stops_by_itself_when_a_trajectory_runs_out_at_speed():
     steady = Commit(0.0, Quintic(np.array([[0.0, 0, 0]] * 4 + [[4, 0, 0], [0, 0, 5]]), 1.0), 0.0)
     np.testing.assert_allclose(steady.sample(1 + 1e-9)[:3], steady.sample(1.0)[:3], atol=1e-6)
-    states = track(Tracker(CONTROLLER, steady), level_state((0.0, 0.0, 5.0), 0.0, (4.0, 0.0, 0.0)), 4.0)
+    states = track(Tracker(steady), level_state((0.0, 0.0, 5.0), 0.0, (4.0, 0.0, 0.0)), 4.0)
     assert np.linalg.norm(states[-1, 3:6]) < 0.01
     assert states[:, 0].max() < 4 + 1.6
 

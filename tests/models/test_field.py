@@ -8,14 +8,14 @@ from hypothesis import given
 
 from nprim_models.learning.field.inputs import thin
 from nprim_models.learning.field.network import LIBRARY, ClearanceField
-from nprim_models.learning.policy import SHIPPED
+from nprim_models.learning.shipped import SHIPPED_POLICIES
 from nprim_models.primitives import closed_form, reach
 from nprim_models.trajectory import Quintic, quintic_to_rest
 from rigs import rngs, shipped
 
 
-def plan(points, velocity=(4, 0, 0), acceleration=(0, 0, 0), goal=(30, 0, 0), radius_m=5.0):
-    state = np.float32([*velocity, *acceleration, *goal, radius_m, radius_m / 2.5])
+def plan(points, velocity=(4, 0, 0), acceleration=(0, 0, 0), goal=(30, 0, 0), radius_m=5.0, spare_m=0.0):
+    state = np.float32([*velocity, *acceleration, *goal, radius_m, radius_m / 2.5, spare_m])
     output = shipped("neural-primitive").infer(np.float32(points).reshape(-1, 3), state)
     rows = [*output[:9].reshape(3, 3), np.divide(acceleration, 2), velocity, np.zeros(3)]
     return Quintic(np.array(rows, float), float(output[9]))
@@ -39,7 +39,7 @@ def test_the_labels_are_true_distances(rng):
 
 def test_the_shipped_field_knows_near_misses_to_a_few_centimetres():
     network, rng = ClearanceField(), np.random.default_rng(0)
-    network.load_state_dict(torch.jit.load(SHIPPED / "neural-primitive.pt").state_dict())
+    network.load_state_dict(torch.jit.load(SHIPPED_POLICIES["neural-primitive"]).state_dict())
     starts = np.zeros((200, 3, 3))
     starts[:, 1, 0], starts[:, 2] = rng.uniform(0, 6, 200), rng.normal(0, 2, (200, 3))
     points = rng.uniform((-1, -4, -3), (6, 4, 3), (200, 100, 3))
@@ -91,12 +91,12 @@ def test_reach_grows_only_above_the_papers_speed():
 
 
 def test_the_shipped_file_is_small_and_needs_only_torch(tmp_path):
-    assert (SHIPPED / "neural-primitive.pt").stat().st_size < 1.5 * 2**20
+    assert (SHIPPED_POLICIES["neural-primitive"]).stat().st_size < 1.5 * 2**20
     assert shipped("neural-primitive").card.provenance["finished"]
     program = f"""
 import sys, torch
-policy = torch.jit.load({str(SHIPPED / "neural-primitive.pt")!r})
-assert policy(torch.zeros(0, 3), torch.tensor([4.0, 0, 0, 0, 0, 0, 30, 0, 0, 5, 2]))[9] == 2
+policy = torch.jit.load({str(SHIPPED_POLICIES["neural-primitive"])!r})
+assert policy(torch.zeros(0, 3), torch.tensor([4.0, 0, 0, 0, 0, 0, 30, 0, 0, 5, 2, 0]))[9] == 2
 assert not any(name.startswith("nprim") for name in sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

@@ -13,13 +13,15 @@ from nprim_models.learning.inputs import PADDING_M, fit_cloud
 from nprim_models.learning.npe2enet import sparse_pooling
 from nprim_models.learning.npe2enet.lessons import augment
 from nprim_models.learning.npe2enet.network import Npe2eNet
-from nprim_models.learning.policy import SHIPPED, Card, Policy, export
+from nprim_models.learning.policy import Card, Policy, export
 from nprim_models.learning.recipes import Npe2eRecipe
+from nprim_models.learning.shipped import SHIPPED_POLICIES
 from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor
 from rigs import rngs
 
-CARD = Card(recipe="npe2enet", points=666, sensor=Sensor(), library=Library())
+CARD = Card(recipe="npe2enet", points=666, sensor=Sensor(), mounts=(), library=Library())
+EXAMPLE = np.ones((1, 666, 3), np.float32), np.ones((1, 7), np.float32)
 
 
 @pytest.fixture
@@ -78,7 +80,7 @@ def test_augmentation_has_the_papers_statistics():
 
 
 def test_plain_torch_runs_an_exported_policy(network, inputs, tmp_path):
-    (tmp_path / "policy.pt").write_bytes(export(network, CARD))
+    (tmp_path / "policy.pt").write_bytes(export(network, CARD, *EXAMPLE))
     torch.save([*inputs, network(*inputs).detach()], tmp_path / "case")
     program = """
 import json, sys, torch
@@ -92,12 +94,12 @@ assert not any(name.startswith("nprim") for name in sys.modules)
 
 
 def test_a_policy_file_holds_no_path_of_the_trainers(network):
-    archive = zipfile.ZipFile(BytesIO(export(network, CARD)))
+    archive = zipfile.ZipFile(BytesIO(export(network, CARD, *EXAMPLE)))
     assert not any(b"site-packages" in archive.read(name) for name in archive.namelist())
 
 
 def test_wrong_policy_files_are_named_for_what_they_are(network):
-    good = export(network, CARD)
+    good = export(network, CARD, *EXAMPLE)
     foreign, weights = BytesIO(), BytesIO()
     torch.jit.save(torch.jit.script(torch.nn.Linear(2, 2)), foreign)
     torch.save(network.state_dict(), weights)
@@ -106,16 +108,16 @@ def test_wrong_policy_files_are_named_for_what_they_are(network):
     for content, cause in [
         (b"", "not a whole TorchScript"),
         (good[:-100], "not a whole TorchScript"),
-        (weights.getvalue(), "not a whole TorchScript"),
+        (weights.getvalue(), "not a TorchScript file that torch .* can load"),
         (bytes(flipped), "damaged"),
         (foreign.getvalue(), "no `settings`"),
-        (export(network, CARD.model_copy(update={"version": 99})), "format 99"),
+        (export(network, CARD.model_copy(update={"version": 99}), *EXAMPLE), "format 99"),
     ]:
         with pytest.raises(InputError, match=f"p.pt .*{cause}"):
             Policy(content, "p.pt")
 
 
 def test_the_shipped_policy_is_the_papers_network():
-    module = torch.jit.load(SHIPPED / "npe2enet.pt")
+    module = torch.jit.load(SHIPPED_POLICIES["npe2enet"])
     Npe2eNet().load_state_dict(module.state_dict())
-    assert Policy((SHIPPED / "npe2enet.pt").read_bytes(), "shipped").card.provenance["finished"]
+    assert Policy((SHIPPED_POLICIES["npe2enet"]).read_bytes(), "shipped").card.provenance["finished"]

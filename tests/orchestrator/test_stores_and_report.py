@@ -19,10 +19,10 @@ from nprim_orchestrator.reporting.statistics import paired_test, wilson_interval
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.stores.shards import ShardStore
-from nprim_sim_workers.episode import Vehicle
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.collection import Collection, Shard
 from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.vehicle import Vehicle
 
 LOST = Result({"outcome": "infrastructure_error", "detail": "the worker died"})
 

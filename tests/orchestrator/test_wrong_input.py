@@ -7,7 +7,7 @@ import pytest
 from filelock import FileLock
 
 from command_line import free_port, shards
-from nprim_models.learning.policy import SHIPPED
+from nprim_models.learning.shipped import SHIPPED_POLICIES
 from nprim_orchestrator.cli import main
 
 FILES = {
@@ -32,7 +32,7 @@ def refusal(tmp_path, dataset_folder, monkeypatch, capsys):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(content)
     shutil.copytree(dataset_folder, tmp_path / "data")
-    shutil.copy(SHIPPED / "npe2enet.pt", tmp_path / "other.pt")
+    shutil.copy(SHIPPED_POLICIES["npe2enet"], tmp_path / "other.pt")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 

@@ -7,9 +7,9 @@ import pytest
 
 from nprim_models.fence import Fence
 from nprim_sim_workers.conditions import Conditions
-from nprim_sim_workers.episode import Vehicle
 from nprim_sim_workers.sensing.grid import GridLidar
 from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 from rigs import course, dense, fly_default, tuning_course
 

@@ -17,9 +17,9 @@ from nprim_models.primitives import closed_form
 from nprim_models.primitives.library import Expert, Library, Problem
 from nprim_models.scan import Sensor
 from nprim_sim_workers.conditions import Conditions, Disturbances
-from nprim_sim_workers.episode import Vehicle
 from nprim_sim_workers.jobs.collection import Collection, Collector, Tasks
 from nprim_sim_workers.simulator import STEP_S, Simulation
+from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 from rigs import BRIEFING, course, dense, fly_default, fly_with, full_guard, shipped, tuning_course
 

@@ -7,7 +7,7 @@ from nprim_flight.airframe import level_state
 from nprim_models.errors import InputError
 from nprim_models.scan import MID360_TILT_DEG, Sensor
 from nprim_sim_workers.conditions import Conditions, Disturbances
-from nprim_sim_workers.sensing.mid360 import RAYS_PER_S, Mid360, pattern
+from nprim_sim_workers.sensing.mid360 import POINTS_PER_S, Mid360, pattern
 from nprim_sim_workers.simulator import STEP_S, Simulation, require_able_to_simulate
 from nprim_sim_workers.worlds.world import World
 from rigs import dense, fly_default
@@ -32,7 +32,7 @@ def test_the_pattern_follows_the_published_one():
 
 
 def test_its_view_and_its_share_of_the_papers_window():
-    rays = pattern(0, RAYS_PER_S)
+    rays = pattern(0, POINTS_PER_S)
     np.testing.assert_allclose(np.linalg.norm(rays, axis=1), 1)
     azimuth, elevation = angles_deg(rays)
     assert (elevation.min(), elevation.max()) == pytest.approx((-7, 52), abs=0.7)

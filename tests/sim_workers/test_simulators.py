@@ -13,8 +13,8 @@ from nprim_models.planners.straight import StraightPlanner
 from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor
 from nprim_sim_workers.conditions import Conditions
-from nprim_sim_workers.episode import Vehicle
 from nprim_sim_workers.simulator import STEP_S, Simulation, open_simulator, steps_per_scan
+from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.world import World
 from rigs import BRIEFING, NATIVE, course, dense, fly_with

@@ -7,7 +7,7 @@ import numpy as np
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.clearance import MARGIN_M, first_too_near
 from nprim_models.geometry import Array
-from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.planners.protocol import Briefing, Caution, Observation
 from nprim_models.trajectory import Trajectory
 
 CHECKED_SHARE = 2 / 3
@@ -16,6 +16,7 @@ _STEP_S = 0.05
 
 class Check:
     takes_charge = False
+    caution = Caution()
 
     def __init__(self, briefing: Briefing) -> None:
         self.interventions = 0

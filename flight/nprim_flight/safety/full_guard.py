@@ -4,15 +4,16 @@ import math
 
 import numpy as np
 
-from nprim_flight.airframe import GRAVITY_MPS2, Airframe
+from nprim_flight.airframe import GRAVITY_MPS2
 from nprim_flight.braking import CutShort, stop_durations_s
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.check import CHECKED_SHARE
 from nprim_flight.safety.clearance import MARGIN_M, first_too_near
+from nprim_flight.safety.envelope import Envelope
 from nprim_flight.safety.router import Router
 from nprim_models.geometry import Array
 from nprim_models.planners.expert import ExpertPlanner
-from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.planners.protocol import Briefing, Caution, Observation
 from nprim_models.trajectory import Trajectory
 
 _SHARES = np.linspace(0, 1, 41)  # of a trajectory's duration
@@ -21,18 +22,17 @@ _WORTHWHILE_M = 0.5  # and lead this far, or the trusted bubble could creep alon
 _BUBBLE_M = 0.25  # beyond the radius: from there on, the whole body fits in a 60 degree view
 _ORDINARY_ERROR_M = 0.02  # the tracking error that the fixed margin covers
 _ERROR_MEMORY_S = 3.0
-_THRUST_SHARE = 0.85  # the rest is the controller's
-_MIN_LIFT_MPS2, _MAX_TILT_TANGENT = 0.4 * GRAVITY_MPS2, math.tan(math.radians(62))
+_SLOWING_M, _SLOWEST_SHARE = (0.15, 0.5), 0.5  # between these tracking errors, the speed falls to this share
+_MIN_LIFT_MPS2 = 0.4 * GRAVITY_MPS2
 _SPEED_SHARE = 1.15  # of the limit; a primitive from rest peaks at 1.125, and is replaced before that
 
 
 class FullGuard:
     takes_charge = True
 
-    def __init__(self, briefing: Briefing, airframe: Airframe, fallback: ExpertPlanner) -> None:
+    def __init__(self, briefing: Briefing, envelope: Envelope, fallback: ExpertPlanner) -> None:
         self.interventions = 0
-        self._briefing, self._fallback = briefing, fallback
-        self._max_thrust_mps2 = _THRUST_SHARE * airframe.thrust_to_weight * GRAVITY_MPS2
+        self._briefing, self._envelope, self._fallback = briefing, envelope, fallback
         self._router = Router(briefing)
         self._error_m, self._error_time_s = 0.0, 0.0
         self._take_off_W: Array | None = None
@@ -40,6 +40,10 @@ class FullGuard:
     @property
     def margin_m(self) -> float:
         return MARGIN_M + max(0.0, self._error_m - _ORDINARY_ERROR_M)
+
+    @property
+    def caution(self) -> Caution:
+        return Caution(self.margin_m - MARGIN_M, float(np.interp(self._error_m, _SLOWING_M, (1.0, _SLOWEST_SHARE))))
 
     def note_tracking_error(self, time_s: float, error_m: float) -> None:
         remembered_m = self._error_m * math.exp((self._error_time_s - time_s) / _ERROR_MEMORY_S)
@@ -78,11 +82,12 @@ class FullGuard:
             return None
 
         speeds_mps = np.maximum(steps_m[:-1], steps_m[1:]) / times_s[1]
-        ends_s = times_s[1:-1] + stop_durations_s(speeds_mps) / 2  # where on the path a stop from each place ends
+        braking_mps2 = self._envelope.braking_mps2
+        ends_s = times_s[1:-1] + stop_durations_s(speeds_mps, braking_mps2) / 2  # where a stop from each place ends
         in_time = times_s[1:-1][ends_s <= times_s[known - 1]]
         if not len(in_time) or in_time[-1] < min(_UNBRAKED_S, plan.duration_s / 4):
             return None
-        verified = CutShort(plan, float(in_time[-1]))
+        verified = CutShort(plan, float(in_time[-1]), braking_mps2)
         return verified if self._is_feasible(verified) else None
 
     def _trusted(self, position: Array) -> Array:
@@ -100,7 +105,9 @@ class FullGuard:
         sideways, lift, speeds = np.hypot(x, y), z + GRAVITY_MPS2, np.linalg.norm(velocities, axis=1)
         return bool(
             speeds.max() <= max(_SPEED_SHARE * self._briefing.speed_mps, 1.02 * speeds[0])
-            and np.hypot(sideways, lift).max() <= self._max_thrust_mps2
+            and np.hypot(sideways, lift).max() <= self._envelope.thrust_mps2
             and lift.min() >= _MIN_LIFT_MPS2
-            and (sideways <= _MAX_TILT_TANGENT * lift).all()
+            and (sideways <= math.tan(math.radians(self._envelope.tilt_deg)) * lift).all()
+            and -self._envelope.descent_mps <= velocities[:, 2].min()
+            and velocities[:, 2].max() <= self._envelope.climb_mps
         )

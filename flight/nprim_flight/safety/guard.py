@@ -4,7 +4,7 @@ from typing import Literal, Protocol
 
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_models.geometry import Array
-from nprim_models.planners.protocol import Observation
+from nprim_models.planners.protocol import Caution, Observation
 from nprim_models.trajectory import Trajectory
 
 GuardLevel = Literal["full", "check", "off"]
@@ -13,6 +13,9 @@ GuardLevel = Literal["full", "check", "off"]
 class Guard(Protocol):
     interventions: int  # plans rejected
     takes_charge: bool  # it brakes and turns where a planner cannot go on, and stops while the sensor is blind
+
+    @property
+    def caution(self) -> Caution: ...
 
     def note_tracking_error(self, time_s: float, error_m: float) -> None: ...
 

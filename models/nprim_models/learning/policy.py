@@ -8,20 +8,33 @@ import zipfile
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from pydantic import Field
 
 from nprim_models.errors import InputError
 from nprim_models.geometry import Array
 from nprim_models.primitives.library import Library
-from nprim_models.scan import Sensor
+from nprim_models.scan import Sensor, SensorKind
 from nprim_models.settings import Settings, parse
 
 VERSION = 1
-SHIPPED = Path(__file__).parents[1] / "weights"
 MAX_BYTES = 256 * 2**20
 
 warnings.filterwarnings("ignore", message=r"`torch\.jit\.\w+` is deprecated")  # it is what a Jetson's LibTorch loads
+
+
+class Mount(Settings):
+    kind: SensorKind
+    tilt_deg: tuple[float, float]  # the lowest and the highest
+
+
+class Example(Settings):
+    """An input, and what the network made of it where it was trained."""
+
+    points: list[Any]
+    state: list[Any]
+    output: list[Any]
 
 
 class Card(Settings):
@@ -31,15 +44,20 @@ class Card(Settings):
     recipe: Literal["neural-primitive", "npe2enet"]
     points: int | None = Field(ge=1)  # how many the network must be given, if that is fixed
     sensor: Sensor
+    mounts: tuple[Mount, ...]  # those that it may fly a real aircraft with
     library: Library
     provenance: dict[str, Any] = Field(default_factory=dict)
 
 
-def export(network: torch.nn.Module, card: Card) -> bytes:
-    """The card becomes the module's `settings` attribute, as JSON."""
+def export(network: torch.nn.Module, card: Card, points: Array, state: Array) -> bytes:
+    """The card becomes the module's `settings` attribute, and the input with its output its `example`, both JSON."""
+    with torch.inference_mode():
+        output = network.eval()(torch.from_numpy(points), torch.from_numpy(state))
+    example = Example(points=points.tolist(), state=state.tolist(), output=output.tolist())
+    network.example = example.model_dump_json()  # type: ignore[assignment]
     network.settings = card.model_dump_json()  # type: ignore[assignment]
     saved, stripped = io.BytesIO(), io.BytesIO()
-    torch.jit.save(torch.jit.script(network.eval()), saved)
+    torch.jit.save(torch.jit.script(network), saved)
     with zipfile.ZipFile(saved) as source, zipfile.ZipFile(stripped, "w") as target:
         for entry in source.infolist():
             if not entry.filename.endswith(".debug_pkl"):  # these hold the trainer's file paths
@@ -62,14 +80,23 @@ class Policy:
             if damaged := zipfile.ZipFile(io.BytesIO(content)).testzip():  # torch does not verify the checksums
                 raise InputError(f"{name} is damaged: the checksum of {damaged} is wrong")
             self._module = torch.jit.load(io.BytesIO(content), map_location="cpu")
-        except (zipfile.BadZipFile, RuntimeError):
+        except zipfile.BadZipFile:
             raise InputError(f"{name} is not a whole TorchScript file; `nprim train` writes one") from None
+        except RuntimeError:
+            problem = f"is not a TorchScript file that torch {torch.__version__} can load"
+            raise InputError(f"{name} {problem}; `nprim train` writes one") from None
         if not hasattr(self._module, "settings"):
             raise InputError(f"{name} is TorchScript, but has no `settings`: it did not come from `nprim train`")
         settings = json.loads(self._module.settings)
         if settings.get("version", VERSION) > VERSION:
             raise InputError(f"{name} has policy format {settings['version']}; this release reads up to {VERSION}")
         self.card = parse(Card, settings, name)
+
+    def passes_self_test(self) -> bool:
+        """Whether this machine's torch computes what the trainer's did."""
+        example = Example.model_validate_json(self._module.example)
+        output = self.infer(np.array(example.points, np.float32), np.array(example.state, np.float32))
+        return np.allclose(output, example.output, rtol=1e-3, atol=1e-3)
 
     def infer(self, points: Array, state: Array) -> Array:
         with torch.inference_mode():

@@ -39,6 +39,9 @@ class Lessons(Protocol):
     def card_entries(self, collection: dict[str, Any]) -> dict[str, Any]:
         """How the policy is to be flown, given how its dataset was collected."""
 
+    def example(self) -> tuple[Array, Array]:
+        """Points and a state, for the exported policy's self-test."""
+
 
 def _lessons(recipe: Recipe, dataset: Dataset) -> Lessons:
     if isinstance(recipe, Npe2eRecipe):
@@ -135,7 +138,7 @@ class Trainer:
             "versions": {name: version(name) for name in ("neural-primitive", "torch")},
         }
         card = Card(**self._lessons.card_entries(self._dataset.config), provenance=provenance)
-        return export(copy.deepcopy(self._best), card)
+        return export(copy.deepcopy(self._best), card, *self._lessons.example())
 
     def _rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self._recipe.seed, spawn_key=key))

@@ -29,8 +29,9 @@ class ExpertPlanner:
         frame = LocalFrame(observation, self._briefing, self._library)
         around_W = observation.surroundings.points_near(frame.origin_W, self._library.radius_m + CLEARANCE_CAP_M)
         problem = frame.problem(frame.points(around_W))
+        roomier = {name: getattr(self._expert, name) + frame.spare_m for name in ("inflation_m", "comfort_m")}
         for library in reach.shortened(self._library, math.hypot(*problem.start[1]), math.hypot(*problem.goal)):
-            expert = self._expert.model_copy(update={"library": library})
+            expert = self._expert.model_copy(update=roomier | {"library": library})
             for index in label(expert, problem).ranking(expert)[:_CANDIDATES_PER_REACH]:
                 coefficients = coefficients_to_rest(problem.start, library.end_points_V[index], library.duration_s)
                 yield frame.to_world(coefficients, library.duration_s)

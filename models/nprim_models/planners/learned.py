@@ -53,9 +53,8 @@ class FieldPlanner(_PolicyPlanner):
         walls_W = self._briefing.fence.points_near(frame.origin_W, within_m)
         points = self._noisy(thin(frame.points(np.concatenate([obstacles_W, walls_W])), library.radius_m))
         motion = self._noisy(np.concatenate([frame.start[1], frame.start[2], frame.goal]))
-        output = self._policy.infer(
-            points, np.append(motion, (library.radius_m, library.duration_s)).astype(np.float32)
-        )
+        state = np.append(motion, (library.radius_m, library.duration_s, frame.spare_m)).astype(np.float32)
+        output = self._policy.infer(points, state)
         return self._complete(frame, output[:9], float(output[9]))
 
 

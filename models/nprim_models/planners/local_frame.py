@@ -13,6 +13,7 @@ from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.primitives.library import Library, Problem
 from nprim_models.trajectory import Quintic
 
+_ALLOWED_FOR_M = 0.18  # the radius and extra margin that the planners' own clearances cover
 _POWERS = np.arange(5.0, -1.0, -1.0)[:, None]
 
 
@@ -20,7 +21,9 @@ class LocalFrame:
     def __init__(self, observation: Observation, briefing: Briefing, library: Library) -> None:
         self._observation = observation
         self._fence: Fence = briefing.fence
-        self._pace = briefing.speed_mps / library.cruise_mps
+        self._pace = observation.caution.speed_share * briefing.speed_mps / library.cruise_mps
+        # Clearance to keep beyond the planner's own: for a larger aircraft, and for one that tracks badly.
+        self.spare_m = max(0.0, briefing.radius_m + observation.caution.margin_m - _ALLOWED_FOR_M)
         self.origin_W = observation.start[0]
         self.R_WV = velocity_frame(observation.start[1] / self._pace, observation.heading_rad)
         self.start = observation.start @ self.R_WV * np.array([[0.0], [1 / self._pace], [1 / self._pace**2]])

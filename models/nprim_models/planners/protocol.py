@@ -1,7 +1,7 @@
 """What a planner is told, and what it must offer. It never sees the world."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from nprim_models.fence import Fence
 from nprim_models.geometry import Array
@@ -28,6 +28,13 @@ class Surroundings(Protocol):
         """(n, 3): remembered returns, about one to every 0.1 m cell."""
 
 
+class Caution(NamedTuple):
+    """What a guard asks of a planner while the aircraft follows its plans badly."""
+
+    margin_m: float = 0.0  # beyond the usual one
+    speed_share: float = 1.0
+
+
 @dataclass(frozen=True)
 class Observation:
     time_s: float  # when the new trajectory will take over
@@ -35,6 +42,7 @@ class Observation:
     heading_rad: float
     goal_W: Array  # (3,)
     surroundings: Surroundings
+    caution: Caution = Caution()  # noqa: RUF009  It is immutable.
 
 
 class Planner(Protocol):

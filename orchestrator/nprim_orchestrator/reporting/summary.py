@@ -61,7 +61,11 @@ def by_setting(summaries: Iterable[Summary]) -> dict[str, list[Summary]]:
     groups: dict[str, list[Summary]] = {}
     for summary in summaries:
         trial, simulation = summary.trial, summary.trial.simulation
-        parts = [trial.scenario_name, f"{trial.speed_mps:g} m/s", simulation.name]
+        parts = [trial.scenario_name, f"{trial.speed_mps:g} m/s", str(trial.labels["sim"])]
+        parts += [trial.vehicle.controller] * (trial.vehicle.controller != "se3")
+        if trial.sitl:
+            parts += ["outside pose"] * (trial.sitl.pose == "outside")
+            parts += [f"fault {trial.sitl.fault}"] * (trial.sitl.fault != "none")
         parts += ["fast lidar"] * simulation.fast_lidar + ["perfect tracking"] * simulation.perfect_tracking
         parts += [trial.sensor.name] * (trial.sensor.name != "grid")
         parts += ["tuning worlds"] * (trial.worlds == "tuning")

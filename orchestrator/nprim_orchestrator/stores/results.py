@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -111,10 +112,11 @@ class ResultStore:
             self._database.execute("INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?)", values)
         if not known:
             with (self.folder / TABLE).open("ab") as table:
-                table.write(_to_csv([row.values()]))
+                table.write(_to_csv([map(row.get, COLUMNS)]))
 
     def export(self) -> None:
-        write_whole(self.folder / TABLE, _to_csv([COLUMNS]) + _to_csv(row.values() for row in self._rows()))
+        columns = list(dict.fromkeys(chain(COLUMNS, chain.from_iterable(self._rows()))))  # SITL rows have more
+        write_whole(self.folder / TABLE, _to_csv([columns]) + _to_csv(map(row.get, columns) for row in self._rows()))
         stored = self._database.execute("SELECT settings, versions FROM trials ORDER BY trial")
         trials = [json.loads(settings) | {"versions": json.loads(versions)} for settings, versions in stored]
         record = {"format": "nprim-results", "version": VERSION, "trials": trials}

@@ -11,7 +11,7 @@ import numpy as np
 from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
 from nprim_models.geometry import Array
 from nprim_models.learning.policy import Policy
-from nprim_sim_workers.episode import Flight, fly
+from nprim_sim_workers.episode import fly
 from nprim_sim_workers.jobs.planner_registry import build
 from nprim_sim_workers.jobs.trial import Episode, Trial
 from nprim_sim_workers.seeds import generator
@@ -67,18 +67,23 @@ class Benchmarker:
             "replans": flight.replans,
             "guard_interventions": guard.interventions if guard else 0,
         }
-        positions = flight.states[:, POSITION : POSITION + 3]
-        outline = np.vstack([positions[::_OUTLINE_STEPS], positions[-1:]], dtype=np.float32)
-        return Result(measures, outline, flight.plan_s, _encode_trace(episode, flight) if self._traces else None)
+        trace = encode_trace(episode, flight.states, flight.references_W) if self._traces else None
+        return Result(measures, outline_of(flight.states), flight.plan_s, trace)
 
 
-def _encode_trace(episode: Episode, flight: Flight) -> bytes:
+def outline_of(states: Array) -> Array:
+    positions = states[:, POSITION : POSITION + 3]
+    return np.vstack([positions[::_OUTLINE_STEPS], positions[-1:]], dtype=np.float32)
+
+
+def encode_trace(episode: Episode, states: Array, references_W: Array | None) -> bytes:
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format="nprim-trace", version=TRACE_VERSION, episode_id=episode.id)
-        file["time_s"] = np.arange(len(flight.states)) * STEP_S
-        file["position_m"] = flight.states[:, POSITION : POSITION + 3]
-        file["reference_m"] = flight.references_W
-        file["velocity_mps"] = flight.states[:, VELOCITY : VELOCITY + 3].astype(np.float32)
-        file["attitude_wxyz"] = flight.states[:, ATTITUDE : ATTITUDE + 4].astype(np.float32)
+        file["time_s"] = np.arange(len(states)) * STEP_S
+        file["position_m"] = states[:, POSITION : POSITION + 3]
+        if references_W is not None:
+            file["reference_m"] = references_W
+        file["velocity_mps"] = states[:, VELOCITY : VELOCITY + 3].astype(np.float32)
+        file["attitude_wxyz"] = states[:, ATTITUDE : ATTITUDE + 4].astype(np.float32)
     return buffer.getvalue()

@@ -17,10 +17,11 @@ from nprim_models.planners.protocol import Briefing
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
 from nprim_models.settings import Settings
-from nprim_sim_workers.episode import Vehicle, fly
+from nprim_sim_workers.episode import fly
 from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.seeds import MAX_SEED, generator, world_seed
 from nprim_sim_workers.simulator import Simulation, open_simulator, prove_simulator
+from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
 from nprim_sim_workers.worlds.world import World

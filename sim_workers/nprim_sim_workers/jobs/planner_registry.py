@@ -7,7 +7,7 @@ import numpy as np
 from nprim_flight.safety.check import Check
 from nprim_flight.safety.full_guard import FullGuard
 from nprim_flight.safety.guard import Guard
-from nprim_models.learning.policy import SHIPPED, Policy
+from nprim_models.learning.policy import Policy
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.fixed_library import FixedLibraryPlanner
 from nprim_models.planners.learned import POLICY_PLANNERS
@@ -15,10 +15,6 @@ from nprim_models.planners.protocol import Briefing, Planner
 from nprim_models.planners.straight import StraightPlanner
 from nprim_sim_workers.jobs.trial import Trial
 
-SHIPPED_POLICIES = {
-    "neural-primitive": SHIPPED / "neural-primitive.pt",
-    "npe2enet": SHIPPED / "npe2enet.pt",
-}
 PLANNERS: dict[str, Callable[[Briefing, Trial], Planner]] = {
     "expert": lambda briefing, trial: ExpertPlanner(briefing, trial.expert, trial.sensor),
     "fixed-library": lambda briefing, trial: FixedLibraryPlanner(briefing, trial.expert, trial.sensor),
@@ -35,4 +31,4 @@ def build(trial: Trial, policy: Policy | None, rng: np.random.Generator) -> tupl
         return planner, None
     if trial.guard == "check":
         return planner, Check(briefing)
-    return planner, FullGuard(briefing, trial.vehicle.airframe, ExpertPlanner(briefing, trial.expert, trial.sensor))
+    return planner, FullGuard(briefing, trial.vehicle.envelope, ExpertPlanner(briefing, trial.expert, trial.sensor))

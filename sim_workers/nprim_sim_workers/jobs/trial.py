@@ -8,9 +8,10 @@ from nprim_flight.safety.guard import GuardLevel
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
 from nprim_models.settings import Settings, fingerprint
-from nprim_sim_workers.episode import Vehicle
 from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.simulator import Simulation
+from nprim_sim_workers.sitl.setup import Sitl
+from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Course, Scenario
 
 BenchStream = Literal["benchmark", "tuning"]
@@ -30,12 +31,13 @@ class Trial(Settings):
     speed_mps: float
     simulation: Simulation
     vehicle: Vehicle
+    sitl: Sitl | None = None
 
     @property
     def labels(self) -> dict[str, str | float]:
         """What tells trials apart in a table. Two with the same labels and other settings cannot share one."""
         simulation = self.simulation
-        return {
+        labels: dict[str, str | float] = {
             "planner": self.planner,
             "scenario": self.scenario_name,
             "sim": simulation.name,
@@ -44,8 +46,11 @@ class Trial(Settings):
             "input_noise": self.input_noise,
             "speed_mps": self.speed_mps,
             "guard": self.guard,
-            "controller": "perfect" if simulation.perfect_tracking else "se3",
+            "controller": "perfect" if simulation.perfect_tracking else self.vehicle.controller,
         }
+        if self.sitl:
+            labels |= {"sim": self.sitl.name, "pose": self.sitl.pose, "fault": self.sitl.fault}
+        return labels
 
     def course(self, seed: int) -> Course:
         return self.scenario.course(generator(self.worlds, "world", seed))

@@ -27,7 +27,7 @@ class NativeSimulator:
             self._states[:, POSITION : POSITION + 3] += STEP_S * self._states[:, VELOCITY : VELOCITY + 3]
         else:
             wrenches = self._actuators.step(self._states, commands, wind_W)
-            self._states = _integrate(self._states, wrenches, self._airframe.mass_kg, self._airframe.inertia_kgm2)
+            self._states = integrate(self._states, wrenches, self._airframe.mass_kg, self._airframe.inertia_kgm2)
         return self._states
 
     def ranges(self) -> Array:
@@ -39,7 +39,7 @@ def start(simulation: Simulation) -> NativeSimulator:
 
 
 @compiled
-def _integrate(states: Array, wrenches: Array, mass_kg: float, inertia: Vector) -> Array:
+def integrate(states: Array, wrenches: Array, mass_kg: float, inertia: Vector) -> Array:
     """One step of semi-implicit Euler."""
     after = np.empty_like(states)
     for drone in range(len(states)):

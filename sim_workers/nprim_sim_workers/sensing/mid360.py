@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from nprim_flight.airframe import ATTITUDE, POSITION
+from nprim_flight.livox.packets import POINTS_PER_S
 from nprim_models.geometry import Array, compiled, matrix_of
 from nprim_models.scan import Scan, Sensor
 from nprim_sim_workers.conditions import Disturbances
@@ -15,7 +16,6 @@ from nprim_sim_workers.native.ray_caster import cast
 from nprim_sim_workers.simulator import STEP_S, steps_per_scan
 from nprim_sim_workers.worlds.world import World
 
-RAYS_PER_S = 200_000
 _LASERS = 4
 _NOD_HZ, _SPIN_DEG_PER_S, _FIRST_AZIMUTH_DEG = 10.0, -65670.04, 269.37
 # Each is a mean and three harmonics of the nod, in degrees. The last two are between neighbouring lasers.
@@ -23,8 +23,8 @@ _ELEVATION, _AZIMUTH = (20.45, 23.52, 1.12, 2.3), (0.0, 28.43, 2.35, 2.69)
 _LASER_PITCH, _LASER_YAW = (1.84, 0.27, 0.44, 0.08), (2.1, 0.38, -0.25, -0.01)
 
 # Assumed, not measured.
-_RANGE_NOISE_M = 0.02
-_DROPOUT_SHARE = 0.05
+RANGE_NOISE_M = 0.02
+DROPOUT_SHARE = 0.05
 
 
 @compiled
@@ -37,7 +37,7 @@ def pattern(first: int, count: int) -> Array:
     """(count, 3) unit rays, from the ray with this number on. Both are multiples of the number of lasers."""
     rays = np.empty((count, 3))
     for shot in range(count // _LASERS):
-        time_s = (first + shot * _LASERS) / RAYS_PER_S
+        time_s = (first + shot * _LASERS) / POINTS_PER_S
         cos, sin = math.cos(2 * math.pi * _NOD_HZ * time_s), math.sin(2 * math.pi * _NOD_HZ * time_s)
         cosines = (1.0, cos, 2 * cos**2 - 1, 4 * cos**3 - 3 * cos)
         sines = (0.0, sin, 2 * sin * cos, 3 * sin - 4 * sin**3)
@@ -65,8 +65,8 @@ class Mid360:
 
     def __init__(self, world: World, sensor: Sensor, disturbances: Disturbances, rng: np.random.Generator) -> None:
         self._world, self._sensor, self._disturbances, self._rng = world, sensor, disturbances, rng
-        self._rays_per_slice = round(RAYS_PER_S * STEP_S * self._SLICE_STEPS)
-        self._next_ray = _LASERS * int(rng.integers(RAYS_PER_S))  # it was spinning before the flight began
+        self._rays_per_slice = round(POINTS_PER_S * STEP_S * self._SLICE_STEPS)
+        self._next_ray = _LASERS * int(rng.integers(POINTS_PER_S))  # it was spinning before the flight began
         self._points_W: list[Array] = []
         self._times_s: list[Array] = []
 
@@ -88,8 +88,8 @@ class Mid360:
         R_WS, p_WS = sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION : POSITION + 3])
         ranges_m = cast(self._world, p_WS, rays_S @ R_WS.T, sensor.range_m)
         hits = np.flatnonzero(np.isfinite(ranges_m) & (ranges_m >= sensor.blind_m))
-        hits = hits[self._rng.random(len(hits)) >= _DROPOUT_SHARE]
-        measured_m = self._disturbances.measure(ranges_m[hits]) + self._rng.normal(0.0, _RANGE_NOISE_M, len(hits))
+        hits = hits[self._rng.random(len(hits)) >= DROPOUT_SHARE]
+        measured_m = self._disturbances.measure(ranges_m[hits]) + self._rng.normal(0.0, RANGE_NOISE_M, len(hits))
         R_WS, p_WS = sensor.pose(matrix_of(estimate[ATTITUDE:]), estimate[POSITION : POSITION + 3])
         self._points_W.append(p_WS + (rays_S[hits] * measured_m[:, None]) @ R_WS.T)
-        self._times_s.append(time_s + (hits - self._rays_per_slice / 2) / RAYS_PER_S)
+        self._times_s.append(time_s + (hits - self._rays_per_slice / 2) / POINTS_PER_S)

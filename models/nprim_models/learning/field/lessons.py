@@ -14,12 +14,14 @@ from torch import Tensor
 from nprim_models.geometry import Array
 from nprim_models.learning.batches import Samples, shuffled_batches
 from nprim_models.learning.field.network import LIBRARY, ClearanceField
+from nprim_models.learning.policy import Mount
 from nprim_models.learning.recipes import FieldRecipe
 from nprim_models.primitives import closed_form, reach
 from nprim_models.scan import Sensor
 
 # The field depends on no sensor. Rows half a degree apart cannot straddle a 2 cm wire within braking distance at 4 m/s.
 SENSOR = Sensor(rows=120)
+_MOUNTS = (Mount(kind="grid", tilt_deg=(0, 0)), Mount(kind="mid360", tilt_deg=(-30, -10)))  # see docs/sensors.md
 
 _EXACT_WITHIN_M = 1.0  # beyond this distance it only has to know that a point is far
 _HALF_WINDOW_RAD = np.radians([LIBRARY.horizontal_deg / 2 + 9, LIBRARY.vertical_deg / 2 + 9])
@@ -57,7 +59,12 @@ class FieldLessons:
         return torch.nn.functional.smooth_l1_loss(excess, torch.zeros_like(excess), beta=0.05)
 
     def card_entries(self, collection: dict[str, Any]) -> dict[str, Any]:
-        return {"recipe": "neural-primitive", "points": None, "sensor": SENSOR, "library": LIBRARY}
+        return {"recipe": "neural-primitive", "points": None, "sensor": SENSOR, "mounts": _MOUNTS, "library": LIBRARY}
+
+    def example(self) -> tuple[Array, Array]:
+        """A trunk a little to the left of the way ahead, so that the answer depends on the network."""
+        trunk = [[3.0, y, z] for y in (0.0, 0.25, 0.5) for z in np.arange(-3, 3, 0.25)]
+        return np.array(trunk, np.float32), np.array([4, 0, 0, 0, 0.5, 0, 30, 0, 0, 5, 2, 0], np.float32)
 
 
 def _varied_starts(velocity: Array, acceleration: Array, rng: np.random.Generator) -> Array:

@@ -48,16 +48,17 @@ class ClearanceField(nn.Module):
         return ((affine @ self.left) * (affine @ self.right)) @ ((ends @ self.left) * (ends @ self.right)).T
 
     def forward(self, points: Tensor, state: Tensor) -> Tensor:
-        """Points (n, 3) and a state (11) in frame V give (10): the coefficients of t^5, t^4 and t^3, and the duration.
+        """Points (n, 3) and a state (12) in frame V give (10): the coefficients of t^5, t^4 and t^3, and the duration.
 
-        The state is the velocity, the acceleration, the goal, the longest reach and its duration.
+        The state is the velocity, the acceleration, the goal, the longest reach, its duration, and spare clearance.
         """
         velocity, acceleration, goal = state[0:3], state[3:6], state[6:9]
         full_m, full_s, speed, goal_m = float(state[9]), float(state[10]), float(velocity.norm()), float(goal.norm())
         shortest = (speed * full_s / (self.fastest * full_m)) ** 2
         directions = torch.cat([self._toward(goal), self.directions])
         points = torch.cat([points, torch.full([1, 3], -full_m)])  # far behind: the minimum needs one point
-        enough_m = min(self.safe_m, float(points.norm(2, 1).min()) - self.slack_m)
+        comfort_m = self.comfort_m + float(state[11])
+        enough_m = min(self.safe_m + float(state[11]), float(points.norm(2, 1).min()) - self.slack_m)
 
         best_end, best_s, best_m = goal, full_s, -1.0
         for step in self.shares:
@@ -66,12 +67,12 @@ class ClearanceField(nn.Module):
             size, pace = reach_m / self.radius_m, duration_s / self.duration_s
             motion = torch.cat([velocity.norm().unsqueeze(0) * (pace / size), acceleration * (pace**2 / size)])
             # The field is learned near the primitives only; what lies farther out cannot be the nearest that matters.
-            near = points[points.norm(2, 1) < reach_m + 1.5 * size + self.comfort_m]
+            near = points[points.norm(2, 1) < reach_m + 1.5 * size + comfort_m]
             near = torch.cat([near / size, torch.full([1, 3], -2.0)])
             clearance_m = size * self.squared_distances(near, motion, directions).amin(dim=0).clamp(min=0).sqrt()
             cost = (reach_m * directions - goal).norm(2, 1)
             cost += self.climb_weight * reach_m * (directions[:, 2] - goal[2] / max(goal_m, 1e-6)).abs()
-            cost += self.comfort_weight * (self.comfort_m - clearance_m).clamp(min=0)
+            cost += self.comfort_weight * (comfort_m - clearance_m).clamp(min=0)
             choice = (cost + 1e3 * (enough_m - clearance_m).clamp(min=0)).argmin()
             if float(clearance_m[choice]) > best_m:
                 best_end, best_s, best_m = reach_m * directions[choice], duration_s, float(clearance_m[choice])

@@ -45,7 +45,13 @@ class Npe2eLessons:
 
     def card_entries(self, collection: dict[str, Any]) -> dict[str, Any]:
         sensor, library = collection["sensor"], collection["expert"]["library"]
-        return {"recipe": "npe2enet", "points": self._recipe.points, "sensor": sensor, "library": library}
+        mounts = [{"kind": sensor["kind"], "tilt_deg": (sensor["mount_tilt_deg"],) * 2}]
+        entries = {"points": self._recipe.points, "sensor": sensor, "mounts": mounts, "library": library}
+        return {"recipe": "npe2enet"} | entries
+
+    def example(self) -> tuple[Array, Array]:
+        points = np.random.default_rng(0).integers((8, -16, -16), (40, 16, 16), (1, self._recipe.points, 3)) / 8
+        return points.astype(np.float32), np.array([[4, 0, 1, 0, 1, 0, 0]], np.float32)
 
 
 def augment(cloud: Array, recipe: Npe2eRecipe, rng: np.random.Generator) -> Array:

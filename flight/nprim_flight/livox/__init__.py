@@ -1,0 +1,1 @@
+"""The Livox Mid-360, read straight from its UDP packets."""

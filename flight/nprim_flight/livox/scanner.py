@@ -1,0 +1,142 @@
+"""Packets and poses in, scans out. Each point is placed with the pose at its own time. It owns no clock."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterable
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, POSITION
+from nprim_flight.clock import ClockOffset
+from nprim_flight.livox.packets import IMU, POINTS_PER_S, Packet, decode_force_g, decode_points, parse_packet
+from nprim_models.geometry import Array, axes_of, compiled, matrix_of, norm, plus, rotate, store, vector_at
+from nprim_models.scan import Scan, Sensor
+
+SEEING_RETURNS = 500  # in a scan, at any range
+_FEW_RETURNS = 5
+_CLOCK_WINDOW_S, _CLOCK_SLACK_S = 1.0, 0.05
+_LEAST_SHARE = 0.8  # of a scan's rays: those that were lost would otherwise read as open air
+_OWN_BODY_M = 0.06  # beyond the radius: three times the range noise
+_MOST_WAITING, _POSES = 2000, 100
+
+
+class LidarHealth(NamedTuple):
+    scan_s: float = -math.inf  # of the newest scan
+    returns: int = 0  # in it, at any range, beside the aircraft's own
+    covered: bool = False  # the returns stopped all at once
+    up_B: tuple[float, ...] | None = None  # where its accelerometer says up is, by the stated mount
+    packets: tuple[int, int, int] = (0, 0, 0)  # used, damaged, and out of time
+
+
+class Scanner:
+    def __init__(self, sensor: Sensor, yaw_deg: float, radius_m: float) -> None:
+        self._sensor, self._own_body_m = sensor, radius_m + _OWN_BODY_M
+        cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
+        R_BS, self._p_BS = sensor.pose(np.eye(3), np.zeros(3))
+        self._R_BL = R_BS @ np.array([[cos, -sin, 0.0], [sin, cos, 0.0], [0.0, 0.0, 1.0]])
+        self._clock = ClockOffset(_CLOCK_WINDOW_S)
+        self._poses: deque[Array] = deque(maxlen=_POSES)  # time, position, attitude
+        self._waiting: dict[float, Packet] = {}  # by stamp, which also drops duplicates
+        self._counts: Counter[str] = Counter()
+        self._recent_returns: deque[int] = deque([0], maxlen=3)
+        self._force_L: Array | None = None
+        self._covered = False
+        self._scan_s = self._cut_s = self._polled_s = -math.inf
+        self._doubted_since_s = math.inf
+
+    @property
+    def health(self) -> LidarHealth:
+        up_B = None if self._force_L is None else tuple((self._R_BL @ self._force_L).tolist())
+        counts = self._counts["used"], self._counts["damaged"], self._counts["untimely"]
+        return LidarHealth(self._scan_s, self._recent_returns[-1], self._covered, up_B, counts)
+
+    def add_pose(self, time_s: float, state: Array) -> None:
+        if not self._poses or time_s > self._poses[-1][0]:
+            self._poses.append(np.array([time_s, *state[POSITION : POSITION + 3], *state[ATTITUDE : ATTITUDE + 4]]))
+
+    def add_packets(self, now_s: float, datagrams: Iterable[bytes]) -> None:
+        """Those that came since the last call, in any order."""
+        if now_s - self._doubted_since_s > _CLOCK_SLACK_S:  # the lidar's clock has stepped, as when PTP locks
+            self._clock.forget()
+            self._waiting.clear()
+            self._doubted_since_s = math.inf
+        offset_s = self._clock.offset_s
+        earliest_s, latest_s = self._polled_s - _CLOCK_SLACK_S - offset_s, now_s + _CLOCK_SLACK_S - offset_s
+        ends_s, doubted = [], False
+        for packet in map(parse_packet, datagrams):
+            if packet is None:
+                self._counts["damaged"] += 1
+            elif packet.kind == IMU:
+                self._take_force(decode_force_g(packet))
+            elif packet.stamp_s < earliest_s or packet.stamp_s > latest_s:  # never, while the offset is NaN
+                self._counts["untimely"] += 1
+                doubted = True
+            elif len(self._waiting) < _MOST_WAITING:
+                self._counts["used"] += 1
+                self._waiting[packet.stamp_s] = packet
+                ends_s.append(packet.stamp_s + packet.duration_s)
+        if ends_s:
+            self._clock.add(now_s, max(ends_s))
+            self._doubted_since_s = math.inf
+        elif doubted:
+            self._doubted_since_s = min(self._doubted_since_s, now_s)
+        self._polled_s = now_s
+
+    def scan(self) -> Scan | None:
+        """The next scan, once the poses have moved on by a period. One that lost too many packets is dropped."""
+        period_s = 1 / self._sensor.rate_hz
+        if len(self._poses) < 2 or self._poses[-1][0] < self._cut_s + 0.95 * period_s:
+            return None
+        poses, offset_s = np.array(self._poses), self._clock.offset_s
+        elapsed_s, self._cut_s = poses[-1, 0] - self._cut_s, float(poses[-1, 0])
+        ready = [self._waiting.pop(stamp) for stamp in sorted(self._waiting) if stamp + offset_s <= self._cut_s]
+        ready = [
+            packet for packet in ready if packet.stamp_s + offset_s >= max(poses[0, 0], self._cut_s - 2 * period_s)
+        ]
+        if sum(packet.points for packet in ready) < _LEAST_SHARE * POINTS_PER_S * min(elapsed_s, period_s):
+            return None
+
+        parts = [decode_points(list(packets)) for _, packets in groupby(ready, lambda packet: packet.kind)]
+        points_L, stamps_s = (np.concatenate(part) for part in zip(*parts, strict=True))
+        points_B = points_L @ self._R_BL.T + self._p_BS
+        points_W, times_s, returns = _place(
+            points_B, stamps_s + offset_s, poses, self._own_body_m, self._sensor.range_m
+        )
+        self._covered = returns < _FEW_RETURNS and (self._covered or max(self._recent_returns) >= SEEING_RETURNS)
+        self._recent_returns.append(returns)
+        self._scan_s = self._cut_s
+        R_WB, p_WB = matrix_of(poses[-1, 4:]), poses[-1, 1:4].copy()
+        R_WS, p_WS = self._sensor.pose(R_WB, p_WB)
+        points_S = ((points_W - p_WS) @ R_WS).astype(np.float32).astype(float)  # as the log keeps them
+        return Scan(self._sensor, self._scan_s, R_WB, p_WB, points_S, times_s)
+
+    def _take_force(self, force_L: Array) -> None:
+        if (np.abs(force_L) < 100).all():
+            self._force_L = force_L if self._force_L is None else self._force_L + 0.02 * (force_L - self._force_L)
+
+
+@compiled
+def _place(
+    points_B: Array, times_s: Array, poses: Array, own_body_m: float, range_m: float
+) -> tuple[Array, Array, int]:
+    """The points in range, in the world, with their times; and how many there are at any range."""
+    points_W, kept_s, q = np.empty_like(points_B), np.empty_like(times_s), np.empty(4)
+    count = returns = 0
+    for i in range(len(points_B)):
+        point = (points_B[i, 0], points_B[i, 1], points_B[i, 2])
+        returns += norm(point) > own_body_m
+        if own_body_m < norm(point) <= range_m:
+            after = min(max(np.searchsorted(poses[:, 0], times_s[i]), 1), len(poses) - 1)
+            one, other = poses[after - 1], poses[after]
+            share = min(max((times_s[i] - one[0]) / (other[0] - one[0]), 0.0), 1.0)
+            sign = math.copysign(1.0, one[4] * other[4] + one[5] * other[5] + one[6] * other[6] + one[7] * other[7])
+            for part in range(4):
+                q[part] = (1 - share) * one[4 + part] + share * sign * other[4 + part]
+            q /= math.sqrt(q[0] ** 2 + q[1] ** 2 + q[2] ** 2 + q[3] ** 2)
+            turned = plus(rotate(axes_of(q), point), 1 - share, vector_at(one, 1))
+            store(points_W[count], 0, plus(turned, share, vector_at(other, 1)))
+            kept_s[count] = times_s[i]
+            count += 1
+    return points_W[:count], kept_s[:count], returns

@@ -1,0 +1,61 @@
+"""The flight's objects as records of the log, and back. Numbers survive exactly, so that a replay is exact."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nprim_flight.braking import CutShort
+from nprim_flight.commit import Commit
+from nprim_flight.log.topics import PATH, SCAN, UPDATE, Record
+from nprim_models.geometry import Array
+from nprim_models.scan import Scan
+from nprim_models.trajectory import Quintic, Trajectory
+
+_PATH_POINTS = 20
+
+
+def scan(scan: Scan) -> Record:
+    R_WS, p_WS = scan.sensor.pose(scan.R_WB, scan.p_WB)
+    return Record(SCAN, scan.time_s, {"R_WS": R_WS, "p_WS": p_WS, "points": scan.points_S.astype("<f4").tobytes()})
+
+
+def path(time_s: float, commit: Commit) -> Record:
+    times_s = np.linspace(0, commit.trajectory.duration_s, _PATH_POINTS)
+    return Record(PATH, time_s, {"positions": commit.trajectory.positions(times_s)})
+
+
+def update(
+    time_s: float,
+    state: Array,
+    scan: Scan | None,
+    plans: Sequence[Trajectory | None],
+    commit: Commit | None,
+    effort: Mapping[str, float],
+) -> Record:
+    """One call of the navigator: what went in, what the policy proposed, and what came out."""
+    fields: dict[str, Any] = {
+        "state": state.tolist(),
+        "scan": scan and {"time_s": scan.time_s, "R_WB": scan.R_WB.tolist(), "p_WB": scan.p_WB.tolist()},
+        "plans": [plan and _trajectory_fields(plan) for plan in plans],
+        "commit": commit
+        and {"start_s": commit.start_s, "look_rad": commit.look_rad} | _trajectory_fields(commit.trajectory),
+    }
+    return Record(UPDATE, time_s, {**fields, **effort})
+
+
+def _trajectory_fields(trajectory: Trajectory) -> dict[str, Any]:
+    if isinstance(trajectory, CutShort):
+        braking = {"brake_s": trajectory.brake_s, "braking_mps2": trajectory.braking_mps2}
+        return _trajectory_fields(trajectory.whole) | braking
+    assert isinstance(trajectory, Quintic)
+    return {"coefficients": trajectory.coefficients.tolist(), "duration_s": trajectory.duration_s}
+
+
+def trajectory_from(fields: Mapping[str, Any]) -> Trajectory:
+    whole = Quintic(np.array(fields["coefficients"], float), np.array(fields["duration_s"], float).item())
+    return CutShort(whole, fields["brake_s"], fields["braking_mps2"]) if "brake_s" in fields else whole
+
+
+def commit_from(fields: Mapping[str, Any]) -> Commit:
+    return Commit(fields["start_s"], trajectory_from(fields), fields["look_rad"])

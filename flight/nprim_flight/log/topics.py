@@ -1,0 +1,13 @@
+"""The log's format version and topics."""
+
+from typing import Any, NamedTuple
+
+VERSION, PROFILE = 1, "nprim-flight"
+SCAN, POSE, PATH, EVENT = "/scan", "/pose", "/path", "/event"  # in Foxglove's own schemas
+SETUP, STATUS, CONTROL, BRIEF, UPDATE = "/setup", "/status", "/control", "/navigator/brief", "/navigator/update"  # JSON
+
+
+class Record(NamedTuple):
+    topic: str
+    time_s: float  # on the computer's monotonic clock
+    fields: dict[str, Any]

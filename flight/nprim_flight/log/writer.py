@@ -1,0 +1,129 @@
+"""The process that writes the log. It ends the file properly even if the rest of the program was killed."""
+
+import math
+import os
+import sys
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import IO, Any
+
+from foxglove_schemas_protobuf.FrameTransform_pb2 import FrameTransform
+from foxglove_schemas_protobuf.Log_pb2 import Log
+from foxglove_schemas_protobuf.PackedElementField_pb2 import PackedElementField
+from foxglove_schemas_protobuf.PointCloud_pb2 import PointCloud
+from foxglove_schemas_protobuf.Pose_pb2 import Pose
+from foxglove_schemas_protobuf.PosesInFrame_pb2 import PosesInFrame
+from mcap.writer import Writer
+from mcap_protobuf.schema import register_schema
+from pydantic_core import to_json
+
+from nprim_flight.log import topics
+from nprim_flight.log.topics import Record
+
+SYNC_EVERY_S = 0.5  # a power cut loses no more than this
+_WORLD, _BODY = "world", "body"
+_XYZ = [PackedElementField(name=name, offset=4 * i, type=PackedElementField.FLOAT32) for i, name in enumerate("xyz")]
+
+
+def run(path: Path, sources: list[Connection]) -> None:
+    os.nice(5)
+    try:
+        with path.open("ab") as file:
+            log, synced_s = LogWriter(file), 0.0
+            while sources:
+                for source in (source for source in wait(sources, SYNC_EVERY_S) if isinstance(source, Connection)):
+                    try:
+                        record = source.recv()
+                    except (EOFError, OSError):  # also for a sender that was killed in mid-record
+                        sources.remove(source)
+                    else:
+                        log.write(record)
+                if time.monotonic() - synced_s > SYNC_EVERY_S:
+                    log.sync()
+                    synced_s = time.monotonic()
+            log.finish()
+    except OSError as error:
+        with suppress(OSError):
+            print(f"nprim: the flight goes on, but its log ends here: {error.strerror}", file=sys.stderr)
+
+
+class LogWriter:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._writer = file, Writer(file)
+        self._writer.start(library=f"{topics.PROFILE} {topics.VERSION}")
+        self._channels: dict[str, int] = {}
+        self._epoch_s = time.time() - time.monotonic()
+
+    def write(self, record: Record) -> None:
+        time_ns = max(0, round((record.time_s + self._epoch_s) * 1e9))
+        if message := _for_foxglove(record):
+            message.timestamp.FromNanoseconds(time_ns)
+            content = message.SerializeToString()
+        else:
+            content = to_json({"time_s": record.time_s} | record.fields, inf_nan_mode="null")
+        if record.topic not in self._channels:
+            self._channels[record.topic] = self._register(record, message)
+        self._writer.add_message(self._channels[record.topic], time_ns, content, time_ns)
+
+    def sync(self) -> None:
+        self._writer.flush()
+        os.fsync(self._file.fileno())
+
+    def finish(self) -> None:
+        self._writer.finish()
+        self._file.flush()
+        os.fsync(self._file.fileno())
+
+    def _register(self, record: Record, message: Any) -> int:
+        if message:
+            return self._writer.register_channel(record.topic, "protobuf", register_schema(self._writer, type(message)))
+        schema = to_json(_schema_of({"time_s": record.time_s} | record.fields))
+        name = "nprim" + record.topic.replace("/", ".")
+        return self._writer.register_channel(
+            record.topic, "json", self._writer.register_schema(name, "jsonschema", schema)
+        )
+
+
+def _schema_of(value: Any) -> dict[str, Any]:
+    """From a topic's first record: it is what lets Foxglove plot the fields."""
+    if isinstance(value, dict):
+        known = {name: part for name, part in value.items() if part is not None and part != []}
+        return {"type": "object", "properties": {name: _schema_of(part) for name, part in known.items()}}
+    if isinstance(value, list | tuple):
+        return {"type": "array", "items": _schema_of(value[0])}
+    return {"type": "boolean" if isinstance(value, bool) else "string" if isinstance(value, str) else "number"}
+
+
+def _for_foxglove(record: Record) -> Any:
+    fields = record.fields
+    if record.topic == topics.SCAN:
+        pose = Pose(position=_named("xyz", fields["p_WS"]), orientation=_named("wxyz", _quaternion(fields["R_WS"])))
+        return PointCloud(frame_id=_WORLD, pose=pose, point_stride=12, fields=_XYZ, data=fields["points"])
+    if record.topic == topics.POSE:
+        place, turn = _named("xyz", fields["position"]), _named("wxyz", fields["q_WB"])
+        return FrameTransform(parent_frame_id=_WORLD, child_frame_id=_BODY, translation=place, rotation=turn)
+    if record.topic == topics.PATH:
+        poses = [Pose(position=_named("xyz", place), orientation=_named("w", [1])) for place in fields["positions"]]
+        return PosesInFrame(frame_id=_WORLD, poses=poses)
+    if record.topic == topics.EVENT:
+        return Log(
+            level=Log.ERROR if fields["name"] == "fault" else Log.INFO, name=fields["name"], message=fields["text"]
+        )
+    return None
+
+
+def _named(names: str, values: Any) -> Any:
+    return dict(zip(names, map(float, values), strict=True))
+
+
+def _quaternion(R: Any) -> tuple[float, ...]:
+    yaw, pitch, roll = math.atan2(R[1, 0], R[0, 0]), -math.asin(max(-1, min(1, R[2, 0]))), math.atan2(R[2, 1], R[2, 2])
+    (cy, sy), (cp, sp), (cr, sr) = ((math.cos(angle / 2), math.sin(angle / 2)) for angle in (yaw, pitch, roll))
+    return (
+        cr * cp * cy + sr * sp * sy,
+        sr * cp * cy - cr * sp * sy,
+        cr * sp * cy + sr * cp * sy,
+        cr * cp * sy - sr * sp * cy,
+    )

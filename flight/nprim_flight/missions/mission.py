@@ -1,0 +1,102 @@
+"""A mission, the aircraft that flies it, and the route that it becomes once the aircraft's place is known."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from nprim_flight.airframe import Airframe
+from nprim_flight.livox.mount import Lidar
+from nprim_flight.px4.frames import east_north_m
+from nprim_flight.px4.steering import Control
+from nprim_models.errors import InputError
+from nprim_models.fence import FAR_M, Fence
+from nprim_models.geometry import Vector
+from nprim_models.settings import Settings
+
+MOST_GOALS = 1000
+FARTHEST_M, HIGHEST_M = 2000.0, 120.0  # from the take-off point
+_FENCE_ASIDE_M, _FENCE_ABOVE_M = 10.0, 5.0
+_INSIDE_M = 0.25  # beyond the radius
+
+
+class Aircraft(Settings):
+    """What has no safe default has none."""
+
+    radius_m: float = Field(gt=0, le=0.5)  # to the tips of the propellers
+    lidar: Lidar
+    control: Control = "px4-attitude"
+    thrust_to_weight: float = Field(2.0, ge=1.5)
+    drag_per_s: float = Field(Airframe().drag_per_s, ge=0, le=2)
+
+    @property
+    def airframe(self) -> Airframe:
+        return Airframe(radius_m=self.radius_m, thrust_to_weight=self.thrust_to_weight, drag_per_s=self.drag_per_s)
+
+
+class Goal(Settings):
+    """From the take-off point, or by latitude and longitude. Its height is above the take-off point either way."""
+
+    east_m: float | None = None
+    north_m: float | None = None
+    latitude_deg: float | None = Field(None, ge=-90, le=90)
+    longitude_deg: float | None = Field(None, ge=-180, le=180)
+    up_m: float = Field(ge=-HIGHEST_M, le=HIGHEST_M)
+
+    @model_validator(mode="after")
+    def _is_one_place(self) -> "Goal":
+        given = [value is not None for value in (self.east_m, self.north_m, self.latitude_deg, self.longitude_deg)]
+        if given not in ([True, True, False, False], [False, False, True, True]):
+            raise ValueError("give east_m and north_m, or latitude_deg and longitude_deg")
+        return self
+
+    def offset_m(self, place_deg: tuple[float, float] | None) -> Vector:
+        if self.latitude_deg is None or self.longitude_deg is None:
+            return self.east_m or 0.0, self.north_m or 0.0, self.up_m
+        if place_deg is None:
+            raise InputError("a goal is given by latitude and longitude, but PX4 has no GPS fix; give it in metres")
+        return *east_north_m(place_deg, (self.latitude_deg, self.longitude_deg)), self.up_m
+
+
+class Route(Settings):
+    """In PX4's local frame, as east, north and up."""
+
+    hover_W: Vector  # where the take-off ends
+    goals_W: tuple[Vector, ...]
+    fence: Fence
+
+
+class Mission(Settings):
+    goals: tuple[Goal, ...] = Field(min_length=1, max_length=MOST_GOALS)
+    speed_mps: float = Field(2.0, ge=0.5, le=4)  # the highest that has been flown through PX4
+    take_off_m: float = Field(2.0, ge=1, le=30)
+    tolerance_m: float = Field(0.5, ge=0.3, le=10)
+    finish: Literal["land", "hold"] = "land"
+    fence: Fence | None = None  # from the take-off point; by default a box round the route
+    aircraft: Aircraft
+
+    @model_validator(mode="after")
+    def _can_be_flown(self) -> "Mission":
+        if all(goal.latitude_deg is None for goal in self.goals):
+            try:
+                self.route((0.0, 0.0, 0.0), None)
+            except InputError as error:
+                raise ValueError(str(error)) from None
+        return self
+
+    def route(self, ground_W: Vector, place_deg: tuple[float, float] | None) -> Route:
+        """From where the aircraft stands: in PX4's local frame, and on the Earth if it has a fix."""
+        places = np.array([(0.0, 0.0, self.take_off_m), *(goal.offset_m(place_deg) for goal in self.goals)])
+        low, high = places.min(axis=0) - _FENCE_ASIDE_M, places.max(axis=0)
+        fence = self.fence or Fence(
+            min=(low[0], low[1], -FAR_M), max=tuple(high + np.array([_FENCE_ASIDE_M, _FENCE_ASIDE_M, _FENCE_ABOVE_M]))
+        )
+        for number, (place, depth_m) in enumerate(zip(places, fence.depth_m(places), strict=True)):
+            name = f"goal {number}" if number else "the top of the take-off"
+            if (distance_m := math.hypot(*place[:2])) > FARTHEST_M:
+                raise InputError(f"{name} is {distance_m:,.0f} m from the aircraft; the limit is {FARTHEST_M:,.0f} m")
+            if depth_m < (needed_m := self.aircraft.radius_m + _INSIDE_M):
+                raise InputError(f"{name} is not at least {needed_m:g} m inside the fence")
+        hover_W, *goals_W, low_W, high_W = map(tuple, np.vstack([places, fence.min, fence.max]) + ground_W)
+        return Route(hover_W=hover_W, goals_W=tuple(goals_W), fence=Fence(min=low_W, max=high_W))

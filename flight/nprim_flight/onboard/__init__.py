@@ -1,0 +1,1 @@
+"""The flight program: its three processes, and the decisions that they make."""

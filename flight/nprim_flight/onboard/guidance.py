@@ -1,0 +1,63 @@
+"""The navigator as it is set up for a real flight. A flight and its replay both go through here."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nprim_flight.commit import Commit
+from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.navigator import Navigation, Navigator
+from nprim_flight.onboard.brief import Brief
+from nprim_flight.onboard.helm import stop_from
+from nprim_flight.px4.steering import PLANNING_DELAY_S
+from nprim_flight.safety.full_guard import FullGuard
+from nprim_models.errors import InputError
+from nprim_models.geometry import Array, Vector
+from nprim_models.learning.policy import Policy
+from nprim_models.planners.expert import ExpertPlanner
+from nprim_models.planners.learned import POLICY_PLANNERS
+from nprim_models.planners.protocol import Planner
+from nprim_models.primitives.library import Expert
+from nprim_models.scan import Scan, Sensor
+
+
+class Guidance:
+    def __init__(self, brief: Brief, planner: Planner) -> None:
+        self._brief, self._planner = brief, planner
+        self.surroundings = LocalMap(brief.radius_m)
+        self._navigator = self._start(
+            stop_from(brief.time_s, np.array(brief.state), brief.envelope), brief.route.goals_W
+        )
+
+    @property
+    def arrived(self) -> bool:
+        return not self._navigator.goals_left
+
+    def update(self, time_s: float, state: Array, scans: Sequence[Scan]) -> Commit | None:
+        if self._brief.shadow:
+            if not scans:
+                return None
+            # Somebody else is flying, so each plan starts afresh from where they have taken the aircraft.
+            self._navigator = self._start(stop_from(time_s, state, self._brief.envelope), self._navigator.goals_left)
+        return self._navigator.update(time_s, state, scans)
+
+    def _start(self, first: Commit, goals_W: Sequence[Vector]) -> Navigator:
+        brief, settings = self._brief, Navigation(delay_s=PLANNING_DELAY_S)
+        self.guard = FullGuard(brief.briefing, brief.envelope, ExpertPlanner(brief.briefing, Expert(), brief.sensor))
+        return Navigator(self._planner, self.guard, self.surroundings, goals_W, brief.tolerance_m, settings, first)
+
+
+def policy_planner(policy: Policy, brief: Brief) -> Planner:
+    return POLICY_PLANNERS[policy.card.recipe](brief.briefing, policy, brief.sensor, np.random.default_rng(0))
+
+
+def require_fit_to_fly(policy: Policy, name: str, sensor: Sensor) -> None:
+    if not policy.passes_self_test():
+        raise InputError(f"{name} fails its self-test: here it does not compute what it did in training; reinstall it")
+    tilts_deg = [mount.tilt_deg for mount in policy.card.mounts if mount.kind == sensor.kind]
+    if not tilts_deg:
+        raise InputError(f"{name} was not trained for a {sensor.kind}; fly neural-primitive")
+    if not any(low <= sensor.mount_tilt_deg <= high for low, high in tilts_deg):
+        allowed = " or ".join(f"{low:g} to {high:g}" for low, high in tilts_deg)
+        problem = f"was not trained for a tilt of {sensor.mount_tilt_deg:g} degrees"
+        raise InputError(f"{name} {problem}; mount the lidar at {allowed} (nose down)")

@@ -1,0 +1,84 @@
+"""From commits to setpoints that are safe to send: near the aircraft, and in the frame that PX4 now believes in."""
+
+import math
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY, level_state
+from nprim_flight.braking import free_stop
+from nprim_flight.commit import Commit
+from nprim_flight.missions.mission import Aircraft
+from nprim_flight.px4.gains import Px4Gains
+from nprim_flight.px4.messages import setpoint_message
+from nprim_flight.px4.steering import LEAD_S, AttitudeSteering, MotionSteering, Setpoint, envelope_under_px4
+from nprim_flight.safety.envelope import Envelope
+from nprim_flight.tracker import Tracker
+from nprim_models.geometry import Array, yaw_of
+
+LEASH_M = 1.0  # no setpoint is farther than this from the aircraft
+
+
+class Helm:
+    def __init__(self, aircraft: Aircraft, gains: Px4Gains, time_s: float, state: Array) -> None:
+        """It starts by bringing this state to rest."""
+        self.envelope = envelope_under_px4(aircraft.airframe, gains)
+        self.error_m, self.reference_W = 0.0, state[POSITION : POSITION + 3]
+        self._aircraft, self._gains = aircraft, gains
+        self._steering: MotionSteering | AttitudeSteering = MotionSteering(aircraft.airframe, gains)
+        self.stop_afresh(time_s, state)
+
+    def use_chosen_control(self, hover_throttle: float) -> None:
+        if self._aircraft.control == "px4-attitude":
+            self._steering = AttitudeSteering(self._aircraft.airframe, self._gains, hover_throttle)
+
+    def leave_feedback_to_px4(self) -> None:
+        """For when the state that reaches us cannot be trusted."""
+        self._steering = MotionSteering(self._aircraft.airframe, self._gains)
+
+    def commit(self, commit: Commit) -> None:
+        self.newest = commit
+        self._tracker.commit(commit)
+
+    def brake(self, time_s: float) -> float:
+        """Along the last verified trajectory. Returns when the braking starts."""
+        start_s = max(time_s + LEAD_S, self.newest.start_s)
+        self.commit(self.newest.braking_from(start_s))
+        return start_s
+
+    def stop_afresh(self, time_s: float, state: Array) -> None:
+        """From where the aircraft is, for when it is no longer on its trajectory."""
+        self.newest = stop_from(time_s, state, self.envelope)
+        self._tracker = Tracker(self.newest, LEAD_S)
+        self._shift, self._turn_rad = np.zeros(3), 0.0
+
+    def follow_jump(self, step: Array, turn_rad: float) -> None:
+        """The estimate moved and the trees did not, so the trajectory moves with the estimate."""
+        self._shift, self._turn_rad = self._shift + step, self._turn_rad + turn_rad
+
+    def setpoint(self, time_s: float, state: Array, is_fresh: bool) -> Setpoint:
+        reference = self._tracker.reference(time_s)
+        reference = reference._replace(yaw_rad=reference.yaw_rad + self._turn_rad)
+        reference.motion[0] += self._shift
+        if is_fresh:
+            error = reference.motion[0] - state[POSITION : POSITION + 3]
+            self.error_m = math.hypot(*error)
+            reference.motion[0] -= error * max(0.0, 1 - LEASH_M / max(self.error_m, 1e-9))
+        else:
+            self.leave_feedback_to_px4()
+        self.reference_W = reference.motion[0]
+        return self._steering.setpoint(state, reference)
+
+
+def stop_from(time_s: float, state: Array, envelope: Envelope) -> Commit:
+    start = np.array([state[POSITION : POSITION + 3], state[VELOCITY : VELOCITY + 3], np.zeros(3)])
+    return Commit(time_s, free_stop(start, envelope.braking_mps2), yaw_of(state[ATTITUDE:]))
+
+
+def warm_up(aircraft: Aircraft) -> None:
+    """Compile on the ground what the helm runs in the air."""
+    state = level_state((0.0, 0.0, 0.0), 0.0, (1.0, 0.0, 0.0))
+    helm = Helm(aircraft, Px4Gains(), 0.0, state)
+    helm.use_chosen_control(0.5)
+    helm.brake(0.0)
+    for time_s in (0.0, 0.1, 9.0):
+        setpoint_message(helm.setpoint(time_s, state, is_fresh=time_s < 9))

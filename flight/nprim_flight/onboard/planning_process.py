@@ -1,0 +1,74 @@
+"""The process that reads the lidar and plans. It may stall or die without delaying a setpoint."""
+
+import gc
+import os
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NamedTuple
+
+from nprim_flight.livox.receiver import Receiver
+from nprim_flight.log.topics import Record
+from nprim_flight.missions.mission import Mission
+from nprim_flight.onboard.courier import Courier
+from nprim_flight.px4.telemetry import Odometry
+from nprim_models.errors import NprimError
+
+_POLL_S = 0.005
+
+
+class Ready(NamedTuple):
+    policy_sha256: str
+    plan_s: float  # in the rehearsal
+
+
+class StartLidar:
+    """An order to send the lidar its start-up commands."""
+
+
+def run(mission: Mission, policy_file: Path, control: Connection, log: Connection) -> None:
+    """Sends `Ready`, and then a `Report` every period; or an error, and ends."""
+    os.nice(2)
+    courier = Courier[Record](log.send, 300)
+    with suppress(EOFError, ConnectionError):
+        try:
+            _serve(mission, policy_file, control, courier)
+        except NprimError as error:
+            control.send(error)
+        except ModuleNotFoundError as error:
+            control.send(NprimError(f"flying needs {error.name}; on a Jetson, install NVIDIA's torch"))
+    courier.close()
+
+
+def _serve(mission: Mission, policy_file: Path, control: Connection, log: Courier[Record]) -> None:
+    import torch
+
+    from nprim_flight.onboard.guidance import require_fit_to_fly
+    from nprim_flight.onboard.lookout import REPORT_PERIOD_S, Lookout
+    from nprim_flight.onboard.rehearsal import rehearse
+    from nprim_models.learning.policy import Policy, read_policy_file
+
+    torch.set_num_threads(1)
+    policy = Policy(read_policy_file(policy_file), str(policy_file))
+    lookout = Lookout(mission, policy, log.send)
+    require_fit_to_fly(policy, policy_file.name, lookout.sensor)
+    plan_s = rehearse(mission, policy)
+    gc.collect()
+    gc.freeze()  # or a full collection walks all of torch, in flight
+    receiver, reported_s = Receiver(mission.aircraft.lidar), 0.0
+    control.send(Ready(policy.sha256, plan_s))
+    while True:
+        while control.poll():
+            order = control.recv()
+            if isinstance(order, Odometry):
+                lookout.take_odometry(order)
+            elif isinstance(order, StartLidar):
+                receiver.start_stream()
+            else:
+                lookout.take_brief(order)
+        datagrams = receiver.receive()
+        lookout.scanner.add_packets(now_s := time.monotonic(), datagrams)
+        if now_s - reported_s > REPORT_PERIOD_S - _POLL_S / 2:
+            control.send(lookout.report(reported_s := now_s)._replace(log_dropped=log.dropped))
+        time.sleep(_POLL_S)

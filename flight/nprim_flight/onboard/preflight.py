@@ -1,0 +1,70 @@
+"""What must hold, from moment to moment, before the aircraft is armed. Each problem names its cure."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
+from nprim_flight.livox.scanner import SEEING_RETURNS
+from nprim_flight.missions.mission import Mission
+from nprim_flight.onboard.supervisor import HEADROOM_M
+from nprim_flight.onboard.watch import ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S, Report
+from nprim_flight.px4.telemetry import Telemetry
+from nprim_models.geometry import Array, matrix_of
+
+NOT_ARMABLE = "PX4 is not ready to arm"
+_LEAST_ODOMETRY_HZ, _MOST_DELAY_S = 45, 0.05
+_LEAST_BATTERY_SHARE = 0.4
+_MOUNT_ERROR_DEG, _STILL_MPS = 4.0, 0.3
+
+
+def sensing_problems(now_s: float, telemetry: Telemetry, report: Report) -> Iterator[str]:
+    """Those that matter to a shadow flight too."""
+    odometry, lidar = telemetry.odometry, report.lidar
+    if odometry is None or now_s - odometry.time_s > ODOMETRY_AGE_S:
+        yield "no fresh, valid odometry comes from PX4; check its position estimate, and the link's load"
+        return
+    if telemetry.odometry_hz < _LEAST_ODOMETRY_HZ:
+        need = f"{_LEAST_ODOMETRY_HZ} Hz is needed"
+        yield f"odometry comes at {telemetry.odometry_hz:.0f} Hz, and {need}; use 921600 baud or more, and MAV_x_RATE 0"
+    elif telemetry.odometry_delay_s > _MOST_DELAY_S:
+        yield f"odometry comes {telemetry.odometry_delay_s:.2f} s late; use a wired link, with no router in it"
+    if now_s - report.time_s > PLANNER_SILENCE_S:
+        yield "the planning process does not answer; check the lidar's address and this computer's load"
+    elif not lidar.packets[0]:
+        yield "the lidar is silent; check its power and cable, and aircraft.lidar's address, mode and ports"
+    elif report.time_s - lidar.scan_s > SCAN_AGE_S:
+        yield "the lidar's packets are being lost; check its cable, and run `nprim doctor`"
+    elif lidar.returns < SEEING_RETURNS:
+        yield f"the lidar sees nothing ({lidar.returns} returns in a scan); take its cover off and clean it"
+
+
+def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report: Report) -> Iterator[str]:
+    yield from (problems := list(sensing_problems(now_s, telemetry, report)))
+    if telemetry.mode is None:
+        yield "PX4 does not send CURRENT_MODE; update it to 1.15 or later"
+    if not telemetry.armable:
+        yield f"{NOT_ARMABLE}; see its reasons in the ground station"
+    if telemetry.armed is not False or not telemetry.on_ground:
+        yield "PX4 does not report the aircraft as landed and disarmed; set it down"
+    if telemetry.battery_share is None:
+        yield "PX4 does not report the battery; set up its power module"
+    elif telemetry.battery_share < _LEAST_BATTERY_SHARE:
+        yield f"the battery is at {telemetry.battery_share:.0%}; charge it to {_LEAST_BATTERY_SHARE:.0%} or more"
+    if problems or telemetry.odometry is None:
+        return
+
+    state, up_B = telemetry.odometry.state, report.lidar.up_B
+    if math.hypot(*state[VELOCITY : VELOCITY + 3]) > _STILL_MPS:
+        yield "PX4's estimate is moving; leave the aircraft still, and check the source of its position"
+    if up_B is None:
+        yield "the lidar's accelerometer is silent, so its mount cannot be checked; turn its IMU stream on"
+    elif (error_deg := _angle_deg(np.array(up_B), matrix_of(state[ATTITUDE:])[2])) > _MOUNT_ERROR_DEG:
+        yield f"the lidar is {error_deg:.0f} degrees off its stated mount; correct tilt_deg (negative is nose down)"
+    if report.ceiling_m < state[POSITION + 2] + mission.take_off_m + mission.aircraft.radius_m + HEADROOM_M:
+        yield "the lidar sees something in the way above; move the aircraft, or step away from it"
+
+
+def _angle_deg(one: Array, other: Array) -> float:
+    return math.degrees(math.atan2(np.linalg.norm(np.cross(one, other)), one @ other)) if one.any() else 180.0

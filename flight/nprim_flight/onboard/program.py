@@ -1,0 +1,198 @@
+"""The control loop's process: the only one with the link to PX4, and the owner of the clock."""
+
+import gc
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from nprim_dashboards.catalogue import Metrics
+from nprim_flight.airframe import POSITION
+from nprim_flight.log.topics import SETUP, Record
+from nprim_flight.missions.mission import Mission, Route
+from nprim_flight.onboard.brief import Brief
+from nprim_flight.onboard.courier import Courier
+from nprim_flight.onboard.crew import STOP_SIGNALS, Crew, start_crew
+from nprim_flight.onboard.faults import Fault, Trouble
+from nprim_flight.onboard.helm import warm_up
+from nprim_flight.onboard.planning_process import Ready, StartLidar
+from nprim_flight.onboard.preflight import NOT_ARMABLE, arming_problems, sensing_problems
+from nprim_flight.onboard.recorder import Recorder
+from nprim_flight.onboard.supervisor import Phase, Supervisor
+from nprim_flight.onboard.watch import Report
+from nprim_flight.px4 import parameters
+from nprim_flight.px4.gains import Px4Gains
+from nprim_flight.px4.link import Link, connect
+from nprim_flight.px4.messages import ask_time
+from nprim_flight.px4.steering import PERIOD_S, envelope_under_px4
+from nprim_flight.px4.telemetry import Telemetry
+from nprim_models.errors import NprimError
+
+_ASK_TIME_S, _ASK_STREAMS_S = 0.1, 2.0
+_PATIENCE_S, _STEADY_S = 20.0, 1.0  # a lidar takes some seconds to spin up
+
+
+class Refused(NprimError):
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__("not ready to fly: " + ". ".join(problems))
+        self.problems = problems
+
+
+@contextmanager
+def start_program(
+    mission: Mission, url: str, policy_file: Path, log_file: Path, metrics: Metrics
+) -> Iterator["Program"]:
+    with ExitStack() as stack:
+        terminal = Courier[str](lambda text: print(text, flush=True), 100)
+        stack.callback(terminal.close)
+        crew = stack.enter_context(start_crew(mission, policy_file, log_file))
+        warm_up(mission.aircraft)
+        yield Program(mission, stack.enter_context(connect(url)), crew, Recorder(crew.log, metrics, terminal.send))
+
+
+class Program:
+    def __init__(self, mission: Mission, link: Link, crew: Crew, recorder: Recorder) -> None:
+        self.telemetry, self.recorder = Telemetry(), recorder
+        self._mission, self._link, self._crew = mission, link, crew
+        self._report = Report()
+        self._ready: Ready | None = None
+        self._supervisor: Supervisor | None = None
+        self._asked_time_s = self._asked_streams_s = 0.0
+
+    def check(self, shadow: bool) -> Route:
+        """Wait until all is ready, or raise `Refused`. It arms nothing and changes no mode."""
+        self._parameters = self._link.read_parameters(parameters.TYPES)
+        self.wait(lambda: self.telemetry.armed is not None)
+        problems = [] if shadow else list(parameters.harmful_parameters(self._parameters, self._mission.speed_mps))
+        if self.telemetry.armed and not shadow:
+            problems = ["the aircraft is already armed, and only one that was armed here is flown; land and disarm it"]
+        if self._link.autopilots > 1:
+            problems = ["more than one autopilot is on this link; connect to one aircraft alone"]
+        if problems:
+            raise Refused(problems)
+        self.wait(lambda: self._ready is not None)
+        self._start_lidar()
+        route = self._await_route(shadow)
+        assert self._ready is not None
+        setup = {"release": version("neural-primitive"), "policy_sha256": self._ready.policy_sha256}
+        setup_of_flight = {"mission": self._mission.model_dump(mode="json"), "parameters": self._parameters}
+        self._crew.log.send(Record(SETUP, time.monotonic(), setup | setup_of_flight))
+        return route
+
+    def wait(self, is_over: Callable[[], bool]) -> None:
+        """Keep listening meanwhile."""
+        for _ in self._cycles(is_over):
+            pass
+
+    def fly(self) -> Trouble | None:
+        """Check once more, arm, and fly to the end. Returns the fault that ended the flight early, if any did."""
+        self._parameters = self._link.read_parameters(parameters.TYPES)
+        if problems := list(parameters.harmful_parameters(self._parameters, self._mission.speed_mps)):
+            raise Refused(problems)
+        gains, timeout_s = Px4Gains.from_parameters(self._parameters), self._parameters["COM_OF_LOSS_T"]
+        gc.collect()
+        gc.freeze()
+        sys.setswitchinterval(0.001)
+        route = self._await_route(shadow=False)
+        stop_signals = _catch_stop_signals()
+        supervisor = Supervisor(
+            self._mission, route, gains, timeout_s, self.telemetry, self._link.send, time.monotonic()
+        )
+        supervisor.take_report(time.monotonic(), self._report)
+        self._supervisor, navigating = supervisor, False
+        for now_s in self._cycles(lambda: supervisor.phase == Phase.DONE):
+            if stop_signals:
+                supervisor.fail(now_s, Trouble(Fault.INTERRUPTED, f"{signal.Signals(stop_signals.pop()).name} came"))
+            supervisor.step(now_s)
+            if navigating != (navigating := supervisor.phase == Phase.NAVIGATING):
+                self._crew.orders.send(self._brief(route, supervisor.helm.newest.start_s) if navigating else None)
+        return supervisor.trouble
+
+    def shadow(self, route: Route) -> None:
+        """Plan and log until the last goal or Ctrl-C. Nothing is commanded."""
+        stop_signals, trouble = _catch_stop_signals(), None
+        self._crew.orders.send(self._brief(route, time.monotonic(), shadow=True))
+        for now_s in self._cycles(lambda: bool(stop_signals) or self._report.arrived):
+            if self._report.trouble and self._report.trouble != trouble:
+                trouble = self._report.trouble
+                self.recorder.event(now_s, "fault", f"This would have ended the flight: {trouble.detail}")
+
+    def _brief(self, route: Route, time_s: float, shadow: bool = False) -> Brief:
+        assert self.telemetry.odometry is not None
+        envelope = envelope_under_px4(self._mission.aircraft.airframe, Px4Gains.from_parameters(self._parameters))
+        return Brief.of(self._mission, route, envelope, time_s, self.telemetry.odometry.state, shadow)
+
+    def _start_lidar(self) -> None:
+        """Never on an armed aircraft, whose odometry may be living on that stream."""
+        lidar = self._mission.aircraft.lidar
+        is_shared = bool(lidar.multicast or self._parameters.get("EKF2_EV_CTRL", 1))
+        if (lidar.mode or ("listen" if is_shared else "own")) == "own" and not self.telemetry.armed:
+            self._crew.orders.send(StartLidar())
+
+    def _await_route(self, shadow: bool) -> Route:
+        telemetry, began_s = self.telemetry, time.monotonic()
+        troubled_s = began_s
+        for now_s in self._cycles(lambda: False):
+            if shadow:
+                problems = list(sensing_problems(now_s, telemetry, self._report))
+            else:
+                problems = list(arming_problems(now_s, self._mission, telemetry, self._report))
+            if problems and now_s - began_s > _PATIENCE_S:
+                reasons = "; ".join(self._link.arming_problems())
+                raise Refused(
+                    [f"{NOT_ARMABLE}: {reasons}" if reasons and NOT_ARMABLE in one else one for one in problems]
+                )
+            troubled_s = now_s if problems else troubled_s
+            if now_s - troubled_s > _STEADY_S:
+                break
+        assert telemetry.odometry is not None
+        ground_W = tuple(telemetry.odometry.state[POSITION : POSITION + 3])
+        return self._mission.route(ground_W, telemetry.place_deg if telemetry.has_fix else None)
+
+    def _cycles(self, is_over: Callable[[], bool]) -> Iterator[float]:
+        """Yields the time every PERIOD_S, with all news taken in."""
+        due_s = time.monotonic()
+        while not is_over():
+            time.sleep(max(0.0, due_s - time.monotonic()))
+            self._take_news(time.monotonic())
+            yield (now_s := time.monotonic())
+            self.recorder.step(now_s, self.telemetry, self._supervisor)
+            due_s = max(due_s + PERIOD_S, now_s + PERIOD_S / 2)
+
+    def _take_news(self, now_s: float) -> None:
+        supervisor = self._supervisor
+        if now_s - self._asked_time_s > _ASK_TIME_S:
+            self._link.send(ask_time(now_s))
+            self._asked_time_s = now_s
+        if not supervisor and now_s - self._asked_streams_s > _ASK_STREAMS_S:
+            self._link.ask_for_streams()
+            self._asked_streams_s = now_s
+        for message, arrival_s in self._link.receive():
+            if (odometry := self.telemetry.take(message, arrival_s)) and self._ready:
+                self._crew.orders.send(odometry)
+                if supervisor:
+                    supervisor.take_odometry(now_s, odometry)
+        for news in self._crew.news():
+            if isinstance(news, Ready):
+                self._ready = news
+            elif isinstance(news, Report):
+                self._report = news
+                self.recorder.report(news)
+                if supervisor:
+                    supervisor.take_report(now_s, news)
+            elif supervisor:
+                supervisor.fail(now_s, Trouble(Fault.PLANNER, str(news)))
+            else:
+                assert isinstance(news, NprimError)
+                raise news
+
+
+def _catch_stop_signals() -> list[int]:
+    """From here on they only land in this list: an exception in mid-flight would leave nobody to brake."""
+    caught: list[int] = []
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda number, _: caught.append(number))
+    return caught

@@ -1,0 +1,90 @@
+"""What the control loop tells the world: the log, the metrics and the terminal."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from nprim_dashboards.catalogue import Metrics
+from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
+from nprim_flight.log.topics import CONTROL, EVENT, POSE, STATUS, Record
+from nprim_flight.onboard.courier import Courier
+from nprim_flight.onboard.faults import Trouble
+from nprim_flight.onboard.supervisor import Phase, Supervisor
+from nprim_flight.onboard.watch import Report
+from nprim_flight.px4.messages import mode_name, setpoint_message
+from nprim_flight.px4.telemetry import Telemetry
+
+_PACKET_RESULTS = ("used", "damaged", "untimely")
+
+
+class Recorder:
+    def __init__(self, log: Courier[Record], metrics: Metrics, say: Callable[[str], None]) -> None:
+        self._log, self._metrics, self._say = log, metrics, say
+        self._report, self._dropped = Report(), 0
+        self._status: tuple[Phase, Trouble | None, int | None] | None = None
+        self._sent_s: float | None = None
+
+    @property
+    def dropped(self) -> int:
+        return self._log.dropped + self._report.log_dropped
+
+    def event(self, now_s: float, name: str, text: str) -> None:
+        self._log.send(Record(EVENT, now_s, {"name": name, "text": text}))
+        self._say(text)
+
+    def report(self, report: Report) -> None:
+        metrics = self._metrics
+        for result, now, before in zip(_PACKET_RESULTS, report.lidar.packets, self._report.lidar.packets, strict=True):
+            metrics.flight_packets.labels(result).inc(now - before)
+        metrics.flight_returns.set(report.lidar.returns)
+        if report.commit:
+            metrics.flight_plan.observe(report.plan_s)
+        self._report = report
+
+    def step(self, now_s: float, telemetry: Telemetry, supervisor: Supervisor | None) -> None:
+        metrics, odometry = self._metrics, telemetry.odometry
+        metrics.flight_log_dropped.inc(self.dropped - self._dropped)
+        self._dropped = self.dropped
+        if odometry is None:
+            return
+        state = odometry.state.tolist()
+        position, velocity = state[POSITION : POSITION + 3], state[VELOCITY : VELOCITY + 3]
+        metrics.flight_speed.set(math.hypot(*velocity))
+        metrics.flight_odometry_age.set(now_s - odometry.time_s)
+        metrics.flight_battery.set(math.nan if telemetry.battery_share is None else telemetry.battery_share)
+        self._log.send(Record(POSE, now_s, {"position": position, "q_WB": state[ATTITUDE : ATTITUDE + 4]}))
+        if supervisor is None:
+            return
+        self._note_status(now_s, telemetry, supervisor)
+        if supervisor.setpoint:
+            metrics.flight_error.set(supervisor.helm.error_m)
+            if self._sent_s:
+                metrics.flight_gap.observe(now_s - self._sent_s)
+            self._sent_s = now_s
+            fields: dict[str, Any] = {
+                "phase": supervisor.phase.name.lower(),
+                "state": state,
+                "odometry_age_s": now_s - odometry.time_s,
+                "spread_m": odometry.spread_m,
+                "reference_m": supervisor.helm.reference_W.tolist(),
+                "tracking_error_m": supervisor.helm.error_m,
+                "battery_share": telemetry.battery_share,
+                "sent": setpoint_message(supervisor.setpoint).fields,
+            }
+            self._log.send(Record(CONTROL, now_s, fields))
+
+    def _note_status(self, now_s: float, telemetry: Telemetry, supervisor: Supervisor) -> None:
+        phase, trouble, mode = status = supervisor.phase, supervisor.trouble, telemetry.mode
+        if status == self._status:
+            return
+        if trouble and not (self._status and self._status[1]):
+            self._metrics.flight_faults.labels(trouble.fault.value).inc()
+            self.event(now_s, "fault", f"Fault ({trouble.fault.value}): {trouble.detail}")
+        if not self._status or phase != self._status[0]:
+            self.event(now_s, "phase", f"{phase.name.replace('_', ' ').capitalize()}; PX4 is in {mode_name(mode)}")
+        for known in Phase:
+            self._metrics.flight_phase.labels(known.name.lower()).set(known == phase)
+        fault, detail = (trouble.fault.value, trouble.detail) if trouble else ("", "")
+        fields = {"phase": phase.name.lower(), "mode": mode_name(mode), "fault": fault, "detail": detail}
+        self._log.send(Record(STATUS, now_s, fields | {"braking_s": supervisor.braking_s}))
+        self._status = status

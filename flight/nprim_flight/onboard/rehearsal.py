@@ -1,0 +1,66 @@
+"""A made-up flight into a closed yard, so that nothing is compiled or loaded for the first time in the air."""
+
+import math
+from contextlib import suppress
+from time import perf_counter
+
+import numpy as np
+
+from nprim_flight.airframe import level_state
+from nprim_flight.livox import packets
+from nprim_flight.livox.scanner import Scanner
+from nprim_flight.missions.mission import Mission, Route
+from nprim_flight.onboard.brief import Brief
+from nprim_flight.onboard.guidance import Guidance, policy_planner
+from nprim_flight.onboard.helm import stop_from
+from nprim_flight.px4.gains import Px4Gains
+from nprim_flight.px4.steering import envelope_under_px4
+from nprim_flight.tracker import Tracker
+from nprim_models.errors import NoWayForward
+from nprim_models.fence import Fence
+from nprim_models.geometry import Array, matrix_of
+from nprim_models.learning.policy import Policy
+from nprim_models.scan import Scan, Sensor, ray_grid
+
+_YARD_M, _START = 2.5, (-1.5, 0.0, 2.0)
+_ROUTE = Route(hover_W=_START, goals_W=((20.0, 0.0, 2.0),), fence=Fence(min=(-30, -4, -1), max=(30, 4, 5)))
+
+
+def rehearse(mission: Mission, policy: Policy) -> float:
+    """Returns the median time that a plan took."""
+    state, envelope = level_state(_START, 0.0), envelope_under_px4(mission.aircraft.airframe, Px4Gains())
+    brief = Brief.of(mission, _ROUTE, envelope, 0.0, state)
+    _scan_a_packet(brief.sensor, state)
+    guidance, tracker = Guidance(brief, policy_planner(policy, brief)), Tracker(stop_from(0.0, state, envelope))
+    plans_s = []
+    with suppress(NoWayForward):
+        for tenth in range(1, 100):
+            motion, yaw_rad, _ = tracker.reference(tenth / 10)
+            state = level_state(tuple(motion[0]), yaw_rad, tuple(motion[1]))
+            scan, began_s = _scan_of_yard(brief.sensor, tenth / 10, state), perf_counter()
+            if commit := guidance.update(tenth / 10, state, [scan]):
+                plans_s.append(perf_counter() - began_s)
+                tracker.commit(commit)
+    guidance.surroundings.add(Scan(brief.sensor, 10.0, scan.R_WB, scan.p_WB, np.empty((0, 3)), np.empty(0)))
+    guidance.surroundings.is_blind(10.0)
+    return float(np.median(plans_s)) if plans_s else math.nan
+
+
+def _scan_of_yard(sensor: Sensor, time_s: float, state: Array) -> Scan:
+    R_WB, p_WB, rays_S = matrix_of(state[6:]), state[:3].copy(), ray_grid(359.0, 90.0, 160, 40)
+    R_WS, p_WS = sensor.pose(R_WB, p_WB)
+    rays_W = rays_S @ R_WS.T + 1e-9
+    ranges_m = ((np.sign(rays_W[:, :2]) * _YARD_M - p_WS[:2]) / rays_W[:, :2]).min(axis=1)
+    points_S = (rays_S * ranges_m[:, None])[ranges_m < sensor.range_m]
+    return Scan(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s))
+
+
+def _scan_a_packet(sensor: Sensor, state: Array) -> None:
+    scanner, points = (
+        Scanner(sensor, 0.0, 0.1),
+        np.ones(packets.POINTS_PER_PACKET, packets.LAYOUTS[packets.MILLIMETRES]),
+    )
+    scanner.add_pose(0.0, state)
+    scanner.add_pose(0.1, state)
+    scanner.add_packets(0.1, [packets.encode_packet(packets.MILLIMETRES, 480_000 * i, i, points) for i in range(200)])
+    scanner.scan()

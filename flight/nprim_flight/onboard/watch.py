@@ -1,0 +1,64 @@
+"""The watch that is kept in flight, on the autopilot, the lidar and the planner."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, BODY_RATE, POSITION, VELOCITY
+from nprim_flight.commit import Commit
+from nprim_flight.livox.scanner import LidarHealth
+from nprim_flight.onboard.faults import Fault, Trouble
+from nprim_flight.px4.telemetry import Odometry, Telemetry
+from nprim_models.geometry import Array, wrap_angle, yaw_of
+
+ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S = 0.15, 0.25, 0.35
+LOW_BATTERY_SHARE = 0.2
+_JUMP_M, _JUMP_RAD = 0.3, math.radians(15)
+_SPREAD_GROWTH_M = 0.2
+
+
+class Report(NamedTuple):
+    """What the planning process says, fifty times a second."""
+
+    time_s: float = -math.inf
+    lidar: LidarHealth = LidarHealth()
+    ceiling_m: float = math.inf  # the height of the lowest thing seen above the aircraft
+    commit: Commit | None = None
+    plan_s: float = 0.0  # wall time for that commit
+    arrived: bool = False
+    trouble: Trouble | None = None
+    log_dropped: int = 0
+
+
+def troubles(now_s: float, telemetry: Telemetry, report: Report, spread_at_start_m: float) -> Iterator[Trouble]:
+    """Root causes first: without odometry, the scans stop too."""
+    odometry = telemetry.odometry
+    assert odometry is not None
+    if now_s - telemetry.invalid_s < ODOMETRY_AGE_S:
+        yield Trouble(Fault.ODOMETRY, "PX4's odometry holds NaN")
+    if (age_s := now_s - odometry.time_s) > ODOMETRY_AGE_S:
+        if now_s - telemetry.heard_s > ODOMETRY_AGE_S - 0.04:
+            yield Trouble(Fault.LINK, f"nothing has come from PX4 for {now_s - telemetry.heard_s:.2f} s")
+        yield Trouble(Fault.ODOMETRY, f"PX4's odometry is {age_s:.2f} s old")
+    if odometry.spread_m > spread_at_start_m + max(_SPREAD_GROWTH_M, spread_at_start_m / 2):
+        yield Trouble(Fault.POSE, f"PX4 is losing its position: the uncertainty has grown to {odometry.spread_m:.2f} m")
+    if telemetry.battery_share is None or telemetry.battery_share < LOW_BATTERY_SHARE:
+        yield Trouble(Fault.BATTERY, f"the battery is under {LOW_BATTERY_SHARE:.0%}, or no longer reported")
+    if now_s - report.time_s > PLANNER_SILENCE_S:
+        yield Trouble(Fault.PLANNER, f"the planner has been silent for {now_s - report.time_s:.2f} s")
+    if report.time_s - report.lidar.scan_s > SCAN_AGE_S:
+        yield Trouble(Fault.LIDAR, "whole scans have stopped coming from the lidar")
+    if report.lidar.covered:
+        yield Trouble(Fault.LIDAR, "the lidar's returns stopped all at once, as if it were covered")
+
+
+def jump_between(before: Odometry, after: Odometry) -> tuple[Array, float] | None:
+    """The step in position and yaw that motion does not explain, if it is large."""
+    elapsed_s, mean = after.time_s - before.time_s, (before.state + after.state) / 2
+    step = (after.state - before.state)[POSITION : POSITION + 3] - elapsed_s * mean[VELOCITY : VELOCITY + 3]
+    turn_rad = wrap_angle(yaw_of(after.state[ATTITUDE:]) - yaw_of(before.state[ATTITUDE:]))
+    is_step = math.hypot(*step) > _JUMP_M + elapsed_s**2
+    is_turn = abs(turn_rad) > _JUMP_RAD + 2 * abs(elapsed_s) * np.linalg.norm(mean[BODY_RATE:])
+    return (step * is_step, turn_rad * is_turn) if is_step or is_turn else None

@@ -1,0 +1,1 @@
+"""Everything that is particular to PX4. North-east-down exists only here."""

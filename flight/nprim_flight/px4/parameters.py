@@ -1,0 +1,66 @@
+"""The PX4 parameters that must be right before a flight among trees. They are read, and never written."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from nprim_flight.px4.gains import Px4Gains
+
+
+class _Rule(NamedTuple):
+    is_safe: Callable[[float], bool]
+    cure: int | float  # its type is the parameter's
+    harm: str
+    optional: bool = False  # not in every release of PX4
+
+
+def _one_of(*values: int) -> Callable[[float], bool]:
+    return lambda value: value in values
+
+
+def _hold_or_land(event: str) -> str:
+    return f"{event} must end in Hold or Land, since Return climbs into the canopy"
+
+
+RULES = {
+    "COM_OBL_RC_ACT": _Rule(_one_of(4, 5), 5, _hold_or_land("losing this program")),
+    "COM_OF_LOSS_T": _Rule(
+        lambda s: 0.19 < s < 0.51, 0.3, "PX4 must notice within 0.2 to 0.5 s that setpoints stopped"
+    ),
+    "COM_RC_OVERRIDE": _Rule(_one_of(3), 3, "the sticks must override Offboard, Hold and Land"),
+    "COM_RC_IN_MODE": _Rule(lambda mode: mode != 4, 3, "the sticks must not be disabled"),
+    "COM_LOW_BAT_ACT": _Rule(
+        _one_of(2), 2, "an empty battery must land, also from a Hold after this program has ended"
+    ),
+    "NAV_RCL_ACT": _Rule(_one_of(1, 3), 1, _hold_or_land("losing the remote control")),
+    "NAV_DLL_ACT": _Rule(_one_of(0, 1, 3), 1, _hold_or_land("losing the ground station")),
+    "GF_ACTION": _Rule(_one_of(0, 1, 2, 5), 2, _hold_or_land("breaching PX4's geofence")),
+    "COM_FLTT_LOW_ACT": _Rule(_one_of(0, 1), 1, "low flight time must not start a Return into the canopy", True),
+    "COM_FLT_TIME_MAX": _Rule(lambda s: s <= 0, -1, "a flight time limit starts a Return into the canopy", True),
+    "COM_WIND_MAX_ACT": _Rule(_one_of(0, 1, 2, 5), 2, _hold_or_land("high wind"), True),
+    "COM_ACT_FAIL_ACT": _Rule(_one_of(0, 1, 2), 2, _hold_or_land("a failed motor"), True),
+    "COM_IMB_PROP_ACT": _Rule(_one_of(-1, 0, 2), 2, _hold_or_land("an imbalanced propeller"), True),
+    "COM_DISARM_LAND": _Rule(lambda s: s > 0, 2.0, "PX4 must disarm after landing"),
+    "MAV_FWDEXTSP": _Rule(_one_of(1), 1, "PX4 must accept setpoints over MAVLink"),
+    "MPC_TILTMAX_AIR": _Rule(lambda degrees: degrees >= 45, 45.0, "braking needs a tilt of 45 degrees"),
+}
+TYPES: dict[str, type] = (
+    {name: type(rule.cure) for name, rule in RULES.items()}
+    | {name.upper(): float for name in Px4Gains.model_fields}
+    | {"MPC_XY_VEL_MAX": float, "EKF2_EV_CTRL": int, "COM_POS_LOW_EPH": float, "COM_POS_LOW_ACT": int}
+)
+_SPEED_ROOM = 1.25
+
+
+def harmful_parameters(parameters: Mapping[str, float], speed_mps: float) -> Iterator[str]:
+    """Each with its cause and its cure."""
+    most_mps = _SPEED_ROOM * speed_mps
+    rules = RULES | {"MPC_XY_VEL_MAX": _Rule(lambda mps: mps >= most_mps, most_mps, "PX4 would fall behind the plan")}
+    if parameters.get("COM_POS_LOW_EPH", -1) > 0:
+        rules["COM_POS_LOW_ACT"] = _Rule(_one_of(0, 1, 2, 5), 5, _hold_or_land("a poor position estimate"))
+    for name in TYPES:
+        rule = rules.get(name)
+        if name not in parameters:
+            if name.lower() in Px4Gains.model_fields or (rule and not rule.optional):
+                yield f"PX4 did not report {name}; check the link, and that this is a multicopter"
+        elif rule and not rule.is_safe(parameters[name]):
+            yield f"{name} is {parameters[name]:g}, but {rule.harm}; set it to {rule.cure:g}"

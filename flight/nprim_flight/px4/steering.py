@@ -1,0 +1,126 @@
+"""The two ways to steer through PX4: where to be, or which way to lean and how hard to push."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, GRAVITY_MPS2, POSITION, VELOCITY, Airframe
+from nprim_flight.px4.gains import Px4Gains
+from nprim_flight.safety.envelope import Envelope, usable_thrust_mps2
+from nprim_flight.tracker import Reference
+from nprim_models.geometry import Array, attitude, matrix_of
+
+Control = Literal["px4-setpoints", "px4-attitude"]
+
+PERIOD_S = 0.01  # between setpoints
+LEAD_S = 0.015  # from a setpoint to the body's response, beside the attitude loop's own lag
+PLANNING_DELAY_S = 0.06  # time to plan, plus the lead
+_AGE_S = 0.012  # of the setpoint that PX4 is using, on average
+_MOST_LEAD_RAD = math.radians(55)  # beyond this PX4 is at its highest rate
+_BRAKING_MPS2 = 6.0
+_TILT_SHARE = 0.9  # of PX4's limit
+_LEAST_LIFT_MPS2 = 0.3 * GRAVITY_MPS2
+
+_POSITION_GAINS, _VELOCITY_GAINS = np.array([4.0, 4.0, 6.0]), np.array([3.0, 3.0, 5.0])
+_TRIM_GAINS, _MOST_TRIM_MPS2 = np.array([1.5, 1.5, 0.0]), 3.0  # for wind; the hover throttle trims the height
+_TILT_GAIN_PER_S = 8.0
+_HOVER_TIME_S = 1.0
+
+
+class MotionSetpoint(NamedTuple):
+    position: Array
+    velocity: Array
+    acceleration: Array
+    yaw_rad: float
+    yaw_rate_radps: float
+
+
+class AttitudeSetpoint(NamedTuple):
+    q_WB: Array
+    throttle: float  # 0 to 1
+    yaw_rate_radps: float
+
+
+Setpoint = MotionSetpoint | AttitudeSetpoint
+
+
+def envelope_under_px4(airframe: Airframe, gains: Px4Gains) -> Envelope:
+    tilt_deg = _TILT_SHARE * gains.mpc_tiltmax_air
+    return Envelope(
+        usable_thrust_mps2(airframe),
+        tilt_deg,
+        min(_BRAKING_MPS2, 0.75 * GRAVITY_MPS2 * math.tan(math.radians(tilt_deg))),
+        gains.mpc_z_vel_max_up,
+        gains.mpc_z_vel_max_dn,
+    )
+
+
+class MotionSteering:
+    """PX4 closes the loop on its own estimate. The acceleration sent is the one that makes it fly the reference."""
+
+    def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
+        self._drag_per_s, self._gains = airframe.drag_per_s, gains
+
+    def setpoint(self, state: Array, reference: Reference) -> MotionSetpoint:
+        position, velocity, acceleration, jerk = reference.motion
+        thrust = acceleration + self._drag_per_s * velocity + (0.0, 0.0, GRAVITY_MPS2)
+        thrust[2] = max(thrust[2], _LEAST_LIFT_MPS2)
+        size = math.hypot(*thrust)
+        lean = _lean_to_turn(thrust / size, (jerk + self._drag_per_s * acceleration) / size, self._gains)
+        # PX4 leans as if the lift were one g, divides the lift by that lean's cosine, and damps the acceleration.
+        sideways = GRAVITY_MPS2 * lean + self._gains.mpc_xy_vel_d_acc * acceleration[:2]
+        wanted = np.append(sideways, size / math.hypot(*lean, 1.0) - GRAVITY_MPS2)
+        position, velocity = position + _AGE_S * velocity, velocity + _AGE_S * acceleration
+        return MotionSetpoint(position, velocity, wanted, reference.yaw_rad, reference.yaw_rate_radps)
+
+
+def _lean_to_turn(up: Array, turning_per_s: Array, gains: Px4Gains) -> Array:
+    """The tilt to ask PX4 for, as x and y over z, so that its lagging loop turns the body's z axis at this rate."""
+    across = gains.tilt_lag_s * (turning_per_s - (turning_per_s @ up) * up)
+    wanted_rad = math.hypot(*across)
+    angle = min(wanted_rad, _MOST_LEAD_RAD)
+    aim = math.cos(angle) * up + math.sin(angle) * across / max(wanted_rad, 1e-9)
+    return _limited(aim[:2] / max(aim[2], 0.1), gains)
+
+
+def _limited(lean: Array, gains: Px4Gains) -> Array:
+    """PX4 applies no tilt limit to an attitude setpoint."""
+    return lean * min(1.0, math.tan(math.radians(gains.mpc_tiltmax_air)) / max(math.hypot(*lean), 1e-9))
+
+
+class AttitudeSteering:
+    """The outer loop of the SE(3) controller. Call it every PERIOD_S: it learns the hover throttle as it flies."""
+
+    def __init__(self, airframe: Airframe, gains: Px4Gains, hover_throttle: float) -> None:
+        self.hover_throttle = hover_throttle
+        self._airframe, self._gains = airframe, gains
+        self._trim = np.zeros(3)
+        self._lift_share = 1.0  # of the weight, as last commanded
+        self._climb_mps: float | None = None
+
+    def setpoint(self, state: Array, reference: Reference) -> AttitudeSetpoint:
+        position, velocity, acceleration, jerk = reference.motion
+        self._learn_hover(float(state[VELOCITY + 2]))
+        drag_per_s, up = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])[:, 2]
+        push = acceleration + drag_per_s * velocity
+        error = position - state[POSITION : POSITION + 3]
+        self._trim = np.clip(self._trim + _TRIM_GAINS * error * PERIOD_S, -_MOST_TRIM_MPS2, _MOST_TRIM_MPS2)
+        push += _POSITION_GAINS * error + self._trim
+        push += _VELOCITY_GAINS * (velocity - state[VELOCITY : VELOCITY + 3])
+        lift = max(GRAVITY_MPS2 + push[2], _LEAST_LIFT_MPS2)
+        wanted = np.append(_limited(push[:2] / lift, self._gains), 1.0)
+        turning = (jerk + drag_per_s * acceleration) / (lift * math.hypot(*wanted))
+        lean = _lean_to_turn(up, turning + _TILT_GAIN_PER_S * (wanted / math.hypot(*wanted) - up), self._gains)
+        x, y, z = np.append(lean, 1.0) / math.hypot(*lean, 1.0)
+        throttle = min(1.0, self.hover_throttle * lift / GRAVITY_MPS2 / max(up[2], 0.5))
+        self._lift_share = throttle * up[2] / self.hover_throttle
+        return AttitudeSetpoint(np.array(attitude((x, y, z), reference.yaw_rad)), throttle, reference.yaw_rate_radps)
+
+    def _learn_hover(self, climb_mps: float) -> None:
+        if self._climb_mps is not None:
+            expected_mps2 = GRAVITY_MPS2 * (self._lift_share - 1) - self._airframe.drag_per_s * climb_mps
+            shortfall_mps = expected_mps2 * PERIOD_S - (climb_mps - self._climb_mps)
+            learned = self.hover_throttle * (1 + shortfall_mps / (GRAVITY_MPS2 * _HOVER_TIME_S))
+            self.hover_throttle = min(0.9, max(0.1, learned))
+        self._climb_mps = climb_mps

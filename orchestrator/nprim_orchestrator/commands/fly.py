@@ -1,0 +1,60 @@
+"""`nprim fly`: a mission on a real aircraft."""
+
+import math
+import select
+import sys
+from datetime import datetime
+from pathlib import Path
+
+from nprim_dashboards.catalogue import Metrics
+from nprim_flight.missions.mission import Mission, Route
+from nprim_flight.onboard.program import Program, start_program
+from nprim_flight.px4.messages import mode_name
+from nprim_models.errors import InputError, NprimError
+
+
+def fly(
+    mission: Mission, url: str, policy: Path, log: Path | None, shadow: bool, confirmed: bool, metrics: Metrics
+) -> None:
+    if not (shadow or confirmed or sys.stdin.isatty()):
+        raise InputError("arming must be confirmed, and there is no terminal to ask on; add --arm, or use --shadow")
+    log = log or Path("flights", f"{datetime.now():%Y-%m-%d_%H%M%S}.mcap")
+    print(f"Logging to {log}. Connecting and checking; the first run also compiles, for a minute or two.", flush=True)
+    with start_program(mission, url, policy, log, metrics) as program:
+        route = program.check(shadow)
+        print(describe(mission, route), flush=True)
+        if shadow:
+            print("Shadowing: nothing is commanded. Ctrl-C ends it.", flush=True)
+            program.shadow(route)
+            trouble = None
+        else:
+            if not confirmed:
+                _confirm(program)
+            trouble = program.fly()
+    if program.recorder.dropped:
+        print(f"The log lacks {program.recorder.dropped} records: its disk was too slow, or full.")
+    telemetry = program.telemetry
+    ending = f"PX4 last reported {mode_name(telemetry.mode)}, {'armed' if telemetry.armed else 'disarmed'}"
+    if trouble:
+        raise NprimError(f"the flight ended early: {trouble.detail}. {ending}")
+    print(f"Done. {ending}.")
+
+
+def describe(mission: Mission, route: Route) -> str:
+    (x, y, z), lines = (
+        route.hover_W,
+        [f"Ready: up {mission.take_off_m:g} m, then at up to {mission.speed_mps:g} m/s to"],
+    )
+    for east, north, up in route.goals_W:
+        distance_m, bearing_deg = math.hypot(east - x, north - y), math.degrees(math.atan2(east - x, north - y))
+        lines.append(
+            f"  {distance_m:.0f} m away, bearing {bearing_deg % 360:03.0f}, {up - z + mission.take_off_m:.1f} m up"
+        )
+    return "\n".join([*lines, f"and {mission.finish} there."])
+
+
+def _confirm(program: Program) -> None:
+    print("Stand clear, with the remote control in hand. Type ARM to arm and take off: ", end="", flush=True)
+    program.wait(lambda: bool(select.select([sys.stdin], [], [], 0)[0]))
+    if sys.stdin.readline().strip() != "ARM":
+        raise NprimError("not confirmed; nothing was armed")

@@ -1,0 +1,40 @@
+"""The native rigid body, with a floor to stand on and hands that can interfere."""
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, GRAVITY_MPS2, POSITION, VELOCITY, Airframe, level_state
+from nprim_models.geometry import Array, yaw_of
+from nprim_sim_workers.actuators import Actuators
+from nprim_sim_workers.native.simulator import integrate
+from nprim_sim_workers.simulator import STEP_S
+
+LEGS_M = 0.1  # below the radius
+_GRIP_PER_S = 20.0  # how quickly the floor, or whatever holds the aircraft, stops it
+
+
+class Body:
+    def __init__(self, airframe: Airframe, x: float, y: float, heading_rad: float) -> None:
+        self.rest_m = airframe.radius_m + LEGS_M
+        self.state = self.before = level_state((x, y, self.rest_m), heading_rad)
+        self.held_per_s, self.push_mps2 = 0.0, np.zeros(3)
+        self._airframe, self._actuators = airframe, Actuators(airframe, 1)
+
+    @property
+    def is_on_ground(self) -> bool:
+        return bool(self.state[POSITION + 2] <= self.rest_m + 0.02)
+
+    @property
+    def force_mps2(self) -> Array:
+        """What an accelerometer feels, in the world's axes."""
+        return (self.state - self.before)[VELOCITY : VELOCITY + 3] / STEP_S + (0.0, 0.0, GRAVITY_MPS2)
+
+    def step(self, command: Array, wind_W: Array) -> None:
+        self.before, airframe = self.state, self._airframe
+        velocity = self.state[VELOCITY : VELOCITY + 3]
+        wrench = self._actuators.step(self.state[None], command[None], wind_W)
+        wrench[0, :3] += airframe.mass_kg * (self.push_mps2 - self.held_per_s * velocity)
+        self.state = integrate(self.state[None], wrench, airframe.mass_kg, airframe.inertia_kgm2)[0]
+        if self.is_on_ground and self.state[VELOCITY + 2] <= 0:
+            slowed = velocity * (1 - _GRIP_PER_S * STEP_S)
+            place = self.before[POSITION : POSITION + 3] + STEP_S * slowed
+            self.state = level_state(tuple(place), yaw_of(self.before[ATTITUDE:]), tuple(slowed))

@@ -1,0 +1,84 @@
+"""What PX4's sensors would measure on our body, and what its motor outputs do to it."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, BODY_RATE, COMMAND_SIZE, POSITION, THRUST, TORQUE, VELOCITY, Airframe
+from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world
+from nprim_flight.px4.messages import Message
+from nprim_models.geometry import Array, matrix_of
+from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.sitl.body import Body
+from nprim_sim_workers.sitl.outside_pose import OutsidePose
+from nprim_sim_workers.sitl.setup import ORIGIN_M
+from nprim_sim_workers.sitl.stand_in import place_deg
+
+# Forward and to the right, and +1 if it spins counter-clockwise, in PX4's order.
+_ROTORS = np.array([(1, 1, 1), (-1, -1, 1), (1, -1, -1), (-1, 1, -1)], float)
+_FIELD_GAUSS = np.array([0.013, 0.215, -0.43])  # east, north and up, at the origin
+_FORCE_NOISE_MPS2, _RATE_NOISE_RADPS, _FIELD_NOISE_GAUSS, _PRESSURE_NOISE_HPA = 0.05, 0.003, 0.002, 0.01
+_GPS_NOISE_M, _GPS_NOISE_MPS = 0.05, 0.05
+_SLOW_STEPS, _GPS_STEPS = 4, 20
+_IMU_ONLY, _ALL_SENSORS = 0x3F, 0x1BFF
+
+
+def airframe_parameters(airframe: Airframe) -> dict[str, float]:
+    """They describe the aircraft and its one IMU. None is a controller's gain."""
+    lever_m, parameters = airframe.arm_m / math.sqrt(2), {"MPC_THR_HOVER": round(1 / airframe.thrust_to_weight, 3)}
+    for index, (forward, right, _) in enumerate(_ROTORS):
+        parameters |= {f"CA_ROTOR{index}_PX": forward * lever_m, f"CA_ROTOR{index}_PY": right * lever_m}
+    return parameters | {"EKF2_MULTI_IMU": 0, "SENS_IMU_MODE": 1, "IMU_INTEG_RATE": round(1 / STEP_S)}
+
+
+def command_from(outputs: Sequence[float], airframe: Airframe) -> Array:
+    thrusts_n = np.clip(outputs[:4], 0.0, 1.0) * airframe.max_thrust_n / 4
+    forward, right, spin = thrusts_n @ _ROTORS
+    command, lever_m = np.zeros(COMMAND_SIZE), airframe.arm_m / math.sqrt(2)
+    command[THRUST] = thrusts_n.sum()
+    command[TORQUE : TORQUE + 3] = -lever_m * right, -lever_m * forward, -airframe.yaw_torque_per_thrust_m * spin
+    return command
+
+
+def measure(time_s: float, body: Body, pose: OutsidePose | None, rng: np.random.Generator) -> Iterator[Message]:
+    """HIL_SENSOR comes last, since it is what moves PX4's clock."""
+    state, step, stamp = body.state, round(time_s / STEP_S), {"time_usec": round(1e6 * time_s)}
+    if pose and (reported := pose.step(state)) is not None:
+        yield _vision(reported, pose.resets)
+    if not pose and step % _GPS_STEPS == 0:
+        yield Message("HIL_GPS", stamp | _gps(state, rng))
+    R_WB, noise = matrix_of(state[ATTITUDE:]), rng.standard_normal(10)
+    readings = (
+        *swap_body(body.force_mps2 @ R_WB + _FORCE_NOISE_MPS2 * noise[:3]),
+        *swap_body(state[BODY_RATE:] + _RATE_NOISE_RADPS * noise[3:6]),
+        *swap_body(_FIELD_GAUSS @ R_WB + _FIELD_NOISE_GAUSS * noise[6:9]),
+    )
+    names = [axis + sensor for sensor in ("acc", "gyro", "mag") for axis in "xyz"]
+    pressure_hpa = 1013.25 * (1 - 2.25577e-5 * (ORIGIN_M + state[POSITION + 2])) ** 5.25588
+    air = {"abs_pressure": pressure_hpa + _PRESSURE_NOISE_HPA * noise[9], "temperature": 15.0}
+    updated = {"fields_updated": _IMU_ONLY if step % _SLOW_STEPS else _ALL_SENSORS}
+    yield Message("HIL_SENSOR", stamp | dict(zip(names, readings, strict=True)) | air | updated)
+
+
+def _gps(state: Array, rng: np.random.Generator) -> dict[str, int]:
+    position = state[POSITION : POSITION + 3] + rng.normal(0.0, _GPS_NOISE_M, 3)
+    north, east, down = (100 * part for part in swap_world(state[VELOCITY:][:3] + rng.normal(0.0, _GPS_NOISE_MPS, 3)))
+    latitude_deg, longitude_deg = place_deg(position)
+    fields = {"lat": 1e7 * latitude_deg, "lon": 1e7 * longitude_deg, "alt": 1e3 * (ORIGIN_M + position[2])}
+    fields |= {"vn": north, "ve": east, "vd": down, "vel": math.hypot(north, east), "cog": 65535}
+    return {name: round(value) for name, value in fields.items()} | {
+        "fix_type": 3,
+        "eph": 30,
+        "epv": 40,
+        "satellites_visible": 14,
+    }
+
+
+def _vision(state: Array, resets: int) -> Message:
+    R = matrix_of(np.array(swap_attitude(state[ATTITUDE : ATTITUDE + 4])))
+    angles = {"roll": math.atan2(R[2, 1], R[2, 2]), "pitch": -math.asin(R[2, 0]), "yaw": math.atan2(R[1, 0], R[0, 0])}
+    place = dict(zip("xyz", swap_world(state[POSITION:]), strict=True))
+    return Message(
+        "VISION_POSITION_ESTIMATE", place | angles | {"covariance": [math.nan] * 21, "reset_counter": resets}
+    )

@@ -1,0 +1,87 @@
+"""Breaking things, from outside the flight program."""
+
+import io
+import math
+import signal
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+
+from nprim_flight.px4.messages import Message, Mode, set_mode
+from nprim_sim_workers.sitl.codec import NUMBERS
+from nprim_sim_workers.sitl.rig import Rig
+from nprim_sim_workers.sitl.setup import Injection
+
+AFTER_M, AT_SPEED_SHARE = 15.0, 0.92  # a fault strikes this far from the start, once the speed is up
+CEILING_M = 0.45  # above the start, for the fault `fence`
+_OUTAGE_S, _STALL_S, _HELD_S, _GUST_S = 3.0, 1.0, 3.0, 0.8
+_JUMP_M, _HELD_PER_S, _GUST_MPS2 = 3.0, 8.0, 7.0
+
+
+def inject(fault: Injection, rig: Rig, program: psutil.Process, now_s: float) -> Iterator[float]:
+    """Strikes at once. Where the fault ends again, it yields the time at which it is to be resumed for that."""
+    if fault == "interrupt":
+        program.send_signal(signal.SIGINT)
+    elif fault in ("planner-hang", "planner-kill"):
+        planner = max(program.children(), key=lambda process: process.memory_info().rss)  # the one with torch
+        planner.send_signal(signal.SIGSTOP if fault == "planner-hang" else signal.SIGKILL)
+    elif fault in ("lidar-silent", "lidar-covered"):
+        rig.lidar.is_silent, rig.lidar.is_covered = fault == "lidar-silent", fault == "lidar-covered"
+    elif fault == "odometry-stale":
+        rig.wire.edits[NUMBERS["ODOMETRY"]] = lambda _: None
+    elif fault == "odometry-nan":
+        rig.wire.edits[NUMBERS["ODOMETRY"]] = _with(x=math.nan)
+    elif fault == "battery-low":
+        rig.wire.edits[NUMBERS["SYS_STATUS"]] = _with(battery_remaining=15)
+    elif fault == "position-jump" and rig.pose:
+        rig.pose.jump(np.array([0.0, _JUMP_M, 0.0]))
+    elif fault == "pose-lost" and rig.pose:
+        rig.pose.is_lost = True
+    elif fault == "pilot":
+        rig.wire.send_as_ground_station(set_mode(Mode.HOLD))
+    elif fault == "link-lost":
+        rig.wire.cut_until_s = now_s + _OUTAGE_S
+    elif fault == "program-kill":
+        program.kill()
+    elif fault == "program-stall":
+        program.suspend()
+        yield now_s + _STALL_S
+        program.resume()
+    elif fault == "held":
+        rig.body.held_per_s = _HELD_PER_S
+        yield now_s + _HELD_S
+        rig.body.held_per_s = 0.0
+    elif fault == "fence":
+        rig.body.push_mps2 = np.array([0.0, 0.0, _GUST_MPS2])
+        yield now_s + _GUST_S
+        rig.body.push_mps2 = np.zeros(3)
+
+
+def _with(**fields: float) -> Callable[[Message], Message]:
+    return lambda message: Message(message.name, message.fields | fields)
+
+
+class _FailingPolicy(torch.nn.Module):
+    """A policy that passes its self-test, and fails at speed between two distances from the goal."""
+
+    def __init__(self, sound: torch.jit.ScriptModule, raises: bool, goal_m: float) -> None:
+        super().__init__()
+        self.sound, self.raises, self.goal_m = sound, raises, goal_m
+        self.settings, self.example = sound.settings, sound.example
+        self.speed_mps = AT_SPEED_SHARE * 5.0 / 1.2  # of the library's cruise speed, to which a state is scaled
+
+    def forward(self, points: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
+        output = self.sound(points, state)
+        if self.goal_m - 15.0 < float(state[6:9].norm()) < self.goal_m and float(state[0]) > self.speed_mps:
+            if self.raises:
+                raise RuntimeError("an injected failure")
+            return output * math.nan
+        return output
+
+
+def write_failing_policy(content: bytes, fault: Injection, course_m: float, path: Path) -> None:
+    failing = _FailingPolicy(torch.jit.load(io.BytesIO(content)), fault == "policy-raises", course_m - AFTER_M)
+    torch.jit.save(torch.jit.script(failing), path)

@@ -1,0 +1,40 @@
+"""A pose such as lidar odometry gives: slow, late, noisy and drifting."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from nprim_flight.airframe import POSITION, VELOCITY
+from nprim_models.geometry import Array
+from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.sitl.setup import POSE_DELAY_S
+
+_EVERY_STEPS = 20  # 10 Hz, the lidar's frame rate
+_DRIFT_SHARE, _NOISE_M = 0.01, 0.01  # the drift is a share of the distance flown
+
+
+class OutsidePose:
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.offset_m = np.zeros(3)
+        self.resets = 0
+        self.is_lost = False
+        self._rng, self._steps = rng, 0
+        direction = rng.normal(size=3) * (1.0, 1.0, 0.3)
+        self._drift = _DRIFT_SHARE * direction / np.linalg.norm(direction)
+        self._on_the_way: deque[Array] = deque(maxlen=round(POSE_DELAY_S / STEP_S) + 1)
+
+    def jump(self, step_m: Array) -> None:
+        """As on closing a loop."""
+        self.offset_m, self.resets = self.offset_m + step_m, self.resets + 1
+
+    def step(self, state: Array) -> Array | None:
+        """The state as it is reported, when one is due."""
+        self._on_the_way.append(state)
+        self._steps += 1
+        self.offset_m = self.offset_m + self._drift * math.hypot(*state[VELOCITY : VELOCITY + 3]) * STEP_S
+        if self._steps % _EVERY_STEPS or self.is_lost:
+            return None
+        reported = self._on_the_way[0].copy()
+        reported[POSITION : POSITION + 3] += self.offset_m + self._rng.normal(0.0, _NOISE_M, 3)
+        return reported

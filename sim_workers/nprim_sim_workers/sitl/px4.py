@@ -1,0 +1,130 @@
+"""The user's PX4 SITL build, flying our physics in lockstep over its HIL link."""
+
+import os
+import select
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from nprim_flight.airframe import COMMAND_SIZE, Airframe
+from nprim_flight.px4.messages import Message
+from nprim_models.errors import InputError, NprimError
+from nprim_models.geometry import Array
+from nprim_sim_workers.sitl import hil
+from nprim_sim_workers.sitl.body import Body
+from nprim_sim_workers.sitl.codec import Codec
+from nprim_sim_workers.sitl.outside_pose import OutsidePose
+from nprim_sim_workers.sitl.processes import child
+from nprim_sim_workers.sitl.setup import ORIGIN_DEG, ORIGIN_M
+
+_HIL_PORT, _OUR_PORT, _PX4_PORT, _INSTANCES = 4560, 14540, 14580, 10  # each port is for instance 0
+_AIRFRAME = "10016"  # a quadrotor whose physics is outside PX4
+_START_S, _STEP_TIMEOUT_S = 30.0, 10.0
+_ORIGIN_AT_S = (3.0, 5.0, 7.0)
+
+
+def find_px4(path: Path) -> Path:
+    """The program, given it, its build folder or the source tree."""
+    for program in (path, path / "bin/px4", path / "build/px4_sitl_default/bin/px4"):
+        if program.is_file() and (program.resolve().parents[1] / "etc/init.d-posix/rcS").is_file():
+            return program.resolve()
+    raise InputError(f"{path} is not a PX4 SITL build: it has no bin/px4 beside etc/init.d-posix/rcS")
+
+
+@contextmanager
+def start_px4(
+    program: Path,
+    airframe: Airframe,
+    parameters: Mapping[str, float],
+    pose: OutsidePose | None,
+    rng: np.random.Generator,
+    console: Path,
+) -> Iterator["Px4"]:
+    with ExitStack() as stack:
+        instance, listener, mavlink = _claim_instance(stack)
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="nprim-px4-"))
+        settings = {**hil.airframe_parameters(airframe), **parameters, "SDLOG_MODE": -1, "SDLOG_BACKEND": 0}
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PX4_")}
+        environment |= {f"PX4_PARAM_{name}": f"{value:g}" for name, value in settings.items()}
+        environment |= {"PX4_SYS_AUTOSTART": _AIRFRAME, "PX4_SIM_HOST_ADDR": "127.0.0.1"}
+        command = [str(program), "-d", "-i", str(instance), "-w", folder, str(program.parents[1] / "etc")]
+        process = stack.enter_context(child(command, console, environment))
+        yield Px4(stack.enter_context(_accept(listener, process, console)), mavlink, instance, airframe, pose, rng)
+
+
+def _claim_instance(stack: ExitStack) -> tuple[int, socket.socket, socket.socket]:
+    """Instance 0 is left to the user's own."""
+    for instance in (1 + (os.getpid() + offset) % (_INSTANCES - 1) for offset in range(_INSTANCES - 1)):
+        with suppress(OSError):
+            mavlink = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            mavlink.bind(("127.0.0.1", _OUR_PORT + instance))
+            mavlink.setblocking(False)
+            return instance, stack.enter_context(socket.create_server(("127.0.0.1", _HIL_PORT + instance))), mavlink
+    raise NprimError("the ports of every PX4 instance are in use")
+
+
+def _accept(listener: socket.socket, process: subprocess.Popen[bytes], console: Path) -> socket.socket:
+    for _ in range(round(10 * _START_S)):
+        if select.select([listener], [], [], 0.1)[0]:
+            connection = listener.accept()[0]
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return connection
+        if process.poll() is not None:
+            break
+    raise NprimError(f"PX4 did not connect to the simulator; see {console}")
+
+
+class Px4:
+    def __init__(
+        self,
+        lockstep: socket.socket,
+        mavlink: socket.socket,
+        instance: int,
+        airframe: Airframe,
+        pose: OutsidePose | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self._lockstep, self._mavlink, self._instance = lockstep, mavlink, instance
+        self._airframe, self._pose, self._rng = airframe, pose, rng
+        self._codec, self._origins_s = Codec(component=197), list(_ORIGIN_AT_S if pose else ())
+        self._command: Array | None = None
+
+    def step(self, time_s: float, body: Body) -> Array:
+        """PX4 answers only once it has booted, and from then on every step waits for it."""
+        if self._origins_s and time_s > self._origins_s[0]:  # without an origin it has no Hold
+            del self._origins_s[0]
+            place = {"latitude": round(1e7 * ORIGIN_DEG[0]), "longitude": round(1e7 * ORIGIN_DEG[1])}
+            origin = place | {"altitude": round(1e3 * ORIGIN_M), "target_system": self._instance + 1}
+            self._send(self._codec.encode(Message("SET_GPS_GLOBAL_ORIGIN", origin)))
+        try:
+            self._lockstep.sendall(b"".join(map(self._codec.encode, hil.measure(time_s, body, self._pose, self._rng))))
+            while select.select([self._lockstep], [], [], 0 if self._command is None else _STEP_TIMEOUT_S)[0]:
+                if not (content := self._lockstep.recv(4096)):
+                    raise ConnectionError
+                if answers := [
+                    fields for name, fields in self._codec.decode(content) if name == "HIL_ACTUATOR_CONTROLS"
+                ]:
+                    self._command = hil.command_from(answers[-1]["controls"], self._airframe)
+                    return self._command
+        except ConnectionError:
+            raise NprimError("PX4 has ended") from None
+        if self._command is not None:
+            raise NprimError("PX4 stopped answering the simulator")
+        return np.zeros(COMMAND_SIZE)
+
+    def exchange(self, datagrams: list[bytes]) -> list[bytes]:
+        for datagram in datagrams:
+            self._send(datagram)
+        answers = []
+        with suppress(BlockingIOError):
+            while True:
+                answers.append(self._mavlink.recv(2048))
+        return answers
+
+    def _send(self, datagram: bytes) -> None:
+        self._mavlink.sendto(datagram, ("127.0.0.1", _PX4_PORT + self._instance))

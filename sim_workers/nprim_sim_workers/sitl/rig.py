@@ -1,0 +1,105 @@
+"""All that the flight program can touch: a body, its autopilot and its lidar, stepped in real time."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from nprim_flight.airframe import COMMAND_SIZE
+from nprim_flight.livox.commands import IMU_DESTINATION, POINT_DESTINATION
+from nprim_flight.px4.steering import MotionSetpoint
+from nprim_models.geometry import Array
+from nprim_models.scan import Sensor
+from nprim_sim_workers.conditions import Disturbances
+from nprim_sim_workers.px4_model import Px4Model
+from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.sitl.body import Body
+from nprim_sim_workers.sitl.lidar import LidarModel, LidarServer
+from nprim_sim_workers.sitl.outside_pose import OutsidePose
+from nprim_sim_workers.sitl.px4 import start_px4
+from nprim_sim_workers.sitl.setup import Sitl
+from nprim_sim_workers.sitl.stand_in import StandIn, StandInOnWire
+from nprim_sim_workers.sitl.wire import Wire, free_ports
+from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.worlds.scenario import Course
+
+_WIND_STEPS = 20
+
+
+class Autopilot(Protocol):
+    @property
+    def step(self) -> Callable[[float, Body], Array]: ...
+
+    def exchange(self, datagrams: list[bytes]) -> list[bytes]: ...
+
+
+class Rig:
+    def __init__(self, course: Course, vehicle: Vehicle, sensor: Sensor, setup: Sitl, rng: np.random.Generator) -> None:
+        self.rng, pose_rng, lidar_rng, air_rng = rng.spawn(4)
+        self.body = Body(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
+        self.pose = OutsidePose(pose_rng) if setup.pose == "outside" else None
+        self.lidar, self.lidar_server, self.wire = LidarModel(course.world, sensor, lidar_rng), LidarServer(), Wire()
+        self.states: list[Array] = []
+        self.lag_s = 0.0  # the most that it has been behind real time while armed
+        self._vehicle, self._air = vehicle, Disturbances(vehicle.conditions, air_rng)
+        self._lidar_ports = free_ports(2)
+        if self.pose:  # the odometry that gives the pose has already started the lidar
+            addresses = [("127.0.0.1", port) for port in self._lidar_ports]
+            self.lidar_server.destinations = dict(zip((POINT_DESTINATION, IMU_DESTINATION), addresses, strict=True))
+        self._compile(course, sensor)
+
+    @property
+    def url(self) -> str:
+        return f"udpin://127.0.0.1:{self.wire.port}"
+
+    @property
+    def lidar_network(self) -> dict[str, Any]:
+        """As a mission file gives it."""
+        lidar = {"address": "127.0.0.1", "command_port": self.lidar_server.socket.getsockname()[1]}
+        return lidar | dict(zip(("point_port", "imu_port"), self._lidar_ports, strict=True))
+
+    def run(self, autopilot: Autopilot) -> Iterator[float]:
+        """Yields the monotonic time of each step. `states[i]` was true at `began_s + i * STEP_S`."""
+        self.began_s = time.monotonic()
+        while True:
+            time_s = len(self.states) * STEP_S
+            time.sleep(max(0.0, early_s := self.began_s + time_s - time.monotonic()))
+            self.lag_s = max(self.lag_s, -early_s * self.wire.is_armed)
+            self.states.append(self.body.state)
+            self.lidar_server.serve(*self.lidar.step(time_s, self.body))
+            command = autopilot.step(time_s + STEP_S, self.body)
+            self.wire.carry(autopilot.exchange)
+            if len(self.states) % _WIND_STEPS == 1:
+                wind_W = self._air.wind(_WIND_STEPS * STEP_S)
+            self.body.step(command, wind_W)
+            yield self.began_s + time_s
+
+    def _compile(self, course: Course, sensor: Sensor) -> None:
+        vehicle = self._vehicle
+        body = Body(vehicle.airframe, 0.0, 0.0, 0.0)
+        body.step(np.zeros(COMMAND_SIZE), np.zeros(3))
+        LidarModel(course.world, sensor, np.random.default_rng(0)).step(STEP_S, body)
+        Px4Model(vehicle.airframe, vehicle.px4, body.state).command(
+            body.state, MotionSetpoint._make([*np.zeros((3, 3)), 0.0, 0.0])
+        )
+
+
+@contextmanager
+def start_rig(
+    course: Course,
+    vehicle: Vehicle,
+    sensor: Sensor,
+    setup: Sitl,
+    px4: Path | None,
+    rng: np.random.Generator,
+    console: Path,
+) -> Iterator[tuple[Rig, Autopilot]]:
+    rig, parameters = Rig(course, vehicle, sensor, setup, rng), setup.parameters(vehicle)
+    with rig.wire.socket, rig.lidar_server.socket, ExitStack() as stack:
+        if px4:
+            yield rig, stack.enter_context(start_px4(px4, vehicle.airframe, parameters, rig.pose, rig.rng, console))
+        else:
+            yield rig, StandInOnWire(StandIn(vehicle.airframe, parameters, rig.pose))

@@ -1,0 +1,112 @@
+"""A SITL flight's row: the one judge's verdict, and what the log and the wire say of the flight program."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from nprim_flight.airframe import POSITION, VELOCITY
+from nprim_flight.log.reader import FlightLog
+from nprim_flight.log.topics import CONTROL, STATUS, UPDATE
+from nprim_flight.onboard.faults import Fault
+from nprim_flight.px4.messages import mode_name
+from nprim_models.geometry import Array
+from nprim_sim_workers.jobs.benchmark import Result, encode_trace, outline_of
+from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.judge import Judge, Outcome
+from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.sitl.rig import Rig
+from nprim_sim_workers.worlds.scenario import Course
+
+_STOPPED_MPS, _JUDGE_STEPS = 0.3, 50
+_OUTCOMES = {Fault.PLANNER.value: Outcome.PLANNER_ERROR, Fault.STUCK.value: Outcome.STUCK}
+
+
+@dataclass
+class Observed:
+    struck_s: float | None = None
+    usage: list[tuple[float, float, float]] = field(default_factory=list)  # a time, CPU seconds so far, and bytes
+    _family: list[psutil.Process] = field(default_factory=list)
+
+    def note_usage(self, now_s: float, program: psutil.Process) -> None:
+        self._family = self._family or [program, *program.children()]
+        cpu_s = sum(sum(process.cpu_times()[:2]) for process in self._family)
+        self.usage.append((now_s, cpu_s, sum(process.memory_info().rss for process in self._family)))
+
+
+def score(episode: Episode, course: Course, rig: Rig, observed: Observed, log: Path, trace: bool) -> Result:
+    """The course is judged from the top of the take-off. A collision at any time, landing included, overrules that."""
+    trial, states = episode.trial, np.array(rig.states)
+    records: dict[str, list[Any]] = {STATUS: [], CONTROL: [], UPDATE: []}
+    for topic, content in FlightLog(log).read(*records):
+        records[topic].append(content)
+    navigating = [control for control in records[CONTROL] if control["phase"] == "navigating"]
+    troubled = next((status for status in records[STATUS] if status["fault"]), None)
+    first = round((navigating[0]["time_s"] - rig.began_s) / STEP_S) if navigating else len(states) - 1
+
+    judge, flown, verdict = Judge(course, trial.vehicle.airframe.radius_m, trial.speed_mps), states[first:], None
+    for last in range(1, len(flown) + _JUDGE_STEPS, _JUDGE_STEPS):
+        verdict = verdict or judge.watch(flown[:last])
+    ended_early = troubled or observed.struck_s
+    if verdict is None or (ended_early and verdict == Outcome.STUCK):
+        verdict = _OUTCOMES.get(troubled["fault"], Outcome.ABORTED) if troubled else Outcome.ABORTED
+    positions = np.ascontiguousarray(states[:, POSITION : POSITION + 3])
+    least_m = min(course.world.clearance_m(part).min() for part in np.array_split(positions, len(states) // 50 + 1))
+    if least_m < trial.vehicle.airframe.radius_m:
+        verdict = Outcome.COLLISION
+
+    plans_s = [update["plan_s"] for update in records[UPDATE] if update["commit"]]
+    errors_m = np.array([control["tracking_error_m"] for control in navigating] or [math.nan])
+    measures = asdict(judge.score(flown)) | {
+        "outcome": verdict.value,
+        "detail": troubled["detail"] if troubled else "",
+        "tracking_rms_m": math.sqrt((errors_m**2).mean()),
+        "plan_ms_p50": 1e3 * np.median(plans_s) if plans_s else None,
+        "plan_ms_p99": 1e3 * np.percentile(plans_s, 99) if plans_s else None,
+        "replans": sum(len(update["plans"]) for update in records[UPDATE]),
+        "guard_interventions": records[UPDATE][-1]["interventions"] if records[UPDATE] else 0,
+        "tracking_max_m": errors_m.max(),
+        "ended": mode_name(rig.wire.mode).lower() if rig.wire.is_armed else "landed",
+        "log": f"{log.parent.name}/{log.name}",
+        "simulator_lag_ms": 1e3 * rig.lag_s,
+    }
+    measures |= _load(rig, observed) | _reaction(episode, rig, states, observed, records[STATUS])
+    measures = {
+        name: None if isinstance(value, float) and math.isnan(value) else value for name, value in measures.items()
+    }
+    shown = flown[: judge.last_step + 1] if verdict == Outcome.SUCCESS else flown
+    return Result(measures, outline_of(shown), plans_s, encode_trace(episode, shown, None) if trace else None)
+
+
+def _load(rig: Rig, observed: Observed) -> dict[str, float]:
+    gaps_s = np.diff(rig.wire.setpoints_s) if len(rig.wire.setpoints_s) > 1 else np.array([math.nan])
+    times_s, cpu_s, sizes = np.array(observed.usage if len(observed.usage) > 1 else [[math.nan] * 3] * 2).T
+    return {
+        "setpoint_hz": 1 / gaps_s.mean(),
+        "setpoint_gap_ms_p99": 1e3 * np.percentile(gaps_s, 99),
+        "cpu_cores": (cpu_s[-1] - cpu_s[0]) / (times_s[-1] - times_s[0]),
+        "memory_mb": sizes.max() / 1e6,
+    }
+
+
+def _reaction(episode: Episode, rig: Rig, states: Array, observed: Observed, statuses: list[Any]) -> dict[str, float]:
+    """From the moment that the fault struck. A failing policy strikes unseen, so its detection stands for that."""
+    assert episode.trial.sitl is not None
+    troubled = next((status for status in statuses if status["fault"]), None)
+    detected_s = troubled["time_s"] if troubled else math.nan
+    struck_s = detected_s if episode.trial.sitl.fault.startswith("policy-") else observed.struck_s
+    if struck_s is None or math.isnan(struck_s):
+        return dict.fromkeys(("struck_at_mps", "detected_s", "reaction_s", "stop_m"), math.nan)
+    braking_s = min((troubled and troubled["braking_s"]) or math.inf, rig.wire.left_offboard_s(struck_s))
+    after = states[round((struck_s - rig.began_s) / STEP_S) :]
+    is_stopped = np.hypot(after[:, VELOCITY], after[:, VELOCITY + 1]) < _STOPPED_MPS
+    path = after[: is_stopped.argmax() if is_stopped.any() else None, POSITION : POSITION + 2]
+    return {
+        "struck_at_mps": math.hypot(*after[0, VELOCITY : VELOCITY + 3]),
+        "detected_s": detected_s - struck_s,
+        "reaction_s": braking_s - struck_s if braking_s < math.inf else math.nan,
+        "stop_m": np.linalg.norm(np.diff(path, axis=0), axis=1).sum(),
+    }

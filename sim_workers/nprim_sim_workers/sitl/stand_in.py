@@ -1,0 +1,153 @@
+"""A stand-in for PX4, for where no PX4 build is at hand. It is not PX4: it has no estimator, and few modes."""
+
+import math
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, BODY_RATE, POSITION, VELOCITY, Airframe
+from nprim_flight.px4.frames import EARTH_RADIUS_M, swap_attitude, swap_body, swap_world, swap_yaw
+from nprim_flight.px4.gains import Px4Gains
+from nprim_flight.px4.messages import ARM, LOCAL_NED, SET_INTERVAL, SET_MODE, Message, Mode
+from nprim_flight.px4.parameters import TYPES
+from nprim_flight.px4.steering import AttitudeSetpoint, MotionSetpoint
+from nprim_flight.px4.telemetry import ARMABLE_FLAG, STREAMS
+from nprim_models.geometry import Array
+from nprim_sim_workers.sitl.body import Body
+from nprim_sim_workers.sitl.codec import Codec
+from nprim_sim_workers.sitl.outside_pose import OutsidePose
+from nprim_sim_workers.sitl.setup import ORIGIN_DEG
+from nprim_sim_workers.sitl.stand_in_modes import Modes
+
+STOCK_PARAMETERS: dict[str, float] = {name.upper(): value for name, value in Px4Gains()} | {
+    **{"COM_OBL_RC_ACT": 0, "COM_OF_LOSS_T": 1.0, "COM_RC_OVERRIDE": 1, "COM_RC_IN_MODE": 3, "COM_LOW_BAT_ACT": 0},
+    **{"NAV_RCL_ACT": 2, "NAV_DLL_ACT": 0, "GF_ACTION": 2, "COM_FLTT_LOW_ACT": 0, "COM_FLT_TIME_MAX": -1},
+    **{"COM_WIND_MAX_ACT": 0, "COM_ACT_FAIL_ACT": 0, "COM_IMB_PROP_ACT": 0, "COM_DISARM_LAND": 2.0},
+    **{"COM_POS_LOW_EPH": -1.0, "COM_POS_LOW_ACT": 3, "MAV_FWDEXTSP": 1, "MPC_XY_VEL_MAX": 12.0},
+    **{"EKF2_EV_CTRL": 0, "RTL_RETURN_ALT": 30.0},
+}
+_RATES_HZ = {"HEARTBEAT": 1.0, "ODOMETRY": 30.0, "CURRENT_MODE": 0.5, "EXTENDED_SYS_STATE": 1.0, "SYS_STATUS": 5.0}
+_MODE_COMMANDS = {21: Mode.LAND, 22: Mode.TAKEOFF}
+_ACCEPTED, _REJECTED, _UNSUPPORTED = 0, 1, 3
+_INT32, _FLOAT = 6, 9
+_BOOT_S, _BLIND_S, _STATUS_S = 3.0, 5.0, 0.5
+
+
+class StandIn:
+    """It takes and gives messages. `StandInOnWire` puts it behind bytes."""
+
+    def __init__(self, airframe: Airframe, parameters: Mapping[str, float], pose: OutsidePose | None) -> None:
+        self.parameters = STOCK_PARAMETERS | dict(parameters)
+        self.modes = Modes(airframe, self.parameters)
+        self.outbox: list[Message] = []
+        self._pose, self._rates_hz = pose, dict(_RATES_HZ)
+        self._due_s: dict[str, float] = {}
+        self._time_s = self._posed_s = self._status_s = 0.0
+        self._status: dict[str, Any] = {}
+        self._origin_W: Array | None = None
+
+    def step(self, time_s: float, body: Body) -> Array:
+        if self._origin_W is None:
+            self._origin_W = body.state[POSITION : POSITION + 3].copy()
+        self._time_s, self._state = time_s, body.state.copy()
+        self._state[POSITION : POSITION + 3] += (self._pose.offset_m if self._pose else 0.0) - self._origin_W
+        if not self._pose or self._pose.step(body.state) is not None:
+            self._posed_s = time_s
+        self.modes.has_position = time_s - self._posed_s < _BLIND_S
+        command = self.modes.step(time_s, self._state, body.is_on_ground)
+        for name, rate_hz in self._rates_hz.items():
+            if time_s >= self._due_s.get(name, 0.0) - 1e-6 and (fields := self._fields(name)):
+                self._due_s[name] = time_s + 1 / rate_hz
+                self.outbox.append(Message(name, fields))
+        return command
+
+    def take(self, message: Message) -> None:
+        name, fields = message
+        if name == "SET_POSITION_TARGET_LOCAL_NED":
+            vectors = (np.array(swap_world([fields[kind + axis] for axis in "xyz"])) for kind in ("", "v", "af"))
+            self.modes.take_setpoint(MotionSetpoint._make([*vectors, swap_yaw(fields["yaw"]), -fields["yaw_rate"]]))
+        elif name == "SET_ATTITUDE_TARGET":
+            q_WB = np.array(swap_attitude(fields["q"]))
+            self.modes.take_setpoint(AttitudeSetpoint(q_WB, fields["thrust"], -fields["body_yaw_rate"]))
+        elif name == "TIMESYNC" and not fields["tc1"]:
+            self.outbox.append(Message(name, {"tc1": round(1e9 * self._time_s), "ts1": fields["ts1"]}))
+        elif name == "PARAM_REQUEST_READ" and (key := fields["param_id"]) in self.parameters:
+            value, kind = self.parameters[key], _INT32 if TYPES.get(key) is int else _FLOAT
+            packed = struct.unpack("<f", struct.pack("<i", int(value)))[0] if kind == _INT32 else value
+            self.outbox.append(
+                Message("PARAM_VALUE", {"param_id": key.encode(), "param_value": packed, "param_type": kind})
+            )
+        elif name == "COMMAND_LONG":
+            for result in self._obey(fields["command"], *(fields[f"param{index}"] for index in (1, 2, 3))):
+                self.outbox.append(Message("COMMAND_ACK", {"command": fields["command"], "result": result}))
+
+    def _obey(self, command: int, first: float, second: float, third: float) -> list[int]:
+        if command == SET_MODE:  # PX4 accepts at once, and only then says what it really did
+            mode = next((mode for mode in Mode if (mode >> 16 & 0xFF, mode >> 24) == (second, third)), None)
+            return [_ACCEPTED, _ACCEPTED if mode and self.modes.choose(mode) else _REJECTED]
+        if command in _MODE_COMMANDS:
+            return [_ACCEPTED if self.modes.choose(_MODE_COMMANDS[command]) else _REJECTED]
+        if command == ARM:
+            return [_ACCEPTED if self._time_s > _BOOT_S and self.modes.set_armed(first == 1) else _REJECTED]
+        names = [name for name, (number, _) in STREAMS.items() if number == first]
+        if command == SET_INTERVAL and names and second > 0:
+            self._rates_hz[names[0]] = 1e6 / second
+            return [_ACCEPTED]
+        return [_UNSUPPORTED]
+
+    def _fields(self, name: str) -> dict[str, Any] | None:
+        modes, is_ready = self.modes, self._time_s > _BOOT_S
+        if name == "ODOMETRY":
+            return self._odometry()
+        if name == "HEARTBEAT":
+            base_mode = (17 if modes.mode == Mode.OFFBOARD else 29) + 128 * modes.is_armed
+            status = 5 if modes.is_in_failsafe else 4 if modes.is_armed else 3 * is_ready
+            kind = {"type": 2, "autopilot": 12, "mavlink_version": 3}
+            return kind | {"base_mode": base_mode, "custom_mode": modes.mode, "system_status": status}
+        if name == "CURRENT_MODE":
+            status_fields = {"custom_mode": modes.mode, "intended_custom_mode": modes.intended}
+            if status_fields == self._status and self._time_s - self._status_s < _STATUS_S:
+                return None
+            self._status, self._status_s = status_fields, self._time_s
+            return status_fields
+        if name == "GLOBAL_POSITION_INT":
+            latitude_deg, longitude_deg = place_deg(self._state)
+            return {"lat": round(1e7 * latitude_deg), "lon": round(1e7 * longitude_deg)}
+        simple: dict[str, dict[str, Any]] = {
+            "EXTENDED_SYS_STATE": {"landed_state": (4 if modes.mode == Mode.LAND else 2) if modes.is_flying else 1},
+            "SYS_STATUS": {"onboard_control_sensors_health": ARMABLE_FLAG * is_ready, "battery_remaining": 90},
+            "GPS_RAW_INT": {"fix_type": 0 if self._pose else 3},
+            "ATTITUDE_TARGET": {"thrust": modes.throttle},
+        }
+        return simple[name]
+
+    def _odometry(self) -> dict[str, Any]:
+        state, names = self._state, ("x", "y", "z", "vx", "vy", "vz", "rollspeed", "pitchspeed", "yawspeed")
+        values = *swap_world(state[POSITION:]), *swap_world(state[VELOCITY:]), *swap_body(state[BODY_RATE:])
+        variance_m2 = (0.05 + 0.1 * (self._time_s - self._posed_s) ** 1.5) ** 2
+        return dict(zip(names, values, strict=True)) | {
+            "time_usec": round(1e6 * self._time_s),
+            "frame_id": LOCAL_NED,
+            "child_frame_id": LOCAL_NED,
+            "q": swap_attitude(state[ATTITUDE : ATTITUDE + 4]),
+            "pose_covariance": [variance_m2 * (index in (0, 6, 11)) for index in range(21)],
+        }
+
+
+def place_deg(state: Array) -> tuple[float, float]:
+    """Latitude and longitude, on a flat Earth: good to a centimetre over a few hundred metres."""
+    east, north = np.degrees(state[POSITION : POSITION + 2] / EARTH_RADIUS_M)
+    return ORIGIN_DEG[0] + north, ORIGIN_DEG[1] + east / math.cos(math.radians(ORIGIN_DEG[0]))
+
+
+class StandInOnWire:
+    def __init__(self, stand_in: StandIn) -> None:
+        self.step, self._stand_in, self._codec = stand_in.step, stand_in, Codec()
+
+    def exchange(self, datagrams: list[bytes]) -> list[bytes]:
+        for message in (message for datagram in datagrams for message in self._codec.decode(datagram)):
+            self._stand_in.take(message)
+        messages, self._stand_in.outbox = self._stand_in.outbox, []
+        return [self._codec.encode(message) for message in messages]

@@ -1,0 +1,104 @@
+"""The stand-in autopilot's modes, failsafe and guidance. It imitates what PX4 was seen to do, faults included."""
+
+import math
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, COMMAND_SIZE, POSITION, VELOCITY, Airframe
+from nprim_flight.px4.gains import Px4Gains
+from nprim_flight.px4.messages import Mode
+from nprim_flight.px4.steering import MotionSetpoint, Setpoint
+from nprim_models.geometry import Array, yaw_of
+from nprim_sim_workers.px4_model import Px4Model
+from nprim_sim_workers.simulator import STEP_S
+
+_SPOOL_UP_S, _IDLE_S, _LANDING_SEEN_S = 1.0, 10.0, 1.0
+_STOP_MPS2, _STOP_MPS3 = 3.0, 4.0  # MPC_ACC_HOR and MPC_JERK_AUTO
+_TAKEOFF_M, _UP_MPS, _DOWN_MPS = 2.5, 1.5, 0.7
+_AFTER_LOSS = {4: Mode.LAND, 5: Mode.HOLD}  # by COM_OBL_RC_ACT; with no remote control, the rest come to Return
+
+
+class Modes:
+    def __init__(self, airframe: Airframe, parameters: dict[str, float]) -> None:
+        self.mode = self.intended = Mode.HOLD
+        self.is_armed = self.is_flying = False
+        self.has_position = True
+        self._airframe, self._parameters = airframe, parameters
+        self._setpoint: Setpoint | None = None
+        self._time_s = self._idle_until_s = self._armed_s = self._landing_s = 0.0
+        self._setpoint_s = -math.inf
+        self._control: Px4Model | None = None
+        self._guided: Array | None = None  # position, velocity and acceleration, outside Offboard
+
+    @property
+    def throttle(self) -> float:
+        return self._control.throttle if self._control else 0.0
+
+    @property
+    def is_in_failsafe(self) -> bool:
+        return self.mode != self.intended
+
+    def take_setpoint(self, setpoint: Setpoint) -> None:
+        self._setpoint, self._setpoint_s = setpoint, self._time_s
+
+    def choose(self, mode: Mode) -> bool:
+        if self.is_armed and (mode == Mode.POSITION or (mode == Mode.OFFBOARD and not self._has_setpoints)):
+            return False
+        self.intended = mode
+        return True
+
+    def set_armed(self, armed: bool) -> bool:
+        if self.is_flying and not armed:
+            return False
+        self.is_armed, self._armed_s, self._idle_until_s = armed, self._time_s, self._time_s + _IDLE_S
+        return True
+
+    def step(self, time_s: float, state: Array, is_on_ground: bool) -> Array:
+        self._time_s, mode = time_s, self.intended
+        if self.is_armed and not self.has_position:
+            mode = Mode.LAND
+        elif self.is_armed and mode == Mode.OFFBOARD and not self._has_setpoints:  # and back, once they return
+            mode = _AFTER_LOSS.get(int(self._parameters["COM_OBL_RC_ACT"]), Mode.RETURN)
+        if self._guided is None or self.mode == Mode.OFFBOARD or not self.is_flying:
+            self._guided = np.array([state[POSITION : POSITION + 3], state[VELOCITY : VELOCITY + 3], np.zeros(3)])
+            self._yaw_rad = yaw_of(state[ATTITUDE:])
+        if not self.is_flying:
+            self._ground_m = float(state[POSITION + 2])
+        self.mode = mode
+        setpoint = self._setpoint if mode == Mode.OFFBOARD and self._setpoint else self._guide(self._guided)
+        self._note_ground(state, setpoint, is_on_ground)
+        if not self.is_flying:
+            self._control = None
+            return np.zeros(COMMAND_SIZE)
+        self._control = self._control or Px4Model(self._airframe, Px4Gains.from_parameters(self._parameters), state)
+        return self._control.command(state, setpoint)
+
+    @property
+    def _has_setpoints(self) -> bool:
+        return self._time_s - self._setpoint_s < self._parameters["COM_OF_LOSS_T"]
+
+    def _guide(self, guided: Array) -> MotionSetpoint:
+        """Come to rest as gently as PX4 does, while climbing or sinking as the mode says. Return only climbs."""
+        top_m = self._ground_m + (self._parameters["RTL_RETURN_ALT"] if self.mode == Mode.RETURN else _TAKEOFF_M)
+        climbing = self.mode in (Mode.TAKEOFF, Mode.RETURN) and guided[0, 2] < top_m - 0.5
+        if self.mode == Mode.TAKEOFF and not climbing:
+            self.intended = Mode.HOLD
+        gap = np.array([0.0, 0.0, -_DOWN_MPS if self.mode == Mode.LAND else _UP_MPS * climbing]) - guided[1]
+        size_mps = max(math.hypot(*gap), 1e-9)
+        change = gap / size_mps * min(_STOP_MPS2, math.sqrt(_STOP_MPS3 * size_mps), 4 * size_mps) - guided[2]
+        guided[2] += change * min(1.0, _STOP_MPS3 * STEP_S / max(math.hypot(*change), 1e-9))
+        guided[1] += STEP_S * guided[2]
+        guided[0] += STEP_S * guided[1]
+        return MotionSetpoint._make([*guided.copy(), self._yaw_rad, 0.0])
+
+    def _note_ground(self, state: Array, setpoint: Setpoint, is_on_ground: bool) -> None:
+        is_motion = isinstance(setpoint, MotionSetpoint)
+        wants_up = not is_motion or setpoint[0][2] > state[POSITION + 2] + 0.1 or self.mode == Mode.TAKEOFF
+        if not (self.is_flying and is_on_ground) or wants_up:
+            self._landing_s = self._time_s
+        if self.is_armed and wants_up and self._time_s > self._armed_s + _SPOOL_UP_S:
+            self.is_flying = True
+        elif self._time_s - self._landing_s > _LANDING_SEEN_S:
+            self.is_flying, self._idle_until_s = False, self._time_s + self._parameters["COM_DISARM_LAND"]
+        elif self.is_armed and not self.is_flying and self._time_s > self._idle_until_s:
+            self.is_armed, self.intended = False, Mode.HOLD

@@ -1,0 +1,81 @@
+"""The cable between the flight program and the autopilot. It watches what passes, and can be made to fail."""
+
+import math
+import socket
+import struct
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from nprim_flight.px4.messages import Message, Mode
+from nprim_flight.px4.telemetry import ARMED_FLAG
+from nprim_sim_workers.sitl.codec import NUMBERS, Codec, number_of
+
+SETPOINTS = (NUMBERS["SET_POSITION_TARGET_LOCAL_NED"], NUMBERS["SET_ATTITUDE_TARGET"])
+_WATCHED = (NUMBERS["HEARTBEAT"], NUMBERS["CURRENT_MODE"])
+_SO_TIMESTAMP, _TIMEVAL = 29, struct.Struct("@ll")
+
+
+class Wire:
+    def __init__(self) -> None:
+        self.socket = socket.socket(type=socket.SOCK_DGRAM)
+        self.socket.bind(("127.0.0.1", 0))
+        self.socket.setblocking(False)
+        self.socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)  # the kernel's time, however late we look
+        self.port = free_ports(1)[0]  # the flight program's
+        self.setpoints_s: list[float] = []
+        self.modes: list[tuple[float, int]] = []  # each change, and when
+        self.is_armed, self.system = False, 1
+        self.cut_until_s = -math.inf
+        self.edits: dict[int, Callable[[Message], Message | None]] = {}  # by message number, toward the program
+        self._extra: list[bytes] = []
+        self._codec = Codec()
+
+    @property
+    def mode(self) -> int | None:
+        return self.modes[-1][1] if self.modes else None
+
+    def left_offboard_s(self, after_s: float) -> float:
+        return next((time_s for time_s, mode in self.modes if time_s > after_s and mode != Mode.OFFBOARD), math.inf)
+
+    def send_as_ground_station(self, message: Message) -> None:
+        target = {"target_system": self.system, "target_component": 1}
+        self._extra.append(Codec(255, 190).encode(Message(message.name, message.fields | target)))
+
+    def carry(self, exchange: Callable[[list[bytes]], list[bytes]]) -> None:
+        now_s, upward, self._extra = time.monotonic(), self._extra, []
+        is_cut, epoch_s = now_s < self.cut_until_s, time.time() - now_s
+        with suppress(BlockingIOError):
+            while True:
+                datagram, stamps, _, _ = self.socket.recvmsg(2048, socket.CMSG_SPACE(_TIMEVAL.size))
+                if number_of(datagram) in SETPOINTS:
+                    seconds, microseconds = _TIMEVAL.unpack(stamps[0][2])
+                    self.setpoints_s.append(seconds + microseconds / 1e6 - epoch_s)
+                upward += [] if is_cut else [datagram]
+        for datagram in exchange(upward):
+            if (passed := self._pass_down(now_s, datagram)) and not is_cut:
+                self.socket.sendto(passed, ("127.0.0.1", self.port))
+
+    def _pass_down(self, now_s: float, datagram: bytes) -> bytes | None:
+        number = number_of(datagram)
+        if number in _WATCHED and datagram[6] == 1:  # from the autopilot itself
+            self.system = datagram[5]
+            for name, fields in self._codec.decode(datagram):
+                if name == "HEARTBEAT":
+                    self.is_armed = bool(fields["base_mode"] & ARMED_FLAG)
+                elif fields["custom_mode"] != self.mode:
+                    self.modes.append((now_s, fields["custom_mode"]))
+        if number not in self.edits:
+            return datagram
+        edited = self.edits[number](next(self._codec.decode(datagram)))
+        return edited and Codec(self.system).encode(edited)
+
+
+def free_ports(count: int) -> list[int]:
+    sockets = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(count)]
+    for one in sockets:
+        one.bind(("127.0.0.1", 0))
+    ports = [one.getsockname()[1] for one in sockets]
+    for one in sockets:
+        one.close()
+    return ports

@@ -52,8 +52,8 @@ def shipped(name):
     return Policy(SHIPPED_POLICIES[name].read_bytes(), name)
 
 
-def full_guard(briefing=BRIEFING):
-    return FullGuard(briefing, VEHICLE.envelope, ExpertPlanner(briefing, Expert(), Sensor()))
+def full_guard(briefing=BRIEFING, vehicle=VEHICLE):
+    return FullGuard(briefing, vehicle.envelope, ExpertPlanner(briefing, Expert(), Sensor()))
 
 
 def fly_default(course, speed_mps=4.0, sensor=SENSOR, vehicle=VEHICLE, guarded=True):
@@ -62,7 +62,9 @@ def fly_default(course, speed_mps=4.0, sensor=SENSOR, vehicle=VEHICLE, guarded=T
     planner = FieldPlanner(
         briefing, shipped("neural-primitive"), sensor_for(sensor, speed_mps), np.random.default_rng(0)
     )
-    return fly_with(course, planner, full_guard(briefing) if guarded else None, vehicle=vehicle, speed_mps=speed_mps)
+    return fly_with(
+        course, planner, full_guard(briefing, vehicle) if guarded else None, vehicle=vehicle, speed_mps=speed_mps
+    )
 
 
 def tuning_course(scenario, seed):

@@ -90,6 +90,7 @@ class Scan:
     points_S: Array  # (n, 3), in the sensor's frame at time_s
     point_times_s: Array  # (n,)
     missed_S: Array | None = None  # (m, 3): unit rays that returned nothing, where the sensor knows them
+    far_returns: int = 0  # from beyond range_m: they are not kept, but show that the sensor is not covered
 
     @classmethod
     def from_ranges(cls, sensor: Sensor, time_s: float, R_WB: Array, p_WB: Array, ranges_m: Array) -> "Scan":

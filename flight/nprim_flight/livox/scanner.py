@@ -11,11 +11,12 @@ import numpy as np
 from nprim_flight.airframe import ATTITUDE, POSITION
 from nprim_flight.clock import ClockOffset
 from nprim_flight.livox.packets import IMU, POINTS_PER_S, Packet, decode_force_g, decode_points, parse_packet
+from nprim_flight.mapping.views import Window, count_in_view
 from nprim_models.geometry import Array, axes_of, compiled, matrix_of, norm, plus, rotate, store, vector_at
 from nprim_models.scan import Scan, Sensor
 
 SEEING_RETURNS = 500  # in a scan, at any range
-_FEW_RETURNS = 5
+_FEW_RETURNS, _SAMPLE = 5, 20
 _CLOCK_WINDOW_S, _CLOCK_SLACK_S = 1.0, 0.05
 _LEAST_SHARE = 0.8  # of a scan's rays: those that were lost would otherwise read as open air
 _OWN_BODY_M = 0.06  # beyond the radius: three times the range noise
@@ -25,7 +26,7 @@ _MOST_WAITING, _POSES = 2000, 100
 class LidarHealth(NamedTuple):
     scan_s: float = -math.inf  # of the newest scan
     returns: int = 0  # in it, at any range, beside the aircraft's own
-    covered: bool = False  # the returns stopped all at once
+    covered: bool = False  # what was in view at any range has vanished, all at once
     up_B: tuple[float, ...] | None = None  # where its accelerometer says up is, by the stated mount
     packets: tuple[int, int, int] = (0, 0, 0)  # used, damaged, and out of time
 
@@ -40,7 +41,8 @@ class Scanner:
         self._poses: deque[Array] = deque(maxlen=_POSES)  # time, position, attitude
         self._waiting: dict[float, Packet] = {}  # by stamp, which also drops duplicates
         self._counts: Counter[str] = Counter()
-        self._recent_returns: deque[int] = deque([0], maxlen=3)
+        self._returns = 0
+        self._landmarks_W = deque([np.empty((0, 3))], maxlen=2)  # some returns of the last scans that had any
         self._force_L: Array | None = None
         self._covered = False
         self._scan_s = self._cut_s = self._polled_s = -math.inf
@@ -50,7 +52,7 @@ class Scanner:
     def health(self) -> LidarHealth:
         up_B = None if self._force_L is None else tuple((self._R_BL @ self._force_L).tolist())
         counts = self._counts["used"], self._counts["damaged"], self._counts["untimely"]
-        return LidarHealth(self._scan_s, self._recent_returns[-1], self._covered, up_B, counts)
+        return LidarHealth(self._scan_s, self._returns, self._covered, up_B, counts)
 
     def add_pose(self, time_s: float, state: Array) -> None:
         if not self._poses or time_s > self._poses[-1][0]:
@@ -104,13 +106,24 @@ class Scanner:
         points_W, times_s, returns = _place(
             points_B, stamps_s + offset_s, poses, self._own_body_m, self._sensor.range_m
         )
-        self._covered = returns < _FEW_RETURNS and (self._covered or max(self._recent_returns) >= SEEING_RETURNS)
-        self._recent_returns.append(returns)
-        self._scan_s = self._cut_s
+        self._scan_s, self._returns = self._cut_s, returns
+        if returns >= _FEW_RETURNS:
+            sample = points_B[::_SAMPLE].copy(), stamps_s[::_SAMPLE] + offset_s
+            self._landmarks_W.append(_place(*sample, poses, self._own_body_m, math.inf)[0])
+        self._covered = returns < _FEW_RETURNS and (self._covered or self._expects_returns(poses))
         R_WB, p_WB = matrix_of(poses[-1, 4:]), poses[-1, 1:4].copy()
         R_WS, p_WS = self._sensor.pose(R_WB, p_WB)
         points_S = ((points_W - p_WS) @ R_WS).astype(np.float32).astype(float)  # as the log keeps them
-        return Scan(self._sensor, self._scan_s, R_WB, p_WB, points_S, times_s)
+        return Scan(self._sensor, self._scan_s, R_WB, p_WB, points_S, times_s, None, returns - len(points_S))
+
+    def _expects_returns(self, poses: Array) -> bool:
+        """Over open ground, pitching alone can empty a scan. So it asks what stayed in view for the whole sweep."""
+        window, landmarks_W = Window.of(self._sensor)._replace(range_m=math.inf), np.concatenate(self._landmarks_W)
+        counts = []
+        for pose in poses[poses[:, 0] >= self._cut_s - 1 / self._sensor.rate_hz]:
+            R_WS, p_WS = self._sensor.pose(matrix_of(pose[4:]), pose[1:4])
+            counts.append(count_in_view(window, np.vstack([R_WS.T, p_WS]), landmarks_W))
+        return _SAMPLE * min(counts) >= SEEING_RETURNS
 
     def _take_force(self, force_L: Array) -> None:
         if (np.abs(force_L) < 100).all():

@@ -9,7 +9,7 @@ from nprim_flight.braking import CutShort
 from nprim_flight.commit import Commit
 from nprim_flight.log.topics import PATH, SCAN, UPDATE, Record
 from nprim_models.geometry import Array
-from nprim_models.scan import Scan
+from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Quintic, Trajectory
 
 _PATH_POINTS = 20
@@ -36,12 +36,23 @@ def update(
     """One call of the navigator: what went in, what the policy proposed, and what came out."""
     fields: dict[str, Any] = {
         "state": state.tolist(),
-        "scan": scan and {"time_s": scan.time_s, "R_WB": scan.R_WB.tolist(), "p_WB": scan.p_WB.tolist()},
+        "scan": scan and _scan_fields(scan),
         "plans": [plan and _trajectory_fields(plan) for plan in plans],
         "commit": commit
         and {"start_s": commit.start_s, "look_rad": commit.look_rad} | _trajectory_fields(commit.trajectory),
     }
     return Record(UPDATE, time_s, {**fields, **effort})
+
+
+def _scan_fields(scan: Scan) -> dict[str, Any]:
+    pose = {"R_WB": scan.R_WB.tolist(), "p_WB": scan.p_WB.tolist()}
+    return {"time_s": scan.time_s, "far_returns": scan.far_returns} | pose
+
+
+def scan_from(fields: Mapping[str, Any], points: bytes, sensor: Sensor) -> Scan:
+    points_S, time_s = np.frombuffer(points, "<f4").reshape(-1, 3).astype(float), fields["time_s"]
+    R_WB, p_WB = np.array(fields["R_WB"]), np.array(fields["p_WB"])
+    return Scan(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s), None, fields["far_returns"])
 
 
 def _trajectory_fields(trajectory: Trajectory) -> dict[str, Any]:

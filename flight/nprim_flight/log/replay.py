@@ -15,14 +15,13 @@ import torch
 from nprim_flight.commit import Commit
 from nprim_flight.log import topics
 from nprim_flight.log.reader import FlightLog
-from nprim_flight.log.records import commit_from, trajectory_from
+from nprim_flight.log.records import commit_from, scan_from, trajectory_from
 from nprim_flight.onboard.brief import Brief
 from nprim_flight.onboard.guidance import Guidance, policy_planner
 from nprim_models.errors import InputError, NprimError
 from nprim_models.geometry import Array
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.protocol import Observation
-from nprim_models.scan import Scan
 from nprim_models.trajectory import Trajectory
 
 _SHARES = np.linspace(0, 1, 21)
@@ -71,13 +70,10 @@ class _Rerun:
         return logged
 
     def compare(self, update: Mapping[str, Any], points: bytes) -> Comparison | None:
-        state, scans, commit = np.array(update["state"]), [], None
+        state, commit = np.array(update["state"]), None
         self._logged_plans = list(update["plans"])
         self._plan_m = math.inf if update["plans"] else None
-        if pose := update["scan"]:
-            points_S = np.frombuffer(points, "<f4").reshape(-1, 3).astype(float)
-            R_WB, p_WB, times_s = np.array(pose["R_WB"]), np.array(pose["p_WB"]), np.full(len(points_S), pose["time_s"])
-            scans.append(Scan(self.sensor, pose["time_s"], R_WB, p_WB, points_S, times_s))
+        scans = [scan_from(update["scan"], points, self.sensor)] if update["scan"] else []
         with suppress(NprimError):  # the flight ended here too, or else the commits differ
             commit = self._guidance.update(update["time_s"], state, scans)
         logged = update["commit"] and commit_from(update["commit"])

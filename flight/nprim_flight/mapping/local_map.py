@@ -63,7 +63,7 @@ class LocalMap:
         points_W = scan.points_W[(offsets * offsets) @ (1.0, 1.0, 1.0) > self._own_body_m**2]
 
         # A covered lidar reports what open air does. Once it is taken to be covered, only real returns undo that.
-        if len(points_W) >= _SOME_RETURNS:
+        if len(points_W) + scan.far_returns >= _SOME_RETURNS:
             self._covered, self._scans_with_returns = False, self._scans_with_returns + 1
         elif not self._covered:
             self._covered = self._scans_with_returns > 1 and self._expects_returns(views.window, pose)

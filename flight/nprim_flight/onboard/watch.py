@@ -51,7 +51,7 @@ def troubles(now_s: float, telemetry: Telemetry, report: Report, spread_at_start
     if report.time_s - report.lidar.scan_s > SCAN_AGE_S:
         yield Trouble(Fault.LIDAR, "whole scans have stopped coming from the lidar")
     if report.lidar.covered:
-        yield Trouble(Fault.LIDAR, "the lidar's returns stopped all at once, as if it were covered")
+        yield Trouble(Fault.LIDAR, "what the lidar had in view has vanished, as if it were covered")
 
 
 def jump_between(before: Odometry, after: Odometry) -> tuple[Array, float] | None:

@@ -16,6 +16,7 @@ from nprim_sim_workers.native.ray_caster import cast
 from nprim_sim_workers.simulator import STEP_S, steps_per_scan
 from nprim_sim_workers.worlds.world import World
 
+REACH_M = 15.0  # simulated; the real one sees 40 m
 _LASERS = 4
 _NOD_HZ, _SPIN_DEG_PER_S, _FIRST_AZIMUTH_DEG = 10.0, -65670.04, 269.37
 # Each is a mean and three harmonics of the nod, in degrees. The last two are between neighbouring lasers.
@@ -69,6 +70,7 @@ class Mid360:
         self._next_ray = _LASERS * int(rng.integers(POINTS_PER_S))  # it was spinning before the flight began
         self._points_W: list[Array] = []
         self._times_s: list[Array] = []
+        self._far_returns = 0
 
     def poll(self, step: int, state: Array, estimate: Array) -> Scan | None:
         if step % self._SLICE_STEPS == 1:
@@ -78,16 +80,17 @@ class Mid360:
         R_WB, p_WB = matrix_of(estimate[ATTITUDE:]), estimate[POSITION : POSITION + 3]
         R_WS, p_WS = self._sensor.pose(R_WB, p_WB)
         points_S, times_s = (np.concatenate(self._points_W) - p_WS) @ R_WS, np.concatenate(self._times_s)
-        self._points_W, self._times_s = [], []
-        return Scan(self._sensor, step * STEP_S, R_WB, p_WB, points_S, times_s)  # it does not report its misses
+        far_returns, self._far_returns, self._points_W, self._times_s = self._far_returns, 0, [], []
+        return Scan(self._sensor, step * STEP_S, R_WB, p_WB, points_S, times_s, None, far_returns)  # no misses
 
     def _fire(self, time_s: float, state: Array, estimate: Array) -> None:
         sensor = self._sensor
         rays_S = pattern(self._next_ray, self._rays_per_slice)
         self._next_ray += self._rays_per_slice
         R_WS, p_WS = sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION : POSITION + 3])
-        ranges_m = cast(self._world, p_WS, rays_S @ R_WS.T, sensor.range_m)
-        hits = np.flatnonzero(np.isfinite(ranges_m) & (ranges_m >= sensor.blind_m))
+        ranges_m = cast(self._world, p_WS, rays_S @ R_WS.T, max(sensor.range_m, REACH_M))
+        self._far_returns += int(np.count_nonzero(np.isfinite(ranges_m) & (ranges_m > sensor.range_m)))
+        hits = np.flatnonzero((ranges_m <= sensor.range_m) & (ranges_m >= sensor.blind_m))
         hits = hits[self._rng.random(len(hits)) >= DROPOUT_SHARE]
         measured_m = self._disturbances.measure(ranges_m[hits]) + self._rng.normal(0.0, RANGE_NOISE_M, len(hits))
         R_WS, p_WS = sensor.pose(matrix_of(estimate[ATTITUDE:]), estimate[POSITION : POSITION + 3])

@@ -12,12 +12,11 @@ from nprim_flight.livox.packets import IMU, LAYOUTS, MILLIMETRES, POINTS_PER_PAC
 from nprim_models.geometry import matrix_of
 from nprim_models.scan import Sensor
 from nprim_sim_workers.native.ray_caster import cast
-from nprim_sim_workers.sensing.mid360 import DROPOUT_SHARE, RANGE_NOISE_M, pattern
+from nprim_sim_workers.sensing.mid360 import DROPOUT_SHARE, RANGE_NOISE_M, REACH_M, pattern
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.worlds.world import World
 
 Address = tuple[str, int]
-_RANGE_M = 20.0
 _CLOCK_RATE = 1 + 50e-6
 _LOST_SHARE, _LATE_SHARE = 0.005, 0.005  # of packets
 _ARM_SHARE, _ARM_M = 0.005, 0.12  # of rays, which meet the aircraft itself
@@ -39,7 +38,7 @@ class LidarModel:
         state, rng = (body.before + body.state) / 2, self._rng
         R_WS, p_WS = self._sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION : POSITION + 3])
         rays_S = pattern(first * POINTS_PER_PACKET, (self._fired - first) * POINTS_PER_PACKET)
-        ranges_m, luck = cast(self._world, p_WS, rays_S @ R_WS.T, _RANGE_M), rng.random(len(rays_S))
+        ranges_m, luck = cast(self._world, p_WS, rays_S @ R_WS.T, REACH_M), rng.random(len(rays_S))
         ranges_m[luck < _ARM_SHARE] = _ARM_M
         ranges_m += rng.normal(0.0, RANGE_NOISE_M, len(rays_S))
         ranges_m[

@@ -1,0 +1,136 @@
+"""The flight program's decisions against the stand-in, in simulated time and without sockets, so that tests repeat."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from nprim_flight.missions.mission import Mission
+from nprim_flight.onboard.brief import Brief
+from nprim_flight.onboard.lookout import Lookout
+from nprim_flight.onboard.preflight import arming_problems
+from nprim_flight.onboard.supervisor import Phase, Supervisor
+from nprim_flight.onboard.watch import Report
+from nprim_flight.px4.gains import Px4Gains
+from nprim_flight.px4.messages import SET_INTERVAL, ask_time, command
+from nprim_flight.px4.telemetry import STREAMS, Telemetry
+from nprim_models.settings import parse
+from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.sitl.body import Body
+from nprim_sim_workers.sitl.lidar import LidarModel
+from nprim_sim_workers.sitl.outside_pose import OutsidePose
+from nprim_sim_workers.sitl.setup import Sitl
+from nprim_sim_workers.sitl.stand_in import StandIn
+from nprim_sim_workers.worlds.world import World
+from rigs import VEHICLE, shipped
+
+LIDAR = {"address": "127.0.0.1", "tilt_deg": -20}
+AIRCRAFT = {"radius_m": 0.15, "thrust_to_weight": 3, "lidar": LIDAR}
+OUR_CLOCK_S = 5000.0  # at the autopilot's zero
+
+
+def mission_to(east_m=40.0, **changes):
+    goals = [{"east_m": east_m, "north_m": 0, "up_m": 2.75}]
+    return parse(Mission, {"goals": goals, "take_off_m": 2.75, "speed_mps": 4, "aircraft": AIRCRAFT} | changes)
+
+
+class BenchTop:
+    def __init__(self, mission=None, world=None, start=(0.0, 0.0), true_lidar=None, seed=0):
+        self.mission, self.world = mission or mission_to(), world or World()
+        rng, airframe = np.random.default_rng(seed), self.mission.aircraft.airframe
+        self.body, self.pose = Body(airframe, *start, 0.0), OutsidePose(rng)
+        self.autopilot = StandIn(airframe, Sitl().parameters(VEHICLE), self.pose)
+        self.modes = self.autopilot.modes
+        self.records, self.sent, self.states = [], [], []
+        self.lookout = Lookout(self.mission, shipped("neural-primitive"), self.records.append)
+        self.lidar = LidarModel(self.world, true_lidar or self.lookout.sensor, rng)
+        self.telemetry, self.report, self.supervisor = Telemetry(), Report(), None
+        self.edit, self.delay_s = lambda message: message, 0.0  # toward the program
+        self.planner_runs = self.program_runs = self.uplink_works = True
+        self._on_the_way, self._navigating = deque(), False
+        for number, rate_hz in STREAMS.values():
+            self.autopilot.take(command(SET_INTERVAL, number, 1e6 / rate_hz))
+
+    @property
+    def now_s(self):
+        return OUR_CLOCK_S + len(self.states) * STEP_S
+
+    @property
+    def position(self):
+        return self.body.state[:3]
+
+    @property
+    def speed_mps(self):
+        return math.hypot(*self.body.state[3:6])
+
+    @property
+    def least_clearance_m(self):
+        return min(
+            self.world.clearance_m(part).min() for part in np.array_split(np.array(self.states)[:, :3].copy(), 99)
+        )
+
+    def problems(self, after_s=4.5):
+        self.run(after_s)
+        return list(arming_problems(self.now_s, self.mission, self.telemetry, self.report))
+
+    def start(self):
+        assert self.problems() == []
+        self.route = self.mission.route(tuple(self.telemetry.odometry.state[:3]), None)
+        self.supervisor = Supervisor(self.mission, self.route, Px4Gains(), 0.3, self.telemetry, self._send, self.now_s)
+        self.supervisor.take_report(self.now_s, self.report)
+        return self
+
+    def reach_speed(self, after_m=10.0):
+        start = self.start().position
+        self.run(40, until=lambda: self.speed_mps > 3.7 and math.dist(self.position[:2], start[:2]) > after_m)
+        assert self.supervisor.phase == Phase.NAVIGATING
+        return self
+
+    def finish(self):
+        self.run(60, until=lambda: self.supervisor.phase == Phase.DONE)
+        assert self.supervisor.phase == Phase.DONE
+        return self.supervisor.trouble and self.supervisor.trouble.fault
+
+    def sent_since(self, time_s, name=""):
+        return [message for sent_s, message in self.sent if sent_s > time_s and message.name.startswith(name)]
+
+    def run(self, duration_s, until=lambda: False):
+        for _ in range(round(duration_s / STEP_S)):
+            if until():
+                return
+            step = len(self.states)
+            self.states.append(self.body.state)
+            points, inertial = self.lidar.step((step + 1) * STEP_S, self.body)
+            self.lookout.scanner.add_packets(self.now_s, points + inertial)
+            thrust = self.autopilot.step((step + 1) * STEP_S, self.body)
+            self._on_the_way.extend((self.now_s, message) for message in self.autopilot.outbox)
+            self.autopilot.outbox.clear()
+            self.body.step(thrust, np.zeros(3))
+            if step % 4 == 0 and self.planner_runs:
+                self.report = self.lookout.report(self.now_s)
+                if self.supervisor and self.program_runs:
+                    self.supervisor.take_report(self.now_s, self.report)
+            if step % 2 == 0 and self.program_runs:
+                self._control(step)
+
+    def _control(self, step):
+        supervisor = self.supervisor
+        if step % 20 == 0 and self.uplink_works:
+            self.autopilot.take(ask_time(self.now_s))
+        while self._on_the_way and self._on_the_way[0][0] + self.delay_s <= self.now_s:
+            message = self.edit(self._on_the_way.popleft()[1])
+            if message and (odometry := self.telemetry.take(message, self.now_s)):
+                self.lookout.take_odometry(odometry)
+                if supervisor:
+                    supervisor.take_odometry(self.now_s, odometry)
+        if supervisor:
+            supervisor.step(self.now_s)
+            if self._navigating != (supervisor.phase == Phase.NAVIGATING):
+                self._navigating, state = not self._navigating, self.telemetry.odometry.state
+                brief = Brief.of(self.mission, self.route, supervisor.helm.envelope, self.now_s, state)
+                self.lookout.take_brief(brief if self._navigating else None)
+
+    def _send(self, message):
+        self.sent.append((self.now_s, message))
+        if self.uplink_works:
+            self.autopilot.take(message)

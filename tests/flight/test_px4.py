@@ -1,0 +1,121 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+from nprim_flight.airframe import level_state
+from nprim_flight.braking import free_stop
+from nprim_flight.commit import Commit
+from nprim_flight.px4.frames import east_north_m, swap_attitude
+from nprim_flight.px4.messages import Message, setpoint_message
+from nprim_flight.px4.parameters import harmful_parameters
+from nprim_flight.px4.steering import PERIOD_S, AttitudeSteering, MotionSetpoint
+from nprim_flight.px4.telemetry import Telemetry
+from nprim_flight.tracker import Tracker
+from nprim_models.geometry import matrix_of
+from nprim_models.planners.protocol import Caution
+from nprim_sim_workers.px4_model import Px4Model
+from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.sitl.body import Body
+from nprim_sim_workers.sitl.setup import Sitl
+from nprim_sim_workers.sitl.stand_in import STOCK_PARAMETERS
+from nprim_sim_workers.vehicle import Vehicle
+from rigs import VEHICLE, course, dense, fly_default, full_guard, rngs
+
+SAFE = STOCK_PARAMETERS | Sitl().parameters(VEHICLE)
+
+
+def test_east_north_up_becomes_north_east_down():
+    fields = setpoint_message(MotionSetpoint(np.array([1.0, 2, 3]), np.zeros(3), np.zeros(3), 0.0, 0.5)).fields
+    assert [fields[name] for name in ("x", "y", "z", "yaw", "yaw_rate")] == pytest.approx([2, 1, -3, math.pi / 2, -0.5])
+
+
+@given(rngs)
+def test_an_attitude_turns_the_same_vectors_in_both_frames(rng):
+    q = rng.normal(size=4)
+    q /= np.linalg.norm(q)
+    world, body = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1]]), np.diag([1, -1, -1])
+    assert np.allclose(matrix_of(np.array(swap_attitude(q))), world @ matrix_of(q) @ body)
+
+
+def test_degrees_become_metres_also_across_the_date_line():
+    assert east_north_m((60, 179.9995), (60, -179.9995)) == pytest.approx((55.6, 0), abs=0.01)
+    assert east_north_m((-33, 151), (-33.001, 151)) == pytest.approx((0, -111.19), abs=0.01)
+
+
+def odometry(stamp_s, north):
+    zeros = dict.fromkeys(
+        ("y", "z", "vx", "vy", "vz", "rollspeed", "pitchspeed", "yawspeed", "frame_id", "child_frame_id"), 0
+    )
+    return Message(
+        "ODOMETRY", zeros | {"time_usec": 1e6 * stamp_s, "x": north, "q": [1, 0, 0, 0], "pose_covariance": [None] * 21}
+    )
+
+
+def test_only_the_newest_odometry_is_used_and_it_is_dated_by_round_trips():
+    telemetry = Telemetry()
+    telemetry.take(Message("TIMESYNC", {"tc1": 10.004e9, "ts1": 500e9}), 500.008)
+    telemetry.take(Message("TIMESYNC", {"tc1": 10.104e9, "ts1": 500.1e9}), 500.19)  # held up on its way back
+    assert telemetry.take(odometry(10.2, 2.0), 500.3).time_s == pytest.approx(500.2)
+    assert telemetry.take(odometry(10.1, 1.0), 500.31) is None
+    assert telemetry.odometry.state[1] == 2
+
+
+def test_stock_parameters_are_refused_each_with_its_cure():
+    problems = list(harmful_parameters(STOCK_PARAMETERS, 2.0))
+    assert [(text.split()[0], text.split("; ")[-1]) for text in problems] == [
+        ("COM_OBL_RC_ACT", "set it to 5"),
+        ("COM_OF_LOSS_T", "set it to 0.3"),
+        ("COM_RC_OVERRIDE", "set it to 3"),
+        ("COM_LOW_BAT_ACT", "set it to 2"),
+        ("NAV_RCL_ACT", "set it to 1"),
+    ]
+    assert list(harmful_parameters(SAFE, 4.0)) == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"GF_ACTION": 3}, {"NAV_DLL_ACT": 2}, {"MPC_XY_VEL_MAX": 3}, {"COM_OBL_RC_ACT": 7}, {"COM_POS_LOW_EPH": 5}],
+)
+def test_other_harmful_parameters_are_refused(change):
+    assert len(list(harmful_parameters(SAFE | change, 4.0))) == 1
+
+
+def test_a_failsafe_that_cannot_be_read_is_not_assumed_safe():
+    (problem,) = harmful_parameters({name: value for name, value in SAFE.items() if name != "NAV_RCL_ACT"}, 2.0)
+    assert "did not report NAV_RCL_ACT" in problem
+
+
+@pytest.mark.parametrize("guess", [0.25, 0.45])
+def test_the_hover_throttle_is_learned_in_flight(guess):
+    body, airframe = Body(VEHICLE.airframe, 0.0, 0.0, 0.0), VEHICLE.airframe
+    body.state = level_state((0.0, 0.0, 5.0), 0.0)
+    tracker = Tracker(Commit(0.0, free_stop(np.array([[0.0, 0, 5], [0, 0, 0], [0, 0, 0]])), 0.0))
+    steering, px4 = AttitudeSteering(airframe, VEHICLE.px4, guess), Px4Model(airframe, VEHICLE.px4, body.state)
+    for step in range(1400):
+        if step % round(PERIOD_S / STEP_S) == 0:
+            setpoint = steering.setpoint(body.state, tracker.reference(step * STEP_S))
+        body.step(px4.command(body.state, setpoint), np.zeros(3))
+    assert steering.hover_throttle == pytest.approx(1 / 3, abs=0.003) and body.state[2] == pytest.approx(5, abs=0.02)
+
+
+@pytest.mark.parametrize("controller", ["px4-attitude", "px4-setpoints"])
+def test_a_campaign_can_fly_through_the_model_of_px4(controller):
+    flight = fly_default(dense(0), vehicle=Vehicle(controller=controller, navigation={"delay_s": 0.06}))
+    assert flight.outcome == "success"
+    assert 2 * fly_default(dense(0)).tracking_rms_m < flight.tracking_rms_m < 0.2
+
+
+def test_speed_drops_and_clearance_grows_with_the_tracking_error():
+    guard = full_guard()
+    assert guard.caution == Caution(0.0, 1.0)
+    guard.note_tracking_error(0.0, 0.5)
+    assert guard.caution == pytest.approx((0.48, 0.5))
+    calm, gusty = (
+        fly_default(
+            course((50.0, 0.0, 3.0)), vehicle=Vehicle(controller="px4-setpoints", conditions={"gust_mps": gust})
+        )
+        for gust in (0.0, 3.0)
+    )
+    assert gusty.outcome == "success" and gusty.score.time_s > 1.2 * calm.score.time_s

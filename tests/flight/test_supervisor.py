@@ -1,0 +1,253 @@
+import math
+
+import numpy as np
+import pytest
+
+from bench_top import AIRCRAFT, LIDAR, BenchTop, mission_to
+from nprim_flight.commit import Commit
+from nprim_flight.onboard.faults import Fault, Trouble
+from nprim_flight.onboard.helm import LEASH_M
+from nprim_flight.onboard.supervisor import Phase
+from nprim_flight.px4.frames import swap_world
+from nprim_flight.px4.messages import ARM, SET_MODE, Message, Mode, set_armed, set_mode
+from nprim_models.scan import Sensor
+from nprim_models.trajectory import Quintic
+from nprim_sim_workers.worlds.world import World
+from rigs import dense
+
+CONTROLS = ["px4-attitude", "px4-setpoints"]
+
+
+def flown_by(control, **changes):
+    return mission_to(aircraft=AIRCRAFT | {"control": control}, **changes)
+
+
+def in_forest(seed, mission=None):
+    return BenchTop(mission or mission_to(64), dense(seed).world, start=(-32.0, 0.0), seed=seed)
+
+
+def editing(name, **fields):
+    return lambda message: Message(name, message.fields | fields) if message.name == name else message
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+def test_a_flight_goes_from_the_ground_through_a_forest_to_a_landing(control):
+    bench = in_forest(1, flown_by(control, east_m=64)).start()
+    assert bench.finish() is None
+    assert not bench.modes.is_armed and bench.body.is_on_ground
+    assert math.dist(bench.position[:2], (32, 0)) < 1.3  # the tolerance, and 1 % of drift
+    assert bench.least_clearance_m > 0.15
+    assert bool(bench.sent_since(0, "SET_ATTITUDE")) == (control == "px4-attitude")
+    names = [message.fields.get("command", message.name) for message in bench.sent_since(0)]
+    assert names[0] == ARM
+
+
+def test_a_larger_aircraft_with_its_lidar_on_top_keeps_its_own_clearance():
+    aircraft = {"radius_m": 0.3, "lidar": LIDAR | {"position_m": [0.05, 0, 0.1]}}
+    bench = in_forest(2, mission_to(40, speed_mps=2, aircraft=aircraft, finish="hold")).start()
+    bench.run(60, until=lambda: bench.position[0] > 0 or bench.supervisor.trouble)
+    assert bench.supervisor.trouble is None and bench.position[0] > 0
+    assert bench.least_clearance_m > 0.35
+
+
+def raise_in_planner(bench):
+    bench.lookout.plan = lambda observation: 1 / 0
+
+
+FAULTS = {
+    "interrupt": (lambda b: b.supervisor.fail(b.now_s, Trouble(Fault.INTERRUPTED, "")), Fault.INTERRUPTED, 0.02),
+    "raise": (raise_in_planner, Fault.PLANNER, 0.25),
+    "hang": (lambda b: setattr(b, "planner_runs", False), Fault.PLANNER, 0.3),
+    "silent": (lambda b: setattr(b.lidar, "is_silent", True), Fault.LIDAR, 0.5),
+    "covered": (lambda b: setattr(b.lidar, "is_covered", True), Fault.LIDAR, 0.25),
+    "stale": (lambda b: setattr(b, "edit", lambda m: None if m.name == "ODOMETRY" else m), Fault.ODOMETRY, 0.2),
+    "nan": (lambda b: setattr(b, "edit", editing("ODOMETRY", vy=None)), Fault.ODOMETRY, 0.05),
+    "jump": (lambda b: b.pose.jump(np.array([0.0, 3.0, 0.0])), Fault.JUMP, 0.05),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_at_speed_brakes_clear_of_the_trees_and_ends_in_hold(name):
+    strike, fault, deadline_s = FAULTS[name]
+    bench = in_forest(list(FAULTS).index(name)).reach_speed(after_m=14)
+    struck_s, struck_at = bench.now_s, bench.position
+    strike(bench)
+    assert bench.finish() == fault
+    assert bench.supervisor.braking_s - struck_s < deadline_s + 0.07  # a plan that is under way starts first
+    done_s = bench.now_s
+    bench.run(2)
+    assert (bench.modes.mode, bench.modes.intended) == (Mode.HOLD, Mode.HOLD)
+    assert bench.speed_mps < 0.3 and math.dist(bench.position, struck_at) < 2.6 + 4 * deadline_s
+    assert bench.least_clearance_m > 0.15
+    assert bench.sent_since(done_s) == []
+
+
+@pytest.mark.parametrize(
+    ("strike", "fault"),
+    [
+        (lambda b: setattr(b, "edit", editing("SYS_STATUS", battery_remaining=19)), Fault.BATTERY),
+        (lambda b: setattr(b.pose, "is_lost", True), Fault.POSE),
+    ],
+)
+def test_what_cannot_hold_for_long_lands(strike, fault):
+    bench = BenchTop().reach_speed()
+    strike(bench)
+    assert bench.finish() == fault
+    assert bench.body.is_on_ground and not bench.modes.is_armed
+
+
+def test_a_fault_latches_although_its_cause_goes_away():
+    bench = BenchTop().reach_speed()
+    bench.planner_runs = False
+    bench.run(0.3)
+    bench.planner_runs = True
+    assert bench.finish() == Fault.PLANNER and bench.position[0] < 16
+
+
+def test_a_commit_with_nan_never_reaches_the_autopilot():
+    bench = BenchTop().reach_speed()
+    bench.supervisor.helm.commit(Commit(bench.now_s, Quintic(np.full((6, 3), np.nan), 2.0), 0.0))
+    assert bench.finish() == Fault.PLANNER and bench.modes.mode == Mode.HOLD
+    assert all(np.isfinite(np.hstack(list(message.fields.values()))).all() for message in bench.sent_since(0))
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+def test_the_reference_stays_near_an_aircraft_that_is_held_still(control):
+    bench = BenchTop(flown_by(control)).reach_speed()
+    bench.body.held_per_s = 30.0
+    for _ in range(300):
+        bench.run(0.01)
+        assert math.dist(bench.supervisor.helm.reference_W, bench.telemetry.odometry.state[:3]) < LEASH_M + 0.05
+    bench.body.held_per_s, held_at = 0.0, bench.position
+    assert bench.finish() == Fault.OFF_TRACK
+    bench.run(4)
+    assert math.dist(bench.position, held_at) < 1.2
+
+
+def test_after_a_jump_no_setpoint_points_back_to_the_old_place():
+    bench = BenchTop(flown_by("px4-setpoints")).reach_speed()
+    bench.pose.jump(np.array([0.0, 3.0, 0.0]))
+    jumped_s = bench.now_s
+    assert bench.finish() == Fault.JUMP
+    places = [swap_world([m.fields[axis] for axis in "xyz"]) for m in bench.sent_since(jumped_s + 0.02, "SET_POS")]
+    assert len(places) > 50 and min(north for _, north, _ in places) > 2.5
+    assert abs(bench.position[1]) < 0.5
+
+
+def test_leaving_the_fence_ends_the_flight():
+    bench = BenchTop(mission_to(fence={"max": [99, 99, 3.2]})).reach_speed()
+    bench.body.push_mps2 = np.array([0.0, 0.0, 7.0])
+    bench.run(0.8)
+    bench.body.push_mps2 = np.zeros(3)
+    assert bench.finish() == Fault.FENCE and bench.modes.mode == Mode.HOLD
+
+
+@pytest.mark.parametrize("phase", [Phase.CLIMBING, Phase.NAVIGATING, Phase.BRAKING, Phase.HANDING_OVER])
+def test_control_is_never_taken_back_from_the_pilot(phase):
+    bench = BenchTop(mission_to(6)).start()
+    bench.run(30, until=lambda: bench.supervisor.phase == phase and bench.modes.is_flying)
+    bench.autopilot.take(set_mode(Mode.RETURN))
+    chosen_s = bench.now_s
+    assert bench.finish() == Fault.PILOT
+    bench.run(1)
+    assert bench.modes.mode == Mode.RETURN
+    assert bench.sent_since(chosen_s + 0.05) == bench.sent_since(chosen_s, "COMMAND") == []
+
+
+def test_no_mode_is_asked_for_while_the_pilots_choice_cannot_be_heard():
+    bench = BenchTop().reach_speed()
+    bench.edit, deaf_s = lambda message: None, bench.now_s
+    bench.autopilot.take(set_mode(Mode.RETURN))
+    assert bench.finish() == Fault.LINK
+    assert bench.sent_since(deaf_s, "COMMAND") == [] and bench.modes.mode == Mode.RETURN
+
+
+def test_when_only_the_downlink_fails_it_brakes_and_then_falls_silent():
+    bench = BenchTop().reach_speed()
+    bench.edit, lost_at = lambda message: None, bench.position
+    assert bench.finish() == Fault.LINK
+    assert bench.modes.mode == Mode.HOLD and math.dist(bench.position, lost_at) < 3.5
+
+
+@pytest.mark.parametrize("outage", ["program_runs", "uplink_works"])
+def test_setpoints_do_not_resume_after_the_autopilots_failsafe(outage):
+    bench = BenchTop().reach_speed()
+    setattr(bench, outage, False)
+    bench.run(1)
+    assert bench.modes.is_in_failsafe
+    setattr(bench, outage, True)
+    back_s = bench.now_s
+    assert bench.finish() in (Fault.STALLED, Fault.FAILSAFE, Fault.OFF_TRACK)
+    bench.run(1)
+    assert bench.sent_since(back_s) == [] and bench.modes.mode == Mode.HOLD
+
+
+def test_a_hold_that_is_refused_becomes_a_landing():
+    bench = BenchTop(mission_to(4, finish="hold")).start()
+    bench.run(20, until=lambda: bench.supervisor.phase == Phase.NAVIGATING)
+    choose = bench.modes.choose
+    bench.modes.choose = lambda mode: mode != Mode.HOLD and choose(mode)
+    assert bench.finish() == Fault.POSE and not bench.modes.is_armed
+    assert len([m for m in bench.sent_since(0, "COMMAND") if m.fields["command"] == SET_MODE]) > 3
+
+
+def test_nothing_is_streamed_to_an_aircraft_that_somebody_else_armed():
+    bench = BenchTop().start()
+    bench.telemetry.armed = True
+    assert bench.finish() == Fault.PILOT and bench.sent == []
+
+
+@pytest.mark.parametrize(("phase", "height_m"), [(Phase.ENGAGING, 0), (Phase.CLIMBING, 1)])
+def test_a_fault_on_the_ground_disarms_and_one_in_the_climb_lands(phase, height_m):
+    bench = BenchTop().start()
+    bench.run(20, until=lambda: bench.supervisor.phase == phase and bench.position[2] > height_m)
+    bench.supervisor.fail(bench.now_s, Trouble(Fault.INTERRUPTED, ""))
+    assert bench.finish() == Fault.INTERRUPTED
+    bench.run(0.1)
+    assert not bench.modes.is_armed and bench.body.is_on_ground
+
+
+def test_a_lidar_that_is_covered_with_the_trees_still_out_of_the_maps_range_is_noticed():
+    wall = World(columns=np.array([[24.0, 0, 0.5, 15, 0, 10]]))
+    bench = BenchTop(mission_to(take_off_m=5, goals=[{"east_m": 40, "north_m": 0, "up_m": 5}]), wall).reach_speed()
+    assert bench.position[0] < 12
+    bench.lidar.is_covered = True
+    assert bench.finish() == Fault.LIDAR and bench.position[0] < 16
+
+
+def test_a_roof_over_the_take_off_is_not_flown_into():
+    beams = np.array([(-3.0, y, 2.6, 3.0, y, 2.6, 0.1) for y in np.arange(-1, 1.1, 0.15)])
+    bench = BenchTop(world=World(capsules=beams)).start()
+    assert bench.finish() == Fault.TAKE_OFF
+    assert bench.least_clearance_m > 0.15 and not bench.modes.is_armed
+
+
+def every_twentieth_odometry(message):
+    return message if message.name != "ODOMETRY" or message.fields["time_usec"] % 200_000 < 10_000 else None
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda b: setattr(b.lidar, "is_silent", True), "lidar is silent"),
+        (lambda b: setattr(b.lidar, "is_covered", True), "sees nothing"),
+        (lambda b: setattr(b, "edit", every_twentieth_odometry), "5 Hz|no fresh"),
+        (lambda b: setattr(b, "delay_s", 0.16), "late"),
+        (lambda b: setattr(b, "edit", editing("ODOMETRY", x=math.nan)), "valid odometry"),
+        (lambda b: setattr(b, "edit", editing("SYS_STATUS", battery_remaining=30)), "battery is at 30%"),
+        (lambda b: setattr(b, "edit", editing("SYS_STATUS", battery_remaining=-1)), "does not report the battery"),
+        (lambda b: setattr(b, "edit", editing("SYS_STATUS", onboard_control_sensors_health=0)), "not ready to arm"),
+        (lambda b: setattr(b, "planner_runs", False), "planning process"),
+        (lambda b: (b.run(3.5), b.autopilot.take(set_armed(True))), "landed and disarmed"),
+    ],
+)
+def test_arming_is_refused_with_the_cause_and_a_cure(spoil, cause):
+    bench = BenchTop()
+    spoil(bench)
+    (problem,) = bench.problems()
+    assert any(words in problem for words in cause.split("|")) and "; " in problem
+
+
+def test_a_lidar_that_is_not_mounted_as_stated_is_found_out():
+    (problem,) = BenchTop(true_lidar=Sensor(kind="mid360", mount_tilt_deg=-5)).problems()
+    assert "15 degrees off its stated mount" in problem

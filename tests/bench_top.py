@@ -5,6 +5,7 @@ from collections import deque
 
 import numpy as np
 
+from nprim_flight.airframe import level_state
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.brief import Brief
 from nprim_flight.onboard.lookout import Lookout
@@ -125,8 +126,8 @@ class BenchTop:
                     supervisor.take_odometry(self.now_s, odometry)
         if supervisor:
             supervisor.step(self.now_s)
-            if self._navigating != (supervisor.phase == Phase.NAVIGATING):
-                self._navigating, state = not self._navigating, self.telemetry.odometry.state
+            if self._navigating != supervisor.wants_plans:
+                self._navigating, state = not self._navigating, level_state(tuple(supervisor.helm.reference_W), 0.0)
                 brief = Brief.of(self.mission, self.route, supervisor.helm.envelope, self.now_s, state)
                 self.lookout.take_brief(brief if self._navigating else None)
 

@@ -115,7 +115,7 @@ class Navigator:
         if self._guard_takes_charge and turn_rad > _SHARPEST_TURN_RAD:
             return self._stop(start_s)
 
-        caution = self._guard.caution if self._guard else Caution()
+        caution = self._guard.caution(math.hypot(*start[1])) if self._guard else Caution()
         observation = Observation(start_s, start, heading_rad, goal_W, self._surroundings, caution)
         trajectory = self._planner.plan(observation)
         self.replans += 1

@@ -39,7 +39,7 @@ from nprim_models.geometry import (
 )
 from nprim_sim_workers.simulator import STEP_S
 
-RATE_GAIN_PER_S, DELAY_STEPS = 25.0, 2
+RATE_GAIN_PER_S, DELAY_STEPS = 25.0, 1
 _YAW_RATE_GAIN_PER_S = 6.0
 _MOST_RATE_RADPS = math.radians(220)  # MC_ROLLRATE_MAX
 _LEAST_THROTTLE = 0.12  # MPC_THR_MIN

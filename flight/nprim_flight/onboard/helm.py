@@ -16,13 +16,14 @@ from nprim_flight.tracker import Tracker
 from nprim_models.geometry import Array, yaw_of
 
 LEASH_M = 1.0  # no setpoint is farther than this from the aircraft
+_LEVEL_S = 0.1
 
 
 class Helm:
     def __init__(self, aircraft: Aircraft, gains: Px4Gains, time_s: float, state: Array) -> None:
         """It starts by bringing this state to rest."""
         self.envelope = envelope_under_px4(aircraft.airframe, gains)
-        self.error_m, self.reference_W = 0.0, state[POSITION : POSITION + 3]
+        self.error_m = 0.0
         self._aircraft, self._gains = aircraft, gains
         self._steering: MotionSteering | AttitudeSteering = MotionSteering(aircraft.airframe, gains)
         self.stop_afresh(time_s, state)
@@ -32,7 +33,7 @@ class Helm:
             self._steering = AttitudeSteering(self._aircraft.airframe, self._gains, hover_throttle)
 
     def leave_feedback_to_px4(self) -> None:
-        """For when the state that reaches us cannot be trusted."""
+        """Do it at rest: PX4 takes up to half a second to change over, and keeps its last attitude meanwhile."""
         self._steering = MotionSteering(self._aircraft.airframe, self._gains)
 
     def commit(self, commit: Commit) -> None:
@@ -49,21 +50,21 @@ class Helm:
         """From where the aircraft is, for when it is no longer on its trajectory."""
         self.newest = stop_from(time_s, state, self.envelope)
         self._tracker = Tracker(self.newest, LEAD_S)
-        self._shift, self._turn_rad = np.zeros(3), 0.0
+        self._shift, self._turn_rad, self.reference_W = np.zeros(3), 0.0, state[POSITION : POSITION + 3]
 
     def follow_jump(self, step: Array, turn_rad: float) -> None:
         """The estimate moved and the trees did not, so the trajectory moves with the estimate."""
         self._shift, self._turn_rad = self._shift + step, self._turn_rad + turn_rad
 
-    def setpoint(self, time_s: float, state: Array, is_fresh: bool) -> Setpoint:
+    def setpoint(self, time_s: float, state: Array | None) -> Setpoint:
         reference = self._tracker.reference(time_s)
         reference = reference._replace(yaw_rad=reference.yaw_rad + self._turn_rad)
         reference.motion[0] += self._shift
-        if is_fresh:
+        if state is not None:
             error = reference.motion[0] - state[POSITION : POSITION + 3]
             self.error_m = math.hypot(*error)
             reference.motion[0] -= error * max(0.0, 1 - LEASH_M / max(self.error_m, 1e-9))
-        else:
+        elif time_s > self.newest.end_s + _LEVEL_S:
             self.leave_feedback_to_px4()
         self.reference_W = reference.motion[0]
         return self._steering.setpoint(state, reference)
@@ -81,4 +82,4 @@ def warm_up(aircraft: Aircraft) -> None:
     helm.use_chosen_control(0.5)
     helm.brake(0.0)
     for time_s in (0.0, 0.1, 9.0):
-        setpoint_message(helm.setpoint(time_s, state, is_fresh=time_s < 9))
+        setpoint_message(helm.setpoint(time_s, state if time_s < 9 else None))

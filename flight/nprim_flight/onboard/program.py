@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_flight.airframe import POSITION
+from nprim_flight.airframe import ATTITUDE, POSITION, level_state
 from nprim_flight.log.topics import SETUP, Record
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.brief import Brief
@@ -30,6 +30,7 @@ from nprim_flight.px4.messages import ask_time
 from nprim_flight.px4.steering import PERIOD_S, envelope_under_px4
 from nprim_flight.px4.telemetry import Telemetry
 from nprim_models.errors import NprimError
+from nprim_models.geometry import Array, yaw_of
 
 _ASK_TIME_S, _ASK_STREAMS_S = 0.1, 2.0
 _PATIENCE_S, _STEADY_S = 20.0, 1.0  # a lidar takes some seconds to spin up
@@ -107,23 +108,26 @@ class Program:
             if stop_signals:
                 supervisor.fail(now_s, Trouble(Fault.INTERRUPTED, f"{signal.Signals(stop_signals.pop()).name} came"))
             supervisor.step(now_s)
-            if navigating != (navigating := supervisor.phase == Phase.NAVIGATING):
-                self._crew.orders.send(self._brief(route, supervisor.helm.newest.start_s) if navigating else None)
+            if navigating != (navigating := supervisor.wants_plans):
+                self._crew.orders.send(self._brief(route, now_s, supervisor.helm.reference_W) if navigating else None)
         return supervisor.trouble
 
     def shadow(self, route: Route) -> None:
         """Plan and log until the last goal or Ctrl-C. Nothing is commanded."""
         stop_signals, trouble = _catch_stop_signals(), None
-        self._crew.orders.send(self._brief(route, time.monotonic(), shadow=True))
+        self._crew.orders.send(self._brief(route, time.monotonic(), None))
         for now_s in self._cycles(lambda: bool(stop_signals) or self._report.arrived):
             if self._report.trouble and self._report.trouble != trouble:
                 trouble = self._report.trouble
                 self.recorder.event(now_s, "fault", f"This would have ended the flight: {trouble.detail}")
 
-    def _brief(self, route: Route, time_s: float, shadow: bool = False) -> Brief:
+    def _brief(self, route: Route, time_s: float, held_W: Array | None) -> Brief:
+        """From the place that the helm is holding; with none, a shadow flight's."""
         assert self.telemetry.odometry is not None
+        state = self.telemetry.odometry.state
+        state = state if held_W is None else level_state(tuple(held_W), yaw_of(state[ATTITUDE:]))
         envelope = envelope_under_px4(self._mission.aircraft.airframe, Px4Gains.from_parameters(self._parameters))
-        return Brief.of(self._mission, route, envelope, time_s, self.telemetry.odometry.state, shadow)
+        return Brief.of(self._mission, route, envelope, time_s, state, shadow=held_W is None)
 
     def _start_lidar(self) -> None:
         """Never on an armed aircraft, whose odometry may be living on that stream."""

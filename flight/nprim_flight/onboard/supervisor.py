@@ -22,10 +22,10 @@ from nprim_models.geometry import Array, yaw_of
 
 OFF_TRACK_M = 0.75
 HEADROOM_M = 0.2  # beyond the radius
-_FRESH_MODE_S = 0.05
+_FRESH_MODE_S, _FRESH_STATE_S = 0.05, 0.08
 _ANSWER_S = 3.0  # for PX4 to show that it did as asked
 _CLIMB_MPS, _CLIMB_LEAD_M, _LIFT_OFF_S = 1.0, 0.3, 15.0
-_THERE_M, _STILL_MPS, _SETTLE_S = 0.2, 0.25, 2.0
+_THERE_M, _STILL_MPS, _PAUSE_S, _SETTLE_S = 0.2, 0.25, 0.6, 2.0
 
 
 class Phase(IntEnum):
@@ -67,6 +67,11 @@ class Supervisor:
         self._asked_s = -math.inf
         self._arming = False
 
+    @property
+    def wants_plans(self) -> bool:
+        """After a pause, in which PX4 changes over to the chosen kind of setpoint."""
+        return self.phase == Phase.NAVIGATING and self._now_s - self._phase_s >= _PAUSE_S
+
     def take_odometry(self, now_s: float, odometry: Odometry) -> None:
         jump, self._odometry = jump_between(self._odometry, odometry), odometry
         if jump is None:
@@ -95,8 +100,6 @@ class Supervisor:
             if trouble.fault == Fault.INTERRUPTED:
                 self._enter(Phase.DONE)
             return
-        if trouble.fault in (Fault.ODOMETRY, Fault.LINK):
-            self.helm.leave_feedback_to_px4()
         is_first, self.trouble = self.trouble is None, self.trouble or trouble
         if trouble.fault in SILENCING:
             self._enter(Phase.WATCHING)
@@ -178,9 +181,9 @@ class Supervisor:
             self._enter(Phase.NAVIGATING)
 
     def _steer(self) -> None:
-        is_fresh = self._now_s - self._odometry.time_s <= ODOMETRY_AGE_S
+        is_fresh = self._now_s - self._odometry.time_s <= _FRESH_STATE_S
         state = self._odometry.state_at(self._now_s)
-        self._stream(self.helm.setpoint(self._now_s, state, is_fresh))
+        self._stream(self.helm.setpoint(self._now_s, state if is_fresh else None))
         overdue_s = self._now_s - self.helm.newest.end_s
         if self.phase == Phase.NAVIGATING:
             if self.helm.error_m > OFF_TRACK_M:
@@ -191,7 +194,7 @@ class Supervisor:
         elif overdue_s > 0 and self._now_s - self._telemetry.heard_s > 2 * ODOMETRY_AGE_S:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
         elif self.phase == Phase.BRAKING:
-            if overdue_s > (0 if is_fresh and _speed_mps(state) < _STILL_MPS else _SETTLE_S):
+            if overdue_s > (_PAUSE_S if is_fresh and _speed_mps(state) < _STILL_MPS else _SETTLE_S):
                 self._enter(Phase.HANDING_OVER)
         elif self._now_s - self._phase_s <= _ANSWER_S:
             self._ask(set_mode(self._final_modes[0]))

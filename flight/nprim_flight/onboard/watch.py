@@ -16,7 +16,7 @@ from nprim_models.geometry import Array, wrap_angle, yaw_of
 ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S = 0.15, 0.25, 0.35
 LOW_BATTERY_SHARE = 0.2
 _JUMP_M, _JUMP_RAD = 0.3, math.radians(15)
-_SPREAD_GROWTH_M = 0.2
+_SPREAD_GROWTH_M = 0.1
 
 
 class Report(NamedTuple):

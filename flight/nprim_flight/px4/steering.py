@@ -19,6 +19,7 @@ PLANNING_DELAY_S = 0.06  # time to plan, plus the lead
 _AGE_S = 0.012  # of the setpoint that PX4 is using, on average
 _MOST_LEAD_RAD = math.radians(55)  # beyond this PX4 is at its highest rate
 _BRAKING_MPS2 = 6.0
+_SPEED_STEP_MPS = 2.0  # setting off at full pace would ask for a faster tilt than PX4 allows
 _TILT_SHARE = 0.9  # of PX4's limit
 _LEAST_LIFT_MPS2 = 0.3 * GRAVITY_MPS2
 
@@ -53,6 +54,7 @@ def envelope_under_px4(airframe: Airframe, gains: Px4Gains) -> Envelope:
         min(_BRAKING_MPS2, 0.75 * GRAVITY_MPS2 * math.tan(math.radians(tilt_deg))),
         gains.mpc_z_vel_max_up,
         gains.mpc_z_vel_max_dn,
+        _SPEED_STEP_MPS,
     )
 
 
@@ -62,17 +64,23 @@ class MotionSteering:
     def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
         self._drag_per_s, self._gains = airframe.drag_per_s, gains
 
-    def setpoint(self, state: Array, reference: Reference) -> MotionSetpoint:
-        position, velocity, acceleration, jerk = reference.motion
-        thrust = acceleration + self._drag_per_s * velocity + (0.0, 0.0, GRAVITY_MPS2)
-        thrust[2] = max(thrust[2], _LEAST_LIFT_MPS2)
-        size = math.hypot(*thrust)
-        lean = _lean_to_turn(thrust / size, (jerk + self._drag_per_s * acceleration) / size, self._gains)
+    def setpoint(self, state: Array | None, reference: Reference) -> MotionSetpoint:
+        position, velocity, acceleration, _ = reference.motion
+        lean, size = _feed_forward(reference.motion, np.zeros(3), self._drag_per_s, self._gains)
         # PX4 leans as if the lift were one g, divides the lift by that lean's cosine, and damps the acceleration.
         sideways = GRAVITY_MPS2 * lean + self._gains.mpc_xy_vel_d_acc * acceleration[:2]
         wanted = np.append(sideways, size / math.hypot(*lean, 1.0) - GRAVITY_MPS2)
         position, velocity = position + _AGE_S * velocity, velocity + _AGE_S * acceleration
         return MotionSetpoint(position, velocity, wanted, reference.yaw_rad, reference.yaw_rate_radps)
+
+
+def _feed_forward(motion: Array, trim_mps2: Array, drag_per_s: float, gains: Px4Gains) -> tuple[Array, float]:
+    """The lean to ask for and the thrust per unit mass, for an aircraft that is exactly on its reference."""
+    _, velocity, acceleration, jerk = motion
+    thrust = acceleration + drag_per_s * velocity + trim_mps2 + (0.0, 0.0, GRAVITY_MPS2)
+    thrust[2] = max(thrust[2], _LEAST_LIFT_MPS2)
+    size = math.hypot(*thrust)
+    return _lean_to_turn(thrust / size, (jerk + drag_per_s * acceleration) / size, gains), size
 
 
 def _lean_to_turn(up: Array, turning_per_s: Array, gains: Px4Gains) -> Array:
@@ -99,7 +107,12 @@ class AttitudeSteering:
         self._lift_share = 1.0  # of the weight, as last commanded
         self._climb_mps: float | None = None
 
-    def setpoint(self, state: Array, reference: Reference) -> AttitudeSetpoint:
+    def setpoint(self, state: Array | None, reference: Reference) -> AttitudeSetpoint:
+        """Without a state it flies blind, which is good for the second that braking takes."""
+        if state is None:
+            lean, size = _feed_forward(reference.motion, self._trim, self._airframe.drag_per_s, self._gains)
+            self._climb_mps = None
+            return _attitude_setpoint(lean, self.hover_throttle * size / GRAVITY_MPS2, reference)
         position, velocity, acceleration, jerk = reference.motion
         self._learn_hover(float(state[VELOCITY + 2]))
         drag_per_s, up = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])[:, 2]
@@ -112,10 +125,9 @@ class AttitudeSteering:
         wanted = np.append(_limited(push[:2] / lift, self._gains), 1.0)
         turning = (jerk + drag_per_s * acceleration) / (lift * math.hypot(*wanted))
         lean = _lean_to_turn(up, turning + _TILT_GAIN_PER_S * (wanted / math.hypot(*wanted) - up), self._gains)
-        x, y, z = np.append(lean, 1.0) / math.hypot(*lean, 1.0)
         throttle = min(1.0, self.hover_throttle * lift / GRAVITY_MPS2 / max(up[2], 0.5))
         self._lift_share = throttle * up[2] / self.hover_throttle
-        return AttitudeSetpoint(np.array(attitude((x, y, z), reference.yaw_rad)), throttle, reference.yaw_rate_radps)
+        return _attitude_setpoint(lean, throttle, reference)
 
     def _learn_hover(self, climb_mps: float) -> None:
         if self._climb_mps is not None:
@@ -124,3 +136,8 @@ class AttitudeSteering:
             learned = self.hover_throttle * (1 + shortfall_mps / (GRAVITY_MPS2 * _HOVER_TIME_S))
             self.hover_throttle = min(0.9, max(0.1, learned))
         self._climb_mps = climb_mps
+
+
+def _attitude_setpoint(lean: Array, throttle: float, reference: Reference) -> AttitudeSetpoint:
+    q_WB = attitude(tuple(np.append(lean, 1.0) / math.hypot(*lean, 1.0)), reference.yaw_rad)
+    return AttitudeSetpoint(np.array(q_WB), min(1.0, throttle), reference.yaw_rate_radps)

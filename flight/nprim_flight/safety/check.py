@@ -16,11 +16,13 @@ _STEP_S = 0.05
 
 class Check:
     takes_charge = False
-    caution = Caution()
 
     def __init__(self, briefing: Briefing) -> None:
         self.interventions = 0
         self._briefing = briefing
+
+    def caution(self, speed_mps: float) -> Caution:
+        return Caution()
 
     def note_tracking_error(self, time_s: float, error_m: float) -> None:
         """The paper's margin is fixed."""

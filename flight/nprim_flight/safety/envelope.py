@@ -16,6 +16,7 @@ class Envelope:
     braking_mps2: float = BRAKING_MPS2
     climb_mps: float = math.inf
     descent_mps: float = math.inf
+    speed_step_mps: float = math.inf  # how far above its present speed a plan may aim
 
 
 def usable_thrust_mps2(airframe: Airframe) -> float:

@@ -41,9 +41,10 @@ class FullGuard:
     def margin_m(self) -> float:
         return MARGIN_M + max(0.0, self._error_m - _ORDINARY_ERROR_M)
 
-    @property
-    def caution(self) -> Caution:
-        return Caution(self.margin_m - MARGIN_M, float(np.interp(self._error_m, _SLOWING_M, (1.0, _SLOWEST_SHARE))))
+    def caution(self, speed_mps: float) -> Caution:
+        for_error = float(np.interp(self._error_m, _SLOWING_M, (1.0, _SLOWEST_SHARE)))
+        within_reach = (speed_mps + self._envelope.speed_step_mps) / self._briefing.speed_mps
+        return Caution(self.margin_m - MARGIN_M, min(for_error, within_reach))
 
     def note_tracking_error(self, time_s: float, error_m: float) -> None:
         remembered_m = self._error_m * math.exp((self._error_time_s - time_s) / _ERROR_MEMORY_S)

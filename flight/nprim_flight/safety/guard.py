@@ -14,8 +14,7 @@ class Guard(Protocol):
     interventions: int  # plans rejected
     takes_charge: bool  # it brakes and turns where a planner cannot go on, and stops while the sensor is blind
 
-    @property
-    def caution(self) -> Caution: ...
+    def caution(self, speed_mps: float) -> Caution: ...
 
     def note_tracking_error(self, time_s: float, error_m: float) -> None: ...
 

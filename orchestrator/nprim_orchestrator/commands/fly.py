@@ -3,6 +3,8 @@
 import math
 import select
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -20,7 +22,7 @@ def fly(
         raise InputError("arming must be confirmed, and there is no terminal to ask on; add --arm, or use --shadow")
     log = log or Path("flights", f"{datetime.now():%Y-%m-%d_%H%M%S}.mcap")
     print(f"Logging to {log}. Connecting and checking; the first run also compiles, for a minute or two.", flush=True)
-    with start_program(mission, url, policy, log, metrics) as program:
+    with _interruptible(), start_program(mission, url, policy, log, metrics) as program:
         route = program.check(shadow)
         print(describe(mission, route), flush=True)
         if shadow:
@@ -38,6 +40,15 @@ def fly(
     if trouble:
         raise NprimError(f"the flight ended early: {trouble.detail}. {ending}")
     print(f"Done. {ending}.")
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """From arming on, Ctrl-C is a fault like any other, and does not get here."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise NprimError("interrupted; nothing was armed") from None
 
 
 def describe(mission: Mission, route: Route) -> str:

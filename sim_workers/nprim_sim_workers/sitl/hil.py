@@ -25,11 +25,11 @@ _IMU_ONLY, _ALL_SENSORS = 0x3F, 0x1BFF
 
 
 def airframe_parameters(airframe: Airframe) -> dict[str, float]:
-    """They describe the aircraft and its one IMU. None is a controller's gain."""
+    """They describe the aircraft. None is a controller's gain."""
     lever_m, parameters = airframe.arm_m / math.sqrt(2), {"MPC_THR_HOVER": round(1 / airframe.thrust_to_weight, 3)}
     for index, (forward, right, _) in enumerate(_ROTORS):
         parameters |= {f"CA_ROTOR{index}_PX": forward * lever_m, f"CA_ROTOR{index}_PY": right * lever_m}
-    return parameters | {"EKF2_MULTI_IMU": 0, "SENS_IMU_MODE": 1, "IMU_INTEG_RATE": round(1 / STEP_S)}
+    return parameters
 
 
 def command_from(outputs: Sequence[float], airframe: Airframe) -> Array:

@@ -20,7 +20,7 @@ from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.codec import Codec
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.processes import child
-from nprim_sim_workers.sitl.setup import ORIGIN_DEG, ORIGIN_M
+from nprim_sim_workers.sitl.setup import ORIGIN_DEG
 
 _HIL_PORT, _OUR_PORT, _PX4_PORT, _INSTANCES = 4560, 14540, 14580, 10  # each port is for instance 0
 _AIRFRAME = "10016"  # a quadrotor whose physics is outside PX4
@@ -99,7 +99,7 @@ class Px4:
         if self._origins_s and time_s > self._origins_s[0]:  # without an origin it has no Hold
             del self._origins_s[0]
             place = {"latitude": round(1e7 * ORIGIN_DEG[0]), "longitude": round(1e7 * ORIGIN_DEG[1])}
-            origin = place | {"altitude": round(1e3 * ORIGIN_M), "target_system": self._instance + 1}
+            origin = place | {"target_system": self._instance + 1}
             self._send(self._codec.encode(Message("SET_GPS_GLOBAL_ORIGIN", origin)))
         try:
             self._lockstep.sendall(b"".join(map(self._codec.encode, hil.measure(time_s, body, self._pose, self._rng))))

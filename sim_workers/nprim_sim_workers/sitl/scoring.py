@@ -45,7 +45,7 @@ def score(episode: Episode, course: Course, rig: Rig, observed: Observed, log: P
         records[topic].append(content)
     navigating = [control for control in records[CONTROL] if control["phase"] == "navigating"]
     troubled = next((status for status in records[STATUS] if status["fault"]), None)
-    first = round((navigating[0]["time_s"] - rig.began_s) / STEP_S) if navigating else len(states) - 1
+    first = round((records[UPDATE][0]["time_s"] - rig.began_s) / STEP_S) if records[UPDATE] else len(states) - 1
 
     judge, flown, verdict = Judge(course, trial.vehicle.airframe.radius_m, trial.speed_mps), states[first:], None
     for last in range(1, len(flown) + _JUDGE_STEPS, _JUDGE_STEPS):
@@ -100,7 +100,8 @@ def _reaction(episode: Episode, rig: Rig, states: Array, observed: Observed, sta
     struck_s = detected_s if episode.trial.sitl.fault.startswith("policy-") else observed.struck_s
     if struck_s is None or math.isnan(struck_s):
         return dict.fromkeys(("struck_at_mps", "detected_s", "reaction_s", "stop_m"), math.nan)
-    braking_s = min((troubled and troubled["braking_s"]) or math.inf, rig.wire.left_offboard_s(struck_s))
+    is_heard = troubled and troubled["braking_s"] and episode.trial.sitl.fault != "link-lost"
+    braking_s = min(troubled["braking_s"] if troubled and is_heard else math.inf, rig.wire.left_offboard_s(struck_s))
     after = states[round((struck_s - rig.began_s) / STEP_S) :]
     is_stopped = np.hypot(after[:, VELOCITY], after[:, VELOCITY + 1]) < _STOPPED_MPS
     path = after[: is_stopped.argmax() if is_stopped.any() else None, POSITION : POSITION + 2]

@@ -12,7 +12,7 @@ from nprim_flight.px4.frames import EARTH_RADIUS_M, swap_attitude, swap_body, sw
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.messages import ARM, LOCAL_NED, SET_INTERVAL, SET_MODE, Message, Mode
 from nprim_flight.px4.parameters import TYPES
-from nprim_flight.px4.steering import AttitudeSetpoint, MotionSetpoint
+from nprim_flight.px4.steering import AttitudeSetpoint, MotionSetpoint, Setpoint
 from nprim_flight.px4.telemetry import ARMABLE_FLAG, STREAMS
 from nprim_models.geometry import Array
 from nprim_sim_workers.sitl.body import Body
@@ -65,12 +65,8 @@ class StandIn:
 
     def take(self, message: Message) -> None:
         name, fields = message
-        if name == "SET_POSITION_TARGET_LOCAL_NED":
-            vectors = (np.array(swap_world([fields[kind + axis] for axis in "xyz"])) for kind in ("", "v", "af"))
-            self.modes.take_setpoint(MotionSetpoint._make([*vectors, swap_yaw(fields["yaw"]), -fields["yaw_rate"]]))
-        elif name == "SET_ATTITUDE_TARGET":
-            q_WB = np.array(swap_attitude(fields["q"]))
-            self.modes.take_setpoint(AttitudeSetpoint(q_WB, fields["thrust"], -fields["body_yaw_rate"]))
+        if name in ("SET_POSITION_TARGET_LOCAL_NED", "SET_ATTITUDE_TARGET"):
+            self.modes.take_setpoint(setpoint_from(fields))
         elif name == "TIMESYNC" and not fields["tc1"]:
             self.outbox.append(Message(name, {"tc1": round(1e9 * self._time_s), "ts1": fields["ts1"]}))
         elif name == "PARAM_REQUEST_READ" and (key := fields["param_id"]) in self.parameters:
@@ -134,6 +130,13 @@ class StandIn:
             "q": swap_attitude(state[ATTITUDE : ATTITUDE + 4]),
             "pose_covariance": [variance_m2 * (index in (0, 6, 11)) for index in range(21)],
         }
+
+
+def setpoint_from(fields: Mapping[str, Any]) -> Setpoint:
+    if "q" in fields:
+        return AttitudeSetpoint(np.array(swap_attitude(fields["q"])), fields["thrust"], -fields["body_yaw_rate"])
+    vectors = (np.array(swap_world([fields[kind + axis] for axis in "xyz"])) for kind in ("", "v", "af"))
+    return MotionSetpoint._make([*vectors, swap_yaw(fields["yaw"]), -fields["yaw_rate"]])
 
 
 def place_deg(state: Array) -> tuple[float, float]:

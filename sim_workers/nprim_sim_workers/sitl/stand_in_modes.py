@@ -13,6 +13,7 @@ from nprim_sim_workers.px4_model import Px4Model
 from nprim_sim_workers.simulator import STEP_S
 
 _SPOOL_UP_S, _IDLE_S, _LANDING_SEEN_S = 1.0, 10.0, 1.0
+_KIND_S = 0.5
 _STOP_MPS2, _STOP_MPS3 = 3.0, 4.0  # MPC_ACC_HOR and MPC_JERK_AUTO
 _TAKEOFF_M, _UP_MPS, _DOWN_MPS = 2.5, 1.5, 0.7
 _AFTER_LOSS = {4: Mode.LAND, 5: Mode.HOLD}  # by COM_OBL_RC_ACT; with no remote control, the rest come to Return
@@ -26,7 +27,7 @@ class Modes:
         self._airframe, self._parameters = airframe, parameters
         self._setpoint: Setpoint | None = None
         self._time_s = self._idle_until_s = self._armed_s = self._landing_s = 0.0
-        self._setpoint_s = -math.inf
+        self._setpoint_s = -1e9
         self._control: Px4Model | None = None
         self._guided: Array | None = None  # position, velocity and acceleration, outside Offboard
 
@@ -39,7 +40,11 @@ class Modes:
         return self.mode != self.intended
 
     def take_setpoint(self, setpoint: Setpoint) -> None:
-        self._setpoint, self._setpoint_s = setpoint, self._time_s
+        """PX4 looks at which kind they are only twice a second, and until then flies the last of the old kind."""
+        is_new_period = self._time_s // _KIND_S != self._setpoint_s // _KIND_S
+        if is_new_period or type(setpoint) is type(self._setpoint):
+            self._setpoint = setpoint
+        self._setpoint_s = self._time_s
 
     def choose(self, mode: Mode) -> bool:
         if self.is_armed and (mode == Mode.POSITION or (mode == Mode.OFFBOARD and not self._has_setpoints)):

@@ -13,6 +13,8 @@ settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("px4") and not os.environ.get("NPRIM_PX4"):
+        pytest.skip("NPRIM_PX4 names no PX4 SITL build")
     if item.get_closest_marker("gazebo"):
         try:
             require_installed(Simulation(name="gazebo"))

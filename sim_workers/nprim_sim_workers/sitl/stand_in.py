@@ -32,7 +32,7 @@ _RATES_HZ = {"HEARTBEAT": 1.0, "ODOMETRY": 30.0, "CURRENT_MODE": 0.5, "EXTENDED_
 _MODE_COMMANDS = {21: Mode.LAND, 22: Mode.TAKEOFF}
 _ACCEPTED, _REJECTED, _UNSUPPORTED = 0, 1, 3
 _INT32, _FLOAT = 6, 9
-_BOOT_S, _BLIND_S, _STATUS_S = 3.0, 5.0, 0.5
+_BOOT_S, _BLIND_S, _STATUS_S = 1.5, 5.0, 0.5
 
 
 class StandIn:
@@ -66,7 +66,8 @@ class StandIn:
     def take(self, message: Message) -> None:
         name, fields = message
         if name in ("SET_POSITION_TARGET_LOCAL_NED", "SET_ATTITUDE_TARGET"):
-            self.modes.take_setpoint(setpoint_from(fields))
+            if np.isfinite(np.hstack(setpoint := setpoint_from(fields))).all():
+                self.modes.take_setpoint(setpoint)
         elif name == "TIMESYNC" and not fields["tc1"]:
             self.outbox.append(Message(name, {"tc1": round(1e9 * self._time_s), "ts1": fields["ts1"]}))
         elif name == "PARAM_REQUEST_READ" and (key := fields["param_id"]) in self.parameters:

@@ -46,7 +46,20 @@ def test_degrees_become_metres_also_across_the_date_line():
 
 def odometry(stamp_s, north):
     zeros = dict.fromkeys(
-        ("y", "z", "vx", "vy", "vz", "rollspeed", "pitchspeed", "yawspeed", "frame_id", "child_frame_id"), 0
+        (
+            "y",
+            "z",
+            "vx",
+            "vy",
+            "vz",
+            "rollspeed",
+            "pitchspeed",
+            "yawspeed",
+            "reset_counter",
+            "frame_id",
+            "child_frame_id",
+        ),
+        0,
     )
     return Message(
         "ODOMETRY", zeros | {"time_usec": 1e6 * stamp_s, "x": north, "q": [1, 0, 0, 0], "pose_covariance": [None] * 21}
@@ -70,6 +83,7 @@ def test_stock_parameters_are_refused_each_with_its_cure():
         ("COM_RC_OVERRIDE", "set it to 3"),
         ("COM_LOW_BAT_ACT", "set it to 2"),
         ("NAV_RCL_ACT", "set it to 1"),
+        ("COM_RCL_EXCEPT", "set it to 4"),
     ]
     assert list(harmful_parameters(SAFE, 4.0)) == []
 

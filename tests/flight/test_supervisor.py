@@ -82,18 +82,72 @@ def test_a_fault_at_speed_brakes_clear_of_the_trees_and_ends_in_hold(name):
     assert bench.sent_since(done_s) == []
 
 
-@pytest.mark.parametrize(
-    ("strike", "fault"),
-    [
-        (lambda b: setattr(b, "edit", editing("SYS_STATUS", battery_remaining=19)), Fault.BATTERY),
-        (lambda b: setattr(b.pose, "is_lost", True), Fault.POSE),
-    ],
-)
-def test_what_cannot_hold_for_long_lands(strike, fault):
+def test_a_low_battery_lands():
     bench = BenchTop().reach_speed()
-    strike(bench)
-    assert bench.finish() == fault
+    bench.edit = editing("SYS_STATUS", battery_remaining=19)
+    assert bench.finish() == Fault.BATTERY
     assert bench.body.is_on_ground and not bench.modes.is_armed
+
+
+def test_a_lost_pose_is_braked_for_before_the_autopilot_gives_up():
+    bench = BenchTop().reach_speed()
+    bench.pose.is_lost = True
+    assert bench.finish() == Fault.POSE and bench.modes.mode == Mode.HOLD and bench.speed_mps < 0.3
+
+
+def test_a_remote_control_that_is_lost_is_braked_for():
+    bench = BenchTop().reach_speed()
+    bench.modes.take_sticks(is_moved=False)
+    assert bench.finish() == Fault.REMOTE and bench.modes.mode == Mode.HOLD
+
+
+def test_a_small_step_counts_only_if_the_estimator_calls_it_a_reset():
+    bench = BenchTop().reach_speed()
+    bench.pose.offset_m = bench.pose.offset_m + np.array([0.0, 0.15, 0.0])
+    bench.run(0.2)
+    assert bench.supervisor.trouble is None
+    bench.pose.jump(np.array([0.0, 0.15, 0.0]))
+    assert bench.finish() == Fault.JUMP
+
+
+def test_a_short_gap_in_the_odometry_changes_nothing():
+    bench = BenchTop(mission_to(8)).start()
+    bench.run(20, until=lambda: bench.supervisor.wants_plans)
+    bench.edit, gap_s = lambda message: None if message.name == "ODOMETRY" else message, bench.now_s
+    bench.run(0.1)
+    bench.edit = lambda message: message
+    assert bench.finish() is None and bench.sent_since(gap_s, "SET_POSITION") == []
+
+
+def test_a_second_flight_follows_a_landing():
+    bench = BenchTop(mission_to(3)).start()
+    assert bench.finish() is None and bench.modes.mode == Mode.OFFBOARD
+    bench.supervisor = None
+    assert bench.start().finish() is None and bench.position[0] > 4.5
+
+
+@pytest.mark.parametrize("after_s", [0.05, 0.3, 0.7, 1.0])
+def test_a_pilot_who_disarms_is_not_overruled(after_s):
+    bench = BenchTop().start()
+    bench.run(5, until=lambda: bench.modes.is_armed)
+    bench.run(after_s - 0.02)
+    bench.autopilot.take(set_armed(False))
+    assert bench.finish() and not bench.modes.is_armed and bench.body.is_on_ground
+
+
+def test_a_pilot_who_goes_back_to_the_first_mode_is_not_overruled():
+    bench = BenchTop()
+    bench.modes.intended = Mode.POSITION
+    bench.start().run(5, until=lambda: bench.modes.is_armed)
+    bench.modes.intended, chosen_s = Mode.POSITION, bench.now_s
+    bench.run(0.1)
+    assert bench.supervisor.trouble.fault == Fault.PILOT and bench.sent_since(chosen_s) == []
+
+
+def test_after_a_refusal_to_arm_nothing_more_is_sent():
+    bench = BenchTop().start()
+    bench.modes.set_armed = lambda armed: False
+    assert bench.finish() == Fault.TAKE_OFF and len(bench.sent) == 1
 
 
 def test_a_fault_latches_although_its_cause_goes_away():
@@ -237,6 +291,7 @@ def every_twentieth_odometry(message):
         (lambda b: setattr(b, "edit", editing("SYS_STATUS", battery_remaining=30)), "battery is at 30%"),
         (lambda b: setattr(b, "edit", editing("SYS_STATUS", battery_remaining=-1)), "does not report the battery"),
         (lambda b: setattr(b, "edit", editing("SYS_STATUS", onboard_control_sensors_health=0)), "not ready to arm"),
+        (lambda b: setattr(b, "edit", editing("ODOMETRY", pose_covariance=[4.0] * 21)), "only to 2.8 m"),
         (lambda b: setattr(b, "planner_runs", False), "planning process"),
         (lambda b: (b.run(3.5), b.autopilot.take(set_armed(True))), "landed and disarmed"),
     ],

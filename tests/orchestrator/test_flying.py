@@ -106,7 +106,7 @@ def test_a_sitl_flight_lands_is_judged_and_replays_exactly(tmp_path, autopilot):
 
 @pytest.mark.px4
 def test_faults_end_in_hold_or_on_the_ground_on_real_px4(tmp_path):
-    nprim(f"sitl --out run --px4 {os.environ['NPRIM_PX4']} --fault planner-hang,odometry-stale,pose-lost", tmp_path)
+    nprim(f"sitl --out run --px4 {os.environ['NPRIM_PX4']} --fault planner-hang,odometry-stale,battery-low", tmp_path)
     assert [(row["outcome"], row["ended"]) for row in rows(tmp_path / "run")] == [
         ("planner_error", "hold"),
         ("aborted", "hold"),

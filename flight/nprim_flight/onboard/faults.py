@@ -17,6 +17,7 @@ class Fault(str, Enum):
     POSE = "pose"
     OFF_TRACK = "off_track"
     FENCE = "fence"
+    REMOTE = "remote"
     BATTERY = "battery"
     TAKE_OFF = "take_off"
     STALLED = "stalled"
@@ -34,5 +35,5 @@ SILENCING = (Fault.STALLED, Fault.FAILSAFE, Fault.PILOT)
 
 
 def mode_after(fault: Fault) -> Mode:
-    """Holding keeps clear of what is below, unseen. It needs a battery and a position."""
-    return Mode.LAND if fault in (Fault.BATTERY, Fault.POSE, Fault.TAKE_OFF) else Mode.HOLD
+    """Holding keeps clear of what is below, unseen. If PX4 then loses its position, it lands by itself."""
+    return Mode.LAND if fault in (Fault.BATTERY, Fault.TAKE_OFF) else Mode.HOLD

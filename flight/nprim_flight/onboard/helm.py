@@ -16,7 +16,6 @@ from nprim_flight.tracker import Tracker
 from nprim_models.geometry import Array, yaw_of
 
 LEASH_M = 1.0  # no setpoint is farther than this from the aircraft
-_LEVEL_S = 0.1
 
 
 class Helm:
@@ -64,8 +63,6 @@ class Helm:
             error = reference.motion[0] - state[POSITION : POSITION + 3]
             self.error_m = math.hypot(*error)
             reference.motion[0] -= error * max(0.0, 1 - LEASH_M / max(self.error_m, 1e-9))
-        elif time_s > self.newest.end_s + _LEVEL_S:
-            self.leave_feedback_to_px4()
         self.reference_W = reference.motion[0]
         return self._steering.setpoint(state, reference)
 
@@ -82,4 +79,5 @@ def warm_up(aircraft: Aircraft) -> None:
     helm.use_chosen_control(0.5)
     helm.brake(0.0)
     for time_s in (0.0, 0.1, 9.0):
-        setpoint_message(helm.setpoint(time_s, state if time_s < 9 else None))
+        setpoint_message(helm.setpoint(time_s, state))
+    helm.setpoint(9.0, None)

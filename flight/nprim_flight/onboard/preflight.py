@@ -10,13 +10,22 @@ from nprim_flight.livox.scanner import SEEING_RETURNS
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.supervisor import HEADROOM_M
 from nprim_flight.onboard.watch import ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S, Report
+from nprim_flight.px4.messages import Mode
+from nprim_flight.px4.steering import LEAD_S, PLANNING_DELAY_S
 from nprim_flight.px4.telemetry import Telemetry
 from nprim_models.geometry import Array, matrix_of
 
 NOT_ARMABLE = "PX4 is not ready to arm"
 _LEAST_ODOMETRY_HZ, _MOST_DELAY_S = 45, 0.05
-_LEAST_BATTERY_SHARE = 0.4
+_LEAST_BATTERY_SHARE, _MOST_SPREAD_M = 0.4, 1.0
+_NEVER_ARMABLE = (Mode.OFFBOARD, Mode.LAND)  # left over from the last flight; the next one arms in Hold
 _MOUNT_ERROR_DEG, _STILL_MPS = 4.0, 0.3
+
+
+def pace_problems(plan_s: float) -> Iterator[str]:
+    if plan_s > (allowed_s := PLANNING_DELAY_S - LEAD_S):
+        cure = "select the highest power mode, and stop other programs"
+        yield f"a plan takes {1e3 * plan_s:.0f} ms on this computer, and {1e3 * allowed_s:.0f} are allowed; {cure}"
 
 
 def sensing_problems(now_s: float, telemetry: Telemetry, report: Report) -> Iterator[str]:
@@ -44,7 +53,7 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
     yield from (problems := list(sensing_problems(now_s, telemetry, report)))
     if telemetry.mode is None:
         yield "PX4 does not send CURRENT_MODE; update it to 1.15 or later"
-    if not telemetry.armable:
+    if not telemetry.armable and telemetry.mode not in _NEVER_ARMABLE:
         yield f"{NOT_ARMABLE}; see its reasons in the ground station"
     if telemetry.armed is not False or not telemetry.on_ground:
         yield "PX4 does not report the aircraft as landed and disarmed; set it down"
@@ -58,6 +67,8 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
     state, up_B = telemetry.odometry.state, report.lidar.up_B
     if math.hypot(*state[VELOCITY : VELOCITY + 3]) > _STILL_MPS:
         yield "PX4's estimate is moving; leave the aircraft still, and check the source of its position"
+    if (spread_m := telemetry.odometry.spread_m) > _MOST_SPREAD_M:
+        yield f"PX4 knows its position only to {spread_m:.1f} m; wait for a better fix, or give it lidar odometry"
     if up_B is None:
         yield "the lidar's accelerometer is silent, so its mount cannot be checked; turn its IMU stream on"
     elif (error_deg := _angle_deg(np.array(up_B), matrix_of(state[ATTITUDE:])[2])) > _MOUNT_ERROR_DEG:

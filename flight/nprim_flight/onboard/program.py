@@ -19,7 +19,7 @@ from nprim_flight.onboard.crew import STOP_SIGNALS, Crew, start_crew
 from nprim_flight.onboard.faults import Fault, Trouble
 from nprim_flight.onboard.helm import warm_up
 from nprim_flight.onboard.planning_process import Ready, StartLidar
-from nprim_flight.onboard.preflight import NOT_ARMABLE, arming_problems, sensing_problems
+from nprim_flight.onboard.preflight import NOT_ARMABLE, arming_problems, pace_problems, sensing_problems
 from nprim_flight.onboard.recorder import Recorder
 from nprim_flight.onboard.supervisor import Phase, Supervisor
 from nprim_flight.onboard.watch import Report
@@ -75,9 +75,11 @@ class Program:
         if problems:
             raise Refused(problems)
         self.wait(lambda: self._ready is not None)
-        self._start_lidar()
-        route = self._await_route(shadow)
         assert self._ready is not None
+        if not shadow and (problems := list(pace_problems(self._ready.plan_s))):
+            raise Refused(problems)
+        self._start_lidar()
+        route = self._await_route(shadow, _PATIENCE_S)
         setup = {"release": version("neural-primitive"), "policy_sha256": self._ready.policy_sha256}
         setup_of_flight = {"mission": self._mission.model_dump(mode="json"), "parameters": self._parameters}
         self._crew.log.send(Record(SETUP, time.monotonic(), setup | setup_of_flight))
@@ -97,7 +99,7 @@ class Program:
         gc.collect()
         gc.freeze()
         sys.setswitchinterval(0.001)
-        route = self._await_route(shadow=False)
+        route = self._await_route(False, _STEADY_S)  # no waiting now: somebody may walk up to see what is wrong
         stop_signals = _catch_stop_signals()
         supervisor = Supervisor(
             self._mission, route, gains, timeout_s, self.telemetry, self._link.send, time.monotonic()
@@ -136,7 +138,7 @@ class Program:
         if (lidar.mode or ("listen" if is_shared else "own")) == "own" and not self.telemetry.armed:
             self._crew.orders.send(StartLidar())
 
-    def _await_route(self, shadow: bool) -> Route:
+    def _await_route(self, shadow: bool, patience_s: float) -> Route:
         telemetry, began_s = self.telemetry, time.monotonic()
         troubled_s = began_s
         for now_s in self._cycles(lambda: False):
@@ -144,7 +146,7 @@ class Program:
                 problems = list(sensing_problems(now_s, telemetry, self._report))
             else:
                 problems = list(arming_problems(now_s, self._mission, telemetry, self._report))
-            if problems and now_s - began_s > _PATIENCE_S:
+            if problems and now_s - began_s > patience_s:
                 reasons = "; ".join(self._link.arming_problems())
                 raise Refused(
                     [f"{NOT_ARMABLE}: {reasons}" if reasons and NOT_ARMABLE in one else one for one in problems]

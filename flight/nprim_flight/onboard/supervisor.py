@@ -13,7 +13,7 @@ from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.faults import SILENCING, Fault, Trouble, mode_after
 from nprim_flight.onboard.helm import Helm
-from nprim_flight.onboard.watch import ODOMETRY_AGE_S, Report, jump_between, troubles
+from nprim_flight.onboard.watch import JUMP_M, ODOMETRY_AGE_S, Report, jump_between, troubles
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.messages import Message, Mode, mode_name, set_armed, set_mode, setpoint_message
 from nprim_flight.px4.steering import MotionSetpoint, Setpoint
@@ -23,6 +23,7 @@ from nprim_models.geometry import Array, yaw_of
 OFF_TRACK_M = 0.75
 HEADROOM_M = 0.2  # beyond the radius
 _FRESH_MODE_S, _FRESH_STATE_S = 0.05, 0.08
+_LEVEL_S = 0.1  # after braking, for the attitude to settle
 _ANSWER_S = 3.0  # for PX4 to show that it did as asked
 _CLIMB_MPS, _CLIMB_LEAD_M, _LIFT_OFF_S = 1.0, 0.3, 15.0
 _THERE_M, _STILL_MPS, _PAUSE_S, _SETTLE_S = 0.2, 0.25, 0.6, 2.0
@@ -65,7 +66,8 @@ class Supervisor:
         self._final_modes = [Mode.LAND] if mission.finish == "land" else [Mode.HOLD, Mode.LAND]  # tried in turn
         self._now_s = self._phase_s = self._stepped_s = now_s
         self._asked_s = -math.inf
-        self._arming = False
+        self._armed_s: float | None = None  # when it was asked for
+        self._had_remote = False
 
     @property
     def wants_plans(self) -> bool:
@@ -79,7 +81,7 @@ class Supervisor:
         step, turn_rad = jump
         self._hover_W += step
         self.helm.follow_jump(step, turn_rad)
-        if step.any() or self.phase >= Phase.NAVIGATING:  # PX4 resets its heading in every take-off
+        if math.hypot(*step) > JUMP_M or self.phase >= Phase.NAVIGATING:  # PX4 resets its heading in every take-off
             size = f"{math.hypot(*step):.1f} m and {math.degrees(abs(turn_rad)):.0f} degrees"
             self.fail(now_s, Trouble(Fault.JUMP, f"PX4's estimate jumped by {size}"))
 
@@ -104,7 +106,7 @@ class Supervisor:
         if trouble.fault in SILENCING:
             self._enter(Phase.WATCHING)
         elif self.phase <= Phase.ENGAGING:
-            if self._arming:
+            if self._armed_s is not None:
                 self._send(set_armed(False))
             self._enter(Phase.DONE)
         elif self.phase == Phase.CLIMBING:
@@ -122,8 +124,9 @@ class Supervisor:
         if gap_s > self._loss_timeout_s and self.phase >= Phase.CLIMBING:  # a setpoint now would undo PX4's failsafe
             self._fail(Fault.STALLED, f"this program stalled for {gap_s:.2f} s")
         self._watch_mode()
+        self._had_remote |= self._telemetry.has_remote
         if self.phase < Phase.WATCHING:
-            for trouble in troubles(now_s, self._telemetry, self._report, self._spread_m):
+            for trouble in troubles(now_s, self._telemetry, self._report, self._spread_m, self._had_remote):
                 self.fail(now_s, trouble)
         if self.phase == Phase.ARMING:
             self._arm()
@@ -140,24 +143,34 @@ class Supervisor:
             self._enter(Phase.CLIMBING)
         if self.phase == Phase.HANDING_OVER and intended == self._final_modes[0]:
             self._enter(Phase.WATCHING)
+        self._first_mode = Mode.HOLD if intended == Mode.HOLD else self._first_mode
         ours = {Phase.ARMING: (self._first_mode, Mode.HOLD), Phase.ENGAGING: (Mode.HOLD, Mode.OFFBOARD)}
         if self.phase < Phase.WATCHING and intended not in ours.get(self.phase, (Mode.OFFBOARD,)):
             self._fail(Fault.PILOT, f"the pilot or the ground station chose {mode_name(intended)}")
-        elif Phase.CLIMBING <= self.phase < Phase.WATCHING and (mode != Mode.OFFBOARD or not self._telemetry.armed):
-            self._fail(Fault.FAILSAFE, f"PX4 went to {mode_name(mode)}" if self._telemetry.armed else "PX4 disarmed")
+        elif Phase.ENGAGING <= self.phase < Phase.WATCHING and not self._telemetry.armed:
+            self._fail(Fault.FAILSAFE, "PX4 disarmed")
+        elif Phase.CLIMBING <= self.phase < Phase.WATCHING and mode != Mode.OFFBOARD:
+            self._fail(Fault.FAILSAFE, f"PX4 went to {mode_name(mode)}")
 
     def _arm(self) -> None:
-        """In Hold, which also shows that the mode on which the failsafes rest can run."""
-        if self._telemetry.armed and self._arming:
-            self._enter(Phase.ENGAGING)
-        elif self._telemetry.armed:
+        """In Hold, to show that the failsafes' mode can run. Only once: a second try could undo a pilot's disarm."""
+        telemetry = self._telemetry
+        if self._armed_s is None and telemetry.armed:
             self._fail(Fault.PILOT, "somebody else armed the aircraft")
-        elif self._now_s - self._phase_s > 2 * _ANSWER_S:
-            self._fail(Fault.TAKE_OFF, "PX4 did not arm" if self._arming else "PX4 did not enter Hold")
-        elif self._telemetry.mode != Mode.HOLD:
-            self._ask(set_mode(Mode.HOLD))
-        elif self._ask(set_armed(True)):
-            self._arming = True
+        elif self._armed_s is None:
+            if self._now_s - self._phase_s > _ANSWER_S:
+                self._fail(Fault.TAKE_OFF, "PX4 did not enter Hold")
+            elif telemetry.mode != Mode.HOLD:
+                self._ask(set_mode(Mode.HOLD))
+            elif self._ask(set_armed(True)):
+                self._armed_s = self._now_s
+        elif telemetry.arming_refused_s >= self._armed_s:
+            self._armed_s = None
+            self._fail(Fault.TAKE_OFF, "PX4 refused to arm; see its reasons in the ground station")
+        elif telemetry.armed:
+            self._enter(Phase.ENGAGING)
+        elif self._now_s - self._armed_s > _ANSWER_S:
+            self._fail(Fault.TAKE_OFF, "PX4 did not arm, or was disarmed again")
 
     def _climb(self) -> None:
         state, (x, y, top_m), elapsed_s = self._odometry.state, self._hover_W, self._now_s - self._phase_s
@@ -185,6 +198,8 @@ class Supervisor:
         state = self._odometry.state_at(self._now_s)
         self._stream(self.helm.setpoint(self._now_s, state if is_fresh else None))
         overdue_s = self._now_s - self.helm.newest.end_s
+        if self.phase > Phase.NAVIGATING and not is_fresh and overdue_s > _LEVEL_S:
+            self.helm.leave_feedback_to_px4()
         if self.phase == Phase.NAVIGATING:
             if self.helm.error_m > OFF_TRACK_M:
                 self._fail(Fault.OFF_TRACK, f"the aircraft is {self.helm.error_m:.2f} m off its trajectory")

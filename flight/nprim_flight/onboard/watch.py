@@ -15,7 +15,8 @@ from nprim_models.geometry import Array, wrap_angle, yaw_of
 
 ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S = 0.15, 0.25, 0.35
 LOW_BATTERY_SHARE = 0.2
-_JUMP_M, _JUMP_RAD = 0.3, math.radians(15)
+JUMP_M, _JUMP_RAD = 0.3, math.radians(15)
+_RESET_SHARE = 0.3  # of those, where the estimator itself says that it was reset
 _SPREAD_GROWTH_M = 0.1
 
 
@@ -32,7 +33,9 @@ class Report(NamedTuple):
     log_dropped: int = 0
 
 
-def troubles(now_s: float, telemetry: Telemetry, report: Report, spread_at_start_m: float) -> Iterator[Trouble]:
+def troubles(
+    now_s: float, telemetry: Telemetry, report: Report, spread_at_start_m: float, had_remote: bool
+) -> Iterator[Trouble]:
     """Root causes first: without odometry, the scans stop too."""
     odometry = telemetry.odometry
     assert odometry is not None
@@ -46,6 +49,8 @@ def troubles(now_s: float, telemetry: Telemetry, report: Report, spread_at_start
         yield Trouble(Fault.POSE, f"PX4 is losing its position: the uncertainty has grown to {odometry.spread_m:.2f} m")
     if telemetry.battery_share is None or telemetry.battery_share < LOW_BATTERY_SHARE:
         yield Trouble(Fault.BATTERY, f"the battery is under {LOW_BATTERY_SHARE:.0%}, or no longer reported")
+    if had_remote and not telemetry.has_remote:
+        yield Trouble(Fault.REMOTE, "PX4 has lost the remote control")
     if now_s - report.time_s > PLANNER_SILENCE_S:
         yield Trouble(Fault.PLANNER, f"the planner has been silent for {now_s - report.time_s:.2f} s")
     if report.time_s - report.lidar.scan_s > SCAN_AGE_S:
@@ -59,6 +64,7 @@ def jump_between(before: Odometry, after: Odometry) -> tuple[Array, float] | Non
     elapsed_s, mean = after.time_s - before.time_s, (before.state + after.state) / 2
     step = (after.state - before.state)[POSITION : POSITION + 3] - elapsed_s * mean[VELOCITY : VELOCITY + 3]
     turn_rad = wrap_angle(yaw_of(after.state[ATTITUDE:]) - yaw_of(before.state[ATTITUDE:]))
-    is_step = math.hypot(*step) > _JUMP_M + elapsed_s**2
-    is_turn = abs(turn_rad) > _JUMP_RAD + 2 * abs(elapsed_s) * np.linalg.norm(mean[BODY_RATE:])
+    share = 1.0 if after.resets == before.resets else _RESET_SHARE
+    is_step = math.hypot(*step) > share * JUMP_M + elapsed_s**2
+    is_turn = abs(turn_rad) > share * _JUMP_RAD + 2 * abs(elapsed_s) * np.linalg.norm(mean[BODY_RATE:])
     return (step * is_step, turn_rad * is_turn) if is_step or is_turn else None

@@ -32,7 +32,10 @@ RULES = {
         _one_of(2), 2, "an empty battery must land, also from a Hold after this program has ended"
     ),
     "NAV_RCL_ACT": _Rule(_one_of(1, 3), 1, _hold_or_land("losing the remote control")),
-    "NAV_DLL_ACT": _Rule(_one_of(0, 1, 3), 1, _hold_or_land("losing the ground station")),
+    "NAV_DLL_ACT": _Rule(_one_of(0), 0, "losing the ground station must not start a mode that stops blindly"),
+    "COM_RCL_EXCEPT": _Rule(
+        lambda bits: bool(int(bits) & 4), 4, "on losing the remote control, PX4 would stop blindly"
+    ),
     "GF_ACTION": _Rule(_one_of(0, 1, 2, 5), 2, _hold_or_land("breaching PX4's geofence")),
     "COM_FLTT_LOW_ACT": _Rule(_one_of(0, 1), 1, "low flight time must not start a Return into the canopy", True),
     "COM_FLT_TIME_MAX": _Rule(lambda s: s <= 0, -1, "a flight time limit starts a Return into the canopy", True),

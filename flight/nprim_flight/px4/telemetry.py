@@ -10,7 +10,7 @@ import numpy as np
 from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
 from nprim_flight.clock import ClockOffset
 from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world
-from nprim_flight.px4.messages import Message
+from nprim_flight.px4.messages import ARM, Message
 from nprim_models.geometry import Array
 
 # By name: each message's number, and the rate in Hz to ask for. The heartbeat's mode is up to a second late.
@@ -23,9 +23,9 @@ STREAMS = {
     "GLOBAL_POSITION_INT": (33, 5),
     "ATTITUDE_TARGET": (83, 10),
 }
-HEARD = (*STREAMS, "HEARTBEAT", "TIMESYNC")
-ARMED_FLAG, ARMABLE_FLAG, ON_GROUND = 128, 1 << 28, 1
-_FIX_3D = 3
+HEARD = (*STREAMS, "HEARTBEAT", "TIMESYNC", "COMMAND_ACK")
+ARMED_FLAG, REMOTE_FLAG, ARMABLE_FLAG, ON_GROUND = 128, 1 << 16, 1 << 28, 1
+_FIX_3D, _ACCEPTED = 3, (0, 5)  # done, and in progress
 _CLOCK_WINDOW_S = 2.0
 
 
@@ -33,6 +33,7 @@ class Odometry(NamedTuple):
     time_s: float  # when it was true, not when it came
     state: Array
     spread_m: float  # the estimator's own standard deviation, horizontally
+    resets: int = 0  # of the estimator, counted
 
     def state_at(self, time_s: float) -> Array:
         state = self.state.copy()
@@ -51,7 +52,8 @@ class Telemetry:
         self.intended_mode: int | None = None  # in a failsafe, this is still what was last chosen
         self.armed: bool | None = None
         self.on_ground: bool | None = None
-        self.armable = self.has_fix = False
+        self.armable = self.has_fix = self.has_remote = False
+        self.arming_refused_s = -math.inf
         self.battery_share: float | None = None
         self.place_deg: tuple[float, float] | None = None
         self.throttle: float | None = None
@@ -83,10 +85,13 @@ class Telemetry:
             self.mode_s = arrival_s
         elif name == "HEARTBEAT":
             self.armed = bool(fields["base_mode"] & ARMED_FLAG)
+        elif name == "COMMAND_ACK" and fields["command"] == ARM and fields["result"] not in _ACCEPTED:
+            self.arming_refused_s = arrival_s
         elif name == "EXTENDED_SYS_STATE":
             self.on_ground = fields["landed_state"] == ON_GROUND
         elif name == "SYS_STATUS":
             self.armable = bool(fields["onboard_control_sensors_health"] & ARMABLE_FLAG)
+            self.has_remote = bool(fields["onboard_control_sensors_present"] & REMOTE_FLAG)
             self.battery_share = fields["battery_remaining"] / 100 if 0 <= fields["battery_remaining"] <= 100 else None
         elif name == "GPS_RAW_INT":
             self.has_fix = fields["fix_type"] >= _FIX_3D
@@ -114,5 +119,7 @@ class Telemetry:
         time_s = stamp_s + self._clock.offset_s - min(self._round_trips_s) / 2
         self._delays_s.append(arrival_s - time_s)
         variance_m2 = np.nan_to_num(np.array(fields["pose_covariance"], float)[[0, 6]].sum())
-        self.odometry = Odometry(min(time_s, arrival_s), state, math.sqrt(max(0.0, variance_m2)))
+        self.odometry = Odometry(
+            min(time_s, arrival_s), state, math.sqrt(max(0.0, variance_m2)), fields["reset_counter"]
+        )
         return self.odometry

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.missions.mission import Mission
-from nprim_flight.px4.steering import LEAD_S, PLANNING_DELAY_S
+from nprim_flight.onboard.preflight import pace_problems
 from nprim_models.errors import NprimError
 from nprim_models.scan import MID360_TILT_DEG
 from nprim_models.settings import parse
@@ -66,9 +66,8 @@ def _policy_findings(mission: Mission, policy_file: Path) -> Iterator[tuple[bool
     policy = Policy(read_policy_file(policy_file), str(policy_file))
     require_fit_to_fly(policy, policy_file.name, mission.aircraft.lidar.sensor(mission.speed_mps))
     yield True, f"{policy_file.name} passes its self-test, and suits the lidar's mount"
-    plan_s, allowed_s = rehearse(mission, policy), PLANNING_DELAY_S - LEAD_S
-    cure = "" if plan_s < allowed_s else "; select the highest power mode, and stop other programs"
-    yield plan_s < allowed_s, f"a plan takes {1e3 * plan_s:.1f} ms of the {1e3 * allowed_s:.0f} allowed{cure}"
+    problem = next(pace_problems(plan_s := rehearse(mission, policy)), None)
+    yield not problem, problem or f"a plan takes {1e3 * plan_s:.1f} ms"
 
 
 def _aircraft_findings(mission: Mission, url: str, policy_file: Path) -> Iterator[tuple[bool, str]]:

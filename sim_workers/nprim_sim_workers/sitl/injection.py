@@ -18,6 +18,7 @@ from nprim_sim_workers.sitl.setup import Injection
 AFTER_M, AT_SPEED_SHARE = 15.0, 0.92  # a fault strikes this far from the start, once the speed is up
 CEILING_M = 0.45  # above the start, for the fault `fence`
 _OUTAGE_S, _STALL_S, _HELD_S, _GUST_S = 3.0, 1.0, 3.0, 0.8
+_NUDGE, _NUDGE_S, _BLIND_S = 600, 0.3, 8.0
 _JUMP_M, _HELD_PER_S, _GUST_MPS2 = 3.0, 8.0, 7.0
 
 
@@ -40,7 +41,14 @@ def inject(fault: Injection, rig: Rig, program: psutil.Process, now_s: float) ->
         rig.pose.jump(np.array([0.0, _JUMP_M, 0.0]))
     elif fault == "pose-lost" and rig.pose:
         rig.pose.is_lost = True
-    elif fault == "pilot":
+        yield now_s + _BLIND_S  # to see what the autopilot does once its estimate has run out
+    elif fault == "remote-lost":
+        rig.roll_stick = None
+    elif fault == "sticks":
+        rig.roll_stick = _NUDGE
+        yield now_s + _NUDGE_S
+        rig.roll_stick = 0
+    elif fault == "mode-switch":
         rig.wire.send_as_ground_station(set_mode(Mode.HOLD))
     elif fault == "link-lost":
         rig.wire.cut_until_s = now_s + _OUTAGE_S

@@ -10,6 +10,7 @@ import numpy as np
 
 from nprim_flight.airframe import COMMAND_SIZE
 from nprim_flight.livox.commands import IMU_DESTINATION, POINT_DESTINATION
+from nprim_flight.px4.messages import Message
 from nprim_flight.px4.steering import MotionSetpoint
 from nprim_models.geometry import Array
 from nprim_models.scan import Sensor
@@ -26,7 +27,7 @@ from nprim_sim_workers.sitl.wire import Wire, free_ports
 from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Course
 
-_WIND_STEPS = 20
+_WIND_STEPS, _STICK_STEPS = 20, 10
 
 
 class Autopilot(Protocol):
@@ -42,6 +43,7 @@ class Rig:
         self.body = Body(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
         self.pose = OutsidePose(pose_rng) if setup.pose == "outside" else None
         self.lidar, self.lidar_server, self.wire = LidarModel(course.world, sensor, lidar_rng), LidarServer(), Wire()
+        self.roll_stick: int | None = 0  # on the safety pilot's remote control, in thousandths; None is no signal
         self.states: list[Array] = []
         self.lag_s = 0.0  # the most that it has been behind real time while armed
         self._vehicle, self._air = vehicle, Disturbances(vehicle.conditions, air_rng)
@@ -71,6 +73,8 @@ class Rig:
             self.states.append(self.body.state)
             self.lidar_server.serve(*self.lidar.step(time_s, self.body))
             command = autopilot.step(time_s + STEP_S, self.body)
+            if self.roll_stick is not None and len(self.states) % _STICK_STEPS == 0:
+                self.wire.send_as_ground_station(Message("MANUAL_CONTROL", {"y": self.roll_stick, "z": 500}))
             self.wire.carry(autopilot.exchange)
             if len(self.states) % _WIND_STEPS == 1:
                 wind_W = self._air.wind(_WIND_STEPS * STEP_S)

@@ -22,7 +22,9 @@ Injection = Literal[
     "held",
     "fence",
     "battery-low",
-    "pilot",
+    "remote-lost",
+    "sticks",
+    "mode-switch",
     "link-lost",
     "program-stall",
     "program-kill",
@@ -32,7 +34,7 @@ OUTSIDE_POSE_INJECTIONS = ("position-jump", "pose-lost")  # with GPS, PX4 would 
 POSE_DELAY_S = 0.08
 ORIGIN_DEG, ORIGIN_M = (47.397742, 8.545594), 488.0  # PX4's customary place
 
-_CURED = ("COM_OBL_RC_ACT", "COM_OF_LOSS_T", "COM_RC_OVERRIDE", "COM_LOW_BAT_ACT", "NAV_RCL_ACT")
+_CURED = ("COM_OBL_RC_ACT", "COM_OF_LOSS_T", "COM_RC_OVERRIDE", "COM_LOW_BAT_ACT", "NAV_RCL_ACT", "COM_RCL_EXCEPT")
 
 
 class Sitl(Settings):

@@ -13,7 +13,7 @@ from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.messages import ARM, LOCAL_NED, SET_INTERVAL, SET_MODE, Message, Mode
 from nprim_flight.px4.parameters import TYPES
 from nprim_flight.px4.steering import AttitudeSetpoint, MotionSetpoint, Setpoint
-from nprim_flight.px4.telemetry import ARMABLE_FLAG, STREAMS
+from nprim_flight.px4.telemetry import ARMABLE_FLAG, REMOTE_FLAG, STREAMS
 from nprim_models.geometry import Array
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.codec import Codec
@@ -23,12 +23,20 @@ from nprim_sim_workers.sitl.stand_in_modes import Modes
 
 STOCK_PARAMETERS: dict[str, float] = {name.upper(): value for name, value in Px4Gains()} | {
     **{"COM_OBL_RC_ACT": 0, "COM_OF_LOSS_T": 1.0, "COM_RC_OVERRIDE": 1, "COM_RC_IN_MODE": 3, "COM_LOW_BAT_ACT": 0},
-    **{"NAV_RCL_ACT": 2, "NAV_DLL_ACT": 0, "GF_ACTION": 2, "COM_FLTT_LOW_ACT": 0, "COM_FLT_TIME_MAX": -1},
+    **{
+        "NAV_RCL_ACT": 2,
+        "COM_RCL_EXCEPT": 0,
+        "NAV_DLL_ACT": 0,
+        "GF_ACTION": 2,
+        "COM_FLTT_LOW_ACT": 0,
+        "COM_FLT_TIME_MAX": -1,
+    },
     **{"COM_WIND_MAX_ACT": 0, "COM_ACT_FAIL_ACT": 0, "COM_IMB_PROP_ACT": 0, "COM_DISARM_LAND": 2.0},
     **{"COM_POS_LOW_EPH": -1.0, "COM_POS_LOW_ACT": 3, "MAV_FWDEXTSP": 1, "MPC_XY_VEL_MAX": 12.0},
     **{"EKF2_EV_CTRL": 0, "RTL_RETURN_ALT": 30.0},
 }
 _RATES_HZ = {"HEARTBEAT": 1.0, "ODOMETRY": 30.0, "CURRENT_MODE": 0.5, "EXTENDED_SYS_STATE": 1.0, "SYS_STATUS": 5.0}
+_BASE_MODES = {Mode.OFFBOARD: 17, Mode.POSITION: 81}
 _MODE_COMMANDS = {21: Mode.LAND, 22: Mode.TAKEOFF}
 _ACCEPTED, _REJECTED, _UNSUPPORTED = 0, 1, 3
 _INT32, _FLOAT = 6, 9
@@ -68,6 +76,8 @@ class StandIn:
         if name in ("SET_POSITION_TARGET_LOCAL_NED", "SET_ATTITUDE_TARGET"):
             if np.isfinite(np.hstack(setpoint := setpoint_from(fields))).all():
                 self.modes.take_setpoint(setpoint)
+        elif name == "MANUAL_CONTROL":
+            self.modes.take_sticks(is_moved=bool(fields["x"] or fields["y"]))
         elif name == "TIMESYNC" and not fields["tc1"]:
             self.outbox.append(Message(name, {"tc1": round(1e9 * self._time_s), "ts1": fields["ts1"]}))
         elif name == "PARAM_REQUEST_READ" and (key := fields["param_id"]) in self.parameters:
@@ -99,7 +109,7 @@ class StandIn:
         if name == "ODOMETRY":
             return self._odometry()
         if name == "HEARTBEAT":
-            base_mode = (17 if modes.mode == Mode.OFFBOARD else 29) + 128 * modes.is_armed
+            base_mode = _BASE_MODES.get(modes.mode, 29) + 128 * modes.is_armed
             status = 5 if modes.is_in_failsafe else 4 if modes.is_armed else 3 * is_ready
             kind = {"type": 2, "autopilot": 12, "mavlink_version": 3}
             return kind | {"base_mode": base_mode, "custom_mode": modes.mode, "system_status": status}
@@ -114,7 +124,11 @@ class StandIn:
             return {"lat": round(1e7 * latitude_deg), "lon": round(1e7 * longitude_deg)}
         simple: dict[str, dict[str, Any]] = {
             "EXTENDED_SYS_STATE": {"landed_state": (4 if modes.mode == Mode.LAND else 2) if modes.is_flying else 1},
-            "SYS_STATUS": {"onboard_control_sensors_health": ARMABLE_FLAG * is_ready, "battery_remaining": 90},
+            "SYS_STATUS": {
+                "onboard_control_sensors_present": REMOTE_FLAG * modes.has_remote,
+                "onboard_control_sensors_health": ARMABLE_FLAG * (is_ready and modes.can_arm),
+                "battery_remaining": 90,
+            },
             "GPS_RAW_INT": {"fix_type": 0 if self._pose else 3},
             "ATTITUDE_TARGET": {"thrust": modes.throttle},
         }
@@ -128,6 +142,7 @@ class StandIn:
             "time_usec": round(1e6 * self._time_s),
             "frame_id": LOCAL_NED,
             "child_frame_id": LOCAL_NED,
+            "reset_counter": self._pose.resets if self._pose else 0,
             "q": swap_attitude(state[ATTITUDE : ATTITUDE + 4]),
             "pose_covariance": [variance_m2 * (index in (0, 6, 11)) for index in range(21)],
         }

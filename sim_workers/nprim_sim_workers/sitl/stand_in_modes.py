@@ -13,7 +13,7 @@ from nprim_sim_workers.px4_model import Px4Model
 from nprim_sim_workers.simulator import STEP_S
 
 _SPOOL_UP_S, _IDLE_S, _LANDING_SEEN_S = 1.0, 10.0, 1.0
-_KIND_S = 0.5
+_KIND_S, _REMOTE_LOSS_S = 0.5, 0.5
 _STOP_MPS2, _STOP_MPS3 = 3.0, 4.0  # MPC_ACC_HOR and MPC_JERK_AUTO
 _TAKEOFF_M, _UP_MPS, _DOWN_MPS = 2.5, 1.5, 0.7
 _AFTER_LOSS = {4: Mode.LAND, 5: Mode.HOLD}  # by COM_OBL_RC_ACT; with no remote control, the rest come to Return
@@ -27,7 +27,8 @@ class Modes:
         self._airframe, self._parameters = airframe, parameters
         self._setpoint: Setpoint | None = None
         self._time_s = self._idle_until_s = self._armed_s = self._landing_s = 0.0
-        self._setpoint_s = -1e9
+        self._setpoint_s = self._sticks_s = -1e9
+        self._before_landing = Mode.HOLD
         self._control: Px4Model | None = None
         self._guided: Array | None = None  # position, velocity and acceleration, outside Offboard
 
@@ -39,6 +40,20 @@ class Modes:
     def is_in_failsafe(self) -> bool:
         return self.mode != self.intended
 
+    @property
+    def has_remote(self) -> bool:
+        return self._time_s - self._sticks_s < _REMOTE_LOSS_S
+
+    @property
+    def can_arm(self) -> bool:
+        return self.intended != Mode.LAND and (self.intended != Mode.OFFBOARD or self._has_setpoints)
+
+    def take_sticks(self, is_moved: bool) -> None:
+        """They can take over, but do not steer."""
+        self._sticks_s = self._time_s
+        if is_moved and self.is_armed and int(self._parameters["COM_RC_OVERRIDE"]) & (1 + (self.mode == Mode.OFFBOARD)):
+            self.intended = Mode.POSITION
+
     def take_setpoint(self, setpoint: Setpoint) -> None:
         """PX4 looks at which kind they are only twice a second, and until then flies the last of the old kind."""
         is_new_period = self._time_s // _KIND_S != self._setpoint_s // _KIND_S
@@ -47,13 +62,14 @@ class Modes:
         self._setpoint_s = self._time_s
 
     def choose(self, mode: Mode) -> bool:
-        if self.is_armed and (mode == Mode.POSITION or (mode == Mode.OFFBOARD and not self._has_setpoints)):
+        if self.is_armed and not {Mode.POSITION: self.has_remote, Mode.OFFBOARD: self._has_setpoints}.get(mode, True):
             return False
+        self._before_landing = self._before_landing if mode == Mode.LAND else mode
         self.intended = mode
         return True
 
     def set_armed(self, armed: bool) -> bool:
-        if self.is_flying and not armed:
+        if not self.can_arm if armed else self.is_flying:
             return False
         self.is_armed, self._armed_s, self._idle_until_s = armed, self._time_s, self._time_s + _IDLE_S
         return True
@@ -106,4 +122,4 @@ class Modes:
         elif self._time_s - self._landing_s > _LANDING_SEEN_S:
             self.is_flying, self._idle_until_s = False, self._time_s + self._parameters["COM_DISARM_LAND"]
         elif self.is_armed and not self.is_flying and self._time_s > self._idle_until_s:
-            self.is_armed, self.intended = False, Mode.HOLD
+            self.is_armed, self.intended = False, self._before_landing

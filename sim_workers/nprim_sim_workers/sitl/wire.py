@@ -29,7 +29,7 @@ class Wire:
         self.cut_until_s = -math.inf
         self.edits: dict[int, Callable[[Message], Message | None]] = {}  # by message number, toward the program
         self._extra: list[bytes] = []
-        self._codec = Codec()
+        self._codec, self._ground_station = Codec(), Codec(255, 190)
 
     @property
     def mode(self) -> int | None:
@@ -39,8 +39,8 @@ class Wire:
         return next((time_s for time_s, mode in self.modes if time_s > after_s and mode != Mode.OFFBOARD), math.inf)
 
     def send_as_ground_station(self, message: Message) -> None:
-        target = {"target_system": self.system, "target_component": 1}
-        self._extra.append(Codec(255, 190).encode(Message(message.name, message.fields | target)))
+        """To every system, and past any cut."""
+        self._extra.append(self._ground_station.encode(message))
 
     def carry(self, exchange: Callable[[list[bytes]], list[bytes]]) -> None:
         now_s, upward, self._extra = time.monotonic(), self._extra, []

@@ -121,7 +121,8 @@ def _turn_world(rig: Rig, autopilot: Autopilot, program: psutil.Process, trial: 
                 observed.note_usage(now_s, program)
         if program.status() == psutil.STATUS_ZOMBIE:
             ended_s = min(ended_s, now_s)
-            is_over = now_s - moved_s > _AT_REST_S and rig.wire.mode not in (Mode.OFFBOARD, Mode.LAND)
+            is_hovering = now_s - moved_s > _AT_REST_S and not rig.body.is_on_ground
+            is_over = is_hovering and rig.wire.mode not in (Mode.OFFBOARD, Mode.LAND)
             if not rig.wire.is_armed or is_over or now_s - ended_s > _WIND_DOWN_S:
                 break
         elif not is_overdue and now_s - armed_s > allowed_s:

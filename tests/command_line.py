@@ -71,7 +71,7 @@ def rows(folder):
 
 def flights(folder):
     """The rows, without what depends on the machine or on --traces."""
-    return [{k: v for k, v in row.items() if not k.startswith(("plan_ms", "trace"))} for row in rows(folder)]
+    return [{k: v for k, v in row.items() if not ("_ms" in k or k == "trace")} for row in rows(folder)]
 
 
 def shards(folder):

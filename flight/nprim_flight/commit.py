@@ -5,6 +5,7 @@ from functools import cached_property
 
 from nprim_flight.braking import brake_at, free_stop
 from nprim_models.geometry import Array
+from nprim_models.planners.protocol import Gaze
 from nprim_models.trajectory import Quintic, Trajectory
 
 
@@ -15,6 +16,7 @@ class Commit:
     start_s: float
     trajectory: Trajectory
     look_rad: float  # where to face while too slow to follow the velocity
+    gaze: Gaze | None = None  # in place of both
 
     @property
     def end_s(self) -> float:
@@ -22,7 +24,7 @@ class Commit:
 
     def braking_from(self, time_s: float) -> "Commit":
         """It equals this one until it brakes, so it keeps this one's start."""
-        return Commit(self.start_s, brake_at(self.trajectory, time_s - self.start_s), self.look_rad)
+        return Commit(self.start_s, brake_at(self.trajectory, time_s - self.start_s), self.look_rad, self.gaze)
 
     def sample(self, time_s: float) -> Array:
         """(4, 3): position, velocity, acceleration and jerk."""

@@ -1,15 +1,16 @@
 """The slow half of the loop: a time, a state and scans in, now and then a commit out. It owns no clock."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from pydantic import Field
 
-from nprim_flight.airframe import ATTITUDE, POSITION
+from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
 from nprim_flight.braking import CutShort, free_stop
 from nprim_flight.commit import Commit
-from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.mapping.local_map import BACKLOG, LocalMap
 from nprim_flight.safety.guard import Guard
 from nprim_flight.tracker import TIME_TOLERANCE_S
 from nprim_models.errors import NprimError
@@ -22,7 +23,7 @@ from nprim_models.trajectory import Trajectory
 
 _REPLAN_SHARE = 2 / 3  # of a trajectory's duration (the paper's)
 _BEFORE_BRAKING_S = 0.04  # a plan that the guard cut short is renewed this long before it would brake
-_ARRIVAL_SHARE = 0.9  # of the tolerance: the estimate that it is judged by is not exact
+ARRIVAL_SHARE = 0.9  # of the tolerance: the estimate that it is judged by is not exact
 _ON_GOAL_M = 0.02
 _FACING_RAD = math.radians(20)
 _SHARPEST_TURN_RAD = math.radians(70)  # beyond this, stopping to turn is quicker and sees more than a loop
@@ -52,13 +53,14 @@ class Navigator:
         self.replans = 0
         self._planner, self._guard, self._surroundings = planner, guard, surroundings
         self._guard_takes_charge = guard is not None and guard.takes_charge
-        self._arrival_m = _ARRIVAL_SHARE * tolerance_m
+        self._arrival_m = ARRIVAL_SHARE * tolerance_m
         self._settings = settings
         self._commit = first
         self._planned_at: list[float] | None = None  # None while no plan for the present goal is running
         self._threatened = False
         self._stopping = True
         self._arriving = False
+        self._unasked: deque[Scan] = deque(maxlen=BACKLOG)
 
     def update(self, time_s: float, state: Array, scans: Iterable[Scan] = ()) -> Commit | None:
         """Call this often, with the scans that came since the last call."""
@@ -73,12 +75,13 @@ class Navigator:
         start_s = time_s + self._settings.delay_s
         if not self.goals_left or (self._guard_takes_charge and self._surroundings.is_blind(time_s)):
             return self._stop(start_s)
-        return self._replan(start_s, position, yaw_of(state[ATTITUDE:])) if self._is_due(time_s, position) else None
+        return self._replan(start_s, state) if self._is_due(time_s, position) else None
 
     def _take_in(self, time_s: float, position: list[float], scans: Iterable[Scan]) -> None:
         fresh = False
         for scan in scans:
             self._surroundings.add(scan)
+            self._unasked.append(scan)
             fresh = True
         if fresh and self._guard:
             flown_s = time_s - self._commit.start_s
@@ -101,7 +104,8 @@ class Navigator:
             or self._threatened
         )
 
-    def _replan(self, start_s: float, position: list[float], heading_rad: float) -> Commit | None:
+    def _replan(self, start_s: float, state: Array) -> Commit | None:
+        measured, heading_rad = state[POSITION : VELOCITY + 3].reshape(2, 3), yaw_of(state[ATTITUDE:])
         # From the reference, not the measured state: measured acceleration feeds model errors back into the plan.
         start = self._commit.sample(start_s)[:3]
         goal_W = np.array(self.goals_left[0])
@@ -116,16 +120,19 @@ class Navigator:
             return self._stop(start_s)
 
         caution = self._guard.caution(math.hypot(*start[1])) if self._guard else Caution()
-        observation = Observation(start_s, start, heading_rad, goal_W, self._surroundings, caution)
+        observation = Observation(
+            start_s, start, heading_rad, goal_W, self._surroundings, caution, measured, tuple(self._unasked)
+        )
+        self._unasked.clear()
         trajectory = self._planner.plan(observation)
         self.replans += 1
         if trajectory is not None:
-            _require_flyable(trajectory)
+            require_flyable(trajectory)
         if self._guard:
             trajectory = self._guard.review(trajectory, observation, self._surroundings)
         if trajectory is None:
             return self._stop(start_s) if self._threatened and self._guard_takes_charge else None
-        self._planned_at, self._threatened, self._stopping = position, False, False
+        self._planned_at, self._threatened, self._stopping = measured[0].tolist(), False, False
         # A plan that ends on the goal is left to finish while a guard watches it: ever shorter ones would hunt.
         end_W = trajectory.sample(trajectory.duration_s)[0]
         self._arriving = self._guard is not None and math.dist(end_W, self.goals_left[0]) < _ON_GOAL_M
@@ -150,7 +157,7 @@ class Navigator:
         return commit
 
 
-def _require_flyable(trajectory: Trajectory) -> None:
+def require_flyable(trajectory: Trajectory) -> None:
     duration_s = trajectory.duration_s
     if not (0 < duration_s < math.inf and np.isfinite(trajectory.sample(duration_s)).all()):
         raise BadTrajectory("the planner's trajectory is empty or holds NaN or infinite values")

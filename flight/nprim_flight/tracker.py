@@ -9,7 +9,7 @@ from nprim_models.frames import AT_REST_MPS
 from nprim_models.geometry import Array, wrap_angle
 
 MAX_YAW_RATE_RADPS = 2.0
-_YAW_GAIN_PER_S = 8.0
+_YAW_GAIN_PER_S, _NEAREST_GAZE_M = 8.0, 0.1
 TIME_TOLERANCE_S = 1e-9  # sums of periods are not exact
 
 
@@ -40,14 +40,22 @@ class Tracker:
             ahead_s = time_s + self._lead_s
             begun = (commit for commit in reversed(self._waiting) if commit.start_s <= ahead_s)
             motion[2:] = next(begun, self._active).sample(ahead_s)[2:]
-        yaw_rate_radps = self._turn(time_s, motion.item(1, 0), motion.item(1, 1))
+        yaw_rate_radps = self._turn(time_s, motion)
         return Reference(motion, self._yaw_rad, yaw_rate_radps)
 
-    def _turn(self, time_s: float, vx: float, vy: float) -> float:
+    def _turn(self, time_s: float, motion: Array) -> float:
         """Turn the sensor toward where the aircraft is going, at a bounded rate."""
-        wanted_rad = math.atan2(vy, vx) if math.hypot(vx, vy) > AT_REST_MPS else self._active.look_rad
+        if gaze := self._active.gaze:
+            x, y, _ = (self._active.sample(time_s + gaze.ahead_s)[0] - motion[0]).tolist()
+            wanted_rad, most = (
+                math.atan2(y, x) if math.hypot(x, y) > _NEAREST_GAZE_M else self._yaw_rad,
+                gaze.rate_radps,
+            )
+        else:
+            x, y, most = motion.item(1, 0), motion.item(1, 1), MAX_YAW_RATE_RADPS
+            wanted_rad = math.atan2(y, x) if math.hypot(x, y) > AT_REST_MPS else self._active.look_rad
         rate = _YAW_GAIN_PER_S * wrap_angle(wanted_rad - self._yaw_rad)
-        rate = max(-MAX_YAW_RATE_RADPS, min(MAX_YAW_RATE_RADPS, rate))
+        rate = max(-most, min(most, rate))
         self._yaw_rad += rate * min(time_s - self._last_s, 1 / _YAW_GAIN_PER_S)  # a late call must not overshoot
         self._last_s = time_s
         return rate

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from nprim_flight.px4.steering import PLANNING_DELAY_S
 from nprim_flight.safety.guard import GuardLevel
+from nprim_models.baselines.settings import Baselines
 from nprim_models.errors import InputError, unknown_name
 from nprim_models.learning.policy import Policy, read_policy_file
 from nprim_models.learning.shipped import SHIPPED_POLICIES
@@ -19,7 +20,7 @@ from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import MID360_TILT_DEG, Sensor
 from nprim_models.settings import Settings
 from nprim_orchestrator.config_files import load
-from nprim_sim_workers.jobs.planner_registry import PLANNERS
+from nprim_sim_workers.jobs.planner_registry import BASELINE_SENSORS, PLANNERS
 from nprim_sim_workers.jobs.trial import BenchStream, Trial
 from nprim_sim_workers.seeds import MAX_SEED, WORLDS_PER_SEED, generator, world_seed
 from nprim_sim_workers.simulator import Simulation, require_able_to_simulate
@@ -40,6 +41,7 @@ class Campaign(Settings):
     simulation: Simulation = Simulation()
     vehicle: Vehicle = Vehicle()
     expert: Expert = Expert()
+    baselines: Baselines = Baselines()
     sensor: Sensor = Sensor()
 
     @property
@@ -66,7 +68,8 @@ def resolve(campaign: Campaign, planner_folder: Path, scenario_folder: Path) -> 
             guard=campaign.guard if planner in policies else "off",
             input_noise=campaign.input_noise if planner in policies else 0.0,
             expert=campaign.expert,
-            sensor=_sensor(campaign, policies.get(planner), speed_mps),
+            baselines=Baselines(**{name: own for name, own in campaign.baselines if name == planner}),
+            sensor=_sensor(campaign, BASELINE_SENSORS.get(planner), policies.get(planner), speed_mps),
             scenario_name=name,
             scenario=scenario,
             worlds=campaign.worlds,
@@ -94,11 +97,11 @@ def _vehicle(vehicle: Vehicle) -> Vehicle:
     )
 
 
-def _sensor(campaign: Campaign, policy: Policy | None, speed_mps: float) -> Sensor:
-    """A policy's own, with what the campaign sets. A planner whose primitives grow with speed also looks farther."""
+def _sensor(campaign: Campaign, declared: Sensor | None, policy: Policy | None, speed_mps: float) -> Sensor:
+    """A planner's own, with what the campaign sets. A planner whose primitives grow with speed also looks farther."""
     chosen = {name: value for name, value in campaign.sensor if name in campaign.sensor.model_fields_set}
-    sensor = policy.card.sensor if policy else Sensor()
-    if policy is None or policy.card.recipe != "npe2enet":
+    sensor = declared or (policy.card.sensor if policy else Sensor())
+    if not declared and (policy is None or policy.card.recipe != "npe2enet"):
         sensor = sensor_for(sensor, speed_mps)
     if chosen.get("kind") == "mid360":
         chosen.setdefault("mount_tilt_deg", MID360_TILT_DEG)

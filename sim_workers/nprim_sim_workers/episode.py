@@ -13,11 +13,13 @@ from nprim_flight.commit import Commit
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.navigator import Navigator
 from nprim_flight.safety.guard import Guard
+from nprim_flight.self_paced import SelfPacedNavigator
 from nprim_flight.tracker import Tracker
 from nprim_models.errors import NoWayForward
 from nprim_models.geometry import Array
-from nprim_models.planners.protocol import Planner
+from nprim_models.planners.protocol import Planner, SelfPacedPlanner
 from nprim_models.scan import Scan
+from nprim_models.stages import Stages
 from nprim_sim_workers.conditions import Disturbances
 from nprim_sim_workers.judge import Judge, Outcome, Score
 from nprim_sim_workers.sensing.grid import GridLidar
@@ -41,6 +43,7 @@ class Flight:
     acceleration_jump_mps2: float  # the largest, where one trajectory took over from another
     replans: int
     plan_s: list[float]  # wall time per commit, from raw scans on
+    busy_s: float  # all of it, also after the last commit
 
     @property
     def tracking_rms_m(self) -> float:
@@ -55,12 +58,18 @@ def fly(
     vehicle: Vehicle,
     speed_mps: float,
     rng: np.random.Generator,
+    stages: Stages | None = None,
 ) -> Flight:
     sensor = planner.sensor
     disturbances = Disturbances(vehicle.conditions, rng)
     first = Commit(0.0, free_stop(np.array([course.start, course.velocity, course.acceleration])), course.heading_rad)
-    surroundings = LocalMap(vehicle.airframe.radius_m)
-    navigator = Navigator(planner, guard, surroundings, course.goals, course.tolerance_m, vehicle.navigation, first)
+    surroundings = LocalMap(vehicle.airframe.radius_m, stages)
+    task = surroundings, course.goals, course.tolerance_m, vehicle.navigation, first
+    navigator = (
+        SelfPacedNavigator(planner, *task)
+        if isinstance(planner, SelfPacedPlanner)
+        else Navigator(planner, guard, *task)
+    )
     judge = Judge(course, vehicle.airframe.radius_m, speed_mps)
     state = level_state(course.start, course.heading_rad, course.velocity)
     controller = vehicle.build_controller(state)
@@ -123,6 +132,7 @@ def fly(
         jump_mps2,
         navigator.replans,
         plan_s,
+        sum(plan_s) + busy_s,
     )
 
 

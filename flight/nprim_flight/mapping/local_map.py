@@ -6,8 +6,9 @@ from nprim_flight.mapping.obstacles import Obstacles
 from nprim_flight.mapping.views import Views, Window, count_in_view, pose_of
 from nprim_models.geometry import Array
 from nprim_models.scan import Scan
+from nprim_models.stages import Stages
 
-_BACKLOG = 64  # scans; only a planner that never uses the map lets them pile up
+BACKLOG = 64  # scans; only a planner that never uses the map lets them pile up
 _OWN_BODY_M = 0.02  # beyond the radius: range noise on returns from the arms
 _SILENT_PERIODS = 3
 _SOME_RETURNS, _SOME_CELLS = 5, 10
@@ -15,9 +16,10 @@ _EDGE_RAD, _EDGE_M = 0.03, 0.2
 
 
 class LocalMap:
-    def __init__(self, radius_m: float) -> None:
+    def __init__(self, radius_m: float, stages: Stages | None = None) -> None:
+        self._stages = stages or Stages()
         self._own_body_m = radius_m + _OWN_BODY_M
-        self._backlog: deque[Scan] = deque(maxlen=_BACKLOG)
+        self._backlog: deque[Scan] = deque(maxlen=BACKLOG)
         self._newest: Scan | None = None
         self._obstacles = Obstacles()
         self._views: Views | None = None
@@ -54,7 +56,8 @@ class LocalMap:
 
     def _catch_up(self) -> None:
         while self._backlog:
-            self._take_in(self._backlog.popleft())
+            with self._stages("mapping"):
+                self._take_in(self._backlog.popleft())
 
     def _take_in(self, scan: Scan) -> None:
         views = self._views = self._views or Views(scan.sensor)

@@ -39,7 +39,9 @@ class Npe2ePlanner(_PolicyPlanner):
         frame = LocalFrame(observation, self._briefing, card.library)
         cloud = fit_cloud(self._noisy(frame.cloud()), card.points, self._rng)
         state = self._noisy(network_state(frame.start[1], frame.start[2], frame.goal))
-        return self._complete(frame, self._policy.infer(cloud[None], state[None]), card.library.duration_s)
+        with self._briefing.stages("model"):
+            learned = self._policy.infer(cloud[None], state[None])
+        return self._complete(frame, learned, card.library.duration_s)
 
 
 class FieldPlanner(_PolicyPlanner):
@@ -54,7 +56,8 @@ class FieldPlanner(_PolicyPlanner):
         points = self._noisy(thin(frame.points(np.concatenate([obstacles_W, walls_W])), library.radius_m))
         motion = self._noisy(np.concatenate([frame.start[1], frame.start[2], frame.goal]))
         state = np.append(motion, (library.radius_m, library.duration_s, frame.spare_m)).astype(np.float32)
-        output = self._policy.infer(points, state)
+        with self._briefing.stages("model"):
+            output = self._policy.infer(points, state)
         return self._complete(frame, output[:9], float(output[9]))
 
 

@@ -1,11 +1,14 @@
 """What a planner is told, and what it must offer. It never sees the world."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
 
 from nprim_models.fence import Fence
 from nprim_models.geometry import Array
 from nprim_models.scan import Scan, Sensor
+from nprim_models.stages import Stages
 from nprim_models.trajectory import Trajectory
 
 
@@ -16,6 +19,7 @@ class Briefing:
     speed_mps: float
     radius_m: float
     fence: Fence
+    stages: Stages = field(default_factory=Stages, compare=False)  # `with stages("mapping"):` times a stage
 
 
 class Surroundings(Protocol):
@@ -43,6 +47,8 @@ class Observation:
     goal_W: Array  # (3,)
     surroundings: Surroundings
     caution: Caution = Caution()  # noqa: RUF009  It is immutable.
+    measured: Array = field(default_factory=lambda: np.zeros((2, 3)))  # the estimated position and velocity, now
+    scans: tuple[Scan, ...] = ()  # since it was last asked
 
 
 class Planner(Protocol):
@@ -53,3 +59,18 @@ class Planner(Protocol):
 
     def plan(self, observation: Observation) -> Trajectory | None:
         """A trajectory from `observation.start`, or None to keep the old one. Raise `NoWayForward` to give up."""
+
+
+class Gaze(NamedTuple):
+    """Face the place that the trajectory reaches this much later, turning at up to this rate."""
+
+    ahead_s: float
+    rate_radps: float
+
+
+@runtime_checkable
+class SelfPacedPlanner(Planner, Protocol):
+    """It is asked fifty times a second, and returns None until its own rules call for a new trajectory."""
+
+    @property
+    def gaze(self) -> Gaze: ...

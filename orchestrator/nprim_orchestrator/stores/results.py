@@ -28,6 +28,7 @@ COLUMNS = (
     *("episode_id", "planner", "scenario", "sim", "seed", "speed_mps", "guard", "controller", "outcome"),
     *("length_m", "time_s", "jerk_integral", "min_clearance_m", "peak_speed_mps", "plan_ms_p50", "plan_ms_p99"),
     *("guard_interventions", "replans", "trace", "tracking_rms_m", "acceleration_jump_mps2"),
+    *("planning_ms_per_s", "mapping_ms", "front_end_ms", "back_end_ms", "model_ms"),
     *("sensor", "lidar", "input_noise", "detail"),
 )
 _PACKAGES = ("neural-primitive", "numba", "numpy", "ray", "torch")

@@ -11,6 +11,7 @@ import numpy as np
 from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
 from nprim_models.geometry import Array
 from nprim_models.learning.policy import Policy
+from nprim_models.planners.protocol import Briefing
 from nprim_sim_workers.episode import fly
 from nprim_sim_workers.jobs.planner_registry import build
 from nprim_sim_workers.jobs.trial import Episode, Trial
@@ -44,7 +45,9 @@ class Benchmarker:
         first = self._trials[0]
         prove_simulator(first.simulation, first.vehicle.airframe, first.sensor)
         # Compiling and loading must not be charged to the first flight's planning time.
-        for trial in {(trial.planner, trial.sensor.kind): trial for trial in self._trials}.values():
+        for trial in {
+            (trial.planner, trial.sensor.kind, trial.vehicle.controller): trial for trial in self._trials
+        }.values():
             rehearsal = trial.model_copy(
                 update={"scenario": _REHEARSAL, "simulation": Simulation(), "worlds": "tuning"}
             )
@@ -53,9 +56,12 @@ class Benchmarker:
     def run(self, episode: Episode) -> Result:
         trial, seed = episode.trial, episode.seed
         policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
-        planner, guard = build(trial, policy, generator(trial.worlds, "planner", seed))
+        briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, trial.scenario.fence)
+        planner, guard = build(trial, briefing, policy, generator(trial.worlds, "planner", seed))
         simulator, rng = open_simulator(trial.simulation), generator(trial.worlds, "conditions", seed)
-        flight = fly(simulator, trial.course(seed), planner, guard, trial.vehicle, trial.speed_mps, rng)
+        flight = fly(
+            simulator, trial.course(seed), planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages
+        )
         p50_ms, p99_ms = (1e3 * np.percentile(flight.plan_s, [50, 99])).tolist() if flight.plan_s else (None, None)
         measures = asdict(flight.score) | {
             "outcome": flight.outcome.value,
@@ -66,6 +72,11 @@ class Benchmarker:
             "plan_ms_p99": p99_ms,
             "replans": flight.replans,
             "guard_interventions": guard.interventions if guard else 0,
+            "planning_ms_per_s": 1e3 * flight.busy_s / max(flight.score.time_s, STEP_S),
+        }
+        measures |= {
+            f"{stage}_ms": 1e3 * spent_s / max(len(flight.plan_s), 1)
+            for stage, spent_s in briefing.stages.spent_s.items()
         }
         trace = encode_trace(episode, flight.states, flight.references_W) if self._traces else None
         return Result(measures, outline_of(flight.states), flight.plan_s, trace)

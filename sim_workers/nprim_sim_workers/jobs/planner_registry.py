@@ -7,6 +7,11 @@ import numpy as np
 from nprim_flight.safety.check import Check
 from nprim_flight.safety.full_guard import FullGuard
 from nprim_flight.safety.guard import Guard
+from nprim_models.baselines import occupancy
+from nprim_models.baselines.ego.planner import EgoPlanner
+from nprim_models.baselines.fast.planner import FastPlanner
+from nprim_models.baselines.super import occupancy as super_occupancy
+from nprim_models.baselines.super.planner import SuperPlanner
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.fixed_library import FixedLibraryPlanner
@@ -15,17 +20,22 @@ from nprim_models.planners.protocol import Briefing, Planner
 from nprim_models.planners.straight import StraightPlanner
 from nprim_sim_workers.jobs.trial import Trial
 
-PLANNERS: dict[str, Callable[[Briefing, Trial], Planner]] = {
-    "expert": lambda briefing, trial: ExpertPlanner(briefing, trial.expert, trial.sensor),
-    "fixed-library": lambda briefing, trial: FixedLibraryPlanner(briefing, trial.expert, trial.sensor),
-    "straight": lambda briefing, trial: StraightPlanner(briefing, trial.expert.library, trial.sensor),
+PLANNERS: dict[str, Callable[[Briefing, Trial, np.random.Generator], Planner]] = {
+    "expert": lambda briefing, trial, _: ExpertPlanner(briefing, trial.expert, trial.sensor),
+    "fixed-library": lambda briefing, trial, _: FixedLibraryPlanner(briefing, trial.expert, trial.sensor),
+    "straight": lambda briefing, trial, _: StraightPlanner(briefing, trial.expert.library, trial.sensor),
+    "fast": lambda briefing, trial, _: FastPlanner(briefing, trial.baselines.fast, trial.sensor),
+    "ego": lambda briefing, trial, rng: EgoPlanner(briefing, trial.baselines.ego, trial.sensor, rng),
+    "super": lambda briefing, trial, _: SuperPlanner(briefing, trial.baselines.super, trial.sensor),
 }
+BASELINE_SENSORS = {"fast": occupancy.SENSOR, "ego": occupancy.SENSOR, "super": super_occupancy.SENSOR}
 
 
-def build(trial: Trial, policy: Policy | None, rng: np.random.Generator) -> tuple[Planner, Guard | None]:
-    briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, trial.scenario.fence)
+def build(
+    trial: Trial, briefing: Briefing, policy: Policy | None, rng: np.random.Generator
+) -> tuple[Planner, Guard | None]:
     if policy is None:
-        return PLANNERS[trial.planner](briefing, trial), None
+        return PLANNERS[trial.planner](briefing, trial, rng), None
     planner = POLICY_PLANNERS[policy.card.recipe](briefing, policy, trial.sensor, rng, trial.input_noise)
     if trial.guard == "off":
         return planner, None

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from nprim_flight.safety.guard import GuardLevel
+from nprim_models.baselines.settings import Baselines
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
 from nprim_models.settings import Settings, fingerprint
@@ -24,6 +25,7 @@ class Trial(Settings):
     guard: GuardLevel
     input_noise: float
     expert: Expert
+    baselines: Baselines
     sensor: Sensor
     scenario_name: str
     scenario: Scenario

@@ -29,6 +29,8 @@ class Forest(Settings):
     columns: int = Field(0, ge=0, le=5000)
     rings: int = Field(40, ge=0, le=2000)
     spacing_m: float = Field(2.0, ge=0)  # between the centres of cylinders and columns
+    trunk_radius_m: tuple[PositiveFloat, PositiveFloat] | None = None  # drawn evenly, in place of the paper's
+    ring_height_m: tuple[PositiveFloat, PositiveFloat] = (1.0, 5.0)  # of their centres
     traps: int = Field(0, ge=0, le=100)
     rooms: tuple[RoomCount, RoomCount] = (0, 0)  # along x and y
     wires: int = Field(0, ge=0, le=2000)
@@ -40,6 +42,7 @@ class Forest(Settings):
         walls.add_rooms(*self.rooms, rng)
         centres = self._scatter(rng, np.array([*(stop[:2] for stop in stops), *walls.gaps]).reshape(-1, 2))
         radii = rng.uniform(0.5, 0.7, len(centres)) * rng.uniform(0.5, 1.5, len(centres)) / 2
+        radii = rng.uniform(*sorted(self.trunk_radius_m), len(centres)) if self.trunk_radius_m else radii
         yaws = rng.uniform(0, np.pi / 2, len(centres))
         heights = np.full(len(centres), self.size_m[2])
         return World(
@@ -70,7 +73,7 @@ class Forest(Settings):
     def _rings(self, rng: np.random.Generator) -> Array:
         """Upright ellipses that face roughly along x, each a closed chain of capsules."""
         x, y = self._anywhere(rng, self.rings).T[:, :, None]
-        low, high = (1.0, 0.3, 0.3, -0.5), (5.0, 0.7, 1.2, 0.5)
+        low, high = (min(self.ring_height_m), 0.3, 0.3, -0.5), (max(self.ring_height_m), 0.7, 1.2, 0.5)
         z, half_width, half_height, yaw = rng.uniform(low, high, (self.rings, 4)).T[:, :, None]
         angle = np.linspace(0, 2 * np.pi, _RING_SEGMENTS, endpoint=False)
         across = half_width * np.cos(angle)

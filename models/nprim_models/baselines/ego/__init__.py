@@ -1,0 +1,1 @@
+"""EGO-Planner (Zhou et al., 2021)."""

@@ -1,0 +1,133 @@
+"""What EGO has in place of a distance field: for a control point in an obstacle, a plane to push it through."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nprim_models.baselines.voxels import Grid, is_blocked, search
+from nprim_models.geometry import Array, Vector, compiled, dot, minus, norm, plus, store, times, vector_at
+
+_MOST_PER_POINT, _MOST_NODES, _MERGED_SAMPLES, _MOST_PUSHES = 48, 100_000, 3, 100
+
+
+class Anchors(NamedTuple):
+    planes: Array  # (points, most, 6): a place on the obstacle's surface, and the direction out of it
+    counts: Array  # (points,)
+
+
+def no_anchors(points: Array) -> Anchors:
+    return Anchors(np.empty((len(points), _MOST_PER_POINT, 6)), np.zeros(len(points), np.int64))
+
+
+@compiled
+def last_checked(points: Array) -> int:
+    """Only the first two thirds are kept clear."""
+    return len(points) - 3 - (len(points) - 6) // 3
+
+
+@compiled
+def colliding_stretches(grid: Grid, points: Array) -> list[tuple[int, int]]:
+    """The control points before and after each part of the control polygon that is blocked."""
+    stretches, entered, free_samples, left = [(0, 0)][:0], -1, 0, 0
+    for i in range(3, len(points)):
+        if entered < 0 and i > last_checked(points):
+            break
+        start = vector_at(points[i - 1], 0)
+        edge = minus(vector_at(points[i], 0), start)
+        samples = int(2 * norm(edge) / grid.cell_m) + 1
+        for sample in range(samples + 1):
+            if is_blocked(grid, plus(start, sample / samples, edge)):
+                entered, free_samples = (i - 1 if entered < 0 else entered), 0
+            elif entered >= 0:
+                left, free_samples = (left if free_samples else i), free_samples + 1
+                if free_samples > _MERGED_SAMPLES:
+                    stretches.append((entered, left))
+                    entered = -1
+    return stretches
+
+
+@compiled
+def new_stretches(grid: Grid, points: Array, anchors: Anchors) -> list[tuple[int, int]]:
+    """Round each blocked control point that its anchors no longer push. An end of -1: no free point follows."""
+    stretches, i = [(0, 0)][:0], 2
+    while i <= last_checked(points):
+        point = vector_at(points[i], 0)
+        is_new = is_blocked(grid, point)
+        for plane in anchors.planes[i, : anchors.counts[i]]:
+            is_new = is_new and dot(minus(point, vector_at(plane, 0)), vector_at(plane, 3)) >= grid.cell_m
+        if is_new:
+            before, after = i - 1, i + 1
+            while before > 0 and is_blocked(grid, vector_at(points[before], 0)):
+                before -= 1
+            while after < len(points) and is_blocked(grid, vector_at(points[after], 0)):
+                after += 1
+            stretches.append((before, after if after < len(points) else -1))
+            i = after
+        i += 1
+    return stretches
+
+
+@compiled
+def _pushed_free(grid: Grid, point: Vector, away_from: Vector) -> Vector:
+    away = minus(point, away_from)
+    for _ in range(_MOST_PUSHES):
+        if not is_blocked(grid, point):
+            break
+        point = plus(point, grid.cell_m / max(norm(away), 1e-9), away)
+    return point
+
+
+@compiled
+def way_round(grid: Grid, points: Array, before: int, after: int) -> Array:
+    start, end = vector_at(points[before], 0), vector_at(points[after], 0)
+    start, end = _pushed_free(grid, start, end), _pushed_free(grid, end, start)
+    if is_blocked(grid, start) or is_blocked(grid, end):
+        return np.empty((0, 3))
+    return search(grid, start, end, True, np.inf, _MOST_NODES)
+
+
+@compiled
+def _anchor(grid: Grid, path: Array, point: Vector, tangent: Vector, plane: Array) -> bool:
+    """Toward where the path crosses the plane across the tangent, and back from there to the obstacle's surface."""
+    for offset in range(2 * len(path)):  # from the middle outward
+        k = len(path) // 2 + (offset // 2 if offset % 2 else -(offset // 2) - 1)
+        if not 0 <= k < len(path) - 1:
+            continue
+        one, other = minus(vector_at(path[k], 0), point), minus(vector_at(path[k + 1], 0), point)
+        if dot(one, tangent) * dot(other, tangent) > 0 or dot(one, tangent) == dot(other, tangent):
+            continue
+        out = plus(one, dot(one, tangent) / dot(minus(one, other), tangent), minus(other, one))
+        distance_m = length_m = norm(out)
+        if length_m < 1e-5:
+            return False
+        while distance_m >= grid.cell_m and not is_blocked(
+            grid, plus(point, (distance_m - grid.cell_m) / length_m, out)
+        ):
+            distance_m -= grid.cell_m
+        store(plane, 0, plus(point, distance_m / length_m, out))
+        store(plane, 3, times(1 / length_m, out))
+        return True
+    return False
+
+
+@compiled
+def add_anchors(grid: Grid, points: Array, before: int, after: int, path: Array, anchors: Anchors) -> None:
+    """One to each control point of a stretch. A point with none of its own takes its nearest neighbour's."""
+    planes, found = np.empty((len(points), 6)), [0][:0]
+    for i in range(before + 1, after):
+        tangent = minus(vector_at(points[i + 1], 0), vector_at(points[i - 1], 0))
+        if _anchor(grid, path, vector_at(points[i], 0), tangent, planes[i]):
+            found.append(i)
+    start, end = vector_at(points[before], 0), vector_at(points[after], 0)
+    if after == before + 1 and _anchor(
+        grid, path, times(0.5, plus(start, 1.0, end)), minus(end, start), planes[before]
+    ):
+        store(planes[before], 0, start)
+        found.append(before)
+    for i in range(before, after + 1 if found else before):
+        nearest = found[0]
+        for candidate in found:
+            nearest = candidate if abs(candidate - i) < abs(nearest - i) else nearest
+        if anchors.counts[i] < _MOST_PER_POINT:
+            anchors.planes[i, anchors.counts[i]] = planes[nearest]
+            anchors.counts[i] += 1

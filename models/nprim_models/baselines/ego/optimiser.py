@@ -1,0 +1,83 @@
+"""EGO's two optimisations: rebounding from obstacles, and refitting after time was stretched."""
+
+import numpy as np
+
+from nprim_models.baselines.bspline import overspeed, roughness
+from nprim_models.baselines.ego.anchors import Anchors, new_stretches
+from nprim_models.baselines.lbfgs import minimise
+from nprim_models.baselines.voxels import Grid
+from nprim_models.geometry import Array, compiled, dot, minus, norm, plus, times, vector_at
+
+COLLISION_WEIGHT, _FEASIBILITY_WEIGHT = 0.5, 0.1
+_MEMORY, _MOST_EVALUATIONS = 16, 300
+_SMOOTH_ENOUGH, _FIRST_CHECK = 0.1, 4
+_ALONG_SHARE = 1 / 25  # sliding along the curve costs little
+
+Limits = tuple[float, float]
+_Rebound = tuple[Array, float, Limits, Grid, Anchors, float, float, Array]
+_Refit = tuple[Array, float, Limits, Array]
+
+
+@compiled
+def rebound_cost(x: Array, gradient: Array, problem: _Rebound) -> float:
+    points, span_s, limits, grid, anchors, clearance_m, weight, evaluations = problem
+    points[3:-3], slopes = x.reshape(-1, 3), np.zeros_like(points)
+    cost = roughness(points, 1.0, slopes)
+    evaluations[0] += 1
+    is_checked = evaluations[0] > _FIRST_CHECK and cost / (len(points) - 6) < _SMOOTH_ENOUGH
+    if is_checked and len(new_stretches(grid, points, anchors)):
+        return -np.inf
+    for i in range(3, len(points) - 3):
+        for plane in anchors.planes[i, : anchors.counts[i]]:
+            lack, s = (
+                clearance_m - dot(minus(vector_at(points[i], 0), vector_at(plane, 0)), vector_at(plane, 3)),
+                clearance_m,
+            )
+            if lack > 0:
+                cost += weight * (lack**3 if lack < s else 3 * s * lack**2 - 3 * s**2 * lack + s**3)
+                for axis in range(3):
+                    slopes[i, axis] -= weight * (3 * lack**2 if lack < s else 6 * s * lack - 3 * s**2) * plane[3 + axis]
+    cost += overspeed(points, span_s, limits, False, _FEASIBILITY_WEIGHT, slopes)
+    gradient[:] = slopes[3:-3].ravel()
+    return cost
+
+
+@compiled
+def rebound(
+    points: Array, span_s: float, limits: Limits, grid: Grid, anchors: Anchors, clearance_m: float, weight: float
+) -> bool:
+    """Moves the free control points. False: it stopped at a collision that needs new anchors."""
+    x, problem = points[3:-3].copy().ravel(), (points, span_s, limits, grid, anchors, clearance_m, weight, np.zeros(1))
+    converged = minimise(rebound_cost, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.01, 0.0) > -np.inf
+    points[3:-3] = x.reshape(-1, 3)
+    return converged
+
+
+@compiled
+def refit_cost(x: Array, gradient: Array, problem: _Refit) -> float:
+    points, span_s, limits, knots = problem
+    points[3:-3], slopes = x.reshape(-1, 3), np.zeros_like(points)
+    cost = roughness(points, 1.0, slopes) + overspeed(points, span_s, limits, False, _FEASIBILITY_WEIGHT, slopes)
+    for i in range(1, len(knots) - 1):
+        place = plus(plus(vector_at(points[i], 0), 4.0, vector_at(points[i + 1], 0)), 1.0, vector_at(points[i + 2], 0))
+        error = minus(times(1 / 6, place), vector_at(knots[i], 0))
+        tangent = minus(vector_at(knots[i + 1], 0), vector_at(knots[i - 1], 0))
+        tangent = times(1 / max(norm(tangent), 1e-9), tangent)
+        weighted = plus(error, (_ALONG_SHARE - 1) * dot(error, tangent), tangent)
+        cost += dot(error, weighted)
+        for axis in range(3):
+            slopes[i, axis] += weighted[axis] / 3
+            slopes[i + 1, axis] += 4 * weighted[axis] / 3
+            slopes[i + 2, axis] += weighted[axis] / 3
+    gradient[:] = slopes[3:-3].ravel()
+    return cost
+
+
+@compiled
+def refit(points: Array, span_s: float, limits: Limits) -> None:
+    x, problem = (
+        points[3:-3].copy().ravel(),
+        (points, span_s, limits, (points[:-2] + 4 * points[1:-1] + points[2:]) / 6),
+    )
+    minimise(refit_cost, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.001, 0.0)
+    points[3:-3] = x.reshape(-1, 3)

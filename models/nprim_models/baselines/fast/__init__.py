@@ -1,0 +1,1 @@
+"""Fast-Planner in its kinodynamic mode (Zhou et al., 2019)."""

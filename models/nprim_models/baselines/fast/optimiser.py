@@ -1,0 +1,74 @@
+"""Fast-Planner's back end: smooth the spline away from obstacles, then stretch its knots where it is too fast."""
+
+import math
+
+import numpy as np
+
+from nprim_models.baselines.bspline import overspeed, rates, roughness
+from nprim_models.baselines.fast.distance_field import interpolate
+from nprim_models.baselines.lbfgs import minimise
+from nprim_models.baselines.voxels import Grid
+from nprim_models.geometry import Array, compiled, norm, vector_at
+
+_SMOOTHNESS, _DISTANCE, _FEASIBILITY, _END = 10.0, 5.0, 1e-5, 0.01
+_MEMORY, _MOST_EVALUATIONS = 16, 300
+_PASSES, _MOST_STRETCH, _SLACK = 3, 1.1, 1e-4
+
+Limits = tuple[float, float]
+_Problem = tuple[Array, float, Limits, Array, Grid, float, Array]
+
+
+@compiled
+def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
+    points, span_s, limits, field, grid, clearance_m, end = problem
+    last = 3 + len(x) // 3
+    points[3:last], slopes = x.reshape(-1, 3), np.zeros_like(points)
+    cost = roughness(points, _SMOOTHNESS, slopes) + overspeed(points, span_s, limits, True, _FEASIBILITY, slopes)
+    for i in range(3, last):
+        distance_m, away = interpolate(field, grid.origin, grid.cell_m, vector_at(points[i], 0))
+        if distance_m < clearance_m:
+            cost += _DISTANCE * (distance_m - clearance_m) ** 2
+            for axis in range(3):
+                slopes[i, axis] += 2 * _DISTANCE * (distance_m - clearance_m) * away[axis] / max(norm(away), 1e-4)
+    for axis in range(3):
+        shift = (points[-3, axis] + 4 * points[-2, axis] + points[-1, axis]) / 6 - end[axis]
+        cost += _END * shift**2
+        slopes[-3, axis] += _END * shift / 3
+        slopes[-2, axis] += 4 * _END * shift / 3
+        slopes[-1, axis] += _END * shift / 3
+    gradient[:] = slopes[3:last].ravel()
+    return cost
+
+
+@compiled
+def optimise(
+    points: Array, span_s: float, limits: Limits, field: Array, grid: Grid, clearance_m: float, is_end_fixed: bool
+) -> None:
+    last = len(points) - 3 * is_end_fixed
+    x, end = points[3:last].copy().ravel(), (points[-3] + 4 * points[-2] + points[-1]) / 6
+    problem = (points, span_s, limits, field, grid, clearance_m, end)
+    minimise(cost_of, x, problem, _MEMORY, _MOST_EVALUATIONS, 1e-6, 1e-7)
+    points[3:last] = x.reshape(-1, 3)
+
+
+@compiled
+def stretch(points: Array, knots_s: Array, limits: Limits) -> None:
+    """The result is used even if it is still too fast."""
+    for _ in range(_PASSES):
+        for i in range(len(points) - 1):
+            excess = np.abs(rates(points, knots_s)[0][i]).max() / limits[0]
+            if excess > 1 + _SLACK:
+                _lengthen(
+                    knots_s, i + 1, 3, (min(excess + _SLACK, _MOST_STRETCH) - 1) * (knots_s[i + 4] - knots_s[i + 1]) / 3
+                )
+        for i in range(len(points) - 2):
+            excess = math.sqrt(np.abs(rates(points, knots_s)[1][i]).max() / limits[1])
+            if excess > 1 + _SLACK:
+                added_s = (min(excess + _SLACK, _MOST_STRETCH) - 1) * (knots_s[i + 4] - knots_s[i + 2]) / 2
+                _lengthen(knots_s, 1 if i in (1, 2) else i + 2, 4 if i in (1, 2) else 2, added_s)
+
+
+@compiled
+def _lengthen(knots_s: Array, first: int, spans: int, added_s: float) -> None:
+    for knot in range(first + 1, len(knots_s)):
+        knots_s[knot] += added_s * min(knot - first, spans)

@@ -1,0 +1,126 @@
+"""The map that EGO-Planner and Fast-Planner share. Space that was not observed counts as free."""
+
+import math
+
+import numpy as np
+
+from nprim_models.baselines.settings import Ego, Fast
+from nprim_models.baselines.voxels import Grid, cell_of, grid_round, is_within
+from nprim_models.geometry import Array, Vector, compiled, minus, norm, plus, vector_at
+from nprim_models.planners.protocol import Briefing
+from nprim_models.scan import Scan, Sensor
+
+SENSOR = Sensor(range_m=5.0, rate_hz=20.0, columns=160, rows=92)  # every second pixel of a 320 x 184 image
+CELL_M = 0.1
+_RAY_M, _NEAREST_M = 4.5, 0.2
+_CLOUD_BOX_M = np.array([5.5, 5.5, 4.5])
+
+
+def _log_odds(probability: float) -> float:
+    """Above the lower clamp, where every voxel starts."""
+    return math.log(probability / (1 - probability)) - math.log(0.12 / 0.88)
+
+
+_STEP, _OCCUPIED, _HIGHEST = math.log(0.65 / 0.35), _log_odds(0.8), _log_odds(0.9)
+
+
+class Occupancy:
+    def __init__(self, briefing: Briefing, settings: Ego | Fast, start: Array, goal: Array) -> None:
+        self._cells = math.ceil(settings.inflation_m / CELL_M)
+        self.grid = grid_round(briefing, start, goal, CELL_M, self._cells * CELL_M)
+        self._odds = np.zeros(self.grid.blocked.shape, np.float32) if settings.input == "depth" else None
+
+    def add(self, scan: Scan) -> Array | None:
+        """Returns the box of voxels that was observed, (2, 3), if there is one."""
+        R_WS, p_WS = scan.sensor.pose(scan.R_WB, scan.p_WB)
+        points_W = scan.points_W
+        if self._odds is not None:
+            misses_W = p_WS + 2 * _RAY_M * (np.empty((0, 3)) if scan.missed_S is None else scan.missed_S) @ R_WS.T
+            box = _fuse(self.grid, self._odds, tuple(p_WS.tolist()), np.concatenate([points_W, misses_W]))
+            _inflate(self.grid.blocked, self._odds, box, self._cells)
+            return box
+        if not len(points_W):
+            return None
+        (x0, y0, z0), (x1, y1, z1) = self._box(p_WS - _CLOUD_BOX_M, p_WS + _CLOUD_BOX_M)
+        self.grid.blocked[x0:x1, y0:y1, z0:z1] = 0
+        return _mark(self.grid, tuple(p_WS.tolist()), points_W, self._cells)
+
+    def _box(self, low: Array, high: Array) -> Array:
+        return np.clip((np.array([low, high]) - self.grid.origin) // CELL_M, 0, self.grid.blocked.shape).astype(int)
+
+
+@compiled
+def _block_round(blocked: Array, x: int, y: int, z: int, aside: int, above: int) -> None:
+    for i in range(max(x - aside, 0), min(x + aside + 1, blocked.shape[0])):
+        for j in range(max(y - aside, 0), min(y + aside + 1, blocked.shape[1])):
+            for k in range(max(z - above, 0), min(z + above + 1, blocked.shape[2])):
+                blocked[i, j, k] = 1
+
+
+@compiled
+def _grow(box: Array, cell: tuple[int, int, int], by: int, shape: tuple[int, int, int]) -> None:
+    for axis in range(3):
+        box[0, axis] = max(min(box[0, axis], cell[axis] - by), 0)
+        box[1, axis] = min(max(box[1, axis], cell[axis] + by + 1), shape[axis])
+
+
+@compiled
+def _mark(grid: Grid, eye: Vector, points: Array, cells: int) -> Array:
+    box, blocked, last = np.array([[1 << 30] * 3, [0] * 3]), grid.blocked, (-1, -1, -1)
+    _grow(box, cell_of(grid.origin, CELL_M, eye), 0, blocked.shape)
+    for i in range(len(points)):
+        cell = cell_of(grid.origin, CELL_M, (points[i, 0], points[i, 1], points[i, 2]))
+        if cell != last:
+            _block_round(blocked, cell[0], cell[1], cell[2], cells, 1)
+            _grow(box, cell, cells, blocked.shape)
+        last = cell
+    return box
+
+
+@compiled
+def _fuse(grid: Grid, odds: Array, eye: Vector, ends: Array) -> Array:
+    """One update for each voxel that a ray touched: a hit if its hits are at least as many as its passes."""
+    reach, home = int(_RAY_M / CELL_M) + 2, cell_of(grid.origin, CELL_M, eye)
+    corner, size = (home[0] - reach, home[1] - reach, home[2] - reach), 2 * reach + 1
+    votes, marks = np.zeros((size, size, size), np.int16), np.zeros((size, size, size), np.uint8)
+    box = np.array([[1 << 30] * 3, [0] * 3])
+    _grow(box, home, 0, odds.shape)
+    for i in range(len(ends)):
+        ray = minus(vector_at(ends[i], 0), eye)
+        length_m = norm(ray)
+        if length_m < _NEAREST_M:
+            continue
+        end = plus(eye, min(1.0, _RAY_M / length_m), ray)
+        cell = cell_of(grid.origin, CELL_M, end)
+        local = (cell[0] - corner[0], cell[1] - corner[1], cell[2] - corner[2])
+        votes[local] += 1 if length_m <= _RAY_M else -1
+        if marks[local] & 2:  # another ray has ended here, and gone the same way
+            continue
+        marks[local] |= 3
+        _grow(box, cell, 0, odds.shape)
+        steps = int(max(abs(cell[0] - home[0]), abs(cell[1] - home[1]), abs(cell[2] - home[2])))
+        for step in range(1, steps):
+            cell = cell_of(grid.origin, CELL_M, plus(end, step / steps, minus(eye, end)))
+            local = (cell[0] - corner[0], cell[1] - corner[1], cell[2] - corner[2])
+            votes[local] -= 1
+            if marks[local] & 4:  # from here to the eye, an earlier ray has been
+                break
+            marks[local] |= 5
+    for x in range(box[0, 0], box[1, 0]):
+        for y in range(box[0, 1], box[1, 1]):
+            for z in range(box[0, 2], box[1, 2]):
+                local = (x - corner[0], y - corner[1], z - corner[2])
+                if is_within(marks.shape, local) and marks[local] and (votes[local] >= 0 or odds[x, y, z] > 0):
+                    odds[x, y, z] = min(max(odds[x, y, z] + (_STEP if votes[local] >= 0 else -_STEP), 0.0), _HIGHEST)
+    return box
+
+
+@compiled
+def _inflate(blocked: Array, odds: Array, box: Array, cells: int) -> None:
+    """Voxels just outside the box reach into it, so they are inflated again too."""
+    blocked[box[0, 0] : box[1, 0], box[0, 1] : box[1, 1], box[0, 2] : box[1, 2]] = 0
+    for x in range(max(box[0, 0] - cells, 0), min(box[1, 0] + cells, odds.shape[0])):
+        for y in range(max(box[0, 1] - cells, 0), min(box[1, 1] + cells, odds.shape[1])):
+            for z in range(max(box[0, 2] - cells, 0), min(box[1, 2] + cells, odds.shape[2])):
+                if odds[x, y, z] > _OCCUPIED:
+                    _block_round(blocked, x, y, z, cells, cells)

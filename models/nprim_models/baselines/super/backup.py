@@ -1,0 +1,66 @@
+"""SUPER's backup trajectory: it leaves the exploratory one as late as it can, and stops inside a polytope in sight."""
+
+import math
+
+import numpy as np
+
+from nprim_models.baselines import minco
+from nprim_models.baselines.lbfgs import minimise
+from nprim_models.baselines.super.penalties import Demands, duration_of, is_acceptable, penalties, variable_of
+from nprim_models.geometry import Array, compiled
+from nprim_models.piecewise import Piecewise, derivatives
+
+_TIME_WEIGHT, _SWITCH_WEIGHT, _WEIGHTS, _INTERVALS = 1200.0, 1e5, (1e6, 1e5, 1e5, 1e5, 1e5), 12
+_MEMORY, _MOST_EVALUATIONS, _TOLERANCE = 256, 3000, 1e-6
+_EARLIEST_S = 0.01
+
+_Problem = tuple[Demands, Array, Array, float, Array]
+
+
+def with_backup(exploratory: Piecewise, planes: Array, latest_s: float, limits: tuple[float, ...]) -> Piecewise | None:
+    """`latest_s` is when the exploratory trajectory leaves the polytope."""
+    if latest_s <= 2 * _EARLIEST_S:
+        return None
+    demands = Demands._make([np.vstack([planes, planes]), len(planes) * np.arange(3), limits, _WEIGHTS, _INTERVALS])
+    end, speed_mps = exploratory.sample(latest_s)[0], math.hypot(*exploratory.sample(latest_s)[1])
+    switch_s = min(max((_EARLIEST_S + latest_s) / 2, latest_s - speed_mps / limits[1]), 0.95 * latest_s)
+    start, duration_s = exploratory.sample(switch_s)[0], max(2 * (latest_s - switch_s), 0.2)
+    angle = math.asin(2 * (switch_s - _EARLIEST_S) / (latest_s - _EARLIEST_S) - 1)
+    x, worst = np.array([*(start + 0.85 * (end - start)), *end, variable_of(duration_s), angle]), np.zeros(5)
+    cost = _minimise(x, (demands, exploratory.coefficients, exploratory.breaks_s, latest_s, worst))
+    if not (np.isfinite(cost) and is_acceptable(demands, worst, range(5))):
+        return None
+    switch_s, at_rest = _switch_s(x[7], latest_s), np.vstack([x[3:6], np.zeros((3, 3))])
+    stop = minco.through(exploratory.sample(switch_s), x[None, :3], at_rest, np.full(2, duration_of(x[6])[0] / 2))
+    return exploratory.between(0.0, switch_s).then(stop)
+
+
+@compiled
+def _switch_s(angle: float, latest_s: float) -> float:
+    return _EARLIEST_S + (latest_s - _EARLIEST_S) * (1 + math.sin(angle)) / 2
+
+
+@compiled
+def _minimise(x: Array, problem: _Problem) -> float:
+    minimise(cost_of, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.0, _TOLERANCE)
+    return cost_of(x, np.empty_like(x), problem)
+
+
+@compiled
+def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
+    """The variables are the midpoint, the end, the duration and the time of the switch."""
+    demands, exploratory, breaks_s, latest_s, worst = problem
+    (duration_s, slope), switch_s = duration_of(x[6]), _switch_s(x[7], latest_s)
+    start, end, durations_s = (
+        derivatives(exploratory, breaks_s, switch_s, 5),
+        np.zeros((4, 3)),
+        np.full(2, duration_s / 2),
+    )
+    end[0] = x[3:6]
+    coefficients, factors = minco.solve(start[:4], x[:3].reshape(1, 3), end, durations_s)
+    by_coefficient, by_duration = np.zeros_like(coefficients), np.full(2, _TIME_WEIGHT)
+    cost = penalties(demands, coefficients, durations_s, by_coefficient, by_duration, worst)
+    by_row = minco.pull_back(factors, coefficients, durations_s, by_coefficient, by_duration)
+    gradient[:3], gradient[3:6], gradient[6] = by_row[7], by_row[12], slope * by_duration.mean()
+    gradient[7] = ((by_row[:4] * start[1:]).sum() - _SWITCH_WEIGHT) * (latest_s - _EARLIEST_S) * math.cos(x[7]) / 2
+    return cost + _TIME_WEIGHT * duration_s + _SWITCH_WEIGHT * (latest_s - switch_s)

@@ -1,0 +1,71 @@
+"""SUPER's exploratory trajectory: least snap and time through the corridor, to rest at its end."""
+
+import numpy as np
+
+from nprim_models.baselines import minco
+from nprim_models.baselines.lbfgs import minimise
+from nprim_models.baselines.super import penalties as terms
+from nprim_models.baselines.super.penalties import Demands, duration_of, is_acceptable, penalties, variable_of
+from nprim_models.baselines.super.polytopes import hinge
+from nprim_models.geometry import Array, compiled
+from nprim_models.piecewise import Piecewise
+
+_TIME_WEIGHT, _ATTRACTOR_WEIGHT, _WEIGHTS, _INTERVALS = 1.2e4, 1e3, (5e6, 5e5, 5e5, 5e5, 1e5), 15
+_MEMORY, _MOST_EVALUATIONS, _TOLERANCE = 256, 3000, 5e-6
+_SNAP = (24.0, 120.0, 360.0, 840.0)  # the fourth derivative's factors
+
+_Problem = tuple[Demands, Array, Array, Array, Array]
+
+
+def optimise(
+    start: Array, end: Array, chain: list[Array], balls: Array, durations_s: Array, limits: tuple[float, ...]
+) -> Piecewise | None:
+    """`start` is (4, 3), and `end` a position."""
+    firsts = np.append(0, np.cumsum([len(planes) for planes in chain]))
+    demands = Demands._make([np.vstack(chain), firsts, limits, _WEIGHTS, _INTERVALS])
+    x, at_rest, worst = np.append(balls[:, :3], [*map(variable_of, durations_s)]), np.zeros((4, 3)), np.zeros(5)
+    at_rest[0] = end
+    cost = _minimise(x, (demands, start, at_rest, balls, worst))
+    if not (
+        np.isfinite(cost)
+        and is_acceptable(demands, worst, (terms.CORRIDOR, terms.ACCELERATION, terms.BODY_RATE, terms.THRUST))
+    ):
+        return None
+    durations_s = np.array([duration_of(variable)[0] for variable in x[3 * len(balls) :]])
+    return minco.through(start, x[: 3 * len(balls)].reshape(-1, 3), at_rest, durations_s)
+
+
+@compiled
+def _minimise(x: Array, problem: _Problem) -> float:
+    minimise(cost_of, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.0, _TOLERANCE)
+    return cost_of(x, np.empty_like(x), problem)
+
+
+@compiled
+def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
+    demands, start, end, balls, worst = problem
+    junctions, variables = x[: 3 * len(balls)].reshape(len(balls), 3), x[3 * len(balls) :]
+    durations_s = np.array([duration_of(variable)[0] for variable in variables])
+    coefficients, factors = minco.solve(start, junctions, end, durations_s)
+    by_coefficient, by_duration = np.zeros_like(coefficients), np.full(len(durations_s), _TIME_WEIGHT)
+    cost = _TIME_WEIGHT * durations_s.sum() + penalties(
+        demands, coefficients, durations_s, by_coefficient, by_duration, worst
+    )
+    for piece, T in enumerate(durations_s):
+        for one in range(4):
+            for other in range(4):
+                rate = _SNAP[one] * _SNAP[other] * T ** (one + other)
+                for axis in range(3):
+                    a, b = coefficients[piece, 4 + one, axis], coefficients[piece, 4 + other, axis]
+                    cost += a * b * rate * T / (one + other + 1)
+                    by_coefficient[piece, 4 + one, axis] += 2 * b * rate * T / (one + other + 1)
+                    by_duration[piece] += a * b * rate
+    by_row = minco.pull_back(factors, coefficients, durations_s, by_coefficient, by_duration)
+    for i in range(len(balls)):
+        offset = junctions[i] - balls[i, :3]
+        value, slope = hinge((offset**2).sum() - (balls[i, 3] / 2) ** 2)
+        cost += _ATTRACTOR_WEIGHT * value
+        gradient[3 * i : 3 * i + 3] = by_row[8 * i + 7] + 2 * _ATTRACTOR_WEIGHT * slope * offset
+    for piece, variable in enumerate(variables):
+        gradient[3 * len(balls) + piece] = by_duration[piece] * duration_of(variable)[1]
+    return cost

@@ -1,0 +1,123 @@
+"""SUPER's state machine, its guide path, and the two trajectories that make up each plan."""
+
+import math
+
+import numpy as np
+
+from nprim_models.baselines.settings import Super
+from nprim_models.baselines.super import backup, corridor, exploratory
+from nprim_models.baselines.super.occupancy import CELL_M, Occupancy
+from nprim_models.baselines.voxels import first_blocked, search
+from nprim_models.geometry import Array
+from nprim_models.piecewise import Piecewise
+from nprim_models.planners.protocol import Briefing, Gaze, Observation
+from nprim_models.scan import Sensor
+
+_PERIOD_S, _AHEAD_S, _MOST_NODES, _ON_GOAL_M = 1 / 15, 0.08, 60_000, 0.1
+_GUIDE_TIME_SHARE, _SHORTEST_PIECE_S = 0.8, 0.1
+
+
+class SuperPlanner:
+    gaze = Gaze(ahead_s=0.5, rate_radps=3.0)
+
+    def __init__(self, briefing: Briefing, settings: Super, sensor: Sensor) -> None:
+        self.sensor = sensor
+        self._briefing, self._settings = briefing, settings
+        self._limits = (briefing.speed_mps, settings.acceleration_mps2, settings.body_rate_radps, *settings.thrust_mps2)
+        self._goal_W: Array | None = None
+        self._running: Piecewise | None = None
+        self._began_s = self._due_s = 0.0
+        self._is_final = False  # one polytope reaches the goal
+
+    def plan(self, observation: Observation) -> Piecewise | None:
+        if is_new_goal := self._goal_W is None or math.dist(self._goal_W, observation.goal_W) > 0:
+            self._goal_W, self._is_final = observation.goal_W, False
+            self._map = Occupancy(self._briefing, self._settings, observation.measured[0], self._goal_W)
+        with self._briefing.stages("mapping"):
+            for scan in observation.scans:
+                self._map.add(scan)
+
+        running, flown_s = self._running, observation.time_s - self._began_s
+        if running is None or flown_s >= running.duration_s:
+            place = self._map.nearest_free(observation.measured[0])
+            running, flown_s, self._is_final = (
+                Piecewise.standing(observation.start[0] if place is None else place),
+                0.0,
+                False,
+            )
+        elif self._is_final or observation.time_s < self._due_s:
+            return None
+        self._due_s = max(self._due_s + _PERIOD_S, observation.time_s)
+        start_s = min(flown_s + _AHEAD_S, running.duration_s)
+        if (onward := self._plan_from(running, start_s, is_new_goal, observation.goal_W)) is None:
+            return None
+        self._running, self._began_s = running.between(flown_s, start_s).then(onward), observation.time_s
+        return self._running
+
+    def _plan_from(self, running: Piecewise, start_s: float, is_new_goal: bool, goal_W: Array) -> Piecewise | None:
+        stages, aim_W = self._briefing.stages, self._map.nearest_free(goal_W)
+        with stages("front_end"):
+            guide = None if aim_W is None else self._guide(running, start_s, is_new_goal, aim_W)
+            found = guide and corridor.along(self._map, self._settings, guide[0])
+        if not (guide and found):
+            return None
+        (path, times_s), (chain, balls) = guide, found
+        with stages("back_end"):
+            junctions_s = times_s[np.linalg.norm(path - balls[:, None, :3], axis=2).argmin(axis=1)]
+            durations_s = np.maximum(_GUIDE_TIME_SHARE * np.diff([0.0, *junctions_s, times_s[-1]]), _SHORTEST_PIECE_S)
+            bold = exploratory.optimise(running.sample(start_s), path[-1], chain, balls, durations_s, self._limits)
+        safe = bold and self._made_safe(bold)
+        self._is_final = bool(safe and safe is bold and len(chain) == 1 and math.dist(path[-1], goal_W) < _ON_GOAL_M)
+        return safe
+
+    def _guide(self, running: Piecewise, start_s: float, is_new_goal: bool, aim_W: Array) -> tuple[Array, Array] | None:
+        """What is still good of the committed trajectory, led on toward the goal by A*; with a time for each place."""
+        settings, speed_mps = self._settings, self._briefing.speed_mps
+        times_s = np.append(np.arange(start_s, running.duration_s, CELL_M / speed_mps), running.duration_s)
+        path = running.positions(times_s)
+        kept = first_blocked(self._map.inflated, path)
+        if kept < len(path) or is_new_goal:
+            kept = min(kept, np.append(np.linalg.norm(path - path[0], axis=1) > settings.kept_m, True).argmax())
+        arc_m = np.append(0.0, np.cumsum(np.linalg.norm(np.diff(path[: max(kept, 1)], axis=0), axis=1)))
+        spaced = np.union1d(np.unique(arc_m // CELL_M, return_index=True)[1], [len(arc_m) - 1])
+        path, times_s = path[spaced], times_s[spaced]
+
+        if arc_m[-1] < settings.horizon_m and math.dist(path[-1], aim_W) > 1e-6:
+            if (free := self._map.nearest_free(path[-1])) is None:
+                return None
+            ends = tuple(free.tolist()), tuple(aim_W.tolist())
+            onward = search(self._map.inflated, *ends, False, settings.horizon_m - arc_m[-1], _MOST_NODES)
+            if not len(onward):
+                return None
+            if math.dist(onward[-1], aim_W) < self._map.inflated.cell_m:
+                onward[-1] = aim_W
+            onward = np.vstack([path[-1], onward[1:] if kept and len(onward) > 1 else onward])
+            spent_s = self._travel_s(onward, math.hypot(*running.sample(times_s[-1])[1]))
+            path, times_s = np.vstack([path, onward[1:]]), np.append(times_s, times_s[-1] + spent_s)
+        return (path, times_s - start_s) if len(path) > 1 else None
+
+    def _travel_s(self, path: Array, from_mps: float) -> Array:
+        """Accelerating, cruising and braking to rest."""
+        steps_m, acceleration = np.linalg.norm(np.diff(path, axis=0), axis=1), self._settings.acceleration_mps2
+        middles_m = np.cumsum(steps_m) - steps_m / 2
+        squared = np.minimum(from_mps**2 + 2 * acceleration * middles_m, 2 * acceleration * (steps_m.sum() - middles_m))
+        return np.cumsum(steps_m / np.clip(np.sqrt(np.abs(squared)), 0.1, self._briefing.speed_mps))
+
+    def _made_safe(self, bold: Piecewise) -> Piecewise | None:
+        """As it is if all of it is in sight, or else with a backup."""
+        settings = self._settings
+        with self._briefing.stages("front_end"):
+            times_s = np.linspace(
+                0, bold.duration_s, math.ceil(bold.duration_s * self._briefing.speed_mps / CELL_M) + 1
+            )
+            path = bold.positions(times_s)
+            last = corridor.in_sight(self._map, path, settings.radius_m, settings.backup_line_m)
+            if last == len(path) - 1:
+                return bold
+            is_back = np.linalg.norm(path[: last + 1] - path[last], axis=1) >= settings.radius_m
+            planes = corridor.around(self._map, settings, path[0], path[np.flatnonzero(is_back).max(initial=0)])
+            if planes is None:
+                return None
+            is_outside = (path[1:] @ planes[:, :3].T > planes[:, 3] + 1e-3).any(axis=1)
+        with self._briefing.stages("back_end"):
+            return backup.with_backup(bold, planes, float(times_s[np.append(is_outside, True).argmax()]), self._limits)

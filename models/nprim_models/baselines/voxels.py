@@ -1,0 +1,115 @@
+"""A voxel grid round a course, and A* on it. Outside the grid is blocked, which is how these planners get the fence."""
+
+import heapq
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nprim_models.errors import NprimError
+from nprim_models.geometry import Array, Vector, compiled, inlined, store
+from nprim_models.planners.protocol import Briefing
+
+_AROUND_M = (15.0, 15.0, 7.0)
+_MOST_CELLS = 400_000_000
+Cell = tuple[int, int, int]
+
+
+class Grid(NamedTuple):
+    origin: Vector
+    cell_m: float
+    blocked: Array  # (x, y, z) uint8
+
+
+def grid_round(briefing: Briefing, start: Array, goal: Array, cell_m: float, inside_m: float) -> Grid:
+    """It keeps `inside_m` within the fence."""
+    low = np.maximum(np.minimum(start, goal) - _AROUND_M, np.add(briefing.fence.min, inside_m))
+    high = np.minimum(np.maximum(start, goal) + _AROUND_M, np.subtract(briefing.fence.max, inside_m))
+    shape = np.maximum((high - low) / cell_m + 1e-6, 1).astype(int)
+    if math.prod(shape.tolist()) > _MOST_CELLS:
+        raise NprimError("the course is too large for this planner's fixed map")
+    return Grid(tuple(low.tolist()), cell_m, np.zeros(shape, np.uint8))
+
+
+@compiled
+def cell_of(origin: Vector, cell_m: float, point: Vector) -> Cell:
+    x, y, z = (point[0] - origin[0]) / cell_m, (point[1] - origin[1]) / cell_m, (point[2] - origin[2]) / cell_m
+    return math.floor(x), math.floor(y), math.floor(z)
+
+
+@compiled
+def centre_of(origin: Vector, cell_m: float, cell: Cell) -> Vector:
+    return (
+        origin[0] + (cell[0] + 0.5) * cell_m,
+        origin[1] + (cell[1] + 0.5) * cell_m,
+        origin[2] + (cell[2] + 0.5) * cell_m,
+    )
+
+
+@compiled
+def is_within(shape: Cell, cell: Cell) -> bool:
+    return 0 <= cell[0] < shape[0] and 0 <= cell[1] < shape[1] and 0 <= cell[2] < shape[2]
+
+
+@inlined
+def is_blocked(grid: Grid, point: Vector) -> bool:
+    cell = cell_of(grid.origin, grid.cell_m, point)
+    return not is_within(grid.blocked.shape, cell) or grid.blocked[cell] != 0
+
+
+@compiled
+def first_blocked(grid: Grid, points: Array) -> int:
+    """The first such point's index, or their number."""
+    for i in range(len(points)):
+        if is_blocked(grid, (points[i, 0], points[i, 1], points[i, 2])):
+            return i
+    return len(points)
+
+
+@compiled
+def search(grid: Grid, start: Vector, goal: Vector, diagonal: bool, longest_m: float, most_nodes: int) -> Array:
+    """A* over 26 neighbours, to the goal or until a path is this long. Gives cell centres, or none if it fails.
+
+    The heuristic is the diagonal distance or the Euclidean one. The node budget stands for a time limit.
+    """
+    first, last = cell_of(grid.origin, grid.cell_m, start), cell_of(grid.origin, grid.cell_m, goal)
+    cells, costs, parents, closed = [first], [0.0], [-1], [False]
+    numbers, queue, blocked = {first: 0}, [(0.0, 0)], grid.blocked
+    while queue and len(cells) < most_nodes:
+        node = heapq.heappop(queue)[1]
+        if closed[node]:
+            continue
+        closed[node], (x, y, z) = True, cells[node]
+        if cells[node] == last or costs[node] * grid.cell_m >= longest_m:
+            path = [node]
+            while parents[path[-1]] >= 0:
+                path.append(parents[path[-1]])
+            centres = np.empty((len(path), 3))
+            for i, step in enumerate(path[::-1]):
+                store(centres[i], 0, centre_of(grid.origin, grid.cell_m, cells[step]))
+            return centres
+        for move in range(27):
+            dx, dy, dz = move // 9 - 1, move // 3 % 3 - 1, move % 3 - 1
+            cell = (x + dx, y + dy, z + dz)
+            if move == 13 or not is_within(blocked.shape, cell) or blocked[cell]:
+                continue
+            cost, number = costs[node] + math.sqrt(dx * dx + dy * dy + dz * dz), numbers.setdefault(cell, len(cells))
+            if number == len(cells):
+                cells.append(cell)
+                costs.append(np.inf)
+                parents.append(node)
+                closed.append(False)
+            if cost < costs[number] and not closed[number]:
+                costs[number], parents[number] = cost, node
+                heapq.heappush(queue, (cost + 1.0001 * _cells_apart(cell, last, diagonal), number))
+    return np.empty((0, 3))
+
+
+@compiled
+def _cells_apart(one: Cell, other: Cell, diagonal: bool) -> float:
+    x, y, z = abs(one[0] - other[0]), abs(one[1] - other[1]), abs(one[2] - other[2])
+    if not diagonal:
+        return math.sqrt(x * x + y * y + z * z)
+    least, most = min(x, y, z), max(x, y, z)
+    middle = x + y + z - least - most
+    return math.sqrt(3) * least + math.sqrt(2) * (middle - least) + most - middle

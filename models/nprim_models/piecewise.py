@@ -64,7 +64,7 @@ class Piecewise:
 
 @compiled
 def _piece_at(breaks_s: Array, time_s: float) -> int:
-    return min(max(np.searchsorted(breaks_s, time_s, side="right") - 1, 0), len(breaks_s) - 2)
+    return min(max(int(np.searchsorted(breaks_s, time_s, side="right")) - 1, 0), len(breaks_s) - 2)
 
 
 @compiled

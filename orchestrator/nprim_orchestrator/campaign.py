@@ -1,5 +1,7 @@
 """A campaign says what to benchmark. Resolving it finds its files and gives its trials."""
 
+import hashlib
+import re
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import product
@@ -20,6 +22,7 @@ from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import MID360_TILT_DEG, Sensor
 from nprim_models.settings import Settings
 from nprim_orchestrator.config_files import load
+from nprim_sim_workers.guests.luggage import pack
 from nprim_sim_workers.jobs.planner_registry import BASELINE_SENSORS, PLANNERS
 from nprim_sim_workers.jobs.trial import BenchStream, Trial
 from nprim_sim_workers.seeds import MAX_SEED, WORLDS_PER_SEED, generator, world_seed
@@ -52,24 +55,31 @@ class Campaign(Settings):
 @dataclass(frozen=True)
 class Resolved:
     trials: list[Trial]
-    policy_files: dict[str, bytes]  # by SHA-256
+    files: dict[str, bytes]  # policies and users' code, by SHA-256
 
 
 def resolve(campaign: Campaign, planner_folder: Path, scenario_folder: Path) -> Resolved:
     """Relative paths to policies and scenario files start from these folders."""
     scenarios = {name: _find_scenario(name, scenario_folder) for name in map(normpath, campaign.scenarios)}
-    files = {name: _find_policy(name, planner_folder) for name in map(normpath, campaign.planners)}
+    guests = {name: pack(name, planner_folder) for name in campaign.planners if re.fullmatch(r"[\w.]+:\w+", name)}
+    files = {
+        name: None if name in guests else _find_policy(name, planner_folder)
+        for name in map(normpath, campaign.planners)
+    }
+    codes = {name: hashlib.sha256(guest.code).hexdigest() for name, guest in guests.items()}
+    sensors = BASELINE_SENSORS | {name: guest.sensor for name, guest in guests.items()}
     policies = {name: Policy(content, name) for name, content in files.items() if content is not None}
     trials = [
         Trial(
             release=version("neural-primitive"),
             planner=planner,
             policy_sha256=policies[planner].sha256 if planner in policies else None,
+            code_sha256=codes.get(planner),
             guard=campaign.guard if planner in policies else "off",
             input_noise=campaign.input_noise if planner in policies else 0.0,
             expert=campaign.expert,
             baselines=Baselines(**{name: own for name, own in campaign.baselines if name == planner}),
-            sensor=_sensor(campaign, BASELINE_SENSORS.get(planner), policies.get(planner), speed_mps),
+            sensor=_sensor(campaign, sensors.get(planner), policies.get(planner), speed_mps),
             scenario_name=name,
             scenario=scenario,
             worlds=campaign.worlds,
@@ -85,7 +95,8 @@ def resolve(campaign: Campaign, planner_folder: Path, scenario_folder: Path) -> 
         require_able_to_simulate(trial.simulation, trial.sensor)
     if campaign.simulation.perfect_tracking and campaign.vehicle.controller != "se3":
         raise InputError(f"perfect tracking leaves no place for the controller {campaign.vehicle.controller}")
-    return Resolved(trials, {policies[name].sha256: content for name, content in files.items() if content})
+    by_hash = {policies[name].sha256: content for name, content in files.items() if content}
+    return Resolved(trials, by_hash | {codes[name]: guest.code for name, guest in guests.items()})
 
 
 def _vehicle(vehicle: Vehicle) -> Vehicle:
@@ -115,7 +126,7 @@ def _find_policy(name: str, folder: Path) -> bytes | None:
         return read_policy_file(SHIPPED_POLICIES[name])
     if name.lower().endswith(".pt"):
         return read_policy_file(folder / Path(name).expanduser())
-    raise unknown_name("planner", name, [*SHIPPED_POLICIES, *PLANNERS, "FILE.pt"])
+    raise unknown_name("planner", name, [*SHIPPED_POLICIES, *PLANNERS, "FILE.pt", "module:Class"])
 
 
 def _find_scenario(name: str, folder: Path) -> Scenario:

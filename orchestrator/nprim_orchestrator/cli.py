@@ -94,7 +94,10 @@ def bench(
     campaign: Annotated[Path | None, Argument(help="A TOML file of settings; options win over it.")] = None,
     planners: Annotated[
         str | None,
-        Option(metavar="A,B", help="neural-primitive, npe2enet, expert, fixed-library, straight or FILE.pt."),
+        Option(
+            metavar="A,B",
+            help="neural-primitive, npe2enet, expert, fast, ego, super, straight, FILE.pt or module:Class.",
+        ),
     ] = None,
     scenarios: Annotated[
         str | None, Option(metavar="S,T", help="dense, sparse, trap, wires, rooms or FILE.toml.")

@@ -15,7 +15,7 @@ from nprim_flight.navigator import Navigator
 from nprim_flight.safety.guard import Guard
 from nprim_flight.self_paced import SelfPacedNavigator
 from nprim_flight.tracker import Tracker
-from nprim_models.errors import NoWayForward
+from nprim_models.errors import NoWayForward, NprimError
 from nprim_models.geometry import Array
 from nprim_models.planners.protocol import Planner, SelfPacedPlanner
 from nprim_models.scan import Scan
@@ -99,7 +99,7 @@ def fly(
             except NoWayForward as error:
                 commit, outcome, detail = None, Outcome.STUCK, str(error)
             except Exception as error:  # whatever goes wrong inside a planner costs only its flight
-                commit, outcome, detail = None, Outcome.PLANNER_ERROR, f"{type(error).__name__}: {error}"
+                commit, outcome, detail = None, Outcome.PLANNER_ERROR, _cause(error)
             busy_s += perf_counter() - began
             scans.clear()
             if commit:
@@ -134,6 +134,10 @@ def fly(
         plan_s,
         sum(plan_s) + busy_s,
     )
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, NprimError) else f"{type(error).__name__}: {error}"
 
 
 class _Log:

@@ -108,5 +108,28 @@ def test_a_port_in_use(refusal):
         assert "cannot serve metrics" in refusal(f"bench --out x --metrics-port {server.getsockname()[1]}")
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("bench --out x --planners nowhere:Planner", "No module named 'nowhere'"),
+        ("bench --out x --planners json:JSONDecoder", "a method `plan`"),
+        ("sitl --out x --fault lidar-silnt", "did you mean 'lidar-silent'"),
+        ("sitl --out x --px4 data", "not a PX4 SITL build"),
+        ("sitl --out x --policy npe2enet", "not trained for a mid360"),
+        ("sitl --out x --policy expert", "only policies fly"),
+        ("sitl --out x --speed 7", "speed_mps = 7"),
+        ("sitl --out x --control se3", "unknown control"),
+        ("sitl --out x --pose lidar", "pose = 'lidar'"),
+        ("fly flag.toml --connect udpin://127.0.0.1:1", "describes no aircraft"),
+        ("fly absent.plan --connect udpin://127.0.0.1:1", "cannot read absent.plan"),
+        ("replay text.pt", "not a flight log"),
+        ("replay text.pt --policy absent.pt", "does not exist"),
+        ("doctor --connect udpin://127.0.0.1:1", "takes a mission"),
+    ],
+)
+def test_own_planners_and_flying(refusal, arguments, cause):
+    assert cause in refusal(arguments)
+
+
 def test_a_cluster_that_is_not_there(refusal):
     assert "no Ray cluster answers" in refusal(f"bench --out x --address 127.0.0.1:{free_port()}")

@@ -33,7 +33,7 @@ def bench(
         count = sum(1 for _ in missing())
         metrics.bench_missing.set(count)
         if count:
-            runner = Benchmarker(resolved.trials, resolved.policy_files, campaign.traces)
+            runner = Benchmarker(resolved.trials, resolved.files, campaign.traces)
             total = campaign.episodes * len(resolved.trials)
             try:
                 with ray_instance(address, workers) as size, progress_bar("flights", total, total - count) as show:

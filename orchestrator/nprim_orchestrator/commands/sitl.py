@@ -35,6 +35,7 @@ _FIXED: dict[str, Any] = {
     "input_noise": True,
     "simulation": True,
     "expert": True,
+    "baselines": True,
     "sensor": set(Campaign().sensor.model_dump()) - {"mount_position_m", "mount_tilt_deg"},
     "vehicle": {
         "gains": True,
@@ -72,9 +73,9 @@ def _trials(campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[st
     if unknown := [fault for fault in faults if fault not in (*INJECTIONS, "all")] or ([] if faults else [""]):
         raise unknown_name("fault", unknown[0], (*INJECTIONS, "all"))
     resolved = resolve(campaign, Path(), Path())
-    if not resolved.policy_files:
+    if not resolved.trials[0].policy_sha256:
         raise InputError(f"{campaign.planners[0]} is not a policy, and only policies fly an aircraft")
-    (content,) = resolved.policy_files.values()
+    (content,) = resolved.files.values()
     px4_sha256, trials = px4 and hashlib.sha256(px4.read_bytes()).hexdigest(), []
     for trial in resolved.trials:
         require_fit_to_fly(Policy(content, trial.planner), trial.planner, trial.sensor)

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
-from typing import Any
+from typing import Any, get_args
 
+from nprim_models.baselines.settings import Baselines
+from nprim_models.stages import Stage
 from nprim_orchestrator.reporting.statistics import wilson_interval
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.judge import Outcome
@@ -21,7 +23,8 @@ class Summary:
 
     @property
     def name(self) -> str:
-        return f"{self.trial.planner} (guard {self.cells['guard']})" if self.trial.policy_sha256 else self.trial.planner
+        planner = self.cells["planner"]
+        return f"{planner} (guard {self.cells['guard']})" if self.trial.policy_sha256 else planner
 
     @property
     def successes(self) -> dict[int, bool]:
@@ -38,7 +41,7 @@ def summarise(trial: Trial, rows: Sequence[Mapping[str, Any]]) -> Summary:
     noise = f", {100 * trial.input_noise:g} % noise" if trial.input_noise else ""
     rays = f", {trial.sensor.columns} x {trial.sensor.rows}" if trial.sensor.kind == "grid" else ""
     cells = {
-        "planner": trial.planner,
+        "planner": trial.planner + " (reimplemented)" * (trial.planner in Baselines.model_fields),
         "guard": trial.guard + noise if trial.policy_sha256 else "-",
         "success": f"{len(won)}/{len(rows)}",
         "rate (95 % interval)": f"{len(won) / len(rows):.3f} ({low:.3f} to {high:.3f})",
@@ -50,6 +53,10 @@ def summarise(trial: Trial, rows: Sequence[Mapping[str, Any]]) -> Summary:
         "peak m/s": _reduce(max, _known(rows, "peak_speed_mps"), ".2f")
         + (f" ({too_fast} too fast)" if too_fast else ""),
         "plan ms": _reduce(median, _known(rows, "plan_ms_p50"), ".2f"),
+        "map / front / back / model ms": " / ".join(
+            _reduce(fmean, _known(rows, f"{stage}_ms"), ".2f") for stage in get_args(Stage)
+        ),
+        "ms per s flown": _reduce(median, _known(rows, "planning_ms_per_s"), ".0f"),
         "rejected": f"{rejected / replans:.1%}" if replans and trial.guard != "off" else "-",
         "sensor": f"{trial.sensor.range_m:.3g} m, {trial.sensor.rate_hz:g} Hz{rays}",
     }
@@ -74,7 +81,7 @@ def by_setting(summaries: Iterable[Summary]) -> dict[str, list[Summary]]:
 
 
 def _known(rows: Iterable[Mapping[str, Any]], column: str) -> list[float]:
-    return [row[column] for row in rows if row[column] is not None]
+    return [row[column] for row in rows if row.get(column) is not None]
 
 
 def _reduce(reduction: Callable[[list[float]], float], values: list[float], style: str) -> str:

@@ -13,6 +13,7 @@ from nprim_models.geometry import Array
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.protocol import Briefing
 from nprim_sim_workers.episode import fly
+from nprim_sim_workers.guests.host import GuestPlanner, Host
 from nprim_sim_workers.jobs.planner_registry import build
 from nprim_sim_workers.jobs.trial import Episode, Trial
 from nprim_sim_workers.seeds import generator
@@ -36,17 +37,23 @@ class Result:
 
 
 class Benchmarker:
-    def __init__(self, trials: Sequence[Trial], policy_files: Mapping[str, bytes], traces: bool) -> None:
-        """`policy_files` are by SHA-256. They travel with this object, so workers need no shared disk."""
-        self._trials, self._policy_files, self._traces = trials, policy_files, traces
+    def __init__(self, trials: Sequence[Trial], files: Mapping[str, bytes], traces: bool) -> None:
+        """`files` are policies and code, by SHA-256. They travel with this object, so workers need no shared disk."""
+        self._trials, self._files, self._traces = trials, files, traces
 
     def start(self) -> None:
-        self._policies = {sha: Policy(content, sha) for sha, content in self._policy_files.items()}
+        files, trials = self._files, self._trials
+        self._policies = {sha: Policy(files[sha], sha) for sha in {trial.policy_sha256 for trial in trials} if sha}
+        self._hosts = {
+            trial.planner: Host(trial.planner, files[trial.code_sha256]) for trial in trials if trial.code_sha256
+        }
         first = self._trials[0]
         prove_simulator(first.simulation, first.vehicle.airframe, first.sensor)
         # Compiling and loading must not be charged to the first flight's planning time.
         for trial in {
-            (trial.planner, trial.sensor.kind, trial.vehicle.controller): trial for trial in self._trials
+            (trial.planner, trial.sensor.kind, trial.vehicle.controller): trial
+            for trial in trials
+            if not trial.code_sha256
         }.values():
             rehearsal = trial.model_copy(
                 update={"scenario": _REHEARSAL, "simulation": Simulation(), "worlds": "tuning"}
@@ -57,7 +64,11 @@ class Benchmarker:
         trial, seed = episode.trial, episode.seed
         policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
         briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, trial.scenario.fence)
-        planner, guard = build(trial, briefing, policy, generator(trial.worlds, "planner", seed))
+        planner, guard = (
+            (GuestPlanner(self._hosts[trial.planner], briefing, trial.sensor), None)
+            if trial.code_sha256
+            else build(trial, briefing, policy, generator(trial.worlds, "planner", seed))
+        )
         simulator, rng = open_simulator(trial.simulation), generator(trial.worlds, "conditions", seed)
         flight = fly(
             simulator, trial.course(seed), planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages

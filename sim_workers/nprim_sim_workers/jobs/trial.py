@@ -22,6 +22,7 @@ class Trial(Settings):
     release: str
     planner: str
     policy_sha256: str | None
+    code_sha256: str | None  # of a user's own planner
     guard: GuardLevel
     input_noise: float
     expert: Expert

@@ -18,11 +18,11 @@ from nprim_flight.px4.messages import Mode
 from nprim_models.errors import NprimError
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.processes import child
 from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.sitl import injection
 from nprim_sim_workers.sitl.body import LEGS_M
-from nprim_sim_workers.sitl.processes import child
 from nprim_sim_workers.sitl.rig import Autopilot, Rig, start_rig
 from nprim_sim_workers.sitl.scoring import Observed, score
 from nprim_sim_workers.worlds.scenario import Course

@@ -19,7 +19,7 @@ AFTER_M, AT_SPEED_SHARE = 15.0, 0.92  # a fault strikes this far from the start,
 CEILING_M = 0.45  # above the start, for the fault `fence`
 _OUTAGE_S, _STALL_S, _HELD_S, _GUST_S = 3.0, 1.0, 3.0, 0.8
 _NUDGE, _NUDGE_S, _BLIND_S = 600, 0.3, 8.0
-_JUMP_M, _HELD_PER_S, _GUST_MPS2 = 3.0, 8.0, 7.0
+_JUMP_M, _HELD_PER_S, _GUST_MPS2 = 3.0, 8.0, 10.0
 
 
 def inject(fault: Injection, rig: Rig, program: psutil.Process, now_s: float) -> Iterator[float]:

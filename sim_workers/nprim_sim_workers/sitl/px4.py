@@ -15,11 +15,11 @@ from nprim_flight.airframe import COMMAND_SIZE, Airframe
 from nprim_flight.px4.messages import Message
 from nprim_models.errors import InputError, NprimError
 from nprim_models.geometry import Array
+from nprim_sim_workers.processes import child
 from nprim_sim_workers.sitl import hil
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.codec import Codec
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
-from nprim_sim_workers.sitl.processes import child
 from nprim_sim_workers.sitl.setup import ORIGIN_DEG
 
 _HIL_PORT, _OUR_PORT, _PX4_PORT, _INSTANCES = 4560, 14540, 14580, 10  # each port is for instance 0
@@ -53,7 +53,7 @@ def start_px4(
         environment |= {f"PX4_PARAM_{name}": f"{value:g}" for name, value in settings.items()}
         environment |= {"PX4_SYS_AUTOSTART": _AIRFRAME, "PX4_SIM_HOST_ADDR": "127.0.0.1"}
         command = [str(program), "-d", "-i", str(instance), "-w", folder, str(program.parents[1] / "etc")]
-        process = stack.enter_context(child(command, console, environment))
+        process = stack.enter_context(child(command, console, env=environment))
         yield Px4(stack.enter_context(_accept(listener, process, console)), mavlink, instance, airframe, pose, rng)
 
 

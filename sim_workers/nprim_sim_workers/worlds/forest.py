@@ -42,7 +42,8 @@ class Forest(Settings):
         walls.add_rooms(*self.rooms, rng)
         centres = self._scatter(rng, np.array([*(stop[:2] for stop in stops), *walls.gaps]).reshape(-1, 2))
         radii = rng.uniform(0.5, 0.7, len(centres)) * rng.uniform(0.5, 1.5, len(centres)) / 2
-        radii = rng.uniform(*sorted(self.trunk_radius_m), len(centres)) if self.trunk_radius_m else radii
+        if self.trunk_radius_m:
+            radii = rng.uniform(min(self.trunk_radius_m), max(self.trunk_radius_m), len(centres))
         yaws = rng.uniform(0, np.pi / 2, len(centres))
         heights = np.full(len(centres), self.size_m[2])
         return World(

@@ -77,7 +77,7 @@ class SuperPlanner:
         path = running.positions(times_s)
         kept = first_blocked(self._map.inflated, path)
         if kept < len(path) or is_new_goal:
-            kept = min(kept, np.append(np.linalg.norm(path - path[0], axis=1) > settings.kept_m, True).argmax())
+            kept = min(kept, int(np.append(np.linalg.norm(path - path[0], axis=1) > settings.kept_m, True).argmax()))
         arc_m = np.append(0.0, np.cumsum(np.linalg.norm(np.diff(path[: max(kept, 1)], axis=0), axis=1)))
         spaced = np.union1d(np.unique(arc_m // CELL_M, return_index=True)[1], [len(arc_m) - 1])
         path, times_s = path[spaced], times_s[spaced]

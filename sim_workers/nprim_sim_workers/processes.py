@@ -4,17 +4,16 @@ import ctypes
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
 @contextmanager
-def child(
-    command: Sequence[str], output: Path, environment: Mapping[str, str] | None = None
-) -> Iterator[subprocess.Popen[bytes]]:
+def child(command: Sequence[str], output: Path, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     prctl = ctypes.CDLL(None).prctl
     with output.open("ab") as file:
         process = subprocess.Popen(
@@ -22,9 +21,9 @@ def child(
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=subprocess.STDOUT,
-            env=environment,
             start_new_session=True,
             preexec_fn=lambda: prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL),
+            **options,
         )
     try:
         yield process

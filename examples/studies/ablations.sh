@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: ablations.sh DIR [SAMPLES [EPOCHS [FLIGHTS]]]. The paper's size is 1000000 samples, 180 epochs, 250 flights.
 set -euo pipefail
-out=$1 samples=${2:-60000} epochs=${3:-6} flights=${4:-100}
+out=$1 samples=${2:-40000} epochs=${3:-5} flights=${4:-60}
 
 nprim collect --samples "$samples" --out "$out/dataset"
 while read -r name state_noise point_noise probability min_share points; do

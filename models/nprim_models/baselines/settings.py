@@ -8,20 +8,20 @@ from nprim_models.settings import Settings
 
 
 class _VoxelPlanner(Settings):
-    input: Literal["depth", "cloud"] = "depth"  # depth is fused over time; a cloud replaces the map around the aircraft
+    input: Literal["depth", "cloud"] = "cloud"  # depth is fused over time; a cloud replaces the map around the aircraft
     inflation_m: float = Field(0.199, gt=0, le=1)  # 0.099, which is less than the aircraft's radius
     replan_m: PositiveFloat = 1.5
 
 
 class Ego(_VoxelPlanner):
-    acceleration_mps2: PositiveFloat = 3.0  # on each axis
+    acceleration_mps2: PositiveFloat = 6.0  # on each axis; 3, for a speed of 2 m/s
     horizon_m: float = Field(7.5, ge=2, le=30)
     spacing_m: float = Field(0.4, ge=0.1, le=2)  # of control points
     clearance_m: PositiveFloat = 0.5
 
 
 class Fast(_VoxelPlanner):
-    acceleration_mps2: PositiveFloat = 2.0  # on each axis
+    acceleration_mps2: PositiveFloat = 4.0  # on each axis; 2, for a speed of 3 m/s
     horizon_m: float = Field(7.0, ge=2, le=30)
     spacing_m: float = Field(0.5, ge=0.1, le=2)
     clearance_m: PositiveFloat = 0.4

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: sitl-results.sh DIR PX4. Flies the tables of docs/sitl.md, in real time: about 90 minutes. Running it again resumes.
+# Usage: sitl-results.sh DIR PX4. Flies the tables of docs/sitl.md, in about 90 minutes. It resumes.
 set -euo pipefail
 out=$1 px4=(--px4 "$2")
 
@@ -10,5 +10,5 @@ nprim sitl --episodes 5 --out "$out/flights"
 nprim sitl "${px4[@]}" --episodes 3 --fault all --out "$out/faults-px4"
 nprim sitl --episodes 2 --fault all --out "$out/faults-stand-in"
 for control in px4-attitude px4-setpoints; do
-  nprim bench --planners neural-primitive --sensor mid360 --control $control --episodes 200 --out "$out/model"
+  nprim bench --planners neural-primitive --sensor mid360 --control $control --episodes 100 --out "$out/model"
 done

@@ -121,7 +121,7 @@ class Supervisor:
 
     def step(self, now_s: float) -> None:
         gap_s, self._now_s, self._stepped_s, self.setpoint = now_s - self._stepped_s, now_s, now_s, None
-        if gap_s > self._loss_timeout_s and self.phase >= Phase.CLIMBING:  # a setpoint now would undo PX4's failsafe
+        if gap_s > self._loss_timeout_s:  # our news is old, and a setpoint now would undo PX4's failsafe
             self._fail(Fault.STALLED, f"this program stalled for {gap_s:.2f} s")
         self._watch_mode()
         self._had_remote |= self._telemetry.has_remote

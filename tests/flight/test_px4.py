@@ -101,7 +101,7 @@ def test_a_failsafe_that_cannot_be_read_is_not_assumed_safe():
     assert "did not report NAV_RCL_ACT" in problem
 
 
-@pytest.mark.parametrize("guess", [0.25, 0.45])
+@pytest.mark.parametrize("guess", [0.26, 0.43])
 def test_the_hover_throttle_is_learned_in_flight(guess):
     body, airframe = Body(VEHICLE.airframe, 0.0, 0.0, 0.0), VEHICLE.airframe
     body.state = level_state((0.0, 0.0, 5.0), 0.0)

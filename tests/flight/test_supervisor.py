@@ -188,6 +188,14 @@ def test_after_a_jump_no_setpoint_points_back_to_the_old_place():
     assert abs(bench.position[1]) < 0.5
 
 
+def test_an_updraft_beyond_control_costs_height_and_not_the_way_between_the_trunks():
+    bench = in_forest(3, mission_to(64, fence={"min": [-99, -10, -99], "max": [99, 10, 3.2]})).reach_speed(after_m=15)
+    bench.body.push_mps2 = np.array([0.0, 0.0, 10.0])
+    bench.run(0.8)
+    bench.body.push_mps2 = np.zeros(3)
+    assert bench.finish() == Fault.FENCE and bench.least_clearance_m > 0.15
+
+
 def test_leaving_the_fence_ends_the_flight():
     bench = BenchTop(mission_to(fence={"max": [99, 99, 3.2]})).reach_speed()
     bench.body.push_mps2 = np.array([0.0, 0.0, 7.0])

@@ -27,6 +27,7 @@ _POSITION_GAINS, _VELOCITY_GAINS = np.array([4.0, 4.0, 6.0]), np.array([3.0, 3.0
 _TRIM_GAINS, _MOST_TRIM_MPS2 = np.array([1.5, 1.5, 0.0]), 3.0  # for wind; the hover throttle trims the height
 _TILT_GAIN_PER_S = 8.0
 _HOVER_TIME_S = 1.0
+_HOVER_RATIO = 1.35  # to the throttle at take-off: more than a battery sags, and less than a gust would teach
 
 
 class MotionSetpoint(NamedTuple):
@@ -103,6 +104,8 @@ class AttitudeSteering:
     def __init__(self, airframe: Airframe, gains: Px4Gains, hover_throttle: float) -> None:
         self.hover_throttle = hover_throttle
         self._airframe, self._gains = airframe, gains
+        self._most_lean = math.tan(math.radians(gains.mpc_tiltmax_air))
+        self._hover_range = hover_throttle / _HOVER_RATIO, min(0.9, hover_throttle * _HOVER_RATIO)
         self._trim = np.zeros(3)
         self._lift_share = 1.0  # of the weight, as last commanded
         self._climb_mps: float | None = None
@@ -121,7 +124,9 @@ class AttitudeSteering:
         self._trim = np.clip(self._trim + _TRIM_GAINS * error * PERIOD_S, -_MOST_TRIM_MPS2, _MOST_TRIM_MPS2)
         push += _POSITION_GAINS * error + self._trim
         push += _VELOCITY_GAINS * (velocity - state[VELOCITY : VELOCITY + 3])
-        lift = max(GRAVITY_MPS2 + push[2], _LEAST_LIFT_MPS2)
+        # Sideways force needs lift. Among trunks it matters more than getting down from too high.
+        for_sideways = min(math.hypot(*push[:2]) / self._most_lean, GRAVITY_MPS2 + acceleration[2])
+        lift = max(GRAVITY_MPS2 + push[2], for_sideways, _LEAST_LIFT_MPS2)
         wanted = np.append(_limited(push[:2] / lift, self._gains), 1.0)
         turning = (jerk + drag_per_s * acceleration) / (lift * math.hypot(*wanted))
         lean = _lean_to_turn(up, turning + _TILT_GAIN_PER_S * (wanted / math.hypot(*wanted) - up), self._gains)
@@ -134,7 +139,7 @@ class AttitudeSteering:
             expected_mps2 = GRAVITY_MPS2 * (self._lift_share - 1) - self._airframe.drag_per_s * climb_mps
             shortfall_mps = expected_mps2 * PERIOD_S - (climb_mps - self._climb_mps)
             learned = self.hover_throttle * (1 + shortfall_mps / (GRAVITY_MPS2 * _HOVER_TIME_S))
-            self.hover_throttle = min(0.9, max(0.1, learned))
+            self.hover_throttle = min(max(learned, self._hover_range[0]), self._hover_range[1])
         self._climb_mps = climb_mps
 
 

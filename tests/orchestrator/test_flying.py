@@ -164,7 +164,7 @@ def test_without_a_terminal_nothing_is_armed_unasked_and_no_log_is_overwritten(t
     field = Field(tmp_path)
     assert field.run("fly") == 2 and "add --arm" in field.printed
     assert field.run("fly", "--arm", "--log", "mission.toml") == 2 and "File exists" in field.printed
-    assert field.heard == []
+    assert field.orders == []
 
 
 def test_the_systemd_unit_cannot_start_a_flight_by_itself():

@@ -43,7 +43,7 @@ def test_the_papers_network_crosses_most_dense_forests_behind_the_check():
 def test_the_default_policy_crosses_dense_forests_with_no_guard():
     flights = [fly_default(dense(seed), guarded=False) for seed in range(15)]
     assert {flight.outcome for flight in flights} == {"success"}
-    assert np.mean([flight.score.length_m for flight in flights]) < 65.2
+    assert np.median([flight.score.length_m for flight in flights]) < 65.0
 
 
 @pytest.mark.parametrize("scenario", ["trap", "wires", "rooms"])

@@ -11,7 +11,7 @@ from nprim_flight.onboard.courier import Courier
 from nprim_flight.onboard.faults import Trouble
 from nprim_flight.onboard.supervisor import Phase, Supervisor
 from nprim_flight.onboard.watch import Report
-from nprim_flight.px4.messages import mode_name, setpoint_message
+from nprim_flight.px4.messages import mode_name
 from nprim_flight.px4.telemetry import Telemetry
 
 _PACKET_RESULTS = ("used", "damaged", "untimely")
@@ -56,7 +56,7 @@ class Recorder:
         if supervisor is None:
             return
         self._note_status(now_s, telemetry, supervisor)
-        if supervisor.setpoint:
+        if supervisor.streamed:
             metrics.flight_error.set(supervisor.helm.error_m)
             if self._sent_s:
                 metrics.flight_gap.observe(now_s - self._sent_s)
@@ -69,7 +69,7 @@ class Recorder:
                 "reference_m": supervisor.helm.reference_W.tolist(),
                 "tracking_error_m": supervisor.helm.error_m,
                 "battery_share": telemetry.battery_share,
-                "sent": setpoint_message(supervisor.setpoint).fields,
+                "sent": supervisor.streamed.fields,
             }
             self._log.send(Record(CONTROL, now_s, fields))
 

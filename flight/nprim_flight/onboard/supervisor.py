@@ -55,7 +55,7 @@ class Supervisor:
         self.phase = Phase.ARMING
         self.trouble: Trouble | None = None  # the first
         self.braking_s: float | None = None
-        self.setpoint: Setpoint | None = None  # the one sent in the last step
+        self.streamed: Message | None = None  # the setpoint sent in the last step
         self.helm = Helm(mission.aircraft, gains, now_s, telemetry.odometry.state)
         self._mission, self._route, self._telemetry, self._send = mission, route, telemetry, send
         self._loss_timeout_s = loss_timeout_s
@@ -120,7 +120,7 @@ class Supervisor:
                 self._brake()
 
     def step(self, now_s: float) -> None:
-        gap_s, self._now_s, self._stepped_s, self.setpoint = now_s - self._stepped_s, now_s, now_s, None
+        gap_s, self._now_s, self._stepped_s, self.streamed = now_s - self._stepped_s, now_s, now_s, None
         if gap_s > self._loss_timeout_s:  # our news is old, and a setpoint now would undo PX4's failsafe
             self._fail(Fault.STALLED, f"this program stalled for {gap_s:.2f} s")
         self._watch_mode()
@@ -227,8 +227,8 @@ class Supervisor:
 
     def _stream(self, setpoint: Setpoint) -> None:
         if np.isfinite(np.hstack(setpoint)).all():
-            self._send(setpoint_message(setpoint))
-            self.setpoint = setpoint
+            self.streamed = setpoint_message(setpoint)
+            self._send(self.streamed)
         else:
             self._fail(Fault.PLANNER, "a setpoint held NaN, and was not sent")
             self.helm.stop_afresh(self._now_s, self._odometry.state)

@@ -47,10 +47,8 @@ class Tracker:
         """Turn the sensor toward where the aircraft is going, at a bounded rate."""
         if gaze := self._active.gaze:
             x, y, _ = (self._active.sample(time_s + gaze.ahead_s)[0] - motion[0]).tolist()
-            wanted_rad, most = (
-                math.atan2(y, x) if math.hypot(x, y) > _NEAREST_GAZE_M else self._yaw_rad,
-                gaze.rate_radps,
-            )
+            ahead_rad = math.atan2(y, x) if math.hypot(x, y) > _NEAREST_GAZE_M else self._yaw_rad
+            wanted_rad, most = ahead_rad if gaze.heading_rad is None else gaze.heading_rad, gaze.rate_radps
         else:
             x, y, most = motion.item(1, 0), motion.item(1, 1), MAX_YAW_RATE_RADPS
             wanted_rad = math.atan2(y, x) if math.hypot(x, y) > AT_REST_MPS else self._active.look_rad

@@ -39,7 +39,13 @@ class Fence(Settings):
         sensor = scan.sensor
         rays_S = ray_grid(sensor.horizontal_deg, sensor.vertical_deg, _WALL_COLUMNS, _WALL_ROWS)
         R_WS, p_WS = sensor.pose(scan.R_WB, scan.p_WB)
-        return _wall_returns(p_WS, rays_S @ R_WS.T, sensor.range_m, self.min, self.max)
+        ranges_m = self.ranges_m(p_WS, R_WS, rays_S)
+        seen = (ranges_m > 0) & (ranges_m <= sensor.range_m)
+        return p_WS + ranges_m[seen, None] * (rays_S[seen] @ R_WS.T)
+
+    def ranges_m(self, p_WS: Array, R_WS: Array, rays_S: Array) -> Array:
+        """How far each ray runs inside."""
+        return _wall_ranges(p_WS, rays_S @ R_WS.T, self.min, self.max)
 
 
 @compiled
@@ -81,16 +87,11 @@ def _wall_grid(centre: Array, radius_m: float, low: Vector, high: Vector) -> Arr
 
 
 @compiled
-def _wall_returns(origin: Array, rays: Array, range_m: float, low: Vector, high: Vector) -> Array:
-    points = np.empty((len(rays), 3))
-    count = 0
+def _wall_ranges(origin: Array, rays: Array, low: Vector, high: Vector) -> Array:
+    ranges = np.full(len(rays), np.inf)
     for i in range(len(rays)):
-        reach = np.inf
         for axis in range(3):
             if rays[i, axis] != 0:
-                reach = min(reach, ((high[axis] if rays[i, axis] > 0 else low[axis]) - origin[axis]) / rays[i, axis])
-        if 0 < reach <= range_m:
-            for axis in range(3):
-                points[count, axis] = origin[axis] + reach * rays[i, axis]
-            count += 1
-    return points[:count]
+                wall = high[axis] if rays[i, axis] > 0 else low[axis]
+                ranges[i] = min(ranges[i], (wall - origin[axis]) / rays[i, axis])
+    return ranges

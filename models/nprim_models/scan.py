@@ -11,13 +11,13 @@ from pydantic import Field, model_validator
 from nprim_models.geometry import Array, Vector, compiled
 from nprim_models.settings import Settings
 
-SensorKind = Literal["grid", "mid360"]
+SensorKind = Literal["grid", "depth", "mid360"]
 
 
 class Sensor(Settings):
     """A body-fixed range sensor. The default is the paper's: a grid of rays centred on the sensor's x axis."""
 
-    kind: SensorKind = "grid"  # a Mid-360 has its own view and rays, whatever the grid's are set to
+    kind: SensorKind = "grid"  # `depth` is a pinhole camera; a Mid-360 has its own view and rays, whatever is set
     range_m: float = Field(6.0, gt=0, le=100)
     blind_m: float = Field(0.1, gt=0)  # nothing nearer than this returns
     rate_hz: float = Field(10.0, ge=1, le=50)  # the frame rate of the paper's lidar
@@ -32,6 +32,8 @@ class Sensor(Settings):
     def _sees_something(self) -> "Sensor":
         if self.blind_m >= self.range_m:
             raise ValueError("blind_m must be less than range_m")
+        if self.kind == "depth" and self.horizontal_deg > 150:
+            raise ValueError("a depth camera sees at most 150 degrees")
         return self
 
     def pose(self, R_WB: Array, p_WB: Array) -> tuple[Array, Array]:
@@ -59,7 +61,12 @@ class Sensor(Settings):
     @property
     def rays_S(self) -> Array:
         """(rows * columns, 3) unit vectors: bottom row first, each row from right to left."""
-        return ray_grid(self.horizontal_deg, self.vertical_deg, self.columns, self.rows)
+        rays = _pixel_rays if self.kind == "depth" else ray_grid
+        return rays(self.horizontal_deg, self.vertical_deg, self.columns, self.rows)
+
+    def depth_m(self, ranges_m: Array) -> Array:
+        """(rows, columns): one range per ray as an image, from the top left, of distances along the camera's axis."""
+        return (ranges_m * self.rays_S[:, 0])[::-1].reshape(self.rows, self.columns)
 
 
 MID360_TILT_DEG = -20.0  # the mount that docs/sensors.md recommends
@@ -81,6 +88,17 @@ def ray_grid(horizontal_deg: float, vertical_deg: float, columns: int, rows: int
     return np.stack([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)], axis=-1).reshape(-1, 3)
 
 
+@lru_cache
+def _pixel_rays(horizontal_deg: float, vertical_deg: float, columns: int, rows: int) -> Array:
+    """Through the centre of each pixel, of an image whose edges span the angles."""
+    left, up = np.meshgrid(
+        math.tan(math.radians(horizontal_deg) / 2) * np.arange(1 - columns, columns, 2) / columns,
+        math.tan(math.radians(vertical_deg) / 2) * np.arange(1 - rows, rows, 2) / rows,
+    )
+    rays = np.stack([np.ones_like(left), left, up], axis=-1).reshape(-1, 3)
+    return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+
 @dataclass(frozen=True)
 class Scan:
     sensor: Sensor  # the mount and the volume in view
@@ -91,12 +109,13 @@ class Scan:
     point_times_s: Array  # (n,)
     missed_S: Array | None = None  # (m, 3): unit rays that returned nothing, where the sensor knows them
     far_returns: int = 0  # from beyond range_m: they are not kept, but show that the sensor is not covered
+    ranges_m: Array | None = None  # one per ray, where the rays are fixed
 
     @classmethod
     def from_ranges(cls, sensor: Sensor, time_s: float, R_WB: Array, p_WB: Array, ranges_m: Array) -> "Scan":
         """From one range per ray: +inf for a miss, and less than `blind_m` for a ray blocked in the blind zone."""
         points_S, missed_S = _split_rays(sensor.rays_S, ranges_m, sensor.blind_m)
-        return cls(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s), missed_S)
+        return cls(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s), missed_S, 0, ranges_m)
 
     @cached_property
     def points_W(self) -> Array:

@@ -66,7 +66,7 @@ def collect(
 def train(
     dataset: Annotated[Path, Argument(help="A folder from `nprim collect`.")],
     out: Annotated[Path, Option(metavar="FILE.pt", help="The policy to write. Running again resumes.")],
-    recipe: Annotated[str, Option(metavar="NAME", help="Or npe2enet, the paper's.")] = "neural-primitive",
+    recipe: Annotated[str, Option(metavar="NAME", help="Or npe2enet, the paper's, or yopo.")] = "neural-primitive",
     epochs: Annotated[int | None, Option(help="At most; it also scales the schedule. Default: the recipe's.")] = None,
     seed: Seed = None,
     config: Config = None,
@@ -96,12 +96,13 @@ def bench(
         str | None,
         Option(
             metavar="A,B",
-            help="neural-primitive, npe2enet, expert, fast, ego, super, straight, FILE.pt or module:Class.",
+            help="neural-primitive, npe2enet, expert, fast, ego, super, yopo, straight, official-NAME, FILE.pt or module:Class.",
         ),
     ] = None,
     scenarios: Annotated[
         str | None, Option(metavar="S,T", help="dense, sparse, trap, wires, rooms or FILE.toml.")
     ] = None,
+    studies: Annotated[str | None, Option(metavar="A,B", help="Only these of the campaign's studies.")] = None,
     episodes: Annotated[int | None, Option(help="For each planner in each scenario. Default: 100.")] = None,
     seed: Seed = None,
     sim: Sim = None,
@@ -121,8 +122,8 @@ def bench(
     metrics_port: MetricsPort = None,
 ) -> None:
     """Fly planners through the same seeded worlds, into a table and a report."""
-    from nprim_orchestrator.campaign import Campaign, resolve
-    from nprim_orchestrator.config_files import load
+    from nprim_orchestrator.campaign import read_campaign
+    from nprim_orchestrator.trials import Folders, resolve
 
     options = {
         "planners": _split(planners),
@@ -136,15 +137,15 @@ def bench(
         "vehicle": {"controller": control},
         "traces": traces or None,
     }
-    settings = load(Campaign(), campaign, options)
     beside_file = campaign.parent if campaign else Path()
-    resolved = resolve(settings, Path() if planners else beside_file, Path() if scenarios else beside_file)
+    folders = Folders(Path() if planners else beside_file, Path() if scenarios else beside_file, beside_file)
+    resolved = resolve(read_campaign(campaign, options, _split(studies)), folders)
 
     from nprim_orchestrator.commands.bench import bench
     from nprim_orchestrator.watching import live_metrics
 
     with live_metrics(metrics_port) as metrics:
-        bench(settings, resolved, out, workers, address, metrics)
+        bench(resolved, out, workers, address, metrics)
 
 
 @app.command()

@@ -16,9 +16,9 @@ def load(defaults: S, file: Path | None, options: Mapping[str, Any] | None = Non
     """Options win over the file, and the file over the defaults. An option that is None was not given."""
     model, values = type(defaults), _chosen(defaults)
     if file:
-        values = _overlay(values, read_toml(file))
+        values = overlay(values, read_toml(file))
         parse(model, values, str(file))  # by itself first, so that an error names its true source
-    return parse(model, _overlay(values, options or {}))
+    return parse(model, overlay(values, options or {}))
 
 
 def _chosen(settings: Settings) -> dict[str, Any]:
@@ -48,11 +48,29 @@ def read_toml(file: Path) -> dict[str, Any]:
     return values
 
 
-def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+def overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(below)
     for key, value in above.items():
-        if isinstance(value, Mapping) and isinstance(below.get(key), Mapping):
-            merged[key] = _overlay(below[key], value)
+        if isinstance(value, Mapping):
+            merged[key] = overlay(below[key] if isinstance(below.get(key), Mapping) else {}, value)
         elif value is not None:
             merged[key] = value
     return merged
+
+
+def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    """With dotted keys in place of tables."""
+    flat = {}
+    for key, value in values.items():
+        inner = flattened(value) if isinstance(value, Mapping) else None
+        flat |= {key: value} if inner is None else {f"{key}.{name}": leaf for name, leaf in inner.items()}
+    return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in flat.items():
+        for name in reversed(key.split(".")):
+            value = {name: value}
+        values = overlay(values, value)
+    return values

@@ -67,8 +67,10 @@ def prove_simulator(simulation: Simulation, airframe: Airframe, sensor: Sensor) 
 
 
 def require_able_to_simulate(simulation: Simulation, sensor: Sensor) -> None:
-    if sensor.kind == "mid360" and simulation.name != "native" and not simulation.fast_lidar:
-        raise InputError(f"{simulation.name}'s own lidar cannot follow the Mid-360's pattern; add --fast-lidar")
+    if sensor.kind != "grid" and simulation.name != "native" and not simulation.fast_lidar:
+        raise InputError(
+            f"{simulation.name}'s own lidar cannot cast the rays of a {sensor.kind} sensor; add --fast-lidar"
+        )
 
 
 def require_installed(simulation: Simulation) -> None:

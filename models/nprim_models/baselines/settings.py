@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from nprim_models.settings import Settings
 
@@ -27,22 +27,73 @@ class Fast(_VoxelPlanner):
     clearance_m: PositiveFloat = 0.4
 
 
-class Super(Settings):
-    """The profile `click_smooth_ros1`."""
+_Weights = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
 
+
+class Aims(Settings):
+    """What one of SUPER's two optimisations minimises."""
+
+    time: PositiveFloat
+    extra: NonNegativeFloat  # the attractor to each overlap's centre; for the backup, a late switch
+    limits: _Weights  # corridor, speed, acceleration, body rate and thrust; zero turns one off
+    tolerance: PositiveFloat
+
+
+_STATIC_DENSE = {
+    "acceleration_mps2": 15.0,
+    "cell_m": 0.05,
+    "inflation_cells": 3,
+    "seed_line_m": 1.0,
+    "corridor_margin_m": 0.8,
+    "backup_line_m": 6.0,
+    "kept_m": 1.0,
+}
+_AIMS = {
+    "click_smooth_ros1": (
+        Aims(time=1.2e4, extra=1e3, limits=(5e6, 5e5, 5e5, 5e5, 1e5), tolerance=5e-6),
+        Aims(time=1200, extra=1e5, limits=(1e6, 1e5, 1e5, 1e5, 1e5), tolerance=1e-6),
+    ),
+    "static_dense": (
+        Aims(time=1e7, extra=5e8, limits=(5e9, 5e8, 5e8, 0, 0), tolerance=5e-6),
+        Aims(time=100, extra=1e7, limits=(1e10, 1e8, 1e8, 0, 0), tolerance=1e-5),
+    ),
+}
+
+
+class Super(Settings):
+    profile: Literal["click_smooth_ros1", "static_dense"] = "click_smooth_ros1"  # it sets the other defaults
     acceleration_mps2: PositiveFloat = 5.0
     body_rate_radps: PositiveFloat = 2.5
     thrust_mps2: tuple[PositiveFloat, PositiveFloat] = (6.0, 20.0)
     horizon_m: float = Field(7.0, ge=2, le=30)
     radius_m: float = Field(0.2, gt=0, le=1)
-    inflation_m: float = Field(0.4, gt=0, le=2)
+    cell_m: float = Field(0.1, ge=0.05, le=0.5)
+    inflation_cells: int = Field(2, ge=1, le=10)  # of twice that size
     seed_line_m: PositiveFloat = 1.2
     corridor_margin_m: float = Field(1.0, gt=0, le=3)
     backup_line_m: PositiveFloat = 5.0
     kept_m: PositiveFloat = 4.0
+
+    @model_validator(mode="after")
+    def _with_profile(self) -> "Super":
+        if self.profile == "static_dense":
+            self.__dict__.update(
+                {key: value for key, value in _STATIC_DENSE.items() if key not in self.model_fields_set}
+            )
+        return self
+
+    @property
+    def aims(self) -> tuple[Aims, Aims]:
+        """Of the exploratory trajectory, and of the backup."""
+        return _AIMS[self.profile]
+
+
+class Yopo(Settings):
+    tolerance_m: PositiveFloat = 4.0  # the paper's for it: it does not know how far off its goal is, and never brakes
 
 
 class Baselines(Settings):
     fast: Fast = Fast()
     ego: Ego = Ego()
     super: Super = Super()
+    yopo: Yopo = Yopo()

@@ -21,10 +21,15 @@ class Grid(NamedTuple):
     blocked: Array  # (x, y, z) uint8
 
 
-def grid_round(briefing: Briefing, start: Array, goal: Array, cell_m: float, inside_m: float) -> Grid:
-    """It keeps `inside_m` within the fence."""
+def box_round(briefing: Briefing, start: Array, goal: Array, inside_m: float) -> Array:
+    """(2, 3). It keeps `inside_m` within the fence."""
     low = np.maximum(np.minimum(start, goal) - _AROUND_M, np.add(briefing.fence.min, inside_m))
     high = np.minimum(np.maximum(start, goal) + _AROUND_M, np.subtract(briefing.fence.max, inside_m))
+    return np.array([low, high])
+
+
+def grid_round(briefing: Briefing, start: Array, goal: Array, cell_m: float, inside_m: float) -> Grid:
+    low, high = box_round(briefing, start, goal, inside_m)
     shape = np.maximum((high - low) / cell_m + 1e-6, 1).astype(int)
     if math.prod(shape.tolist()) > _MOST_CELLS:
         raise NprimError("the course is too large for this planner's fixed map")

@@ -1,7 +1,7 @@
 """Streams a dataset a block of shards at a time, so that memory does not grow with its size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ class Samples:
     acceleration: Array  # (n, 3)
     direction: Array  # (n, 3)
     coefficients: Array  # (n, 6, 3)
+    world_seed: Array  # (n,)
     clouds: list[Array]  # n of (k, 3) float16
 
 
@@ -40,7 +41,7 @@ def blocks(dataset: Dataset, rng: np.random.Generator) -> list[list[Path]]:
 
 def load(block: Sequence[Path], episodes: Array) -> Samples:
     """The block's samples from these episodes."""
-    columns: dict[str, list[Array]] = {"velocity": [], "acceleration": [], "direction": [], "coefficients": []}
+    columns: dict[str, list[Array]] = {field.name: [] for field in fields(Samples) if field.name != "clouds"}
     clouds = []
     for shard in block:
         with open_shard(shard) as file:

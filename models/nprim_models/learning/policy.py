@@ -41,11 +41,11 @@ class Card(Settings):
     """What is needed to fly a policy, and where it came from."""
 
     version: int = VERSION
-    recipe: Literal["neural-primitive", "npe2enet"]
+    recipe: Literal["neural-primitive", "npe2enet", "yopo"]
     points: int | None = Field(ge=1)  # how many the network must be given, if that is fixed
     sensor: Sensor
     mounts: tuple[Mount, ...]  # those that it may fly a real aircraft with
-    library: Library
+    library: Library = Library()  # of the primitives that it stands for
     provenance: dict[str, Any] = Field(default_factory=dict)
 
 

@@ -1,4 +1,4 @@
-"""Supervised training. A checkpoint follows every block of shards, and a resumed run equals an unbroken one."""
+"""Training. A checkpoint follows every block of shards, and a resumed run equals an unbroken one."""
 
 import copy
 import io
@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nprim_models.baselines.yopo.lessons import Scenery, YopoLessons
 from nprim_models.errors import InputError, NprimError
 from nprim_models.files import write_whole
 from nprim_models.geometry import Array
@@ -22,7 +23,7 @@ from nprim_models.learning.dataset import Dataset
 from nprim_models.learning.field.lessons import FieldLessons
 from nprim_models.learning.npe2enet.lessons import Npe2eLessons
 from nprim_models.learning.policy import Card, export
-from nprim_models.learning.recipes import FieldRecipe, Npe2eRecipe, Recipe
+from nprim_models.learning.recipes import FieldRecipe, Npe2eRecipe, Recipe, YopoRecipe
 from nprim_models.settings import differences
 
 
@@ -43,7 +44,9 @@ class Lessons(Protocol):
         """Points and a state, for the exported policy's self-test."""
 
 
-def _lessons(recipe: Recipe, dataset: Dataset) -> Lessons:
+def _lessons(recipe: Recipe, dataset: Dataset, scenery: Scenery) -> Lessons:
+    if isinstance(recipe, YopoRecipe):
+        return YopoLessons(recipe, scenery, dataset.samples)
     if isinstance(recipe, Npe2eRecipe):
         return Npe2eLessons(recipe)
     assert isinstance(recipe, FieldRecipe)
@@ -81,13 +84,13 @@ def learning_rate(recipe: Recipe, epoch: int) -> float:
 
 
 class Trainer:
-    def __init__(self, dataset: Dataset, recipe: Recipe, checkpoint: Path) -> None:
+    def __init__(self, dataset: Dataset, recipe: Recipe, checkpoint: Path, scenery: Scenery) -> None:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.position = Position()
         self._dataset, self._recipe, self._checkpoint = dataset, recipe, checkpoint
         self._training_episodes, self._validation_episodes = split_episodes(dataset, recipe)
         torch.manual_seed(recipe.seed)
-        self._lessons = _lessons(recipe, dataset)
+        self._lessons = _lessons(recipe, dataset, scenery)
         self._network = self._lessons.network.to(self.device)
         self._best = copy.deepcopy(self._network).cpu()
         self._optimiser = torch.optim.AdamW(self._network.parameters(), weight_decay=recipe.weight_decay, fused=True)

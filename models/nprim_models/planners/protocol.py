@@ -66,6 +66,7 @@ class Gaze(NamedTuple):
 
     ahead_s: float
     rate_radps: float
+    heading_rad: float | None = None  # to face instead
 
 
 @runtime_checkable

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_orchestrator.campaign import Campaign, Resolved
 from nprim_orchestrator.cluster.instance import ray_instance
 from nprim_orchestrator.commands.report import publish
 from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.stores.results import ResultStore, open_results
+from nprim_orchestrator.trials import Resolved
 from nprim_orchestrator.watching import progress_bar
 from nprim_sim_workers.jobs.benchmark import Benchmarker, Result
 from nprim_sim_workers.jobs.trial import Episode, Trial
@@ -16,25 +16,27 @@ from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.simulator import require_installed
 
 
-def bench(
-    campaign: Campaign, resolved: Resolved, out: Path, workers: int | None, address: str | None, metrics: Metrics
-) -> None:
+def bench(resolved: Resolved, out: Path, workers: int | None, address: str | None, metrics: Metrics) -> None:
     if address is None:
-        require_installed(campaign.simulation)
+        for simulation in {trial.simulation for trial in resolved.trials}:
+            require_installed(simulation)
     with claim(out / ".lock", out), open_results(out, create=True) as store:
         store.admit(resolved.trials)
         store.export()
-        finished = [(trial, store.finished_seeds(trial, campaign.traces)) for trial in resolved.trials]
+        finished = [(one, store.finished_seeds(one.trial, one.traces)) for one in resolved.planned]
 
         def missing() -> Iterator[Episode]:
             """World by world, so that an interrupted run is still a paired comparison."""
-            return (Episode(trial, seed) for seed in campaign.seeds for trial, seeds in finished if seed not in seeds)
+            for index in range(max(len(one.seeds) for one in resolved.planned)):
+                for one, seeds in finished:
+                    if index < len(one.seeds) and one.seeds[index] not in seeds:
+                        yield Episode(one.trial, one.seeds[index], one.traces)
 
         count = sum(1 for _ in missing())
         metrics.bench_missing.set(count)
         if count:
-            runner = Benchmarker(resolved.trials, resolved.files, campaign.traces)
-            total = campaign.episodes * len(resolved.trials)
+            runner = Benchmarker(resolved.trials, resolved.files)
+            total = resolved.flights
             try:
                 with ray_instance(address, workers) as size, progress_bar("flights", total, total - count) as show:
                     for flown in _fly(runner, missing(), min(size, count), store, metrics):

@@ -11,10 +11,11 @@ from nprim_flight.px4.steering import Control
 from nprim_models.errors import InputError, NprimError, unknown_name
 from nprim_models.learning.policy import Policy
 from nprim_models.settings import differences, parse
-from nprim_orchestrator.campaign import Campaign, resolve
+from nprim_orchestrator.campaign import Campaign, Variant
 from nprim_orchestrator.commands.report import publish
 from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.stores.results import open_results
+from nprim_orchestrator.trials import Folders, resolve
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.trial import Episode, Trial
 from nprim_sim_workers.judge import Outcome
@@ -36,6 +37,7 @@ _FIXED: dict[str, Any] = {
     "simulation": True,
     "expert": True,
     "baselines": True,
+    "delays_s": True,
     "sensor": set(Campaign().sensor.model_dump()) - {"mount_position_m", "mount_tilt_deg"},
     "vehicle": {
         "gains": True,
@@ -72,7 +74,7 @@ def _trials(campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[st
         raise unknown_name("control", "se3", get_args(Control))
     if unknown := [fault for fault in faults if fault not in (*INJECTIONS, "all")] or ([] if faults else [""]):
         raise unknown_name("fault", unknown[0], (*INJECTIONS, "all"))
-    resolved = resolve(campaign, Path(), Path())
+    resolved = resolve([Variant(campaign)], Folders())
     if not resolved.trials[0].policy_sha256:
         raise InputError(f"{campaign.planners[0]} is not a policy, and only policies fly an aircraft")
     (content,) = resolved.files.values()

@@ -1,5 +1,6 @@
 """`nprim train`: a dataset into a policy file."""
 
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,6 +15,7 @@ from nprim_models.learning.training import Trainer
 from nprim_models.settings import differences
 from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.watching import progress_bar
+from nprim_sim_workers.jobs.collection import training_scene
 
 
 def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: int, metrics: Metrics) -> None:
@@ -24,7 +26,7 @@ def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: in
     torch.set_num_threads(threads)
     checkpoint = out.with_name(out.name + ".checkpoint")
     with claim(out.with_name(f".{out.name}.lock"), out):
-        trainer = Trainer(dataset, recipe, checkpoint)
+        trainer = Trainer(dataset, recipe, checkpoint, partial(training_scene, dataset.config))
         if _is_trained(out, trainer):
             print(f"{out} is already trained on this dataset with this recipe.")
             return

@@ -2,20 +2,24 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import h5py
 import numpy as np
 
 from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
+from nprim_flight.safety.guard import Guard
 from nprim_models.geometry import Array
 from nprim_models.learning.policy import Policy
-from nprim_models.planners.protocol import Briefing
-from nprim_sim_workers.episode import fly
+from nprim_models.planners.protocol import Briefing, Planner
+from nprim_sim_workers.episode import Flight, fly
 from nprim_sim_workers.guests.host import GuestPlanner, Host
 from nprim_sim_workers.jobs.planner_registry import build
 from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.ros.planner import OfficialPlanner
+from nprim_sim_workers.ros.workspace import PREFIX
 from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.simulator import STEP_S, Simulation, open_simulator, prove_simulator
 from nprim_sim_workers.worlds.forest import Forest
@@ -37,9 +41,9 @@ class Result:
 
 
 class Benchmarker:
-    def __init__(self, trials: Sequence[Trial], files: Mapping[str, bytes], traces: bool) -> None:
+    def __init__(self, trials: Sequence[Trial], files: Mapping[str, bytes]) -> None:
         """`files` are policies and code, by SHA-256. They travel with this object, so workers need no shared disk."""
-        self._trials, self._files, self._traces = trials, files, traces
+        self._trials, self._files = trials, files
 
     def start(self) -> None:
         files, trials = self._files, self._trials
@@ -53,7 +57,7 @@ class Benchmarker:
         for trial in {
             (trial.planner, trial.sensor.kind, trial.vehicle.controller): trial
             for trial in trials
-            if not trial.code_sha256
+            if not (trial.code_sha256 or trial.build)
         }.values():
             rehearsal = trial.model_copy(
                 update={"scenario": _REHEARSAL, "simulation": Simulation(), "worlds": "tuning"}
@@ -64,15 +68,23 @@ class Benchmarker:
         trial, seed = episode.trial, episode.seed
         policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
         briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, trial.scenario.fence)
-        planner, guard = (
-            (GuestPlanner(self._hosts[trial.planner], briefing, trial.sensor), None)
-            if trial.code_sha256
-            else build(trial, briefing, policy, generator(trial.worlds, "planner", seed))
-        )
         simulator, rng = open_simulator(trial.simulation), generator(trial.worlds, "conditions", seed)
-        flight = fly(
-            simulator, trial.course(seed), planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages
-        )
+
+        def flown_by(planner: Planner, guard: Guard | None = None) -> Flight:
+            course = trial.course(seed)
+            return fly(simulator, course, planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages)
+
+        guard = None
+        if trial.build:
+            name = trial.planner.removeprefix(PREFIX)
+            with closing(OfficialPlanner(name, trial.build, briefing, trial.baselines, trial.sensor)) as nodes:
+                flight = flown_by(nodes)
+            flight = replace(flight, plan_s=nodes.plan_s, busy_s=sum(nodes.plan_s), replans=len(nodes.plan_s))
+        elif trial.code_sha256:
+            flight = flown_by(GuestPlanner(self._hosts[trial.planner], briefing, trial.sensor))
+        else:
+            planner, guard = build(trial, briefing, policy, generator(trial.worlds, "planner", seed))
+            flight = flown_by(planner, guard)
         p50_ms, p99_ms = (1e3 * np.percentile(flight.plan_s, [50, 99])).tolist() if flight.plan_s else (None, None)
         measures = asdict(flight.score) | {
             "outcome": flight.outcome.value,
@@ -88,8 +100,9 @@ class Benchmarker:
         measures |= {
             f"{stage}_ms": 1e3 * spent_s / max(len(flight.plan_s), 1)
             for stage, spent_s in briefing.stages.spent_s.items()
+            if not trial.build
         }
-        trace = encode_trace(episode, flight.states, flight.references_W) if self._traces else None
+        trace = encode_trace(episode, flight.states, flight.references_W) if episode.traced else None
         return Result(measures, outline_of(flight.states), flight.plan_s, trace)
 
 

@@ -16,7 +16,7 @@ from nprim_models.planners.demonstrator import Demonstration, Demonstrator
 from nprim_models.planners.protocol import Briefing
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
-from nprim_models.settings import Settings
+from nprim_models.settings import Settings, parse
 from nprim_sim_workers.episode import fly
 from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.seeds import MAX_SEED, generator, world_seed
@@ -24,6 +24,7 @@ from nprim_sim_workers.simulator import Simulation, open_simulator, prove_simula
 from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
+from nprim_sim_workers.worlds.scene import Scene
 from nprim_sim_workers.worlds.world import World
 
 _BENCHMARK = SCENARIOS["dense"]  # tasks share its size, fence and tolerance, never its worlds
@@ -113,6 +114,14 @@ class Collector:
         if flight.outcome is Outcome.PLANNER_ERROR:
             raise NprimError(f"the expert failed in map {seed}: {flight.detail}")
         return flight.outcome, [step for step in teacher.demonstrations if step.time_s <= flight.score.time_s]
+
+
+def training_scene(record: dict[str, Any], seed: int) -> Scene:
+    """One of a dataset's maps, grown again from its seed."""
+    tasks, y = parse(Tasks, record["tasks"]), _BENCHMARK.forest.size_m[1] / 2
+    low, high = tasks.height_m
+    viewpoints_W = np.array([[_BENCHMARK.start[0], -y, low], [-_BENCHMARK.start[0], y, high]])
+    return Scene(_random_map(tasks, generator("training", "world", seed)), _BENCHMARK.fence, viewpoints_W)
 
 
 def _random_map(tasks: Tasks, rng: np.random.Generator) -> World:

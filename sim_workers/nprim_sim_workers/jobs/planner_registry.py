@@ -12,6 +12,8 @@ from nprim_models.baselines.ego.planner import EgoPlanner
 from nprim_models.baselines.fast.planner import FastPlanner
 from nprim_models.baselines.super import occupancy as super_occupancy
 from nprim_models.baselines.super.planner import SuperPlanner
+from nprim_models.baselines.yopo import inputs as yopo_inputs
+from nprim_models.baselines.yopo.planner import YopoPlanner
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.fixed_library import FixedLibraryPlanner
@@ -28,7 +30,12 @@ PLANNERS: dict[str, Callable[[Briefing, Trial, np.random.Generator], Planner]] =
     "ego": lambda briefing, trial, rng: EgoPlanner(briefing, trial.baselines.ego, trial.sensor, rng),
     "super": lambda briefing, trial, _: SuperPlanner(briefing, trial.baselines.super, trial.sensor),
 }
-BASELINE_SENSORS = {"fast": occupancy.SENSOR, "ego": occupancy.SENSOR, "super": super_occupancy.SENSOR}
+BASELINE_SENSORS = {
+    "fast": occupancy.SENSOR,
+    "ego": occupancy.SENSOR,
+    "super": super_occupancy.SENSOR,
+    "yopo": yopo_inputs.SENSOR,
+}
 
 
 def build(
@@ -36,6 +43,8 @@ def build(
 ) -> tuple[Planner, Guard | None]:
     if policy is None:
         return PLANNERS[trial.planner](briefing, trial, rng), None
+    if policy.card.recipe == "yopo":
+        return YopoPlanner(briefing, policy, trial.sensor), None
     planner = POLICY_PLANNERS[policy.card.recipe](briefing, policy, trial.sensor, rng, trial.input_noise)
     if trial.guard == "off":
         return planner, None

@@ -1,14 +1,16 @@
 """A trial is a planner in a scenario under fixed settings. With a seed it is an episode, and decides it wholly."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from nprim_flight.safety.guard import GuardLevel
 from nprim_models.baselines.settings import Baselines
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
 from nprim_models.settings import Settings, fingerprint
+from nprim_sim_workers.ros.workspace import Build
 from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.simulator import Simulation
 from nprim_sim_workers.sitl.setup import Sitl
@@ -20,9 +22,12 @@ BenchStream = Literal["benchmark", "tuning"]
 
 class Trial(Settings):
     release: str
+    study: str
+    swept: dict[str, Any]  # by dotted key
     planner: str
     policy_sha256: str | None
     code_sha256: str | None  # of a user's own planner
+    build: Build | None  # of an official one
     guard: GuardLevel
     input_noise: float
     expert: Expert
@@ -50,7 +55,9 @@ class Trial(Settings):
             "speed_mps": self.speed_mps,
             "guard": self.guard,
             "controller": "perfect" if simulation.perfect_tracking else self.vehicle.controller,
+            "study": self.study,
         }
+        labels |= {key: json.dumps(value) if isinstance(value, list) else value for key, value in self.swept.items()}
         if self.sitl:
             labels |= {"sim": self.sitl.name, "pose": self.sitl.pose, "fault": self.sitl.fault}
         return labels
@@ -63,6 +70,7 @@ class Trial(Settings):
 class Episode:
     trial: Trial
     seed: int
+    traced: bool = False
 
     @cached_property
     def id(self) -> str:

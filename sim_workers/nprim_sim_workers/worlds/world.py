@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nprim_models.geometry import Array, Vector, compiled, distance_to_segment, minus, norm, vector_at
+from nprim_models.geometry import Array, Vector, compiled, distance_to_segment, minus, norm, plus, vector_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +17,13 @@ class World:
     def clearance_m(self, points: Array) -> Array:
         """The distance from each point to the nearest surface; negative inside a solid. Quickest for a short path."""
         return _clearances(points, self.cylinders, self.columns, self.capsules)
+
+    def clearance_grid_m(self, first_W: Array, cell_m: float, shape: Array, far_m: float) -> Array:
+        """The same at every point of a grid, up to `far_m`."""
+        heights_m = np.minimum(first_W[2] + cell_m * np.arange(shape[2]), far_m)
+        grid = np.tile(heights_m, (shape[0], shape[1], 1))
+        _lower_near_solids(grid, first_W, cell_m, far_m, self.cylinders, self.columns, self.capsules)
+        return grid
 
 
 @compiled
@@ -44,6 +51,26 @@ def _to_solid(point: Vector, index: int, cylinders: Array, columns: Array, capsu
         return _outside(_outside(abs(x) - column[2], abs(y) - column[3]), point[2] - column[5])
     capsule = capsules[index - len(cylinders) - len(columns)]
     return distance_to_segment(point, vector_at(capsule, 0), vector_at(capsule, 3)) - capsule[6]
+
+
+@compiled
+def _lower_near_solids(
+    grid: Array, first: Array, cell_m: float, far_m: float, cylinders: Array, columns: Array, capsules: Array
+) -> None:
+    tile = 4  # cells to a side: a solid is skipped for a whole tile if it cannot be the nearest in it
+    half_diagonal_m, count = math.sqrt(3) * cell_m * (tile - 1) / 2, len(cylinders) + len(columns) + len(capsules)
+    to_centre = np.empty(count)
+    for i, j, k in np.ndindex(-(-grid.shape[0] // tile), -(-grid.shape[1] // tile), -(-grid.shape[2] // tile)):
+        corner = plus(vector_at(first, 0), cell_m * tile, (float(i), float(j), float(k)))
+        centre, nearest_m = plus(corner, cell_m * (tile - 1) / 2, (1.0, 1.0, 1.0)), far_m
+        for index in range(count):
+            to_centre[index] = _to_solid(centre, index, cylinders, columns, capsules)
+            nearest_m = min(nearest_m, to_centre[index])
+        part = grid[tile * i : tile * (i + 1), tile * j : tile * (j + 1), tile * k : tile * (k + 1)]
+        for index in np.flatnonzero(to_centre <= nearest_m + 2 * half_diagonal_m):
+            for x, y, z in np.ndindex(part.shape):
+                point = plus(corner, cell_m, (float(x), float(y), float(z)))
+                part[x, y, z] = min(part[x, y, z], _to_solid(point, index, cylinders, columns, capsules))
 
 
 @compiled

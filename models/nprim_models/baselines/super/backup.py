@@ -6,22 +6,24 @@ import numpy as np
 
 from nprim_models.baselines import minco
 from nprim_models.baselines.lbfgs import minimise
+from nprim_models.baselines.settings import Aims
 from nprim_models.baselines.super.penalties import Demands, duration_of, is_acceptable, penalties, variable_of
 from nprim_models.geometry import Array, compiled
 from nprim_models.piecewise import Piecewise, derivatives
 
-_TIME_WEIGHT, _SWITCH_WEIGHT, _WEIGHTS, _INTERVALS = 1200.0, 1e5, (1e6, 1e5, 1e5, 1e5, 1e5), 12
-_MEMORY, _MOST_EVALUATIONS, _TOLERANCE = 256, 3000, 1e-6
+_INTERVALS, _MEMORY, _MOST_EVALUATIONS = 12, 256, 3000
 _EARLIEST_S = 0.01
 
 _Problem = tuple[Demands, Array, Array, float, Array]
 
 
-def with_backup(exploratory: Piecewise, planes: Array, latest_s: float, limits: tuple[float, ...]) -> Piecewise | None:
+def with_backup(
+    exploratory: Piecewise, planes: Array, latest_s: float, limits: tuple[float, ...], aims: Aims
+) -> Piecewise | None:
     """`latest_s` is when the exploratory trajectory leaves the polytope."""
     if latest_s <= 2 * _EARLIEST_S:
         return None
-    demands = Demands._make([np.vstack([planes, planes]), len(planes) * np.arange(3), limits, _WEIGHTS, _INTERVALS])
+    demands = Demands.of([planes, planes], limits, aims, _INTERVALS)
     end, speed_mps = exploratory.sample(latest_s)[0], math.hypot(*exploratory.sample(latest_s)[1])
     switch_s = min(max((_EARLIEST_S + latest_s) / 2, latest_s - speed_mps / limits[1]), 0.95 * latest_s)
     start, duration_s = exploratory.sample(switch_s)[0], max(2 * (latest_s - switch_s), 0.2)
@@ -42,7 +44,7 @@ def _switch_s(angle: float, latest_s: float) -> float:
 
 @compiled
 def _minimise(x: Array, problem: _Problem) -> float:
-    minimise(cost_of, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.0, _TOLERANCE)
+    minimise(cost_of, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.0, problem[0].tolerance)
     return cost_of(x, np.empty_like(x), problem)
 
 
@@ -58,9 +60,11 @@ def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
     )
     end[0] = x[3:6]
     coefficients, factors = minco.solve(start[:4], x[:3].reshape(1, 3), end, durations_s)
-    by_coefficient, by_duration = np.zeros_like(coefficients), np.full(2, _TIME_WEIGHT)
+    by_coefficient, by_duration = np.zeros_like(coefficients), np.full(2, demands.time_weight)
     cost = penalties(demands, coefficients, durations_s, by_coefficient, by_duration, worst)
     by_row = minco.pull_back(factors, coefficients, durations_s, by_coefficient, by_duration)
     gradient[:3], gradient[3:6], gradient[6] = by_row[7], by_row[12], slope * by_duration.mean()
-    gradient[7] = ((by_row[:4] * start[1:]).sum() - _SWITCH_WEIGHT) * (latest_s - _EARLIEST_S) * math.cos(x[7]) / 2
-    return cost + _TIME_WEIGHT * duration_s + _SWITCH_WEIGHT * (latest_s - switch_s)
+    gradient[7] = (
+        ((by_row[:4] * start[1:]).sum() - demands.extra_weight) * (latest_s - _EARLIEST_S) * math.cos(x[7]) / 2
+    )
+    return cost + demands.time_weight * duration_s + demands.extra_weight * (latest_s - switch_s)

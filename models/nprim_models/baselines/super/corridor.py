@@ -6,7 +6,7 @@ import numpy as np
 
 from nprim_models.baselines.settings import Super
 from nprim_models.baselines.super import polytopes
-from nprim_models.baselines.super.occupancy import CELL_M, Occupancy, last_in_sight, occupied_in
+from nprim_models.baselines.super.occupancy import Occupancy, last_in_sight, occupied_in
 from nprim_models.geometry import Array
 
 _LEAST_OVERLAP_M = 0.01
@@ -43,7 +43,7 @@ def along(occupancy: Occupancy, settings: Super, path: Array) -> tuple[list[Arra
         if (planes := around(occupancy, settings, path[first], path[last])) is None:
             return None
         depth_m = overlap(chain[-1], planes, path[first])[3] if chain else np.inf
-        if depth_m < CELL_M:
+        if depth_m < settings.cell_m:
             bridge = around(occupancy, settings, path[first], path[first])
             if (
                 bridge is None
@@ -52,7 +52,7 @@ def along(occupancy: Occupancy, settings: Super, path: Array) -> tuple[list[Arra
                 return None
             chain.append(bridge)
         elif len(chain) > 1 and (skipping_m := overlap(chain[-2], planes, path[first])[3]) > max(
-            last_depth_m / 4, CELL_M
+            last_depth_m / 4, settings.cell_m
         ):
             chain.pop()
             depth_m = skipping_m

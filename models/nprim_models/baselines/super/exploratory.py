@@ -4,25 +4,30 @@ import numpy as np
 
 from nprim_models.baselines import minco
 from nprim_models.baselines.lbfgs import minimise
+from nprim_models.baselines.settings import Aims
 from nprim_models.baselines.super import penalties as terms
 from nprim_models.baselines.super.penalties import Demands, duration_of, is_acceptable, penalties, variable_of
 from nprim_models.baselines.super.polytopes import hinge
 from nprim_models.geometry import Array, compiled
 from nprim_models.piecewise import Piecewise
 
-_TIME_WEIGHT, _ATTRACTOR_WEIGHT, _WEIGHTS, _INTERVALS = 1.2e4, 1e3, (5e6, 5e5, 5e5, 5e5, 1e5), 15
-_MEMORY, _MOST_EVALUATIONS, _TOLERANCE = 256, 3000, 5e-6
+_INTERVALS, _MEMORY, _MOST_EVALUATIONS = 15, 256, 3000
 _SNAP = (24.0, 120.0, 360.0, 840.0)  # the fourth derivative's factors
 
 _Problem = tuple[Demands, Array, Array, Array, Array]
 
 
 def optimise(
-    start: Array, end: Array, chain: list[Array], balls: Array, durations_s: Array, limits: tuple[float, ...]
+    start: Array,
+    end: Array,
+    chain: list[Array],
+    balls: Array,
+    durations_s: Array,
+    limits: tuple[float, ...],
+    aims: Aims,
 ) -> Piecewise | None:
     """`start` is (4, 3), and `end` a position."""
-    firsts = np.append(0, np.cumsum([len(planes) for planes in chain]))
-    demands = Demands._make([np.vstack(chain), firsts, limits, _WEIGHTS, _INTERVALS])
+    demands = Demands.of(chain, limits, aims, _INTERVALS)
     x, at_rest, worst = np.append(balls[:, :3], [*map(variable_of, durations_s)]), np.zeros((4, 3)), np.zeros(5)
     at_rest[0] = end
     cost = _minimise(x, (demands, start, at_rest, balls, worst))
@@ -37,7 +42,7 @@ def optimise(
 
 @compiled
 def _minimise(x: Array, problem: _Problem) -> float:
-    minimise(cost_of, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.0, _TOLERANCE)
+    minimise(cost_of, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.0, problem[0].tolerance)
     return cost_of(x, np.empty_like(x), problem)
 
 
@@ -47,8 +52,8 @@ def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
     junctions, variables = x[: 3 * len(balls)].reshape(len(balls), 3), x[3 * len(balls) :]
     durations_s = np.array([duration_of(variable)[0] for variable in variables])
     coefficients, factors = minco.solve(start, junctions, end, durations_s)
-    by_coefficient, by_duration = np.zeros_like(coefficients), np.full(len(durations_s), _TIME_WEIGHT)
-    cost = _TIME_WEIGHT * durations_s.sum() + penalties(
+    by_coefficient, by_duration = np.zeros_like(coefficients), np.full(len(durations_s), demands.time_weight)
+    cost = demands.time_weight * durations_s.sum() + penalties(
         demands, coefficients, durations_s, by_coefficient, by_duration, worst
     )
     for piece, T in enumerate(durations_s):
@@ -64,8 +69,8 @@ def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
     for i in range(len(balls)):
         offset = junctions[i] - balls[i, :3]
         value, slope = hinge((offset**2).sum() - (balls[i, 3] / 2) ** 2)
-        cost += _ATTRACTOR_WEIGHT * value
-        gradient[3 * i : 3 * i + 3] = by_row[8 * i + 7] + 2 * _ATTRACTOR_WEIGHT * slope * offset
+        cost += demands.extra_weight * value
+        gradient[3 * i : 3 * i + 3] = by_row[8 * i + 7] + 2 * demands.extra_weight * slope * offset
     for piece, variable in enumerate(variables):
         gradient[3 * len(balls) + piece] = by_duration[piece] * duration_of(variable)[1]
     return cost

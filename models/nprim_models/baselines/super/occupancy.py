@@ -1,5 +1,7 @@
 """SUPER's map: one hit occupies a voxel for good, and a coarser grid holds the inflation."""
 
+from functools import cache
+
 import numpy as np
 
 from nprim_models.baselines.settings import Super
@@ -9,33 +11,30 @@ from nprim_models.planners.protocol import Briefing
 from nprim_models.scan import Scan, Sensor
 
 SENSOR = Sensor(range_m=15.0, rate_hz=10.0, columns=160, rows=92)
-CELL_M, _COARSE_M, _NEAREST_M = 0.1, 0.2, 0.5
+_NEAREST_M, _ESCAPE_M = 0.5, 3.0
 
 
-def _ball(radius_m: float) -> Array:
+@cache
+def _ball(reach: int) -> Array:
     """Offsets in coarse cells, nearest first."""
-    reach = round(radius_m / _COARSE_M + 0.49)
     offsets = np.indices((2 * reach + 1,) * 3).reshape(3, -1).T - reach
     squared = (offsets**2).sum(axis=1)
     return offsets[np.argsort(squared, kind="stable")[: (squared <= reach**2).sum()]]
 
 
-_ESCAPES = _ball(3.0)
-
-
 class Occupancy:
     def __init__(self, briefing: Briefing, settings: Super, start: Array, goal: Array) -> None:
-        self.fine = grid_round(briefing, start, goal, CELL_M, 0.0)
-        self.inflated = grid_round(briefing, start, goal, _COARSE_M, settings.radius_m)
-        corners = np.add(self.fine.origin, [(0, 0, 0), CELL_M * np.array(self.fine.blocked.shape)])
+        self.fine = grid_round(briefing, start, goal, settings.cell_m, 0.0)
+        self.inflated = grid_round(briefing, start, goal, 2 * settings.cell_m, settings.radius_m)
+        corners = np.add(self.fine.origin, [(0, 0, 0), settings.cell_m * np.array(self.fine.blocked.shape)])
         self.bounds = corners + np.array([[settings.radius_m], [-settings.radius_m]])  # for the aircraft's centre
-        self._inflation = _ball(settings.inflation_m)
+        self._inflation = _ball(settings.inflation_cells)
 
     def add(self, scan: Scan) -> None:
         _mark(self.fine, self.inflated, self._inflation, tuple(scan.p_WB.tolist()), scan.points_W)
 
     def nearest_free(self, point: Array) -> Array | None:
-        found = _nearest_free(self.inflated, tuple(point.tolist()), _ESCAPES)
+        found = _nearest_free(self.inflated, tuple(point.tolist()), _ball(round(_ESCAPE_M / self.inflated.cell_m)))
         return None if np.isnan(found[0]) else np.array(found)
 
 
@@ -68,8 +67,8 @@ def _nearest_free(grid: Grid, point: Vector, offsets: Array) -> Vector:
 def occupied_in(fine: Grid, low: Array, high: Array) -> Array:
     """The centres of the occupied voxels in a box."""
     (x0, y0, z0), (x1, y1, z1) = (
-        cell_of(fine.origin, CELL_M, vector_at(low, 0)),
-        cell_of(fine.origin, CELL_M, vector_at(high, 0)),
+        cell_of(fine.origin, fine.cell_m, vector_at(low, 0)),
+        cell_of(fine.origin, fine.cell_m, vector_at(high, 0)),
     )
     x0, y0, z0 = max(x0, 0), max(y0, 0), max(z0, 0)
     part = fine.blocked[x0 : max(x1 + 1, 0), y0 : max(y1 + 1, 0), z0 : max(z1 + 1, 0)]
@@ -78,7 +77,7 @@ def occupied_in(fine: Grid, low: Array, high: Array) -> Array:
         for y in range(part.shape[1]):
             for z in range(part.shape[2]):
                 if part[x, y, z]:
-                    store(points[count], 0, centre_of(fine.origin, CELL_M, (x0 + x, y0 + y, z0 + z)))
+                    store(points[count], 0, centre_of(fine.origin, fine.cell_m, (x0 + x, y0 + y, z0 + z)))
                     count += 1
     return points[:count]
 

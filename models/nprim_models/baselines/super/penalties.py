@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_models.baselines.minco import basis
+from nprim_models.baselines.settings import Aims
 from nprim_models.baselines.super.polytopes import hinge
 from nprim_models.geometry import Array, Vector, compiled, dot, plus, store, times, vector_at
 
@@ -19,6 +20,16 @@ class Demands(NamedTuple):
     limits: tuple[float, float, float, float, float]  # speed, acceleration, body rate, and the least and most thrust
     weights: tuple[float, float, float, float, float]  # in the order of the indices above
     intervals: int
+    time_weight: float
+    extra_weight: float
+    tolerance: float
+
+    @classmethod
+    def of(cls, chain: list[Array], limits: tuple[float, ...], aims: Aims, intervals: int) -> "Demands":
+        firsts = np.append(0, np.cumsum([len(planes) for planes in chain]))
+        return cls._make(
+            [np.vstack(chain), firsts, limits, aims.limits, intervals, aims.time, aims.extra, aims.tolerance]
+        )
 
 
 @compiled
@@ -105,4 +116,4 @@ def penalties(
 def is_acceptable(demands: Demands, worst: Array, terms: range | tuple[int, ...]) -> bool:
     speed, acceleration, rate, _, thrust = demands.limits
     allowed = (0.2, 0.05 * speed, 0.05 * acceleration, 0.05 * rate, 0.05 * thrust)
-    return all(worst[term] <= allowed[term] for term in terms)
+    return all(worst[term] <= allowed[term] for term in terms if demands.weights[term])

@@ -6,7 +6,7 @@ import numpy as np
 
 from nprim_models.baselines.settings import Super
 from nprim_models.baselines.super import backup, corridor, exploratory
-from nprim_models.baselines.super.occupancy import CELL_M, Occupancy
+from nprim_models.baselines.super.occupancy import Occupancy
 from nprim_models.baselines.voxels import first_blocked, search
 from nprim_models.geometry import Array
 from nprim_models.piecewise import Piecewise
@@ -65,7 +65,8 @@ class SuperPlanner:
         with stages("back_end"):
             junctions_s = times_s[np.linalg.norm(path - balls[:, None, :3], axis=2).argmin(axis=1)]
             durations_s = np.maximum(_GUIDE_TIME_SHARE * np.diff([0.0, *junctions_s, times_s[-1]]), _SHORTEST_PIECE_S)
-            bold = exploratory.optimise(running.sample(start_s), path[-1], chain, balls, durations_s, self._limits)
+            ends = running.sample(start_s), path[-1]
+            bold = exploratory.optimise(*ends, chain, balls, durations_s, self._limits, self._settings.aims[0])
         safe = bold and self._made_safe(bold)
         self._is_final = bool(safe and safe is bold and len(chain) == 1 and math.dist(path[-1], goal_W) < _ON_GOAL_M)
         return safe
@@ -73,13 +74,13 @@ class SuperPlanner:
     def _guide(self, running: Piecewise, start_s: float, is_new_goal: bool, aim_W: Array) -> tuple[Array, Array] | None:
         """What is still good of the committed trajectory, led on toward the goal by A*; with a time for each place."""
         settings, speed_mps = self._settings, self._briefing.speed_mps
-        times_s = np.append(np.arange(start_s, running.duration_s, CELL_M / speed_mps), running.duration_s)
+        times_s = np.append(np.arange(start_s, running.duration_s, settings.cell_m / speed_mps), running.duration_s)
         path = running.positions(times_s)
         kept = first_blocked(self._map.inflated, path)
         if kept < len(path) or is_new_goal:
             kept = min(kept, int(np.append(np.linalg.norm(path - path[0], axis=1) > settings.kept_m, True).argmax()))
         arc_m = np.append(0.0, np.cumsum(np.linalg.norm(np.diff(path[: max(kept, 1)], axis=0), axis=1)))
-        spaced = np.union1d(np.unique(arc_m // CELL_M, return_index=True)[1], [len(arc_m) - 1])
+        spaced = np.union1d(np.unique(arc_m // settings.cell_m, return_index=True)[1], [len(arc_m) - 1])
         path, times_s = path[spaced], times_s[spaced]
 
         if arc_m[-1] < settings.horizon_m and math.dist(path[-1], aim_W) > 1e-6:
@@ -108,7 +109,7 @@ class SuperPlanner:
         settings = self._settings
         with self._briefing.stages("front_end"):
             times_s = np.linspace(
-                0, bold.duration_s, math.ceil(bold.duration_s * self._briefing.speed_mps / CELL_M) + 1
+                0, bold.duration_s, math.ceil(bold.duration_s * self._briefing.speed_mps / settings.cell_m) + 1
             )
             path = bold.positions(times_s)
             last = corridor.in_sight(self._map, path, settings.radius_m, settings.backup_line_m)
@@ -120,4 +121,5 @@ class SuperPlanner:
                 return None
             is_outside = (path[1:] @ planes[:, :3].T > planes[:, 3] + 1e-3).any(axis=1)
         with self._briefing.stages("back_end"):
-            return backup.with_backup(bold, planes, float(times_s[np.append(is_outside, True).argmax()]), self._limits)
+            latest_s = float(times_s[np.append(is_outside, True).argmax()])
+            return backup.with_backup(bold, planes, latest_s, self._limits, settings.aims[1])

@@ -1,0 +1,174 @@
+"""Finds the files that a campaign names, and gives its trials."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from itertools import product
+from os.path import normpath
+from pathlib import Path
+from typing import Any
+
+from nprim_flight.px4.steering import PLANNING_DELAY_S
+from nprim_models.baselines.settings import Baselines
+from nprim_models.errors import InputError, unknown_name
+from nprim_models.learning.policy import Card, Policy, read_policy_file
+from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.primitives.reach import sensor_for
+from nprim_models.scan import MID360_TILT_DEG, Sensor
+from nprim_models.settings import parse
+from nprim_orchestrator.campaign import Campaign, Variant
+from nprim_orchestrator.config_files import flattened
+from nprim_orchestrator.scenario_files import find_scenario
+from nprim_sim_workers.guests.luggage import pack
+from nprim_sim_workers.jobs.planner_registry import BASELINE_SENSORS, PLANNERS
+from nprim_sim_workers.jobs.trial import Trial
+from nprim_sim_workers.ros.workspace import OFFICIAL_PLANNERS, PREFIX, find_build
+from nprim_sim_workers.simulator import require_able_to_simulate
+from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.worlds.scenario import Scenario
+
+_OWN_COLUMNS = ("guard", "input_noise", "simulation.name", "vehicle.controller")  # every row has these already
+
+
+@dataclass(frozen=True)
+class Planned:
+    trial: Trial
+    seeds: range
+    traces: bool
+
+
+@dataclass(frozen=True)
+class Resolved:
+    planned: list[Planned]
+    files: dict[str, bytes]  # policies and users' code, by SHA-256
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [one.trial for one in self.planned]
+
+    @property
+    def flights(self) -> int:
+        return sum(len(one.seeds) for one in self.planned)
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Where relative paths start."""
+
+    planners: Path = field(default_factory=Path)
+    scenarios: Path = field(default_factory=Path)
+    campaign: Path = field(default_factory=Path)
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    name: str
+    baseline: str | None = None  # the published planner that it is, or reimplements
+    sensor: Sensor | None = None  # where it is fixed
+    content: bytes | None = None
+    card: Card | None = None
+
+
+def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
+    entrant_of = cache(lambda name: _entrant(name, folders.planners))
+    scenario_of = cache(lambda name, changes: find_scenario(name, json.loads(changes), folders.scenarios))
+    planned: dict[str, Planned] = {}
+    everyone = list(dict.fromkeys(normpath(name) for variant in variants for name in variant.campaign.planners))
+    for variant in variants:
+        campaign = variant.campaign
+        if strangers := [name for name in campaign.delays_s if name not in everyone and not _is_built_in(name)]:
+            raise unknown_name("planner in delays_s", strangers[0], everyone)
+        for name, speed_mps, planner in product(campaign.scenarios, campaign.speeds_mps, campaign.planners):
+            scenario = scenario_of(normpath(name), json.dumps(campaign.scenario))
+            trial = _trial(variant, entrant_of(normpath(planner)), normpath(name), scenario, speed_mps, folders)
+            planned.setdefault(json.dumps(trial.labels), Planned(trial, campaign.seeds, campaign.traces))
+    contents = [content for name in everyone if (content := entrant_of(name).content)]
+    return Resolved(list(planned.values()), {hashlib.sha256(content).hexdigest(): content for content in contents})
+
+
+def _is_built_in(name: str) -> bool:
+    return name in (*SHIPPED_POLICIES, *PLANNERS, *OFFICIAL_PLANNERS)
+
+
+def _entrant(name: str, folder: Path) -> _Entrant:
+    if name in PLANNERS or name in OFFICIAL_PLANNERS:
+        baseline = name.removeprefix(PREFIX)
+        return _Entrant(name, baseline, BASELINE_SENSORS[baseline]) if baseline in BASELINE_SENSORS else _Entrant(name)
+    if re.fullmatch(r"[\w.]+:\w+", name):
+        guest = pack(name, folder)
+        return _Entrant(name, None, guest.sensor, guest.code)
+    if not (name in SHIPPED_POLICIES or name.lower().endswith(".pt")):
+        raise unknown_name(
+            "planner", name, [*SHIPPED_POLICIES, *PLANNERS, *OFFICIAL_PLANNERS, "FILE.pt", "module:Class"]
+        )
+    content = read_policy_file(SHIPPED_POLICIES.get(name) or folder / Path(name).expanduser())
+    card = Policy(content, name).card
+    baseline, sensor = card.recipe if card.recipe == "yopo" else None, card.sensor
+    return _Entrant(name, baseline, None if card.recipe == "neural-primitive" else sensor, content, card)
+
+
+def _trial(
+    variant: Variant, entrant: _Entrant, name: str, scenario: Scenario, speed_mps: float, folders: Folders
+) -> Trial:
+    campaign, baseline = variant.campaign, entrant.baseline
+    is_guarded = entrant.card is not None and baseline is None
+    sha256 = entrant.content and hashlib.sha256(entrant.content).hexdigest()
+    if baseline == "yopo":
+        scenario = scenario.model_copy(update={"tolerance_m": campaign.baselines.yopo.tolerance_m})
+    is_official, profile = entrant.name in OFFICIAL_PLANNERS, campaign.baselines.super.profile
+    # As the campaign holds them, so that 1 and 1.0 are one value.
+    held = flattened(campaign.model_dump(mode="json")) if variant.swept else {}
+    trial = Trial(
+        release=version("neural-primitive"),
+        study=variant.study,
+        swept={key: held[key] for key in sorted(variant.swept) if key not in _OWN_COLUMNS},
+        planner=entrant.name,
+        policy_sha256=sha256 if entrant.card else None,
+        code_sha256=None if entrant.card else sha256,
+        build=find_build(campaign.ros, baseline, profile, folders.campaign) if is_official and baseline else None,
+        guard=campaign.guard if is_guarded else "off",
+        input_noise=campaign.input_noise if is_guarded else 0.0,
+        expert=campaign.expert,
+        baselines=Baselines(**{key: own for key, own in campaign.baselines if key == baseline}),
+        sensor=_sensor(campaign, entrant, speed_mps),
+        scenario_name=name,
+        scenario=scenario,
+        worlds=campaign.worlds,
+        speed_mps=speed_mps,
+        simulation=campaign.simulation,
+        vehicle=_vehicle(campaign.vehicle, campaign.delays_s.get(entrant.name)),
+    )
+    require_able_to_simulate(trial.simulation, trial.sensor)
+    if campaign.simulation.perfect_tracking and campaign.vehicle.controller != "se3":
+        raise InputError(f"perfect tracking leaves no place for the controller {campaign.vehicle.controller}")
+    return trial
+
+
+def _vehicle(vehicle: Vehicle, delay_s: float | None) -> Vehicle:
+    """Through PX4, plans take as long to act as they do in the flight program, unless the campaign says otherwise."""
+    if delay_s is None and (vehicle.controller == "se3" or "delay_s" in vehicle.navigation.model_fields_set):
+        return vehicle
+    navigation = vehicle.navigation.model_copy(update={"delay_s": PLANNING_DELAY_S if delay_s is None else delay_s})
+    return vehicle.model_copy(update={"navigation": navigation})
+
+
+def _sensor(campaign: Campaign, entrant: _Entrant, speed_mps: float) -> Sensor:
+    """A planner's own, with what the campaign sets. A planner whose primitives grow with speed also looks farther."""
+    chosen: dict[str, Any] = campaign.sensor.model_dump(include=campaign.sensor.model_fields_set)
+    own = entrant.sensor or sensor_for(entrant.card.sensor if entrant.card else Sensor(), speed_mps)
+    if chosen.get("kind") == "mid360":
+        chosen.setdefault("mount_tilt_deg", MID360_TILT_DEG)
+    takes_depth = entrant.baseline in ("ego", "fast") and getattr(campaign.baselines, entrant.baseline).input == "depth"
+    if takes_depth and entrant.name in OFFICIAL_PLANNERS:
+        own = own.model_copy(update={"kind": "depth"})
+    if own.kind == "depth" and (
+        fixed := [key for key in ("kind", "rows", "columns") if chosen.get(key, getattr(own, key)) != getattr(own, key)]
+    ):
+        raise InputError(
+            f"{entrant.name} takes a {own.columns} x {own.rows} depth image, so sensor.{fixed[0]} cannot change"
+        )
+    return parse(Sensor, own.model_dump() | chosen, f"the sensor of {entrant.name}")

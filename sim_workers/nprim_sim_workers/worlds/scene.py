@@ -1,0 +1,32 @@
+"""A training map as a learner without an expert needs it: seen from anywhere, and with a grid of distances."""
+
+import numpy as np
+
+from nprim_models.fence import Fence
+from nprim_models.geometry import Array
+from nprim_models.scan import Sensor
+from nprim_sim_workers.native.ray_caster import cast
+from nprim_sim_workers.worlds.world import World
+
+_CELL_M, _BEYOND_M, _FAR_M = 0.2, np.array([16.0, 2.0, 2.0]), 4.0
+
+
+class Scene:
+    def __init__(self, world: World, fence: Fence, viewpoints_W: Array) -> None:
+        """`viewpoints_W` (2, 3) are the corners of the box that it is seen from."""
+        self.fence, self._world, self._viewpoints_W = fence, world, viewpoints_W
+        low = np.array([*viewpoints_W[0, :2], 0.0]) - _BEYOND_M
+        high = np.array([*viewpoints_W[1, :2], fence.max[2]]) + _BEYOND_M
+        shape = np.ceil((high - low) / _CELL_M).astype(int) + 1
+        self.corners_W = np.array([low, low + _CELL_M * (shape - 1)])
+        walls_m = fence.depth_m(low + _CELL_M * np.indices(tuple(shape)).reshape(3, -1).T).reshape(shape)
+        self.distances_m = np.minimum(world.clearance_grid_m(low, _CELL_M, shape, _FAR_M), walls_m, dtype=np.float32)
+
+    def viewpoint(self, room_m: float, rng: np.random.Generator) -> Array:
+        while True:
+            place = rng.uniform(*self._viewpoints_W)
+            if self.distances_m[tuple(np.rint((place - self.corners_W[0]) / _CELL_M).astype(int))] >= room_m:
+                return place
+
+    def ranges_m(self, sensor: Sensor, R_WS: Array, p_WS: Array) -> Array:
+        return cast(self._world, p_WS, sensor.rays_S @ R_WS.T, sensor.range_m)

@@ -8,10 +8,14 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 BIN = Path(sys.executable).parent
+BENCH = "bench --planners neural-primitive,expert,straight --guard check --episodes 12 --seed 7"
+COLLECT = "collect --samples 4000 --seed 7"
 # Whatever wraps the tests may have set these; the command must get by without.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "GZ_"))}
 
@@ -24,11 +28,11 @@ def nprim(arguments, cwd, prefix=(), environment=ENVIRONMENT):
 
 
 @contextmanager
-def running(arguments, cwd):
+def running(arguments, cwd, environment=ENVIRONMENT):
     """In a process group of its own, as in a terminal."""
     command = [BIN / "nprim", *arguments.split()]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=cwd, env=ENVIRONMENT, start_new_session=True, **pipes) as process:
+    with subprocess.Popen(command, cwd=cwd, env=environment, start_new_session=True, **pipes) as process:
         try:
             yield process
         finally:
@@ -76,3 +80,18 @@ def flights(folder):
 
 def shards(folder):
     return {path.name: path.read_bytes() for path in folder.glob("shard-*")}
+
+
+def fetch(url):
+    with suppress(OSError), build_opener(ProxyHandler({})).open(url) as reply:
+        return reply.read().decode()
+    return ""
+
+
+def total(exposition, name, **labels):
+    samples = [sample for family in text_string_to_metric_families(exposition) for sample in family.samples]
+    return sum(sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items())
+
+
+def scrape(port, name):
+    return total(fetch(f"http://127.0.0.1:{port}/metrics"), name)

@@ -1,28 +1,43 @@
 import os
+import shutil
 
 import numpy  # noqa: F401  Before torch, whose older libstdc++ would otherwise stop Gazebo from loading.
 import pytest
 from hypothesis import settings
 
-from nprim_models.errors import InputError
-from nprim_sim_workers.simulator import Simulation, require_installed
+from command_line import BENCH, COLLECT, nprim
+from nprim_sim_workers.simulator import Simulation, lack_of
 from rigs import write_dataset
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
+LACKS = {
+    "gazebo": lambda: lack_of(Simulation(name="gazebo")),
+    "ros": lambda: not shutil.which("rosmaster") and "ROS 1 is not installed",
+    "prometheus": lambda: not all(map(shutil.which, ["promtool", "prometheus-pushgateway"])) and "no Prometheus",
+}
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("px4") and not os.environ.get("NPRIM_PX4"):
         pytest.skip("NPRIM_PX4 names no PX4 SITL build")
-    if item.get_closest_marker("gazebo"):
-        try:
-            require_installed(Simulation(name="gazebo"))
-        except InputError as error:
-            (pytest.fail if os.environ.get("NPRIM_REQUIRE_GAZEBO") else pytest.skip)(str(error))
+    for marker, lack in LACKS.items():
+        if item.get_closest_marker(marker) and (lacking := lack()):
+            (pytest.fail if os.environ.get("NPRIM_REQUIRE_ALL") else pytest.skip)(lacking)
 
 
 @pytest.fixture(scope="session")
 def dataset_folder(tmp_path_factory):
     """About a thousand real samples. Tests must not change it."""
     return write_dataset(tmp_path_factory.mktemp("dataset"), shards=4)
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """A benchmark and a dataset from one worker, made in a folder that has a `models.py` of the user's."""
+    folder = tmp_path_factory.mktemp("undisturbed")
+    (folder / "models.py").write_text("raise RuntimeError('the user has one too')")
+    (folder / "printed").write_text(nprim(f"{BENCH} --workers 1 --traces --out bench", folder))
+    nprim(f"{COLLECT} --workers 1 --out data", folder)
+    return folder

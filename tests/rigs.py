@@ -18,7 +18,10 @@ from nprim_models.planners.protocol import Briefing
 from nprim_models.primitives.library import Expert
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Scan, Sensor
+from nprim_orchestrator.campaign import variants_of
+from nprim_orchestrator.trials import Folders, resolve
 from nprim_sim_workers.episode import fly
+from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.collection import Collection, Collector
 from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.simulator import Simulation, open_simulator
@@ -85,8 +88,24 @@ def fly_with(course, planner=None, guard=None, simulation=NATIVE, vehicle=VEHICL
     return fly(open_simulator(simulation), course, planner, guard, vehicle, speed_mps, np.random.default_rng(0))
 
 
-def write_dataset(folder, shards):
-    collector = Collector(Collection())
+def resolved(**campaign):
+    return resolve(variants_of(campaign, "", {}), Folders())
+
+
+def trials_of(**campaign):
+    return resolved(**campaign).trials
+
+
+def trial(**changes):
+    return trials_of(planners=["expert"])[0].model_copy(update=changes)
+
+
+def flown(outcome="success", **measures):
+    return Result({"outcome": outcome, **measures}, np.array([[-32, 0, 3], [0, 1, 3]], np.float32))
+
+
+def write_dataset(folder, shards, collection=None):
+    collector = Collector(collection or Collection())
     for index in range(shards):
         (folder / shard_name(index)).write_bytes(collector.run(index).content)
     return folder

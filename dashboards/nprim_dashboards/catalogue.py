@@ -3,32 +3,46 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, start_http_server
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, start_http_server
 
 _PLAN_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
 _GAP_BUCKETS_S = (0.011, 0.015, 0.02, 0.04, 0.1, 0.3)
 _FLIGHT_BUCKETS_S = (2, 5, 10, 15, 17, 20, 30, 60, 120)
 _CLEARANCE_BUCKETS_M = (0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1.0)
 _TRIAL = ("planner", "scenario", "sim")
+MAX_NAMES = 20
+
+disable_created_metrics()
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, command: str = "") -> None:
         self.registry = CollectorRegistry()
+        self.has_progressed = False
+        self._names: dict[str, set[str]] = {"planner": set(), "scenario": set()}
+
+        self._gauge("command_info", "1 for the command that this is.", "command").labels(command).set(1)
+        self.finished = self._gauge("finished", "1 once the command has done all its work.")
+        self._progress = self._gauge("last_progress_timestamp_seconds", "When it started, or last finished something.")
+        self._progress.set_to_current_time()
 
         self.workers = self._gauge("workers", "Workers that have started and can take a job.")
-        self.worker_failures = self._counter("worker_failures", "Workers that died or failed in a job.")
+        self.worker_failures = self._counter("worker_failures", "Workers that died, hung or failed in a job.")
+        self.workers_recycled = self._counter("workers_recycled", "Workers replaced because they had grown.")
+        self.unfit_nodes = self._gauge("unfit_nodes", "Nodes that lack the simulator, or have other code.")
 
         self.collect_samples = self._counter("collect_samples", "Samples that workers delivered.")
+        self.collect_shards = self._counter("collect_shards", "By their route: direct, driver or lost.", "route")
         self.collect_missing = self._gauge("collect_missing_samples", "Samples that the dataset still lacks.")
         self.collect_tasks = self._counter("collect_tasks", "Tasks flown; only successes are kept.", "outcome")
 
         self.train_samples = self._counter("train_samples", "Samples trained on.")
         self.train_epochs = self._gauge("train_epochs", "Epochs done, with the fraction of the present one.")
-        self.train_loss = self._gauge("train_loss", "Mean squared error of the last batch or validation.", "split")
+        self.train_loss = self._gauge("train_loss", "Of the last batch or validation.", "split")
         self.train_learning_rate = self._gauge("train_learning_rate", "The optimiser's learning rate.")
 
         self.bench_episodes = self._counter("bench_episodes", "Flights finished.", *_TRIAL, "outcome")
+        self.bench_stored = self._gauge("bench_stored_episodes", "With those of earlier runs.", *_TRIAL, "outcome")
         self.bench_missing = self._gauge("bench_missing_episodes", "Flights still to fly.")
         self.bench_replans = self._counter("bench_replans", "Plans asked for.", *_TRIAL)
         self.bench_interventions = self._counter("bench_guard_interventions", "Plans the guard rejected.", *_TRIAL)
@@ -50,10 +64,22 @@ class Metrics:
         self.flight_gap = self._histogram("flight_setpoint_gap_seconds", "Between setpoints.", _GAP_BUCKETS_S, ())
         self.flight_plan = self._histogram("flight_plan_duration_seconds", "Wall time of a plan.", _PLAN_BUCKETS_S, ())
 
+    def note_progress(self) -> None:
+        self.has_progressed = True
+        self._progress.set_to_current_time()
+
+    def trial_labels(self, planner: str, scenario: str, sim: str) -> tuple[str, str, str]:
+        """Users choose these names, so each label takes only so many, and calls the rest `other`."""
+        return self._bounded("planner", planner), self._bounded("scenario", scenario), sim
+
+    def _bounded(self, label: str, name: str) -> str:
+        if len(known := self._names[label]) < MAX_NAMES:
+            known.add(name)
+        return name if name in known else "other"
+
     @contextmanager
-    def served(self, port: int) -> Iterator[None]:
-        """On the loopback interface only."""
-        server, _ = start_http_server(port, addr="127.0.0.1", registry=self.registry)
+    def served(self, host: str, port: int) -> Iterator[None]:
+        server, _ = start_http_server(port, addr=host, registry=self.registry)
         try:
             yield
         finally:

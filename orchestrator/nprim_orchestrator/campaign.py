@@ -80,7 +80,8 @@ def variants_of(
     known = parse(_File, values, source).studies
     if unknown := [name for name in studies or () if name not in known]:
         raise unknown_name("study", unknown[0], known or ["(the campaign has none)"])
-    base, variants = {key: value for key, value in values.items() if key != "studies"}, []
+    base = {key: value for key, value in values.items() if key != "studies"}
+    variants: list[Variant] = []
     for study in studies or known or [""]:
         where = f"{source}, study {study}" if study else source
         if parse(_File, own := overlay(base, known.get(study, {})), where).studies:

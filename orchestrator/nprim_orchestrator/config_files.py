@@ -60,7 +60,7 @@ def overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any
 
 def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     """With dotted keys in place of tables."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         inner = flattened(value) if isinstance(value, Mapping) else None
         flat |= {key: value} if inner is None else {f"{key}.{name}": leaf for name, leaf in inner.items()}

@@ -62,6 +62,7 @@ class Folders:
     planners: Path = field(default_factory=Path)
     scenarios: Path = field(default_factory=Path)
     campaign: Path = field(default_factory=Path)
+    policies: dict[str, Path] = field(default_factory=dict)  # by a name of their own
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class _Entrant:
 
 
 def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
-    entrant_of = cache(lambda name: _entrant(name, folders.planners))
+    entrant_of = cache(lambda name: _entrant(name, folders.planners, SHIPPED_POLICIES | folders.policies))
     scenario_of = cache(lambda name, changes: find_scenario(name, json.loads(changes), folders.scenarios))
     planned: dict[str, Planned] = {}
     everyone = list(dict.fromkeys(normpath(name) for variant in variants for name in variant.campaign.planners))
@@ -94,21 +95,21 @@ def _is_built_in(name: str) -> bool:
     return name in (*SHIPPED_POLICIES, *PLANNERS, *OFFICIAL_PLANNERS)
 
 
-def _entrant(name: str, folder: Path) -> _Entrant:
+def _entrant(name: str, folder: Path, policies: dict[str, Path]) -> _Entrant:
     if name in PLANNERS or name in OFFICIAL_PLANNERS:
         baseline = name.removeprefix(PREFIX)
         return _Entrant(name, baseline, BASELINE_SENSORS[baseline]) if baseline in BASELINE_SENSORS else _Entrant(name)
     if re.fullmatch(r"[\w.]+:\w+", name):
         guest = pack(name, folder)
         return _Entrant(name, None, guest.sensor, guest.code)
-    if not (name in SHIPPED_POLICIES or name.lower().endswith(".pt")):
+    if not (name in policies or name.lower().endswith(".pt")):
         raise unknown_name(
             "planner", name, [*SHIPPED_POLICIES, *PLANNERS, *OFFICIAL_PLANNERS, "FILE.pt", "module:Class"]
         )
-    content = read_policy_file(SHIPPED_POLICIES.get(name) or folder / Path(name).expanduser())
+    content = read_policy_file(policies.get(name) or folder / Path(name).expanduser())
     card = Policy(content, name).card
-    baseline, sensor = card.recipe if card.recipe == "yopo" else None, card.sensor
-    return _Entrant(name, baseline, None if card.recipe == "neural-primitive" else sensor, content, card)
+    sensor = None if card.recipe == "neural-primitive" else card.sensor
+    return _Entrant(name, "yopo" if card.recipe == "yopo" else None, sensor, content, card)
 
 
 def _trial(

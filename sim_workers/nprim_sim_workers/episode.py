@@ -1,9 +1,11 @@
 """Flies one course: the simulator, the navigator and the tracker, called in turn under simulated time."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from time import perf_counter
+from typing import Protocol
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from nprim_models.scan import Scan
 from nprim_models.stages import Stages
 from nprim_sim_workers.conditions import Disturbances
 from nprim_sim_workers.judge import Judge, Outcome, Score
+from nprim_sim_workers.pulse import PULSE
 from nprim_sim_workers.sensing.grid import GridLidar
 from nprim_sim_workers.sensing.mid360 import Mid360
 from nprim_sim_workers.simulator import STEP_S, Simulator
@@ -50,6 +53,13 @@ class Flight:
         return math.sqrt(((self.states[:, POSITION : POSITION + 3] - self.references_W) ** 2).sum(axis=1).mean())
 
 
+class Witness(Protocol):
+    def see(self, time_s: float, scans: Sequence[Scan], commit: Commit | None) -> None:
+        """After each call of the navigator."""
+
+    def end(self, flight: Flight) -> None: ...
+
+
 def fly(
     simulator: Simulator,
     course: Course,
@@ -59,6 +69,7 @@ def fly(
     speed_mps: float,
     rng: np.random.Generator,
     stages: Stages | None = None,
+    witness: Witness | None = None,
 ) -> Flight:
     sensor = planner.sensor
     disturbances = Disturbances(vehicle.conditions, rng)
@@ -101,6 +112,9 @@ def fly(
             except Exception as error:  # whatever goes wrong inside a planner costs only its flight
                 commit, outcome, detail = None, Outcome.PLANNER_ERROR, _cause(error)
             busy_s += perf_counter() - began
+            PULSE.beats += 1
+            if witness:
+                witness.see(time_s, scans, commit)
             scans.clear()
             if commit:
                 tracker.commit(commit)
@@ -123,7 +137,7 @@ def fly(
 
     assert outcome is not None
     flown = slice(judge.last_step + 1)
-    return Flight(
+    flight = Flight(
         outcome,
         detail,
         judge.score(log.states),
@@ -134,6 +148,9 @@ def fly(
         plan_s,
         sum(plan_s) + busy_s,
     )
+    if witness:
+        witness.end(flight)
+    return flight
 
 
 def _cause(error: Exception) -> str:

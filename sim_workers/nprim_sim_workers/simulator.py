@@ -3,7 +3,7 @@
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from pydantic import model_validator
 
@@ -16,9 +16,15 @@ from nprim_sim_workers.worlds.world import World
 
 STEP_S = 0.005  # physics and control
 
+
+class Entry(NamedTuple):
+    module: str
+    memory_gib: float  # that a worker may come to use before it is replaced
+
+
 SIMULATORS = {
-    "native": "nprim_sim_workers.native.simulator",
-    "gazebo": "nprim_sim_workers.gazebo.simulator",
+    "native": Entry("nprim_sim_workers.native.simulator", 1.0),
+    "gazebo": Entry("nprim_sim_workers.gazebo.simulator", 2.0),
 }
 
 
@@ -58,7 +64,7 @@ class Simulation(Settings):
 @cache
 def open_simulator(simulation: Simulation) -> Simulator:
     """This process's simulator of that kind, started on first use. Each module offers `start(simulation)`."""
-    return import_module(SIMULATORS[simulation.name]).start(simulation)
+    return import_module(SIMULATORS[simulation.name].module).start(simulation)
 
 
 def prove_simulator(simulation: Simulation, airframe: Airframe, sensor: Sensor) -> None:
@@ -73,6 +79,8 @@ def require_able_to_simulate(simulation: Simulation, sensor: Sensor) -> None:
         )
 
 
-def require_installed(simulation: Simulation) -> None:
+def lack_of(simulation: Simulation) -> str | None:
+    """What this machine lacks to run it."""
     if simulation.name == "gazebo" and not (find_spec("gz") and find_spec("gz.sim")):
-        raise InputError("Gazebo is not installed: put micromamba on the PATH, delete .venv and run `make env`")
+        return "Gazebo is not installed: put micromamba on the PATH, delete .venv and run `make env`"
+    return None

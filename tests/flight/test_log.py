@@ -31,7 +31,7 @@ def flown(tmp_path_factory):
     bench.run(30, until=lambda: bench.report.arrived)
     path = tmp_path_factory.mktemp("log") / "flight.mcap"
     with path.open("wb") as file:
-        writer = LogWriter(file)
+        writer = LogWriter(file, 0.0)
         for number, record in enumerate(bench.records):
             writer.write(record)
             if number % 40 == 0:

@@ -63,7 +63,9 @@ def test_cutting_and_joining_keeps_a_trajectory(rng):
 def demands(rng, pieces):
     normals = rng.normal(size=(4 * pieces, 3))
     planes = np.column_stack([normals / np.linalg.norm(normals, axis=1)[:, None], np.ones(4 * pieces)])
-    return Demands(planes, 4 * np.arange(pieces + 1), (1.0, 1.5, 0.3, 9.0, 11.0), (5e3, 5e2, 4e2, 3e2, 1e2), 15)
+    return Demands(
+        planes, 4 * np.arange(pieces + 1), (1.0, 1.5, 0.3, 9.0, 11.0), (5e3, 5e2, 4e2, 3e2, 1e2), 15, 1.2e4, 1e3, 1e-6
+    )
 
 
 @few

@@ -78,19 +78,19 @@ def test_each_cloud_stays_with_its_own_target(dataset):
     "recipe", [Npe2eRecipe(points=64, epochs=12, batch=16, anneal_share=1), FieldRecipe(epochs=12, epoch_samples=3000)]
 )
 def test_training_lowers_the_loss(dataset, tmp_path, recipe):
-    trainer = Trainer(dataset, recipe, tmp_path / "checkpoint")
+    trainer = Trainer(dataset, recipe, tmp_path / "checkpoint", None)
     losses = [np.mean([step.loss for step in trainer.run_epoch()]) for _ in range(12)]
     assert losses[-1] < 0.7 * losses[0]
 
 
 def test_a_run_broken_in_mid_epoch_ends_with_the_same_weights(dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "BLOCK_SAMPLES", dataset.samples // 4)
-    unbroken = finish(Trainer(dataset, SMALL, tmp_path / "unbroken"))
-    broken = Trainer(dataset, SMALL, tmp_path / "broken")
+    unbroken = finish(Trainer(dataset, SMALL, tmp_path / "unbroken", None))
+    broken = Trainer(dataset, SMALL, tmp_path / "broken", None)
     steps = len(list(broken.run_epoch()))
     list(islice(broken.run_epoch(), steps - 1))
 
-    resumed = Trainer(dataset, SMALL, tmp_path / "broken")
+    resumed = Trainer(dataset, SMALL, tmp_path / "broken", None)
     assert resumed.position.epoch == 1
     assert resumed.position.block > 0
     assert finish(resumed).position == unbroken.position
@@ -100,7 +100,7 @@ def test_a_run_broken_in_mid_epoch_ends_with_the_same_weights(dataset, tmp_path,
 def test_it_stops_early_and_keeps_the_best_epoch(dataset, tmp_path, monkeypatch):
     losses = iter([0.5, 0.2, 0.3, 0.25, 0.1])
     monkeypatch.setattr(Trainer, "_validate", lambda _: next(losses))
-    trainer = Trainer(dataset, Npe2eRecipe(points=16, patience=2), tmp_path / "checkpoint")
+    trainer = Trainer(dataset, Npe2eRecipe(points=16, patience=2), tmp_path / "checkpoint", None)
     for _ in range(2):
         list(trainer.run_epoch())
     at_best = weights(trainer)
@@ -109,9 +109,9 @@ def test_it_stops_early_and_keeps_the_best_epoch(dataset, tmp_path, monkeypatch)
 
 
 def test_another_runs_checkpoint_is_refused(dataset, tmp_path):
-    list(Trainer(dataset, SMALL, tmp_path / "checkpoint").run_epoch())
+    list(Trainer(dataset, SMALL, tmp_path / "checkpoint", None).run_epoch())
     with pytest.raises(InputError, match=r"recipe\.seed was 0 and is now 1"):
-        Trainer(dataset, SMALL.model_copy(update={"seed": 1}), tmp_path / "checkpoint")
+        Trainer(dataset, SMALL.model_copy(update={"seed": 1}), tmp_path / "checkpoint", None)
 
 
 def test_a_damaged_shard_is_named(dataset_folder, tmp_path):
@@ -121,7 +121,7 @@ def test_a_damaged_shard_is_named(dataset_folder, tmp_path):
     content[len(content) // 2] ^= 1
     shard.write_bytes(content)
     with pytest.raises(InputError, match=f"{shard.name} is damaged"):
-        finish(Trainer(Dataset.open(folder), SMALL, tmp_path / "checkpoint"))
+        finish(Trainer(Dataset.open(folder), SMALL, tmp_path / "checkpoint", None))
     shard.write_bytes(content[:5000])
     with pytest.raises(InputError, match=f"{shard.name} is damaged"):
         Dataset.open(folder)

@@ -3,21 +3,16 @@
 import json
 import shutil
 import signal
-import subprocess
-import tempfile
-from contextlib import suppress
 from os import killpg
-from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import h5py
 import numpy as np
 import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from command_line import (
-    BIN,
+    BENCH,
+    COLLECT,
     ENVIRONMENT,
     end_processes_in,
     flights,
@@ -26,30 +21,11 @@ from command_line import (
     processes_in,
     rows,
     running,
+    scrape,
     shards,
     wait_until,
 )
 from nprim_models.learning.dataset import Dataset
-
-BENCH = "bench --planners neural-primitive,expert,straight --guard check --episodes 12 --seed 7"
-COLLECT = "collect --samples 4000 --seed 7"
-
-
-@pytest.fixture(scope="module")
-def undisturbed(tmp_path_factory):
-    """A benchmark and a dataset from one worker, made in a folder that has a `models.py` of the user's."""
-    folder = tmp_path_factory.mktemp("undisturbed")
-    (folder / "models.py").write_text("raise RuntimeError('the user has one too')")
-    (folder / "printed").write_text(nprim(f"{BENCH} --workers 1 --traces --out bench", folder))
-    nprim(f"{COLLECT} --workers 1 --out data", folder)
-    return folder
-
-
-def scrape(port, name):
-    with suppress(OSError), build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as reply:
-        families = text_string_to_metric_families(reply.read().decode())
-        return sum(sample.value for family in families for sample in family.samples if sample.name == name)
-    return 0
 
 
 def test_a_benchmark_writes_rows_traces_a_record_and_a_report(undisturbed):
@@ -117,28 +93,6 @@ def test_a_collection_killed_outright_resumes_to_the_same_bytes_on_two_workers(u
     assert 4000 <= Dataset.open(tmp_path / "data").samples < 5000
 
 
-def test_a_cluster_flies_the_same_flights(undisturbed, tmp_path):
-    port = free_port()
-    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        environment = ENVIRONMENT | {
-            "HOME": home,
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "nowhere",
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": "test",
-        }
-        head = [BIN / "ray", "start", "--head", f"--port={port}", "--num-cpus=2", "--include-dashboard=false"]
-        try:
-            subprocess.run([*head, f"--temp-dir={home}"], cwd=home, env=environment, check=True, timeout=200)
-            # One worker more than the cluster has room for: it must hold up nothing.
-            nprim(f"{BENCH} --address 127.0.0.1:{port} --workers 3 --out bench", tmp_path, environment=environment)
-        finally:
-            end_processes_in(home)
-    assert flights(tmp_path / "bench") == flights(undisturbed / "bench")
-
-
 def test_a_local_run_tries_no_address_beyond_loopback_and_leaves_the_home_folder_alone(tmp_path):
     if not shutil.which("strace") or [name for name, link in psutil.net_if_stats().items() if link.isup] != ["lo"]:
         pytest.skip("needs strace, and a network namespace with loopback alone")
@@ -149,21 +103,6 @@ def test_a_local_run_tries_no_address_beyond_loopback_and_leaves_the_home_folder
     assert calls
     assert [call for call in calls if '127.0.0.1"' not in call and '"::1"' not in call] == []
     assert list((tmp_path / "home").iterdir()) == []
-
-
-def test_a_trained_policy_is_benchmarked_from_a_campaign_file(undisturbed, tmp_path):
-    train = f"train {undisturbed / 'data'} --recipe npe2enet --epochs 1 --out study/mine.pt"
-    assert "Wrote" in nprim(train, tmp_path)
-    assert "already trained" in nprim(train, tmp_path)
-    (tmp_path / "study/lawn.toml").write_text(
-        "via = [[-22, 3, 3]]\ngoal = [-12, 0, 3]\n[forest]\ncylinders = 0\nrings = 0"
-    )
-    campaign = 'planners = ["mine.pt", "straight"]\r\nscenarios = ["lawn.toml"]\r\nepisodes = 9\r\nspeeds_mps = [2]\r\n'
-    (tmp_path / "study/campaign.toml").write_bytes(campaign.encode("utf-8-sig"))
-    nprim("bench study/campaign.toml --episodes 1 --out bench", tmp_path)
-    mine, straight = rows(tmp_path / "bench")
-    assert (mine["planner"], mine["guard"], mine["speed_mps"], mine["detail"]) == ("mine.pt", "full", "2.0", "")
-    assert (straight["scenario"], straight["outcome"]) == ("lawn.toml", "success")
 
 
 @pytest.mark.gazebo

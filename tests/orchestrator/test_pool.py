@@ -6,12 +6,15 @@ from command_line import ENVIRONMENT
 
 # In a process of its own, because Ray reads its settings once, on import.
 PROGRAM = """
-import os, pytest
+import importlib, os, signal, time, pytest
 from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError, NprimError
-from nprim_orchestrator.cluster.instance import ray_instance
+from nprim_orchestrator.cluster.instance import Cluster
+from nprim_orchestrator.cluster.request import Request, WorkerSettings
 
 class Runner:
+    def lack(self):
+        return None
     def start(self):
         self.hoard = []
     def run(self, job):
@@ -21,29 +24,49 @@ class Runner:
             raise KeyError("what went wrong")
         if job == "wrong":
             raise InputError("the user's mistake")
+        if job == "freeze" and not os.path.exists("frozen"):
+            open("frozen", "w").close()
+            os.kill(os.getpid(), signal.SIGSTOP)
+        if job == "hang" and not os.path.exists("hung"):
+            open("hung", "w").close()
+            time.sleep(1000)
+        for _ in range(60 * (job == "long")):
+            time.sleep(0.1)
+            importlib.import_module("nprim_sim_workers.pulse").PULSE.beats += 1
         if job == "leak":
             self.hoard.append(b"x" * (2**30 + 2**26))
         return os.getpid()
 
-class Unstartable:
+class Unstartable(Runner):
     def start(self):
         raise RuntimeError("no renderer")
 
-with ray_instance(None, 1):
+class Unfit(Runner):
+    def lack(self):
+        return "no Gazebo"
+
+with Cluster(Request(workers=1, worker=WorkerSettings(patience_s=3))) as cluster:
+    cluster.join()
     from nprim_orchestrator.cluster.pool import Lost, Pool
 
-    outputs = dict(Pool(Runner(), 1, Metrics()).map(iter(["die", "raise", "before", "leak", "after"])))
+    def run(runner, *jobs):
+        return dict(pair for batch in Pool(runner, cluster.request, Metrics()).map(iter(jobs)) for pair in batch)
+
+    outputs = run(Runner(), "die", "raise", "freeze", "hang", "before", "long", "leak", "after")
+    assert outputs["freeze"] != outputs["hang"] == outputs["long"]
     assert "died" in outputs["die"].cause
     assert outputs["raise"] == Lost("KeyError: 'what went wrong'")
     assert outputs["before"] == outputs["leak"] != outputs["after"]
     with pytest.raises(InputError, match="^the user's mistake$"):
-        list(Pool(Runner(), 1, Metrics()).map(iter(["wrong"])))
+        run(Runner(), "wrong")
     with pytest.raises(NprimError, match="fail to start.*no renderer"):
-        list(Pool(Unstartable(), 1, Metrics()).map(iter(["any"])))
+        run(Unstartable(), "any")
+    with pytest.raises(InputError, match="no node can run this: no Gazebo"):
+        run(Unfit(), "any")
 """
 
 
-def test_failing_jobs_cost_only_themselves_and_grown_workers_are_replaced(tmp_path):
+def test_failing_and_hung_jobs_cost_only_themselves_and_grown_workers_are_replaced(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", PROGRAM], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, timeout=300
     )

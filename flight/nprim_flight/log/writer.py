@@ -31,7 +31,7 @@ def run(path: Path, sources: list[Connection]) -> None:
     os.nice(5)
     try:
         with path.open("ab") as file:
-            log, synced_s = LogWriter(file), 0.0
+            log, synced_s = LogWriter(file, time.time() - time.monotonic()), 0.0
             while sources:
                 for source in (source for source in wait(sources, SYNC_EVERY_S) if isinstance(source, Connection)):
                     try:
@@ -50,11 +50,12 @@ def run(path: Path, sources: list[Connection]) -> None:
 
 
 class LogWriter:
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], epoch_s: float, profile: str = topics.PROFILE) -> None:
+        """`epoch_s` is the date at which the records' clock read zero."""
         self._file, self._writer = file, Writer(file)
-        self._writer.start(library=f"{topics.PROFILE} {topics.VERSION}")
+        self._writer.start(library=f"{profile} {topics.VERSION}")
         self._channels: dict[str, int] = {}
-        self._epoch_s = time.time() - time.monotonic()
+        self._epoch_s = epoch_s
 
     def write(self, record: Record) -> None:
         time_ns = max(0, round((record.time_s + self._epoch_s) * 1e9))

@@ -50,6 +50,7 @@ class Recorder:
         state = odometry.state.tolist()
         position, velocity = state[POSITION : POSITION + 3], state[VELOCITY : VELOCITY + 3]
         metrics.flight_speed.set(math.hypot(*velocity))
+        metrics.note_progress()
         metrics.flight_odometry_age.set(now_s - odometry.time_s)
         metrics.flight_battery.set(math.nan if telemetry.battery_share is None else telemetry.battery_share)
         self._log.send(Record(POSE, now_s, {"position": position, "q_WB": state[ATTITUDE : ATTITUDE + 4]}))

@@ -14,7 +14,7 @@ class _VoxelPlanner(Settings):
 
 
 class Ego(_VoxelPlanner):
-    acceleration_mps2: PositiveFloat = 6.0  # on each axis; 3, for a speed of 2 m/s
+    acceleration_mps2: PositiveFloat = 3.0  # on each axis
     horizon_m: float = Field(7.5, ge=2, le=30)
     spacing_m: float = Field(0.4, ge=0.1, le=2)  # of control points
     clearance_m: PositiveFloat = 0.5

@@ -19,13 +19,29 @@ from nprim_models.settings import differences
 FORMAT = "nprim-dataset"
 VERSION = 1
 SHARD_PATTERN = "shard-*.h5"
+_FIELDS = (
+    *(
+        "episode",
+        "point_count",
+        "points",
+        "velocity",
+        "acceleration",
+        "direction",
+        "coefficients",
+        "step",
+        "world_seed",
+    ),
+    *("time_s", "goal_distance_m", "position_W", "R_WV", "labels/choice", "labels/clearance_m", "labels/feasible"),
+)
 
 
 def shard_name(index: int) -> str:
     return f"shard-{index:06d}.h5"
 
 
-def encode_shard(tasks: Mapping[int, Sequence[Demonstration]], world_seed: int, config: Mapping[str, Any]) -> bytes:
+def encode_shard(
+    tasks: Mapping[int, Sequence[Demonstration]], world_seed: int, config: Mapping[str, Any], **notes: str
+) -> bytes:
     """`tasks` maps an episode's number to its steps."""
     steps = [step for task in tasks.values() for step in task]
     primitives = config["expert"]["library"]["rows"] * config["expert"]["library"]["columns"]
@@ -55,7 +71,7 @@ def encode_shard(tasks: Mapping[int, Sequence[Demonstration]], world_seed: int, 
     }
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
-        file.attrs.update(format=FORMAT, version=VERSION, config=json.dumps(config, sort_keys=True))
+        file.attrs.update(format=FORMAT, version=VERSION, config=json.dumps(config, sort_keys=True), **notes)
         for name, values in fields.items():
             # The checksum turns silent damage into an error that names the shard.
             chunks = {"chunks": values.shape, "fletcher32": True} if values.size else {}
@@ -74,9 +90,21 @@ def open_shard(path: Path) -> Iterator[h5py.File]:
                     f"{path} has dataset format {file.attrs['version']}; this release reads up to {VERSION}"
                 )
             yield file
-    except (OSError, KeyError, RuntimeError) as error:
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{path} is damaged ({cause}); delete it and run the same `nprim collect` again") from None
+
+
+def read_whole(path: Path) -> dict[str, Array]:
+    """Every field, which checks every checksum."""
+    fields = {}
+    with open_shard(path) as file:
+        json.loads(file.attrs["config"])
+        for name in _FIELDS:
+            fields[name] = file[name][:]
+            if len(fields[name]) != (fields["point_count"].sum() if name == "points" else len(fields["episode"])):
+                raise OSError(f"{name} has the wrong length")
+    return fields
 
 
 @dataclass(frozen=True)

@@ -38,19 +38,19 @@ class FieldRecipe(Recipe):
 
 
 class YopoRecipe(Recipe):
-    """The cost is its authors'. For their network, set `width` to 64 and `blocks` to 2."""
+    """examples/yopo-authors.toml has its authors' network, cost and schedule."""
 
-    width: int = Field(16, ge=4, le=64)  # of the first stage
+    width: int = Field(16, ge=16, le=64)  # of the first stage; with fewer channels, torch's CPU backward pass crashes
     blocks: int = Field(1, ge=1, le=2)  # in each stage
     epoch_samples: int = Field(40_000, ge=1)  # images
     states_per_image: int = Field(4, ge=1, le=64)
     bfloat16: bool = False  # quicker where the processor has it, and far slower elsewhere
     jerk_weight: float = Field(4e-5, ge=0)
-    safety_weight: float = Field(1e-2, ge=0)
-    goal_weight: float = Field(2e-4, ge=0)
+    safety_weight: float = Field(1.6e-2, ge=0)
+    goal_weight: float = Field(2.5e-4, ge=0)
     score_weight: float = Field(1.0, ge=0)
-    danger_m: float = Field(1.2, gt=0)  # the distance at which a second of flight costs `safety_weight`
-    decay_m: float = Field(0.6, gt=0)
+    danger_m: float = Field(0.6, gt=0)  # the distance at which a second of flight costs `safety_weight`
+    decay_m: float = Field(0.25, gt=0)
 
 
 RECIPES: dict[str, Recipe] = {
@@ -58,5 +58,7 @@ RECIPES: dict[str, Recipe] = {
         learning_rate=3e-3, epochs=20, anneal_share=1.0, final_rate_share=0.01, validation_share=0.1, batch=64
     ),
     "npe2enet": Npe2eRecipe(),
-    "yopo": YopoRecipe(epochs=30, anneal_share=1.0, final_rate_share=0.02, validation_share=0.02, batch=32),
+    "yopo": YopoRecipe(
+        learning_rate=2e-3, epochs=22, anneal_share=1.0, final_rate_share=0.02, validation_share=0.02, batch=32
+    ),
 }

@@ -1,6 +1,7 @@
 """Joins a Ray cluster, or starts a private instance that stays on this machine and leaves nothing behind."""
 
 import logging
+import math
 import os
 import secrets
 import signal
@@ -8,28 +9,41 @@ import site
 import socket
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
 
 from nprim_models.errors import InputError
+from nprim_orchestrator.cluster.request import Request, is_ray_job
 
 _OBJECT_STORE_BYTES = 256 * 2**20  # it holds only the results in transit
 _CONNECT_TIMEOUT_S = 10
 
 
-@contextmanager
-def ray_instance(address: str | None, workers: int | None) -> Iterator[int]:
-    """Yields the number of workers to run. Ray reads its environment on import, so import it only inside."""
-    if address is None:
-        workers = workers or cores_at_hand()
-        with _local(workers):
-            yield workers
-    else:
-        with _remote(address) as cpus:
-            yield workers or cpus
+class Cluster(ExitStack):
+    """Joined only once there is work. Ray reads its environment on import, so import it only after that."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        address = request.address or ("auto" if is_ray_job() else None)
+        self.request = replace(
+            request, address=address, workers=request.workers or (None if address else cores_at_hand())
+        )
+        self._is_joined = False
+
+    def require_fit(self, runner: Any) -> None:
+        """On a cluster, each node is asked when a worker lands on it."""
+        if not self.request.address and (lack := runner.lack()):
+            raise InputError(lack)
+
+    def join(self) -> None:
+        if not self._is_joined:
+            self.enter_context(_remote(self.request.address) if self.request.address else _local(self.request))
+            self._is_joined = True
 
 
 def cores_at_hand() -> int:
@@ -37,7 +51,7 @@ def cores_at_hand() -> int:
 
 
 @contextmanager
-def _local(workers: int) -> Iterator[None]:
+def _local(request: Request) -> Iterator[None]:
     # Ray's socket paths must be short, so this follows Ray's own default and not TMPDIR.
     parent = os.environ.get("RAY_TMPDIR", "/tmp")
     with tempfile.TemporaryDirectory(prefix="nprim-", dir=parent, ignore_cleanup_errors=True) as home:
@@ -49,8 +63,6 @@ def _local(workers: int) -> Iterator[None]:
             "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # even "disabled" is reported, unless there is no URL to use
             "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback too
             "RAY_AUTH_TOKEN": secrets.token_hex(),
-            "HOME": home,
-            "TMPDIR": home,
             "PYTHONUSERBASE": site.getuserbase(),
             "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),  # shaders, kernels
         }
@@ -59,16 +71,17 @@ def _local(workers: int) -> Iterator[None]:
 
             elders = set(psutil.Process().children(recursive=True))
             try:
-                ray.init(
-                    "local",
-                    num_cpus=workers,
-                    num_gpus=0,
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                    _temp_dir=home,
-                )
+                with _environment({"HOME": home, "TMPDIR": home}):  # for the processes that it starts
+                    ray.init(
+                        "local",
+                        num_cpus=math.ceil((request.workers or 1) * request.worker.cpus),
+                        num_gpus=None if request.worker.gpus else 0,
+                        object_store_memory=_OBJECT_STORE_BYTES,
+                        include_dashboard=False,
+                        log_to_driver=False,
+                        logging_level=logging.ERROR,
+                        _temp_dir=home,
+                    )
                 yield
             finally:
                 interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
@@ -87,7 +100,7 @@ def _end(processes: set[psutil.Process]) -> None:
 
 
 @contextmanager
-def _remote(address: str) -> Iterator[int]:
+def _remote(address: str) -> Iterator[None]:
     if address != "auto":
         _require_listening(address)
     import ray
@@ -97,7 +110,7 @@ def _remote(address: str) -> Iterator[int]:
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
     try:
-        yield max(1, int(ray.cluster_resources().get("CPU", 0)))
+        yield
     finally:
         ray.shutdown()
 
@@ -107,7 +120,7 @@ def _require_listening(address: str) -> None:
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if not (parts.hostname and parts.port):
-            raise ValueError("write it as HOST:PORT, or `auto`")
+            raise ValueError("write it as ray://HOST:PORT, HOST:PORT or `auto`")
         socket.create_connection((parts.hostname, parts.port), _CONNECT_TIMEOUT_S).close()
     except (OSError, ValueError) as error:
         raise InputError(f"no Ray cluster answers at {address}: {error}") from None

@@ -1,15 +1,20 @@
-"""Keeps Ray actors busy, one job each, and replaces those that die or grow."""
+"""Keeps Ray actors busy, one job each. It follows the cluster's size, and replaces workers that die, hang or grow."""
 
+import queue
+import sys
+import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-import psutil
 import ray
 
 from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError, NprimError
+from nprim_orchestrator.cluster import worker
+from nprim_orchestrator.cluster.request import Request
 
 Job = TypeVar("Job")
 Output = TypeVar("Output")
@@ -17,11 +22,20 @@ _In = TypeVar("_In", contravariant=True)
 _Out = TypeVar("_Out", covariant=True)
 
 ATTEMPTS = 3
-_MAX_GROWTH_BYTES = 2**30  # Gazebo keeps every mesh that it has loaded
+_REVIEW_S, _START_S, _WAITING_NOTE_S = 1.0, 900.0, 30.0  # a first start compiles
+_PULSES_PER_PATIENCE = 4
+
+ray.cloudpickle.register_pickle_by_value(worker)
 
 
 class Runner(Protocol[_In, _Out]):
     """Each worker gets a copy. `run` must depend on its job alone, so that a retry gives the same output."""
+
+    @property
+    def memory_gib(self) -> float: ...
+
+    def lack(self) -> str | None:
+        """What this machine lacks for it, if anything."""
 
     def start(self) -> None: ...
 
@@ -35,105 +49,172 @@ class Lost:
     cause: str
 
 
-class Worker:
-    def start(self, runner: Runner[Any, Any]) -> None:
-        self._runner = runner
-        runner.start()
-        self._start_bytes = psutil.Process().memory_info().rss
-
-    def run(self, job: Any) -> tuple[Any, bool]:
-        """The output, and whether this process has grown too large to keep."""
-        output = self._runner.run(job)
-        return output, psutil.Process().memory_info().rss - self._start_bytes > _MAX_GROWTH_BYTES
-
-
-@dataclass(frozen=True)
-class _Attempt(Generic[Job]):
-    job: Job
-    number: int
+@dataclass(eq=False)
+class _Hand(Generic[Job]):
+    actor: Any
+    node: str | None = None  # until Ray has placed it
+    is_ready: bool = False
+    attempt: tuple[Job, int] | None = None  # the job that it holds, and how often that has been tried
+    lively_s: float = 0.0  # when it last showed progress
+    asked_s: float = 0.0
+    beats: int = -1
 
 
 class Pool(Generic[Job, Output]):
-    def __init__(self, runner: Runner[Job, Output], workers: int, metrics: Metrics) -> None:
-        self._runner = ray.put(runner)
-        self._size, self._metrics = workers, metrics
-        self._actor_class = ray.remote(num_cpus=1)(Worker)
-        self._starting: dict[Any, Any] = {}  # object reference -> actor
-        self._busy: dict[Any, tuple[Any, _Attempt[Job]]] = {}
-        self._idle: list[Any] = []
-        self._retries: deque[_Attempt[Job]] = deque()
-        self._failed_starts = 0
+    def __init__(self, runner: Runner[Job, Output], request: Request, metrics: Metrics) -> None:
+        self._request, self._metrics = request, metrics
+        self._runner, self._code = ray.put(ray.cloudpickle.dumps(runner)), worker.installed_code()
+        memory_gib = (request.worker.memory_gib or runner.memory_gib) if request.address else 0
+        self._needs = {"num_cpus": request.worker.cpus, "num_gpus": request.worker.gpus, "memory": memory_gib * 2**30}
+        self._actor_class: Any = ray.remote(concurrency_groups={"pulse": 1})(worker.Worker)  # type: ignore[call-overload]
+        self._hands: set[_Hand[Job]] = set()
+        self._idle: list[_Hand[Job]] = []
+        self._busy = self._failed_starts = 0
+        self._unfit: dict[str, str] = {}  # why, by node
+        self._replies: queue.SimpleQueue[tuple[_Hand[Job], Callable[..., None], Future[Any]]] = queue.SimpleQueue()
+        self._retries: deque[tuple[Job, int]] = deque()
+        self._finished: list[tuple[Job, Output | Lost]] = []
+        self._note_s = time.monotonic() + _WAITING_NOTE_S
 
-    def map(self, jobs: Iterator[Job]) -> Iterator[tuple[Job, Output | Lost]]:
-        """Outputs as they finish. Jobs are drawn only as workers come free, so there may be endlessly many."""
-        upcoming = next(jobs, None)
-        finished: tuple[Job, Output | Lost] | None = None
-        while True:
-            # Only a worker that has started gets a job: on a full cluster, one may wait for a CPU for ever.
-            while self._idle and (self._retries or upcoming is not None):
-                if self._retries:
-                    self._assign(self._retries.popleft())
-                elif upcoming is not None:
-                    self._assign(_Attempt(upcoming, 1))
-                    upcoming = next(jobs, None)
-            if finished:
-                yield finished
-            if upcoming is not None or self._retries:
-                self._hire()
-            elif not self._busy:
-                return
-            self._metrics.workers.set(len(self._idle) + len(self._busy))
-            finished = self._wait()
+    def map(self, jobs: Iterator[Job], most: int = sys.maxsize) -> Iterator[list[tuple[Job, Output | Lost]]]:
+        """Outputs as they finish, several at once if the caller falls behind. It hires no more than `most` workers.
 
-    def _assign(self, attempt: _Attempt[Job]) -> None:
-        actor = self._idle.pop()
-        self._busy[actor.run.remote(attempt.job)] = actor, attempt
-
-    def _hire(self) -> None:
-        while len(self._starting) + len(self._busy) + len(self._idle) < self._size:
-            actor: Any = self._actor_class.remote()
-            self._starting[actor.start.remote(self._runner)] = actor
-
-    def _wait(self) -> tuple[Job, Output | Lost] | None:
-        (reference,), _ = ray.wait([*self._busy, *self._starting])
-        if reference in self._starting:
-            self._welcome(self._starting.pop(reference), reference)
-            return None
-        actor, attempt = self._busy.pop(reference)
+        Jobs are drawn only as workers come free, so there may be endlessly many, and each worker has one in flight.
+        """
+        upcoming, review_s = next(jobs, None), 0.0
         try:
-            output, overgrown = ray.get(reference)
-        except ray.exceptions.RayError as error:
-            cause = self._dismiss(actor, error)
-            if attempt.number == ATTEMPTS:
-                return attempt.job, Lost(cause)
-            self._retries.append(_Attempt(attempt.job, attempt.number + 1))
-            return None
-        if overgrown:
-            ray.kill(actor)
-        else:
-            self._idle.append(actor)
-        return attempt.job, output
+            while True:
+                while self._idle and (self._retries or upcoming is not None):
+                    if self._retries:
+                        self._assign(*self._retries.popleft())
+                    elif upcoming is not None:
+                        self._assign(upcoming, 1)
+                        upcoming = next(jobs, None)
+                if self._finished:
+                    finished, self._finished = self._finished, []
+                    yield finished
+                has_work = upcoming is not None or bool(self._retries)
+                if not (has_work or self._busy):
+                    return
+                self._take_replies()
+                if time.monotonic() >= review_s:
+                    self._check_pulses()
+                    self._resize(most if has_work else 0)
+                    review_s = time.monotonic() + _REVIEW_S
+        finally:
+            for hand in list(self._hands):
+                self._dismiss(hand)
+            self._metrics.workers.set(0)
 
-    def _welcome(self, actor: Any, reference: Any) -> None:
+    def _ask(self, hand: _Hand[Job], reference: Any, then: Callable[..., None]) -> None:
+        reference.future().add_done_callback(lambda reply: self._replies.put((hand, then, reply)))
+
+    def _take_replies(self) -> None:
         try:
-            ray.get(reference)
-        except ray.exceptions.RayError as error:
-            cause = self._dismiss(actor, error)
-            self._failed_starts += 1
-            if self._failed_starts >= ATTEMPTS * self._size:
-                raise NprimError(f"workers fail to start: {cause}") from None
-        else:
-            self._failed_starts = 0
-            self._idle.append(actor)
+            replies = [self._replies.get(timeout=_REVIEW_S / 4)]
+        except queue.Empty:
+            return
+        for hand, then, reply in replies + [self._replies.get() for _ in range(self._replies.qsize())]:
+            if hand in self._hands and (error := reply.exception()):
+                self._fail(hand, _cause_of(error))
+            elif hand in self._hands:
+                then(hand, reply.result())
+        self._metrics.workers.set(len(self._idle) + self._busy)
 
-    def _dismiss(self, actor: Any, error: Exception) -> str:
-        """End a worker that failed, and say why it did. Wrong input would fail everywhere, so it ends the run."""
-        ray.kill(actor)
-        if not isinstance(error, ray.exceptions.RayTaskError):
-            cause = f"the worker died ({type(error).__name__})"
-        elif isinstance(error.cause, InputError):
-            raise InputError(*error.cause.args) from None
+    def _resize(self, most: int) -> None:
+        """On a cluster it asks for a quarter more than there is room for, which is what makes an autoscaler grow it."""
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        fit = [node for node in nodes if node["NodeID"] not in self._unfit]
+        if nodes and not fit:
+            raise InputError(f"no node can run this: {self._unfit[nodes[0]['NodeID']]}")
+        room = int(sum(node["Resources"]["CPU"] // self._request.worker.cpus for node in fit))
+        wanted = min(most, self._request.workers or room + 1 + room // 4)
+        elsewhere = {"ray.io/node-id": f"!in({','.join(self._unfit)})"} if self._unfit else {}
+        for _ in range(wanted - len(self._hands)):
+            placed = self._actor_class.options(label_selector=self._request.worker.labels | elsewhere, **self._needs)
+            self._hands.add(hand := _Hand[Job](placed.remote()))
+            self._ask(hand, hand.actor.arrive.remote(), self._arrived)
+        while not most and self._idle:  # a cluster can shrink while the last jobs finish
+            self._dismiss(self._idle[-1])
+        if any(hand.node for hand in self._hands):
+            self._note_s = time.monotonic() + _WAITING_NOTE_S
+        elif time.monotonic() > self._note_s:
+            cpus, gpus, memory = self._needs.values()
+            print(
+                f"Waiting for a node with {cpus:g} CPU, {gpus:g} GPU and {memory / 2**30:g} GiB free.", file=sys.stderr
+            )
+            self._note_s = float("inf")
+
+    def _arrived(self, hand: _Hand[Job], node: str) -> None:
+        hand.node, hand.lively_s = node, time.monotonic()
+        self._ask(hand, hand.actor.start.remote(self._code, self._runner), self._started)
+
+    def _started(self, hand: _Hand[Job], lack: str | None) -> None:
+        if lack is None:
+            hand.is_ready, self._failed_starts = True, 0
+            self._idle.append(hand)
         else:
-            cause = f"{type(error.cause).__name__}: {error.cause}"
+            self._unfit[hand.node or ""] = lack
+            self._metrics.unfit_nodes.set(len(self._unfit))
+            self._dismiss(hand)
+
+    def _assign(self, job: Job, number: int) -> None:
+        hand = self._idle.pop()
+        hand.attempt, self._busy = (job, number), self._busy + 1
+        hand.lively_s = hand.asked_s = time.monotonic()
+        self._ask(hand, hand.actor.run.remote(job), self._done)
+
+    def _done(self, hand: _Hand[Job], reply: tuple[Output, bool]) -> None:
+        assert hand.attempt is not None
+        output, is_overgrown = reply
+        self._finished.append((hand.attempt[0], output))
+        hand.attempt, self._busy = None, self._busy - 1
+        self._idle.append(hand)
+        if is_overgrown:
+            self._metrics.workers_recycled.inc()
+            self._dismiss(hand)
+
+    def _check_pulses(self) -> None:
+        """Time counts only while it is asking, so a driver that was itself held up blames no worker."""
+        now_s, patience_s = time.monotonic(), self._request.worker.patience_s
+        for hand in list(self._hands):
+            if hand.attempt and hand.asked_s - hand.lively_s > patience_s:
+                self._fail(hand, f"the worker hung for {patience_s:g} s")
+            elif hand.attempt and (since_s := now_s - hand.asked_s) > (period_s := patience_s / _PULSES_PER_PATIENCE):
+                hand.asked_s, hand.lively_s = now_s, hand.lively_s + since_s - period_s
+                self._ask(hand, hand.actor.pulse.options(concurrency_group="pulse").remote(), self._felt)
+            elif hand.node and not hand.is_ready and now_s - hand.lively_s > _START_S:
+                self._fail(hand, f"the worker did not start in {_START_S:g} s")
+
+    def _felt(self, hand: _Hand[Job], beats: int) -> None:
+        if beats != hand.beats:
+            hand.beats, hand.lively_s = beats, time.monotonic()
+
+    def _fail(self, hand: _Hand[Job], cause: str) -> None:
         self._metrics.worker_failures.inc()
-        return cause
+        self._dismiss(hand)
+        if hand.attempt:
+            (job, number), self._busy = hand.attempt, self._busy - 1
+            if number < ATTEMPTS:
+                self._retries.append((job, number + 1))
+            else:
+                self._finished.append((job, Lost(cause)))
+        elif not hand.is_ready:
+            self._failed_starts += 1
+            if self._failed_starts >= ATTEMPTS * (len(self._hands) + 1) and not (self._busy or self._idle):
+                raise NprimError(f"workers fail to start: {cause}")
+
+    def _dismiss(self, hand: _Hand[Job]) -> None:
+        self._hands.remove(hand)
+        if hand in self._idle:
+            self._idle.remove(hand)
+        ray.kill(hand.actor)
+
+
+def _cause_of(error: BaseException) -> str:
+    """Wrong input would fail everywhere, so it ends the run."""
+    if not isinstance(error, ray.exceptions.RayTaskError):
+        return f"the worker died ({type(error).__name__})"
+    if isinstance(error.cause, InputError):
+        raise InputError(*error.cause.args) from None
+    return f"{type(error.cause).__name__}: {error.cause}"

@@ -1,69 +1,114 @@
 """`nprim bench`: a campaign into rows, a table and a report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
+import numpy as np
+
 from nprim_dashboards.catalogue import Metrics
-from nprim_orchestrator.cluster.instance import ray_instance
+from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.commands.report import publish
 from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.stores.results import ResultStore, open_results
-from nprim_orchestrator.trials import Resolved
+from nprim_orchestrator.trials import Planned, Resolved
 from nprim_orchestrator.watching import progress_bar
 from nprim_sim_workers.jobs.benchmark import Benchmarker, Result
 from nprim_sim_workers.jobs.trial import Episode, Trial
 from nprim_sim_workers.judge import Outcome
-from nprim_sim_workers.simulator import require_installed
 
 
-def bench(resolved: Resolved, out: Path, workers: int | None, address: str | None, metrics: Metrics) -> None:
-    if address is None:
-        for simulation in {trial.simulation for trial in resolved.trials}:
-            require_installed(simulation)
+def describe(resolved: Resolved, out: Path | None) -> None:
+    """What a run would fly. It writes nothing."""
+    for study, group in groupby(resolved.planned, lambda one: one.trial.study):
+        if study:
+            sizes = [len(one.seeds) for one in group]
+            print(f"{study}: {sum(sizes):,} flights in {len(sizes):,} trials")
+    print(f"{resolved.flights:,} flights in {len(resolved.planned):,} trials.")
+    if out and ResultStore.exists_in(out):
+        with open_results(out, create=False) as store:
+            store.require_no_conflict(resolved.trials)
+            print(f"{out} lacks {sum(int(_missing(store, one).sum()) for one in resolved.planned):,} of them.")
+
+
+def bench(resolved: Resolved, out: Path, cluster: Cluster, metrics: Metrics) -> None:
+    by_simulator: dict[str, list[Planned]] = {}  # each has workers of its own, on the nodes that can run it
+    for one in resolved.planned:
+        by_simulator.setdefault(one.trial.simulation.name, []).append(one)
+    for group in by_simulator.values():
+        cluster.require_fit(Benchmarker([one.trial for one in group], {}))
     with claim(out / ".lock", out), open_results(out, create=True) as store:
-        store.admit(resolved.trials)
+        store.admit(resolved.trials, resolved.files)
         store.export()
-        finished = [(one, store.finished_seeds(one.trial, one.traces)) for one in resolved.planned]
-
-        def missing() -> Iterator[Episode]:
-            """World by world, so that an interrupted run is still a paired comparison."""
-            for index in range(max(len(one.seeds) for one in resolved.planned)):
-                for one, seeds in finished:
-                    if index < len(one.seeds) and one.seeds[index] not in seeds:
-                        yield Episode(one.trial, one.seeds[index], one.traces)
-
-        count = sum(1 for _ in missing())
-        metrics.bench_missing.set(count)
-        if count:
-            runner = Benchmarker(resolved.trials, resolved.files)
-            total = resolved.flights
+        count_stored(metrics, store)
+        metrics.bench_missing.set(left := sum(int(_missing(store, one).sum()) for one in resolved.planned))
+        if left:
+            cluster.join()
             try:
-                with ray_instance(address, workers) as size, progress_bar("flights", total, total - count) as show:
-                    for flown in _fly(runner, missing(), min(size, count), store, metrics):
-                        show(total - count + flown)
+                with progress_bar("flights", resolved.flights, resolved.flights - left) as bar:
+                    for group in by_simulator.values():
+                        _fly(group, resolved.files, store, cluster, metrics, bar.advance)
             finally:
                 store.export()
+                count_stored(metrics, store)
         publish(store)
 
 
+def _missing(store: ResultStore, one: Planned) -> np.ndarray:
+    """A flag for each seed. The official nodes never fly the same twice, so a row of theirs cannot gain a trace."""
+    missing = np.ones(len(one.seeds), bool)
+    for seed in store.finished_seeds(one.trial, one.traces and not one.trial.build):
+        if seed in one.seeds:
+            missing[seed - one.seeds.start] = False
+    return missing
+
+
 def _fly(
-    runner: Benchmarker, episodes: Iterator[Episode], workers: int, store: ResultStore, metrics: Metrics
-) -> Iterator[int]:
-    """Yields how many have been flown and stored."""
+    group: Sequence[Planned],
+    files: dict[str, bytes],
+    store: ResultStore,
+    cluster: Cluster,
+    metrics: Metrics,
+    advance: Callable[[int], None],
+) -> None:
     from nprim_orchestrator.cluster.pool import Lost, Pool
 
-    for flown, (episode, result) in enumerate(Pool(runner, workers, metrics).map(episodes), 1):
-        if isinstance(result, Lost):
-            result = Result({"outcome": Outcome.INFRASTRUCTURE_ERROR.value, "detail": result.cause})
-        store.add(episode, result)
-        _count(metrics, episode.trial, result)
-        yield flown
+    missing = [(one, flags) for one in group if (flags := _missing(store, one)).any()]
+    if not missing:
+        return
+
+    def episodes() -> Iterator[Episode]:
+        """World by world, so that an interrupted run is still a paired comparison."""
+        for index in range(max(len(flags) for _, flags in missing)):
+            for one, flags in missing:
+                if index < len(flags) and flags[index]:
+                    yield Episode(one.trial, one.seeds[index], one.traces)
+
+    pool = Pool(Benchmarker([one.trial for one, _ in missing], files), cluster.request, metrics)
+    for batch in pool.map(episodes(), sum(int(flags.sum()) for _, flags in missing)):
+        flown = [(episode, Result.lost(one.cause) if isinstance(one, Lost) else one) for episode, one in batch]
+        store.add(flown)
+        for episode, result in flown:
+            count(metrics, episode.trial, result)
+        advance(len(flown))
 
 
-def _count(metrics: Metrics, trial: Trial, result: Result) -> None:
-    labels, measures = (trial.planner, trial.scenario_name, trial.simulation.name), result.measures
+def _labels(metrics: Metrics, trial: Trial) -> tuple[str, str, str]:
+    return metrics.trial_labels(trial.planner, trial.scenario_name, str(trial.labels["sim"]))
+
+
+def count_stored(metrics: Metrics, store: ResultStore) -> None:
+    metrics.bench_stored.clear()
+    for trial, outcome, flights in store.tally():
+        metrics.bench_stored.labels(*_labels(metrics, trial), outcome).inc(flights)
+
+
+def count(metrics: Metrics, trial: Trial, result: Result) -> None:
+    labels, measures = _labels(metrics, trial), result.measures
+    metrics.note_progress()
     metrics.bench_missing.dec()
     metrics.bench_episodes.labels(*labels, measures["outcome"]).inc()
+    metrics.bench_stored.labels(*labels, measures["outcome"]).inc()
     if measures["outcome"] == Outcome.INFRASTRUCTURE_ERROR:
         return
     metrics.bench_replans.labels(*labels).inc(measures["replans"])

@@ -5,7 +5,6 @@ import select
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 
 from nprim_dashboards.catalogue import Metrics
@@ -15,12 +14,9 @@ from nprim_flight.px4.messages import mode_name
 from nprim_models.errors import InputError, NprimError
 
 
-def fly(
-    mission: Mission, url: str, policy: Path, log: Path | None, shadow: bool, confirmed: bool, metrics: Metrics
-) -> None:
+def fly(mission: Mission, url: str, policy: Path, log: Path, shadow: bool, confirmed: bool, metrics: Metrics) -> None:
     if not (shadow or confirmed or sys.stdin.isatty()):
         raise InputError("arming must be confirmed, and there is no terminal to ask on; add --arm, or use --shadow")
-    log = log or Path("flights", f"{datetime.now():%Y-%m-%d_%H%M%S}.mcap")
     print(f"Logging to {log}. Connecting and checking; the first run also compiles, for a minute or two.", flush=True)
     with _interruptible(), start_program(mission, url, policy, log, metrics) as program:
         route = program.check(shadow)

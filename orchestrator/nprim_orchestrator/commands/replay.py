@@ -9,15 +9,15 @@ import torch
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.replay import Comparison, replay
 from nprim_flight.log.topics import SETUP, STATUS
-from nprim_models.learning.policy import Policy, read_policy_file
+from nprim_models.learning.policy import Policy
 
 _SAME_M = 0.01
 _MOST_LINES = 20
 
 
-def replay_log(path: Path, policy_file: Path) -> None:
+def replay_log(path: Path, content: bytes, name: str) -> None:
     torch.set_num_threads(1)
-    log, policy = FlightLog(path), Policy(read_policy_file(policy_file), str(policy_file))
+    log, policy = FlightLog(path), Policy(content, name)
     comparisons = list(replay(log, policy))
     last = dict(log.read(SETUP, STATUS))
     if not log.is_whole:
@@ -26,7 +26,7 @@ def replay_log(path: Path, policy_file: Path) -> None:
         fault = f", after a fault: {status['detail']}" if status["fault"] else ""
         print(f"It ends in the phase {status['phase']}, with PX4 in {status['mode']}{fault}.")
     is_flown = last.get(SETUP, {}).get("policy_sha256") == policy.sha256
-    print(f"{policy_file.name} is {'' if is_flown else 'not '}the policy that flew.")
+    print(f"{name} is {'' if is_flown else 'not '}the policy that flew.")
     _show("commits of the navigator and its guard", [(one, one.commit_m) for one in comparisons])
     _show("plans of the policy", [(one, one.plan_m) for one in comparisons])
 

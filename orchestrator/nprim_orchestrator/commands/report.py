@@ -1,24 +1,77 @@
-"""`nprim report`: a benchmark's folder into a table and a page."""
+"""`nprim report`: a benchmark's folder into tables and a page, and several into a comparison."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from nprim_models.errors import InputError
+from nprim_models.errors import InputError, NprimError
 from nprim_models.files import write_whole
-from nprim_orchestrator.reporting.page import render_page
-from nprim_orchestrator.reporting.summary import summarise
+from nprim_orchestrator.reporting.comparison import compare
+from nprim_orchestrator.reporting.latex import to_latex
+from nprim_orchestrator.reporting.page import Report, render
+from nprim_orchestrator.reporting.summary import Summary, summarise
 from nprim_orchestrator.reporting.terminal import print_table
 from nprim_orchestrator.stores.results import REPORT, ResultStore, open_results
+from nprim_orchestrator.stores.spreadsheet import records_to_csv
+
+_PRINTED = (
+    "planner",
+    "guard",
+    "success",
+    "rate (95 % interval)",
+    "failures",
+    "length m",
+    "time s",
+    "plan ms",
+    "rejected",
+)
 
 
-def report(folder: Path) -> None:
-    with open_results(folder, create=False) as store:
-        publish(store)
+def report(folders: Sequence[Path], fail_on_regression: bool = False) -> None:
+    """Each later run is compared with the first."""
+    if fail_on_regression and len(folders) < 2:
+        raise InputError("--fail-on-regression needs two folders: the run before, and the run after")
+    runs = []
+    for folder in folders:
+        with open_results(folder, create=False) as store:
+            runs.append(publish(store))
+    later = zip(folders[1:], runs[1:], strict=True)
+    faults = [fault for folder, run in later for fault in _compare(folders[0], runs[0], folder, run)]
+    if faults and fail_on_regression:
+        raise NprimError("; ".join(faults))
 
 
-def publish(store: ResultStore) -> None:
+def publish(store: ResultStore) -> list[Summary]:
     summaries = [summarise(trial, store.rows(trial)) for trial in store.trials()]
     if not summaries:
         raise InputError(f"{store.folder} holds no finished flight yet")
-    write_whole(store.folder / REPORT, render_page(summaries, store).encode())
-    print_table(summaries)
-    print(f"Report: {(store.folder / REPORT).resolve()}")
+    made, folder = Report(summaries, store), store.folder / "report"
+    folder.mkdir(exist_ok=True)
+    index = folder / ".figures"  # so that those which have gone out of date are removed, and nothing of the user's
+    for name in index.read_text(encoding="utf-8").split() if index.exists() else ():
+        (folder / Path(name).name).unlink(missing_ok=True)
+    for name, content in (made.files | {index.name: "\n".join(made.files).encode()}).items():
+        write_whole(folder / name, content)
+    write_whole(store.folder / REPORT, made.page)
+    for setting, rows in made.tables.items():
+        print_table(setting, rows, _PRINTED)
+    print(f"\nReport: {(store.folder / REPORT).resolve()}")
+    return summaries
+
+
+def _compare(first: Path, before: Sequence[Summary], folder: Path, after: Sequence[Summary]) -> list[str]:
+    """Returns what a gate should fail on: a regression, or a line that cannot be checked for one."""
+    changes, alone = compare(before, after)
+    rows, title = [change.cells for change in changes], f"{first}, then {folder}"
+    if rows:
+        print_table(title, rows)
+        write_whole(folder / "report/comparison.csv", records_to_csv(rows))
+        write_whole(folder / "report/comparison.tex", to_latex({title: rows}).encode())
+        write_whole(
+            folder / "comparison.html", render("comparison", before=first, after=folder, rows=rows, alone=alone)
+        )
+        print(f"\nComparison: {(folder / 'comparison.html').resolve()}")
+    missing = [f"{folder} has nothing to compare with {line}" for line in alone]
+    for line in missing:
+        print(f"{line}.")
+    worse = [change for change in changes if change.verdict == "regression"]
+    return [f"{change.measure} of {change.name} on {change.setting} has regressed" for change in worse] + missing

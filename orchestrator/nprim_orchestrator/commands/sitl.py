@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+from nprim_dashboards.catalogue import Metrics
 from nprim_flight.missions.mission import Aircraft, Mission
 from nprim_flight.onboard.guidance import require_fit_to_fly
 from nprim_flight.px4.steering import Control
@@ -12,13 +13,13 @@ from nprim_models.errors import InputError, NprimError, unknown_name
 from nprim_models.learning.policy import Policy
 from nprim_models.settings import differences, parse
 from nprim_orchestrator.campaign import Campaign, Variant
+from nprim_orchestrator.commands.bench import count, count_stored
 from nprim_orchestrator.commands.report import publish
 from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.trials import Folders, resolve
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.trial import Episode, Trial
-from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.sitl.flight import fly_sitl, mission_for
 from nprim_sim_workers.sitl.px4 import find_px4
 from nprim_sim_workers.sitl.setup import INJECTIONS, OUTSIDE_POSE_INJECTIONS, Sitl
@@ -48,20 +49,24 @@ _FIXED: dict[str, Any] = {
 _TRIES = 2
 
 
-def sitl(campaign: Campaign, px4_path: Path | None, pose: str, faults: Sequence[str], out: Path) -> None:
+def sitl(
+    campaign: Campaign, px4_path: Path | None, pose: str, faults: Sequence[str], out: Path, metrics: Metrics
+) -> None:
     px4 = px4_path and find_px4(px4_path)
     trials, policy = _trials(campaign, px4, pose, faults)
     if not px4:
         print("The autopilot is a stand-in, not PX4. For the real one, add --px4 PATH.")
     with claim(out / ".lock", out), open_results(out, create=True) as store:
-        store.admit(trials)
+        store.admit(trials, dict.fromkeys(trials[0].file_hashes, policy))
         (out / "logs").mkdir(exist_ok=True)
-        finished = [(trial, store.finished_seeds(trial, with_trace=False)) for trial in trials]
-        for episode in (
-            Episode(trial, seed) for seed in campaign.seeds for trial, seeds in finished if seed not in seeds
-        ):
+        finished = [(trial, set(store.finished_seeds(trial, with_trace=False))) for trial in trials]
+        missing = [Episode(trial, seed) for seed in campaign.seeds for trial, seeds in finished if seed not in seeds]
+        metrics.bench_missing.set(len(missing))
+        count_stored(metrics, store)
+        for episode in missing:
             result = _fly(episode, policy, px4, out / "logs", campaign.traces)
-            store.add(episode, result)
+            store.add([(episode, result)])
+            count(metrics, episode.trial, result)
             store.export()
             print(_line(episode, result), flush=True)
         publish(store)
@@ -96,7 +101,7 @@ def _fly(episode: Episode, policy: bytes, px4: Path | None, folder: Path, trace:
             return fly_sitl(episode, policy, px4, folder, trace)
         except NprimError as error:
             cause = str(error)
-    return Result({"outcome": Outcome.INFRASTRUCTURE_ERROR.value, "detail": cause})
+    return Result.lost(cause)
 
 
 def _line(episode: Episode, result: Result) -> str:

@@ -31,16 +31,18 @@ def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: in
             print(f"{out} is already trained on this dataset with this recipe.")
             return
         print(f"Training {recipe_name} on {dataset.samples:,} samples, on the {trainer.device.type}.", flush=True)
-        with progress_bar("epochs", recipe.epochs, trainer.position.epoch) as show:
+        with progress_bar("epochs", recipe.epochs, trainer.position.epoch) as bar:
             while not trainer.finished:
                 for step in trainer.run_epoch():
-                    show(step.epochs_done)
+                    bar.show(step.epochs_done)
+                    metrics.note_progress()
                     metrics.train_samples.inc(step.samples)
                     metrics.train_epochs.set(step.epochs_done)
                     metrics.train_loss.labels("training").set(step.loss)
                     metrics.train_learning_rate.set(step.learning_rate)
                 epoch, loss = trainer.position.epoch, trainer.position.validation_losses[-1]
-                show(epoch)
+                bar.show(epoch)
+                metrics.train_epochs.set(epoch)
                 metrics.train_loss.labels("validation").set(loss)
                 print(f"epoch {epoch}: validation loss {loss:.5f}", flush=True)
                 write_whole(out, trainer.export())  # the best so far can be flown while training goes on

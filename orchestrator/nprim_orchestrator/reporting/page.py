@@ -1,51 +1,100 @@
-"""The report: one HTML file that needs nothing else."""
+"""The report: one HTML file that needs nothing else, and its tables and figures as files for a paper."""
 
-from base64 import b64encode
-from collections.abc import Sequence
-from itertools import combinations
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from itertools import chain, zip_longest
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 
-from nprim_orchestrator.reporting.statistics import Pairing, paired_test
-from nprim_orchestrator.reporting.summary import OVERSPEED, Summary, by_setting
-from nprim_orchestrator.reporting.top_view import Track, draw
+from nprim_orchestrator.reporting import charts
+from nprim_orchestrator.reporting.latex import to_latex
+from nprim_orchestrator.reporting.style import data_url, encoded, styles_of
+from nprim_orchestrator.reporting.summary import Summary, by_setting
+from nprim_orchestrator.reporting.tables import MEANS, OVERSPEED, cells_of, figures_of, pairs_of
+from nprim_orchestrator.reporting.top_view import Track, close_up, overview
 from nprim_orchestrator.stores.results import ResultStore
+from nprim_orchestrator.stores.spreadsheet import records_to_csv
+from nprim_sim_workers.worlds.scenario import Course
 
-_VIEWS = 4  # for each setting
+_DRAWN_SETTINGS, _FAILURES = 8, 24  # more would make a page too slow to make, and too large to send
+_PRINTED = ("planner", "guard", "rate (95 % interval)", *(heading for heading, _ in MEANS.values()), "plan ms")
 
 
-def render_page(summaries: Sequence[Summary], store: ResultStore) -> str:
-    sections = [
-        {"setting": setting, "lines": lines, "pairs": _pairs(lines), "views": _views(lines, store)}
-        for setting, lines in by_setting(summaries).items()
-    ]
-    loader = PackageLoader("nprim_orchestrator", "reporting")
-    return (
-        Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-        .get_template("page.html.jinja")
-        .render(
-            sections=sections,
+def render(template: str, **values: Any) -> bytes:
+    pages = Environment(loader=PackageLoader(__package__, "templates"), autoescape=True, undefined=StrictUndefined)
+    return pages.get_template(f"{template}.html.jinja").render(**values).encode()
+
+
+class Report:
+    def __init__(self, summaries: Sequence[Summary], store: ResultStore) -> None:
+        self._store, self._styles, groups = store, styles_of(line.name for line in summaries), by_setting(summaries)
+        self.tables = {setting: [*map(cells_of, lines)] for setting, lines in groups.items()}
+        pairs = {setting: found for setting, lines in groups.items() if (found := pairs_of(lines))}
+        self.files = {
+            "summary.csv": records_to_csv([*map(figures_of, summaries)]),
+            "summary.tex": to_latex(self.tables, _PRINTED).encode(),
+            "pairs.csv": records_to_csv([{"setting": key} | pair for key, found in pairs.items() for pair in found]),
+            "pairs.tex": to_latex(pairs).encode(),
+        }
+        self.page = render(
+            "report",
+            tables=self.tables,
+            pairs=pairs,
+            pictures={key: self._pictures(key, lines) for key, lines in [*groups.items()][:_DRAWN_SETTINGS]},
+            trends=[
+                self._picture(*trend)
+                for _, trend in zip(range(_DRAWN_SETTINGS), charts.trends(summaries, self._styles), strict=False)
+            ],
+            failures=self._gallery(summaries),
+            failed=sum(int((~line.won).sum()) for line in summaries),
+            flights=sum(len(line.seeds) for line in summaries),
             overspeed=OVERSPEED,
             policies={line.trial.planner: line.trial.policy_sha256 for line in summaries if line.trial.policy_sha256},
         )
-    )
 
+    def _picture(self, caption: str, figure: Figure, kind: str = "svg") -> Mapping[str, str]:
+        """For the page; it also becomes a PDF."""
+        words = "-".join(re.findall("[a-z0-9]+", caption.lower()))[:80]
+        name = f"{1 + sum(name.endswith('.pdf') for name in self.files):02d}-{words}.pdf"
+        self.files[name] = encoded(figure, "pdf")
+        return {"caption": caption, "file": name, "url": data_url(figure, kind)}
 
-def _pairs(lines: Sequence[Summary]) -> list[tuple[str, str, Pairing]]:
-    pairs = [(a.name, b.name, paired_test(a.successes, b.successes)) for a, b in combinations(lines, 2)]
-    return [pair for pair in pairs if pair[2].worlds]
-
-
-def _views(lines: Sequence[Summary], store: ResultStore) -> list[tuple[int, str]]:
-    """Seeds with their pictures: the first world, then the first failure of each planner, then the next worlds."""
-    seeds = sorted({seed for line in lines for seed in line.outcomes})
-    failures = [min(failed) for line in lines if (failed := [seed for seed, won in line.successes.items() if not won])]
-    views = []
-    for seed in list(dict.fromkeys([seeds[0], *failures, *seeds]))[:_VIEWS]:
-        tracks = [
-            Track(line.name, line.outcomes[seed], store.outline(line.trial, seed), style)
-            for style, line in enumerate(lines)
-            if seed in line.outcomes
+    def _pictures(self, setting: str, lines: Sequence[Summary]) -> list[Mapping[str, str]]:
+        seed = int(min(line.seeds[0] for line in lines))
+        tracks = [track for line in lines if (track := self._track(line, seed))]
+        return [
+            self._picture(f"Measures: {setting}", charts.measures(lines, self._styles)),
+            self._picture(
+                f"The first world, seed {seed}: {setting}", overview(self._course(lines[0], seed), tracks), "png"
+            ),
         ]
-        views.append((seed, b64encode(draw(lines[0].trial.course(seed), tracks)).decode()))
-    return views
+
+    def _course(self, line: Summary, seed: int) -> Course:
+        return line.trial.course(seed)
+
+    def _track(self, line: Summary, seed: int) -> Track | None:
+        outcome = line.outcome_of(seed)
+        return (
+            Track(line.name, outcome, self._store.outline(line.trial, seed), self._styles[line.name])
+            if outcome
+            else None
+        )
+
+    def _gallery(self, summaries: Sequence[Summary]) -> list[dict[str, Any]]:
+        """Each line's first failure, then each one's second, and so on."""
+        failed = [[(line, int(seed)) for seed in line.seeds[~line.won][:_FAILURES]] for line in summaries]
+        cards = []
+        for line, seed in [*filter(None, chain(*zip_longest(*failed)))][:_FAILURES]:
+            row, track, folder = self._store.row(line.trial, seed), self._track(line, seed), str(self._store.folder)
+            picture = (
+                data_url(close_up(self._course(line, seed), track), "png") if track and len(track.positions) else None
+            )
+            command = ["nprim", "replay", "./" * folder.startswith("-") + folder, row["episode_id"]]
+            setting = ", ".join(line.setting.values())
+            cards.append(
+                {"name": line.name, "setting": setting, "row": row, "url": picture, "command": shlex.join(command)}
+            )
+        return cards

@@ -1,32 +1,19 @@
-"""The table, for a terminal."""
+"""Tables, for a terminal."""
 
 from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
+from rich.markup import escape
 from rich.table import Table
 from rich.text import Text
 
-from nprim_orchestrator.reporting.summary import Summary, by_setting
-
-_HEADINGS = (
-    "planner",
-    "guard",
-    "success",
-    "rate (95 % interval)",
-    "failures",
-    "length m",
-    "time s",
-    "plan ms",
-    "rejected",
-)
+from nprim_orchestrator.reporting.tables import Cells
 
 
-def print_table(summaries: Sequence[Summary]) -> None:
-    console = Console(width=1000)  # a long line may wrap; a figure must never be cut short to fit
-    for setting, lines in by_setting(summaries).items():
-        table = Table(*_HEADINGS, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for line in lines:
-            table.add_row(*(Text(line.cells[heading]) for heading in _HEADINGS))
-        console.print(Text(f"\n{setting}", "bold"), table)
-    console.print()
+def print_table(title: str, rows: Sequence[Cells], headings: Sequence[str] = ()) -> None:
+    headings = headings or list(rows[0])
+    table = Table(*map(escape, headings), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*(Text(row[heading]) for heading in headings))
+    Console(width=1000).print(Text(f"\n{title}", "bold"), table)  # a long line may wrap; a figure is never cut short

@@ -1,5 +1,6 @@
 """Claiming a place to write."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,3 +27,19 @@ def claim(lock_file: Path, target: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def require_new(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists; choose another --out")
+
+
+@contextmanager
+def made_whole(folder: Path) -> Iterator[Path]:
+    """Yields a folder to fill, which then takes that place. So it appears whole, or not at all."""
+    require_new(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as holder:
+        (partial := Path(holder, "partial")).mkdir()
+        yield partial
+        partial.replace(folder)

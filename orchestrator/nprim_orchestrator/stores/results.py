@@ -1,23 +1,21 @@
 """A benchmark's folder. `results.sqlite` is the record; `episodes.csv` and `run.json` are written from it."""
 
-import csv
-import io
 import json
 import platform
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from importlib.metadata import version
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nprim_models.errors import InputError, NprimError
-from nprim_models.files import write_whole
+from nprim_models.files import append_whole, write_whole, written_whole
 from nprim_models.geometry import Array
 from nprim_models.settings import differences, parse
+from nprim_orchestrator.stores.spreadsheet import to_csv
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.trial import Episode, Trial
 from nprim_sim_workers.judge import Outcome
@@ -29,16 +27,21 @@ COLUMNS = (
     *("length_m", "time_s", "jerk_integral", "min_clearance_m", "peak_speed_mps", "plan_ms_p50", "plan_ms_p99"),
     *("guard_interventions", "replans", "trace", "tracking_rms_m", "acceleration_jump_mps2"),
     *("planning_ms_per_s", "mapping_ms", "front_end_ms", "back_end_ms", "model_ms"),
-    *("sensor", "lidar", "input_noise", "detail"),
+    *("sensor", "lidar", "input_noise", "tolerance_m", "study", "detail"),
 )
 _PACKAGES = ("neural-primitive", "numba", "numpy", "ray", "torch")
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE trials (trial INTEGER PRIMARY KEY, labels TEXT UNIQUE, settings TEXT, versions TEXT);
 CREATE TABLE episodes (trial INTEGER, seed INTEGER, row TEXT, outline BLOB, PRIMARY KEY (trial, seed));
+CREATE TABLE files (sha256 TEXT PRIMARY KEY, content BLOB);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+_FLOWN = "trial IN (SELECT trial FROM episodes)"
+_PAGE = 256  # rows read at once, so that a reader never keeps a running campaign waiting
+
+Row = dict[str, Any]
 
 
 @contextmanager
@@ -50,7 +53,7 @@ def open_results(folder: Path, create: bool) -> Iterator["ResultStore"]:
         if taken := [name for name in (TABLE, RECORD, REPORT) if (folder / name).exists()]:
             raise InputError(f"{folder} has a {taken[0]} but no {DATABASE}; choose another --out, so as not to lose it")
     try:
-        with closing(sqlite3.connect(path)) as database:
+        with closing(sqlite3.connect(path, timeout=120)) as database:
             (found,) = database.execute("PRAGMA user_version").fetchone()
             if found > VERSION:
                 raise InputError(f"{path} has results format {found}; this release reads up to {VERSION}")
@@ -58,7 +61,9 @@ def open_results(folder: Path, create: bool) -> Iterator["ResultStore"]:
                 database.executescript(_SCHEMA)
             yield ResultStore(folder, database)
     except sqlite3.OperationalError as error:
-        raise NprimError(f"cannot use {path}: {error}") from None
+        raise NprimError(
+            f"cannot use {path}: {error}; finished flights are kept, and the same command resumes"
+        ) from None
     except sqlite3.DatabaseError as error:
         raise InputError(f"{path} is damaged: {error}") from None
 
@@ -67,89 +72,121 @@ class ResultStore:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder = folder
         self._database = database
+        self._columns = list(COLUMNS)
 
-    def admit(self, trials: Sequence[Trial]) -> None:
-        """Record these trials, or refuse them all if one would share a table's line with other settings."""
-        versions = json.dumps({"python": platform.python_version()} | {name: version(name) for name in _PACKAGES})
-        with self._database:
-            self._database.execute("DELETE FROM trials WHERE trial NOT IN (SELECT trial FROM episodes)")
-            for trial in trials:
-                labels, settings = json.dumps(trial.labels), trial.model_dump_json()
-                self._database.execute(
-                    "INSERT OR IGNORE INTO trials VALUES (NULL, ?, ?, ?)", (labels, settings, versions)
-                )
-                (stored,) = self._database.execute("SELECT settings FROM trials WHERE labels = ?", (labels,)).fetchone()
-                if changes := differences(json.loads(stored), json.loads(settings)):
+    @staticmethod
+    def exists_in(folder: Path) -> bool:
+        return (folder / DATABASE).exists()
+
+    def require_no_conflict(self, trials: Sequence[Trial]) -> None:
+        """None may share a table's line with flights that had other settings."""
+        for trial in trials:
+            query = f"SELECT settings FROM trials WHERE labels = ? AND {_FLOWN}"
+            for (stored,) in self._database.execute(query, (json.dumps(trial.labels),)).fetchall():
+                if changes := differences(self._trial(stored).model_dump(mode="json"), trial.model_dump(mode="json")):
                     raise InputError(
                         f"{self.folder} holds flights of {trial.planner} on {trial.scenario_name} with other settings "
                         f"({changes[0]}); choose another --out"
                     )
 
-    def finished_seeds(self, trial: Trial, with_trace: bool) -> set[int]:
-        return {
-            row["seed"]
-            for row in self._rows("WHERE trial = ?", self._number(trial))
-            if row["outcome"] != Outcome.INFRASTRUCTURE_ERROR
-            and (not with_trace or (row["trace"] and (self.folder / row["trace"]).exists()))
-        }
+    def admit(self, trials: Sequence[Trial], files: Mapping[str, bytes]) -> None:
+        """Record these trials, and the files without which they could not be flown again."""
+        self.require_no_conflict(trials)
+        versions = json.dumps({"python": platform.python_version()} | {name: version(name) for name in _PACKAGES})
+        records = [(json.dumps(trial.labels), trial.model_dump_json(), versions) for trial in trials]
+        with self._database:
+            self._database.execute(f"DELETE FROM trials WHERE NOT {_FLOWN}")
+            self._database.executemany("INSERT OR IGNORE INTO trials VALUES (NULL, ?, ?, ?)", records)
+            self._database.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", files.items())
 
-    def add(self, episode: Episode, result: Result) -> None:
-        row = dict.fromkeys(COLUMNS) | episode.trial.labels | {"episode_id": episode.id, "seed": episode.seed}
-        row |= result.measures
-        key = (self._number(episode.trial), episode.seed)
-        known = next(self._rows("WHERE trial = ? AND seed = ?", *key), None)
-        if known and known["outcome"] != Outcome.INFRASTRUCTURE_ERROR:  # it was flown again only for its trace
-            if row["outcome"] == Outcome.INFRASTRUCTURE_ERROR:
-                return
+    def finished_seeds(self, trial: Trial, with_trace: bool) -> Iterator[int]:
+        for row in self.rows(trial):
+            has_trace = with_trace and row["trace"] and (self.folder / row["trace"]).exists()
+            if row["outcome"] != Outcome.INFRASTRUCTURE_ERROR and (has_trace or not with_trace):
+                yield row["seed"]
+
+    def add(self, flown: Sequence[tuple[Episode, Result]]) -> None:
+        """In one transaction."""
+        with self._database:
+            new = [row for episode, result in flown if (row := self._add(episode, result))]
+        append_whole(self.folder / TABLE, to_csv(map(row.get, self._columns) for row in new))
+
+    def _add(self, episode: Episode, result: Result) -> Row | None:
+        """Returns the row, unless it takes the place of one."""
+        trial, key = episode.trial, (self._number(episode.trial), episode.seed)
+        identity = {"episode_id": episode.id, "seed": episode.seed, "tolerance_m": trial.scenario.tolerance_m}
+        row: Row = dict.fromkeys(COLUMNS) | trial.labels | identity | result.measures
+        stored = self._database.execute("SELECT row FROM episodes WHERE trial = ? AND seed = ?", key).fetchone()
+        if stored and (known := json.loads(stored[0]))["outcome"] != Outcome.INFRASTRUCTURE_ERROR:
+            if row["outcome"] == Outcome.INFRASTRUCTURE_ERROR:  # it was flown again only for its trace
+                return None
             if (row["outcome"], row["time_s"]) != (known["outcome"], known["time_s"]):
                 raise InputError(f"flight {episode.id} flies differently here, so its trace would not fit its row")
             row = known
         if result.trace:
             row["trace"] = f"traces/{episode.id}.h5"
             (self.folder / "traces").mkdir(exist_ok=True)
-            write_whole(self.folder / f"traces/{episode.id}.h5", result.trace)
-        with self._database:
-            values = (*key, json.dumps(row), result.outline.astype("<f4").tobytes())
-            self._database.execute("INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?)", values)
-        if not known:
-            with (self.folder / TABLE).open("ab") as table:
-                table.write(_to_csv([map(row.get, COLUMNS)]))
+            write_whole(self.folder / row["trace"], result.trace)
+        values = (*key, json.dumps(row), result.outline.astype("<f4").tobytes())
+        self._database.execute("INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?)", values)
+        return None if stored else row
 
     def export(self) -> None:
-        columns = list(dict.fromkeys(chain(COLUMNS, chain.from_iterable(self._rows()))))  # SITL rows have more
-        write_whole(self.folder / TABLE, _to_csv([columns]) + _to_csv(map(row.get, columns) for row in self._rows()))
-        stored = self._database.execute("SELECT settings, versions FROM trials ORDER BY trial")
-        trials = [json.loads(settings) | {"versions": json.loads(versions)} for settings, versions in stored]
+        stored = self._database.execute("SELECT labels, settings, versions FROM trials ORDER BY trial").fetchall()
+        columns = dict.fromkeys(COLUMNS) | {key: None for labels, *_ in stored for key in json.loads(labels)}
+        for trial in self.trials():
+            for row in self.rows(trial) if trial.sitl else ():  # they have more measures
+                columns |= row
+        self._columns = list(columns)
+        with written_whole(self.folder / TABLE) as table:
+            table.write(to_csv([columns]))
+            table.writelines(to_csv([map(row.get, columns)]) for trial in self.trials() for row in self.rows(trial))
+        trials = [json.loads(settings) | {"versions": json.loads(versions)} for _, settings, versions in stored]
         record = {"format": "nprim-results", "version": VERSION, "trials": trials}
         write_whole(self.folder / RECORD, json.dumps(record, indent=2).encode())
 
     def trials(self) -> list[Trial]:
         """Those that have flights, oldest first."""
-        query = "SELECT settings FROM trials WHERE trial IN (SELECT trial FROM episodes) ORDER BY trial"
-        return [parse(Trial, json.loads(settings), DATABASE) for (settings,) in self._database.execute(query)]
+        stored = self._database.execute(f"SELECT settings FROM trials WHERE {_FLOWN} ORDER BY trial").fetchall()
+        return [self._trial(settings) for (settings,) in stored]
 
-    def rows(self, trial: Trial) -> list[dict[str, Any]]:
-        return list(self._rows("WHERE trial = ?", self._number(trial)))
+    def rows(self, trial: Trial) -> Iterator[Row]:
+        query = f"SELECT seed, row FROM episodes WHERE trial = ? AND seed > ? ORDER BY seed LIMIT {_PAGE}"
+        number, seed = self._number(trial), -1
+        while page := self._database.execute(query, (number, seed)).fetchall():
+            yield from (json.loads(row) for _, row in page)
+            seed = page[-1][0]
+
+    def row(self, trial: Trial, seed: int) -> Row:
+        query = "SELECT row FROM episodes WHERE trial = ? AND seed = ?"
+        return json.loads(self._database.execute(query, (self._number(trial), seed)).fetchone()[0])
+
+    def find(self, episode_id: str) -> tuple[Trial, Row]:
+        query = "SELECT settings, row FROM episodes JOIN trials USING (trial) WHERE json_extract(row, ?) = ?"
+        if not (found := self._database.execute(query, ("$.episode_id", episode_id)).fetchone()):
+            raise InputError(f"{self.folder} has no flight {episode_id}; give an episode_id, or a row's number")
+        return self._trial(found[0]), json.loads(found[1])
+
+    def tally(self) -> Iterator[tuple[Trial, str, int]]:
+        """Flights by outcome."""
+        query = "SELECT json_extract(row, '$.outcome'), count(*) FROM episodes WHERE trial = ? GROUP BY 1"
+        for trial in self.trials():
+            for outcome, flights in self._database.execute(query, (self._number(trial),)).fetchall():
+                yield trial, outcome, flights
 
     def outline(self, trial: Trial, seed: int) -> Array:
         query = "SELECT outline FROM episodes WHERE trial = ? AND seed = ?"
         (outline,) = self._database.execute(query, (self._number(trial), seed)).fetchone()
         return np.frombuffer(outline, "<f4").reshape(-1, 3)
 
-    def _number(self, trial: Trial) -> int:
-        query = "SELECT trial FROM trials WHERE labels = ?"
-        return self._database.execute(query, (json.dumps(trial.labels),)).fetchone()[0]
+    def files(self, trial: Trial) -> dict[str, bytes]:
+        query = "SELECT content FROM files WHERE sha256 = ?"
+        return {sha256: self._database.execute(query, (sha256,)).fetchone()[0] for sha256 in trial.file_hashes}
 
-    def _rows(self, condition: str = "", *values: int) -> Iterator[dict[str, Any]]:
-        for (row,) in self._database.execute(f"SELECT row FROM episodes {condition} ORDER BY trial, seed", values):
-            yield json.loads(row)
+    def _number(self, trial: Trial) -> int | None:
+        found = self._database.execute("SELECT trial FROM trials WHERE labels = ?", (json.dumps(trial.labels),))
+        return (found.fetchone() or [None])[0]
 
-
-def _to_csv(rows: Iterable[Iterable[Any]]) -> bytes:
-    def inert(value: Any) -> Any:
-        """A spreadsheet would run text that starts like a formula."""
-        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in rows)
-    return text.getvalue().encode()
+    @staticmethod
+    def _trial(settings: str) -> Trial:
+        return parse(Trial, json.loads(settings), DATABASE)

@@ -5,15 +5,17 @@ that finishes ahead of its turn waits on disk under another name.
 """
 
 import json
+import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
 from nprim_models.errors import InputError
-from nprim_models.files import write_whole
+from nprim_models.files import PARTIAL_PATTERN, write_whole
 from nprim_models.learning.dataset import SHARD_PATTERN, open_shard, shard_name
 from nprim_models.settings import differences
-from nprim_sim_workers.jobs.collection import Collection, Shard
+from nprim_sim_workers.jobs.collection import Collection, Drop, Shard
 
 _WAITING = ".waiting"
 
@@ -28,7 +30,8 @@ class ShardStore:
             with open_shard(path) as file:
                 if changes := differences(json.loads(file.attrs["config"]), config):
                     raise InputError(f"{folder} holds another dataset ({changes[0]}); choose another --out")
-                self._samples[path.name] = len(file["episode"])
+                if "lost" not in file.attrs:  # or else it gets another try
+                    self._samples[path.name] = len(file["episode"])
         self._advance()
 
     @property
@@ -45,16 +48,29 @@ class ShardStore:
             if shard_name(index) not in self._samples and shard_name(index) + _WAITING not in self._samples:
                 yield index
 
+    @contextmanager
+    def open_to_workers(self) -> Iterator[Drop]:
+        """A worker that can see this run's token shares the folder, and writes its shards there itself."""
+        for stale in self._folder.glob(".token-*"):
+            stale.unlink()
+        token = self._folder.resolve() / f".token-{uuid.uuid4().hex}"
+        token.touch()
+        try:
+            yield Drop(token, _WAITING)
+        finally:
+            token.unlink()
+
     def add(self, index: int, shard: Shard) -> None:
         name = shard_name(index) + _WAITING
-        write_whole(self._folder / name, shard.content)
+        if shard.content is not None:
+            write_whole(self._folder / name, shard.content)
         self._samples[name] = shard.samples
         self._advance()
 
     def drop_surplus(self) -> None:
-        for name in [name for name in self._samples if name.endswith(_WAITING)]:
-            (self._folder / name).unlink()
-            del self._samples[name]
+        self._samples = {name: samples for name, samples in self._samples.items() if not name.endswith(_WAITING)}
+        for path in [*self._folder.glob(SHARD_PATTERN + _WAITING), *self._folder.glob(PARTIAL_PATTERN)]:
+            path.unlink(missing_ok=True)
 
     def _advance(self) -> None:
         while self.missing_samples:

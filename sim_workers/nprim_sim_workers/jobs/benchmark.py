@@ -14,19 +14,21 @@ from nprim_flight.safety.guard import Guard
 from nprim_models.geometry import Array
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.protocol import Briefing, Planner
-from nprim_sim_workers.episode import Flight, fly
+from nprim_sim_workers.episode import Flight, Witness, fly
 from nprim_sim_workers.guests.host import GuestPlanner, Host
 from nprim_sim_workers.jobs.planner_registry import build
 from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.ros.planner import OfficialPlanner
 from nprim_sim_workers.ros.workspace import PREFIX
 from nprim_sim_workers.seeds import generator
-from nprim_sim_workers.simulator import STEP_S, Simulation, open_simulator, prove_simulator
+from nprim_sim_workers.simulator import SIMULATORS, STEP_S, Simulation, lack_of, open_simulator, prove_simulator
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import Scenario
 
 TRACE_VERSION = 1
-_OUTLINE_STEPS = 20  # 10 Hz is enough to draw a flight
+_ROS_MEMORY_GIB = 2.5
+OUTLINE_STEPS = 20  # 10 Hz is enough to draw a flight
 _REHEARSAL = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
     forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
 )
@@ -39,11 +41,24 @@ class Result:
     plan_s: Sequence[float] = ()
     trace: bytes | None = None
 
+    @classmethod
+    def lost(cls, cause: str) -> "Result":
+        return cls({"outcome": Outcome.INFRASTRUCTURE_ERROR.value, "detail": cause})
+
 
 class Benchmarker:
     def __init__(self, trials: Sequence[Trial], files: Mapping[str, bytes]) -> None:
         """`files` are policies and code, by SHA-256. They travel with this object, so workers need no shared disk."""
         self._trials, self._files = trials, files
+
+    @property
+    def memory_gib(self) -> float:
+        nodes_gib = _ROS_MEMORY_GIB * any(trial.build for trial in self._trials)
+        return max(SIMULATORS[trial.simulation.name].memory_gib for trial in self._trials) + nodes_gib
+
+    def lack(self) -> str | None:
+        lacks = (lack_of(trial.simulation) or (trial.build.lack() if trial.build else None) for trial in self._trials)
+        return next(filter(None, lacks), None)
 
     def start(self) -> None:
         files, trials = self._files, self._trials
@@ -55,7 +70,7 @@ class Benchmarker:
         prove_simulator(first.simulation, first.vehicle.airframe, first.sensor)
         # Compiling and loading must not be charged to the first flight's planning time.
         for trial in {
-            (trial.planner, trial.sensor.kind, trial.vehicle.controller): trial
+            (trial.planner, trial.sensor.kind, trial.vehicle.controller, trial.guard): trial
             for trial in trials
             if not (trial.code_sha256 or trial.build)
         }.values():
@@ -64,7 +79,7 @@ class Benchmarker:
             )
             self.run(Episode(rehearsal, 0))
 
-    def run(self, episode: Episode) -> Result:
+    def run(self, episode: Episode, witness: Witness | None = None) -> Result:
         trial, seed = episode.trial, episode.seed
         policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
         briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, trial.scenario.fence)
@@ -72,7 +87,7 @@ class Benchmarker:
 
         def flown_by(planner: Planner, guard: Guard | None = None) -> Flight:
             course = trial.course(seed)
-            return fly(simulator, course, planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages)
+            return fly(simulator, course, planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages, witness)
 
         guard = None
         if trial.build:
@@ -108,7 +123,7 @@ class Benchmarker:
 
 def outline_of(states: Array) -> Array:
     positions = states[:, POSITION : POSITION + 3]
-    return np.vstack([positions[::_OUTLINE_STEPS], positions[-1:]], dtype=np.float32)
+    return np.vstack([positions[::OUTLINE_STEPS], positions[-1:]], dtype=np.float32)
 
 
 def encode_trace(episode: Episode, states: Array, references_W: Array | None) -> bytes:

@@ -1,8 +1,10 @@
 """One job of `nprim collect`: a random map, a few random tasks in it, and a shard of those that succeeded."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,9 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from nprim_flight.navigator import Navigation
 from nprim_models.errors import InputError, NprimError
+from nprim_models.files import write_whole
 from nprim_models.geometry import Array
-from nprim_models.learning.dataset import encode_shard
+from nprim_models.learning.dataset import encode_shard, shard_name
 from nprim_models.planners.demonstrator import Demonstration, Demonstrator
 from nprim_models.planners.protocol import Briefing
 from nprim_models.primitives.library import Expert
@@ -20,7 +23,7 @@ from nprim_models.settings import Settings, parse
 from nprim_sim_workers.episode import fly
 from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.seeds import MAX_SEED, generator, world_seed
-from nprim_sim_workers.simulator import Simulation, open_simulator, prove_simulator
+from nprim_sim_workers.simulator import SIMULATORS, Simulation, lack_of, open_simulator, prove_simulator
 from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
@@ -74,14 +77,43 @@ class Collection(Settings):
 
 @dataclass(frozen=True)
 class Shard:
-    content: bytes
+    content: bytes | None  # None once the worker has written it itself
     samples: int
     outcomes: list[Outcome]  # of all tasks, kept or not
 
 
 @dataclass(frozen=True)
+class Drop:
+    """The dataset's folder, for workers that share it with the driver."""
+
+    token: Path  # a file in it
+    suffix: str
+
+    def takes(self, index: int, content: bytes) -> bool:
+        """After any failure the shard goes by the driver, which can say what is wrong."""
+        with suppress(OSError):
+            if self.token.exists():
+                write_whole(self.token.with_name(shard_name(index) + self.suffix), content)
+                return True
+        return False
+
+
+@dataclass(frozen=True)
 class Collector:
     collection: Collection
+    drop: Drop | None = None
+
+    @property
+    def memory_gib(self) -> float:
+        return SIMULATORS[self.collection.simulation.name].memory_gib
+
+    def lack(self) -> str | None:
+        return lack_of(self.collection.simulation)
+
+    def lost(self, index: int, cause: str) -> Shard:
+        """An empty shard in the place of one that could not be made."""
+        seed = world_seed(self.collection.seed, index)
+        return Shard(encode_shard({}, seed, self.collection.record(), lost=cause), 0, [])
 
     def start(self) -> None:
         prove_simulator(self.collection.simulation, self.collection.vehicle.airframe, self.collection.sensor)
@@ -97,7 +129,10 @@ class Collector:
             outcomes.append(outcome)
             if outcome is Outcome.SUCCESS:
                 kept[index * tasks.per_map + task] = steps
-        return Shard(encode_shard(kept, seed, config.record()), sum(map(len, kept.values())), outcomes)
+        content = encode_shard(kept, seed, config.record())
+        return Shard(
+            None if self.drop and self.drop.takes(index, content) else content, sum(map(len, kept.values())), outcomes
+        )
 
     def _fly_task(self, world: World, seed: int, task: int) -> tuple[Outcome, list[Demonstration]]:
         config = self.collection

@@ -62,6 +62,10 @@ class Trial(Settings):
             labels |= {"sim": self.sitl.name, "pose": self.sitl.pose, "fault": self.sitl.fault}
         return labels
 
+    @property
+    def file_hashes(self) -> list[str]:
+        return [*filter(None, [self.policy_sha256, self.code_sha256])]
+
     def course(self, seed: int) -> Course:
         return self.scenario.course(generator(self.worlds, "world", seed))
 

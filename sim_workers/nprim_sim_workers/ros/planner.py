@@ -15,7 +15,7 @@ from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Scan, Sensor
 from nprim_sim_workers.ros import graph, messages
 from nprim_sim_workers.ros.graph import CLOCK, Graph, Message
-from nprim_sim_workers.ros.profiles import GOAL_HEIGHTS_M, PLANNER, PROFILES, Task
+from nprim_sim_workers.ros.profiles import GOAL_HEIGHTS_M, PLANNER, PROFILES, Profile, Task
 from nprim_sim_workers.ros.workspace import Build
 
 _TICK_S, _WAKING_S = 0.01, 2.5  # the nodes sleep for a second when they start
@@ -25,12 +25,13 @@ _HEARTBEAT = 1  # the `type` of SUPER's messages that hold no trajectory
 
 class OfficialPlanner:
     gaze = Gaze(0.0, np.pi)
+    _profile: Profile
 
     def __init__(self, name: str, build: Build, briefing: Briefing, baselines: Baselines, sensor: Sensor) -> None:
         self.sensor = sensor
         self.plan_s: list[float] = []  # the planner node's CPU time from one of its plans to the next
         self._name, self._build, self._briefing, self._baselines = name, build, briefing, baselines
-        self._goal_W = np.full(3, np.nan)
+        self._goal_W, self._time_s, self._cpu_s = np.full(3, np.nan), 0.0, 0.0
         with ExitStack() as stack:  # before the flight, so that a missing ROS is not blamed on the planner
             self._graph = Graph(build.python, stack)
             self._stack = stack.pop_all()
@@ -39,23 +40,21 @@ class OfficialPlanner:
         self._stack.close()
 
     def plan(self, observation: Observation) -> Piecewise | None:
-        if (observation.goal_W != self._goal_W).any():
-            self._set_off(observation)
+        said = self._set_off(observation) if (observation.goal_W != self._goal_W).any() else []
         inputs = [self._odometry(observation), *(one for scan in observation.scans for one in self._views(scan))]
-        said = []
         for _ in range(round((observation.time_s - self._time_s) / _TICK_S)):
             said += self._graph.step(_TICK_S, inputs)
             inputs = []
         self._time_s, profile = observation.time_s, self._profile
         plans = [fields for topic, fields in said if topic == profile.plans and fields.get("type") != _HEARTBEAT]
         if plans if profile.plans else observation.scans:
-            self.plan_s.append(-self._cpu_s + (cpu_s := self._graph.cpu_s(PLANNER)))
-            self._cpu_s = cpu_s
+            before_s, self._cpu_s = self._cpu_s, self._graph.cpu_s(PLANNER)
+            self.plan_s.append(self._cpu_s - before_s)
         commands = [fields for topic, fields in said if topic == profile.command]
         self._commands.extend(commands)
         return self._carried_on() if commands else None
 
-    def _set_off(self, observation: Observation) -> None:
+    def _set_off(self, observation: Observation) -> list[Message]:
         """Each goal gets new nodes, in a frame that puts it at the height that they insist on."""
         if not np.isnan(self._goal_W[0]):
             self._stack.close()
@@ -74,12 +73,12 @@ class OfficialPlanner:
         } | ({profile.camera: messages.POSE} if profile.camera else {})
         self._graph.launch(profile.nodes, outgoing, [*filter(None, [profile.command, profile.plans])])
         self._wake(observation)
-        goal = messages.pose(np.eye(3), self._goal_W - self._origin_W)
-        self._graph.step(
-            _TICK_S, [self._stamped(profile.goal[0], {"poses": [goal]} if profile.goal[1] == messages.PATH else goal)]
-        )
-        self._graph.step(_TICK_S, self._views(observation.surroundings.newest))
         self._graph.allowed_s, self._cpu_s = graph.STEP_S, self._graph.cpu_s(PLANNER)
+        (topic, kind), goal = profile.goal, messages.pose(np.eye(3), self._goal_W - self._origin_W)
+        order = self._stamped(topic, {"poses": [goal]} if kind == messages.PATH else goal)
+        return self._graph.step(_TICK_S, [order]) + self._graph.step(
+            _TICK_S, self._views(observation.surroundings.newest)
+        )
 
     def _wake(self, observation: Observation) -> None:
         """Run the clock, with the flight held, until the nodes are connected and awake."""

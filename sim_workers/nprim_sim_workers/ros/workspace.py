@@ -1,6 +1,8 @@
 """Where a user's build of an official planner is, and the files in it that the bridge needs."""
 
 import hashlib
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from nprim_models.errors import InputError
@@ -42,6 +44,20 @@ class Build(Settings):
     files: dict[str, str]  # by role
     sha256: str
 
+    def lack(self) -> str | None:
+        needed = [self.python, *filter(None, [self.interpreter]), *self.files.values()]
+        if missing := [file for file in needed if not (Path(file).exists() or shutil.which(file))]:
+            return f"{missing[0]} does not exist"
+        return (
+            None
+            if _hash_of(map(Path, self.files.values())) == self.sha256
+            else f"{self.files['planner']} is another build"
+        )
+
+
+def _hash_of(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
 
 def find_build(ros: Ros, name: str, profile: str, folder: Path) -> Build:
     if (place := getattr(ros, name)) is None:
@@ -57,5 +73,5 @@ def find_build(ros: Ros, name: str, profile: str, folder: Path) -> Build:
         python=ros.python,
         interpreter=ros.yopo_python if name == "yopo" else None,
         files={role: str(file) for role, file in files.items()},
-        sha256=hashlib.sha256(b"".join(file.read_bytes() for file in files.values())).hexdigest(),
+        sha256=_hash_of(files.values()),
     )

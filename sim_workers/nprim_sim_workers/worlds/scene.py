@@ -24,7 +24,7 @@ class Scene:
 
     def viewpoint(self, room_m: float, rng: np.random.Generator) -> Array:
         while True:
-            place = rng.uniform(*self._viewpoints_W)
+            place = rng.uniform(self._viewpoints_W[0], self._viewpoints_W[1], 3)
             if self.distances_m[tuple(np.rint((place - self.corners_W[0]) / _CELL_M).astype(int))] >= room_m:
                 return place
 

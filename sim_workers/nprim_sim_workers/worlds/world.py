@@ -67,10 +67,10 @@ def _lower_near_solids(
             to_centre[index] = _to_solid(centre, index, cylinders, columns, capsules)
             nearest_m = min(nearest_m, to_centre[index])
         part = grid[tile * i : tile * (i + 1), tile * j : tile * (j + 1), tile * k : tile * (k + 1)]
-        for index in np.flatnonzero(to_centre <= nearest_m + 2 * half_diagonal_m):
+        for near in np.flatnonzero(to_centre <= nearest_m + 2 * half_diagonal_m):
             for x, y, z in np.ndindex(part.shape):
                 point = plus(corner, cell_m, (float(x), float(y), float(z)))
-                part[x, y, z] = min(part[x, y, z], _to_solid(point, index, cylinders, columns, capsules))
+                part[x, y, z] = min(part[x, y, z], _to_solid(point, int(near), cylinders, columns, capsules))
 
 
 @compiled

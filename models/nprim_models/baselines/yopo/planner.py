@@ -35,6 +35,6 @@ class YopoPlanner:
             units = np.array([[REACH_M], [speed_mps], [speed_mps**2 / REACH_M]])
             end = units * candidates[candidates[:, 9].argmin(), :9].reshape(3, 3) @ R_WS.T
             end[0] += start[0]
-            x, y, _ = sum(vector / max(math.hypot(*vector), 1e-9) for vector in (start[1], goal_W))
+            x, y, _ = start[1] / max(math.hypot(*start[1]), 1e-9) + state[6:] @ R_WS.T
             self.gaze = Gaze(0.0, _YAW_RATE_RADPS, math.atan2(y, x))
             return Piecewise.through(np.array([start, end]), np.array([0.0, REACH_M / speed_mps]))

@@ -1,0 +1,40 @@
+"""The `nprim` command. Each command imports its own work, so that `--help` is quick and a light install runs."""
+
+import signal
+import sys
+from typing import NoReturn
+
+import typer
+
+from nprim_models.errors import InputError, NprimError
+from nprim_orchestrator.cli import flying, jobs, looking
+
+app = typer.Typer(
+    help="Collect, train, benchmark and fly learned quadrotor planners.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (jobs, looking, flying):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = app(sys.argv[1:] or ["--help"], prog_name="nprim", standalone_mode=False)
+    except typer.TyperException as error:
+        _fail(2, error.format_message())
+    except InputError as error:
+        _fail(2, str(error))
+    except (NprimError, OSError) as error:
+        _fail(1, str(error))
+    except ModuleNotFoundError as error:
+        _fail(1, f"this command needs {error.name}: install the project with its `sim` extra")
+    if status:  # Typer turns Ctrl-C into a status
+        _fail(1, "interrupted; finished work is kept, and the same command resumes")
+
+
+def _fail(status: int, message: str) -> NoReturn:
+    print(f"nprim: {' '.join(message.splitlines())}", file=sys.stderr)
+    sys.exit(status)

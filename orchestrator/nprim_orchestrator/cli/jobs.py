@@ -1,0 +1,196 @@
+"""The commands that run long: collect, train, bench, and all three in turn."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from nprim_models.errors import InputError, unknown_name
+from nprim_orchestrator.cli.options import (
+    FINAL_METRICS,
+    LOOPBACK,
+    Address,
+    Config,
+    DryRun,
+    FastLidar,
+    Folder,
+    MetricsHost,
+    MetricsPort,
+    Pushgateway,
+    Seed,
+    Sim,
+    Speed,
+    Traces,
+    WorkerFile,
+    Workers,
+    cluster_of,
+    job,
+    split,
+)
+
+app = Typer()
+
+
+@app.command()
+def collect(
+    samples: Annotated[int, Option(min=1, help="Collect at least this many.")],
+    out: Folder,
+    sim: Sim = None,
+    fast_lidar: FastLidar = False,
+    solver: Annotated[str | None, Option(metavar="NAME", help="closed-form (the default) or literal.")] = None,
+    seed: Seed = None,
+    config: Config = None,
+    workers: Workers = None,
+    address: Address = None,
+    worker_file: WorkerFile = None,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = LOOPBACK,
+    pushgateway: Pushgateway = None,
+) -> None:
+    """Fly the expert through random maps, into a dataset."""
+    from nprim_orchestrator.commands.collect import collect
+    from nprim_orchestrator.config_files import load
+    from nprim_sim_workers.jobs.collection import Collection
+
+    options = {
+        "seed": seed,
+        "simulation": {"name": sim, "fast_lidar": fast_lidar or None},
+        "expert": {"solver": solver},
+    }
+    collection = load(Collection(), config, options)
+    watched = job("collect", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
+    with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
+        collect(collection, samples, out, cluster, metrics)
+
+
+@app.command()
+def train(
+    dataset: Annotated[Path, Argument(help="A folder from `nprim collect`.")],
+    out: Annotated[Path, Option(metavar="FILE.pt", help="The policy to write. Running again resumes.")],
+    recipe: Annotated[str, Option(metavar="NAME", help="Or npe2enet, the paper's, or yopo.")] = "neural-primitive",
+    epochs: Annotated[int | None, Option(help="At most; it also scales the schedule. Default: the recipe's.")] = None,
+    seed: Seed = None,
+    config: Config = None,
+    threads: Annotated[int, Option(min=1, max=1024, help="More CPU threads help only on idle cores.")] = 1,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = LOOPBACK,
+    pushgateway: Pushgateway = None,
+) -> None:
+    """Train a policy on a dataset, and export it as TorchScript."""
+    from nprim_models.learning.recipes import RECIPES
+    from nprim_orchestrator.config_files import load
+
+    if recipe not in RECIPES:
+        raise unknown_name("recipe", recipe, RECIPES)
+    settings = load(RECIPES[recipe], config, {"epochs": epochs, "seed": seed})
+
+    from nprim_orchestrator.commands.train import train
+
+    with job("train", Path(f"{out}.prom"), metrics_port, metrics_host, pushgateway) as metrics:
+        train(dataset, recipe, settings, out, threads, metrics)
+
+
+@app.command()
+def bench(
+    campaign: Annotated[Path | None, Argument(help="A TOML file of settings; options win over it.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where to write. Running again on it resumes.")] = None,
+    planners: Annotated[
+        str | None,
+        Option(
+            metavar="A,B",
+            help="neural-primitive, npe2enet, expert, fast, ego, super, yopo, straight, official-NAME, "
+            "FILE.pt or module:Class.",
+        ),
+    ] = None,
+    scenarios: Annotated[
+        str | None, Option(metavar="S,T", help="dense, sparse, trap, wires, rooms or FILE.toml.")
+    ] = None,
+    studies: Annotated[str | None, Option(metavar="A,B", help="Only these of the campaign's studies.")] = None,
+    episodes: Annotated[int | None, Option(help="For each planner in each scenario. Default: 100.")] = None,
+    seed: Seed = None,
+    sim: Sim = None,
+    fast_lidar: FastLidar = False,
+    speed: Speed = None,
+    sensor: Annotated[str | None, Option(metavar="KIND", help="grid (the paper's; the default) or mid360.")] = None,
+    tilt: Annotated[float | None, Option(help="The sensor's, in degrees up. Default: 0, or -20 for mid360.")] = None,
+    guard: Annotated[
+        str | None, Option(metavar="LEVEL", help="For policies: full (the default), check or off.")
+    ] = None,
+    control: Annotated[
+        str | None, Option(metavar="NAME", help="se3 (the default), or a model of px4-attitude or px4-setpoints.")
+    ] = None,
+    traces: Traces = False,
+    dry_run: DryRun = False,
+    workers: Workers = None,
+    address: Address = None,
+    worker_file: WorkerFile = None,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = LOOPBACK,
+    pushgateway: Pushgateway = None,
+) -> None:
+    """Fly planners through the same seeded worlds, into a table and a report."""
+    if not (out or dry_run):
+        raise InputError("say where to write with --out DIR, or add --dry-run")
+    from nprim_orchestrator.campaign import read_campaign
+    from nprim_orchestrator.trials import Folders, resolve
+
+    options = {
+        "planners": split(planners),
+        "scenarios": split(scenarios),
+        "episodes": episodes,
+        "seed": seed,
+        "simulation": {"name": sim, "fast_lidar": fast_lidar or None},
+        "speeds_mps": None if speed is None else [speed],
+        "sensor": {"kind": sensor, "mount_tilt_deg": tilt},
+        "guard": guard,
+        "vehicle": {"controller": control},
+        "traces": traces or None,
+    }
+    beside_file = campaign.parent if campaign else Path()
+    folders = Folders(Path() if planners else beside_file, Path() if scenarios else beside_file, beside_file)
+    resolved = resolve(read_campaign(campaign, options, split(studies)), folders)
+
+    from nprim_orchestrator.commands.bench import bench, describe
+
+    if dry_run or out is None:
+        return describe(resolved, out)
+    watched = job("bench", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
+    with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
+        bench(resolved, out, cluster, metrics)
+
+
+@app.command()
+def pipeline(
+    file: Annotated[Path, Argument(metavar="FILE.toml", help="The settings of all three steps.")],
+    out: Folder,
+    dry_run: DryRun = False,
+    workers: Workers = None,
+    address: Address = None,
+    worker_file: WorkerFile = None,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = LOOPBACK,
+    pushgateway: Pushgateway = None,
+) -> None:
+    """Collect, train and benchmark, skipping what is done."""
+    from nprim_orchestrator.commands.pipeline import pipeline
+
+    watched = job("pipeline", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
+    with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
+        pipeline(file, out, dry_run, cluster, metrics)
+
+
+@app.command()
+def download(
+    remote: Annotated[str, Argument(metavar="DIR", help="The --out of a job that ran on the cluster's head.")],
+    address: Annotated[str, Option(metavar="ray://HOST:PORT", help="The cluster.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder, here.")],
+) -> None:
+    """Bring back the results of a job from `ray job submit`."""
+    from nprim_orchestrator.stores.folder import require_new
+
+    require_new(out)
+    with cluster_of(address, None, None) as cluster:
+        cluster.join()
+        from nprim_orchestrator.cluster.download import download
+
+        print(f"{out} holds its {download(remote, out):,} files.")

@@ -1,0 +1,68 @@
+"""The commands that look at what the others make."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from nprim_orchestrator.cli.options import (
+    split,
+)
+
+app = Typer()
+datasets = Typer(help="Inspect, verify or merge datasets.")
+app.add_typer(datasets, name="dataset")
+
+DatasetFolder = Annotated[Path, Argument(metavar="DIR", help="A folder from `nprim collect`.")]
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders from `nprim bench`.")],
+    fail: Annotated[
+        bool, Option("--fail-on-regression", help="Exit with 1 if a later run is significantly worse.")
+    ] = False,
+) -> None:
+    """Write each run's report again, and compare the later runs with the first."""
+    from nprim_orchestrator.commands.report import report
+
+    report(folders, fail)
+
+
+@app.command()
+def monitor(
+    targets: Annotated[str, Option(metavar="A,B", help="Each a --metrics-port, as PORT or HOST:PORT.")] = "9464",
+    port: Annotated[int, Option(min=1, max=65535, help="Prometheus's own, on loopback.")] = 9090,
+    data: Annotated[Path, Option(metavar="DIR", help="For its config and what it stores.")] = Path("runs/prometheus"),
+) -> None:
+    """Start Prometheus with the shipped scrape config and alert rules."""
+    from nprim_orchestrator.commands.monitor import monitor
+
+    monitor(split(targets) or [], port, data)
+
+
+@datasets.command()
+def inspect(folder: DatasetFolder) -> None:
+    """Say what a dataset holds."""
+    from nprim_orchestrator.commands.dataset import inspect
+
+    inspect(folder)
+
+
+@datasets.command()
+def verify(folder: DatasetFolder) -> None:
+    """Read all of a dataset, and name each shard that is damaged or missing."""
+    from nprim_orchestrator.commands.dataset import verify
+
+    verify(folder)
+
+
+@datasets.command()
+def merge(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Datasets that differ only in --seed.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
+) -> None:
+    """Copy several datasets into one."""
+    from nprim_orchestrator.commands.dataset import merge
+
+    merge(folders, out)

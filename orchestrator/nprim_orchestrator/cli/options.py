@@ -1,0 +1,52 @@
+"""Options that several commands take."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from nprim_dashboards.catalogue import Metrics
+    from nprim_orchestrator.cluster.instance import Cluster
+
+Folder = Annotated[Path, Option(metavar="DIR", help="Where to write. Running again on it resumes.")]
+Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Further settings; options win over it.")]
+Sim = Annotated[str | None, Option(metavar="NAME", help="native (the default) or gazebo.")]
+FastLidar = Annotated[bool, Option("--fast-lidar", help="Use the native ray caster in place of the simulator's own.")]
+Seed = Annotated[int | None, Option(help="Default: 0.")]
+Speed = Annotated[float | None, Option(help="The speed limit in m/s. Default: 4.")]
+Traces = Annotated[bool, Option("--traces", help="Keep each flight's path as HDF5.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Check the settings and count the work, but do none.")]
+PolicyName = Annotated[str, Option(metavar="FILE.pt", help="A policy file, or a shipped policy's name.")]
+Workers = Annotated[int | None, Option(min=1, max=10_000, help="Default: one for each core at hand.")]
+Address = Annotated[str | None, Option(metavar="ray://HOST:PORT", help="A Ray cluster; on one of its nodes, `auto`.")]
+WorkerFile = Annotated[Path | None, Option("--worker-config", metavar="FILE.toml", help="What a worker asks Ray for.")]
+MetricsPort = Annotated[int | None, Option(min=1, max=65535, help="Serve Prometheus metrics on this port.")]
+MetricsHost = Annotated[str, Option(metavar="ADDRESS", help="The interface to serve them on.")]
+Pushgateway = Annotated[str | None, Option(metavar="URL", help="Push their final values there.")]
+LOOPBACK, FINAL_METRICS = "127.0.0.1", "metrics.prom"
+
+
+def split(names: str | None) -> list[str] | None:
+    return None if names is None else [name.strip() for name in names.split(",") if name.strip()]
+
+
+def cluster_of(address: str | None, workers: int | None, worker_file: Path | None) -> "Cluster":
+    from nprim_orchestrator.cluster.instance import Cluster
+    from nprim_orchestrator.cluster.request import Request, WorkerSettings
+    from nprim_orchestrator.config_files import load
+
+    return Cluster(Request(address, workers, load(WorkerSettings(), worker_file)))
+
+
+@contextmanager
+def job(command: str, final: Path, port: int | None, host: str, pushgateway: str | None) -> Iterator["Metrics"]:
+    """`final` is the file for the last values of its metrics, beside what it writes."""
+    from nprim_orchestrator.cluster.request import require_lasting
+    from nprim_orchestrator.watching import Exports, live_metrics
+
+    require_lasting(final.parent)
+    with live_metrics(Exports(port, host, pushgateway), command, final) as metrics:
+        yield metrics

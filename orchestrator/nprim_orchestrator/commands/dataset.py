@@ -1,0 +1,70 @@
+"""`nprim dataset`: inspect, verify and merge."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from nprim_models.errors import InputError
+from nprim_models.learning.dataset import SHARD_PATTERN, Dataset, open_shard, read_whole, shard_name
+from nprim_models.settings import differences
+from nprim_orchestrator.stores.folder import made_whole
+
+
+def inspect(folder: Path) -> None:
+    dataset = Dataset.open(folder)
+    config, points, speeds_mps = dataset.config, 0, 0.0
+    for shard in dataset.shards:
+        with open_shard(shard) as file:
+            points, speeds_mps = (
+                points + len(file["points"]),
+                speeds_mps + np.linalg.norm(file["velocity"][:], axis=1).sum(),
+            )
+            if "lost" in file.attrs:
+                print(f"{shard.name} is empty, since its job failed: {file.attrs['lost']}")
+    megabytes, flights = sum(shard.stat().st_size for shard in dataset.shards) / 1e6, sum(map(len, dataset.episodes))
+    count = max(dataset.samples, 1)
+    print(f"{dataset.samples:,} samples from {flights:,} flights in {len(dataset.shards):,} maps, {megabytes:,.1f} MB.")
+    print(f"A sample has {points / count:,.0f} points and a speed of {speeds_mps / count:.2f} m/s, on average.")
+    print(f"Seed {config['seed']}, {config['simulation']['name']} simulator, release {config['release']}.")
+
+
+def verify(folder: Path) -> None:
+    """Reads every byte, and names every shard that is damaged or missing."""
+    names = {path.name for path in folder.glob(SHARD_PATTERN)}
+    last = max((int(name[6:-3]) for name in names if name[6:-3].isdecimal()), default=-1)
+    faults = [f"{folder / shard_name(index)} is missing" for index in range(last) if shard_name(index) not in names]
+    for name in sorted(names):
+        try:
+            read_whole(folder / name)
+        except InputError as error:
+            faults.append(str(error))
+    for fault in faults if len(faults) > 1 else ():
+        print(fault)
+    if faults:
+        raise InputError(faults[0] if len(faults) == 1 else f"{len(faults)} shards of {folder} are damaged or missing")
+    print(f"{folder} is whole: {Dataset.open(folder).samples:,} samples in {len(names):,} shards.")
+
+
+def merge(folders: Sequence[Path], out: Path) -> None:
+    """Datasets that differ only in their seeds, with each map once."""
+    datasets = [Dataset.open(folder) for folder in folders]
+    seeds = sorted({int(seed) for dataset in datasets for seed in np.ravel(dataset.config["seed"])})
+    config = datasets[0].config | {"seed": seeds}
+    for folder, dataset in zip(folders, datasets, strict=True):
+        if changes := differences(config, dataset.config | {"seed": seeds}):
+            raise InputError(f"{folder} was collected differently from {folders[0]}: {changes[0]}")
+    worlds, per_map = set[int](), datasets[0].config["tasks"]["per_map"]
+    with made_whole(out) as merged:
+        for shard in (shard for dataset in datasets for shard in dataset.shards):
+            fields = read_whole(shard)
+            if len(fields["world_seed"]) and (world := int(fields["world_seed"][0])) not in worlds:
+                with h5py.File(shutil.copyfile(shard, merged / shard_name(len(worlds))), "r+") as file:
+                    file.attrs["config"] = json.dumps(config, sort_keys=True)
+                    file["episode"][:] = len(worlds) * per_map + fields["episode"] % per_map
+                worlds.add(world)
+    repeated = sum(len(episodes) > 0 for dataset in datasets for episodes in dataset.episodes) - len(worlds)
+    print(f"{out} holds {Dataset.open(out).samples:,} samples. {repeated:,} maps that came twice were taken once.")

@@ -1,0 +1,56 @@
+"""`nprim pipeline`: collect, train and bench from one file. Each step resumes, so what is done is skipped."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from nprim_dashboards.catalogue import Metrics
+from nprim_models.errors import unknown_name
+from nprim_models.learning.recipes import RECIPES
+from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.settings import Settings, parse
+from nprim_orchestrator.campaign import variants_of
+from nprim_orchestrator.cluster.instance import Cluster
+from nprim_orchestrator.commands.bench import bench, describe
+from nprim_orchestrator.commands.collect import collect
+from nprim_orchestrator.commands.train import train
+from nprim_orchestrator.config_files import overlay, read_toml
+from nprim_orchestrator.stores.folder import claim
+from nprim_orchestrator.trials import Folders, Resolved, resolve
+from nprim_sim_workers.jobs.collection import Collection
+
+TRAINED = "trained"  # the new policy's name among the planners
+
+
+class _Pipeline(Settings):
+    samples: int = Field(ge=1)
+    recipe: str = "neural-primitive"
+    collect: dict[str, Any] = Field(default_factory=dict)
+    train: dict[str, Any] = Field(default_factory=dict)
+    bench: dict[str, Any] = Field(default_factory=dict)
+
+
+def pipeline(file: Path, out: Path, dry_run: bool, cluster: Cluster, metrics: Metrics) -> None:
+    steps = parse(_Pipeline, read_toml(file), str(file))
+    if steps.recipe not in RECIPES:
+        raise unknown_name("recipe", steps.recipe, RECIPES)
+    collection = parse(Collection, overlay(Collection().model_dump(mode="json"), steps.collect), f"{file}, [collect]")
+    defaults = RECIPES[steps.recipe]
+    recipe = parse(type(defaults), defaults.model_dump() | steps.train, f"{file}, [train]")
+    variants = variants_of({"planners": [TRAINED]} | steps.bench, f"{file}, [bench]", {})
+
+    def campaign_with(policy: Path) -> Resolved:
+        return resolve(variants, Folders(file.parent, file.parent, file.parent, {TRAINED: policy}))
+
+    rehearsed = campaign_with(
+        SHIPPED_POLICIES[steps.recipe]
+    )  # so that a mistake in it shows now, and not in the morning
+    if dry_run:
+        print(f"{steps.samples:,} samples, and up to {recipe.epochs} epochs of {steps.recipe}.")
+        describe(rehearsed, None)
+        return
+    with claim(out / ".lock", out):
+        collect(collection, steps.samples, out / "dataset", cluster, metrics)
+        train(out / "dataset", steps.recipe, recipe, out / "policy.pt", 1, metrics)
+        bench(campaign_with(out / "policy.pt"), out / "bench", cluster, metrics)

@@ -1,0 +1,61 @@
+"""`nprim replay DIR FLIGHT`: one row of a benchmark flown again, explained, animated and logged."""
+
+import csv
+from itertools import islice
+from pathlib import Path
+
+import torch
+
+from nprim_flight.airframe import POSITION
+from nprim_models.errors import InputError
+from nprim_models.files import write_whole, written_whole
+from nprim_orchestrator.commands.replay import replay_log
+from nprim_orchestrator.reporting.animation import animate
+from nprim_orchestrator.reporting.summary import summarise
+from nprim_orchestrator.stores.results import TABLE, open_results
+from nprim_sim_workers.jobs.benchmark import OUTLINE_STEPS, Benchmarker
+from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.recording import Recording
+
+
+def refly(folder: Path, flight: str) -> None:
+    with open_results(folder, create=False) as store:
+        trial, row = store.find(_id_of(folder, flight))
+        files, outline = store.files(trial), store.outline(trial, row["seed"])
+    line, course, out = summarise(trial, [row]), trial.course(row["seed"]), folder / "replays" / row["episode_id"]
+    print(f"{line.name} on {', '.join(line.setting.values())}, seed {row['seed']}.", flush=True)
+    out.parent.mkdir(exist_ok=True)
+    radius_m, recording = trial.vehicle.airframe.radius_m, Recording()
+    if trial.sitl:
+        if not row.get("log"):
+            raise InputError(f"this flight left no log to replay: {row['detail']}")
+        print("A flight in real time cannot be flown the same again, so its log is replayed.")
+        replay_log(folder / row["log"], files[trial.policy_sha256 or ""], trial.planner)
+        positions, ended, log = outline.repeat(OUTLINE_STEPS, axis=0), row["outcome"], folder / row["log"]
+    else:
+        torch.set_num_threads(1)
+        runner = Benchmarker([trial], files)
+        if lack := runner.lack():
+            raise InputError(lack)
+        runner.start()
+        again = runner.run(Episode(trial, row["seed"]), recording).measures
+        if (again["outcome"], again["time_s"]) != (row["outcome"], row["time_s"]):
+            print(f"This is not the flight of the row ({row['outcome']}): the code, the machine or a ROS node differs.")
+        print(ending := "\n".join(recording.explain(course.world, radius_m)))
+        with written_whole(log := out.with_suffix(".mcap")) as file:
+            recording.write_mcap(file, ending)
+        positions, ended = recording.flight.states[:, POSITION : POSITION + 3], again["outcome"]
+    write_whole(out.with_suffix(".gif"), animate(course, positions, recording, radius_m, f"{line.name}: {ended}"))
+    print(f"Animation: {out.with_suffix('.gif')}\nLog: {log}")
+
+
+def _id_of(folder: Path, flight: str) -> str:
+    """A number counts the rows of the table, from 1."""
+    if not flight.replace(",", "").isdecimal():
+        return flight
+    with (folder / TABLE).open(encoding="utf-8-sig", newline="") as file:
+        number = int(flight.replace(",", ""))
+        row = next(islice(csv.DictReader(file), number - 1, None), None) if 0 < number < 2**62 else None
+    if not (row and row.get("episode_id")):
+        raise InputError(f"{folder / TABLE} has no flight {flight}; they count from 1")
+    return row["episode_id"]

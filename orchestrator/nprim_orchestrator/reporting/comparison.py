@@ -1,0 +1,73 @@
+"""One run against another: what changed, and whether by more than chance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nprim_orchestrator.reporting.statistics import LEVEL, holm, paired_test, rates_test, shift_test
+from nprim_orchestrator.reporting.summary import Summary, by_setting
+from nprim_orchestrator.reporting.tables import Cells
+
+_NOTABLE = 0.02  # of a length or a time: enough worlds make any difference significant
+
+
+@dataclass(frozen=True)
+class Change:
+    setting: str
+    name: str
+    measure: str
+    worlds: str
+    before: float
+    after: float
+    p_value: float
+
+    @property
+    def verdict(self) -> str:
+        is_rate = self.measure == "success"
+        if self.p_value >= LEVEL or (not is_rate and abs(self.after - self.before) < _NOTABLE * self.before):
+            return ""
+        return "regression" if (self.after < self.before) == is_rate else "better"
+
+    @property
+    def cells(self) -> Cells:
+        figures = {"before": f"{self.before:.3f}", "after": f"{self.after:.3f}", "p": f"{self.p_value:.2g}"}
+        names = {"setting": self.setting, "planner": self.name, "measure": self.measure, "worlds": self.worlds}
+        return names | figures | {"verdict": self.verdict}
+
+
+def compare(before: Sequence[Summary], after: Sequence[Summary]) -> tuple[list[Change], list[str]]:
+    """The changes, with p corrected over all of them, and the lines of `before` that have no counterpart.
+
+    Lines match by setting and name. Where that leaves one line on each side, as with a renamed policy, those match.
+    """
+    changes, alone, later = [], [], by_setting(after)
+    for setting, lines in by_setting(before).items():
+        others = {line.name: line for line in later.get(setting, [])}
+        pairs = [(line, others.pop(line.name)) for line in lines if line.name in others]
+        left = [line for line in lines if all(line is not old for old, _ in pairs)]
+        if len(left) == len(others) == 1:
+            pairs.append((left.pop(), others.popitem()[1]))
+        alone += [f"{line.name} on {setting}" for line in left]
+        changes += [change for old, new in pairs for change in _changes(setting, old, new)]
+    corrected = holm([change.p_value for change in changes])
+    return [replace(change, p_value=p) for change, p in zip(changes, corrected, strict=True)], alone
+
+
+def _changes(setting: str, old: Summary, new: Summary) -> list[Change]:
+    name = old.name if old.name == new.name else f"{old.name}, then {new.name}"
+    _, in_old, in_new = np.intersect1d(old.seeds, new.seeds, assume_unique=True, return_indices=True)
+    are_paired = old.trial.scenario == new.trial.scenario and 2 * len(in_old) >= min(len(old.seeds), len(new.seeds))
+    if not are_paired:
+        in_old, in_new = np.arange(len(old.seeds)), np.arange(len(new.seeds))
+    won_old, won_new = old.won[in_old], new.won[in_new]
+    worlds = f"the same {len(in_old)}" if are_paired else f"{len(in_old)} and {len(in_new)} others"
+    p_value = paired_test(won_old, won_new).p_value if are_paired else rates_test(won_old, won_new)
+    changes = [Change(setting, name, "success", worlds, won_old.mean(), won_new.mean(), p_value)]
+    if are_paired:
+        won_old = won_new = won_old & won_new
+    for measure in ("length_m", "time_s") if won_old.any() and won_new.any() else ():
+        first, second = old.measures[measure][in_old[won_old]], new.measures[measure][in_new[won_new]]
+        means = first.mean(dtype=float), second.mean(dtype=float)
+        changes.append(Change(setting, name, measure, worlds, *means, shift_test(first, second, are_paired)))
+    return changes

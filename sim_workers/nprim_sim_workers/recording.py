@@ -1,0 +1,98 @@
+"""All that a planner was shown and decided in one simulated flight, kept so that it can be explained."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+import numpy as np
+
+from nprim_flight.airframe import ATTITUDE, BODY_RATE, POSITION, VELOCITY
+from nprim_flight.commit import Commit
+from nprim_flight.log import topics
+from nprim_flight.log.topics import Record
+from nprim_flight.log.writer import LogWriter
+from nprim_models.geometry import Array
+from nprim_models.scan import Scan
+from nprim_sim_workers.episode import Flight
+from nprim_sim_workers.judge import Outcome
+from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.worlds.world import World
+
+_MOST_POINTS, _POSE_STEPS, _PLAN_POINTS = 4000, 4, 40
+_SAME_SURFACE_M, _SAME_PLACE_M = 0.25, 0.03
+
+
+class Recording:
+    def __init__(self) -> None:
+        self._scans: list[tuple[float, Array]] = []  # world points
+        self._commits: list[Commit] = []
+
+    def see(self, time_s: float, scans: Sequence[Scan], commit: Commit | None) -> None:
+        self._scans += [(scan.time_s, scan.points_W.astype(np.float32)) for scan in scans]
+        self._commits += [commit] if commit else []
+
+    def end(self, flight: Flight) -> None:
+        self.flight = flight
+
+    def at(self, time_s: float) -> tuple[Array, Array]:
+        """The newest returns, and the rest of the plan that was running."""
+        scans = self._scans[: bisect_right(self._scans, time_s, key=lambda scan: scan[0])]
+        commit = self._running(time_s)
+        return scans[-1][1] if scans else np.empty((0, 3)), _path(commit, time_s) if commit else np.empty((0, 3))
+
+    def explain(self, world: World, radius_m: float) -> Iterator[str]:
+        flight = self.flight
+        (x, y, z), end_s = flight.states[-1, POSITION : POSITION + 3], flight.score.time_s
+        speed_mps = np.linalg.norm(flight.states[-1, VELOCITY : VELOCITY + 3])
+        cause = f": {flight.detail}" if flight.detail else ""
+        where = f"at ({x:.2f}, {y:.2f}, {z:.2f}) and {speed_mps:.1f} m/s"
+        yield f"It ends in {flight.outcome.value} after {end_s:.2f} s, {where}{cause}."
+        if flight.outcome is not Outcome.COLLISION:
+            return
+        place, reference = np.array([x, y, z]), flight.references_W[-1]
+        slope = world.clearance_m(place + _SAME_PLACE_M * np.eye(3)) - world.clearance_m(
+            place - _SAME_PLACE_M * np.eye(3)
+        )
+        contact = place - radius_m * slope / max(float(np.linalg.norm(slope)), 1e-9)
+        seen_s = [
+            time_s
+            for time_s, points in self._scans
+            if time_s <= end_s and (np.linalg.norm(points - contact, axis=1) < _SAME_SURFACE_M).any()
+        ]
+        if seen_s:
+            yield f"The sensor showed that spot from {end_s - seen_s[0]:.2f} to {end_s - seen_s[-1]:.2f} s before."
+        else:
+            yield "The sensor never showed that spot."
+        if commit := self._running(end_s):
+            least_m, off_m = world.clearance_m(_path(commit, end_s)).min(), np.linalg.norm(place - reference)
+            verdict = "the plan itself collides" if least_m < radius_m else "the plan was clear, and was not tracked"
+            yield (
+                f"Its plan was {end_s - commit.start_s:.2f} s old and passes {least_m:.2f} m from a surface, "
+                f"and the aircraft was {off_m:.2f} m off it: {verdict}."
+            )
+
+    def write_mcap(self, file: IO[bytes], ending: str) -> None:
+        """With the flight log's topics for Foxglove."""
+        states, mount = self.flight.states, {"R_WS": np.eye(3), "p_WS": np.zeros(3)}
+        records = [
+            Record(topics.POSE, step * STEP_S, {"position": states[step, :3], "q_WB": states[step, ATTITUDE:BODY_RATE]})
+            for step in range(0, len(states), _POSE_STEPS)
+        ]
+        for time_s, points in self._scans:
+            thinned = points[:: 1 + len(points) // _MOST_POINTS].astype("<f4")
+            records.append(Record(topics.SCAN, time_s, mount | {"points": thinned.tobytes()}))
+        records += [Record(topics.PATH, one.start_s, {"positions": _path(one, one.start_s)}) for one in self._commits]
+        end_s, log = self.flight.score.time_s, LogWriter(file, epoch_s=0.0, profile="nprim-replay")
+        for record in sorted((one for one in records if one.time_s <= end_s), key=lambda one: one.time_s):
+            log.write(record)
+        log.write(Record(topics.EVENT, end_s, {"name": self.flight.outcome.value, "text": ending}))
+        log.finish()
+
+    def _running(self, time_s: float) -> Commit | None:
+        index = bisect_right(self._commits, time_s, key=lambda commit: commit.start_s)
+        return self._commits[index - 1] if index else None
+
+
+def _path(commit: Commit, from_s: float) -> Array:
+    duration_s = commit.trajectory.duration_s
+    return commit.trajectory.positions(np.linspace(min(from_s - commit.start_s, duration_s), duration_s, _PLAN_POINTS))

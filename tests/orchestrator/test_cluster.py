@@ -27,6 +27,18 @@ from command_line import (
 )
 from nprim_models.learning.shipped import SHIPPED_POLICIES
 
+# What `ray start --address` does. That command refuses to run while Ray is kept on loopback.
+JOIN = """
+import os, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+sizes = {"num_cpus": 1, "memory": 4 * 2**30, "object_store_memory": 2**27}
+place = {"gcs_address": os.environ["RAY_ADDRESS"], "node_ip_address": "127.0.0.1"}
+parameters = RayParams(**place, **sizes, dashboard_agent_listen_port=int(sys.argv[1]))
+Node(parameters, shutdown_at_exit=False, spawn_reaper=False)
+"""
+
 
 class Nodes:
     """The head has no CPU to offer. Each node works in a folder of its own, by which its processes are found."""
@@ -46,22 +58,22 @@ class Nodes:
             "RAY_ADDRESS": f"127.0.0.1:{self.port}",
         }
 
-    def ray(self, name, arguments, **more):
+    def run(self, name, command, **more):
         (self.home / name).mkdir(exist_ok=True)
-        subprocess.run(
-            [BIN / "ray", *arguments.split()],
-            cwd=self.home / name,
-            env=self.environment | more,
-            check=True,
-            timeout=300,
+        subprocess.run(command, cwd=self.home / name, env=self.environment | more, check=True, timeout=300)
+
+    def ray(self, name, arguments, **more):
+        self.run(name, [BIN / "ray", *arguments.split()], **more)
+
+    def start_head(self):
+        ports = f"--port={self.port} --ray-client-server-port={self.client_port} --dashboard-port={self.jobs_port}"
+        free = f"--min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port={free_port()}"
+        self.ray(
+            "head", f"start --head {ports} {free} --num-cpus=0 --object-store-memory={2**27} --temp-dir={self.home}/t"
         )
 
-    def start(self, name, **environment):
-        joins = f"--address=127.0.0.1:{self.port} --num-cpus=1"
-        ports = f"--port={self.port} --ray-client-server-port={self.client_port} --dashboard-port={self.jobs_port}"
-        role = f"--head {ports} --num-cpus=0 --temp-dir={self.home}/t" if name == "head" else joins
-        free = f"--min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port={free_port()}"
-        self.ray(name, f"start {role} {free} --memory={4 * 2**30} --object-store-memory={2**27}", **environment)
+    def start(self, name, **more):
+        self.run(name, [BIN / "python", "-c", JOIN, str(free_port())], **more)
 
     def workers_on(self, name):
         with suppress(psutil.Error):
@@ -81,7 +93,7 @@ def nodes():
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         nodes = Nodes(Path(home))
         try:
-            nodes.start("head")
+            nodes.start_head()
             nodes.start("steady")
             yield nodes
         finally:

@@ -45,15 +45,17 @@ class Unfit(Runner):
     def lack(self):
         return "no Gazebo"
 
-with Cluster(Request(workers=1, worker=WorkerSettings(patience_s=3))) as cluster:
+with Cluster(Request(workers=1)) as cluster:
     cluster.join()
     from nprim_orchestrator.cluster.pool import Lost, Pool
 
-    def run(runner, *jobs):
-        return dict(pair for batch in Pool(runner, cluster.request, Metrics()).map(iter(jobs)) for pair in batch)
+    def run(runner, *jobs, patience_s=180):
+        request = Request(workers=1, worker=WorkerSettings(patience_s=patience_s))
+        return dict(pair for batch in Pool(runner, request, Metrics()).map(iter(jobs)) for pair in batch)
 
-    outputs = run(Runner(), "die", "raise", "freeze", "hang", "before", "long", "leak", "after")
-    assert outputs["freeze"] != outputs["hang"] == outputs["long"]
+    outputs = run(Runner(), "freeze", "hang", "long", patience_s=3)
+    assert outputs["freeze"] != outputs["hang"] == outputs["long"], outputs
+    outputs = run(Runner(), "die", "raise", "before", "leak", "after")
     assert "died" in outputs["die"].cause
     assert outputs["raise"] == Lost("KeyError: 'what went wrong'")
     assert outputs["before"] == outputs["leak"] != outputs["after"]

@@ -1,0 +1,52 @@
+"""How much one driver can take: `bench` and `collect`, fed by workers that answer at once with a stored output.
+
+python examples/driver_ceiling.py bench|collect|collect-unshared COUNT DIR
+"""
+
+import resource
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from nprim_dashboards.catalogue import Metrics
+from nprim_orchestrator.campaign import variants_of
+from nprim_orchestrator.cluster.instance import Cluster
+from nprim_orchestrator.cluster.request import Request, WorkerSettings
+from nprim_orchestrator.commands import bench, collect
+from nprim_orchestrator.trials import Folders, resolve
+from nprim_sim_workers.jobs.benchmark import Benchmarker
+from nprim_sim_workers.jobs.collection import Collection, Collector
+from nprim_sim_workers.jobs.trial import Episode
+
+kind, count, out = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
+campaign = resolve(variants_of({"planners": ["expert"], "episodes": min(count, 10**6)}, "", {}), Folders())
+(runner := Benchmarker(campaign.trials, {})).start()
+result, shard = runner.run(Episode(campaign.trials[0], 0)), Collector(Collection()).run(0)
+
+
+class InstantFlights(Benchmarker):
+    def start(self):
+        pass
+
+    def run(self, episode):
+        return result
+
+
+class InstantShards(Collector):
+    def run(self, index):
+        """A direct shard's bytes cost the driver nothing, so they are left out."""
+        return replace(shard, content=None) if kind == "collect" and self.drop.takes(index, b"") else shard
+
+
+bench.Benchmarker, collect.Collector = InstantFlights, InstantShards
+with Cluster(Request(workers=4, worker=WorkerSettings(cpus=0.25))) as cluster:
+    cluster.join()
+    began_s, began_cpu_s = time.perf_counter(), time.process_time()
+    if kind == "bench":
+        bench.bench(campaign, out, cluster, Metrics())
+    else:
+        collect.collect(Collection(), count, out, cluster, Metrics())
+    wall_s, cpu_s = time.perf_counter() - began_s, time.process_time() - began_cpu_s
+peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+print(f"{count / wall_s:,.0f} a second, {count / cpu_s:,.0f} a second of the driver's CPU, {peak_mb:.0f} MB at most.")

@@ -2,8 +2,9 @@ BIN := .venv/bin
 PYTHON ?= python3
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 CONDA_PACKAGES := $(patsubst %,'%',$(shell sed -n 's/^. conda: //p' constraints.txt))
+ISAAC_TORCH ?= pytorch=2.13.0=cpu_generic*
 
-.PHONY: demo env test lint
+.PHONY: demo env isaac test lint
 
 demo: env
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/demo.sh
@@ -29,4 +30,18 @@ ifneq ($(CONDA),)
 else
 	$(PYTHON) -m venv .venv
 	@echo "Native simulator only. For Gazebo, put micromamba, mamba or conda on the PATH, delete .venv and run make env."
+endif
+
+isaac: .venv-isaac/.installed
+
+.venv-isaac/.installed: sim_workers/deploy/isaac-requirements.txt | .venv-isaac/bin/pip
+	.venv-isaac/bin/python -m pip install --quiet --requirement $<
+	.venv-isaac/bin/python -m pip install --quiet --no-deps isaaclab==3.0.0
+	touch $@
+
+.venv-isaac/bin/pip:
+ifneq ($(CONDA),)
+	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.venv-isaac" --override-channels --channel conda-forge python=3.12 pip numpy '$(ISAAC_TORCH)'
+else
+	python3.12 -m venv .venv-isaac
 endif

@@ -22,15 +22,15 @@ from nprim_sim_workers.jobs.trial import Episode
 kind, count, out = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
 campaign = resolve(variants_of({"planners": ["expert"], "episodes": min(count, 10**6)}, "", {}), Folders())
 (runner := Benchmarker(campaign.trials, {})).start()
-result, shard = runner.run(Episode(campaign.trials[0], 0)), Collector(Collection()).run(0)
+result, shard = runner.fly(Episode(campaign.trials[0], 0)), Collector(Collection()).run(0)
 
 
 class InstantFlights(Benchmarker):
     def start(self):
         pass
 
-    def run(self, episode):
-        return result
+    def run(self, episodes):
+        return [result]
 
 
 class InstantShards(Collector):

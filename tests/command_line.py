@@ -14,6 +14,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 BIN = Path(sys.executable).parent
+_PORTS = iter(range(24_000 + os.getpid() % 64 * 128, 32_768))
 BENCH = "bench --planners neural-primitive,expert,straight --guard check --episodes 12 --seed 7"
 COLLECT = "collect --samples 4000 --seed 7"
 # Whatever wraps the tests may have set these; the command must get by without.
@@ -63,8 +64,10 @@ def end_processes_in(folder):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """From below the range in which the system hands ports out, so that none is taken before it is used."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def rows(folder):

@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 
 LACKS = {
     "gazebo": lambda: lack_of(Simulation(name="gazebo")),
+    "isaac": lambda: lack_of(Simulation(name="isaac")),
     "ros": lambda: not shutil.which("rosmaster") and "ROS 1 is not installed",
     "prometheus": lambda: not all(map(shutil.which, ["promtool", "prometheus-pushgateway"])) and "no Prometheus",
 }

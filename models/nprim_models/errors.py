@@ -12,6 +12,10 @@ class InputError(NprimError):
     """The user gave something wrong: an option, a name or a file."""
 
 
+class HarnessError(NprimError):
+    """Our own machinery round a planner failed. The planner is not blamed, and the flight is tried again."""
+
+
 class NoWayForward(NprimError):
     """Raised by a planner that gives up. The flight ends `stuck`."""
 

@@ -86,7 +86,10 @@ def variants_of(
         where = f"{source}, study {study}" if study else source
         if parse(_File, own := overlay(base, known.get(study, {})), where).studies:
             raise InputError(f"{where}: a study cannot hold studies")
-        fixed = flattened(overlay({}, options)).keys() | flattened(known.get(study, {})).keys()
+        changes = flattened(known.get(study, {}))
+        if both := [key for key in changes if f"sweep.{key}" in changes]:
+            raise InputError(f"{where}: it both sets and sweeps {both[0]}")
+        fixed = flattened(overlay({}, options)).keys() | changes.keys()
         sweep = {key: items for key, items in flattened(own.pop("sweep", {})).items() if key not in fixed}
         for swept in _combinations(sweep, MAX_VARIANTS - len(variants), where):
             parse(Campaign, changed := overlay(own, nested(swept)), where)  # first, so that an error names its source

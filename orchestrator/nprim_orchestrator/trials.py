@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import version
 from itertools import product
 from os.path import normpath
 from pathlib import Path
@@ -26,6 +25,7 @@ from nprim_orchestrator.scenario_files import find_scenario
 from nprim_sim_workers.guests.luggage import pack
 from nprim_sim_workers.jobs.planner_registry import BASELINE_SENSORS, PLANNERS
 from nprim_sim_workers.jobs.trial import Trial
+from nprim_sim_workers.release import release
 from nprim_sim_workers.ros.workspace import OFFICIAL_PLANNERS, PREFIX, find_build
 from nprim_sim_workers.simulator import require_able_to_simulate
 from nprim_sim_workers.vehicle import Vehicle
@@ -44,7 +44,7 @@ class Planned:
 @dataclass(frozen=True)
 class Resolved:
     planned: list[Planned]
-    files: dict[str, bytes]  # policies and users' code, by SHA-256
+    files: dict[str, bytes]  # policies, users' code and scanned worlds, by SHA-256
 
     @property
     def trials(self) -> list[Trial]:
@@ -78,17 +78,23 @@ def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
     entrant_of = cache(lambda name: _entrant(name, folders.planners, SHIPPED_POLICIES | folders.policies))
     scenario_of = cache(lambda name, changes: find_scenario(name, json.loads(changes), folders.scenarios))
     planned: dict[str, Planned] = {}
+    sites: dict[str, bytes] = {}
     everyone = list(dict.fromkeys(normpath(name) for variant in variants for name in variant.campaign.planners))
     for variant in variants:
         campaign = variant.campaign
         if strangers := [name for name in campaign.delays_s if name not in everyone and not _is_built_in(name)]:
             raise unknown_name("planner in delays_s", strangers[0], everyone)
+        if campaign.delays_s and "vehicle.navigation.delay_s" in variant.swept:
+            raise InputError("delays_s would overrule the sweep of vehicle.navigation.delay_s; keep one of them")
         for name, speed_mps, planner in product(campaign.scenarios, campaign.speeds_mps, campaign.planners):
-            scenario = scenario_of(normpath(name), json.dumps(campaign.scenario))
+            scenario, files = scenario_of(normpath(name), json.dumps(campaign.scenario))
+            sites |= files
             trial = _trial(variant, entrant_of(normpath(planner)), normpath(name), scenario, speed_mps, folders)
             planned.setdefault(json.dumps(trial.labels), Planned(trial, campaign.seeds, campaign.traces))
     contents = [content for name in everyone if (content := entrant_of(name).content)]
-    return Resolved(list(planned.values()), {hashlib.sha256(content).hexdigest(): content for content in contents})
+    return Resolved(
+        list(planned.values()), sites | {hashlib.sha256(content).hexdigest(): content for content in contents}
+    )
 
 
 def _is_built_in(name: str) -> bool:
@@ -123,11 +129,14 @@ def _trial(
     is_official, profile = entrant.name in OFFICIAL_PLANNERS, campaign.baselines.super.profile
     # As the campaign holds them, so that 1 and 1.0 are one value.
     held = flattened(campaign.model_dump(mode="json")) if variant.swept else {}
+    own_sensor = _own_sensor(campaign, entrant, speed_mps)
+    sensor = _with_changes(own_sensor, campaign.sensor, entrant.name)
     trial = Trial(
-        release=version("neural-primitive"),
+        release=release(),
         study=variant.study,
         swept={key: held[key] for key in sorted(variant.swept) if key not in _OWN_COLUMNS},
         planner=entrant.name,
+        baseline=baseline,
         policy_sha256=sha256 if entrant.card else None,
         code_sha256=None if entrant.card else sha256,
         build=find_build(campaign.ros, baseline, profile, folders.campaign) if is_official and baseline else None,
@@ -135,7 +144,8 @@ def _trial(
         input_noise=campaign.input_noise if is_guarded else 0.0,
         expert=campaign.expert,
         baselines=Baselines(**{key: own for key, own in campaign.baselines if key == baseline}),
-        sensor=_sensor(campaign, entrant, speed_mps),
+        sensor=sensor,
+        is_own_mount=sensor.name == own_sensor.name,
         scenario_name=name,
         scenario=scenario,
         worlds=campaign.worlds,
@@ -157,19 +167,18 @@ def _vehicle(vehicle: Vehicle, delay_s: float | None) -> Vehicle:
     return vehicle.model_copy(update={"navigation": navigation})
 
 
-def _sensor(campaign: Campaign, entrant: _Entrant, speed_mps: float) -> Sensor:
-    """A planner's own, with what the campaign sets. A planner whose primitives grow with speed also looks farther."""
-    chosen: dict[str, Any] = campaign.sensor.model_dump(include=campaign.sensor.model_fields_set)
+def _own_sensor(campaign: Campaign, entrant: _Entrant, speed_mps: float) -> Sensor:
+    """A planner whose primitives grow with speed also looks farther."""
     own = entrant.sensor or sensor_for(entrant.card.sensor if entrant.card else Sensor(), speed_mps)
+    takes_depth = entrant.baseline in ("ego", "fast") and getattr(campaign.baselines, entrant.baseline).input == "depth"
+    return own.model_copy(update={"kind": "depth"}) if takes_depth and entrant.name in OFFICIAL_PLANNERS else own
+
+
+def _with_changes(own: Sensor, changes: Sensor, planner: str) -> Sensor:
+    chosen: dict[str, Any] = changes.model_dump(include=changes.model_fields_set)
     if chosen.get("kind") == "mid360":
         chosen.setdefault("mount_tilt_deg", MID360_TILT_DEG)
-    takes_depth = entrant.baseline in ("ego", "fast") and getattr(campaign.baselines, entrant.baseline).input == "depth"
-    if takes_depth and entrant.name in OFFICIAL_PLANNERS:
-        own = own.model_copy(update={"kind": "depth"})
-    if own.kind == "depth" and (
-        fixed := [key for key in ("kind", "rows", "columns") if chosen.get(key, getattr(own, key)) != getattr(own, key)]
-    ):
-        raise InputError(
-            f"{entrant.name} takes a {own.columns} x {own.rows} depth image, so sensor.{fixed[0]} cannot change"
-        )
-    return parse(Sensor, own.model_dump() | chosen, f"the sensor of {entrant.name}")
+    for key in ("kind", "rows", "columns") if own.kind == "depth" else ():
+        if chosen.get(key, getattr(own, key)) != getattr(own, key):
+            raise InputError(f"{planner} takes a {own.columns} x {own.rows} depth image, so sensor.{key} cannot change")
+    return parse(Sensor, own.model_dump() | chosen, f"the sensor of {planner}")

@@ -33,8 +33,8 @@ class Actuators:
         )
 
     def step(self, states: Array, commands: Array, wind_W: Array) -> Array:
-        """(n, 6): force in the world, without gravity, then torque in the body."""
-        return _step(self._constants, self._rotors_n, states, commands, wind_W)
+        """(n, 6): force in the world, without gravity, then torque in the body. The wind is for all, or for each."""
+        return _step(self._constants, self._rotors_n, states, commands, wind_W.reshape(-1, 3))
 
 
 @compiled
@@ -57,7 +57,7 @@ def _step(k: _Constants, rotors_n: Array, states: Array, commands: Array, wind_W
             thrust += rotors_n[drone, i]
             levers = (_ROLL[i] * k.lever_m, _PITCH[i] * k.lever_m, _YAW[i] * k.yaw_lever_m)
             torque = plus(torque, rotors_n[drone, i], levers)
-        airspeed = minus(vector_at(state, VELOCITY), vector_at(wind_W, 0))
+        airspeed = minus(vector_at(state, VELOCITY), vector_at(wind_W[drone % len(wind_W)], 0))
         store(wrenches[drone], 0, plus(times(thrust, axes_of(state[ATTITUDE:])[2]), -k.drag_n_per_mps, airspeed))
         store(wrenches[drone], 3, torque)
     return wrenches

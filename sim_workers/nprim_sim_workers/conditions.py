@@ -20,6 +20,7 @@ class Conditions(Settings):
     range_noise_m: float = Field(0.01, ge=0)
     position_noise_m: float = Field(0.0, ge=0)
     velocity_noise_mps: float = Field(0.0, ge=0)
+    drift_mps: float = Field(0.0, ge=0)  # of the estimated position, in a direction drawn for each flight
     mass_factor: float = Field(1.0, gt=0)  # the true mass over the one that the controller assumes
 
     def true_airframe(self, nominal: Airframe) -> Airframe:
@@ -38,7 +39,9 @@ class Disturbances:
         # A stream each, so that every planner meets the same gusts however many returns its sensor gets.
         self._wind_rng, self._range_rng, self._state_rng = rng.spawn(3)
         self._gust = conditions.gust_mps * self._wind_rng.standard_normal(3)
-        self._exact_state = not (conditions.position_noise_m or conditions.velocity_noise_mps)
+        self._exact_state = not (conditions.position_noise_m or conditions.velocity_noise_mps or conditions.drift_mps)
+        way = rng.spawn(1)[0].standard_normal(3) if conditions.drift_mps else np.ones(3)
+        self._drift_mps = conditions.drift_mps * way / np.linalg.norm(way)
 
     def wind(self, elapsed_s: float) -> Array:
         """The wind, `elapsed_s` after the last call: its mean plus a first-order Gauss-Markov gust."""
@@ -53,10 +56,11 @@ class Disturbances:
         measured[hits] += self._range_rng.normal(0.0, self._conditions.range_noise_m, len(hits))
         return measured
 
-    def estimate(self, state: Array) -> Array:
+    def estimate(self, state: Array, time_s: float) -> Array:
         if self._exact_state:
             return state
         estimate = state.copy()
         estimate[POSITION : POSITION + 3] += self._state_rng.normal(0.0, self._conditions.position_noise_m, 3)
+        estimate[POSITION : POSITION + 3] += time_s * self._drift_mps
         estimate[VELOCITY : VELOCITY + 3] += self._state_rng.normal(0.0, self._conditions.velocity_noise_mps, 3)
         return estimate

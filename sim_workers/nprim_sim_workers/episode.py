@@ -17,7 +17,7 @@ from nprim_flight.navigator import Navigator
 from nprim_flight.safety.guard import Guard
 from nprim_flight.self_paced import SelfPacedNavigator
 from nprim_flight.tracker import Tracker
-from nprim_models.errors import NoWayForward, NprimError
+from nprim_models.errors import HarnessError, NoWayForward, NprimError
 from nprim_models.geometry import Array
 from nprim_models.planners.protocol import Planner, SelfPacedPlanner
 from nprim_models.scan import Scan
@@ -99,7 +99,7 @@ def fly(
     outcome, detail = None, ""
     for step in count():
         time_s = step * STEP_S
-        estimate = disturbances.estimate(state)
+        estimate = disturbances.estimate(state, time_s)
         if scan := lidar.poll(step, state, estimate):
             scans.append(scan)
 
@@ -109,6 +109,8 @@ def fly(
                 commit = navigator.update(time_s, estimate, scans)
             except NoWayForward as error:
                 commit, outcome, detail = None, Outcome.STUCK, str(error)
+            except HarnessError:
+                raise
             except Exception as error:  # whatever goes wrong inside a planner costs only its flight
                 commit, outcome, detail = None, Outcome.PLANNER_ERROR, _cause(error)
             busy_s += perf_counter() - began
@@ -127,7 +129,7 @@ def fly(
         reference = tracker.reference(time_s)
         log.append(state, reference.motion[0])
         if outcome or step % _JUDGE_STEPS == 0:
-            if verdict := judge.watch(log.states):
+            if (verdict := judge.watch(log.states)) and not (outcome and step == 0):
                 outcome, detail = verdict, ""
             if outcome:
                 break

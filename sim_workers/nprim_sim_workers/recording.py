@@ -16,7 +16,7 @@ from nprim_models.scan import Scan
 from nprim_sim_workers.episode import Flight
 from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.simulator import STEP_S
-from nprim_sim_workers.worlds.world import World
+from nprim_sim_workers.worlds.scenario import Course
 
 _MOST_POINTS, _POSE_STEPS, _PLAN_POINTS = 4000, 4, 40
 _SAME_SURFACE_M, _SAME_PLACE_M = 0.25, 0.03
@@ -40,12 +40,12 @@ class Recording:
         commit = self._running(time_s)
         return scans[-1][1] if scans else np.empty((0, 3)), _path(commit, time_s) if commit else np.empty((0, 3))
 
-    def explain(self, world: World, radius_m: float) -> Iterator[str]:
-        flight = self.flight
+    def explain(self, course: Course, radius_m: float) -> Iterator[str]:
+        flight, world = self.flight, course.world
         (x, y, z), end_s = flight.states[-1, POSITION : POSITION + 3], flight.score.time_s
         speed_mps = np.linalg.norm(flight.states[-1, VELOCITY : VELOCITY + 3])
         cause = f": {flight.detail}" if flight.detail else ""
-        where = f"at ({x:.2f}, {y:.2f}, {z:.2f}) and {speed_mps:.1f} m/s"
+        where = "at ({:.2f}, {:.2f}, {:.2f}) and {:.1f} m/s".format(*np.add((x, y, z), course.origin), speed_mps)
         yield f"It ends in {flight.outcome.value} after {end_s:.2f} s, {where}{cause}."
         if flight.outcome is not Outcome.COLLISION:
             return

@@ -1,8 +1,11 @@
 """The one protocol behind which every simulator stands, and the registry of them."""
 
+import os
+import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from pydantic import model_validator
@@ -20,11 +23,13 @@ STEP_S = 0.005  # physics and control
 class Entry(NamedTuple):
     module: str
     memory_gib: float  # that a worker may come to use before it is replaced
+    drones: int = 1  # flown at once; where that is more, its `reset` also takes a world, and `step` a wind, for each
 
 
 SIMULATORS = {
     "native": Entry("nprim_sim_workers.native.simulator", 1.0),
     "gazebo": Entry("nprim_sim_workers.gazebo.simulator", 2.0),
+    "isaac": Entry("nprim_sim_workers.isaac.simulator", 2.5, 8),
 }
 
 
@@ -57,7 +62,7 @@ class Simulation(Settings):
         if self.perfect_tracking and self.name != "native":
             raise ValueError("only the native simulator has perfect tracking")
         if self.fast_lidar and self.name == "native":
-            raise ValueError("the native simulator always uses the fast lidar; it is an option for gazebo")
+            raise ValueError("the native simulator always uses the fast lidar; it is an option for the others")
         return self
 
 
@@ -73,14 +78,22 @@ def prove_simulator(simulation: Simulation, airframe: Airframe, sensor: Sensor) 
 
 
 def require_able_to_simulate(simulation: Simulation, sensor: Sensor) -> None:
-    if sensor.kind != "grid" and simulation.name != "native" and not simulation.fast_lidar:
+    own_kinds = {"gazebo": ("grid",), "isaac": ("grid", "depth")}.get(simulation.name)
+    if own_kinds and sensor.kind not in own_kinds and not simulation.fast_lidar:
         raise InputError(
             f"{simulation.name}'s own lidar cannot cast the rays of a {sensor.kind} sensor; add --fast-lidar"
         )
+
+
+def isaac_python() -> Path:
+    """`make isaac` puts its environment beside ours."""
+    return Path(os.environ.get("NPRIM_ISAAC_PYTHON", f"{sys.prefix}-isaac/bin/python"))
 
 
 def lack_of(simulation: Simulation) -> str | None:
     """What this machine lacks to run it."""
     if simulation.name == "gazebo" and not (find_spec("gz") and find_spec("gz.sim")):
         return "Gazebo is not installed: put micromamba on the PATH, delete .venv and run `make env`"
+    if simulation.name == "isaac" and not isaac_python().exists():
+        return "Isaac Lab is not installed: run `make isaac`, or name its Python in NPRIM_ISAAC_PYTHON"
     return None

@@ -63,7 +63,7 @@ with Cluster(Request(workers=1)) as cluster:
         run(Runner(), "wrong")
     with pytest.raises(NprimError, match="fail to start.*no renderer"):
         run(Unstartable(), "any")
-    with pytest.raises(InputError, match="no node can run this: no Gazebo"):
+    with pytest.raises(NprimError, match="no node can run this: no Gazebo"):
         run(Unfit(), "any")
 """
 

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from command_line import rows
 from nprim_dashboards.catalogue import MAX_NAMES, Metrics
 from nprim_models.errors import InputError, NprimError
-from nprim_orchestrator.commands.bench import count
+from nprim_orchestrator.commands.bench import count_flight
 from nprim_orchestrator.commands.refly import refly
 from nprim_orchestrator.commands.report import report
 from nprim_orchestrator.reporting.statistics import holm, paired_test, wilson_interval
@@ -73,7 +73,7 @@ def test_a_users_names_stay_text(tmp_path, capsys):
 def test_names_stay_text_as_labels_and_there_are_only_so_many():
     metrics, expert = Metrics(), trial()
     for name in [NAME, *map(str, range(100))]:
-        count(metrics, expert.model_copy(update={"planner": name}), LOST)
+        count_flight(metrics, expert.model_copy(update={"planner": name}), LOST)
     families = text_string_to_metric_families(generate_latest(metrics.registry).decode())
     (samples,) = [family.samples for family in families if family.name == "nprim_bench_episodes"]
     assert samples[0].labels["planner"] == NAME
@@ -112,12 +112,14 @@ def test_a_gate_does_not_pass_for_want_of_anything_to_compare(tmp_path):
     folders = [run_in(tmp_path / str(speed), [flown()], of=trial(speed_mps=speed)) for speed in (3.0, 4.0)]
     with pytest.raises(NprimError, match="nothing to compare"):
         report(folders, fail_on_regression=True)
+    with pytest.raises(NprimError, match="nothing to compare with 8 flights"):
+        report([run_in(tmp_path / "whole", [flown()] * 9), folders[1]], fail_on_regression=True)
 
 
 def test_a_row_is_flown_again_and_explained(tmp_path, capsys):
     (straight,) = trials_of(planners=["straight"], worlds="tuning", scenario={"start": [-27, 0, 3]})
     (runner := Benchmarker([straight], {})).start()
-    (row,) = rows(run_in(tmp_path, [runner.run(Episode(straight, 0))], of=straight))
+    (row,) = rows(run_in(tmp_path, [runner.fly(Episode(straight, 0))], of=straight))
     refly(tmp_path, "1")
     printed = capsys.readouterr().out
     assert f"collision after {float(row['time_s']):.2f} s" in printed and "not the flight" not in printed

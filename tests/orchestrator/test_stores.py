@@ -123,9 +123,10 @@ def test_a_lost_shard_holds_up_nothing_and_gets_another_try(dataset_folder, tmp_
     store.add(0, Collector(Collection()).lost(0, "it died"))
     store.add(1, Shard((dataset_folder / shard_name(1)).read_bytes(), 9, []))
     assert store.missing_samples == 0
-    dataset.inspect(tmp_path)
+    dataset.verify(tmp_path)
     assert "shard-000000.h5 is empty, since its job failed: it died" in capsys.readouterr().out
-    assert next(ShardStore(tmp_path, Collection(), 1).missing_shards()) == 0
+    assert ShardStore(tmp_path, Collection(), 1).missing_samples == 0
+    assert list(islice(ShardStore(tmp_path, Collection(), 10**6).missing_shards(), 2)) == [0, 2]
 
 
 def test_verify_names_every_damaged_or_missing_shard(dataset_folder, tmp_path, capsys):

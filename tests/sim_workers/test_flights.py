@@ -111,7 +111,7 @@ def test_noise_has_its_stated_size():
     winds = np.array([disturbances.wind(1.0) for _ in range(20_000)])
     np.testing.assert_allclose([winds.mean(axis=0), winds.std(axis=0)], [[3, 0, 0], [2, 2, 2]], atol=0.1)
     assert disturbances.measure(np.full(20_000, 4.0)).std() == pytest.approx(0.05, rel=0.03)
-    spread = np.std([disturbances.estimate(np.zeros(13)) for _ in range(5000)], axis=0)
+    spread = np.std([disturbances.estimate(np.zeros(13), 0.0) for _ in range(5000)], axis=0)
     np.testing.assert_allclose(spread, [0.1] * 3 + [0] * 10, atol=0.005)
 
 

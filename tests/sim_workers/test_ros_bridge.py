@@ -81,13 +81,19 @@ def test_a_flight_gets_its_row_however_the_node_fares(tmp_path, monkeypatch, beh
     monkeypatch.setattr(graph, "STEP_S", 2.0 if behaviour == "hangs" else graph.STEP_S)
     trial = official(tmp_path, "ego", behaviour)
     (runner := Benchmarker([trial], {})).start()
-    row = runner.run(Episode(trial, 0)).measures
+    row = runner.fly(Episode(trial, 0)).measures
     assert (row["outcome"], row["replans"]) == (outcome, 1)
     assert detail in row["detail"]
 
 
 def test_a_python_without_ros_is_wrong_input_and_not_the_planners_fault(tmp_path):
     trial = official(tmp_path, "ego", ros={"python": "/bin/false"})
-    (runner := Benchmarker([trial], {})).start()
     with pytest.raises(InputError, match=r"set ros\.python"):
-        runner.run(Episode(trial, 0))
+        Benchmarker([trial], {}).start()
+
+
+def test_so_is_a_node_that_cannot_start(tmp_path):
+    trial = official(tmp_path, "ego")
+    Path(trial.build.files["planner"]).write_text("#!/bin/sh\necho libplan_env.so: not found; exit 127")
+    with pytest.raises(InputError, match=r"does not start.*libplan_env"):
+        Benchmarker([trial], {}).start()

@@ -16,6 +16,7 @@ from nprim_orchestrator.cli.options import (
     Folder,
     MetricsHost,
     MetricsPort,
+    PolicyName,
     Pushgateway,
     Seed,
     Sim,
@@ -103,7 +104,7 @@ def bench(
         ),
     ] = None,
     scenarios: Annotated[
-        str | None, Option(metavar="S,T", help="dense, sparse, trap, wires, rooms or FILE.toml.")
+        str | None, Option(metavar="S,T", help="dense, sparse, trap, wires, rooms, caves, a scan or FILE.toml.")
     ] = None,
     studies: Annotated[str | None, Option(metavar="A,B", help="Only these of the campaign's studies.")] = None,
     episodes: Annotated[int | None, Option(help="For each planner in each scenario. Default: 100.")] = None,
@@ -177,6 +178,29 @@ def pipeline(
     watched = job("pipeline", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
     with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
         pipeline(file, out, dry_run, cluster, metrics)
+
+
+@app.command()
+def transfer(
+    airframe: Annotated[Path, Argument(metavar="AIRFRAME.toml", help="Mass, thrust, lag, drag, radius and sensor.")],
+    out: Folder,
+    policy: PolicyName = "neural-primitive",
+    scenario: Annotated[str, Option(metavar="S", help="A scenario, or a scan, which is tiled.")] = "dense",
+    episodes: Annotated[int, Option(min=1, help="For each simulator and condition; a tenth as many in SITL.")] = 40,
+    px4: Annotated[Path | None, Option(metavar="PATH", help="A PX4 SITL build. Default: the stand-in.")] = None,
+    workers: Workers = None,
+    address: Address = None,
+    worker_file: WorkerFile = None,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = LOOPBACK,
+    pushgateway: Pushgateway = None,
+) -> None:
+    """Find how much margin a policy has on your aircraft: through each simulator, and in ever worse conditions."""
+    from nprim_orchestrator.commands.transfer import transfer
+
+    watched = job("transfer", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
+    with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
+        transfer(policy, airframe, scenario, episodes, px4, out, cluster, metrics)
 
 
 @app.command()

@@ -12,7 +12,11 @@ from nprim_orchestrator.cli.options import (
 app = Typer()
 datasets = Typer(help="Inspect, verify or merge datasets.")
 app.add_typer(datasets, name="dataset")
+worlds = Typer(help="Describe, draw or export a point cloud or a scenario.")
+app.add_typer(worlds, name="world")
 
+Source = Annotated[str, Argument(metavar="FILE", help="A PCD, PLY, LAS or LAZ file, or a scenario.")]
+WorldSeed = Annotated[int, Option(min=0, help="Of a scenario's world, as in episodes.csv.")]
 DatasetFolder = Annotated[Path, Argument(metavar="DIR", help="A folder from `nprim collect`.")]
 
 
@@ -66,3 +70,31 @@ def merge(
     from nprim_orchestrator.commands.dataset import merge
 
     merge(folders, out)
+
+
+@worlds.command()
+def info(source: Source, seed: WorldSeed = 0, as_json: Annotated[bool, Option("--json")] = False) -> None:
+    """Count its points and give their bounds."""
+    from nprim_orchestrator.commands.world import info
+
+    info(source, seed, as_json)
+
+
+@worlds.command()
+def draw(
+    source: Source, out: Annotated[Path, Option(metavar="FILE", help=".png, .svg or .pdf")], seed: WorldSeed = 0
+) -> None:
+    """Draw it from above, as it is flown."""
+    from nprim_orchestrator.commands.world import draw
+
+    draw(source, seed, out)
+
+
+@worlds.command()
+def export(
+    source: Source, out: Annotated[Path, Option(metavar="FILE", help=".sdf, .usd or .pcd")], seed: WorldSeed = 0
+) -> None:
+    """Write it for Gazebo, Isaac Sim or a point cloud viewer."""
+    from nprim_orchestrator.commands.world import export
+
+    export(source, seed, out)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Folder = Annotated[Path, Option(metavar="DIR", help="Where to write. Running again on it resumes.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Further settings; options win over it.")]
-Sim = Annotated[str | None, Option(metavar="NAME", help="native (the default) or gazebo.")]
+Sim = Annotated[str | None, Option(metavar="NAME", help="native (the default), gazebo or isaac.")]
 FastLidar = Annotated[bool, Option("--fast-lidar", help="Use the native ray caster in place of the simulator's own.")]
 Seed = Annotated[int | None, Option(help="Default: 0.")]
 Speed = Annotated[float | None, Option(help="The speed limit in m/s. Default: 4.")]

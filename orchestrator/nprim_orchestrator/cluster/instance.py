@@ -21,7 +21,7 @@ from nprim_models.errors import InputError
 from nprim_orchestrator.cluster.request import Request, is_ray_job
 
 _OBJECT_STORE_BYTES = 256 * 2**20  # it holds only the results in transit
-_CONNECT_TIMEOUT_S = 10
+_CONNECT_TIMEOUT_S, _JOIN_ATTEMPTS = 10, 3
 
 
 class Cluster(ExitStack):
@@ -105,10 +105,14 @@ def _remote(address: str) -> Iterator[None]:
         _require_listening(address)
     import ray
 
-    try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
+    for attempt in range(1, _JOIN_ATTEMPTS + 1):  # the process that Ray's client server starts for us sometimes fails
+        try:
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+            break
+        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            ray.shutdown()
+            if attempt == _JOIN_ATTEMPTS or not isinstance(error, ConnectionAbortedError):
+                raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
     try:
         yield
     finally:

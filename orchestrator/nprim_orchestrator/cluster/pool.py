@@ -3,10 +3,10 @@
 import queue
 import sys
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
 import ray
@@ -15,6 +15,7 @@ from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError, NprimError
 from nprim_orchestrator.cluster import worker
 from nprim_orchestrator.cluster.request import Request
+from nprim_sim_workers.release import release
 
 Job = TypeVar("Job")
 Output = TypeVar("Output")
@@ -22,7 +23,8 @@ _In = TypeVar("_In", contravariant=True)
 _Out = TypeVar("_Out", covariant=True)
 
 ATTEMPTS = 3
-_REVIEW_S, _START_S, _WAITING_NOTE_S = 1.0, 900.0, 30.0  # a first start compiles
+_REVIEW_S, _START_S = 1.0, 900.0  # a first start compiles
+_WAITING_NOTE_S, _WAITING_FOR_FIT_S = 30.0, 600.0
 _PULSES_PER_PATIENCE = 4
 
 ray.cloudpickle.register_pickle_by_value(worker)
@@ -52,6 +54,7 @@ class Lost:
 @dataclass(eq=False)
 class _Hand(Generic[Job]):
     actor: Any
+    hired_s: float = field(default_factory=time.monotonic)
     node: str | None = None  # until Ray has placed it
     is_ready: bool = False
     attempt: tuple[Job, int] | None = None  # the job that it holds, and how often that has been tried
@@ -63,18 +66,19 @@ class _Hand(Generic[Job]):
 class Pool(Generic[Job, Output]):
     def __init__(self, runner: Runner[Job, Output], request: Request, metrics: Metrics) -> None:
         self._request, self._metrics = request, metrics
-        self._runner, self._code = ray.put(ray.cloudpickle.dumps(runner)), worker.installed_code()
+        self._runner, self._code = ray.put(ray.cloudpickle.dumps(runner)), release()
         memory_gib = (request.worker.memory_gib or runner.memory_gib) if request.address else 0
         self._needs = {"num_cpus": request.worker.cpus, "num_gpus": request.worker.gpus, "memory": memory_gib * 2**30}
         self._actor_class: Any = ray.remote(concurrency_groups={"pulse": 1})(worker.Worker)  # type: ignore[call-overload]
         self._hands: set[_Hand[Job]] = set()
         self._idle: list[_Hand[Job]] = []
-        self._busy = self._failed_starts = 0
+        self._busy, self._has_started = 0, False
+        self._failed_starts: dict[str, list[float]] = defaultdict(list)  # when, by node
         self._unfit: dict[str, str] = {}  # why, by node
         self._replies: queue.SimpleQueue[tuple[_Hand[Job], Callable[..., None], Future[Any]]] = queue.SimpleQueue()
         self._retries: deque[tuple[Job, int]] = deque()
         self._finished: list[tuple[Job, Output | Lost]] = []
-        self._note_s = time.monotonic() + _WAITING_NOTE_S
+        self._placed_s, self._has_noted = time.monotonic(), False  # when a worker was last on a node
 
     def map(self, jobs: Iterator[Job], most: int = sys.maxsize) -> Iterator[list[tuple[Job, Output | Lost]]]:
         """Outputs as they finish, several at once if the caller falls behind. It hires no more than `most` workers.
@@ -99,7 +103,7 @@ class Pool(Generic[Job, Output]):
                 self._take_replies()
                 if time.monotonic() >= review_s:
                     self._check_pulses()
-                    self._resize(most if has_work else 0)
+                    self._resize(most if upcoming is not None else self._busy + len(self._retries))
                     review_s = time.monotonic() + _REVIEW_S
         finally:
             for hand in list(self._hands):
@@ -125,8 +129,7 @@ class Pool(Generic[Job, Output]):
         """On a cluster it asks for a quarter more than there is room for, which is what makes an autoscaler grow it."""
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         fit = [node for node in nodes if node["NodeID"] not in self._unfit]
-        if nodes and not fit:
-            raise InputError(f"no node can run this: {self._unfit[nodes[0]['NodeID']]}")
+        self._mind_waiting(self._unfit[nodes[0]["NodeID"]] if nodes and not fit else None)
         room = int(sum(node["Resources"]["CPU"] // self._request.worker.cpus for node in fit))
         wanted = min(most, self._request.workers or room + 1 + room // 4)
         elsewhere = {"ray.io/node-id": f"!in({','.join(self._unfit)})"} if self._unfit else {}
@@ -134,16 +137,22 @@ class Pool(Generic[Job, Output]):
             placed = self._actor_class.options(label_selector=self._request.worker.labels | elsewhere, **self._needs)
             self._hands.add(hand := _Hand[Job](placed.remote()))
             self._ask(hand, hand.actor.arrive.remote(), self._arrived)
-        while not most and self._idle:  # a cluster can shrink while the last jobs finish
-            self._dismiss(self._idle[-1])
+        spare = sorted((hand for hand in self._hands if not hand.attempt), key=lambda hand: hand.is_ready)
+        for hand in spare[: max(len(self._hands) - most, 0)]:  # so that a cluster can shrink while the last jobs finish
+            self._dismiss(hand)
+
+    def _mind_waiting(self, lack: str | None) -> None:
+        """`lack` is why no node can run the work, if none can. A cluster may yet get one that can."""
         if any(hand.node for hand in self._hands):
-            self._note_s = time.monotonic() + _WAITING_NOTE_S
-        elif time.monotonic() > self._note_s:
+            self._placed_s, self._has_noted = time.monotonic(), False
+        waited_s = time.monotonic() - self._placed_s
+        if lack and (not self._request.address or (waited_s > _WAITING_FOR_FIT_S and not self._has_started)):
+            raise NprimError(f"no node can run this: {lack}")
+        if (lack or waited_s > _WAITING_NOTE_S) and waited_s > _REVIEW_S / 2 and not self._has_noted:
             cpus, gpus, memory = self._needs.values()
-            print(
-                f"Waiting for a node with {cpus:g} CPU, {gpus:g} GPU and {memory / 2**30:g} GiB free.", file=sys.stderr
-            )
-            self._note_s = float("inf")
+            room = f"{cpus:g} CPU, {gpus:g} GPU and {memory / 2**30:g} GiB free"
+            print(f"Waiting for a node with {room}." + f" None can run this: {lack}." * bool(lack), file=sys.stderr)
+            self._has_noted = True
 
     def _arrived(self, hand: _Hand[Job], node: str) -> None:
         hand.node, hand.lively_s = node, time.monotonic()
@@ -151,12 +160,16 @@ class Pool(Generic[Job, Output]):
 
     def _started(self, hand: _Hand[Job], lack: str | None) -> None:
         if lack is None:
-            hand.is_ready, self._failed_starts = True, 0
+            hand.is_ready = self._has_started = True
+            self._failed_starts.pop(hand.node or "", None)
             self._idle.append(hand)
         else:
-            self._unfit[hand.node or ""] = lack
-            self._metrics.unfit_nodes.set(len(self._unfit))
+            self._shun(hand.node or "", lack)
             self._dismiss(hand)
+
+    def _shun(self, node: str, cause: str) -> None:
+        self._unfit[node] = cause
+        self._metrics.unfit_nodes.set(len(self._unfit))
 
     def _assign(self, job: Job, number: int) -> None:
         hand = self._idle.pop()
@@ -200,8 +213,13 @@ class Pool(Generic[Job, Output]):
             else:
                 self._finished.append((job, Lost(cause)))
         elif not hand.is_ready:
-            self._failed_starts += 1
-            if self._failed_starts >= ATTEMPTS * (len(self._hands) + 1) and not (self._busy or self._idle):
+            # A node's loss takes all its workers at once, so only failures of workers hired in turn count against it.
+            failures_s = self._failed_starts[hand.node or ""]
+            if hand.hired_s > max(failures_s, default=-1.0):
+                failures_s.append(time.monotonic())
+            if len(failures_s) >= ATTEMPTS and hand.node:
+                self._shun(hand.node, f"workers fail to start: {cause}")
+            elif len(failures_s) >= ATTEMPTS**2 and not self._has_started:
                 raise NprimError(f"workers fail to start: {cause}")
 
     def _dismiss(self, hand: _Hand[Job]) -> None:

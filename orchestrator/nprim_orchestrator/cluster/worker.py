@@ -1,24 +1,9 @@
 """The Ray actor. It travels by value and imports none of ours until it starts, so any node can say it is unfit."""
 
-import hashlib
 import pickle
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-_PACKAGES = ("nprim_models", "nprim_flight", "nprim_sim_workers")  # all that decides a flight
 _MAX_GROWTH_BYTES = 2**30  # Gazebo keeps every mesh that it has loaded
-
-
-def installed_code() -> str | None:
-    """A hash of the source. A version number would not tell two checkouts apart."""
-    digest = hashlib.sha256()
-    for package in _PACKAGES:
-        if not ((spec := find_spec(package)) and spec.origin):
-            return None
-        for file in sorted(Path(spec.origin).parent.rglob("*.py")):
-            digest.update(file.read_text(encoding="utf-8").encode())
-    return digest.hexdigest()
 
 
 class Worker:
@@ -28,10 +13,14 @@ class Worker:
 
         return ray.get_runtime_context().get_node_id()
 
-    def start(self, code: str, pickled_runner: bytes) -> str | None:
+    def start(self, wanted: str, pickled_runner: bytes) -> str | None:
         """Why this node cannot do the work, if it cannot."""
-        if (own := installed_code()) != code:
-            return f"it has {'other code of' if own else 'no'} neural-primitive installed"
+        try:
+            from nprim_sim_workers.release import release
+        except ImportError:
+            return "neural-primitive is not installed"
+        if release() != wanted:
+            return f"neural-primitive is {release()} there, and {wanted} here"
         self._runner = pickle.loads(pickled_runner)
         if lack := self._runner.lack():
             return lack

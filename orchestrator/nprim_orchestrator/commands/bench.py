@@ -9,11 +9,12 @@ import numpy as np
 from nprim_dashboards.catalogue import Metrics
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.commands.report import publish
+from nprim_orchestrator.reporting.summary import Summary
 from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.stores.results import ResultStore, open_results
 from nprim_orchestrator.trials import Planned, Resolved
 from nprim_orchestrator.watching import progress_bar
-from nprim_sim_workers.jobs.benchmark import Benchmarker, Result
+from nprim_sim_workers.jobs.benchmark import Benchmarker, Result, drones_at_once
 from nprim_sim_workers.jobs.trial import Episode, Trial
 from nprim_sim_workers.judge import Outcome
 
@@ -31,7 +32,7 @@ def describe(resolved: Resolved, out: Path | None) -> None:
             print(f"{out} lacks {sum(int(_missing(store, one).sum()) for one in resolved.planned):,} of them.")
 
 
-def bench(resolved: Resolved, out: Path, cluster: Cluster, metrics: Metrics) -> None:
+def bench(resolved: Resolved, out: Path, cluster: Cluster, metrics: Metrics, quiet: bool = False) -> list[Summary]:
     by_simulator: dict[str, list[Planned]] = {}  # each has workers of its own, on the nodes that can run it
     for one in resolved.planned:
         by_simulator.setdefault(one.trial.simulation.name, []).append(one)
@@ -51,7 +52,7 @@ def bench(resolved: Resolved, out: Path, cluster: Cluster, metrics: Metrics) -> 
             finally:
                 store.export()
                 count_stored(metrics, store)
-        publish(store)
+        return publish(store, quiet)
 
 
 def _missing(store: ResultStore, one: Planned) -> np.ndarray:
@@ -77,20 +78,34 @@ def _fly(
     if not missing:
         return
 
-    def episodes() -> Iterator[Episode]:
+    def jobs() -> Iterator[Sequence[Episode]]:
         """World by world, so that an interrupted run is still a paired comparison."""
-        for index in range(max(len(flags) for _, flags in missing)):
+        size = max(drones_at_once(one.trial) for one, _ in missing)
+        for first in range(0, max(len(flags) for _, flags in missing), size):
             for one, flags in missing:
-                if index < len(flags) and flags[index]:
-                    yield Episode(one.trial, one.seeds[index], one.traces)
+                indices = first + np.flatnonzero(flags[first : first + size])
+                episodes, most = (
+                    [Episode(one.trial, one.seeds[i], one.traces) for i in indices],
+                    drones_at_once(one.trial),
+                )
+                yield from (episodes[start : start + most] for start in range(0, len(episodes), most))
 
-    pool = Pool(Benchmarker([one.trial for one, _ in missing], files), cluster.request, metrics)
-    for batch in pool.map(episodes(), sum(int(flags.sum()) for _, flags in missing)):
-        flown = [(episode, Result.lost(one.cause) if isinstance(one, Lost) else one) for episode, one in batch]
-        store.add(flown)
-        for episode, result in flown:
-            count(metrics, episode.trial, result)
-        advance(len(flown))
+    runner, count = Benchmarker([one.trial for one, _ in missing], files), sum(int(flags.sum()) for _, flags in missing)
+    alone: list[Sequence[Episode]] = []  # from a lost batch: only the one that kills its worker should be lost
+    for round_of_jobs in (jobs(), iter(alone)):
+        for batch in Pool(runner, cluster.request, metrics).map(round_of_jobs, count):
+            flown: list[tuple[Episode, Result]] = []
+            for episodes, results in batch:
+                if isinstance(results, Lost) and len(episodes) > 1:
+                    alone += [[episode] for episode in episodes]
+                else:
+                    flown += zip(
+                        episodes, [Result.lost(results.cause)] if isinstance(results, Lost) else results, strict=True
+                    )
+            store.add(flown)
+            for episode, result in flown:
+                count_flight(metrics, episode.trial, result)
+            advance(len(flown))
 
 
 def _labels(metrics: Metrics, trial: Trial) -> tuple[str, str, str]:
@@ -103,7 +118,7 @@ def count_stored(metrics: Metrics, store: ResultStore) -> None:
         metrics.bench_stored.labels(*_labels(metrics, trial), outcome).inc(flights)
 
 
-def count(metrics: Metrics, trial: Trial, result: Result) -> None:
+def count_flight(metrics: Metrics, trial: Trial, result: Result) -> None:
     labels, measures = _labels(metrics, trial), result.measures
     metrics.note_progress()
     metrics.bench_missing.dec()

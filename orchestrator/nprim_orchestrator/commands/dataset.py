@@ -15,7 +15,7 @@ from nprim_orchestrator.stores.folder import made_whole
 
 
 def inspect(folder: Path) -> None:
-    dataset = Dataset.open(folder)
+    _name_lost(dataset := Dataset.open(folder))
     config, points, speeds_mps = dataset.config, 0, 0.0
     for shard in dataset.shards:
         with open_shard(shard) as file:
@@ -23,8 +23,6 @@ def inspect(folder: Path) -> None:
                 points + len(file["points"]),
                 speeds_mps + np.linalg.norm(file["velocity"][:], axis=1).sum(),
             )
-            if "lost" in file.attrs:
-                print(f"{shard.name} is empty, since its job failed: {file.attrs['lost']}")
     megabytes, flights = sum(shard.stat().st_size for shard in dataset.shards) / 1e6, sum(map(len, dataset.episodes))
     count = max(dataset.samples, 1)
     print(f"{dataset.samples:,} samples from {flights:,} flights in {len(dataset.shards):,} maps, {megabytes:,.1f} MB.")
@@ -46,7 +44,16 @@ def verify(folder: Path) -> None:
         print(fault)
     if faults:
         raise InputError(faults[0] if len(faults) == 1 else f"{len(faults)} shards of {folder} are damaged or missing")
-    print(f"{folder} is whole: {Dataset.open(folder).samples:,} samples in {len(names):,} shards.")
+    _name_lost(dataset := Dataset.open(folder))
+    print(f"{folder} is undamaged: {dataset.samples:,} samples in {len(names):,} shards.")
+
+
+def _name_lost(dataset: Dataset) -> None:
+    for shard, episodes in zip(dataset.shards, dataset.episodes, strict=True):
+        if not len(episodes):
+            with open_shard(shard) as file:
+                if "lost" in file.attrs:
+                    print(f"{shard.name} is empty, since its job failed: {file.attrs['lost']}")
 
 
 def merge(folders: Sequence[Path], out: Path) -> None:

@@ -1,15 +1,17 @@
 """`nprim pipeline`: collect, train and bench from one file. Each step resumes, so what is done is skipped."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_models.errors import unknown_name
+from nprim_models.errors import InputError, unknown_name
+from nprim_models.files import write_whole
 from nprim_models.learning.recipes import RECIPES
 from nprim_models.learning.shipped import SHIPPED_POLICIES
-from nprim_models.settings import Settings, parse
+from nprim_models.settings import Settings, differences, parse
 from nprim_orchestrator.campaign import variants_of
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.commands.bench import bench, describe
@@ -18,6 +20,7 @@ from nprim_orchestrator.commands.train import train
 from nprim_orchestrator.config_files import overlay, read_toml
 from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.trials import Folders, Resolved, resolve
+from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.collection import Collection
 
 TRAINED = "trained"  # the new policy's name among the planners
@@ -50,7 +53,23 @@ def pipeline(file: Path, out: Path, dry_run: bool, cluster: Cluster, metrics: Me
         print(f"{steps.samples:,} samples, and up to {recipe.epochs} epochs of {steps.recipe}.")
         describe(rehearsed, None)
         return
+    cluster.require_fit(Benchmarker(rehearsed.trials, {}))
     with claim(out / ".lock", out):
+        _require_same_steps(steps, out)
         collect(collection, steps.samples, out / "dataset", cluster, metrics)
         train(out / "dataset", steps.recipe, recipe, out / "policy.pt", 1, metrics)
         bench(campaign_with(out / "policy.pt"), out / "bench", cluster, metrics)
+
+
+def _require_same_steps(steps: _Pipeline, out: Path) -> None:
+    """A later step would refuse what a changed earlier one makes, but only after all of its work."""
+    record, wanted = out / "pipeline.json", steps.model_dump(mode="json", exclude={"bench"})
+    if (out / "bench").exists() and not (out / "policy.pt").exists():
+        raise InputError(f"{out / 'bench'} is of a policy that is gone; delete it too, or choose another --out")
+    if (
+        any(out.glob("policy.pt*"))
+        and record.exists()
+        and (changes := differences(json.loads(record.read_bytes()), wanted))
+    ):
+        raise InputError(f"{out} was trained otherwise ({changes[0]}); choose another --out")
+    write_whole(record, json.dumps(wanted).encode())

@@ -22,7 +22,11 @@ def refly(folder: Path, flight: str) -> None:
     with open_results(folder, create=False) as store:
         trial, row = store.find(_id_of(folder, flight))
         files, outline = store.files(trial), store.outline(trial, row["seed"])
-    line, course, out = summarise(trial, [row]), trial.course(row["seed"]), folder / "replays" / row["episode_id"]
+    line, course, out = (
+        summarise(trial, [row]),
+        trial.course(row["seed"], files),
+        folder / "replays" / row["episode_id"],
+    )
     print(f"{line.name} on {', '.join(line.setting.values())}, seed {row['seed']}.", flush=True)
     out.parent.mkdir(exist_ok=True)
     radius_m, recording = trial.vehicle.airframe.radius_m, Recording()
@@ -38,10 +42,10 @@ def refly(folder: Path, flight: str) -> None:
         if lack := runner.lack():
             raise InputError(lack)
         runner.start()
-        again = runner.run(Episode(trial, row["seed"]), recording).measures
+        again = runner.fly(Episode(trial, row["seed"]), recording).measures
         if (again["outcome"], again["time_s"]) != (row["outcome"], row["time_s"]):
             print(f"This is not the flight of the row ({row['outcome']}): the code, the machine or a ROS node differs.")
-        print(ending := "\n".join(recording.explain(course.world, radius_m)))
+        print(ending := "\n".join(recording.explain(course, radius_m)))
         with written_whole(log := out.with_suffix(".mcap")) as file:
             recording.write_mcap(file, ending)
         positions, ended = recording.flight.states[:, POSITION : POSITION + 3], again["outcome"]

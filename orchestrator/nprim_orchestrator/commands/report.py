@@ -40,7 +40,7 @@ def report(folders: Sequence[Path], fail_on_regression: bool = False) -> None:
         raise NprimError("; ".join(faults))
 
 
-def publish(store: ResultStore) -> list[Summary]:
+def publish(store: ResultStore, quiet: bool = False) -> list[Summary]:
     summaries = [summarise(trial, store.rows(trial)) for trial in store.trials()]
     if not summaries:
         raise InputError(f"{store.folder} holds no finished flight yet")
@@ -52,9 +52,10 @@ def publish(store: ResultStore) -> list[Summary]:
     for name, content in (made.files | {index.name: "\n".join(made.files).encode()}).items():
         write_whole(folder / name, content)
     write_whole(store.folder / REPORT, made.page)
-    for setting, rows in made.tables.items():
-        print_table(setting, rows, _PRINTED)
-    print(f"\nReport: {(store.folder / REPORT).resolve()}")
+    if not quiet:
+        for setting, rows in made.tables.items():
+            print_table(setting, rows, _PRINTED)
+        print(f"\nReport: {(store.folder / REPORT).resolve()}")
     return summaries
 
 

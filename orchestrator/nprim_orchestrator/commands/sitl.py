@@ -13,8 +13,9 @@ from nprim_models.errors import InputError, NprimError, unknown_name
 from nprim_models.learning.policy import Policy
 from nprim_models.settings import differences, parse
 from nprim_orchestrator.campaign import Campaign, Variant
-from nprim_orchestrator.commands.bench import count, count_stored
+from nprim_orchestrator.commands.bench import count_flight, count_stored
 from nprim_orchestrator.commands.report import publish
+from nprim_orchestrator.reporting.summary import Summary
 from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.trials import Folders, resolve
@@ -43,15 +44,21 @@ _FIXED: dict[str, Any] = {
     "vehicle": {
         "gains": True,
         "navigation": True,
-        "conditions": {"range_noise_m", "position_noise_m", "velocity_noise_mps"},
+        "conditions": {"drift_mps", "range_noise_m", "position_noise_m", "velocity_noise_mps"},
     },
 }
 _TRIES = 2
 
 
 def sitl(
-    campaign: Campaign, px4_path: Path | None, pose: str, faults: Sequence[str], out: Path, metrics: Metrics
-) -> None:
+    campaign: Campaign,
+    px4_path: Path | None,
+    pose: str,
+    faults: Sequence[str],
+    out: Path,
+    metrics: Metrics,
+    quiet: bool = False,
+) -> list[Summary]:
     px4 = px4_path and find_px4(px4_path)
     trials, policy = _trials(campaign, px4, pose, faults)
     if not px4:
@@ -62,14 +69,15 @@ def sitl(
         finished = [(trial, set(store.finished_seeds(trial, with_trace=False))) for trial in trials]
         missing = [Episode(trial, seed) for seed in campaign.seeds for trial, seeds in finished if seed not in seeds]
         metrics.bench_missing.set(len(missing))
+        metrics.workers.set(1)
         count_stored(metrics, store)
         for episode in missing:
             result = _fly(episode, policy, px4, out / "logs", campaign.traces)
             store.add([(episode, result)])
-            count(metrics, episode.trial, result)
+            count_flight(metrics, episode.trial, result)
             store.export()
             print(_line(episode, result), flush=True)
-        publish(store)
+        return publish(store, quiet)
 
 
 def _trials(campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[str]) -> tuple[list[Trial], bytes]:
@@ -82,6 +90,8 @@ def _trials(campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[st
     resolved = resolve([Variant(campaign)], Folders())
     if not resolved.trials[0].policy_sha256:
         raise InputError(f"{campaign.planners[0]} is not a policy, and only policies fly an aircraft")
+    if any(trial.scenario.cloud or trial.scenario.caves for trial in resolved.trials):
+        raise InputError("SITL takes off from a level floor, so it cannot fly a scan or caves")
     (content,) = resolved.files.values()
     px4_sha256, trials = px4 and hashlib.sha256(px4.read_bytes()).hexdigest(), []
     for trial in resolved.trials:

@@ -2,20 +2,21 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nprim_orchestrator.reporting.statistics import wilson_interval
-from nprim_orchestrator.reporting.style import Style
+from nprim_orchestrator.reporting.style import Style, styles_of
 from nprim_orchestrator.reporting.summary import STAGES, Summary, by_setting
 
 _SPREADS = {"length_m": "Length (m)", "time_s": "Time (s)", "jerk_integral": "Jerk integral (m²/s⁵)"}
-_STAGE_COLOURS = ("#332288", "#44aa99", "#ddcc77", "#aa4499")
+_STAGE_COLOURS = ("#332288", "#44aa99", "#ddcc77", "#aa4499", "#bbbbbb")
 
 
-def _rate(line: Summary) -> tuple[float, float, float]:
+def rate_of(line: Summary) -> tuple[float, float, float]:
     """With the distances to the ends of its interval."""
     rate, (low, high) = line.won.mean(), wilson_interval(int(line.won.sum()), len(line.won))
     return rate, max(rate - low, 0.0), max(high - rate, 0.0)
@@ -26,7 +27,7 @@ def measures(lines: Sequence[Summary], styles: Mapping[str, Style]) -> Figure:
     figure = Figure(figsize=(12, 1.15 + 0.36 * len(lines)), layout="constrained")
     success, latency, *spreads = figure.subplots(1, 5, sharey=True)
     for row, line in enumerate(lines):
-        (rate, below, above), colour = _rate(line), styles[line.name].color
+        (rate, below, above), colour = rate_of(line), styles[line.name].color
         success.errorbar(rate, row, xerr=[[below], [above]], fmt="o", color=colour, capsize=3, clip_on=False)
         for axes, name in zip(spreads, _SPREADS, strict=True):
             if len(values := line.known(name, only_won=True)):
@@ -41,7 +42,7 @@ def measures(lines: Sequence[Summary], styles: Mapping[str, Style]) -> Figure:
     _widen(spreads[-1])
     for axes in figure.axes:
         axes.grid(axis="x", alpha=0.3)
-    figure.legend(*latency.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(*latency.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
     return figure
 
 
@@ -51,7 +52,7 @@ def _stack_stages(axes: Axes, lines: Sequence[Summary]) -> None:
         label, left = stage.removesuffix("_ms").replace("_", " "), spent[:, :column].sum(axis=1)
         bars = axes.barh(range(len(lines)), spent[:, column], 0.55, left, color=colour, label=label)
     axes.bar_label(bars, [f"{total:.2f}" if total else "" for total in spent.sum(axis=1)], padding=2, fontsize=8)
-    axes.set(xlabel="Time for a plan (ms)", xlim=(0, 1.3 * spent.sum(axis=1).max() or 1))
+    axes.set(xlabel="Mean time for a plan (ms)", xlim=(0, 1.3 * spent.sum(axis=1).max() or 1))
 
 
 def _widen(axes: Axes) -> None:
@@ -66,7 +67,7 @@ def _widen(axes: Axes) -> None:
 
 def trends(summaries: Sequence[Summary], styles: Mapping[str, Style]) -> Iterator[tuple[str, Figure]]:
     """A caption and a figure for the speed limit, and for each swept number, wherever it takes several values."""
-    for key in dict.fromkeys(["speed_mps", *(key for line in summaries for key in line.trial.swept)]):
+    for key in dict.fromkeys(["speed_mps", "input_noise", *(key for line in summaries for key in line.trial.swept)]):
         numeric = [line for line in summaries if isinstance(line.trial.labels.get(key), int | float)]
         groups = {
             setting: lines
@@ -78,20 +79,35 @@ def trends(summaries: Sequence[Summary], styles: Mapping[str, Style]) -> Iterato
             yield f"Success against {label}", _trend(dict([*groups.items()][first : first + 2]), key, label, styles)
 
 
+def _name(line: Summary, key: str) -> str:
+    return (
+        replace(line, trial=line.trial.model_copy(update={"input_noise": 0.0})).name
+        if key == "input_noise"
+        else line.name
+    )
+
+
 def _trend(groups: Mapping[str, Sequence[Summary]], key: str, label: str, styles: Mapping[str, Style]) -> Figure:
     figure, handles = Figure(figsize=(12, 4), layout="constrained"), {}
     panels = figure.subplots(1, len(groups), sharey=True, squeeze=False)[0]
     for axes, (setting, lines) in zip(panels, groups.items(), strict=True):
         names, values = (
-            list(dict.fromkeys(line.name for line in lines)),
+            list(dict.fromkeys(_name(line, key) for line in lines)),
             sorted({float(line.trial.labels[key]) for line in lines}),
         )
         for index, name in enumerate(names):
-            points = sorted((float(line.trial.labels[key]), *_rate(line)) for line in lines if line.name == name)
+            points = sorted(
+                (float(line.trial.labels[key]), *rate_of(line)) for line in lines if _name(line, key) == name
+            )
             x, rate, *errors = np.array(points).T
             aside = 0.008 * (values[-1] - values[0]) * (index - (len(names) - 1) / 2)  # so that equal rates all show
             handles[name] = axes.errorbar(
-                x + aside, rate, errors, elinewidth=0.6, markersize=4, **styles[name]._asdict()
+                x + aside,
+                rate,
+                errors,
+                elinewidth=0.6,
+                markersize=4,
+                **(styles.get(name) or styles_of(names)[name])._asdict(),
             )
         axes.set(
             title=textwrap.fill(setting, 70), xlabel=label, xticks=values[:: 1 + len(values) // 12], ylim=(-0.02, 1.02)

@@ -37,7 +37,7 @@ class Change:
 
 
 def compare(before: Sequence[Summary], after: Sequence[Summary]) -> tuple[list[Change], list[str]]:
-    """The changes, with p corrected over all of them, and the lines of `before` that have no counterpart.
+    """The changes, with p corrected over all of them, and what `before` has that was not flown again.
 
     Lines match by setting and name. Where that leaves one line on each side, as with a renamed policy, those match.
     """
@@ -49,6 +49,11 @@ def compare(before: Sequence[Summary], after: Sequence[Summary]) -> tuple[list[C
         if len(left) == len(others) == 1:
             pairs.append((left.pop(), others.popitem()[1]))
         alone += [f"{line.name} on {setting}" for line in left]
+        alone += [
+            f"{len(old.seeds) - len(new.seeds):,} flights of {old.name} on {setting}"
+            for old, new in pairs
+            if len(new.seeds) < len(old.seeds) and np.isin(new.seeds, old.seeds).all()
+        ]
         changes += [change for old, new in pairs for change in _changes(setting, old, new)]
     corrected = holm([change.p_value for change in changes])
     return [replace(change, p_value=p) for change, p in zip(changes, corrected, strict=True)], alone

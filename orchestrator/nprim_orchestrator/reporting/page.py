@@ -19,7 +19,7 @@ from nprim_orchestrator.stores.results import ResultStore
 from nprim_orchestrator.stores.spreadsheet import records_to_csv
 from nprim_sim_workers.worlds.scenario import Course
 
-_DRAWN_SETTINGS, _FAILURES = 8, 24  # more would make a page too slow to make, and too large to send
+_DRAWN_SETTINGS, _FAILURES = 16, 24  # more would make a page too slow to make, and too large to send
 _PRINTED = ("planner", "guard", "rate (95 % interval)", *(heading for heading, _ in MEANS.values()), "plan ms")
 
 
@@ -64,7 +64,8 @@ class Report:
 
     def _pictures(self, setting: str, lines: Sequence[Summary]) -> list[Mapping[str, str]]:
         seed = int(min(line.seeds[0] for line in lines))
-        tracks = [track for line in lines if (track := self._track(line, seed))]
+        if not (tracks := [track for line in lines if (track := self._track(line, seed)) and len(track.positions)]):
+            return [self._picture(f"Measures: {setting}", charts.measures(lines, self._styles))]
         return [
             self._picture(f"Measures: {setting}", charts.measures(lines, self._styles)),
             self._picture(
@@ -73,7 +74,7 @@ class Report:
         ]
 
     def _course(self, line: Summary, seed: int) -> Course:
-        return line.trial.course(seed)
+        return line.trial.course(seed, self._store.files(line.trial))
 
     def _track(self, line: Summary, seed: int) -> Track | None:
         outcome = line.outcome_of(seed)

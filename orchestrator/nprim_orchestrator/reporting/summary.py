@@ -8,14 +8,13 @@ from typing import Any, get_args
 
 import numpy as np
 
-from nprim_models.baselines.settings import Baselines
 from nprim_models.geometry import Array
 from nprim_models.stages import Stage
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.judge import Outcome
 
 OUTCOMES = [outcome.value for outcome in Outcome]
-STAGES = [f"{stage}_ms" for stage in get_args(Stage)]
+STAGES = [f"{stage}_ms" for stage in (*get_args(Stage), "other")]
 _MEASURES = (
     *("length_m", "time_s", "jerk_integral", "min_clearance_m", "peak_speed_mps"),
     *("plan_ms_p50", "planning_ms_per_s", "replans", "guard_interventions", *STAGES),
@@ -42,20 +41,16 @@ class Summary:
         return OUTCOMES[self.outcomes[index]] if seed in self.seeds[index : index + 1] else None
 
     @property
-    def is_yopo(self) -> bool:
-        return self.trial.sensor.kind == "depth" and self.trial.policy_sha256 is not None
-
-    @property
     def planner(self) -> str:
         trial = self.trial
-        marks = ["reimplemented"] * (trial.planner in Baselines.model_fields or self.is_yopo)
-        marks += [f"within {trial.scenario.tolerance_m:g} m"] * (self.is_yopo or trial.planner == "official-yopo")
+        marks = ["reimplemented"] * bool(trial.baseline and not trial.build)
+        marks += [f"within {trial.scenario.tolerance_m:g} m"] * (trial.baseline == "yopo")
         return f"{trial.planner} ({', '.join(marks)})" if marks else trial.planner
 
     @property
     def guard(self) -> str:
         noise = f", {100 * self.trial.input_noise:g} % noise" if self.trial.input_noise else ""
-        return self.trial.guard + noise if self.trial.policy_sha256 and not self.is_yopo else "-"
+        return self.trial.guard + noise if self.trial.policy_sha256 and not self.trial.baseline else "-"
 
     @property
     def name(self) -> str:
@@ -75,7 +70,7 @@ class Summary:
             "fault": f"fault {sitl.fault}" if sitl and sitl.fault != "none" else "",
             "lidar": "fast lidar" * simulation.fast_lidar,
             "tracking": "perfect tracking" * simulation.perfect_tracking,
-            "sensor": trial.sensor.name * (trial.sensor.name != "grid" and trial.sensor.kind != "depth"),
+            "sensor": trial.sensor.name * (not trial.is_own_mount),
             "worlds": "tuning worlds" * (trial.worlds == "tuning"),
         }
         swept = {key: f"{key} = {value}" for key, value in trial.swept.items()}

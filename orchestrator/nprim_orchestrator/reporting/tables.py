@@ -36,7 +36,9 @@ def cells_of(line: Summary) -> Cells:
         **{heading: _mean(line.known(name, only_won=True), digits) for name, (heading, digits) in MEANS.items()},
         "peak m/s": _reduced(np.max, line.known("peak_speed_mps"), 2) + f" ({too_fast} too fast)" * bool(too_fast),
         "plan ms": _reduced(np.median, line.known("plan_ms_p50"), 2),
-        "map / front / back / model ms": " / ".join(_reduced(np.mean, line.known(stage), 2) for stage in STAGES),
+        "map / front / back / model / other ms": " / ".join(
+            _reduced(np.mean, line.known(stage), 2) for stage in STAGES
+        ),
         "ms per s flown": _reduced(np.median, line.known("planning_ms_per_s"), 0),
         "rejected": f"{rejected / replans:.1%}" if replans and trial.guard != "off" else "-",
         "sensor": f"{sensor.range_m:.3g} m, {sensor.rate_hz:g} Hz{rays}",

@@ -14,8 +14,10 @@ from nprim_models.geometry import Array
 from nprim_orchestrator.reporting.style import Style
 from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.worlds.scenario import Course
+from nprim_sim_workers.worlds.voxels import Voxels
 
 _CLOSE_M = np.array([7.5, 4.0])
+_SLICE_M, _OVER_GROUND_M, _MOST_PIXELS = 0.6, 2.2, 1500
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ def overview(course: Course, tracks: Sequence[Track]) -> Figure:
     lines = [_draw_track(axes, track) for track in tracks]
     axes.autoscale_view()
     labels = [f"{track.name}: {track.outcome}" for track in tracks]
-    figure.legend(lines, labels, loc="outside lower center", ncols=3, frameon=False)
+    if tracks:
+        figure.legend(lines, labels, loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
@@ -41,14 +44,14 @@ def close_up(course: Course, track: Track) -> Figure:
     """Where a flight ended."""
     figure = Figure(figsize=(4.4, 2.6), layout="constrained")
     axes = figure.subplots()
-    draw_course(axes, course)
+    draw_course(axes, course, float(track.positions[-1, 2]))
     _draw_track(axes, track)
     (left, bottom), (right, top) = track.positions[-1, :2] - _CLOSE_M, track.positions[-1, :2] + _CLOSE_M
     axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="", ylabel="")
     return figure
 
 
-def draw_course(axes: Axes, course: Course) -> None:
+def draw_course(axes: Axes, course: Course, height_m: float | None = None) -> None:
     world = course.world
     trunks = [Circle((x, y), radius) for x, y, radius, _ in world.cylinders]
     columns = [
@@ -57,11 +60,40 @@ def draw_course(axes: Axes, course: Course) -> None:
     ]
     axes.add_collection(PatchCollection([*trunks, *columns], facecolor="#6b6b6b", linewidth=0))
     axes.add_collection(LineCollection(list(world.capsules[:, [0, 1, 3, 4]].reshape(-1, 2, 2)), colors="#b9b9b9"))
-    axes.plot(*course.start[:2], "ko")
+    if world.voxels:
+        _draw_cubes(axes, world.voxels, course, height_m)
+    if course.goals:
+        axes.plot(*course.start[:2], "ko")
     for goal in course.goals:
         axes.add_patch(Circle(goal[:2], course.tolerance_m, fill=False))
         axes.plot(*goal[:2], "k*")
-    axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
+    x, y = (
+        f"{axis} - {shift:.0f} (m)" if shift else f"{axis} (m)"
+        for axis, shift in zip("xy", course.origin, strict=False)
+    )
+    axes.set(aspect="equal", xlabel=x, ylabel=y)
+
+
+def _draw_cubes(axes: Axes, voxels: Voxels, course: Course, height_m: float | None) -> None:
+    """A slice at this height, or one that tilts from the start's to the goal's; for a bare scan, above the ground."""
+    (left, bottom, floor), (right, top, _) = voxels.box
+    step = 1 + 4 * max(voxels.bricks.shape) // _MOST_PIXELS
+    columns = step * np.indices([4 * count // step for count in voxels.bricks.shape[:2]]).reshape(2, -1).T
+    if course.goals:
+        start, way = np.array(course.start), np.subtract(course.goals[-1], course.start)
+        shares = ((columns * voxels.cell_m + (left, bottom) - start[:2]) @ way[:2] / max(way[:2] @ way[:2], 1e-9)).clip(
+            0, 1
+        )
+        heights_m = start[2] + shares * way[2] if height_m is None else np.full(len(columns), height_m)
+    else:
+        heights_m = (
+            floor + 4 * voxels.cell_m * (voxels.bricks != 0).argmax(axis=2)[tuple(columns.T // 4)] + _OVER_GROUND_M
+        )
+    layers, reach = ((heights_m - floor) / voxels.cell_m).astype(int), round(_SLICE_M / voxels.cell_m)
+    solid = [voxels.are_solid(np.column_stack([columns, layers + offset])) for offset in range(-reach, reach + 1)]
+    shades = (0.25 * np.any(solid, axis=0) + 0.4 * solid[reach]).reshape(4 * voxels.bricks.shape[0] // step, -1)
+    axes.imshow(shades.T, "Greys", vmin=0, vmax=1, origin="lower", extent=(left, right, bottom, top))
+    axes.use_sticky_edges = False
 
 
 def _draw_track(axes: Axes, track: Track) -> Line2D:

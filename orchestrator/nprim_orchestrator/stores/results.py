@@ -26,7 +26,7 @@ COLUMNS = (
     *("episode_id", "planner", "scenario", "sim", "seed", "speed_mps", "guard", "controller", "outcome"),
     *("length_m", "time_s", "jerk_integral", "min_clearance_m", "peak_speed_mps", "plan_ms_p50", "plan_ms_p99"),
     *("guard_interventions", "replans", "trace", "tracking_rms_m", "acceleration_jump_mps2"),
-    *("planning_ms_per_s", "mapping_ms", "front_end_ms", "back_end_ms", "model_ms"),
+    *("planning_ms_per_s", "mapping_ms", "front_end_ms", "back_end_ms", "model_ms", "other_ms"),
     *("sensor", "lidar", "input_noise", "tolerance_m", "study", "detail"),
 )
 _PACKAGES = ("neural-primitive", "numba", "numpy", "ray", "torch")
@@ -95,8 +95,12 @@ class ResultStore:
         versions = json.dumps({"python": platform.python_version()} | {name: version(name) for name in _PACKAGES})
         records = [(json.dumps(trial.labels), trial.model_dump_json(), versions) for trial in trials]
         with self._database:
-            self._database.execute(f"DELETE FROM trials WHERE NOT {_FLOWN}")
-            self._database.executemany("INSERT OR IGNORE INTO trials VALUES (NULL, ?, ?, ?)", records)
+            # One that has no flights yet keeps its place, so that rows come in the order of an undisturbed run.
+            self._database.execute(f"UPDATE trials SET settings = NULL WHERE NOT {_FLOWN}")
+            renewed = "SET settings = excluded.settings, versions = excluded.versions WHERE settings IS NULL"
+            query = f"INSERT INTO trials VALUES (NULL, ?, ?, ?) ON CONFLICT (labels) DO UPDATE {renewed}"
+            self._database.executemany(query, records)
+            self._database.execute("DELETE FROM trials WHERE settings IS NULL")
             self._database.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", files.items())
 
     def finished_seeds(self, trial: Trial, with_trace: bool) -> Iterator[int]:

@@ -25,14 +25,18 @@ class ShardStore:
         self._folder, self._wanted = folder, wanted
         self._samples: dict[str, int] = {}  # by file name
         self._in_turn = self._samples_in_turn = 0
-        config = collection.record()
+        config, lost = collection.record(), []
         for path in [*folder.glob(SHARD_PATTERN), *folder.glob(SHARD_PATTERN + _WAITING)]:
             with open_shard(path) as file:
                 if changes := differences(json.loads(file.attrs["config"]), config):
                     raise InputError(f"{folder} holds another dataset ({changes[0]}); choose another --out")
-                if "lost" not in file.attrs:  # or else it gets another try
-                    self._samples[path.name] = len(file["episode"])
+                self._samples[path.name] = len(file["episode"])
+                lost += [path.name] * ("lost" in file.attrs)
         self._advance()
+        if lost and self.missing_samples:  # they get another try, but a finished dataset stays as it is
+            self._samples = {name: samples for name, samples in self._samples.items() if name not in lost}
+            self._in_turn = self._samples_in_turn = 0
+            self._advance()
 
     @property
     def samples(self) -> int:

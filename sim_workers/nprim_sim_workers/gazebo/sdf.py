@@ -45,6 +45,23 @@ def forest(name: str, mesh: Path) -> str:
   </model>""")
 
 
+def exported(mesh: Path) -> str:
+    """A world for other programs, in which the mesh also collides."""
+    geometry = f"<geometry><mesh><uri>{escape(str(mesh))}</uri></mesh></geometry>"
+    return _document(f"""
+  <world name="forest">
+    <light name="sun" type="directional"><direction>-0.5 0.1 -0.9</direction></light>
+    <model name="forest">
+      <static>true</static>
+      <link name="{LINK}">
+        <visual name="surfaces">{geometry}</visual>
+        <collision name="surfaces">{geometry}</collision>
+      </link>
+    </model>
+  </world>
+""")
+
+
 def drone(name: str, airframe: Airframe, lidar: Sensor | None, topic: str) -> str:
     xx, yy, zz = airframe.inertia_kgm2
     return _document(f"""

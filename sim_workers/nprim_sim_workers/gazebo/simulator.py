@@ -19,7 +19,8 @@ from nprim_sim_workers.gazebo.lidar import LidarFeed
 from nprim_sim_workers.gazebo.server import GazeboError, Server
 from nprim_sim_workers.native.ray_caster import cast_sensor
 from nprim_sim_workers.simulator import Simulation, steps_per_scan
-from nprim_sim_workers.worlds.mesh import to_obj, triangulate
+from nprim_sim_workers.worlds.exports import to_obj
+from nprim_sim_workers.worlds.mesh import triangulate
 from nprim_sim_workers.worlds.world import World
 
 _FRAME_TIMEOUT_S = 90.0  # the first frame compiles shaders

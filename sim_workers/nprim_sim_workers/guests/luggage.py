@@ -1,5 +1,6 @@
 """Finding `module:Class`, and packing its code to travel to workers that share no disk."""
 
+import hashlib
 import io
 import sys
 import zipfile
@@ -53,6 +54,8 @@ def pack(name: str, folder: Path) -> Luggage:
         raise InputError(f"the package of {name} is over {_MOST_BYTES >> 20} MiB; install it on the workers instead")
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as target:
+        if own := getattr(sys.modules.get(name.partition(":")[0]), "__file__", None):  # it is installed, so it stays
+            target.comment = hashlib.sha256(Path(own).read_bytes()).hexdigest().encode()
         for file in sorted(files):
             target.writestr(zipfile.ZipInfo(file.relative_to(folder).as_posix()), file.read_bytes())
     return Luggage(archive.getvalue(), sensor)

@@ -4,6 +4,7 @@ import io
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import h5py
@@ -11,7 +12,8 @@ import numpy as np
 
 from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
 from nprim_flight.safety.guard import Guard
-from nprim_models.geometry import Array
+from nprim_models.errors import InputError
+from nprim_models.geometry import Array, Vector
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.protocol import Briefing, Planner
 from nprim_sim_workers.episode import Flight, Witness, fly
@@ -22,7 +24,16 @@ from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.ros.planner import OfficialPlanner
 from nprim_sim_workers.ros.workspace import PREFIX
 from nprim_sim_workers.seeds import generator
-from nprim_sim_workers.simulator import SIMULATORS, STEP_S, Simulation, lack_of, open_simulator, prove_simulator
+from nprim_sim_workers.simulator import (
+    SIMULATORS,
+    STEP_S,
+    Simulation,
+    Simulator,
+    lack_of,
+    open_simulator,
+    prove_simulator,
+)
+from nprim_sim_workers.squadron import fly_together
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import Scenario
 
@@ -32,6 +43,7 @@ OUTLINE_STEPS = 20  # 10 Hz is enough to draw a flight
 _REHEARSAL = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
     forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
 )
+_ARRIVED = Scenario(forest=Forest(cylinders=0, rings=0), goal=(-30.99, 0.0, 3.0), tolerance_m=1.1)
 
 
 @dataclass(frozen=True)
@@ -46,9 +58,14 @@ class Result:
         return cls({"outcome": Outcome.INFRASTRUCTURE_ERROR.value, "detail": cause})
 
 
+def drones_at_once(trial: Trial) -> int:
+    """A planner in another process has that process to itself."""
+    return 1 if trial.code_sha256 or trial.build else SIMULATORS[trial.simulation.name].drones
+
+
 class Benchmarker:
     def __init__(self, trials: Sequence[Trial], files: Mapping[str, bytes]) -> None:
-        """`files` are policies and code, by SHA-256. They travel with this object, so workers need no shared disk."""
+        """`files` are policies, code and scans, by SHA-256. They travel with it, so workers need no shared disk."""
         self._trials, self._files = trials, files
 
     @property
@@ -77,17 +94,28 @@ class Benchmarker:
             rehearsal = trial.model_copy(
                 update={"scenario": _REHEARSAL, "simulation": Simulation(), "worlds": "tuning"}
             )
-            self.run(Episode(rehearsal, 0))
+            self.fly(Episode(rehearsal, 0))
+        for trial in {trial.build.sha256: trial for trial in trials if trial.build}.values():
+            woken = self.fly(Episode(trial.model_copy(update={"scenario": _ARRIVED, "simulation": Simulation()}), 0))
+            if cause := woken.measures["detail"]:
+                raise InputError(f"{trial.planner} does not start: {cause}")
 
-    def run(self, episode: Episode, witness: Witness | None = None) -> Result:
+    def run(self, episodes: Sequence[Episode]) -> list[Result]:
+        """All of one trial, and no more than it can fly at once."""
+        return fly_together(episodes[0].trial.simulation, [partial(self.fly, episode, None) for episode in episodes])
+
+    def fly(self, episode: Episode, witness: Witness | None = None, simulator: Simulator | None = None) -> Result:
         trial, seed = episode.trial, episode.seed
         policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
-        briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, trial.scenario.fence)
-        simulator, rng = open_simulator(trial.simulation), generator(trial.worlds, "conditions", seed)
+        try:
+            course = trial.course(seed, self._files)
+        except InputError as error:  # others of its worlds could be made, so this one alone is lost
+            return Result.lost(str(error))
+        briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, course.fence)
+        seat, rng = simulator or open_simulator(trial.simulation), generator(trial.worlds, "conditions", seed)
 
         def flown_by(planner: Planner, guard: Guard | None = None) -> Flight:
-            course = trial.course(seed)
-            return fly(simulator, course, planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages, witness)
+            return fly(seat, course, planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages, witness)
 
         guard = None
         if trial.build:
@@ -112,12 +140,9 @@ class Benchmarker:
             "guard_interventions": guard.interventions if guard else 0,
             "planning_ms_per_s": 1e3 * flight.busy_s / max(flight.score.time_s, STEP_S),
         }
-        measures |= {
-            f"{stage}_ms": 1e3 * spent_s / max(len(flight.plan_s), 1)
-            for stage, spent_s in briefing.stages.spent_s.items()
-            if not trial.build
-        }
-        trace = encode_trace(episode, flight.states, flight.references_W) if episode.traced else None
+        spent_s = briefing.stages.spent_s | {"other": max(flight.busy_s - sum(briefing.stages.spent_s.values()), 0.0)}
+        measures |= {f"{stage}_ms": 1e3 * total_s / max(len(flight.plan_s), 1) for stage, total_s in spent_s.items()}
+        trace = encode_trace(episode, flight.states, flight.references_W, course.origin) if episode.traced else None
         return Result(measures, outline_of(flight.states), flight.plan_s, trace)
 
 
@@ -126,14 +151,14 @@ def outline_of(states: Array) -> Array:
     return np.vstack([positions[::OUTLINE_STEPS], positions[-1:]], dtype=np.float32)
 
 
-def encode_trace(episode: Episode, states: Array, references_W: Array | None) -> bytes:
+def encode_trace(episode: Episode, states: Array, references_W: Array | None, origin: Vector = (0, 0, 0)) -> bytes:
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format="nprim-trace", version=TRACE_VERSION, episode_id=episode.id)
         file["time_s"] = np.arange(len(states)) * STEP_S
-        file["position_m"] = states[:, POSITION : POSITION + 3]
+        file["position_m"] = states[:, POSITION : POSITION + 3] + origin
         if references_W is not None:
-            file["reference_m"] = references_W
+            file["reference_m"] = references_W + origin
         file["velocity_mps"] = states[:, VELOCITY : VELOCITY + 3].astype(np.float32)
         file["attitude_wxyz"] = states[:, ATTITUDE : ATTITUDE + 4].astype(np.float32)
     return buffer.getvalue()

@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,10 @@ from nprim_models.scan import Sensor
 from nprim_models.settings import Settings, parse
 from nprim_sim_workers.episode import fly
 from nprim_sim_workers.judge import Outcome
+from nprim_sim_workers.release import release
 from nprim_sim_workers.seeds import MAX_SEED, generator, world_seed
-from nprim_sim_workers.simulator import SIMULATORS, Simulation, lack_of, open_simulator, prove_simulator
+from nprim_sim_workers.simulator import SIMULATORS, Simulation, Simulator, lack_of, prove_simulator
+from nprim_sim_workers.squadron import fly_together
 from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
@@ -72,7 +74,7 @@ class Collection(Settings):
 
     def record(self) -> dict[str, Any]:
         """What each shard stores of this. Another release may have another expert."""
-        return self.model_dump(mode="json") | {"release": version("neural-primitive")}
+        return self.model_dump(mode="json") | {"release": release()}
 
 
 @dataclass(frozen=True)
@@ -124,8 +126,8 @@ class Collector:
         world = _random_map(tasks, generator("training", "world", seed))
         kept: dict[int, list[Demonstration]] = {}
         outcomes = []
-        for task in range(tasks.per_map):
-            outcome, steps = self._fly_task(world, seed, task)
+        flights = [partial(self._fly_task, world, seed, task) for task in range(tasks.per_map)]
+        for task, (outcome, steps) in enumerate(fly_together(config.simulation, flights)):
             outcomes.append(outcome)
             if outcome is Outcome.SUCCESS:
                 kept[index * tasks.per_map + task] = steps
@@ -134,7 +136,9 @@ class Collector:
             None if self.drop and self.drop.takes(index, content) else content, sum(map(len, kept.values())), outcomes
         )
 
-    def _fly_task(self, world: World, seed: int, task: int) -> tuple[Outcome, list[Demonstration]]:
+    def _fly_task(
+        self, world: World, seed: int, task: int, simulator: Simulator
+    ) -> tuple[Outcome, list[Demonstration]]:
         config = self.collection
         rng = generator("training", "task", seed, task)
         course = _random_course(world, config, rng)
@@ -143,9 +147,7 @@ class Collector:
         briefing = Briefing(config.speed_mps, vehicle.airframe.radius_m, course.fence)
         teacher = Demonstrator(briefing, config.expert, config.sensor, generator("training", "planner", seed, task))
         conditions_rng = generator("training", "conditions", seed, task)
-        flight = fly(
-            open_simulator(config.simulation), course, teacher, None, vehicle, config.speed_mps, conditions_rng
-        )
+        flight = fly(simulator, course, teacher, None, vehicle, config.speed_mps, conditions_rng)
         if flight.outcome is Outcome.PLANNER_ERROR:
             raise NprimError(f"the expert failed in map {seed}: {flight.detail}")
         return flight.outcome, [step for step in teacher.demonstrations if step.time_s <= flight.score.time_s]

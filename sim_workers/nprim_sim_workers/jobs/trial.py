@@ -1,6 +1,7 @@
 """A trial is a planner in a scenario under fixed settings. With a seed it is an episode, and decides it wholly."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -25,6 +26,7 @@ class Trial(Settings):
     study: str
     swept: dict[str, Any]  # by dotted key
     planner: str
+    baseline: str | None  # the published planner that it is, or reimplements
     policy_sha256: str | None
     code_sha256: str | None  # of a user's own planner
     build: Build | None  # of an official one
@@ -33,6 +35,7 @@ class Trial(Settings):
     expert: Expert
     baselines: Baselines
     sensor: Sensor
+    is_own_mount: bool  # the kind and tilt are the planner's, and not the campaign's
     scenario_name: str
     scenario: Scenario
     worlds: BenchStream
@@ -64,10 +67,10 @@ class Trial(Settings):
 
     @property
     def file_hashes(self) -> list[str]:
-        return [*filter(None, [self.policy_sha256, self.code_sha256])]
+        return [*filter(None, [self.policy_sha256, self.code_sha256, self.scenario.site_sha256])]
 
-    def course(self, seed: int) -> Course:
-        return self.scenario.course(generator(self.worlds, "world", seed))
+    def course(self, seed: int, files: Mapping[str, bytes] | None = None) -> Course:
+        return self.scenario.course(generator(self.worlds, "world", seed), files)
 
 
 @dataclass(frozen=True)

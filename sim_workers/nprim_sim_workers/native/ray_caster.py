@@ -27,7 +27,10 @@ def cast_sensor(world: World, sensor: Sensor, states: Array) -> Array:
 
 def cast(world: World, origin_W: Array, rays_W: Array, range_m: float) -> Array:
     """The distance along each unit ray to the first surface, or +inf if there is none in range."""
-    return _cast(origin_W, rays_W, range_m, world.cylinders, world.columns, world.capsules)
+    ranges_m = _cast(origin_W, rays_W, range_m, world.cylinders, world.columns, world.capsules)
+    if world.voxels:
+        world.voxels.shorten(ranges_m, origin_W, rays_W, range_m)
+    return ranges_m
 
 
 @compiled

@@ -14,7 +14,7 @@ from pathlib import Path
 from subprocess import Popen
 from typing import Any
 
-from nprim_models.errors import InputError, NprimError
+from nprim_models.errors import HarnessError, InputError, NprimError
 from nprim_sim_workers.processes import child
 from nprim_sim_workers.ros import messages
 from nprim_sim_workers.ros.threads import Threads, cpu_s
@@ -107,13 +107,14 @@ class Graph:
                 raise NprimError(f"a node took no message for {self.allowed_s:g} s")
             self.links, said = self._pipe.recv()
         except (EOFError, ConnectionError):
-            raise NprimError(f"the bridge's node ended: {self._last_words('bridge')}") from None
+            raise HarnessError(f"the bridge's node ended: {self._last_words('bridge')}") from None
         return said
 
     def _require_alive(self) -> None:
         for name, process in self._processes.items():
             if process.poll() is not None:
-                raise NprimError(f"{name} ended with status {process.returncode}: {self._last_words(name)}")
+                kind = HarnessError if name in ("master", "bridge") else NprimError
+                raise kind(f"{name} ended with status {process.returncode}: {self._last_words(name)}")
 
     def _last_words(self, name: str) -> str:
         lines = (self.folder / f"{name}.out").read_text(encoding="utf-8", errors="replace").strip().splitlines()

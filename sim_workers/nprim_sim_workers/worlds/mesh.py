@@ -1,8 +1,11 @@
 """A world as one triangle mesh, for simulators that draw. Its surfaces lie within 1 cm of the true ones."""
 
+from itertools import product
+
 import numpy as np
 
 from nprim_models.geometry import Array
+from nprim_sim_workers.worlds.voxels import Voxels
 from nprim_sim_workers.worlds.world import World
 
 _CYLINDER_SIDES = 24
@@ -19,14 +22,25 @@ def triangulate(world: World) -> tuple[Array, Array]:
         firsts = sum(map(len, vertices)) + 2 * sides * np.arange(count)
         triangles.append((firsts[:, None, None] + _prism_triangles(sides, capped)).reshape(-1, 3))
         vertices.append(prisms.reshape(-1, 3))
+    if world.voxels:
+        quads = _faces(world.voxels)
+        firsts = sum(map(len, vertices)) + 4 * np.arange(len(quads))
+        triangles.append((firsts[:, None, None] + triangles[0]).reshape(-1, 3))
+        vertices.append(quads.reshape(-1, 3))
     return np.concatenate(vertices), np.concatenate(triangles)
 
 
-def to_obj(vertices: Array, triangles: Array) -> str:
-    """Gazebo needs normals, and a lidar ignores them: one serves every face."""
-    vertex_lines = "v %.4f %.4f %.4f\n" * len(vertices) % tuple(vertices.ravel().tolist())
-    face_lines = "f %d//1 %d//1 %d//1\n" * len(triangles) % tuple((triangles + 1).ravel().tolist())
-    return f"{vertex_lines}vn 0 0 1\n{face_lines}"
+def _faces(voxels: Voxels) -> Array:
+    """(n, 4, 3): the cubes' open faces, with those in a row joined."""
+    cells, quads = voxels.cells(), []
+    for axis, sign in product(range(3), (-1, 1)):
+        out, across, along = np.roll(np.eye(3, dtype=np.int32), -axis, axis=0)
+        faces = cells[~voxels.are_solid(cells + sign * out)] + out * (sign > 0)
+        faces = faces[np.lexsort([faces @ along, faces @ across, faces @ out])]
+        is_first = np.append(True, (np.diff(faces, axis=0) != along).any(axis=1))
+        firsts, lasts = faces[is_first], faces[np.roll(is_first, -1)] + along
+        quads.append(np.stack([firsts, firsts + across, lasts + across, lasts][::sign], axis=1))
+    return np.concatenate(quads) * voxels.cell_m + voxels.corner
 
 
 def _prism_triangles(sides: int, capped: bool) -> Array:

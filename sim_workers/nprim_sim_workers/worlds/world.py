@@ -1,4 +1,4 @@
-"""The true world: a floor at z = 0 and three kinds of solid. Only simulators and the judge may see it."""
+"""The true world: a floor at z = 0 with three kinds of solid, or cubes. Only simulators and the judge may see it."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nprim_models.geometry import Array, Vector, compiled, distance_to_segment, minus, norm, plus, vector_at
+from nprim_sim_workers.worlds.voxels import Voxels
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,10 +14,12 @@ class World:
     cylinders: Array = field(default_factory=lambda: np.empty((0, 4)))  # x, y, radius, height
     columns: Array = field(default_factory=lambda: np.empty((0, 6)))  # x, y, half length, half width, yaw, height
     capsules: Array = field(default_factory=lambda: np.empty((0, 7)))  # one end, the other end, radius
+    voxels: Voxels | None = None
 
     def clearance_m(self, points: Array) -> Array:
         """The distance from each point to the nearest surface; negative inside a solid. Quickest for a short path."""
-        return _clearances(points, self.cylinders, self.columns, self.capsules)
+        clearances_m = _clearances(points, self.cylinders, self.columns, self.capsules)
+        return np.minimum(clearances_m, self.voxels.clearance_m(points)) if self.voxels else clearances_m
 
     def clearance_grid_m(self, first_W: Array, cell_m: float, shape: Array, far_m: float) -> Array:
         """The same at every point of a grid, up to `far_m`."""

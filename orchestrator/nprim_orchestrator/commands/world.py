@@ -1,0 +1,93 @@
+"""`nprim world`: describe, draw or export a point cloud or a scenario."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from nprim_models.errors import InputError
+from nprim_models.fence import Fence
+from nprim_models.files import write_whole
+from nprim_sim_workers.clouds import SUFFIXES, pcd
+from nprim_sim_workers.clouds.reading import read_cloud
+from nprim_sim_workers.clouds.site import survey
+from nprim_sim_workers.seeds import generator
+from nprim_sim_workers.worlds.exports import surface_points, to_obj, to_usd
+from nprim_sim_workers.worlds.mesh import triangulate
+from nprim_sim_workers.worlds.scenario import Course
+from nprim_sim_workers.worlds.world import World
+
+
+def info(source: str, seed: int, as_json: bool) -> None:
+    notes = []
+    if _is_cloud(source):
+        cloud = read_cloud(Path(source))
+        points, notes = cloud.finite, [f"Its unit is {cloud.unit}."] * (cloud.unit != "metres")
+    else:
+        course = _course_of(source, seed)
+        points = surface_points(course.world) + course.origin
+        notes = [" to ".join(_place(np.add(stop, course.origin)) for stop in (course.start, *course.goals))]
+        notes = [f"Seed {seed} flies from {notes[0]}."]
+    low, high = (points.min(axis=0), points.max(axis=0)) if len(points) else (None, None)
+    if as_json:
+        print(json.dumps({"points": len(points), "min": low, "max": high}, default=np.ndarray.tolist))
+    else:
+        extent = "" if low is None or high is None else f" from {_place(low)} to {_place(high)}"
+        print(f"{len(points):,} points{extent}.", *notes)
+
+
+def draw(source: str, seed: int, out: Path) -> None:
+    from nprim_orchestrator.reporting.style import encoded
+    from nprim_orchestrator.reporting.top_view import overview
+
+    kind = _kind_of(out, ("png", "svg", "pdf"))
+    _write({out: encoded(overview(_course_of(source, seed), []), kind)})
+
+
+def export(source: str, seed: int, out: Path) -> None:
+    from nprim_sim_workers.gazebo import sdf
+
+    kind, course = _kind_of(out, ("sdf", "usd", "usda", "pcd")), _course_of(source, seed)
+    if kind == "pcd":
+        _write({out: pcd.encode(surface_points(course.world))})
+    elif kind == "sdf":
+        mesh = out.with_suffix(".obj")
+        _write({mesh: to_obj(*triangulate(course.world)).encode(), out: sdf.exported(Path(mesh.name)).encode()})
+    else:
+        _write({out: to_usd(*triangulate(course.world)).encode()})
+    if any(course.origin):
+        print(f"Its origin is at {_place(np.array(course.origin))} in the scan, which keeps its numbers small.")
+
+
+def _is_cloud(source: str) -> bool:
+    return source.lower().endswith(SUFFIXES)
+
+
+def _course_of(source: str, seed: int) -> Course:
+    """A bare cloud has no goal."""
+    if _is_cloud(source):
+        site = survey(Path(source), Fence(), None, ())
+        return Course(World(voxels=site.voxels), site.voxels.corner, 0.0, (), 1.0, Fence(), origin=site.origin)
+    from nprim_orchestrator.scenario_files import find_scenario
+
+    scenario, files = find_scenario(source, {}, Path())
+    return scenario.course(generator("benchmark", "world", seed), files)
+
+
+def _kind_of(out: Path, kinds: tuple[str, ...]) -> str:
+    if (kind := out.suffix.lower()[1:]) not in kinds:
+        raise InputError(f"--out must end in one of: {', '.join(f'.{kind}' for kind in kinds)}")
+    return kind
+
+
+def _write(files: dict[Path, bytes]) -> None:
+    if taken := [path for path in files if path.exists()]:
+        raise InputError(f"{taken[0]} already exists; choose another --out")
+    for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content)
+        print(f"Wrote {path}.")
+
+
+def _place(point: np.ndarray) -> str:
+    return "({:.2f}, {:.2f}, {:.2f})".format(*point)

@@ -1,0 +1,122 @@
+"""The transfer report: how a policy fares in each simulator, and how far each condition can worsen before it fails."""
+
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from nprim_orchestrator.reporting.charts import rate_of
+from nprim_orchestrator.reporting.page import render
+from nprim_orchestrator.reporting.statistics import LEVEL, paired_test, wilson_interval
+from nprim_orchestrator.reporting.style import data_url
+from nprim_orchestrator.reporting.summary import OUTCOMES, Summary
+from nprim_orchestrator.reporting.tables import Cells, cells_of
+from nprim_sim_workers.judge import Outcome
+
+
+class Sweep(NamedTuple):
+    label: str
+    values: tuple[Any, ...]  # ever worse
+    nominal: float = 0.0
+
+
+SPEED, SPEEDS_MPS = "speed", (2, 3, 4, 5, 6, 7)
+SWEEPS = {
+    "vehicle.conditions.wind_mps": Sweep("Crosswind (m/s)", ([0, 4, 0], [0, 8, 0], [0, 12, 0])),
+    "vehicle.conditions.gust_mps": Sweep("Gusts (m/s)", (2, 4, 6)),
+    "vehicle.navigation.delay_s": Sweep("Planning delay (s)", (0.1, 0.2, 0.4)),
+    "vehicle.conditions.mass_factor": Sweep("True mass over assumed", (1.15, 1.3, 1.5), 1),
+    "vehicle.conditions.position_noise_m": Sweep("Position noise (m)", (0.02, 0.05, 0.1)),
+    "vehicle.conditions.drift_mps": Sweep("Drift of the position (m/s)", (0.02, 0.05, 0.15)),
+}
+_LADDER = ("success", "rate (95 % interval)", "failures", "time s", "clearance m")
+_Series = list[tuple[float, Summary]]
+
+
+def render_margins(
+    lines: Sequence[Summary], skipped: Mapping[str, str], policy: str, airframe: str
+) -> tuple[bytes, dict[str, list[Cells]]]:
+    """The page, and its tables by title."""
+    rungs = [line for line in lines if line.trial.study not in (*SWEEPS, SPEED)]
+    series: dict[str, _Series] = {}
+    for key, sweep in SWEEPS.items():
+        nominal = rungs[0].trial.vehicle.navigation.delay_s if key.endswith("delay_s") else sweep.nominal
+        flown = [(float(np.max(line.trial.swept[key])), line) for line in lines if line.trial.study == key]
+        series[sweep.label] = [(nominal, rungs[0]), *flown]
+    speeds = [(line.trial.speed_mps, line) for line in lines if line.trial.study == SPEED]
+    tables = {
+        "Through the simulators": [_rung(line) for line in rungs],
+        "Where success starts to fall": [_margin(label, points) for label, points in series.items()],
+        "The highest speed without a collision": [_highest_speed(speeds)],
+    }
+    picture = data_url(_figure(series | {"Speed limit (m/s)": speeds}))
+    return render("transfer", tables=tables, picture=picture, skipped=skipped, policy=policy, airframe=airframe), tables
+
+
+def _rung(line: Summary) -> Cells:
+    cells = cells_of(line)
+    return {"simulator": str(line.trial.labels["sim"]), "world": line.trial.scenario_name} | {
+        key: cells[key] for key in _LADDER
+    }
+
+
+def _collisions(line: Summary) -> int:
+    return int((line.outcomes == OUTCOMES.index(Outcome.COLLISION)).sum())
+
+
+def _margin(label: str, points: _Series) -> Cells:
+    """With few flights a loss is rarely significant, so the first loss of any size is shown too."""
+    (_, nominal), *worse = points
+
+    def first(values: list[tuple[float, Summary]]) -> str:
+        return (
+            "{:g} ({})".format(values[0][0], cells_of(values[0][1])["success"])
+            if values
+            else f"not up to {worse[-1][0]:g}"
+        )
+
+    lower = [(value, line) for value, line in worse if line.won.sum() < nominal.won.sum()]
+    return {
+        "condition": label,
+        "first fewer successes": first(lower),
+        "first significantly fewer": first(
+            [one for one in lower if paired_test(nominal.won, one[1].won).p_value < LEVEL]
+        ),
+        "first collision": first([one for one in points if _collisions(one[1])]),
+    }
+
+
+def _highest_speed(points: _Series) -> Cells:
+    """At which, and below which, nothing was hit."""
+    if not (free := list(takewhile(lambda point: not _collisions(point[1]), points))):
+        return {"limit m/s": f"none: it collided at {points[0][0]:g}"}
+    speed_mps, line = free[-1]
+    lengths_m, times_s = (line.known(name, only_won=True) for name in ("length_m", "time_s"))
+    return {
+        "limit m/s": f"{speed_mps:g}" + " (the highest tried)" * (len(free) == len(points)),
+        "mean m/s": f"{lengths_m.sum() / times_s.sum():.1f}" if len(times_s) else "-",
+        "success": cells_of(line)["success"],
+        "chance of a collision (95 % interval)": f"0 to {wilson_interval(0, len(line.seeds))[1]:.3f}",
+    }
+
+
+def _figure(series: Mapping[str, _Series]) -> Figure:
+    figure = Figure(figsize=(12, 5.2), layout="constrained")
+    panels = figure.subplots(2, -(-len(series) // 2), sharey=True).ravel()
+    for axes, (label, points) in zip(panels, series.items(), strict=False):
+        values, (rate, *errors) = [value for value, _ in points], np.array([rate_of(line) for _, line in points]).T
+        axes.errorbar(values, rate, errors, fmt="o-", color="#0072b2", capsize=3, label="success")
+        axes.plot(
+            values,
+            [_collisions(line) / len(line.seeds) for _, line in points],
+            "X--",
+            color="#d55e00",
+            label="collision",
+        )
+        axes.set(xlabel=label, xticks=values, ylim=(-0.04, 1.04))
+        axes.grid(alpha=0.3)
+    panels[-1].axis("off")
+    panels[-1].legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
+    return figure

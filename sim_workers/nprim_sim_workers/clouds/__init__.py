@@ -1,0 +1,3 @@
+"""Point clouds from files, and the worlds that they become."""
+
+SUFFIXES = (".pcd", ".ply", ".las", ".laz")

@@ -1,0 +1,1 @@
+"""Isaac Lab, on its Newton physics, in a process with a Python of its own."""

@@ -1,0 +1,50 @@
+"""Rock wherever three-dimensional Perlin noise is high: the paper's caves and mountains."""
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from nprim_models.geometry import Array
+from nprim_models.settings import Settings
+from nprim_sim_workers.worlds.voxels import Voxels
+
+_CELL_M = 0.2
+_PASSAGE_CELLS = 3  # a way counts as open if a cube this wide fits through it
+
+
+class Caves(Settings):
+    """The size is the paper's. It gives nothing else, so the rest is the default of the generator that it cites."""
+
+    size_m: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = Field((60.0, 50.0, 10.0))
+    lattice_m: float = Field(5.0, ge=1)
+    fill: float = Field(0.3, gt=0, lt=0.9)  # the share of the volume that is rock
+
+    def grow(self, rng: np.random.Generator) -> tuple[Voxels, Array]:
+        """The rock, centred on the origin, and whether each cell lies in the largest space that hangs together."""
+        from scipy import ndimage
+
+        shape = np.ceil(np.array(self.size_m) / _CELL_M).astype(int)
+        noise = _perlin([(np.arange(count) + 0.5) * _CELL_M / self.lattice_m + rng.random() for count in shape], rng)
+        is_rock = noise > np.quantile(noise[::2, ::2, ::2], 1 - self.fill)
+        voxels = Voxels.empty((-self.size_m[0] / 2, -self.size_m[1] / 2, 0.0), _CELL_M, shape)
+        voxels.fill(np.argwhere(is_rock))
+        spaces, _ = ndimage.label(~ndimage.maximum_filter(is_rock, _PASSAGE_CELLS, mode="constant", cval=True))
+        return voxels, spaces == 1 + np.bincount(spaces.ravel(), minlength=2)[1:].argmax()
+
+
+def _perlin(axes: list[Array], rng: np.random.Generator) -> Array:
+    """On a grid. Each gradient's part along an axis contributes a product of three one-dimensional weights."""
+    offsets = [places[:, None] - np.arange(int(places[-1]) + 2) for places in axes]
+    nearness = [(1 - np.abs(offset)).clip(0) for offset in offsets]
+    fades = [near**3 * (10 - 15 * near + 6 * near**2) for near in nearness]
+    gradients = rng.standard_normal((3, *(offset.shape[1] for offset in offsets)))
+    gradients /= np.linalg.norm(gradients, axis=0)
+    terms = (
+        [fade * offset if i == axis else fade for i, (fade, offset) in enumerate(zip(fades, offsets, strict=True))]
+        for axis in range(3)
+    )
+    return np.add.reduce(
+        [
+            np.einsum("ijk,xi,yj,zk->xyz", part, *weights, optimize=True)
+            for part, weights in zip(gradients, terms, strict=True)
+        ]
+    )

@@ -1,0 +1,44 @@
+"""A start and a goal, drawn for each flight."""
+
+from collections.abc import Callable
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from nprim_models.errors import InputError
+from nprim_models.geometry import Array
+from nprim_models.settings import Settings
+from nprim_sim_workers.worlds.world import World
+
+_ROOM_M, _CANDIDATES, _ROUNDS = 0.8, 8192, 40
+
+
+class Route(Settings):
+    """Pairs are the ends of a range. The distance is the paper's."""
+
+    distance_m: tuple[PositiveFloat, PositiveFloat] = (70.0, 80.0)
+    height_m: tuple[PositiveFloat, PositiveFloat] = (1.5, 2.5)  # above the ground there
+
+    def draw(
+        self,
+        world: World,
+        box: Array,
+        ground_at: Callable[[Array], Array],
+        is_open: Callable[[Array], Array],
+        rng: np.random.Generator,
+    ) -> Array:
+        """(2, 3), within the box and clear of everything."""
+        low, high = box[0] + _ROOM_M, box[1] - _ROOM_M
+        for _ in range(_ROUNDS if (low < high).all() else 0):
+            pairs = rng.uniform((*low[:2], min(self.height_m)), (*high[:2], max(self.height_m)), (_CANDIDATES, 2, 3))
+            pairs[..., 2] += ground_at(pairs)
+            apart_m = np.linalg.norm(pairs[:, 0] - pairs[:, 1], axis=1)
+            fits = (apart_m >= min(self.distance_m)) & (apart_m <= max(self.distance_m))
+            for pair in pairs[fits & ((pairs >= low) & (pairs <= high)).all(axis=(1, 2))]:
+                if is_open(pair).all() and world.clearance_m(pair).min() >= _ROOM_M:
+                    return pair
+        size = " x ".join(f"{length:.0f}" for length in box[1] - box[0])
+        raise InputError(
+            f"found no start and goal {min(self.distance_m):g} to {max(self.distance_m):g} m apart and in the clear "
+            f"in {size} m; change the route, or enlarge a scan with tile_m"
+        )

@@ -10,7 +10,8 @@ demo: env
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/demo.sh
 
 test: env
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not alone" --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -m alone
 
 lint: env
 	$(BIN)/ruff check .

@@ -134,3 +134,8 @@ def test_gusts_noise_and_a_wrong_mass():
     assert {fly_default(dense(seed), vehicle=Vehicle(conditions=conditions)).outcome for seed in range(4)} == {
         "success"
     }
+
+
+@pytest.mark.parametrize("seed", [11, 22])
+def test_it_climbs_out_of_a_pocket_of_rock_that_no_level_slice_leads_out_of(seed):
+    assert fly_default(tuning_course("caves", seed)).outcome == "success"

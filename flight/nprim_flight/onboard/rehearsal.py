@@ -16,6 +16,7 @@ from nprim_flight.onboard.helm import stop_from
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.steering import envelope_under_px4
 from nprim_flight.safety.grid_search import find_waypoint
+from nprim_flight.safety.space_search import find_waypoint_in_space
 from nprim_flight.tracker import Tracker
 from nprim_models.errors import NoWayForward
 from nprim_models.fence import Fence
@@ -45,6 +46,7 @@ def rehearse(mission: Mission, policy: Policy) -> float:
     guidance.surroundings.add(Scan(brief.sensor, 10.0, scan.R_WB, scan.p_WB, np.empty((0, 3)), np.empty(0)))
     guidance.surroundings.is_blind(10.0)
     find_waypoint(np.zeros((1, 2)), np.array([-2.0, 0.0]), np.array([2.0, 0.0]), 0.5, _ROUTE.fence, 0.3)
+    find_waypoint_in_space(np.zeros((1, 3)), np.array(_START), np.array(_ROUTE.goals_W[0]), 0.5, _ROUTE.fence, 0.3)
     return float(np.median(plans_s)) if plans_s else math.nan
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.mapping.obstacles import KEPT_WITHIN_M
 from nprim_flight.safety.grid_search import find_waypoint
+from nprim_flight.safety.space_search import find_waypoint_in_space
 from nprim_models.errors import NoWayForward
 from nprim_models.geometry import Array
 from nprim_models.planners.protocol import Briefing
@@ -17,6 +18,9 @@ _PATIENCE_M = 3.0  # flown at the speed limit, in the time that progress may tak
 _CLEARED_M = 3.0  # this much nearer the goal than where progress stopped, the planner goes on alone
 _SEARCH_EVERY_S = 0.2
 _GIVE_UP_S, _MOVED_M = 8.0, 1.0
+_HELD_S, _REACHED_M = 1.0, 0.7  # in space, the best way changes with every scan
+_STALLED_S, _BARRED_M = 2.0, 0.9
+_LONGEST_LEVEL_M, _LONGEST_M = 35.0, 130.0  # flown since progress stopped
 _GOOD_GAIN_M, _POOR_PLANS = 2.8, 3  # in a row
 _PRESSING_M = 0.03
 _OVER_M = (1.0, 2.0)  # a low wall blocks some slices only
@@ -30,6 +34,7 @@ class Router:
     def __init__(self, briefing: Briefing) -> None:
         self._briefing = briefing
         self._goal_W: Array | None = None
+        self._waypoint_W: Array = np.zeros(3)
         self._heights_m: list[float] = []  # the levels to search; none while the planner is getting on by itself
 
     def waypoint(
@@ -54,13 +59,28 @@ class Router:
             own_m = float(position[2])
             self._heights_m = [min(max(float(goal_W[2]), own_m - _CLIMB_M), own_m + _CLIMB_M), own_m]
             self._heights_m += [own_m + up for up in _OVER_M if own_m + up + _OVER_M[0] < self._briefing.fence.max[2]]
-            self._searched_s = -math.inf
+            self._searched_s, self._routed_s, self._routed_m, self._last_W = -math.inf, time_s, 0.0, position
+            self._refused_W: list[Array] | None = None  # a list once level slices have failed
         if not self._heights_m:
             return goal_W
-        if time_s - self._searched_s >= _SEARCH_EVERY_S:
+        is_held = self._refused_W is not None and math.dist(position, self._waypoint_W) > _REACHED_M
+        if time_s - self._searched_s >= (_HELD_S if is_held else _SEARCH_EVERY_S):
+            self._mind_failure(time_s, position)
             self._waypoint_W = self._search(position, goal_W, arrival_m, surroundings, margin_m)
             self._searched_s = time_s
         return self._waypoint_W
+
+    def _mind_failure(self, time_s: float, position: Array) -> None:
+        """A long way round, or a standstill, ends the level slices. After that, a way that is not taken is barred."""
+        self._routed_m, self._last_W = self._routed_m + math.dist(position, self._last_W), position
+        is_stalled = time_s - max(self._moved_s, self._routed_s) > _STALLED_S
+        if self._refused_W is None and (is_stalled or self._routed_m > _LONGEST_LEVEL_M):
+            self._refused_W, self._routed_s = [], time_s
+        elif self._refused_W is not None and is_stalled:
+            way, self._routed_s = self._waypoint_W - position, time_s
+            self._refused_W.append(position + _BARRED_M * way / max(math.hypot(*way), 1e-9))
+        if self._routed_m > _LONGEST_M:
+            raise NoWayForward(f"{_LONGEST_M:g} m of searching has come no nearer the goal")
 
     def note_plan(self, start: Array, end: Array) -> None:
         """A plan that gains little on the goal shows a dead end before the aircraft is deep in it."""
@@ -72,7 +92,7 @@ class Router:
     def _search(
         self, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap, margin_m: float
     ) -> Array:
-        """In a level slice, as the sensor looks neither up nor down: toward the goal's height if it can."""
+        """First in a level slice, as the sensor looks neither up nor down: toward the goal's height if it can."""
         fence = self._briefing.fence
         if fence.depth_m(goal_W[None])[0] < -arrival_m:
             raise NoWayForward("the goal is outside the fence")
@@ -80,12 +100,16 @@ class Router:
         if len(pressing) and math.hypot(*(away := (position - pressing.mean(axis=0)) * (1, 1, 0))) > _PRESSING_M:
             return position + away / math.hypot(*away)  # any way round starts by backing off
         points = surroundings.points_near(position, KEPT_WITHIN_M)
-        for height_m, spare_m in product(self._heights_m, (_SPARE_M, 0.0)):
+        for height_m, spare_m in product(self._heights_m if self._refused_W is None else (), (_SPARE_M, 0.0)):
             keep_off_m = self._briefing.radius_m + margin_m + spare_m
             level = _upright(points[np.abs(points[:, 2] - height_m) < _SLICE_M])
             waypoint = find_waypoint(level, position[:2], goal_W[:2], arrival_m, fence, keep_off_m)
             if waypoint is not None:
                 return goal_W if math.dist(waypoint, goal_W[:2]) < 1e-9 else np.array([*waypoint, height_m])
+        self._refused_W = self._refused_W or []
+        points, keep_off_m = np.vstack([points, *self._refused_W]), self._briefing.radius_m + margin_m + _SPARE_M
+        if (waypoint := find_waypoint_in_space(points, position, goal_W, arrival_m, fence, keep_off_m)) is not None:
+            return waypoint
         raise NoWayForward("the map shows no way to the goal")
 
 

@@ -43,7 +43,7 @@ class Recording:
     def explain(self, course: Course, radius_m: float) -> Iterator[str]:
         flight, world = self.flight, course.world
         (x, y, z), end_s = flight.states[-1, POSITION : POSITION + 3], flight.score.time_s
-        speed_mps = np.linalg.norm(flight.states[-1, VELOCITY : VELOCITY + 3])
+        speed_mps = float(np.linalg.norm(flight.states[-1, VELOCITY : VELOCITY + 3]))
         cause = f": {flight.detail}" if flight.detail else ""
         where = "at ({:.2f}, {:.2f}, {:.2f}) and {:.1f} m/s".format(*np.add((x, y, z), course.origin), speed_mps)
         yield f"It ends in {flight.outcome.value} after {end_s:.2f} s, {where}{cause}."

@@ -25,6 +25,7 @@ from nprim_sim_workers.sitl.setup import Sitl
 from nprim_sim_workers.sitl.stand_in import StandIn, StandInOnWire
 from rigs import VEHICLE, course
 
+pytestmark = pytest.mark.alone
 SHORT = "start = [-30, 0, 2]\ngoal = [-4, 0, 2]\n"
 AUTOPILOTS = ["", pytest.param(f"--px4 {os.environ.get('NPRIM_PX4')}", marks=pytest.mark.px4)]
 QUESTIONS = (SET_INTERVAL, 512, 520, 401)  # commands that only ask for telemetry

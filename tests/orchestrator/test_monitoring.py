@@ -53,6 +53,9 @@ def watched(tmp_path_factory):
     folder, aircraft = tmp_path_factory.mktemp("watched"), Metrics("fly")
     job, flight, server, gateway = (free_port() for _ in range(4))
     (folder / "pipeline.toml").write_text(PIPELINE)
+    (folder / "runs/prometheus").mkdir(parents=True)
+    hurried = (PROMETHEUS / "prometheus.yml").read_text().replace("2s", "250ms")  # the run is short
+    (folder / "runs/prometheus/prometheus.yml").write_text(hurried)
 
     def api(path, **query):
         return json.loads(fetch(f"http://127.0.0.1:{server}/api/v1/{path}?{urlencode(query)}") or "{}").get("data")

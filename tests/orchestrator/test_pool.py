@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from command_line import ENVIRONMENT
 
 # In a process of its own, because Ray reads its settings once, on import.
@@ -68,6 +70,7 @@ with Cluster(Request(workers=1)) as cluster:
 """
 
 
+@pytest.mark.alone
 def test_failing_and_hung_jobs_cost_only_themselves_and_grown_workers_are_replaced(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", PROGRAM], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, timeout=300

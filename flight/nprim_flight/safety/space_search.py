@@ -53,7 +53,7 @@ def _room(points: Array, width: int, depth: int, height: int, most_m: float) -> 
 
 @compiled
 def _search(room_m: Array, start: Array, goal: Array, arrival_m: float) -> Array:
-    """(n, 3) cells to near the goal, or to the most promising place once the budget is spent; none if there is no way."""
+    """(n, 3) cells to near the goal, or to the best place once the budget is spent; none if there is no way."""
     width, depth, height = room_m.shape
     rooms = room_m.ravel()
     costs, parents = np.full(rooms.size, np.inf, np.float32), np.full(rooms.size, -1, np.int32)

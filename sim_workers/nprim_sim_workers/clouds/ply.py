@@ -51,7 +51,7 @@ def _header(file: IO[bytes]) -> tuple[bool, list[_Element]]:
     encoding, elements = "", list[_Element]()
 
     def kind(name: str) -> np.dtype:
-        return np.dtype(_KINDS.get(name, name)).newbyteorder(_ORDERS[encoding])  # type: ignore[call-overload]
+        return np.dtype(_KINDS.get(name, name)).newbyteorder(_ORDERS[encoding])  # type: ignore[arg-type]
 
     for words in records.header_lines(file):
         try:
@@ -85,7 +85,7 @@ def _triangles(file: IO[bytes], is_text: bool, size: int, columns: list[Column])
         step = records.offsets_of(columns)[-1]
         content = file.read(min(size * step, records.bytes_left(file)))
         layout = {"names": ["length", "corners"], "formats": [columns[0].kind, (columns[1].kind, 3)], "itemsize": step}
-        faces = np.frombuffer(content, np.dtype(layout), len(content) // step)  # type: ignore[call-overload]
+        faces: Array = np.frombuffer(content, np.dtype(layout), len(content) // step)  # type: ignore[call-overload]
         lengths, triangles = faces["length"], faces["corners"].astype(int)
     if (lengths != 3).any():
         raise Malformed("has faces that are not plain triangles; triangulate it, without textures")

@@ -91,7 +91,9 @@ class Scenario(Settings):
     def _in_site(self, site: Site, box: Array, rng: np.random.Generator) -> tuple[World, Array | None]:
         world, box = World(voxels=site.voxels), np.array(box)
         box[:, :2] = box[:, :2].clip(*site.voxels.box[:, :2])
-        return world, self.route and self.route.draw(world, box, site.ground_at, lambda pair: np.array(True), rng)
+        return world, self.route.draw(
+            world, box, site.ground_at, lambda pair: np.array(True), rng
+        ) if self.route else None
 
     def _in_caves(
         self, caves: Caves, box: Array, rng: np.random.Generator, tries: int = 5
@@ -103,9 +105,9 @@ class Scenario(Settings):
             return is_open[tuple(((pair - voxels.corner) // voxels.cell_m).astype(int).T)]
 
         try:
-            return world, self.route and self.route.draw(
+            return world, self.route.draw(
                 world, box.clip(*voxels.box), lambda _: np.zeros(1), are_open, rng
-            )
+            ) if self.route else None
         except InputError:
             if not tries:
                 raise

@@ -20,7 +20,7 @@ from nprim_sim_workers.worlds.scenario import SCENARIOS, Scenario
 
 _HEADROOM_M = 3.0  # above the highest place that a route can start
 _PLOT_M = (84.0, 24.0)  # of a bare scan
-_BURIED_M, _FARTHEST_M = 0.5, 100.0
+_BURIED_M, _UNDER_SCAN_M, _FARTHEST_M = 0.5, 3.0, 100.0
 
 
 def find_scenario(name: str, changes: Mapping[str, Any], folder: Path) -> tuple[Scenario, dict[str, bytes]]:
@@ -71,11 +71,13 @@ def _fence_for(scenario: Scenario, fence: Fence, content: bytes) -> Fence:
         top_m = site.origin[2] + float(np.nanmax(site.ground_m)) + max(scenario.route.height_m) + _HEADROOM_M
         around = Fence(min=(*low[:2].round(3).tolist(), -FAR_M), max=(*high[:2].round(3).tolist(), round(top_m, 3)))
         return fence if fence.model_fields_set else around
-    start, extent = np.array([scenario.start]), f"{low.round(1).tolist()} to {high.round(1).tolist()}"
-    if fence.depth_m(start)[0] < 0:
+    if fence.depth_m(np.array([scenario.start]))[0] < 0:
         raise InputError("start must be inside the fence")
-    if np.linalg.norm(start - start.clip(low, high)) > _FARTHEST_M:
-        raise InputError(f"start is far from the scan, which spans {extent}")
-    if (below_m := (site.ground_at(start - site.origin) + site.origin[2] - start[:, 2]).item()) > _BURIED_M:
-        raise InputError(f"start is {below_m:.1f} m under the ground; its z is in the scan's coordinates, {extent}")
+    extent = f"{low.round(1).tolist()} to {high.round(1).tolist()}"
+    for name, stop in zip(["start", *["via"] * len(scenario.via), "goal"], np.array(scenario.stops), strict=True):
+        if np.linalg.norm(stop - stop.clip(low, high)) > _FARTHEST_M:
+            raise InputError(f"{name} is far from the scan, which spans {extent}")
+        ground_m = float(site.ground_at(stop - site.origin)) + site.origin[2]
+        if stop[2] < ground_m - _BURIED_M or stop[2] < low[2] - _UNDER_SCAN_M:
+            raise InputError(f"{name} is under the ground; its z is in the scan's coordinates, which span {extent}")
     return fence

@@ -24,11 +24,10 @@ class Conditions(Settings):
     mass_factor: float = Field(1.0, gt=0)  # the true mass over the one that the controller assumes
 
     def true_airframe(self, nominal: Airframe) -> Airframe:
-        """Heavier or lighter, with the same rotors."""
+        """Heavier or lighter, with the same rotors and the same shape."""
         factor = self.mass_factor
-        return nominal.model_copy(
-            update={"mass_kg": nominal.mass_kg * factor, "thrust_to_weight": nominal.thrust_to_weight / factor}
-        )
+        shares = {name: getattr(nominal, name) / factor for name in ("thrust_to_weight", "drag_per_s")}
+        return nominal.model_copy(update={"mass_kg": nominal.mass_kg * factor, **shares})
 
 
 class Disturbances:

@@ -126,6 +126,14 @@ def fly(
                 plan_s.append(busy_s)
                 busy_s = 0.0
 
+            if (
+                not outcome
+                and isinstance(navigator, Navigator)
+                and not navigator.goals_left
+                and time_s > running.end_s + 1
+            ):
+                outcome, detail = Outcome.STUCK, "it stopped at the goal by its own estimate, which is wrong"
+
         reference = tracker.reference(time_s)
         log.append(state, reference.motion[0])
         if outcome or step % _JUDGE_STEPS == 0:

@@ -158,3 +158,11 @@ def test_the_literal_expert_flies():
     planner = ExpertPlanner(BRIEFING, Expert(solver="literal"), Sensor())
     flight = fly_with(course((8.0, 0.0, 3.0), world=World(cylinders=np.array([[4.0, 0, 0.3, 10]]))), planner)
     assert flight.outcome == "success"
+
+
+def test_an_aircraft_that_drifts_stops_where_it_believes_the_goal_to_be():
+    flight = fly_with(course((8.0, 0.0, 3.0), tolerance_m=0.3), vehicle=Vehicle(conditions=Conditions(drift_mps=0.4)))
+    assert (flight.outcome, "by its own estimate" in flight.detail) == ("stuck", True)
+    assert np.linalg.norm(flight.states[-1, :3] - flight.references_W[-1]) == pytest.approx(
+        0.4 * flight.score.time_s, rel=0.2
+    )

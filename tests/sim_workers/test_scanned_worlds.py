@@ -8,9 +8,12 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from nprim_models.errors import InputError
+from nprim_models.fence import Fence
 from nprim_models.scan import Sensor
 from nprim_orchestrator.commands import world as command
+from nprim_sim_workers.clouds import pcd
 from nprim_sim_workers.clouds.reading import read_cloud
+from nprim_sim_workers.clouds.site import survey
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.trial import Episode
 from nprim_sim_workers.native.ray_caster import cast
@@ -124,6 +127,8 @@ def test_a_tiled_plot_has_unbroken_ground_and_routes_above_it(plot):
         ("", "needs a start and a goal"),
         ("start = [1, 6, 2]\ngoal = [18, 6, 2]", "far from the scan"),
         (FIXED.replace("642.4", "638.0"), "under the ground"),
+        (FIXED.replace("646.6", "620"), "goal is under the ground"),
+        (FIXED.replace("512363.5", "51236.5"), "goal is far from the scan"),
         (FIXED + "fence = {min = [0, 0, 0], max = [9, 9, 9]}", "no surfaces within"),
         ("[route]", "tile_m"),
         (FIXED + "[route]", "one or the other"),
@@ -160,3 +165,55 @@ def test_a_world_is_drawn_and_exported_and_no_file_is_replaced(plot, tmp_path):
     assert world.clearance_m(read_cloud(tmp_path / "sparse.pcd").points[::97]).max() < 0.02
     with pytest.raises(InputError, match="already exists"):
         command.export("sparse", 0, plot[0] / "plot.pcd")
+
+
+def spread(low, high, spacing_m):
+    axes = [np.arange(a, b + 1e-6, spacing_m) for a, b in zip(low, high, strict=True)]
+    return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3) + 0.013
+
+
+def site_of(folder, *parts):
+    (folder / "a.pcd").write_bytes(pcd.encode(np.vstack(parts)))
+    return survey(folder / "a.pcd", Fence(), None, ())
+
+
+LAWN = spread((-6, -6, 0), (6, 6, 0), 0.1)
+POSTS = np.vstack([spread((x, y, 0), (x, y, 5), 0.05) for x in (-8, 8) for y in (-4, 0, 4)])
+
+
+@pytest.mark.parametrize(
+    ("parts", "north_m", "across_m"),
+    [
+        ([LAWN, spread((0, -5, 0), (0, 5, 6), 0.35)], 0, 3),
+        ([LAWN, spread((0, -5, 0), (0, 5, 6), 0.5)], 0, 3),
+        ([np.random.default_rng(0).uniform((0, -5, 0), (0, 5, 6), (1500, 3))], 0, 3),
+        ([LAWN, spread((0, 0, 0), (0, 0, 6), 0.5)], 0, 0),  # a pole
+        ([spread((0, -5, 0), (0, 5, 6), 0.03)], 5_412_000, 3),  # in single precision, which makes it a picket fence
+    ],
+)
+def test_a_thinly_scanned_surface_stops_rays_and_aircraft(tmp_path, parts, north_m, across_m):
+    site = site_of(tmp_path, *(part + (0, north_m, 0) for part in parts))
+    places = (
+        np.random.default_rng(0).uniform((0, -across_m, 1), (0, across_m, 5), (300, 3))
+        + (0.02, north_m + 0.02, 0)
+        - site.origin
+    )
+    assert site.world.clearance_m(places).max() < 0.15
+    assert np.mean([cast(site.world, place - (2, 0, 0), np.array([[1.0, 0, 0]]), 3.0) < 3 for place in places]) > 0.99
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [POSTS, spread((-8, 0, 4), (8, 0, 4), 0.05)],
+        [LAWN + (12, 0, 0), LAWN - (12, 0, 0), spread((-8, 0, 8), (8, 0, 8), 0.05)],
+        [LAWN - (9, 0, 0), spread((-5, -2, 9), (3, 2, 9), 0.1)],
+        [POSTS, spread((-8, -4, 5), (8, 4, 5), 0.1)],
+    ],
+    ids=["wire", "cable over a river", "overhanging crown", "roof"],
+)
+def test_what_hangs_overhead_is_not_taken_for_ground(tmp_path, parts):
+    site = site_of(tmp_path, *parts)
+    assert not np.nanmax(site.ground_m) + site.origin[2] > 0.5
+    assert site.world.clearance_m(spread((0, -5, 2), (0, 5, 2), 0.1) - site.origin).min() > 1.5
+    assert site.origin[2] == pytest.approx(0, abs=0.1)  # so nothing can fly underneath

@@ -21,6 +21,10 @@ def find_waypoint_in_space(
     """The farthest place in a straight, open line on the best way toward the goal. Unmapped space counts as open."""
     size = np.array([_WIDE_M, _WIDE_M, _TALL_M])
     below = np.clip(start - np.add(fence.min, keep_off_m), 0, REACH_M) // size
+    # Ground that gave no return is not a way through.
+    below[2] = min(
+        below[2], (start[2] - min(start[2], goal[2], points[:, 2].min(initial=np.inf) + keep_off_m)) // _TALL_M
+    )
     above = np.clip(np.subtract(fence.max, keep_off_m) - start, 0, REACH_M) // size
     low, shape = start - below * size, (below + above + 1).astype(int)
     room_m = _room(points - low, shape[0], shape[1], shape[2], keep_off_m + _COMFORT_M) - np.float32(keep_off_m)
@@ -28,7 +32,7 @@ def find_waypoint_in_space(
     is_near = math.dist(target, goal) < 1e-6
     cells = _search(room_m, below.astype(np.int64), target - low, max(arrival_m if is_near else 3.0, _WIDE_M))
     if len(cells) < 2:
-        return None
+        return goal if len(cells) else None
     farthest = _farthest_in_line(room_m, cells)
     waypoint = low + cells[farthest] * size
     return goal if math.dist(waypoint, goal) <= max(arrival_m, _WIDE_M) else waypoint

@@ -129,7 +129,8 @@ class Pool(Generic[Job, Output]):
         """On a cluster it asks for a quarter more than there is room for, which is what makes an autoscaler grow it."""
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         fit = [node for node in nodes if node["NodeID"] not in self._unfit]
-        self._mind_waiting(self._unfit[nodes[0]["NodeID"]] if nodes and not fit else None)
+        self._mind_waiting(self._unfit[nodes[0]["NodeID"]] if nodes and not (fit or self._busy or self._idle) else None)
+        most = most if fit or not nodes or self._request.address else min(most, len(self._hands))
         room = int(sum(node["Resources"]["CPU"] // self._request.worker.cpus for node in fit))
         wanted = min(most, self._request.workers or room + 1 + room // 4)
         elsewhere = {"ray.io/node-id": f"!in({','.join(self._unfit)})"} if self._unfit else {}

@@ -5,7 +5,7 @@ from typing import Any
 
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.airframe import Airframe
-from nprim_models.errors import InputError
+from nprim_models.errors import InputError, NprimError
 from nprim_models.files import write_whole
 from nprim_models.scan import Sensor
 from nprim_models.settings import parse
@@ -18,8 +18,10 @@ from nprim_orchestrator.reporting import margins
 from nprim_orchestrator.reporting.summary import Summary
 from nprim_orchestrator.reporting.terminal import print_table
 from nprim_orchestrator.stores.folder import claim
+from nprim_orchestrator.stores.results import ResultStore, open_results
 from nprim_orchestrator.trials import Folders, resolve
-from nprim_sim_workers.simulator import SIMULATORS, Simulation, lack_of
+from nprim_sim_workers.jobs.trial import Trial
+from nprim_sim_workers.simulator import SIMULATORS
 from nprim_sim_workers.sitl.px4 import find_px4
 
 _SITL_SHARE = 10  # its flights run in real time, so it flies one for this many of the others
@@ -44,31 +46,42 @@ def transfer(
     sensor = airframe.pop("sensor", {})
     base = {"planners": [policy], "scenarios": [scenario], "episodes": episodes, "sensor": sensor}
     base |= {"vehicle": {"airframe": airframe, "controller": "px4-attitude"}}
-    lacks = {name: None if cluster.request.address else lack_of(Simulation(name=name)) for name in SIMULATORS}
-    studies = {key: {"sweep": {key: list(sweep.values)}} for key, sweep in margins.SWEEPS.items()}
-    rungs = {
-        name: {"simulation": {"name": name, "fast_lidar": name != "native"}} for name in SIMULATORS if not lacks[name]
-    }
-    plan = base | {"studies": rungs | studies | {margins.SPEED: {"speeds_mps": list(margins.SPEEDS_MPS)}}}
-    resolved = resolve(variants_of(plan, "", {}), Folders())
-    if not resolved.trials[0].policy_sha256 or resolved.trials[0].baseline:
+    studies: dict[str, Any] = {key: {"sweep": {key: list(sweep.values)}} for key, sweep in margins.SWEEPS.items()}
+    studies = {"native": {}} | studies | {margins.SPEED: {"speeds_mps": list(margins.SPEEDS_MPS)}}
+    native = resolve(variants_of(base | {"studies": studies}, "", {}), Folders())
+    if not (first := native.trials[0]).policy_sha256 or first.baseline:
         raise InputError(f"{policy} is not a policy that can fly an aircraft")
 
-    skipped = {name: lack for name, lack in lacks.items() if lack}
-    px4 = px4 and find_px4(px4)
+    px4, skipped = px4 and find_px4(px4), dict[str, str]()
     with claim(out / ".lock", out):
-        lines = bench(resolved, out / "simulated", cluster, metrics, quiet=True)
-        scene = resolved.trials[0].scenario
-        level = "dense" if scene.cloud or scene.caves else scenario
+        _require_same_subject(out / "simulated", first)
+        lines = bench(native, out / "simulated", cluster, metrics, quiet=True)
+        for name in (name for name in SIMULATORS if name != "native"):
+            rung = base | {"studies": {name: {"simulation": {"name": name, "fast_lidar": True}}}}
+            try:
+                lines = bench(
+                    resolve(variants_of(rung, "", {}), Folders()), out / "simulated", cluster, metrics, quiet=True
+                )
+            except NprimError as error:
+                skipped[name] = str(error)
+        level = "dense" if first.scenario.cloud or first.scenario.caves else scenario
         lines += _through_px4(base | {"scenarios": [level]}, px4, out / "sitl", metrics, skipped)
         page, tables = margins.render_margins(lines, skipped, policy, str(airframe_file))
         write_whole(out / "transfer.html", page)
     for title, rows in tables.items():
         print_table(title, rows)
-    print(
-        *(f"\nNot flown in {name}: {why}." for name, why in skipped.items()),
-        f"\nReport: {(out / 'transfer.html').resolve()}",
-    )
+    for name, why in skipped.items():
+        print(f"\nNot flown in {name}: {why}.")
+    print(f"\nReport: {(out / 'transfer.html').resolve()}")
+
+
+def _require_same_subject(folder: Path, trial: Trial) -> None:
+    """A benchmark's folder would take another policy, world or sensor beside the first, and a report is of one."""
+    if ResultStore.exists_in(folder):
+        with open_results(folder, create=False) as store:
+            subjects = {(one.planner, one.scenario_name, one.sensor.name) for one in store.trials()}
+        if others := subjects - {(trial.planner, trial.scenario_name, trial.sensor.name)}:
+            raise InputError(f"{folder.parent} is a report on {', '.join(others.pop())}; choose another --out")
 
 
 def _through_px4(

@@ -15,7 +15,6 @@ from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.worlds.exports import surface_points, to_obj, to_usd
 from nprim_sim_workers.worlds.mesh import triangulate
 from nprim_sim_workers.worlds.scenario import Course
-from nprim_sim_workers.worlds.world import World
 
 
 def info(source: str, seed: int, as_json: bool) -> None:
@@ -67,7 +66,7 @@ def _course_of(source: str, seed: int) -> Course:
     """A bare cloud has no goal."""
     if _is_cloud(source):
         site = survey(Path(source), Fence(), None, ())
-        return Course(World(voxels=site.voxels), site.voxels.corner, 0.0, (), 1.0, Fence(), origin=site.origin)
+        return Course(site.world, site.voxels.corner, 0.0, (), 1.0, Fence(), origin=site.origin)
     from nprim_orchestrator.scenario_files import find_scenario
 
     scenario, files = find_scenario(source, {}, Path())

@@ -24,11 +24,12 @@ class Sweep(NamedTuple):
 
 SPEED, SPEEDS_MPS = "speed", (2, 3, 4, 5, 6, 7)
 SWEEPS = {
-    "vehicle.conditions.wind_mps": Sweep("Crosswind (m/s)", ([0, 4, 0], [0, 8, 0], [0, 12, 0])),
+    "vehicle.conditions.wind_mps": Sweep("Wind along y (m/s)", ([0, 4, 0], [0, 8, 0], [0, 12, 0])),
     "vehicle.conditions.gust_mps": Sweep("Gusts (m/s)", (2, 4, 6)),
     "vehicle.navigation.delay_s": Sweep("Planning delay (s)", (0.1, 0.2, 0.4)),
     "vehicle.conditions.mass_factor": Sweep("True mass over assumed", (1.15, 1.3, 1.5), 1),
     "vehicle.conditions.position_noise_m": Sweep("Position noise (m)", (0.02, 0.05, 0.1)),
+    "vehicle.conditions.velocity_noise_mps": Sweep("Velocity noise (m/s)", (0.1, 0.3, 0.6)),
     "vehicle.conditions.drift_mps": Sweep("Drift of the position (m/s)", (0.02, 0.05, 0.15)),
 }
 _LADDER = ("success", "rate (95 % interval)", "failures", "time s", "clearance m")
@@ -89,16 +90,16 @@ def _margin(label: str, points: _Series) -> Cells:
 
 
 def _highest_speed(points: _Series) -> Cells:
-    """At which, and below which, nothing was hit."""
-    if not (free := list(takewhile(lambda point: not _collisions(point[1]), points))):
-        return {"limit m/s": f"none: it collided at {points[0][0]:g}"}
+    """At which, and below which, it arrived and hit nothing. Only whole flights count toward the interval."""
+    if not (free := list(takewhile(lambda point: point[1].won.any() and not _collisions(point[1]), points))):
+        return {"limit m/s": f"none: it fails at {points[0][0]:g}"}
     speed_mps, line = free[-1]
     lengths_m, times_s = (line.known(name, only_won=True) for name in ("length_m", "time_s"))
     return {
         "limit m/s": f"{speed_mps:g}" + " (the highest tried)" * (len(free) == len(points)),
         "mean m/s": f"{lengths_m.sum() / times_s.sum():.1f}" if len(times_s) else "-",
         "success": cells_of(line)["success"],
-        "chance of a collision (95 % interval)": f"0 to {wilson_interval(0, len(line.seeds))[1]:.3f}",
+        "chance of a collision (95 % interval)": f"0 to {wilson_interval(0, int(line.won.sum()))[1]:.3f}",
     }
 
 
@@ -117,6 +118,5 @@ def _figure(series: Mapping[str, _Series]) -> Figure:
         )
         axes.set(xlabel=label, xticks=values, ylim=(-0.04, 1.04))
         axes.grid(alpha=0.3)
-    panels[-1].axis("off")
-    panels[-1].legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     return figure

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import ndimage
 from scipy.interpolate import LinearNDInterpolator
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import QhullError
 
 from nprim_models.geometry import Array
@@ -10,6 +12,7 @@ from nprim_models.geometry import Array
 PATCH = 4  # cells to a side
 _WIDEST_OBJECT, _CONE_REACH = 9, 10  # in patches
 _STEEPEST, _ROUGHNESS = 1.2, 4  # rise over run, and cells
+_OVERHEAD, _HANGING_SHARE = 10, 0.15
 _BESIDE = np.ones((3, 3), bool)
 
 
@@ -27,6 +30,7 @@ def ground_heights(cells: Array, shape: Array) -> Array:
     is_ground = np.isfinite(lowest) & (
         lowest <= np.minimum(cone, ndimage.grey_opening(lowest, _WIDEST_OBJECT)) + _ROUGHNESS
     )
+    is_ground &= ~_hangs(lowest, np.isfinite(lowest) & (lowest > cone + _OVERHEAD))
     heights = np.where(is_ground, lowest, np.nan)
     if (shore := is_ground & ndimage.binary_dilation(~is_ground, _BESIDE)).any():
         try:
@@ -34,6 +38,29 @@ def ground_heights(cells: Array, shape: Array) -> Array:
         except QhullError:  # they lie in a line, so there is nothing between them
             return heights
     return heights
+
+
+def _hangs(lowest: Array, is_overhead: Array) -> Array:
+    """The patches of a ceiling, a crown or a wire: a smooth piece of which much is high above what is beside it."""
+    index, ends = np.arange(lowest.size).reshape(lowest.shape), []
+    for here, there in (
+        (np.s_[1:], np.s_[:-1]),
+        (np.s_[:, 1:], np.s_[:, :-1]),
+        (np.s_[1:, 1:], np.s_[:-1, :-1]),
+        (np.s_[1:, :-1], np.s_[:-1, 1:]),
+    ):
+        is_smooth = np.isfinite(lowest[here]) & np.isclose(lowest[here], lowest[there], 0, _STEEPEST * PATCH + 1)
+        ends.append([index[here][is_smooth], index[there][is_smooth]])
+    links = np.concatenate(ends, axis=1)
+    count, pieces = connected_components(
+        coo_array((np.ones(links.shape[1]), links), (lowest.size,) * 2), directed=False
+    )
+    sizes = np.bincount(pieces)
+    share, is_line = (
+        np.bincount(pieces, is_overhead.ravel()) / sizes,
+        np.bincount(pieces[links[0]], minlength=count) < 2 * sizes,
+    )
+    return ((share > _HANGING_SHARE) | (is_line & (share > 0)))[pieces].reshape(lowest.shape)
 
 
 def ground_cells(heights: Array, shape: Array) -> Array:

@@ -12,7 +12,7 @@ from nprim_sim_workers.clouds import records
 from nprim_sim_workers.clouds.records import Malformed
 
 _MODEL_KEY, _GEOGRAPHIC, _UNIT_KEYS, _FEET = 1024, 2, (3076, 4099), (9002, 9003)  # GeoTIFF's
-_NOISE_CLASSES = (7, 18)
+_NOISE_CLASSES, _MOST_RECORDS = (7, 18), 1000
 
 
 def read(file: IO[bytes]) -> tuple[Array, Array, str]:
@@ -30,7 +30,9 @@ def read(file: IO[bytes]) -> tuple[Array, Array, str]:
                     np.column_stack([chunk.x, chunk.y, chunk.z]),
                     np.isin(chunk.classification, _NOISE_CLASSES),
                 )
-    except (laspy.LaspyException, LazrsError, ValueError, OverflowError) as error:
+            if 0 < header.number_of_evlrs < _MOST_RECORDS:
+                reader.read_evlrs()
+    except (laspy.LaspyException, LazrsError, ValueError, OverflowError, MemoryError) as error:
         raise Malformed(f"is truncated or damaged: {error}") from None
     records.require_plausible(count, filled == count)
     return points, is_noise, _unit(header)
@@ -38,7 +40,7 @@ def read(file: IO[bytes]) -> tuple[Array, Array, str]:
 
 def _unit(header: laspy.LasHeader) -> str:
     keys = {key.id: key.value_offset for record in header.vlrs for key in getattr(record, "geo_keys", ())}
-    text = "".join(getattr(record, "string", "") for record in header.vlrs)
+    text = "".join(getattr(record, "string", "") for record in [*header.vlrs, *(header.evlrs or ())])
     if any(keys.get(key) in _FEET for key in _UNIT_KEYS) or re.search(r'UNIT\["[^"]*f(oo|ee)t', text, re.IGNORECASE):
         return "feet"
     return "degrees" if keys.get(_MODEL_KEY) == _GEOGRAPHIC or text.startswith("GEOGC") else "metres"

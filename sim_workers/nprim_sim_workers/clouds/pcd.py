@@ -39,8 +39,7 @@ def read(file: IO[bytes]) -> Array:
 
 def _read_text(file: IO[bytes], columns: list[Column], count: int) -> Array:
     points = records.read_text(file, columns, count)
-    if file.read(2**12).strip(b"\0\x1a \t\r\n"):
-        raise Malformed(f"holds more than the {count:,} points that its header claims")
+    records.require_no_more(file)
     return points
 
 

@@ -41,6 +41,8 @@ def read(file: IO[bytes]) -> tuple[Array, Array]:
                 pass
         elif points is None:
             file.seek(size * records.offsets_of(columns)[-1], 1)
+    if is_text and elements and all(name in ("vertex", "face") or not size for name, size, _ in elements):
+        records.require_no_more(file)
     points = np.empty((0, 3)) if points is None else points
     if triangles.size and not 0 <= triangles.min() <= triangles.max() < len(points):
         raise Malformed("is damaged: a face names a vertex that it does not have")

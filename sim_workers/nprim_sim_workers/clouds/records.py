@@ -44,6 +44,12 @@ def require_plausible(count: int, has_room: bool) -> None:
         raise Malformed(f"has {count:,} points, and the limit is {MAX_POINTS:,}; crop or thin it")
 
 
+def require_no_more(file: IO[bytes]) -> None:
+    """Of a text file. Binary ones are often padded."""
+    if file.read(2**12).strip(b"\0\x1a \t\r\n"):
+        raise Malformed("holds more rows than its header claims")
+
+
 def places_of(columns: Sequence[Column]) -> list[int]:
     """The indices of x, y and z."""
     names = [column.name.lower() for column in columns]

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
 
@@ -13,11 +13,12 @@ from nprim_models.errors import InputError
 from nprim_models.fence import Fence
 from nprim_models.geometry import Array, Vector
 from nprim_sim_workers.worlds.voxels import Voxels
+from nprim_sim_workers.worlds.world import World
 
 VERSION = 1
 _MOST_CELLS = 2**32  # half a gigabyte of bits; at 0.1 m, for instance 320 x 320 x 40 m
 _SEEN_M = 20.0  # beyond the fence
-_UNDER_SCAN_M, _UNDER_STOPS_M = 1.0, 3.0
+_UNDER_STOPS_M, _ASTRAY_M = 1.0, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ class Site:
         patches = np.floor((places[..., :2] - self.voxels.corner[:2]) / self.patch_m).astype(int)
         within = patches.clip(0, np.array(self.ground_m.shape) - 1)
         return np.where((patches == within).all(axis=-1), self.ground_m[within[..., 0], within[..., 1]], np.nan)
+
+    @cached_property
+    def world(self) -> World:
+        """The same one for every flight, so that a simulator can keep its mesh."""
+        return World(voxels=self.voxels)
 
     def encode(self) -> bytes:
         buffer, (corner, cell_m, bricks) = io.BytesIO(), self.voxels
@@ -52,7 +58,7 @@ def decode_site(content: bytes) -> Site:
 
 def survey(path: Path, fence: Fence, tile_m: tuple[float, float] | None, stops: Sequence[Vector]) -> Site:
     """Of all that can be seen from within the fence."""
-    from nprim_sim_workers.clouds import ground, thinning  # SciPy and laspy are slow to import
+    from nprim_sim_workers.clouds import ground, thinning, webbing  # SciPy and laspy are slow to import
     from nprim_sim_workers.clouds.reading import read_cloud
 
     cloud = read_cloud(path)
@@ -62,9 +68,11 @@ def survey(path: Path, fence: Fence, tile_m: tuple[float, float] | None, stops: 
     del cloud
     cells, cell_m = thinning.occupied_cells(points) if len(points) else (points, 0.0)
     del points
-    if len(cells) and tile_m:
-        cells = _tiled(cells, np.ceil(np.array(tile_m) / cell_m).astype(int))
-    for axis in range(3 * bool(len(cells))):
+    if not len(cells):
+        raise InputError(f"{path} has too few points, or they are too far apart, to make surfaces of; is it in metres?")
+    if tile_m:
+        cells = _tiled(cells, np.ceil(np.array(tile_m) / cell_m).astype(int), _ASTRAY_M / cell_m)
+    for axis in range(3):
         low, high = fence.min[axis] - _SEEN_M if axis < 2 else -np.inf, fence.max[axis] + _SEEN_M
         if not (is_seen := (cells[:, axis] >= low / cell_m) & (cells[:, axis] <= high / cell_m)).all():
             cells = cells[is_seen]
@@ -78,13 +86,16 @@ def survey(path: Path, fence: Fence, tile_m: tuple[float, float] | None, stops: 
             f"{path} spans {size} m, and the limit is {_MOST_CELLS * cell_m**3:,.0f} m³; set a fence round the flight"
         )
     corner = first * cell_m
-    floor_m = min([corner[2] - _UNDER_SCAN_M, *(stop[2] - _UNDER_STOPS_M for stop in stops)])
-    origin = np.array([*(1000 * np.round(corner[:2] / 1000) + 0.0), np.floor(floor_m)])
+    floor_m = min(
+        [corner[2] + 2 * cell_m, *(stop[2] - _UNDER_STOPS_M for stop in stops)]
+    )  # none can pass under the scan
+    origin = np.array([*(1000 * np.round(corner[:2] / 1000) + 0.0), round(floor_m, 3)])
     voxels, heights = (
         Voxels.empty(tuple((corner - origin).tolist()), cell_m, shape),
         ground.ground_heights(cells, shape),
     )
     voxels.fill(cells)
+    webbing.web(voxels, cells)
     voxels.close_gaps()
     voxels.fill(ground.ground_cells(heights, shape))
     return Site(
@@ -95,8 +106,15 @@ def survey(path: Path, fence: Fence, tile_m: tuple[float, float] | None, stops: 
     )
 
 
-def _tiled(cells: Array, size: Array) -> Array:
-    """Mirrored along x and y from its lowest corner, so that the ground meets itself at each seam."""
+def _tiled(cells: Array, size: Array, astray: float) -> Array:
+    """Mirrored along x and y from its lowest corner, so that the ground meets itself at each seam.
+
+    What lies well outside the plot is left out first, and a plot that is too large is cut about its middle.
+    """
+    low, high = np.percentile(cells[:: 1 + len(cells) // 10**6, :2], [0.5, 99.5], axis=0) + np.array(
+        [[-astray], [astray]]
+    )
+    cells = cells[((cells[:, :2] >= np.maximum(low, (low + high - size) / 2)) & (cells[:, :2] <= high)).all(axis=1)]
     first = cells.min(axis=0) * np.array([1, 1, 0], np.int32)
     plot, tiles = cells - first, []
     widths = plot.max(axis=0)[:2] + 1

@@ -3,13 +3,19 @@
 from itertools import product
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import cKDTree
 
 from nprim_models.geometry import Array
 
 _CELLS_M = (0.1, 0.2, 0.4, 0.8, 1.6)
 _BITS = 21
 _MIDDLE = 1 << _BITS - 1  # points over 100 km from the median are stray in any case
-_LEAST_COMPANY = 4  # a stray cell has fewer cells than this in the 27 blocks round it, each four cells wide
+# Blocks are four cells wide, and a cell's company is the number of cells in the 27 blocks round it.
+THIN_BLOCK, _LEAST_COMPANY, _SOME_COMPANY = 6, 4, 12
+_LINK, _SHORTEST_CHAIN = 6.2, 6
+_MOST_THIN = 1_500_000  # cells in thin blocks; more would take minutes to join up
 
 
 def _keys(cells: Array) -> Array:
@@ -27,32 +33,46 @@ def _coarser(keys: Array, halvings: int) -> Array:
     return keys >> halvings & int(_keys(np.full(3, (1 << _BITS - halvings) - 1)))
 
 
+def _cells(keys: Array) -> Array:
+    cells = np.empty((len(keys), 3), np.int32)
+    for axis in range(3):
+        cells[:, axis] = keys >> (2 - axis) * _BITS & (1 << _BITS) - 1
+    return cells
+
+
 def occupied_cells(points: Array) -> tuple[Array, float]:
     """(n, 3) cells, counted from the points' own origin, and their size in metres."""
-    centre = np.round(np.median(points[:: 1 + len(points) // 10_000], axis=0) / _CELLS_M[-1]).astype(int) * 16
-    parts = []
+    sample = points[:: 1 + len(points) // 10_000]
+    middle = sample[np.abs(sample - np.median(sample, axis=0)).sum(axis=1).argmin()]
+    centre, parts = np.round(middle / _CELLS_M[-1]).astype(int) * 16, []
     for first in range(0, len(points), 2**20):
         cells = np.floor(points[first : first + 2**20] / _CELLS_M[0]) + (_MIDDLE - centre)
         parts.append(_keys(cells[(np.abs(cells - _MIDDLE) < _MIDDLE - 64).all(axis=1)].astype(np.int64)))
     keys = np.concatenate(parts)
     del parts
-    for halvings in range(len(_CELLS_M)):
+    # Survey coordinates that were once in single precision lie on steps of up to half a metre.
+    step_m = np.spacing(np.abs(middle).astype(np.float32))[(sample.astype(np.float32) == sample).all(axis=0)].max(
+        initial=0
+    )
+    for halvings, cell_m in enumerate(_CELLS_M):
         keys = _distinct(_coarser(keys, 1) if halvings else keys)[0]
         blocks, counts = _distinct(_coarser(keys, 2))
-        if counts[counts > 1].sum() >= len(keys) / 3:  # many have a neighbour, so surfaces can be closed
+        has_neighbours, thin = counts[counts > 1].sum() >= len(keys) / 3, counts[counts <= THIN_BLOCK].sum()
+        if has_neighbours and thin <= _MOST_THIN and 2 * cell_m >= step_m:
             break
-    keys = keys[~np.isin(_coarser(keys, 2), _lonely(blocks, counts))]
-    cells = np.empty((len(keys), 3), np.int32)
-    for axis in range(3):
-        cells[:, axis] = (keys >> (2 - axis) * _BITS & (1 << _BITS) - 1) + ((centre[axis] - _MIDDLE) >> halvings)
-    return cells, _CELLS_M[halvings]
+    return _cells(_without_strays(keys, blocks, counts)) + ((centre - _MIDDLE) >> halvings).astype(np.int32), cell_m
 
 
-def _lonely(blocks: Array, counts: Array) -> Array:
-    thin = blocks[counts < _LEAST_COMPANY]
+def _without_strays(keys: Array, blocks: Array, counts: Array) -> Array:
+    """A lonely cell stays if it is one of a chain, as the points of a thinly scanned pole or wire are."""
+    thin = blocks[counts < _SOME_COMPANY]
     company = np.zeros(len(thin), int)
     for x, y, z in product((-1, 0, 1), repeat=3):
         wanted = thin + (x << 2 * _BITS) + (y << _BITS) + z
         found = np.searchsorted(blocks, wanted).clip(max=len(blocks) - 1)
         company += counts[found] * (blocks[found] == wanted)
-    return thin[company < _LEAST_COMPANY]
+    doubtful = np.flatnonzero(np.isin(_coarser(keys, 2), thin[company < _SOME_COMPANY]))
+    links = cKDTree(_cells(keys[doubtful])).query_pairs(_LINK, output_type="ndarray")
+    chains = connected_components(coo_array((np.ones(len(links)), links.T), (len(doubtful),) * 2), directed=False)[1]
+    is_lonely = np.isin(_coarser(keys[doubtful], 2), thin[company < _LEAST_COMPANY])
+    return np.delete(keys, doubtful[is_lonely & (np.bincount(chains)[chains] < _SHORTEST_CHAIN)])

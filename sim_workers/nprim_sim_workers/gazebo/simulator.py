@@ -20,7 +20,7 @@ from nprim_sim_workers.gazebo.server import GazeboError, Server
 from nprim_sim_workers.native.ray_caster import cast_sensor
 from nprim_sim_workers.simulator import Simulation, steps_per_scan
 from nprim_sim_workers.worlds.exports import to_obj
-from nprim_sim_workers.worlds.mesh import triangulate
+from nprim_sim_workers.worlds.mesh import for_lidar
 from nprim_sim_workers.worlds.world import World
 
 _FRAME_TIMEOUT_S = 90.0  # the first frame compiles shaders
@@ -122,7 +122,7 @@ class GazeboSimulator:
             self._server.remove(self._forest)
         self._forest = f"forest_{uuid.uuid4().hex}"  # meshes are cached by name: a reused one keeps the old forest
         mesh = folder / f"{self._forest}.obj"
-        mesh.write_text(to_obj(*triangulate(world)), encoding="utf-8")
+        mesh.write_text(to_obj(*for_lidar(world)), encoding="utf-8")
         self._server.create(sdf.forest(self._forest, mesh))
 
     def _close_feeds(self) -> None:

@@ -22,7 +22,7 @@ from nprim_sim_workers.native.ray_caster import cast_sensor
 from nprim_sim_workers.processes import child
 from nprim_sim_workers.simulator import STEP_S, Simulation, isaac_python
 from nprim_sim_workers.worlds.exports import to_usd
-from nprim_sim_workers.worlds.mesh import triangulate
+from nprim_sim_workers.worlds.mesh import for_lidar
 from nprim_sim_workers.worlds.world import World
 
 _DRONE = """#usda 1.0
@@ -57,7 +57,7 @@ class IsaacSimulator:
         with theirs:
             command = [str(isaac_python()), "-P", str(Path(__file__).with_name("lab.py")), str(theirs.fileno())]
             stack.enter_context(child(command, self._folder / "output", env=environment, pass_fds=[theirs.fileno()]))
-        self._is_warm = False
+        self._is_warm, self._forests = False, dict[World, str]()
 
     def reset(self, world: World | Sequence[World], airframe: Airframe, sensor: Sensor, states: Array) -> None:
         self._worlds = [world] * len(states) if isinstance(world, World) else list(world)
@@ -84,19 +84,20 @@ class IsaacSimulator:
         return np.concatenate([cast_sensor(world, self._sensor, state[None]) for world, state in pairs])
 
     def _build(self, airframe: Airframe) -> None:
-        for old in self._folder.glob("*.usda"):
-            old.unlink()
-        files = {
-            world: self._written(to_usd(*triangulate(world)))
-            for world in dict.fromkeys(self._worlds)
-            if self._own_lidar
-        }
+        for gone in self._forests.keys() - self._worlds:
+            Path(self._forests.pop(gone)).unlink()
+        for new in set(self._worlds) - self._forests.keys() if self._own_lidar else ():
+            self._forests[new] = self._written(to_usd(*for_lidar(new)))
         (R_BS, p_BS), states = self._sensor.pose(np.eye(3), np.zeros(3)), self._states.copy()
         rays = np.array(np.broadcast_arrays(p_BS, self._sensor.rays_S @ R_BS.T)) if self._own_lidar else None
         for state in states:  # it takes the body's rate in the world's frame
             state[BODY_RATE:] = matrix_of(state[ATTITUDE:]) @ state[BODY_RATE:]
-        forests, drone = [files[world] for world in self._worlds if files], self._written(_DRONE.format(airframe))
+        forests, drone = (
+            [self._forests[world] for world in self._worlds if self._own_lidar],
+            self._written(_DRONE.format(airframe)),
+        )
         self._ask("reset", STEP_S, GRAVITY_MPS2, forests, drone, rays, self._sensor.range_m, states)
+        Path(drone).unlink()
 
     def _written(self, usd: str) -> str:
         (path := self._folder / f"{uuid.uuid4().hex}.usda").write_text(usd, encoding="utf-8")  # USD caches by name

@@ -37,7 +37,7 @@ class Route(Settings):
             for pair in pairs[fits & ((pairs >= low) & (pairs <= high)).all(axis=(1, 2))]:
                 if is_open(pair).all() and world.clearance_m(pair).min() >= _ROOM_M:
                     return pair
-        size = " x ".join(f"{length:.0f}" for length in box[1] - box[0])
+        size = " x ".join(f"{length:.0f}" for length in (box[1] - box[0])[:2])
         raise InputError(
             f"found no start and goal {min(self.distance_m):g} to {max(self.distance_m):g} m apart and in the clear "
             f"in {size} m; change the route, or enlarge a scan with tile_m"

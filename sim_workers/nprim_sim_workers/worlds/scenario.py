@@ -89,7 +89,7 @@ class Scenario(Settings):
         return Course(world, start, heading_rad, tuple(goals), self.tolerance_m, fence, origin=origin)
 
     def _in_site(self, site: Site, box: Array, rng: np.random.Generator) -> tuple[World, Array | None]:
-        world, box = World(voxels=site.voxels), np.array(box)
+        world, box = site.world, np.array(box)
         box[:, :2] = box[:, :2].clip(*site.voxels.box[:, :2])
         return world, self.route.draw(
             world, box, site.ground_at, lambda pair: np.array(True), rng

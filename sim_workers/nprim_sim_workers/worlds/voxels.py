@@ -61,12 +61,17 @@ def _is_solid(bricks: Array, x: int, y: int, z: int) -> bool:
     return bricks[x >> 2, y >> 2, z >> 2] & _bit(x, y, z) != 0
 
 
+@inlined
+def set_cell(bricks: Array, x: int, y: int, z: int) -> None:
+    bricks[x >> 2, y >> 2, z >> 2] |= _bit(x, y, z)
+
+
 @compiled
 def _fill(bricks: Array, cells: Array) -> None:
     for i in range(len(cells)):
         x, y, z = cells[i, 0], cells[i, 1], cells[i, 2]
         if 0 <= z < 4 * bricks.shape[2]:
-            bricks[x >> 2, y >> 2, z >> 2] |= _bit(x, y, z)
+            set_cell(bricks, x, y, z)
 
 
 @compiled
@@ -102,8 +107,7 @@ def _close_gaps(before: Array, bricks: Array) -> None:
                 for reach in range(1, widest + 2):
                     if _is_solid(before, x + reach * dx, y + reach * dy, z + reach * dz):
                         for step in range(1, reach):
-                            u, v, w = x + step * dx, y + step * dy, z + step * dz
-                            bricks[u >> 2, v >> 2, w >> 2] |= _bit(u, v, w)
+                            set_cell(bricks, x + step * dx, y + step * dy, z + step * dz)
                         break
 
 

@@ -62,13 +62,10 @@ def test_a_goal_behind():
     assert abs(flight.states[speeds(flight) > 0.1][0, 9]) > np.sin(np.radians(135) / 2)
 
 
-@pytest.mark.parametrize(
-    ("goal", "climb_mps", "outcome"),
-    [((0, 0, 9), 0, "stuck"), ((0, 0, 9), 2, "stuck"), ((9, 0, 3), 3, "success"), ((0, 0, 0.8), 0, "success")],
-)
-def test_vertical_goals_and_velocities(goal, climb_mps, outcome):
+@pytest.mark.parametrize(("goal", "climb_mps"), [((0, 0, 9), 0), ((0, 0, 9), 2), ((9, 0, 3), 3), ((0, 0, 0.8), 0)])
+def test_vertical_goals_and_velocities(goal, climb_mps):
     flight = fly_default(replace(course(tuple(map(float, goal))), velocity=(0.0, 0.0, float(climb_mps))))
-    assert (flight.outcome, bool(flight.detail)) == (outcome, outcome == "stuck")
+    assert flight.outcome == "success"
 
 
 @pytest.mark.parametrize(("goal_x", "world"), [(1.5, World()), (12.0, walls((12.8, 0, 0.1, 9)))])

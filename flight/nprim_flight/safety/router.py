@@ -19,7 +19,7 @@ _CLEARED_M = 3.0  # this much nearer the goal than where progress stopped, the p
 _SEARCH_EVERY_S = 0.2
 _GIVE_UP_S, _MOVED_M = 8.0, 1.0
 _HELD_S, _REACHED_M = 1.0, 0.7  # in space, the best way changes with every scan
-_STALLED_S, _BARRED_M = 2.0, 0.9
+_STALLED_S, _ENCLOSED_S, _BARRED_M = 2.0, 12.0, 0.9
 _LONGEST_LEVEL_M, _LONGEST_M = 35.0, 130.0  # flown since progress stopped
 _GOOD_GAIN_M, _POOR_PLANS = 2.8, 3  # in a row
 _PRESSING_M = 0.03
@@ -61,13 +61,14 @@ class Router:
             self._heights_m += [own_m + up for up in _OVER_M if own_m + up + _OVER_M[0] < self._briefing.fence.max[2]]
             self._searched_s, self._routed_s, self._routed_m, self._last_W = -math.inf, time_s, 0.0, position
             self._refused_W: list[Array] | None = None  # a list once level slices have failed
+            self._enclosed_s = math.inf  # when the slices first showed no way
         if not self._heights_m:
             return goal_W
         is_held = self._refused_W is not None and math.dist(position, self._waypoint_W) > _REACHED_M
         if time_s - self._searched_s >= (_HELD_S if is_held else _SEARCH_EVERY_S):
             self._mind_failure(time_s, position)
-            self._waypoint_W = self._search(position, goal_W, arrival_m, surroundings, margin_m)
             self._searched_s = time_s
+            self._waypoint_W = self._search(position, goal_W, arrival_m, surroundings, margin_m)
         return self._waypoint_W
 
     def _mind_failure(self, time_s: float, position: Array) -> None:
@@ -79,6 +80,8 @@ class Router:
         elif self._refused_W is not None and is_stalled:
             way, self._routed_s = self._waypoint_W - position, time_s
             self._refused_W.append(position + _BARRED_M * way / max(math.hypot(*way), 1e-9))
+        if time_s - self._enclosed_s > _ENCLOSED_S:
+            raise NoWayForward("the map shows no way to the goal")
         if self._routed_m > _LONGEST_M:
             raise NoWayForward(f"{_LONGEST_M:g} m of searching has come no nearer the goal")
 
@@ -100,12 +103,18 @@ class Router:
         if len(pressing) and math.hypot(*(away := (position - pressing.mean(axis=0)) * (1, 1, 0))) > _PRESSING_M:
             return position + away / math.hypot(*away)  # any way round starts by backing off
         points = surroundings.points_near(position, KEPT_WITHIN_M)
-        for height_m, spare_m in product(self._heights_m if self._refused_W is None else (), (_SPARE_M, 0.0)):
+        for height_m, spare_m in product(self._heights_m, (_SPARE_M, 0.0)):
             keep_off_m = self._briefing.radius_m + margin_m + spare_m
             level = _upright(points[np.abs(points[:, 2] - height_m) < _SLICE_M])
             waypoint = find_waypoint(level, position[:2], goal_W[:2], arrival_m, fence, keep_off_m)
-            if waypoint is not None:
+            if waypoint is not None and self._refused_W is None:
                 return goal_W if math.dist(waypoint, goal_W[:2]) < 1e-9 else np.array([*waypoint, height_m])
+            if waypoint is not None:
+                break
+        else:
+            self._enclosed_s = min(self._enclosed_s, self._searched_s)
+        if math.dist(position, goal_W) < _CLEARED_M:  # it is circling whatever holds the goal
+            self._enclosed_s = min(self._enclosed_s, self._searched_s)
         self._refused_W = self._refused_W or []
         points, keep_off_m = np.vstack([points, *self._refused_W]), self._briefing.radius_m + margin_m + _SPARE_M
         if (waypoint := find_waypoint_in_space(points, position, goal_W, arrival_m, fence, keep_off_m)) is not None:

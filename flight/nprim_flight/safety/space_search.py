@@ -87,7 +87,11 @@ def _search(room_m: Array, start: Array, goal: Array, arrival_m: float) -> Array
                     cost = costs[index] + step_m * (1 + 4 * (1 - rooms[other] / _COMFORT_M) ** 2)
                     if cost < costs[other]:
                         costs[other], parents[other] = cost, index
-                        to_go_m = math.hypot(i * _WIDE_M - goal[0], j * _WIDE_M - goal[1]) + abs(k * _TALL_M - goal[2])
+                        level_m, layers = (
+                            math.hypot(i * _WIDE_M - goal[0], j * _WIDE_M - goal[1]),
+                            abs(k - goal[2] / _TALL_M),
+                        )
+                        to_go_m = max(level_m, layers * _WIDE_M) + layers * _CLIMB_COST_M
                         heapq.heappush(frontier, (cost + _GREED * to_go_m, other))
     way = [index]
     while parents[way[-1]] >= 0:

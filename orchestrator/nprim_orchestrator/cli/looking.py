@@ -98,3 +98,11 @@ def export(
     from nprim_orchestrator.commands.world import export
 
     export(source, seed, out)
+
+
+@app.command()
+def perf(flights: Annotated[int, Option(min=1, max=1000, help="For each row.")] = 5) -> None:
+    """Measure how fast planning, collecting and simulating are here, each beside its baseline."""
+    from nprim_orchestrator.commands.perf import perf
+
+    perf(flights)

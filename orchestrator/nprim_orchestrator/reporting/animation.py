@@ -36,6 +36,7 @@ def animate(course: Course, positions: Array, recording: Recording, radius_m: fl
     close.set(xlim=(-_CLOSE_M[0], _CLOSE_M[0]), ylim=(-_CLOSE_M[1], _CLOSE_M[1]))
     canvas.draw()
     figure.set_layout_engine("none")
+    close.xaxis.set_visible(False)  # its label stays on the canvas, and would be drawn over itself
 
     stride, frames = max(round(_FRAME_S / STEP_S), len(positions) // _MOST_FRAMES), []
     for step in [*range(0, len(positions) - 1, stride), len(positions) - 1]:

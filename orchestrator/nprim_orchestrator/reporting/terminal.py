@@ -1,6 +1,6 @@
 """Tables, for a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -8,10 +8,8 @@ from rich.markup import escape
 from rich.table import Table
 from rich.text import Text
 
-from nprim_orchestrator.reporting.tables import Cells
 
-
-def print_table(title: str, rows: Sequence[Cells], headings: Sequence[str] = ()) -> None:
+def print_table(title: str, rows: Sequence[Mapping[str, str]], headings: Sequence[str] = ()) -> None:
     headings = headings or list(rows[0])
     table = Table(*map(escape, headings), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in rows:

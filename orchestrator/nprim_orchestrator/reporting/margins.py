@@ -78,13 +78,13 @@ def _margin(label: str, points: _Series) -> Cells:
             else f"not up to {worse[-1][0]:g}"
         )
 
-    lower = [(value, line) for value, line in worse if line.won.sum() < nominal.won.sum()]
+    worlds = min(len(line.seeds) for _, line in points)  # an earlier, longer run may have left some lines with more
+    tests = [(point, paired_test(nominal.won[:worlds], point[1].won[:worlds])) for point in worse]
+    lower = [(point, test.p_value) for point, test in tests if test.only_first > test.only_second]
     return {
         "condition": label,
-        "first fewer successes": first(lower),
-        "first significantly fewer": first(
-            [one for one in lower if paired_test(nominal.won, one[1].won).p_value < LEVEL]
-        ),
+        "first fewer successes": first([point for point, _ in lower]),
+        "first significantly fewer": first([point for point, p_value in lower if p_value < LEVEL]),
         "first collision": first([one for one in points if _collisions(one[1])]),
     }
 

@@ -142,12 +142,12 @@ def test_the_expert_crosses_a_dense_forest_on_the_simulators_own_lidar(other):
 @pytest.mark.parametrize("sensor", [Sensor(), Sensor(rate_hz=30, mount_tilt_deg=20, mount_position_m=(0.1, 0, 0.05))])
 def test_both_lidars_measure_the_same_away_from_edges(other, sensor):
     errors_m, returns = [], 0
-    for seed in range(4):  # several forests in turn: a stale mesh would show
+    for seed in range(5):  # several forests in turn: a stale mesh would show
         rng = np.random.default_rng(seed)
         world = Forest(cylinders=120, columns=40).grow(rng)
-        if seed == 3:
-            world = World(voxels=Caves(size_m=(30, 14, 6)).grow(rng)[0])
-        start = next(p for p in rng.uniform((-14, -6, 2), (14, 6, 4), (99, 3)) if world.clearance_m(p[None])[0] > 0.9)
+        if seed == 4:
+            world = World(voxels=Caves(size_m=(40, 14, 6)).grow(rng)[0])
+        start = next(p for p in rng.uniform((-20, -7, 2), (20, 7, 4), (99, 3)) if world.clearance_m(p[None])[0] > 0.9)
         simulators = [open_simulator(simulation) for simulation in (NATIVE, other)]
         state = level_state(tuple(start), rng.uniform(-3, 3), (1.0, 0, 0))
         for simulator in simulators:
@@ -156,9 +156,13 @@ def test_both_lidars_measure_the_same_away_from_edges(other, sensor):
             exact, rendered = (simulator.ranges().reshape(sensor.rows, sensor.columns) for simulator in simulators)
             capped = np.minimum(exact, 99)
             smooth = maximum_filter(capped, 3) - minimum_filter(capped, 3) < 0.15 * capped
-            errors_m += list(np.abs(rendered[smooth & (capped < 99)] - exact[smooth & (capped < 99)]))
+            apart_m = np.abs(rendered[smooth & (capped < 99)] - exact[smooth & (capped < 99)])
+            if world.voxels:  # each cube's step is an edge too, and too small for `smooth` to leave out
+                assert np.mean(apart_m < 0.03) > 0.9
+            else:
+                errors_m += list(apart_m)
+                returns += np.isfinite(exact).sum()
             assert np.isfinite(rendered[smooth & (capped == 99)]).mean() < 0.01
-            returns += np.isfinite(exact).sum()
             for simulator in simulators * steps_per_scan(sensor):
                 simulator.step(commands((10, 0.01, 0.02, 0.01)), STILL)
     assert len(errors_m) > 0.7 * returns

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nprim_models.compiling import compiled
 from nprim_models.geometry import Array
 from nprim_models.trajectory import Quintic, Trajectory, quintic_to_rest
 
@@ -11,15 +12,16 @@ BRAKING_MPS2 = 9.0  # a tilt of 43 degrees
 _SHORTEST_STOP_S = 0.3  # ten times the motors' lag
 
 
-def stop_durations_s(speeds_mps: Array | float, braking_mps2: float) -> Array:
+@compiled
+def stop_duration_s(speed_mps: float, braking_mps2: float) -> float:
     # Speed falls along a smoothstep, whose steepest slope is 1.5.
-    return np.maximum(_SHORTEST_STOP_S, 1.5 * speeds_mps / braking_mps2)
+    return max(_SHORTEST_STOP_S, 1.5 * speed_mps / braking_mps2)
 
 
 def free_stop(start: Array, braking_mps2: float = BRAKING_MPS2) -> Quintic:
     """The least-jerk way to rest from `start` (position, velocity, acceleration), wherever that ends."""
     position, velocity, acceleration = start[:3]
-    duration_s = float(stop_durations_s(math.hypot(*velocity), braking_mps2))
+    duration_s = stop_duration_s(math.hypot(*velocity), float(braking_mps2))
     end = position + velocity * duration_s / 2 + acceleration * duration_s**2 / 12
     return quintic_to_rest(start[:3], end, duration_s)
 
@@ -30,7 +32,7 @@ class CutShort:
     def __init__(self, whole: Trajectory, brake_s: float, braking_mps2: float = BRAKING_MPS2) -> None:
         self.whole, self.brake_s, self.braking_mps2 = whole, brake_s, braking_mps2
         # The slowed clock advances by half the time that the stop takes, and must not run off the end.
-        wanted_s = float(stop_durations_s(math.hypot(*whole.sample(brake_s)[1]), braking_mps2))
+        wanted_s = stop_duration_s(math.hypot(*whole.sample(brake_s)[1].tolist()), float(braking_mps2))
         self._stop_s = min(wanted_s, 2 * (whole.duration_s - brake_s))
         self.duration_s = brake_s + self._stop_s
 
@@ -46,8 +48,13 @@ class CutShort:
         )
 
     def positions(self, times_s: Array) -> Array:
-        u = np.maximum(0.0, times_s - self.brake_s) / self._stop_s
-        return self.whole.positions(times_s + self._stop_s * u**3 * (u / 2 - 1))
+        return self.whole.positions(_slowed(times_s, self.brake_s, self._stop_s))
+
+
+@compiled
+def _slowed(times_s: Array, brake_s: float, stop_s: float) -> Array:
+    u = np.maximum(0.0, times_s - brake_s) / stop_s
+    return times_s + stop_s * u**3 * (u / 2 - 1)
 
 
 def brake_at(trajectory: Trajectory, time_s: float) -> Trajectory:

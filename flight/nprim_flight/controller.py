@@ -19,17 +19,18 @@ from nprim_flight.airframe import (
     Airframe,
 )
 from nprim_flight.tracker import Reference
+from nprim_models.compiling import compiled
 from nprim_models.geometry import (
     Array,
     Vector,
     attitude,
     axes_of,
-    compiled,
     cross,
     dot,
     minus,
     norm,
     plus,
+    row_of,
     store,
     times,
     unrotate,
@@ -87,9 +88,9 @@ class Se3Controller:
 @compiled
 def _thrust_vector(k: _Constants, state: Array, reference: Array) -> Vector:
     """Per unit mass. Where the limits bind, height comes before sideways tracking."""
-    velocity = vector_at(reference[1], 0)
-    wanted = plus(vector_at(reference[2], 0), k.drag, velocity)
-    wanted = plus(wanted, k.position_gain, minus(vector_at(reference[0], 0), vector_at(state, POSITION)))
+    velocity = row_of(reference, 1)
+    wanted = plus(row_of(reference, 2), k.drag, velocity)
+    wanted = plus(wanted, k.position_gain, minus(row_of(reference, 0), vector_at(state, POSITION)))
     wanted = plus(wanted, k.velocity_gain, minus(velocity, vector_at(state, VELOCITY)))
     lift = min(max(wanted[2] + GRAVITY_MPS2, _MIN_LIFT_MPS2), k.max_acceleration)
     most_sideways = min(lift * k.max_tilt_tangent, math.sqrt(k.max_acceleration**2 - lift**2))
@@ -105,7 +106,7 @@ def _command(k: _Constants, state: Array, reference: Array, yaw_rad: float, yaw_
     store(command, DESIRED + ATTITUDE, attitude(up, yaw_rad))
     actual, desired = axes_of(state[ATTITUDE:]), axes_of(command[DESIRED + ATTITUDE :])
 
-    thrust_change = plus(vector_at(reference[3], 0), k.drag, vector_at(reference[2], 0))
+    thrust_change = plus(row_of(reference, 3), k.drag, row_of(reference, 2))
     desired_rate_W = plus(times(1 / max(norm(thrust), GRAVITY_MPS2 / 2), cross(up, thrust_change)), yaw_rate_radps, up)
     rate = vector_at(state, BODY_RATE)
     rate_error = minus(rate, unrotate(actual, desired_rate_W))
@@ -120,7 +121,7 @@ def _command(k: _Constants, state: Array, reference: Array, yaw_rad: float, yaw_
         command[TORQUE + axis] = gyroscopic[axis] - k.inertia[axis] * correction
 
     command[THRUST] = k.mass * max(0.0, dot(thrust, actual[2]))
-    store(command, DESIRED + POSITION, vector_at(reference[0], 0))
-    store(command, DESIRED + VELOCITY, vector_at(reference[1], 0))
+    store(command, DESIRED + POSITION, row_of(reference, 0))
+    store(command, DESIRED + VELOCITY, row_of(reference, 1))
     store(command, DESIRED + BODY_RATE, unrotate(desired, desired_rate_W))
     return command

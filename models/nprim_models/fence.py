@@ -3,7 +3,8 @@
 import numpy as np
 from pydantic import model_validator
 
-from nprim_models.geometry import Array, Vector, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, Vector
 from nprim_models.scan import Scan, ray_grid
 from nprim_models.settings import Settings
 
@@ -24,7 +25,7 @@ class Fence(Settings):
 
     def depth_m(self, points_W: Array) -> Array:
         """How far inside each point is; negative outside."""
-        return _depths(points_W, self.min, self.max)
+        return depths_m(points_W, self.min, self.max)
 
     def walls(self, R_WV: Array, origin_W: Array) -> Array:
         """(6, 4) rows (n, d) in frame V, such that a point p lies n . p + d inside that wall."""
@@ -49,7 +50,7 @@ class Fence(Settings):
 
 
 @compiled
-def _depths(points: Array, low: Vector, high: Vector) -> Array:
+def depths_m(points: Array, low: Vector, high: Vector) -> Array:
     depths = np.full(len(points), np.inf)
     for i in range(len(points)):
         for axis in range(3):

@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from nprim_models.geometry import Array, compiled, cross, dot, minus, norm, store, times, vector_at
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, columns_of, cross, dot, minus, norm, row_of, store, times, vector_at
 
 AT_REST_MPS = 0.2  # below this, the velocity's direction is noise (the authors' value)
 
@@ -30,10 +31,10 @@ def velocity_frame(v_W: Array, heading_rad: float) -> Array:
 @compiled
 def points_in_frame(points_W: Array, R_WV: Array, origin_W: Array) -> Array:
     """(n, 3) float32. The origin is taken off first, so far-off world coordinates lose no precision."""
-    x, y, z = vector_at(R_WV[:, 0], 0), vector_at(R_WV[:, 1], 0), vector_at(R_WV[:, 2], 0)
+    x, y, z = columns_of(R_WV)
     origin = vector_at(origin_W, 0)
     points_V = np.empty((len(points_W), 3), np.float32)
     for i in range(len(points_W)):
-        offset = minus((points_W[i, 0], points_W[i, 1], points_W[i, 2]), origin)
+        offset = minus(row_of(points_W, i), origin)
         points_V[i, 0], points_V[i, 1], points_V[i, 2] = dot(x, offset), dot(y, offset), dot(z, offset)
     return points_V

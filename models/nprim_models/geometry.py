@@ -1,29 +1,17 @@
 """Compiled 3-vector and rotation arithmetic. Vectors are tuples, so that hot loops allocate nothing."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from nprim_models.compiling import compiled
 
 Array = NDArray[Any]
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]  # w, x, y, z
 Axes = tuple[Vector, Vector, Vector]  # the columns of a rotation matrix
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def compiled(function: F) -> F:
-    """Compile with Numba, cached on disk. No fast-math: results must not depend on the processor."""
-    return cast(F, numba.njit(cache=True, error_model="numpy")(function))
-
-
-def inlined(function: F) -> F:
-    """For a function of arrays in an innermost loop, where counting references would cost more than the work."""
-    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
 
 
 @compiled
@@ -32,9 +20,24 @@ def vector_at(values: Array, start: int) -> Vector:
 
 
 @compiled
+def row_of(values: Array, row: int) -> Vector:
+    return float(values[row, 0]), float(values[row, 1]), float(values[row, 2])
+
+
+@compiled
+def columns_of(R: Array) -> Axes:
+    return (R[0, 0], R[1, 0], R[2, 0]), (R[0, 1], R[1, 1], R[2, 1]), (R[0, 2], R[1, 2], R[2, 2])
+
+
+@compiled
 def store(values: Array, start: int, items: tuple[float, ...]) -> None:
     for offset in range(len(items)):
         values[start + offset] = items[offset]
+
+
+@compiled
+def store_row(values: Array, row: int, a: Vector) -> None:
+    values[row, 0], values[row, 1], values[row, 2] = a
 
 
 @compiled

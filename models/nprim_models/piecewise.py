@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nprim_models.geometry import Array, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array
 from nprim_models.trajectory import Trajectory
 
 _SAMPLING_S = 0.02

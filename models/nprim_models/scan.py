@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from nprim_models.geometry import Array, Vector, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, Vector
 from nprim_models.settings import Settings
 
 SensorKind = Literal["grid", "depth", "mid360"]

@@ -1,7 +1,5 @@
 """Planning time, split into the stages of the paper's Figure 2."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from time import perf_counter
 from typing import Literal, get_args
 
@@ -9,14 +7,23 @@ Stage = Literal["mapping", "front_end", "back_end", "model"]
 
 
 class Stages:
+    """`with stages(name):` times a stage. Time in a stage inside another counts only for the inner one."""
+
     def __init__(self) -> None:
         self.spent_s: dict[str, float] = dict.fromkeys(get_args(Stage), 0.0)
+        self._open: list[Stage] = []
+        self._since_s = 0.0
 
-    @contextmanager
-    def __call__(self, stage: Stage) -> Iterator[None]:
-        """Time in a stage inside another counts only for the inner one."""
-        began_s = perf_counter() - sum(self.spent_s.values())
-        try:
-            yield
-        finally:
-            self.spent_s[stage] += perf_counter() - sum(self.spent_s.values()) - began_s
+    def __call__(self, stage: Stage) -> "Stages":
+        self._next = stage
+        return self
+
+    def __enter__(self) -> None:
+        before_s, self._since_s = self._since_s, perf_counter()
+        if self._open:
+            self.spent_s[self._open[-1]] += self._since_s - before_s
+        self._open.append(self._next)
+
+    def __exit__(self, *_: object) -> None:
+        before_s, self._since_s = self._since_s, perf_counter()
+        self.spent_s[self._open.pop()] += self._since_s - before_s

@@ -5,7 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from nprim_models.geometry import Array, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array
 
 
 class Trajectory(Protocol):
@@ -29,6 +30,12 @@ class Quintic:
 
     def positions(self, times_s: Array) -> Array:
         return _positions(self.coefficients, times_s)
+
+
+@compiled
+def evenly(from_s: float, to_s: float, count: int) -> Array:
+    """`np.linspace`, for a tenth of its cost."""
+    return np.linspace(from_s, to_s, count)
 
 
 @compiled

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_flight.airframe import ATTITUDE, GRAVITY_MPS2, THRUST, TORQUE, VELOCITY, Airframe
-from nprim_models.geometry import Array, axes_of, compiled, minus, plus, store, times, vector_at
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, axes_of, minus, plus, row_of, store, times, vector_at
 from nprim_sim_workers.simulator import STEP_S
 
 # Each rotor's share in roll, pitch and yaw: front left, back left, back right, front right.
@@ -57,7 +58,7 @@ def _step(k: _Constants, rotors_n: Array, states: Array, commands: Array, wind_W
             thrust += rotors_n[drone, i]
             levers = (_ROLL[i] * k.lever_m, _PITCH[i] * k.lever_m, _YAW[i] * k.yaw_lever_m)
             torque = plus(torque, rotors_n[drone, i], levers)
-        airspeed = minus(vector_at(state, VELOCITY), vector_at(wind_W[drone % len(wind_W)], 0))
+        airspeed = minus(vector_at(state, VELOCITY), row_of(wind_W, drone % len(wind_W)))
         store(wrenches[drone], 0, plus(times(thrust, axes_of(state[ATTITUDE:])[2]), -k.drag_n_per_mps, airspeed))
         store(wrenches[drone], 3, torque)
     return wrenches

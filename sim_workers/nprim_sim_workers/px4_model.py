@@ -22,13 +22,13 @@ from nprim_flight.airframe import (
 )
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.steering import MotionSetpoint, Setpoint
+from nprim_models.compiling import compiled
 from nprim_models.geometry import (
     Array,
     Quaternion,
     Vector,
     attitude,
     axes_of,
-    compiled,
     cross,
     dot,
     norm,

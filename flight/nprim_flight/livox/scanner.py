@@ -11,8 +11,9 @@ import numpy as np
 from nprim_flight.airframe import ATTITUDE, POSITION
 from nprim_flight.clock import ClockOffset
 from nprim_flight.livox.packets import IMU, POINTS_PER_S, Packet, decode_force_g, decode_points, parse_packet
-from nprim_flight.mapping.views import Window, count_in_view
-from nprim_models.geometry import Array, axes_of, compiled, matrix_of, norm, plus, rotate, store, vector_at
+from nprim_flight.mapping.window import Window, count_in_view, sensor_pose
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, axes_of, matrix_of, norm, plus, rotate, row_of, store, vector_at
 from nprim_models.scan import Scan, Sensor
 
 SEEING_RETURNS = 500  # in a scan, at any range
@@ -122,7 +123,7 @@ class Scanner:
         counts = []
         for pose in poses[poses[:, 0] >= self._cut_s - 1 / self._sensor.rate_hz]:
             R_WS, p_WS = self._sensor.pose(matrix_of(pose[4:]), pose[1:4])
-            counts.append(count_in_view(window, np.vstack([R_WS.T, p_WS]), landmarks_W))
+            counts.append(count_in_view(window, sensor_pose(R_WS, p_WS), landmarks_W))
         return _SAMPLE * min(counts) >= SEEING_RETURNS
 
     def _take_force(self, force_L: Array) -> None:
@@ -138,7 +139,7 @@ def _place(
     points_W, kept_s, q = np.empty_like(points_B), np.empty_like(times_s), np.empty(4)
     count = returns = 0
     for i in range(len(points_B)):
-        point = (points_B[i, 0], points_B[i, 1], points_B[i, 2])
+        point = row_of(points_B, i)
         returns += norm(point) > own_body_m
         if own_body_m < norm(point) <= range_m:
             after = min(max(np.searchsorted(poses[:, 0], times_s[i]), 1), len(poses) - 1)

@@ -2,9 +2,15 @@
 
 from collections import deque
 
-from nprim_flight.mapping.obstacles import Obstacles
-from nprim_flight.mapping.views import Views, Window, count_in_view, pose_of
-from nprim_models.geometry import Array
+import numpy as np
+
+from nprim_flight.mapping.obstacles import PER_RETURN, Obstacles
+from nprim_flight.mapping.views import Views
+from nprim_flight.mapping.window import Window, as_columns, axes_in, count_in_view, count_of, sensor_pose
+from nprim_models.blocks import NO_PLANES, Blocks, columns, points_within, squared_length
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, minus, row_of, unrotate, vector_at
+from nprim_models.lanes import LANES, save, where
 from nprim_models.scan import Scan
 from nprim_models.stages import Stages
 
@@ -39,14 +45,18 @@ class LocalMap:
         assert self._newest is not None
         return self._newest
 
+    @property
+    def blocks(self) -> Blocks:
+        self._catch_up()
+        return self._obstacles.blocks
+
     def is_blind(self, time_s: float) -> bool:
         """Scans have stopped, or mapped obstacles in view have vanished from them."""
         self._catch_up()
         return self._covered or (time_s - self.newest.time_s) * self.newest.sensor.rate_hz > _SILENT_PERIODS
 
     def points_near(self, centre_W: Array, radius_m: float) -> Array:
-        self._catch_up()
-        return self._obstacles.near(centre_W, radius_m)
+        return points_within(self.blocks, np.ascontiguousarray(centre_W, float), float(radius_m), NO_PLANES, 0.0)
 
     def first_unseen(self, path: Array, radius_m: float, trusted: Array) -> int:
         """As `Views.first_unseen`."""
@@ -60,27 +70,47 @@ class LocalMap:
                 self._take_in(self._backlog.popleft())
 
     def _take_in(self, scan: Scan) -> None:
-        views = self._views = self._views or Views(scan.sensor)
-        pose = pose_of(scan)
-        offsets = scan.points_W - scan.p_WB
-        points_W = scan.points_W[(offsets * offsets) @ (1.0, 1.0, 1.0) > self._own_body_m**2]
+        sensor = scan.sensor
+        views = self._views = self._views or Views(Window.of(sensor))
+        pose = sensor_pose(*sensor.pose(scan.R_WB, scan.p_WB))
+        returns_S, outside_S, returns, outside = _sort_out(
+            scan.points_S, pose, scan.p_WB, sensor.blind_m, self._own_body_m
+        )
 
         # A covered lidar reports what open air does. Once it is taken to be covered, only real returns undo that.
-        if len(points_W) + scan.far_returns >= _SOME_RETURNS:
+        if outside + scan.far_returns >= _SOME_RETURNS:
             self._covered, self._scans_with_returns = False, self._scans_with_returns + 1
         elif not self._covered:
             self._covered = self._scans_with_returns > 1 and self._expects_returns(views.window, pose)
             self._scans_with_returns = 0
         if not self._covered:
-            image = views.add(pose, scan)
-            self._obstacles.update(points_W, views.window, pose, image, scan.sensor.ray_spacing_rad)
+            is_blocked = scan.missed_S is not None and returns + len(scan.missed_S) < sensor.rows * sensor.columns
+            image = views.add(pose, returns_S, scan.missed_S if is_blocked else None)
+            self._obstacles.update(outside_S, views.window, pose, image, sensor.ray_spacing_rad)
 
     def _expects_returns(self, window: Window, pose: Array) -> bool:
-        """Whether mapped obstacles lie well inside the view."""
+        """Whether obstacles that have returned more than once lie well inside the view."""
         inner = window._replace(
             half_width_rad=window.half_width_rad - _EDGE_RAD,
             lowest_rad=window.lowest_rad + _EDGE_RAD,
             highest_rad=window.highest_rad - _EDGE_RAD,
         )
-        mapped = self._obstacles.near(pose[3], window.range_m - _EDGE_M, confirmed=True)
+        mapped = points_within(self._obstacles.blocks, pose[3], window.range_m - _EDGE_M, NO_PLANES, PER_RETURN)
         return count_in_view(inner, pose, mapped) >= _SOME_CELLS
+
+
+@compiled
+def _sort_out(
+    points_S: Array, pose: Array, p_WB: Array, blind_m: float, own_body_m: float
+) -> tuple[Array, Array, int, int]:
+    """All points as columns; the same with NaN for all but real returns from beyond the body; and how many of each."""
+    returns_S, returns, outside = as_columns(points_S, (0.0, 0.0, 0.0)), 0, 0
+    outside_S, body = np.empty_like(returns_S), unrotate(axes_in(pose), minus(vector_at(p_WB, 0), row_of(pose, 3)))
+    for first in range(0, len(points_S), LANES):
+        x, y, z = vectors = columns(returns_S, first)
+        is_real = (squared_length(vectors) >= blind_m**2) & (squared_length(vectors) < np.inf)
+        is_outside = is_real & (squared_length((x - body[0], y - body[1], z - body[2])) > own_body_m**2)
+        returns, outside = returns + count_of(is_real), outside + count_of(is_outside)
+        for axis, part in enumerate(vectors):
+            save(outside_S, (axis, first), where(is_outside, part, np.nan))
+    return returns_S, outside_S, returns, outside

@@ -1,100 +1,192 @@
 """Remembered returns: the latest in each small cell, kept until later scans have looked through it often enough."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from nprim_flight.mapping.views import Window, locate
-from nprim_models.geometry import Array, compiled
+from nprim_flight.mapping.window import Window, axes_in, locate
+from nprim_models.blocks import (
+    BRICK_M,
+    EVIDENCE,
+    Blocks,
+    X,
+    Y,
+    Z,
+    blocks_within,
+    columns,
+    in_axes,
+    local,
+    offsets,
+    squared_length,
+)
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, Axes, Vector
+from nprim_models.lanes import LANES, absolute, aligned, floor, fma, gather, least, load, save, spread, where
 
 KEPT_WITHIN_M = 30.0
-_CELL_M = 0.1
-_CAPACITY = 1 << 17
 _SWEEP_EVERY_M = 10.0
+_SIDE = 8  # cells along a brick
+_CELL_M = BRICK_M / _SIDE
+_SPAN = 128  # bricks along the directory, which holds all that can be seen between two sweeps
+_MOST_BRICKS, _MOST_BLOCKS = 1 << 14, 1 << 15
 # Evidence counts the returns that a wire of this thickness would have been expected to give. So a false return
 # fades within a second or two, and a real wire is not erased by rays that merely straddle it.
 _THINNEST_M = 0.02
-_PER_RETURN, _MOST_EVIDENCE = 4.0, 12.0
+PER_RETURN, _MOST_EVIDENCE = 4.0, 12.0
 _BEYOND_M = 0.2  # how far past a point the sensor must see for that to count against it
+
+
+class _Index(NamedTuple):
+    """From a cell to its slot: a lane of a block, counted over all blocks. Brick 0 and block 0 stand for none."""
+
+    directory: Array  # by place: the brick
+    slots: Array  # by brick and cell
+    free: Array  # by brick: the next slot of its newest block
 
 
 class Obstacles:
     def __init__(self) -> None:
-        self._points = np.empty((_CAPACITY, 3))
-        self._evidence = np.empty(_CAPACITY, np.float32)
-        self._cells = np.empty(_CAPACITY, np.int64)
-        self._table = np.zeros(2 * _CAPACITY, np.int32)  # open addressing; an index plus one, or zero
-        self._count = 0
-        self._swept_at: Array | None = None
+        centres, points = aligned(3, _MOST_BLOCKS), aligned(_MOST_BLOCKS, 4 * LANES).reshape(-1, 4, LANES)
+        centres[:, 0] = np.nan
+        self.blocks = Blocks(np.zeros(3), centres, points, 1)
+        slots = np.empty((_MOST_BRICKS, _SIDE**3), np.uint32)
+        self._index = _Index(np.zeros(_SPAN**3, np.uint16), slots, np.empty(_MOST_BRICKS, np.uint32))
+        self._bricks = 1
 
-    def update(self, points_W: Array, window: Window, pose: Array, image: Array, ray_spacing_rad: float) -> None:
-        if self._swept_at is None:
-            self._swept_at = pose[3]
-        if math.dist(pose[3], self._swept_at) > _SWEEP_EVERY_M or self._count + len(points_W) > _CAPACITY:
-            self._sweep(pose[3])
-        _doubt(self._points[: self._count], self._evidence, window, pose, image, _THINNEST_M / ray_spacing_rad)
-        self._insert(points_W, np.full(len(points_W), _PER_RETURN, np.float32))
-
-    def near(self, centre_W: Array, radius_m: float, confirmed: bool = False) -> Array:
-        """Confirmed points have returned more than once."""
-        return _near(self._points[: self._count], self._evidence, centre_W, radius_m, _PER_RETURN * confirmed)
-
-    def _insert(self, points_W: Array, evidence: Array) -> None:
-        self._count = _insert(points_W, evidence, self._points, self._evidence, self._cells, self._table, self._count)
-
-    def _sweep(self, centre_W: Array) -> None:
-        """Drop what has faded or been left behind, and the farthest of the rest if room is short."""
-        distances_m = np.linalg.norm(self._points[: self._count] - centre_W, axis=1)
-        kept = np.flatnonzero((self._evidence[: self._count] > 0) & (distances_m < KEPT_WITHIN_M))
-        if len(kept) > _CAPACITY // 2:
-            kept = kept[np.argsort(distances_m[kept], kind="stable")[: _CAPACITY // 2]]
-        self._table[:], self._count, self._swept_at = 0, 0, centre_W
-        self._insert(self._points[kept], self._evidence[kept])
+    def update(self, returns_S: Array, window: Window, pose: Array, image: Array, ray_spacing_rad: float) -> None:
+        """`returns_S` is (3, n), as `as_columns` makes them."""
+        is_crowded = max(self.blocks.used / _MOST_BLOCKS, self._bricks / _MOST_BRICKS) > 0.75
+        if is_crowded or math.dist(pose[3].tolist(), self.blocks.origin_W.tolist()) > _SWEEP_EVERY_M:
+            self.blocks, self._bricks = _sweep(self.blocks, self._index, pose[3])
+        certain_within_m = _THINNEST_M / ray_spacing_rad
+        used, self._bricks = _update(
+            self.blocks, self._index, self._bricks, returns_S, window, pose, image, certain_within_m
+        )
+        self.blocks = Blocks(*self.blocks[:3], used)
 
 
 @compiled
-def _insert(new: Array, gains: Array, points: Array, evidence: Array, cells: Array, table: Array, count: int) -> int:
-    for i in range(len(new)):
-        cell = 0
+def _update(
+    blocks: Blocks,
+    index: _Index,
+    bricks: int,
+    returns_S: Array,
+    window: Window,
+    pose: Array,
+    image: Array,
+    certain_within_m: float,
+) -> tuple[int, int]:
+    _doubt(blocks, window, pose, _eroded(image, window), certain_within_m)
+    x, y, z = axes_in(pose)
+    rows_of_R_WS = (x[0], y[0], z[0]), (x[1], y[1], z[1]), (x[2], y[2], z[2])
+    return _insert(blocks, index, bricks, _placed(returns_S, rows_of_R_WS, local(blocks, pose[3])))
+
+
+@compiled
+def _placed(returns_S: Array, rows_of_R_WS: Axes, sensor: Vector) -> Array:
+    """(4, n): X, Y, Z and the evidence to add."""
+    new = aligned(4, returns_S.shape[1])
+    for first in range(0, new.shape[1], LANES):
+        vectors = columns(returns_S, first)
+        for axis, part in enumerate(in_axes(rows_of_R_WS, vectors)):
+            save(new, (axis, first), part + sensor[axis])
+        save(new, (EVIDENCE, first), where(squared_length(vectors) < KEPT_WITHIN_M**2, PER_RETURN, 0))
+    return new
+
+
+@compiled
+def _insert(blocks: Blocks, index: _Index, bricks: int, new: Array) -> tuple[int, int]:
+    """Returns how many blocks and bricks are now in use."""
+    places, cells = np.empty(new.shape[1], np.uint32), np.empty(new.shape[1], np.uint32)
+    for first in range(0, len(cells), LANES):
+        place = cell = spread(0)
+        is_point = load(new, (EVIDENCE, first)) > 0
         for axis in range(3):
-            cell = (cell << 20) | (math.floor(new[i, axis] / _CELL_M) & 0xFFFFF)
-        slot = (cell * 0x2545F4914F6CDD1D >> 32) & (len(table) - 1)
-        while table[slot] and cells[table[slot] - 1] != cell:
-            slot = (slot + 1) & (len(table) - 1)
-        if not table[slot]:
-            if count == len(points):
+            whole = floor(load(new, (axis, first)) * (1 / _CELL_M))
+            brick = floor(whole * (1 / _SIDE))
+            place, cell = fma(place, _SPAN, brick + _SPAN // 2), fma(cell, _SIDE, fma(brick, -_SIDE, whole))
+            is_point = is_point & (absolute(brick) < _SPAN // 2)
+        save(places, (first,), where(is_point, place, 0))
+        save(cells, (first,), where(is_point, cell, 0))
+
+    (directory, slots, free), points, centres, used = index, blocks.points, blocks.centres, blocks.used
+    for i in range(len(cells)):
+        place, cell = places[i], cells[i]
+        brick = directory[place]
+        if not brick:
+            if not place or bricks == _MOST_BRICKS:
                 continue
-            cells[count], evidence[count] = cell, 0.0
-            count += 1
-            table[slot] = count
-        index = table[slot] - 1
-        points[index, 0], points[index, 1], points[index, 2] = new[i, 0], new[i, 1], new[i, 2]
-        evidence[index] = min(_MOST_EVIDENCE, max(evidence[index], 0.0) + gains[i])
-    return count
+            brick, bricks = np.uint16(bricks), bricks + 1
+            directory[place], free[brick] = brick, 0
+            slots[brick, :] = 0
+        slot = slots[brick, cell]
+        if not slot:
+            if not free[brick] % LANES:
+                if used == _MOST_BLOCKS:
+                    continue
+                for axis, stride in enumerate((_SPAN**2, _SPAN, 1)):
+                    centres[axis, used] = (place // stride % _SPAN - _SPAN // 2 + 0.5) * BRICK_M
+                points[used, :, :] = 0.0
+                free[brick], used = LANES * used, used + 1
+            slot = free[brick]
+            slots[brick, cell] = slot
+            free[brick] += 1
+        block, lane = np.uint32(slot // LANES), np.uint32(slot % LANES)
+        points[block, X, lane], points[block, Y, lane], points[block, Z, lane] = new[X, i], new[Y, i], new[Z, i]
+        evidence = max(points[block, EVIDENCE, lane], np.float32(0)) + new[EVIDENCE, i]
+        points[block, EVIDENCE, lane] = min(evidence, np.float32(_MOST_EVIDENCE))
+    return used, bricks
 
 
 @compiled
-def _doubt(points: Array, evidence: Array, window: Window, pose: Array, image: Array, certain_within_m: float) -> None:
-    rows, columns = image.shape
-    for i in range(len(points)):
-        if evidence[i] <= 0:
-            continue
-        row, column, range_m = locate(window, pose, (points[i, 0], points[i, 1], points[i, 2]), rows, columns)
-        if 0 < row < rows - 1 and 0 < column < columns - 1:
-            free_m = window.range_m
-            for r in range(row - 1, row + 2):  # the neighbours too, or a trunk's outline would wear away
-                free_m = min(free_m, image[r, column - 1], image[r, column], image[r, column + 1])
-            if range_m + _BEYOND_M < free_m:
-                evidence[i] -= min(1.0, certain_within_m / range_m)
+def _eroded(image: Array, window: Window) -> Array:
+    """The least range in each cell and its neighbours, or a trunk's outline would wear away. The rim sees nothing."""
+    width, free_m, level_m = int(window.columns), np.zeros_like(image), np.empty(len(image) - 3, np.float32)
+    for i in range(len(level_m)):
+        level_m[i] = min(image[i], image[i + 1], image[i + 2], np.float32(window.range_m))
+    inner_m, below_m, middle_m, above_m = free_m[width + 1 :], level_m, level_m[width:], level_m[2 * width :]
+    for i in range(len(above_m)):
+        inner_m[i] = min(below_m[i], middle_m[i], above_m[i])
+    free_m[::width] = free_m[width - 1 :: width] = 0.0
+    return free_m
 
 
 @compiled
-def _near(points: Array, evidence: Array, centre: Array, radius_m: float, least: float) -> Array:
-    near = np.empty_like(points)
-    count = 0
-    for i in range(len(points)):
-        x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        if (x - centre[0]) ** 2 + (y - centre[1]) ** 2 + (z - centre[2]) ** 2 <= radius_m**2 and evidence[i] > least:
-            near[count, 0], near[count, 1], near[count, 2] = x, y, z
-            count += 1
-    return near[:count]
+def _doubt(blocks: Blocks, window: Window, pose: Array, free_m: Array, certain_within_m: float) -> None:
+    sides = np.zeros((2 if window.half_width_rad < 1.5 else 0, 4))
+    sin, cos = math.sin(1.01 * window.half_width_rad), math.cos(1.01 * window.half_width_rad)
+    for side, axis in np.ndindex(len(sides), 3):
+        sides[side, axis] = sin * pose[0, axis] + (2 * side - 1) * cos * pose[1, axis]
+    axes, sensor, points = axes_in(pose), local(blocks, pose[3]), blocks.points
+    for block in blocks_within(blocks, pose[3], window.range_m - _BEYOND_M, sides):
+        cell, range_m = locate(window, in_axes(axes, offsets(points, block, sensor)))
+        is_looked_through = range_m + _BEYOND_M < gather(free_m, (0,), cell)
+        doubt = where(is_looked_through, least(certain_within_m / range_m, 1), 0)
+        save(points, (block, EVIDENCE, 0), load(points, (block, EVIDENCE, 0)) - doubt)
+
+
+@compiled
+def _sweep(blocks: Blocks, index: _Index, centre_W: Array) -> tuple[Blocks, int]:
+    """Start again round a new origin, without what has faded or been left behind, or the farthest if room is short."""
+    origin_W, radius_m = np.rint(centre_W / BRICK_M) * BRICK_M, KEPT_WITHIN_M
+    origin, centre, points = local(blocks, origin_W), local(blocks, centre_W), blocks.points
+    chosen = blocks_within(blocks, centre_W, radius_m, np.empty((0, 4)))
+    old = points[chosen]
+    while True:
+        for block in range(1, blocks.used):
+            x, y, z = blocks.centres[X, block], blocks.centres[Y, block], blocks.centres[Z, block]
+            index.directory[
+                (int(x / BRICK_M + _SPAN / 2) * _SPAN + int(y / BRICK_M + _SPAN / 2)) * _SPAN
+                + int(z / BRICK_M + _SPAN / 2)
+            ] = 0
+        kept = aligned(4, LANES * len(old))
+        for block in range(len(old)):
+            for axis, part in enumerate(offsets(old, block, origin)):
+                save(kept, (axis, LANES * block), part)
+            is_near = squared_length(offsets(old, block, centre)) < radius_m**2
+            save(kept, (EVIDENCE, LANES * block), where(is_near, load(old, (block, EVIDENCE, 0)), 0))
+        used, bricks = _insert(Blocks(origin_W, blocks.centres, points, 1), index, 1, kept)
+        blocks, radius_m = Blocks(origin_W, blocks.centres, points, used), 0.8 * radius_m
+        if used <= _MOST_BLOCKS // 2 and bricks <= _MOST_BRICKS // 2:
+            return blocks, bricks

@@ -1,59 +1,38 @@
 """Free space, kept as coarse range images of recent scans. A place is seen if one of them looked past it."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from nprim_models.geometry import Array, Vector, compiled, cross, dot, inlined, minus, norm, plus, times, vector_at
-from nprim_models.scan import Scan, Sensor
+from nprim_flight.mapping.window import Window, as_columns, axes_in, locate
+from nprim_models.blocks import columns, in_axes, squared_length
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, cross, dot, minus, norm, plus, row_of, times
+from nprim_models.lanes import LANES, bits, gather, least, most, save, spread
 
-_CELL_RAD = math.radians(2)
 _KEPT = 64
 _APART_M, _APART_COSINE = 0.3, math.cos(math.radians(8))  # a view nearer than this to the last is not worth keeping
-
-
-class Window(NamedTuple):
-    """A sensor's volume in view."""
-
-    half_width_rad: float
-    lowest_rad: float
-    highest_rad: float
-    blind_m: float
-    range_m: float
-
-    @classmethod
-    def of(cls, sensor: Sensor) -> "Window":
-        width_rad, lowest_rad, highest_rad = map(math.radians, sensor.view_deg)
-        return cls(width_rad / 2, lowest_rad, highest_rad, sensor.blind_m, sensor.range_m)
-
-
-def pose_of(scan: Scan) -> Array:
-    """(4, 3): the sensor's axes, then its position, in the world."""
-    R_WS, p_WS = scan.sensor.pose(scan.R_WB, scan.p_WB)
-    return np.vstack([R_WS.T, p_WS])
+_PROBES = 5  # of the body: its front, sides, top and bottom
 
 
 class Views:
-    def __init__(self, sensor: Sensor) -> None:
-        self.window = window = Window.of(sensor)
-        rows, columns = (window.highest_rad - window.lowest_rad) / _CELL_RAD, 2 * window.half_width_rad / _CELL_RAD
-        self._images = np.empty((_KEPT, math.ceil(rows - 1e-6), math.ceil(columns - 1e-6)), np.float32)
+    def __init__(self, window: Window) -> None:
+        self.window = window
+        self._images = np.empty((_KEPT, int(window.rows * window.columns) + 1), np.float32)
         self._poses = np.empty((_KEPT, 4, 3))
         self._count = 0
 
-    def add(self, pose: Array, scan: Scan) -> Array:
-        """Returns the view's image: in each cell, how far the sensor saw before it met anything."""
-        if self._count < 2 or self._last_two_differ():
-            self._count += 1
-        slot = (self._count - 1) % _KEPT
-        self._poses[slot] = pose
-        image = self._images[slot]
-        _render(image, self.window, pose, scan.points_W)
-        if scan.missed_S is not None and len(scan.points_W) + len(scan.missed_S) < len(scan.sensor.rays_S):
-            # Some rays were blocked. Where none returned and none is known to have missed, nothing was seen.
+    def add(self, pose: Array, returns_S: Array, missed_S: Array | None) -> Array:
+        """Returns the view's image: in each cell, how far the sensor saw before it met anything.
+
+        `missed_S` is given where some rays were blocked, and lists those that are known to have met nothing.
+        """
+        self._count = _add(self.window, self._images, self._poses, self._count, pose, returns_S)
+        image = self._images[(self._count - 1) % _KEPT]
+        if missed_S is not None:
             missed = np.empty_like(image)
-            _render(missed, self.window, np.eye(4, 3), scan.missed_S * self.window.range_m / 2)
+            halfway_m = (self.window.blind_m + self.window.range_m) / 2
+            _render(missed, self.window, as_columns(missed_S * halfway_m, (0.0, 0.0, 0.0)))
             image[np.isinf(image) & np.isinf(missed)] = 0.0
         return image
 
@@ -64,77 +43,39 @@ class Views:
         """
         return _first_unseen(path, radius_m, trusted, self.window, self._images, self._poses, self._count)
 
-    def _last_two_differ(self) -> bool:
-        last, before = self._poses[(self._count - 1) % _KEPT], self._poses[(self._count - 2) % _KEPT]
-        return math.dist(last[3], before[3]) > _APART_M or float(last[0] @ before[0]) < _APART_COSINE
-
 
 @compiled
-def _atan2(y: float, x: float) -> float:
-    """To 0.1 degree, at a fraction of the cost."""
-    slope = min(abs(x), abs(y)) / max(abs(x), abs(y), 1e-300)
-    angle = slope * (math.pi / 4 + (1 - slope) * (0.2447 + 0.0663 * slope))
-    angle = math.pi / 2 - angle if abs(y) > abs(x) else angle
-    return math.copysign(math.pi - angle if x < 0 else angle, y)
-
-
-@inlined
-def locate(window: Window, pose: Array, point: Vector, rows: int, columns: int) -> tuple[int, int, float]:
-    """The row, column and range of a point. The row is -1 if the point is out of view."""
-    offset = (point[0] - pose[3, 0], point[1] - pose[3, 1], point[2] - pose[3, 2])
-    squared = dot(offset, offset)
-    if not window.blind_m**2 <= squared <= window.range_m**2:
-        return -1, 0, 0.0
-    x = pose[0, 0] * offset[0] + pose[0, 1] * offset[1] + pose[0, 2] * offset[2]
-    if x < 0 and window.half_width_rad < 1.5:  # behind a sensor that looks ahead: most of the map
-        return -1, 0, 0.0
-    y = pose[1, 0] * offset[0] + pose[1, 1] * offset[1] + pose[1, 2] * offset[2]
-    z = pose[2, 0] * offset[0] + pose[2, 1] * offset[1] + pose[2, 2] * offset[2]
-    across = (_atan2(y, x) + window.half_width_rad) / (2 * window.half_width_rad)
-    up = (_atan2(z, math.sqrt(x * x + y * y)) - window.lowest_rad) / (window.highest_rad - window.lowest_rad)
-    if not (-0.003 <= across <= 1.003 and -0.003 <= up <= 1.003):  # the outermost rays lie on the very edge
-        return -1, 0, 0.0
-    return min(int(up * rows), rows - 1), min(int(across * columns), columns - 1), math.sqrt(squared)
-
-
-@compiled
-def count_in_view(window: Window, pose: Array, points: Array) -> int:
-    count = 0
-    for i in range(len(points)):
-        count += locate(window, pose, (points[i, 0], points[i, 1], points[i, 2]), 1, 1)[0] >= 0
+def _add(window: Window, images: Array, poses: Array, count: int, pose: Array, returns_S: Array) -> int:
+    """It replaces the last view, unless that one differs from the one before it."""
+    last, before = poses[(count - 1) % _KEPT], poses[(count - 2) % _KEPT]
+    has_moved = norm(minus(row_of(last, 3), row_of(before, 3))) > _APART_M
+    if count < 2 or has_moved or dot(row_of(last, 0), row_of(before, 0)) < _APART_COSINE:
+        count += 1
+    for row, axis in np.ndindex(4, 3):
+        poses[(count - 1) % _KEPT, row, axis] = pose[row, axis]
+    _render(images[(count - 1) % _KEPT], window, returns_S)
     return count
 
 
 @compiled
-def _render(image: Array, window: Window, pose: Array, points: Array) -> None:
+def _render(image: Array, window: Window, points_S: Array) -> None:
+    cells, ranges_m = np.empty(points_S.shape[1], np.uint32), np.empty(points_S.shape[1], np.float32)
+    for first in range(0, len(cells), LANES):
+        cell, range_m = locate(window, columns(points_S, first))
+        save(cells, (first,), cell)
+        save(ranges_m, (first,), range_m)
     image[:] = np.inf
-    rows, columns = image.shape
-    for i in range(len(points)):
-        row, column, range_m = locate(window, pose, (points[i, 0], points[i, 1], points[i, 2]), rows, columns)
-        if row >= 0:
-            image[row, column] = min(image[row, column], range_m)
+    for i in range(len(cells)):
+        image[cells[i]] = min(image[cells[i]], ranges_m[i])
+    image[-1] = 0.0
 
 
 @compiled
-def _is_seen(point: Vector, trusted: Array, window: Window, images: Array, poses: Array, count: int) -> bool:
-    for x, y, low, high, radius in trusted:
-        if norm(minus(point, (x, y, min(max(point[2], low), high)))) <= radius:
-            return True
-    for age in range(min(count, len(images))):
-        slot = (count - 1 - age) % len(images)
-        row, column, range_m = locate(window, poses[slot], point, images.shape[1], images.shape[2])
-        if row >= 0 and range_m < images[slot, row, column]:
-            return True
-    return False
-
-
-@compiled
-def _first_unseen(
-    path: Array, radius_m: float, trusted: Array, window: Window, images: Array, poses: Array, count: int
-) -> int:
+def _probes(path: Array, radius_m: float) -> tuple[Array, Array]:
+    """Points on the body at each place to which it moves, and the index of each one's place."""
+    probes, places, count = np.empty((_PROBES * len(path), 3)), np.empty(_PROBES * len(path), np.int64), 0
     for k in range(1, len(path)):
-        place = vector_at(path[k], 0)
-        step = minus(place, vector_at(path[k - 1], 0))
+        step = minus(row_of(path, k), row_of(path, k - 1))
         if norm(step) < 1e-6:
             continue
         ahead = times(radius_m / norm(step), step)
@@ -142,6 +83,32 @@ def _first_unseen(
         left = (-step[1] / level, step[0] / level, 0.0) if level > 1e-9 else (0.0, 1.0, 0.0)
         up = cross(ahead, left)
         for offset in (ahead, times(radius_m, left), times(-radius_m, left), up, times(-1.0, up)):
-            if not _is_seen(plus(place, 1.0, offset), trusted, window, images, poses, count):
-                return k
+            probes[count, 0], probes[count, 1], probes[count, 2] = plus(row_of(path, k), 1.0, offset)
+            places[count], count = k, count + 1
+    return probes[:count], places
+
+
+@compiled
+def _first_unseen(
+    path: Array, radius_m: float, trusted: Array, window: Window, images: Array, poses: Array, count: int
+) -> int:
+    (probes_W, places), start = _probes(path, radius_m), row_of(path, 0)
+    probes = as_columns(probes_W, start)
+    for first in range(0, len(probes_W), LANES):
+        x, y, z = columns(probes, first)
+        unseen = (1 << min(LANES, len(probes_W) - first)) - 1  # a bit for each lane
+        for i in range(len(trusted)):
+            axis = minus(row_of(trusted, i), start)
+            height = least(most(z, axis[2]), trusted[i, 3] - start[2])
+            unseen &= ~bits(squared_length((x - axis[0], y - axis[1], z - height)) <= spread(trusted[i, 4] ** 2))
+        for age in range(min(count, _KEPT)):
+            if not unseen:
+                break
+            slot = (count - 1 - age) % _KEPT
+            sensor = minus(row_of(poses[slot], 3), start)
+            cell, range_m = locate(window, in_axes(axes_in(poses[slot]), (x - sensor[0], y - sensor[1], z - sensor[2])))
+            unseen &= ~bits(range_m < gather(images, (slot, 0), cell))
+        for lane in range(LANES):
+            if unseen >> lane & 1:
+                return places[first + lane]
     return len(path)

@@ -2,13 +2,11 @@
 
 import math
 
-import numpy as np
-
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.clearance import MARGIN_M, first_too_near
 from nprim_models.geometry import Array
 from nprim_models.planners.protocol import Briefing, Caution, Observation
-from nprim_models.trajectory import Trajectory
+from nprim_models.trajectory import Trajectory, evenly
 
 CHECKED_SHARE = 2 / 3
 _STEP_S = 0.05
@@ -36,7 +34,7 @@ class Check:
         to_s = min(trajectory.duration_s, from_s + CHECKED_SHARE * trajectory.duration_s)
         if from_s >= to_s:
             return False
-        path = trajectory.positions(np.linspace(from_s, to_s, math.ceil((to_s - from_s) / _STEP_S) + 1))
+        path = trajectory.positions(evenly(from_s, to_s, math.ceil((to_s - from_s) / _STEP_S) + 1))
         return first_too_near(path, surroundings, self._briefing, MARGIN_M) < len(path)
 
     def review(self, plan: Trajectory | None, observation: Observation, surroundings: LocalMap) -> Trajectory | None:

@@ -3,7 +3,10 @@
 import numpy as np
 
 from nprim_flight.mapping.local_map import LocalMap
-from nprim_models.geometry import Array, compiled, distance_to_segment, vector_at
+from nprim_models.blocks import Blocks, points_within
+from nprim_models.compiling import compiled
+from nprim_models.fence import depths_m
+from nprim_models.geometry import Array, Vector, distance_to_segment, dot, minus, norm, row_of, store
 from nprim_models.planners.protocol import Briefing
 
 MARGIN_M = 0.1  # beyond the aircraft's radius: the gaps between the map's points, and ordinary tracking error
@@ -17,12 +20,28 @@ def first_too_near(path: Array, surroundings: LocalMap, briefing: Briefing, marg
 
     An aircraft that starts inside the margin may still leave it: it must only come no nearer.
     """
-    wanted_m, least_m = briefing.radius_m + margin_m, briefing.radius_m + _LAST_RESORT_M
-    low, high = path.min(axis=0), path.max(axis=0)
-    points = surroundings.points_near((low + high) / 2, float(np.linalg.norm(high - low)) / 2 + wanted_m)
-    depths_m = briefing.fence.depth_m(path)
-    outside = np.flatnonzero(depths_m < _required_m(depths_m[0], wanted_m, least_m))
-    return _first_near_point(path[: outside[0] if len(outside) else None], points, wanted_m, least_m)
+    wanted_m, least_m, fence = briefing.radius_m + margin_m, briefing.radius_m + _LAST_RESORT_M, briefing.fence
+    return _first_too_near(path, surroundings.blocks, fence.min, fence.max, wanted_m, least_m)
+
+
+@compiled
+def _first_too_near(path: Array, blocks: Blocks, low: Vector, high: Vector, wanted_m: float, least_m: float) -> int:
+    inside_m, first = depths_m(path, low, high), 0
+    while first < len(path) and inside_m[first] >= _required_m(inside_m[0], wanted_m, least_m):
+        first += 1
+    points, start, at_start_m = _points_round(path, blocks, wanted_m + 2 * _SLACK_M), row_of(path, 0), np.inf
+    for j in range(len(points)):
+        at_start_m = min(at_start_m, norm(minus(row_of(points, j), start)))
+    for j in range(len(points)):
+        point = row_of(points, j)
+        required_m, own_m = wanted_m, norm(minus(point, start))
+        if own_m < wanted_m + _LEAVING_M:
+            required_m = max(_required_m(at_start_m, wanted_m, least_m), min(least_m, own_m - 1e-9))
+        for k in range(1, first):
+            if distance_to_segment(point, row_of(path, k - 1), row_of(path, k)) < required_m:
+                first = k
+                break
+    return first
 
 
 @compiled
@@ -32,25 +51,18 @@ def _required_m(at_start_m: float, wanted_m: float, least_m: float) -> float:
 
 
 @compiled
-def _first_near_point(path: Array, points: Array, wanted_m: float, least_m: float) -> int:
-    low = (path[:, 0].min() - wanted_m, path[:, 1].min() - wanted_m, path[:, 2].min() - wanted_m)
-    high = (path[:, 0].max() + wanted_m, path[:, 1].max() + wanted_m, path[:, 2].max() + wanted_m)
-    start = vector_at(path[0], 0)
-    at_start_m = np.inf
-    for j in range(len(points)):
-        at_start_m = min(at_start_m, distance_to_segment((points[j, 0], points[j, 1], points[j, 2]), start, start))
-    first = len(path)
-    for j in range(len(points)):
-        point = (points[j, 0], points[j, 1], points[j, 2])
-        if low[0] < point[0] < high[0] and low[1] < point[1] < high[1] and low[2] < point[2] < high[2]:
-            required_m, own_m = wanted_m, distance_to_segment(point, start, start)
-            if own_m < wanted_m + _LEAVING_M:
-                required_m = max(_required_m(at_start_m, wanted_m, least_m), min(least_m, own_m - 1e-9))
-            previous = start
-            for k in range(1, first):
-                place = (path[k, 0], path[k, 1], path[k, 2])
-                if distance_to_segment(point, previous, place) < required_m:
-                    first = k
-                    break
-                previous = place
-    return first
+def _points_round(path: Array, blocks: Blocks, within_m: float) -> Array:
+    """All that are so near to it, and some more: those in a box that lies along the path."""
+    x, y, _ = minus(row_of(path, len(path) - 1), row_of(path, 0))
+    x, y = (x / np.hypot(x, y), y / np.hypot(x, y)) if np.hypot(x, y) > 1e-6 else (1.0, 0.0)
+    planes = np.zeros((6, 4))
+    centre, radius_m = path[len(path) // 3], 0.0
+    for side, normal in enumerate(
+        ((x, y, 0.0), (-x, -y, 0.0), (-y, x, 0.0), (y, -x, 0.0), (0.0, 0.0, 1.0), (0.0, 0.0, -1.0))
+    ):
+        behind_m = 0.0
+        for k in range(len(path)):
+            offset = minus(row_of(path, k), row_of(path, len(path) // 3))
+            behind_m, radius_m = max(behind_m, -dot(normal, offset)), max(radius_m, dot(offset, offset))
+        store(planes[side], 0, (*normal, behind_m + within_m))
+    return points_within(blocks, centre, np.sqrt(radius_m) + within_m, planes, 0.0)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nprim_models.geometry import Array, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array
 from nprim_models.piecewise import Piecewise
 
 
@@ -69,15 +70,16 @@ def overspeed(
     """The squared excess of velocity and acceleration: of their squares for Fast, and of their sizes for EGO."""
     total = 0.0
     for order in (1, 2):
+        per = span_s if order == 1 else span_s * span_s
         scale = weight / span_s**2 if order == 1 and not squared else weight
         for i in range(len(points) - order):
             for axis in range(3):
                 step = points[i + 1, axis] - points[i, axis]
-                rate = (step if order == 1 else points[i + 2, axis] - points[i + 1, axis] - step) / span_s**order
+                rate = (step if order == 1 else points[i + 2, axis] - points[i + 1, axis] - step) / per
                 excess = rate**2 - limits[order - 1] ** 2 if squared else abs(rate) - limits[order - 1]
                 if excess > 0:
                     total += scale * excess**2
-                    slope = 2 * scale * excess * (2 * rate if squared else np.sign(rate)) / span_s**order
+                    slope = 2 * scale * excess * (2 * rate if squared else np.sign(rate)) / per
                     gradient[i + order, axis] += slope
                     gradient[i + order - 1, axis] -= order * slope
                     gradient[i, axis] += (order - 1) * slope

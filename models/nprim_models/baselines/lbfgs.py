@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nprim_models.geometry import Array, compiled, inlined
+from nprim_models.compiling import compiled, inlined
+from nprim_models.geometry import Array
 
 _DECREASE, _CURVATURE, _MOST_TRIALS, _PAST = 1e-4, 0.9, 40, 3
 
@@ -27,6 +28,7 @@ def minimise(
     """
     gradient, last_x, last_gradient = np.zeros(len(x)), x.copy(), np.zeros(len(x))
     moves, changes, past = np.empty((memory, len(x))), np.empty((memory, len(x))), np.full(_PAST, np.inf)
+    curvatures = np.empty(memory)
     direction, last, slope, step, low, high = np.zeros(len(x)), np.inf, 0.0, 0.0, 0.0, np.inf
     iterations = stored = trials = 0
     for evaluation in range(most_evaluations):
@@ -39,24 +41,33 @@ def minimise(
             low = step
         else:
             if evaluation:
-                stored += _remember(
-                    moves[stored % memory], changes[stored % memory], x, last_x, gradient, last_gradient
-                )
-            last_x[:], last_gradient[:], last = x, gradient, value
+                stored += _remember(moves, changes, curvatures, stored % memory, x, last_x, gradient, last_gradient)
+            copy_into(last_x, x)
+            copy_into(last_gradient, gradient)
+            last = value
             is_flat = math.sqrt(_dot(gradient, gradient)) <= gradient_tolerance * max(1.0, math.sqrt(_dot(x, x)))
             if is_flat or past[iterations % _PAST] - value < cost_tolerance * max(1.0, abs(value)):
                 break
             past[iterations % _PAST], iterations = value, iterations + 1
-            direction = _direction(gradient, moves, changes, stored)
+            direction = _direction(gradient, moves, changes, curvatures, stored)
             slope, step, low, high, trials = _dot(gradient, direction), 1.0, 0.0, np.inf, -1
         trials += 1
         if trials > _MOST_TRIALS:
             break
         if trials:
             step = 2 * step if high == np.inf else (low + high) / 2
-        x[:] = last_x + step * direction
-    x[:] = last_x
+        for i in range(len(x)):
+            x[i] = last_x[i] + step * direction[i]
+    copy_into(x, last_x)
     return last
+
+
+@compiled
+def copy_into(target: Array, source: Array) -> None:
+    """Between contiguous arrays of one size. Numba's own slice assignment is ten times slower."""
+    flat_target, flat_source = target.reshape(-1), source.reshape(-1)
+    for i in range(len(flat_source)):
+        flat_target[i] = flat_source[i]
 
 
 @compiled
@@ -67,31 +78,51 @@ def _dot(a: Array, b: Array) -> float:
     return total
 
 
+@inlined
+def _row_dot(rows: Array, row: int, b: Array) -> float:
+    total = 0.0
+    for i in range(len(b)):
+        total += rows[row, i] * b[i]
+    return total
+
+
 @compiled
-def _remember(move: Array, change: Array, x: Array, last_x: Array, gradient: Array, last_gradient: Array) -> int:
-    if _dot(x - last_x, gradient - last_gradient) <= 1e-300:
+def _remember(
+    moves: Array,
+    changes: Array,
+    curvatures: Array,
+    slot: int,
+    x: Array,
+    last_x: Array,
+    gradient: Array,
+    last_gradient: Array,
+) -> int:
+    curvature = 0.0
+    for i in range(len(x)):
+        curvature += (x[i] - last_x[i]) * (gradient[i] - last_gradient[i])
+    if curvature <= 1e-300:
         return 0
-    move[:], change[:] = x - last_x, gradient - last_gradient
+    curvatures[slot] = curvature
+    for i in range(len(x)):
+        moves[slot, i], changes[slot, i] = x[i] - last_x[i], gradient[i] - last_gradient[i]
     return 1
 
 
 @compiled
-def _direction(gradient: Array, moves: Array, changes: Array, stored: int) -> Array:
+def _direction(gradient: Array, moves: Array, changes: Array, curvatures: Array, stored: int) -> Array:
     if not stored:
         return -gradient / math.sqrt(_dot(gradient, gradient))
-    direction, memory = -gradient, len(moves)
-    shares, curvatures = np.empty(memory), np.empty(memory)
+    direction, memory, shares = -gradient, len(moves), np.empty(len(moves))
     for age in range(min(stored, memory)):
         slot = (stored - 1 - age) % memory
-        curvatures[slot] = _dot(moves[slot], changes[slot])
-        shares[slot] = _dot(moves[slot], direction) / curvatures[slot]
+        share = shares[slot] = _row_dot(moves, slot, direction) / curvatures[slot]
         for i in range(len(direction)):
-            direction[i] -= shares[slot] * changes[slot, i]
+            direction[i] -= share * changes[slot, i]
     newest = (stored - 1) % memory
-    direction *= curvatures[newest] / _dot(changes[newest], changes[newest])
+    direction *= curvatures[newest] / _row_dot(changes, newest, changes[newest])
     for age in range(min(stored, memory) - 1, -1, -1):
         slot = (stored - 1 - age) % memory
-        share = shares[slot] - _dot(changes[slot], direction) / curvatures[slot]
+        share = shares[slot] - _row_dot(changes, slot, direction) / curvatures[slot]
         for i in range(len(direction)):
             direction[i] += share * moves[slot, i]
     return direction

@@ -6,25 +6,26 @@ it needs no pivoting.
 
 import numpy as np
 
-from nprim_models.geometry import Array, compiled
+from nprim_models.baselines.lbfgs import copy_into
+from nprim_models.compiling import compiled, inlined
+from nprim_models.geometry import Array, plus, row_of, store
 from nprim_models.piecewise import Piecewise
 
 
 def through(start: Array, waypoints: Array, end: Array, durations_s: Array) -> Piecewise:
     """`start` and `end` are (s, 3): 3 gives the least jerk, and 4 the least snap."""
-    coefficients, _ = solve(start, waypoints, end, durations_s)
+    coefficients, _ = solve(*map(np.ascontiguousarray, (start, waypoints, end)), durations_s)
     return Piecewise(coefficients, np.append(0.0, np.cumsum(durations_s)))
 
 
-@compiled
-def basis(out: Array, time_s: float, order: int) -> None:
-    """What each coefficient contributes to this derivative at this time."""
+@inlined
+def basis(out: Array, row: int, first: int, powers: int, time_s: float, order: int) -> None:
+    """What each coefficient from `order` up contributes to that derivative at this time, into part of a row."""
     term = 1.0
     for power in range(2, order + 1):
         term *= power
-    out[:order] = 0.0
-    for power in range(order, len(out)):
-        out[power] = term
+    for power in range(order, powers):
+        out[row, first + power] = term
         term *= time_s * (power + 1) / (power + 1 - order)
 
 
@@ -39,20 +40,21 @@ def solve(start: Array, waypoints: Array, end: Array, durations_s: Array) -> tup
     """The coefficients (pieces, 2s, 3), and the system's factors."""
     s, pieces = len(start), len(durations_s)
     n = 2 * s
-    matrix, values, at_zero = np.zeros((n * pieces, n * pieces)), np.zeros((n * pieces, 3)), np.empty(n)
+    matrix, values, at_zero = np.zeros((n * pieces, n * pieces)), np.zeros((n * pieces, 3)), np.empty((1, n))
     for order in range(s):
-        basis(matrix[order, :n], 0.0, order)
-    values[:s], values[-s:] = start, end
+        basis(matrix, order, 0, n, 0.0, order)
+    copy_into(values[:s], start)
+    copy_into(values[-s:], end)
     for piece in range(pieces):
         is_last = piece == pieces - 1
         for row in range(s if is_last else n):
             order, line = _order_of_row(row, s, is_last), n * piece + s + row
-            basis(matrix[line, n * piece : n * piece + n], durations_s[piece], order)
+            basis(matrix, line, n * piece, n, durations_s[piece], order)
             if not is_last and row == s - 1:
-                values[line] = waypoints[piece]
+                store(values[line], 0, row_of(waypoints, piece))
             elif not is_last:
-                basis(at_zero, 0.0, order)
-                matrix[line, n * piece + n + order] = -at_zero[order]
+                basis(at_zero, 0, 0, n, 0.0, order)
+                matrix[line, n * piece + n + order] = -at_zero[0, order]
 
     size = len(matrix)
     for k in range(size):
@@ -69,15 +71,20 @@ def solve(start: Array, waypoints: Array, end: Array, durations_s: Array) -> tup
 def _substitute(factors: Array, values: Array, band: int, transposed: bool) -> None:
     size = len(factors)
     for k in range(size):
-        for axis in range(3):
-            values[k, axis] /= factors[k, k] if transposed else 1.0
-            for i in range(k + 1, min(k + band + 1, size)):
-                values[i, axis] -= (factors[k, i] if transposed else factors[i, k]) * values[k, axis]
+        _eliminate(factors, values, k, k + 1, min(k + band + 1, size), transposed, transposed)
     for k in range(size - 1, -1, -1):
-        for axis in range(3):
-            values[k, axis] /= 1.0 if transposed else factors[k, k]
-            for i in range(max(k - band, 0), k):
-                values[i, axis] -= (factors[k, i] if transposed else factors[i, k]) * values[k, axis]
+        _eliminate(factors, values, k, max(k - band, 0), k, transposed, not transposed)
+
+
+@inlined
+def _eliminate(factors: Array, values: Array, k: int, first: int, last: int, transposed: bool, divides: bool) -> None:
+    x, y, z = row_of(values, k)
+    if divides:
+        x, y, z = x / factors[k, k], y / factors[k, k], z / factors[k, k]
+        values[k, 0], values[k, 1], values[k, 2] = x, y, z
+    for i in range(np.uint64(first), np.uint64(last)):
+        factor = factors[k, i] if transposed else factors[i, k]
+        values[i, 0], values[i, 1], values[i, 2] = plus(row_of(values, i), -factor, (x, y, z))
 
 
 @compiled
@@ -89,14 +96,15 @@ def pull_back(
     Those rows are the start's first, the end's last, and waypoint i at 2s(i + 1) - 1.
     """
     pieces, n, _ = coefficients.shape
-    adjoint, weights = by_coefficient.reshape(pieces * n, 3).copy(), np.empty(n)
+    adjoint, weights = by_coefficient.reshape(pieces * n, 3).copy(), np.empty((1, n))
     _substitute(factors, adjoint, n, True)
     for piece in range(pieces):
         is_last = piece == pieces - 1
         for row in range(n // 2 if is_last else n):
-            basis(weights, durations_s[piece], _order_of_row(row, n // 2, is_last) + 1)
-            for power in range(n):
+            order = _order_of_row(row, n // 2, is_last) + 1
+            basis(weights, 0, 0, n, durations_s[piece], order)
+            for power in range(order, n):
                 for axis in range(3):
-                    change = weights[power] * coefficients[piece, power, axis]
+                    change = weights[0, power] * coefficients[piece, power, axis]
                     by_duration[piece] -= adjoint[n * piece + n // 2 + row, axis] * change
     return adjoint

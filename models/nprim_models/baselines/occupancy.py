@@ -6,14 +6,16 @@ import numpy as np
 
 from nprim_models.baselines.settings import Ego, Fast
 from nprim_models.baselines.voxels import Grid, cell_of, grid_round, is_within
-from nprim_models.geometry import Array, Vector, compiled, minus, norm, plus, vector_at
+from nprim_models.compiling import compiled, inlined
+from nprim_models.geometry import Array, Vector, minus, norm, plus, row_of
 from nprim_models.planners.protocol import Briefing
 from nprim_models.scan import Scan, Sensor
 
 SENSOR = Sensor(range_m=5.0, rate_hz=20.0, columns=160, rows=92)  # every second pixel of a 320 x 184 image
 CELL_M = 0.1
 _RAY_M, _NEAREST_M = 4.5, 0.2
-_CLOUD_BOX_M = np.array([5.5, 5.5, 4.5])
+_CLOUD_BOX_M = (5.5, 5.5, 4.5)
+_RECENT = 4096  # cells that are remembered, so that most are inflated only once
 
 
 def _log_odds(probability: float) -> float:
@@ -29,6 +31,7 @@ class Occupancy:
         self._cells = math.ceil(settings.inflation_m / CELL_M)
         self.grid = grid_round(briefing, start, goal, CELL_M, self._cells * CELL_M)
         self._odds = np.zeros(self.grid.blocked.shape, np.float32) if settings.input == "depth" else None
+        self._marked = np.zeros((*self.grid.blocked.shape[:2], 2), np.int16)  # each column's span of blocked voxels
 
     def add(self, scan: Scan) -> Array | None:
         """Returns the box of voxels that was observed, (2, 3), if there is one."""
@@ -41,23 +44,18 @@ class Occupancy:
             return box
         if not len(points_W):
             return None
-        (x0, y0, z0), (x1, y1, z1) = self._box(p_WS - _CLOUD_BOX_M, p_WS + _CLOUD_BOX_M)
-        self.grid.blocked[x0:x1, y0:y1, z0:z1] = 0
-        return _mark(self.grid, tuple(p_WS.tolist()), points_W, self._cells)
-
-    def _box(self, low: Array, high: Array) -> Array:
-        return np.clip((np.array([low, high]) - self.grid.origin) // CELL_M, 0, self.grid.blocked.shape).astype(int)
+        return _replace(self.grid, self._marked, tuple(p_WS.tolist()), points_W, self._cells)
 
 
 @compiled
-def _block_round(blocked: Array, x: int, y: int, z: int, aside: int, above: int) -> None:
-    for i in range(max(x - aside, 0), min(x + aside + 1, blocked.shape[0])):
-        for j in range(max(y - aside, 0), min(y + aside + 1, blocked.shape[1])):
-            for k in range(max(z - above, 0), min(z + above + 1, blocked.shape[2])):
+def _block_round(blocked: Array, x: int, y: int, z: int, by: int) -> None:
+    for i in range(max(x - by, 0), min(x + by + 1, blocked.shape[0])):
+        for j in range(max(y - by, 0), min(y + by + 1, blocked.shape[1])):
+            for k in range(max(z - by, 0), min(z + by + 1, blocked.shape[2])):
                 blocked[i, j, k] = 1
 
 
-@compiled
+@inlined
 def _grow(box: Array, cell: tuple[int, int, int], by: int, shape: tuple[int, int, int]) -> None:
     for axis in range(3):
         box[0, axis] = max(min(box[0, axis], cell[axis] - by), 0)
@@ -65,16 +63,40 @@ def _grow(box: Array, cell: tuple[int, int, int], by: int, shape: tuple[int, int
 
 
 @compiled
-def _mark(grid: Grid, eye: Vector, points: Array, cells: int) -> Array:
-    box, blocked, last = np.array([[1 << 30] * 3, [0] * 3]), grid.blocked, (-1, -1, -1)
-    _grow(box, cell_of(grid.origin, CELL_M, eye), 0, blocked.shape)
-    for i in range(len(points)):
-        cell = cell_of(grid.origin, CELL_M, (points[i, 0], points[i, 1], points[i, 2]))
-        if cell != last:
-            _block_round(blocked, cell[0], cell[1], cell[2], cells, 1)
-            _grow(box, cell, cells, blocked.shape)
-        last = cell
+def _replace(grid: Grid, marked: Array, eye: Vector, points: Array, cells: int) -> Array:
+    """What was mapped round the eye, with the points. `marked` spares it the columns that hold nothing."""
+    blocked, shape = grid.blocked, grid.blocked.shape
+    low, high = _within(grid, plus(eye, -1.0, _CLOUD_BOX_M)), _within(grid, plus(eye, 1.0, _CLOUD_BOX_M))
+    for x in range(low[0], high[0]):
+        for y in range(low[1], high[1]):
+            if marked[x, y, 0] < high[2] and low[2] < marked[x, y, 1]:
+                blocked[x, y, max(low[2], marked[x, y, 0]) : min(high[2], marked[x, y, 1])] = 0
+                if low[2] <= marked[x, y, 0]:
+                    marked[x, y, 0] = high[2]
+                if marked[x, y, 1] <= high[2]:
+                    marked[x, y, 1] = low[2]
+
+    box, recent = np.array([[1 << 30] * 3, [0] * 3]), np.full(_RECENT, -1 << 62)
+    _grow(box, cell_of(grid.origin, CELL_M, eye), 0, shape)
+    for n in range(len(points)):
+        x, y, z = cell_of(grid.origin, CELL_M, row_of(points, n))
+        slot, key = (x * 73 + y * 1031 + z) % _RECENT, ((x << 20) + y << 20) + z
+        if recent[slot] == key:
+            continue
+        recent[slot], bottom, top = key, max(z - 1, 0), min(z + 2, shape[2])
+        _grow(box, (x, y, z), cells, shape)
+        for i in range(max(x - cells, 0), min(x + cells + 1, shape[0]) if bottom < top else 0):
+            for j in range(max(y - cells, 0), min(y + cells + 1, shape[1])):
+                blocked[i, j, bottom] = blocked[i, j, (bottom + top) >> 1] = blocked[i, j, top - 1] = 1
+                marked[i, j, 0], marked[i, j, 1] = min(marked[i, j, 0], bottom), max(marked[i, j, 1], top)
     return box
+
+
+@compiled
+def _within(grid: Grid, point: Vector) -> list[int]:
+    return [
+        min(max(int((point[axis] - grid.origin[axis]) // CELL_M), 0), grid.blocked.shape[axis]) for axis in range(3)
+    ]
 
 
 @compiled
@@ -86,7 +108,7 @@ def _fuse(grid: Grid, odds: Array, eye: Vector, ends: Array) -> Array:
     box = np.array([[1 << 30] * 3, [0] * 3])
     _grow(box, home, 0, odds.shape)
     for i in range(len(ends)):
-        ray = minus(vector_at(ends[i], 0), eye)
+        ray = minus(row_of(ends, i), eye)
         length_m = norm(ray)
         if length_m < _NEAREST_M:
             continue
@@ -123,4 +145,4 @@ def _inflate(blocked: Array, odds: Array, box: Array, cells: int) -> None:
         for y in range(max(box[0, 1] - cells, 0), min(box[1, 1] + cells, odds.shape[1])):
             for z in range(max(box[0, 2] - cells, 0), min(box[1, 2] + cells, odds.shape[2])):
                 if odds[x, y, z] > _OCCUPIED:
-                    _block_round(blocked, x, y, z, cells, cells)
+                    _block_round(blocked, x, y, z, cells)

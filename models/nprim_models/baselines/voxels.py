@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nprim_models.compiling import compiled, inlined
 from nprim_models.errors import NprimError
-from nprim_models.geometry import Array, Vector, compiled, inlined, store
+from nprim_models.geometry import Array, Vector, row_of, store
 from nprim_models.planners.protocol import Briefing
 
 _AROUND_M = (15.0, 15.0, 7.0)
 _MOST_CELLS = 400_000_000
+_TILE = 32  # the search looks a node up by its cell, modulo this
 Cell = tuple[int, int, int]
 
 
@@ -66,7 +68,7 @@ def is_blocked(grid: Grid, point: Vector) -> bool:
 def first_blocked(grid: Grid, points: Array) -> int:
     """The first such point's index, or their number."""
     for i in range(len(points)):
-        if is_blocked(grid, (points[i, 0], points[i, 1], points[i, 2])):
+        if is_blocked(grid, row_of(points, i)):
             return i
     return len(points)
 
@@ -78,36 +80,67 @@ def search(grid: Grid, start: Vector, goal: Vector, diagonal: bool, longest_m: f
     The heuristic is the diagonal distance or the Euclidean one. The node budget stands for a time limit.
     """
     first, last = cell_of(grid.origin, grid.cell_m, start), cell_of(grid.origin, grid.cell_m, goal)
-    cells, costs, parents, closed = [first], [0.0], [-1], [False]
-    numbers, queue, blocked = {first: 0}, [(0.0, 0)], grid.blocked
-    while queue and len(cells) < most_nodes:
+    room, blocked = most_nodes + 27, grid.blocked
+    cells, costs, parents = np.empty((room, 3), np.int64), np.empty(room), np.empty(room, np.int64)
+    closed, numbers = np.empty(room, np.bool_), np.full(_TILE**3, -1, np.int32)
+    clashes = np.empty(room, np.int32)  # the node before it in the same place of `numbers`
+    store(cells[0], 0, first)
+    numbers[_slot(first)], clashes[0], costs[0], parents[0], closed[0], count, queue = (
+        0,
+        -1,
+        0.0,
+        -1,
+        False,
+        1,
+        [(0.0, 0)],
+    )
+    while queue and count < most_nodes:
         node = heapq.heappop(queue)[1]
         if closed[node]:
             continue
-        closed[node], (x, y, z) = True, cells[node]
-        if cells[node] == last or costs[node] * grid.cell_m >= longest_m:
-            path = [node]
-            while parents[path[-1]] >= 0:
-                path.append(parents[path[-1]])
-            centres = np.empty((len(path), 3))
-            for i, step in enumerate(path[::-1]):
-                store(centres[i], 0, centre_of(grid.origin, grid.cell_m, cells[step]))
-            return centres
-        for move in range(27):
-            dx, dy, dz = move // 9 - 1, move // 3 % 3 - 1, move % 3 - 1
-            cell = (x + dx, y + dy, z + dz)
-            if move == 13 or not is_within(blocked.shape, cell) or blocked[cell]:
-                continue
-            cost, number = costs[node] + math.sqrt(dx * dx + dy * dy + dz * dz), numbers.setdefault(cell, len(cells))
-            if number == len(cells):
-                cells.append(cell)
-                costs.append(np.inf)
-                parents.append(node)
-                closed.append(False)
-            if cost < costs[number] and not closed[number]:
-                costs[number], parents[number] = cost, node
-                heapq.heappush(queue, (cost + 1.0001 * _cells_apart(cell, last, diagonal), number))
+        closed[node], (x, y, z) = True, _cell(cells, node)
+        if (x, y, z) == last or costs[node] * grid.cell_m >= longest_m:
+            return _centres_to(grid, cells, parents, node)
+        for dx in range(-1, 2):
+            for dy in range(-1, 2):
+                for dz in range(-1, 2):
+                    cell = (x + dx, y + dy, z + dz)
+                    if not is_within(blocked.shape, cell) or blocked[cell]:
+                        continue
+                    number = np.int64(numbers[_slot(cell)])
+                    while number >= 0 and _cell(cells, number) != cell:
+                        number = clashes[number]
+                    if number < 0:
+                        number, count = count, count + 1
+                        cells[number, 0], cells[number, 1], cells[number, 2] = cell
+                        clashes[number], numbers[_slot(cell)] = numbers[_slot(cell)], number
+                        costs[number], closed[number] = np.inf, False
+                    cost = costs[node] + math.sqrt(dx * dx + dy * dy + dz * dz)
+                    if cost < costs[number] and not closed[number]:
+                        costs[number], parents[number] = cost, node
+                        heapq.heappush(queue, (cost + 1.0001 * _cells_apart(cell, last, diagonal), number))
     return np.empty((0, 3))
+
+
+@compiled
+def _slot(cell: Cell) -> int:
+    return (cell[0] % _TILE * _TILE + cell[1] % _TILE) * _TILE + cell[2] % _TILE
+
+
+@inlined
+def _cell(cells: Array, node: int) -> Cell:
+    return cells[node, 0], cells[node, 1], cells[node, 2]
+
+
+@compiled
+def _centres_to(grid: Grid, cells: Array, parents: Array, node: int) -> Array:
+    path = [node]
+    while parents[path[-1]] >= 0:
+        path.append(parents[path[-1]])
+    centres = np.empty((len(path), 3))
+    for i, step in enumerate(path[::-1]):
+        store(centres[i], 0, centre_of(grid.origin, grid.cell_m, _cell(cells, step)))
+    return centres
 
 
 @compiled

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nprim_models.geometry import Array, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array
 
 PADDING_M = 100.0  # the paper's stand-in for a distant obstacle
 

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from nprim_models.errors import InputError
 from nprim_models.geometry import Array
+from nprim_models.learning.flown import compiled_network
 from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor, SensorKind
 from nprim_models.settings import Settings, parse
@@ -91,13 +92,23 @@ class Policy:
         if settings.get("version", VERSION) > VERSION:
             raise InputError(f"{name} has policy format {settings['version']}; this release reads up to {VERSION}")
         self.card = parse(Card, settings, name)
+        self._compiled = compiled_network(self.card.recipe, content, self._module)
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
 
     def passes_self_test(self) -> bool:
-        """Whether this machine's torch computes what the trainer's did."""
+        """Whether this machine computes what the trainer's did."""
         example = Example.model_validate_json(self._module.example)
         output = self.infer(np.array(example.points, np.float32), np.array(example.state, np.float32))
         return np.allclose(output, example.output, rtol=1e-3, atol=1e-3)
 
     def infer(self, points: Array, state: Array) -> Array:
+        """What `forward` gives, in compiled code where we have that."""
+        return self._compiled(points, state) if self._compiled else self.forward(points, state)
+
+    def forward(self, points: Array, state: Array) -> Array:
+        """The file's own TorchScript."""
         with torch.inference_mode():
             return self._module(torch.from_numpy(points), torch.from_numpy(state)).numpy()

@@ -6,8 +6,8 @@ it starts with an acceleration of its own, whatever the aircraft's is.
 
 import numpy as np
 
-from nprim_models.geometry import Array, compiled
-from nprim_models.learning.field.inputs import thin
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array
 from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.primitives import reach
@@ -31,10 +31,7 @@ class FixedLibraryPlanner:
         coefficients[:, 4] = velocity
         paths = np.vander(np.linspace(0, T, COLLISION_STEPS + 1), 6) @ coefficients
 
-        within_m = self._library.radius_m + CLEARANCE_CAP_M
-        obstacles_W = observation.surroundings.points_near(frame.origin_W, within_m)
-        walls_W = self._briefing.fence.points_near(frame.origin_W, within_m)
-        clearance_m = _clearances(paths, thin(frame.points(np.vstack([obstacles_W, walls_W])), self._library.radius_m))
+        clearance_m = _clearances(paths, frame.field_points(self._library.radius_m))
         cost = self._expert.target_weight * np.linalg.norm(paths - frame.goal, axis=2).min(axis=1)
         labels = Labels(np.ones(len(ends), bool), clearance_m >= self._expert.safe_m, clearance_m, cost)
         ranking = labels.ranking(self._expert)

@@ -1,15 +1,16 @@
 """Planners that fly a TorchScript policy. It gives nine coefficients, and the present state gives the other nine."""
 
+from functools import cached_property
+
 import numpy as np
 
 from nprim_models.geometry import Array
-from nprim_models.learning.field.inputs import thin
 from nprim_models.learning.inputs import fit_cloud, network_state, perturb
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.primitives import reach
-from nprim_models.primitives.library import CLEARANCE_CAP_M
+from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
 
@@ -24,11 +25,6 @@ class _PolicyPlanner:
     def _noisy(self, values: Array) -> Array:
         return perturb(values, self._input_noise, self._rng) if self._input_noise else values
 
-    @staticmethod
-    def _complete(frame: LocalFrame, learned: Array, duration_s: float) -> Quintic:
-        _, velocity, acceleration = frame.start
-        return frame.to_world(np.vstack([learned.reshape(3, 3), acceleration / 2, velocity, np.zeros(3)]), duration_s)
-
 
 class Npe2ePlanner(_PolicyPlanner):
     """The paper's: the newest scan alone, and one fixed reach."""
@@ -41,24 +37,26 @@ class Npe2ePlanner(_PolicyPlanner):
         state = self._noisy(network_state(frame.start[1], frame.start[2], frame.goal))
         with self._briefing.stages("model"):
             learned = self._policy.infer(cloud[None], state[None])
-        return self._complete(frame, learned, card.library.duration_s)
+        return frame.completed(learned[0], card.library.duration_s)
 
 
 class FieldPlanner(_PolicyPlanner):
     """Ours: remembered points, and a reach that follows the speed limit, the goal and the room ahead."""
 
+    @cached_property
+    def _library(self) -> Library:
+        return reach.grown_for(self._policy.card.library, self._briefing.speed_mps)
+
     def plan(self, observation: Observation) -> Quintic:
-        library = reach.grown_for(self._policy.card.library, self._briefing.speed_mps)
+        library = self._library
         frame = LocalFrame(observation, self._briefing, library)
-        within_m = library.radius_m + CLEARANCE_CAP_M
-        obstacles_W = observation.surroundings.points_near(frame.origin_W, within_m)
-        walls_W = self._briefing.fence.points_near(frame.origin_W, within_m)
-        points = self._noisy(thin(frame.points(np.concatenate([obstacles_W, walls_W])), library.radius_m))
-        motion = self._noisy(np.concatenate([frame.start[1], frame.start[2], frame.goal]))
-        state = np.append(motion, (library.radius_m, library.duration_s, frame.spare_m)).astype(np.float32)
+        points = self._noisy(frame.field_points(library.radius_m))
+        motion = *frame.start.ravel().tolist()[3:], *frame.goal.tolist()
+        state = np.array((*motion, library.radius_m, library.duration_s, frame.spare_m), np.float32)
+        state[:9] = self._noisy(state[:9])
         with self._briefing.stages("model"):
             output = self._policy.infer(points, state)
-        return self._complete(frame, output[:9], float(output[9]))
+        return frame.completed(output, output.item(9))
 
 
 POLICY_PLANNERS: dict[str, type[Npe2ePlanner | FieldPlanner]] = {

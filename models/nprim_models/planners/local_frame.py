@@ -6,15 +6,16 @@ library and one policy serve any speed limit.
 
 import numpy as np
 
+from nprim_models.compiling import compiled
 from nprim_models.fence import Fence
 from nprim_models.frames import points_in_frame, velocity_frame
-from nprim_models.geometry import Array
+from nprim_models.geometry import Array, columns_of, minus, rotate, row_of, store, times, unrotate, vector_at
+from nprim_models.learning.field.inputs import field_points
 from nprim_models.planners.protocol import Briefing, Observation
-from nprim_models.primitives.library import Library, Problem
+from nprim_models.primitives.library import CLEARANCE_CAP_M, Library, Problem
 from nprim_models.trajectory import Quintic
 
 _ALLOWED_FOR_M = 0.18  # the radius and extra margin that the planners' own clearances cover
-_POWERS = np.arange(5.0, -1.0, -1.0)[:, None]
 
 
 class LocalFrame:
@@ -25,9 +26,9 @@ class LocalFrame:
         # Clearance to keep beyond the planner's own: for a larger aircraft, and for one that tracks badly.
         self.spare_m = max(0.0, briefing.radius_m + observation.caution.margin_m - _ALLOWED_FOR_M)
         self.origin_W = observation.start[0]
-        self.R_WV = velocity_frame(observation.start[1] / self._pace, observation.heading_rad)
-        self.start = observation.start @ self.R_WV * np.array([[0.0], [1 / self._pace], [1 / self._pace**2]])
-        self.goal = (observation.goal_W - self.origin_W) @ self.R_WV
+        self.R_WV, self.start, self.goal = _enter(
+            observation.start, observation.goal_W, observation.heading_rad, self._pace
+        )
 
     def points(self, points_W: Array) -> Array:
         return points_in_frame(points_W, self.R_WV, self.origin_W)
@@ -37,10 +38,45 @@ class LocalFrame:
         scan = self._observation.surroundings.newest
         return self.points(np.concatenate([scan.points_W, self._fence.points_in_view(scan)]))
 
+    def field_points(self, reach_m: float) -> Array:
+        """What ours is shown: the map and the fence, thinned."""
+        walls_W = self._fence.points_near(self.origin_W, reach_m + CLEARANCE_CAP_M)
+        return field_points(self._observation.surroundings.blocks, walls_W, self.R_WV, self.origin_W, reach_m)
+
     def problem(self, points_V: Array) -> Problem:
         return Problem(self.start, self.goal, points_V, self._fence.walls(self.R_WV, self.origin_W))
 
     def to_world(self, coefficients_V: Array, duration_s: float) -> Quintic:
-        coefficients_W = coefficients_V @ self.R_WV.T * self._pace**_POWERS
-        coefficients_W[5] = self.origin_W
-        return Quintic(coefficients_W, duration_s / self._pace)
+        return Quintic(_leave(coefficients_V, self.R_WV, self.origin_W, self._pace), duration_s / self._pace)
+
+    def completed(self, learned: Array, duration_s: float) -> Quintic:
+        """From the nine coefficients that a policy gives. The start gives the other nine."""
+        return self.to_world(_completed(learned, self.start), duration_s)
+
+
+@compiled
+def _enter(start_W: Array, goal_W: Array, heading_rad: float, pace: float) -> tuple[Array, Array, Array]:
+    R_WV, start, goal = velocity_frame(start_W[1] / pace, heading_rad), np.zeros((3, 3)), np.empty(3)
+    for order in (1, 2):
+        store(start[order], 0, times(1 / pace**order, unrotate(columns_of(R_WV), row_of(start_W, order))))
+    store(goal, 0, unrotate(columns_of(R_WV), minus(vector_at(goal_W, 0), row_of(start_W, 0))))
+    return R_WV, start, goal
+
+
+@compiled
+def _leave(coefficients_V: Array, R_WV: Array, origin_W: Array, pace: float) -> Array:
+    coefficients_W = np.empty((6, 3))
+    for row in range(5):
+        store(coefficients_W[row], 0, times(pace ** (5 - row), rotate(columns_of(R_WV), row_of(coefficients_V, row))))
+    store(coefficients_W[5], 0, vector_at(origin_W, 0))
+    return coefficients_W
+
+
+@compiled
+def _completed(learned: Array, start: Array) -> Array:
+    coefficients = np.zeros((6, 3))
+    for row in range(3):
+        store(coefficients[row], 0, vector_at(learned, 3 * row))
+    store(coefficients[3], 0, times(0.5, row_of(start, 2)))
+    store(coefficients[4], 0, row_of(start, 1))
+    return coefficients

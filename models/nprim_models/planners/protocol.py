@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from nprim_models.blocks import Blocks
 from nprim_models.fence import Fence
 from nprim_models.geometry import Array
 from nprim_models.scan import Scan, Sensor
@@ -27,6 +28,10 @@ class Surroundings(Protocol):
 
     @property
     def newest(self) -> Scan: ...
+
+    @property
+    def blocks(self) -> Blocks:
+        """All remembered returns, for compiled code. They change with the next scan."""
 
     def points_near(self, centre_W: Array, radius_m: float) -> Array:
         """(n, 3): remembered returns, about one to every 0.1 m cell."""

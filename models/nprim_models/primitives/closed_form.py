@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from nprim_models.geometry import Array, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array
 from nprim_models.primitives.library import (
     CLEARANCE_CAP_M,
     COLLISION_STEPS,

@@ -57,7 +57,7 @@ def rows(flights: int) -> Iterator[Row | str]:
 def _planning(flights: int) -> Iterator[Row]:
     network, rng = Policy(SHIPPED_POLICIES["npe2enet"].read_bytes(), "npe2enet"), np.random.default_rng(0)
     inputs = rng.random((1, network.card.points or 0, 3), np.float32), rng.random((1, 7), np.float32)
-    forward = "Npe2eNet's forward pass", _median_ms(lambda: network.infer(*inputs), 300), "ms"
+    forward = "Npe2eNet's forward pass", _median_ms(lambda: network.forward(*inputs), 300), "ms"
     check, full = (timed(_OURS, flights, guard=guard) for guard in ("check", "full"))
     yield Row(f"A replan with the check, {check.sensor}", check.plan_ms, *forward, 3)
     yield Row("A replan with the full guard", full.plan_ms, *forward, 1)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy.spatial import cKDTree
 
-from nprim_models.geometry import Array, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array
 from nprim_sim_workers.clouds.thinning import THIN_BLOCK
 from nprim_sim_workers.worlds.voxels import Voxels, set_cell
 

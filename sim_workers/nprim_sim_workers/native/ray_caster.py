@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from nprim_flight.airframe import ATTITUDE, POSITION
-from nprim_models.geometry import Array, Vector, compiled, dot, matrix_of, minus, norm, plus, times, vector_at
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, Vector, dot, matrix_of, minus, norm, plus, row_of, times, vector_at
 from nprim_models.scan import Sensor
 from nprim_sim_workers.worlds.world import World, column_frame
 
@@ -69,7 +70,7 @@ def _cast(origin_W: Array, rays: Array, range_m: float, cylinders: Array, column
         first, last = _facing(starts, centre[0], centre[1], bound, range_m)
         for slot in range(first, last):
             i = order[slot]
-            ray = (rays[i, 0], rays[i, 1], rays[i, 2])
+            ray = row_of(rays, i)
             if dot(centre, centre) - dot(centre, ray) ** 2 <= bound**2:
                 ranges[i] = min(ranges[i], _enter_capsule(ray, a, b, radius))
 

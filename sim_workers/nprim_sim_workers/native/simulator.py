@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from nprim_flight.airframe import ATTITUDE, BODY_RATE, DESIRED, GRAVITY_MPS2, POSITION, VELOCITY, Airframe
-from nprim_models.geometry import Array, Vector, compiled, cross, multiply, norm, plus, store, times, vector_at
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, Vector, cross, multiply, norm, plus, store, times, vector_at
 from nprim_models.scan import Sensor
 from nprim_sim_workers.actuators import Actuators
 from nprim_sim_workers.native.ray_caster import cast_sensor

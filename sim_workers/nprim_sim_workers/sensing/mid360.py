@@ -9,7 +9,8 @@ import numpy as np
 
 from nprim_flight.airframe import ATTITUDE, POSITION
 from nprim_flight.livox.packets import POINTS_PER_S
-from nprim_models.geometry import Array, compiled, matrix_of
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, matrix_of
 from nprim_models.scan import Scan, Sensor
 from nprim_sim_workers.conditions import Disturbances
 from nprim_sim_workers.native.ray_caster import cast

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_models.geometry import Array, Vector, compiled, inlined
+from nprim_models.compiling import compiled, inlined
+from nprim_models.geometry import Array, Vector
 
 FAR_M = 2.0  # no clearance is looked for beyond this
 _WIDEST_GAP, _CLOSING_ROUNDS = 2, 2  # in cells

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nprim_models.geometry import Array, Vector, compiled, distance_to_segment, minus, norm, plus, vector_at
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, Vector, distance_to_segment, minus, norm, plus, row_of, vector_at
 from nprim_sim_workers.worlds.voxels import Voxels
 
 
@@ -78,11 +79,11 @@ def _lower_near_solids(
 
 @compiled
 def _clearances(points: Array, cylinders: Array, columns: Array, capsules: Array) -> Array:
-    first = vector_at(points[0], 0)
+    first = row_of(points, 0)
     spread = 0.0
     clearances = np.empty(len(points))
     for i in range(len(points)):
-        spread = max(spread, norm(minus(vector_at(points[i], 0), first)))
+        spread = max(spread, norm(minus(row_of(points, i), first)))
         clearances[i] = points[i, 2]
     nearest_to_first = first[2]
     for index in range(len(cylinders) + len(columns) + len(capsules)):
@@ -90,6 +91,6 @@ def _clearances(points: Array, cylinders: Array, columns: Array, capsules: Array
         nearest_to_first = min(nearest_to_first, to_first)
         if to_first <= nearest_to_first + 2 * spread:  # or else it cannot be the nearest to any of the points
             for i in range(len(points)):
-                distance = _to_solid(vector_at(points[i], 0), index, cylinders, columns, capsules)
+                distance = _to_solid(row_of(points, i), index, cylinders, columns, capsules)
                 clearances[i] = min(clearances[i], distance)
     return clearances

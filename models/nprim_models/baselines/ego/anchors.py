@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_models.baselines.voxels import Grid, is_blocked, search
-from nprim_models.geometry import Array, Vector, compiled, dot, minus, norm, plus, store, times, vector_at
+from nprim_models.compiling import compiled, inlined
+from nprim_models.geometry import Array, Vector, dot, minus, norm, plus, row_of, store, times
 
 _MOST_PER_POINT, _MOST_NODES, _MERGED_SAMPLES, _MOST_PUSHES = 48, 100_000, 3, 100
 
@@ -17,6 +18,11 @@ class Anchors(NamedTuple):
 
 def no_anchors(points: Array) -> Anchors:
     return Anchors(np.empty((len(points), _MOST_PER_POINT, 6)), np.zeros(len(points), np.int64))
+
+
+@inlined
+def plane_of(planes: Array, i: int, j: int) -> tuple[Vector, Vector]:
+    return (planes[i, j, 0], planes[i, j, 1], planes[i, j, 2]), (planes[i, j, 3], planes[i, j, 4], planes[i, j, 5])
 
 
 @compiled
@@ -32,8 +38,8 @@ def colliding_stretches(grid: Grid, points: Array) -> list[tuple[int, int]]:
     for i in range(3, len(points)):
         if entered < 0 and i > last_checked(points):
             break
-        start = vector_at(points[i - 1], 0)
-        edge = minus(vector_at(points[i], 0), start)
+        start = row_of(points, i - 1)
+        edge = minus(row_of(points, i), start)
         samples = int(2 * norm(edge) / grid.cell_m) + 1
         for sample in range(samples + 1):
             if is_blocked(grid, plus(start, sample / samples, edge)):
@@ -51,15 +57,16 @@ def new_stretches(grid: Grid, points: Array, anchors: Anchors) -> list[tuple[int
     """Round each blocked control point that its anchors no longer push. An end of -1: no free point follows."""
     stretches, i = [(0, 0)][:0], 2
     while i <= last_checked(points):
-        point = vector_at(points[i], 0)
+        point = row_of(points, i)
         is_new = is_blocked(grid, point)
-        for plane in anchors.planes[i, : anchors.counts[i]]:
-            is_new = is_new and dot(minus(point, vector_at(plane, 0)), vector_at(plane, 3)) >= grid.cell_m
+        for j in range(anchors.counts[i] if is_new else 0):
+            surface, out = plane_of(anchors.planes, i, j)
+            is_new = is_new and dot(minus(point, surface), out) >= grid.cell_m
         if is_new:
             before, after = i - 1, i + 1
-            while before > 0 and is_blocked(grid, vector_at(points[before], 0)):
+            while before > 0 and is_blocked(grid, row_of(points, before)):
                 before -= 1
-            while after < len(points) and is_blocked(grid, vector_at(points[after], 0)):
+            while after < len(points) and is_blocked(grid, row_of(points, after)):
                 after += 1
             stretches.append((before, after if after < len(points) else -1))
             i = after
@@ -79,7 +86,7 @@ def _pushed_free(grid: Grid, point: Vector, away_from: Vector) -> Vector:
 
 @compiled
 def way_round(grid: Grid, points: Array, before: int, after: int) -> Array:
-    start, end = vector_at(points[before], 0), vector_at(points[after], 0)
+    start, end = row_of(points, before), row_of(points, after)
     start, end = _pushed_free(grid, start, end), _pushed_free(grid, end, start)
     if is_blocked(grid, start) or is_blocked(grid, end):
         return np.empty((0, 3))
@@ -93,7 +100,7 @@ def _anchor(grid: Grid, path: Array, point: Vector, tangent: Vector, plane: Arra
         k = len(path) // 2 + (offset // 2 if offset % 2 else -(offset // 2) - 1)
         if not 0 <= k < len(path) - 1:
             continue
-        one, other = minus(vector_at(path[k], 0), point), minus(vector_at(path[k + 1], 0), point)
+        one, other = minus(row_of(path, k), point), minus(row_of(path, k + 1), point)
         if dot(one, tangent) * dot(other, tangent) > 0 or dot(one, tangent) == dot(other, tangent):
             continue
         out = plus(one, dot(one, tangent) / dot(minus(one, other), tangent), minus(other, one))
@@ -115,10 +122,10 @@ def add_anchors(grid: Grid, points: Array, before: int, after: int, path: Array,
     """One to each control point of a stretch. A point with none of its own takes its nearest neighbour's."""
     planes, found = np.empty((len(points), 6)), [0][:0]
     for i in range(before + 1, after):
-        tangent = minus(vector_at(points[i + 1], 0), vector_at(points[i - 1], 0))
-        if _anchor(grid, path, vector_at(points[i], 0), tangent, planes[i]):
+        tangent = minus(row_of(points, i + 1), row_of(points, i - 1))
+        if _anchor(grid, path, row_of(points, i), tangent, planes[i]):
             found.append(i)
-    start, end = vector_at(points[before], 0), vector_at(points[after], 0)
+    start, end = row_of(points, before), row_of(points, after)
     if after == before + 1 and _anchor(
         grid, path, times(0.5, plus(start, 1.0, end)), minus(end, start), planes[before]
     ):

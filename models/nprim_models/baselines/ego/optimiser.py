@@ -3,10 +3,11 @@
 import numpy as np
 
 from nprim_models.baselines.bspline import overspeed, roughness
-from nprim_models.baselines.ego.anchors import Anchors, new_stretches
-from nprim_models.baselines.lbfgs import minimise
+from nprim_models.baselines.ego.anchors import Anchors, new_stretches, plane_of
+from nprim_models.baselines.lbfgs import copy_into, minimise
 from nprim_models.baselines.voxels import Grid
-from nprim_models.geometry import Array, compiled, dot, minus, norm, plus, times, vector_at
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, dot, minus, norm, plus, row_of, times
 
 COLLISION_WEIGHT, _FEASIBILITY_WEIGHT = 0.5, 0.1
 _MEMORY, _MOST_EVALUATIONS = 16, 300
@@ -21,24 +22,23 @@ _Refit = tuple[Array, float, Limits, Array]
 @compiled
 def rebound_cost(x: Array, gradient: Array, problem: _Rebound) -> float:
     points, span_s, limits, grid, anchors, clearance_m, weight, evaluations = problem
-    points[3:-3], slopes = x.reshape(-1, 3), np.zeros_like(points)
+    copy_into(points[3:-3], x)
+    slopes = np.zeros_like(points)
     cost = roughness(points, 1.0, slopes)
     evaluations[0] += 1
     is_checked = evaluations[0] > _FIRST_CHECK and cost / (len(points) - 6) < _SMOOTH_ENOUGH
     if is_checked and len(new_stretches(grid, points, anchors)):
         return -np.inf
     for i in range(3, len(points) - 3):
-        for plane in anchors.planes[i, : anchors.counts[i]]:
-            lack, s = (
-                clearance_m - dot(minus(vector_at(points[i], 0), vector_at(plane, 0)), vector_at(plane, 3)),
-                clearance_m,
-            )
+        for j in range(anchors.counts[i]):
+            surface, out = plane_of(anchors.planes, i, j)
+            lack, s = clearance_m - dot(minus(row_of(points, i), surface), out), clearance_m
             if lack > 0:
                 cost += weight * (lack**3 if lack < s else 3 * s * lack**2 - 3 * s**2 * lack + s**3)
                 for axis in range(3):
-                    slopes[i, axis] -= weight * (3 * lack**2 if lack < s else 6 * s * lack - 3 * s**2) * plane[3 + axis]
+                    slopes[i, axis] -= weight * (3 * lack**2 if lack < s else 6 * s * lack - 3 * s**2) * out[axis]
     cost += overspeed(points, span_s, limits, False, _FEASIBILITY_WEIGHT, slopes)
-    gradient[:] = slopes[3:-3].ravel()
+    copy_into(gradient, slopes[3:-3])
     return cost
 
 
@@ -56,12 +56,13 @@ def rebound(
 @compiled
 def refit_cost(x: Array, gradient: Array, problem: _Refit) -> float:
     points, span_s, limits, knots = problem
-    points[3:-3], slopes = x.reshape(-1, 3), np.zeros_like(points)
+    copy_into(points[3:-3], x)
+    slopes = np.zeros_like(points)
     cost = roughness(points, 1.0, slopes) + overspeed(points, span_s, limits, False, _FEASIBILITY_WEIGHT, slopes)
     for i in range(1, len(knots) - 1):
-        place = plus(plus(vector_at(points[i], 0), 4.0, vector_at(points[i + 1], 0)), 1.0, vector_at(points[i + 2], 0))
-        error = minus(times(1 / 6, place), vector_at(knots[i], 0))
-        tangent = minus(vector_at(knots[i + 1], 0), vector_at(knots[i - 1], 0))
+        place = plus(plus(row_of(points, i), 4.0, row_of(points, i + 1)), 1.0, row_of(points, i + 2))
+        error = minus(times(1 / 6, place), row_of(knots, i))
+        tangent = minus(row_of(knots, i + 1), row_of(knots, i - 1))
         tangent = times(1 / max(norm(tangent), 1e-9), tangent)
         weighted = plus(error, (_ALONG_SHARE - 1) * dot(error, tangent), tangent)
         cost += dot(error, weighted)
@@ -69,15 +70,13 @@ def refit_cost(x: Array, gradient: Array, problem: _Refit) -> float:
             slopes[i, axis] += weighted[axis] / 3
             slopes[i + 1, axis] += 4 * weighted[axis] / 3
             slopes[i + 2, axis] += weighted[axis] / 3
-    gradient[:] = slopes[3:-3].ravel()
+    copy_into(gradient, slopes[3:-3])
     return cost
 
 
 @compiled
 def refit(points: Array, span_s: float, limits: Limits) -> None:
-    x, problem = (
-        points[3:-3].copy().ravel(),
-        (points, span_s, limits, (points[:-2] + 4 * points[1:-1] + points[2:]) / 6),
-    )
+    x = points[3:-3].copy().ravel()
+    problem = points, span_s, limits, (points[:-2] + 4 * points[1:-1] + points[2:]) / 6
     minimise(refit_cost, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.001, 0.0)
     points[3:-3] = x.reshape(-1, 3)

@@ -19,6 +19,7 @@ from nprim_models.scan import Sensor
 _NEAR_GOAL_M, _NEAREST_TARGET_M, _EMERGENCY_S, _STOPPED_MPS = 2.0, 0.2, 1.0, 0.1
 _MOST_REBOUNDS, _ATTEMPTS, _TOLERANCE = 20, 3, 1.05
 _CHECKED_SHARE = 2 / 3
+_NO_ACCELERATION = np.zeros((1, 3))
 
 
 class EgoPlanner:
@@ -33,7 +34,7 @@ class EgoPlanner:
         self._began_s, self._failures, self._is_stopping = 0.0, 0, False
 
     def plan(self, observation: Observation) -> Piecewise | None:
-        measured = np.vstack([observation.measured, np.zeros(3)])
+        measured = np.concatenate([observation.measured, _NO_ACCELERATION])
         if is_new_goal := self._goal_W is None or math.dist(self._goal_W, observation.goal_W) > 0:
             self._goal_W = observation.goal_W
             self._map = Occupancy(self._briefing, self._settings, measured[0], self._goal_W)

@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from nprim_models.baselines.voxels import Grid, cell_of, is_within
-from nprim_models.geometry import Array, Vector, compiled, inlined
+from nprim_models.compiling import compiled, inlined
+from nprim_models.geometry import Array, Vector, row_of
+from nprim_models.lanes import LANES, absolute, bits, least, load, root, save, spread, where
 
 FAR_M = 100.0  # the field stores how much nearer than this a voxel is, so that it starts as zeros
 _NONE = 1e9
@@ -15,41 +17,53 @@ _NONE = 1e9
 def update(field: Array, grid: Grid, box: Array) -> None:
     (x0, y0, z0), (x1, y1, z1) = box[0], box[1]
     blocked = grid.blocked[x0:x1, y0:y1, z0:z1]
-    if blocked.size:
-        outside, inside = _squared_distances(blocked, 1), _squared_distances(blocked, 0)
-        signed = np.where(blocked != 0, 1 - np.sqrt(inside), np.sqrt(outside)) * grid.cell_m
-        field[x0:x1, y0:y1, z0:z1] = FAR_M - np.minimum(signed, FAR_M)
+    if not blocked.size:
+        return
+    nx, ny, nz = blocked.shape
+    is_blocked = np.zeros((nx, ny, -(-nz // LANES) * LANES), np.float32)
+    for x, y in np.ndindex(nx, ny):
+        source, target = grid.blocked[x0 + x, y0 + y, z0:z1], is_blocked[x, y]
+        for z in range(nz):
+            target[z] = source[z]
+    outside, inside = _distances(is_blocked, nz, 1.0), _distances(is_blocked, nz, 0.0)
+    for x, y in np.ndindex(nx, ny):
+        target, outside_row, inside_row = field[x0 + x, y0 + y, z0:z1], outside[x, y], inside[x, y]
+        for z in range(nz):
+            signed = 1 - inside_row[z] if inside_row[z] > 0 else outside_row[z]
+            target[z] = FAR_M - min(signed * grid.cell_m, FAR_M)
 
 
 @compiled
-def _squared_distances(blocked: Array, target: int) -> Array:
-    """The exact transform of Felzenszwalb and Huttenlocher, one axis at a time."""
-    squared = np.where(blocked == target, np.float32(0.0), np.float32(_NONE))
-    longest = max(squared.shape)
-    heights, apexes, starts = np.empty(longest), np.empty(longest, np.int64), np.empty(longest + 1)
-    for lines in (squared.transpose(0, 1, 2), squared.transpose(0, 2, 1), squared.transpose(1, 2, 0)):
-        for i in range(lines.shape[0]):
-            for j in range(lines.shape[1]):
-                count = 0
-                for k in range(lines.shape[2]):
-                    height = lines[i, j, k]
-                    if height >= _NONE:
-                        continue
-                    start = -np.inf
-                    while count:
-                        last = apexes[count - 1]
-                        start = (height + k * k - heights[count - 1] - last * last) / (2 * (k - last))
-                        if start > starts[count - 1]:
-                            break
-                        count -= 1
-                    heights[count], apexes[count], starts[count] = height, k, start
-                    count += 1
-                piece = 0
-                for k in range(lines.shape[2] if count else 0):
-                    while piece + 1 < count and starts[piece + 1] < k:
-                        piece += 1
-                    lines[i, j, k] = heights[piece] + (k - apexes[piece]) ** 2
-    return squared
+def _distances(is_blocked: Array, nz: int, target: float) -> Array:
+    """In cells, to the nearest voxel that holds the target. It is exact, and goes one axis at a time."""
+    nx, ny, width = is_blocked.shape
+    first, second = np.empty_like(is_blocked), np.empty_like(is_blocked)
+    for y, part in np.ndindex(ny, width // LANES):
+        z, apart = part * LANES, spread(_NONE)
+        for x in range(nx):
+            apart = where(absolute(load(is_blocked, (x, y, z)) - target) < 0.5, 0, apart + 1)
+            save(first, (x, y, z), apart)
+        for x in range(nx - 1, -1, -1):
+            apart = least(apart + 1, load(first, (x, y, z)))
+            save(first, (x, y, z), least(apart * apart, _NONE))
+    for x, y, part in np.ndindex(nx, ny, width // LANES):
+        z, step = part * LANES, 1
+        best = load(first, (x, y, z))
+        while step < ny and bits(best > step * step):  # nothing farther along the axis can be nearer
+            either = least(load(first, (x, max(y - step, 0), z)), load(first, (x, min(y + step, ny - 1), z)))
+            best, step = least(best, either + step * step), step + 1
+        save(second, (x, y, z), best)
+    column = np.full(3 * width, _NONE, np.float32)
+    for x, y in np.ndindex(nx, ny):
+        for z in range(nz):
+            column[width + z] = second[x, y, z]
+        for z in range(0, width, LANES):
+            best, step, real = load(column, (width + z,)), 1, (1 << min(LANES, nz - z)) - 1
+            while step < nz and bits(best > step * step) & real:
+                either = least(load(column, (width + z - step,)), load(column, (width + z + step,)))
+                best, step = least(best, either + step * step), step + 1
+            save(first, (x, y, z), root(best))
+    return first
 
 
 @inlined
@@ -65,7 +79,7 @@ def nearest_m(field: Array, grid: Grid, points: Array) -> Array:
     """By voxel."""
     distances_m = np.empty(len(points))
     for i in range(len(points)):
-        x, y, z = cell_of(grid.origin, grid.cell_m, (points[i, 0], points[i, 1], points[i, 2]))
+        x, y, z = cell_of(grid.origin, grid.cell_m, row_of(points, i))
         distances_m[i] = _at_cell(field, grid.cell_m, x, y, z)
     return distances_m
 

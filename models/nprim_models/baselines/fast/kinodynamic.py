@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from nprim_models.baselines.voxels import Grid, cell_of, is_blocked
-from nprim_models.geometry import Array, Vector, compiled, dot, minus, norm, plus, store, times, vector_at
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, Vector, dot, minus, norm, plus, row_of, store, times, vector_at
 
 _TIME_WEIGHT, _HEURISTIC_WEIGHT = 10.0, 5 * 2.0001
 _EDGE_S, _FIRST_EDGE_S, _FIRST_EDGES, _EDGE_SAMPLES, _SHOT_SAMPLES = 0.6, 0.8, 20, 5, 10
@@ -39,7 +40,7 @@ def search(
     grid: Grid, start: Array, goal: Vector, limits: tuple[float, float], horizon_m: float, keeps_acceleration: bool
 ) -> tuple[Array, Array, bool]:
     """The path as cubics (n, 4, 3) with their durations, and whether it ends on the goal. It is empty on failure."""
-    nodes, count, origin = np.empty((_MOST_NODES, _WIDTH)), 1, vector_at(start[0], 0)
+    nodes, count, origin = np.empty((_MOST_NODES, _WIDTH)), 1, row_of(start, 0)
     nodes[0], nodes[0, _PARENT] = 0.0, -1
     nodes[0, :_INPUT] = start[:2].ravel()
     numbers, queue = {cell_of(grid.origin, grid.cell_m, origin): 0}, [(0.0, 0)]
@@ -55,7 +56,7 @@ def search(
         for edge in range(_FIRST_EDGES if is_first else 125):
             push = times(limits[1] / 2, (edge // 25 - 2.0, edge // 5 % 5 - 2.0, edge % 5 - 2.0))
             push, duration_s = (
-                (vector_at(start[2], 0), _FIRST_EDGE_S * (edge + 1) / _FIRST_EDGES) if is_first else (push, _EDGE_S)
+                (row_of(start, 2), _FIRST_EDGE_S * (edge + 1) / _FIRST_EDGES) if is_first else (push, _EDGE_S)
             )
             end, speed = _after(position, velocity, push, duration_s), plus(velocity, duration_s, push)
             if max(abs(speed[0]), abs(speed[1]), abs(speed[2])) > limits[0]:

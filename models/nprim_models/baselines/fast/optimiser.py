@@ -6,9 +6,10 @@ import numpy as np
 
 from nprim_models.baselines.bspline import overspeed, rates, roughness
 from nprim_models.baselines.fast.distance_field import interpolate
-from nprim_models.baselines.lbfgs import minimise
+from nprim_models.baselines.lbfgs import copy_into, minimise
 from nprim_models.baselines.voxels import Grid
-from nprim_models.geometry import Array, compiled, norm, vector_at
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, norm, row_of
 
 _SMOOTHNESS, _DISTANCE, _FEASIBILITY, _END = 10.0, 5.0, 1e-5, 0.01
 _MEMORY, _MOST_EVALUATIONS = 16, 300
@@ -22,10 +23,11 @@ _Problem = tuple[Array, float, Limits, Array, Grid, float, Array]
 def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
     points, span_s, limits, field, grid, clearance_m, end = problem
     last = 3 + len(x) // 3
-    points[3:last], slopes = x.reshape(-1, 3), np.zeros_like(points)
+    copy_into(points[3:last], x)
+    slopes = np.zeros_like(points)
     cost = roughness(points, _SMOOTHNESS, slopes) + overspeed(points, span_s, limits, True, _FEASIBILITY, slopes)
     for i in range(3, last):
-        distance_m, away = interpolate(field, grid.origin, grid.cell_m, vector_at(points[i], 0))
+        distance_m, away = interpolate(field, grid.origin, grid.cell_m, row_of(points, i))
         if distance_m < clearance_m:
             cost += _DISTANCE * (distance_m - clearance_m) ** 2
             for axis in range(3):
@@ -36,7 +38,7 @@ def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
         slopes[-3, axis] += _END * shift / 3
         slopes[-2, axis] += 4 * _END * shift / 3
         slopes[-1, axis] += _END * shift / 3
-    gradient[:] = slopes[3:last].ravel()
+    copy_into(gradient, slopes[3:last])
     return cost
 
 

@@ -21,6 +21,7 @@ _ROUND_GOAL = np.array(
         for radius, angle, height in product(np.arange(1, 6) / 2, np.radians(np.arange(0, 360, 30)), (0.0, 0.3, -0.3))
     ]
 )
+_NO_ACCELERATION = np.zeros((1, 3))
 
 
 class FastPlanner:
@@ -35,7 +36,7 @@ class FastPlanner:
         self._began_s = 0.0
 
     def plan(self, observation: Observation) -> Piecewise | None:
-        measured = np.vstack([observation.measured, np.zeros(3)])
+        measured = np.concatenate([observation.measured, _NO_ACCELERATION])
         if is_due := self._goal_W is None or math.dist(self._goal_W, observation.goal_W) > 0:
             self._goal_W = self._aim_W = observation.goal_W
             self._map = Occupancy(self._briefing, self._settings, measured[0], self._goal_W)

@@ -8,7 +8,8 @@ from nprim_models.baselines import minco
 from nprim_models.baselines.lbfgs import minimise
 from nprim_models.baselines.settings import Aims
 from nprim_models.baselines.super.penalties import Demands, duration_of, is_acceptable, penalties, variable_of
-from nprim_models.geometry import Array, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, row_of, store, store_row, vector_at
 from nprim_models.piecewise import Piecewise, derivatives
 
 _INTERVALS, _MEMORY, _MOST_EVALUATIONS = 12, 256, 3000
@@ -53,17 +54,14 @@ def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
     """The variables are the midpoint, the end, the duration and the time of the switch."""
     demands, exploratory, breaks_s, latest_s, worst = problem
     (duration_s, slope), switch_s = duration_of(x[6]), _switch_s(x[7], latest_s)
-    start, end, durations_s = (
-        derivatives(exploratory, breaks_s, switch_s, 5),
-        np.zeros((4, 3)),
-        np.full(2, duration_s / 2),
-    )
-    end[0] = x[3:6]
+    start = derivatives(exploratory, breaks_s, switch_s, 5)
+    end, durations_s = np.zeros((4, 3)), np.full(2, duration_s / 2)
+    store_row(end, 0, vector_at(x, 3))
     coefficients, factors = minco.solve(start[:4], x[:3].reshape(1, 3), end, durations_s)
     by_coefficient, by_duration = np.zeros_like(coefficients), np.full(2, demands.time_weight)
     cost = penalties(demands, coefficients, durations_s, by_coefficient, by_duration, worst)
     by_row = minco.pull_back(factors, coefficients, durations_s, by_coefficient, by_duration)
-    gradient[:3], gradient[3:6], gradient[6] = by_row[7], by_row[12], slope * by_duration.mean()
+    store(gradient, 0, (*row_of(by_row, 7), *row_of(by_row, 12), slope * by_duration.mean()))
     gradient[7] = (
         ((by_row[:4] * start[1:]).sum() - demands.extra_weight) * (latest_s - _EARLIEST_S) * math.cos(x[7]) / 2
     )

@@ -8,7 +8,8 @@ from nprim_models.baselines.settings import Aims
 from nprim_models.baselines.super import penalties as terms
 from nprim_models.baselines.super.penalties import Demands, duration_of, is_acceptable, penalties, variable_of
 from nprim_models.baselines.super.polytopes import hinge
-from nprim_models.geometry import Array, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, dot, minus, plus, row_of, store
 from nprim_models.piecewise import Piecewise
 
 _INTERVALS, _MEMORY, _MOST_EVALUATIONS = 15, 256, 3000
@@ -67,10 +68,10 @@ def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
                     by_duration[piece] += a * b * rate
     by_row = minco.pull_back(factors, coefficients, durations_s, by_coefficient, by_duration)
     for i in range(len(balls)):
-        offset = junctions[i] - balls[i, :3]
-        value, slope = hinge((offset**2).sum() - (balls[i, 3] / 2) ** 2)
+        offset = minus(row_of(junctions, i), row_of(balls, i))
+        value, slope = hinge(dot(offset, offset) - (balls[i, 3] / 2) ** 2)
         cost += demands.extra_weight * value
-        gradient[3 * i : 3 * i + 3] = by_row[8 * i + 7] + 2 * demands.extra_weight * slope * offset
+        store(gradient, 3 * i, plus(row_of(by_row, 8 * i + 7), 2 * demands.extra_weight * slope, offset))
     for piece, variable in enumerate(variables):
         gradient[3 * len(balls) + piece] = by_duration[piece] * duration_of(variable)[1]
     return cost

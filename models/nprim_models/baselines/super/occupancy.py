@@ -6,7 +6,8 @@ import numpy as np
 
 from nprim_models.baselines.settings import Super
 from nprim_models.baselines.voxels import Grid, cell_of, centre_of, grid_round, is_within
-from nprim_models.geometry import Array, Vector, compiled, distance_to_segment, minus, norm, store, vector_at
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, Vector, distance_to_segment, minus, norm, row_of, vector_at
 from nprim_models.planners.protocol import Briefing
 from nprim_models.scan import Scan, Sensor
 
@@ -42,7 +43,7 @@ class Occupancy:
 def _mark(fine: Grid, inflated: Grid, inflation: Array, eye: Vector, points: Array) -> None:
     occupied, blocked = fine.blocked, inflated.blocked
     for i in range(len(points)):
-        point = (points[i, 0], points[i, 1], points[i, 2])
+        point = row_of(points, i)
         cell = cell_of(fine.origin, fine.cell_m, point)
         if is_within(occupied.shape, cell) and not occupied[cell] and norm(minus(point, eye)) >= _NEAREST_M:
             occupied[cell] = 1
@@ -66,18 +67,20 @@ def _nearest_free(grid: Grid, point: Vector, offsets: Array) -> Vector:
 @compiled
 def occupied_in(fine: Grid, low: Array, high: Array) -> Array:
     """The centres of the occupied voxels in a box."""
-    (x0, y0, z0), (x1, y1, z1) = (
-        cell_of(fine.origin, fine.cell_m, vector_at(low, 0)),
-        cell_of(fine.origin, fine.cell_m, vector_at(high, 0)),
-    )
+    x0, y0, z0 = cell_of(fine.origin, fine.cell_m, vector_at(low, 0))
+    x1, y1, z1 = cell_of(fine.origin, fine.cell_m, vector_at(high, 0))
     x0, y0, z0 = max(x0, 0), max(y0, 0), max(z0, 0)
     part = fine.blocked[x0 : max(x1 + 1, 0), y0 : max(y1 + 1, 0), z0 : max(z1 + 1, 0)]
     points, count = np.empty((part.size, 3)), 0
     for x in range(part.shape[0]):
         for y in range(part.shape[1]):
+            is_any = np.uint8(0)  # most columns are empty, and this finds it without a branch
             for z in range(part.shape[2]):
+                is_any |= part[x, y, z]
+            for z in range(part.shape[2] if is_any else 0):
                 if part[x, y, z]:
-                    store(points[count], 0, centre_of(fine.origin, fine.cell_m, (x0 + x, y0 + y, z0 + z)))
+                    centre = centre_of(fine.origin, fine.cell_m, (x0 + x, y0 + y, z0 + z))
+                    points[count, 0], points[count, 1], points[count, 2] = centre
                     count += 1
     return points[:count]
 
@@ -85,12 +88,12 @@ def occupied_in(fine: Grid, low: Array, high: Array) -> Array:
 @compiled
 def last_in_sight(points: Array, path: Array, radius_m: float, longest_m: float) -> int:
     """The last place on a path up to which straight lines from its start stay clear and short."""
-    start = vector_at(path[0], 0)
+    start = row_of(path, 0)
     for k in range(1, len(path)):
-        place = vector_at(path[k], 0)
+        place = row_of(path, k)
         if norm(minus(place, start)) > longest_m:
             return k - 1
         for i in range(len(points)):
-            if distance_to_segment((points[i, 0], points[i, 1], points[i, 2]), start, place) < radius_m:
+            if distance_to_segment(row_of(points, i), start, place) < radius_m:
                 return k - 1
     return len(path) - 1

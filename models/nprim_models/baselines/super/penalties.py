@@ -8,7 +8,8 @@ import numpy as np
 from nprim_models.baselines.minco import basis
 from nprim_models.baselines.settings import Aims
 from nprim_models.baselines.super.polytopes import hinge
-from nprim_models.geometry import Array, Vector, compiled, dot, plus, store, times, vector_at
+from nprim_models.compiling import compiled, inlined
+from nprim_models.geometry import Array, Vector, dot, plus, row_of, store_row, times
 
 CORRIDOR, SPEED, ACCELERATION, BODY_RATE, THRUST = range(5)
 _GRAVITY = (0.0, 0.0, 9.81)
@@ -45,7 +46,7 @@ def variable_of(duration_s: float) -> float:
     return math.sqrt(2 * duration_s - 1) - 1 if duration_s > 1 else 1 - math.sqrt(2 / duration_s - 1)
 
 
-@compiled
+@inlined
 def _limit_penalties(k: Demands, v: Vector, a: Vector, j: Vector, slopes: Array, worst: Array) -> float:
     """Fills the slopes by velocity, acceleration and jerk. Thrust and body rate follow from flatness, without drag."""
     speed, acceleration, rate, least, most = k.limits
@@ -66,9 +67,9 @@ def _limit_penalties(k: Demands, v: Vector, a: Vector, j: Vector, slopes: Array,
         cost += k.weights[SPEED + term] * value
         pulls = (pulls[1], pulls[2], pulls[3], 2 * k.weights[SPEED + term] * slope)
     by_acceleration = plus(times(pulls[1], a), pulls[3] * thrust / math.sqrt(squared) - pulls[2] * turning / squared, f)
-    store(slopes[1], 0, times(pulls[0], v))
-    store(slopes[2], 0, plus(by_acceleration, -pulls[2] * dot(j, f) / squared**2, across))
-    store(slopes[3], 0, times(pulls[2] / squared, across))
+    store_row(slopes, 1, times(pulls[0], v))
+    store_row(slopes, 2, plus(by_acceleration, -pulls[2] * dot(j, f) / squared**2, across))
+    store_row(slopes, 3, times(pulls[2] / squared, across))
     return cost
 
 
@@ -80,23 +81,21 @@ def penalties(
     bases, motion, slopes, planes, total = np.empty((5, 8)), np.empty((5, 3)), np.empty((4, 3)), k.planes, 0.0
     worst[:] = 0.0
     for piece in range(len(durations_s)):
-        step_s = durations_s[piece] / k.intervals
+        step_s, own = durations_s[piece] / k.intervals, coefficients[piece]
         for sample in range(k.intervals + 1):
-            motion[:], slopes[0] = 0.0, 0.0
+            store_row(slopes, 0, (0.0, 0.0, 0.0))
             for order in range(5):
-                basis(bases[order], sample * step_s, order)
+                basis(bases, order, 0, 8, sample * step_s, order)
+                value = (0.0, 0.0, 0.0)
                 for power in range(order, 8):
-                    for axis in range(3):
-                        motion[order, axis] += bases[order, power] * coefficients[piece, power, axis]
-            flat = motion.ravel()
-            cost = _limit_penalties(k, vector_at(flat, 3), vector_at(flat, 6), vector_at(flat, 9), slopes, worst)
+                    value = plus(value, bases[order, power], row_of(own, power))
+                store_row(motion, order, value)
+            cost = _limit_penalties(k, row_of(motion, 1), row_of(motion, 2), row_of(motion, 3), slopes, worst)
             for face in range(k.firsts[piece], k.firsts[piece + 1]):
-                outside_m = (
-                    planes[face, 0] * flat[0] + planes[face, 1] * flat[1] + planes[face, 2] * flat[2] - planes[face, 3]
-                )
+                outside_m = dot(row_of(planes, face), row_of(motion, 0)) - planes[face, 3]
                 if outside_m > 0:
-                    value, slope = hinge(outside_m)
-                    cost, worst[CORRIDOR] = cost + k.weights[CORRIDOR] * value, max(worst[CORRIDOR], outside_m)
+                    excess, slope = hinge(outside_m)
+                    cost, worst[CORRIDOR] = cost + k.weights[CORRIDOR] * excess, max(worst[CORRIDOR], outside_m)
                     for axis in range(3):
                         slopes[0, axis] += k.weights[CORRIDOR] * slope * planes[face, axis]
             if not cost:

@@ -5,7 +5,21 @@ import math
 import numpy as np
 
 from nprim_models.baselines.lbfgs import minimise
-from nprim_models.geometry import Array, Vector, compiled, cross, dot, minus, norm, plus, store, times, vector_at
+from nprim_models.compiling import compiled
+from nprim_models.geometry import (
+    Array,
+    Vector,
+    cross,
+    dot,
+    minus,
+    norm,
+    plus,
+    row_of,
+    store,
+    times,
+    unrotate,
+    vector_at,
+)
 
 _SHORTEST_SEED_M, _SLACK_M, _TOUCH_WEIGHT, _HINGE = 0.1, 0.01, 1e3, 0.01
 
@@ -24,8 +38,8 @@ def hinge(excess: float) -> tuple[float, float]:
 @compiled
 def depth_m(planes: Array, point: Vector) -> float:
     least = np.inf
-    for plane in planes:
-        least = min(least, plane[3] - dot(vector_at(plane, 0), point))
+    for face in range(len(planes)):
+        least = min(least, planes[face, 3] - dot(row_of(planes, face), point))
     return least
 
 
@@ -39,7 +53,8 @@ def _solve_in_place(matrix: Array, values: Array) -> None:
                 values[i] -= share * values[k]
                 for j in range(len(values)):
                     matrix[i, j] -= share * matrix[k, j]
-    values /= np.diag(matrix)
+    for k in range(len(values)):
+        values[k] /= matrix[k, k]
 
 
 @compiled
@@ -49,16 +64,18 @@ def inscribed_ball(planes: Array, near: Vector) -> Array:
     hessian, step = np.empty((4, 4)), np.empty(4)
     for _ in range(150):
         hessian[:], step[:], step[3] = 0.0, 0.0, sharpness
-        for plane in planes:
-            slack, row = plane[3] - dot(vector_at(plane, 0), vector_at(ball, 0)) - ball[3], (*vector_at(plane, 0), 1.0)
+        for face in range(len(planes)):
+            normal = row_of(planes, face)
+            slack, row = planes[face, 3] - dot(normal, vector_at(ball, 0)) - ball[3], (*normal, 1.0)
             for i in range(4):
                 step[i] -= row[i] / slack
-                for j in range(4):
-                    hessian[i, j] += row[i] * row[j] / slack**2
-        slope = step.copy()
+                for j in range(i + 1):
+                    hessian[i, j] = hessian[j, i] = hessian[i, j] + row[i] * row[j] / slack**2
+        slope, last_slope = vector_at(step, 0), step[3]
         _solve_in_place(hessian, step)
-        decrement = math.sqrt(max((slope * step).sum(), 0.0))
-        ball += step / (1 + decrement)
+        decrement = math.sqrt(max(dot(slope, vector_at(step, 0)) + last_slope * step[3], 0.0))
+        for i in range(4):
+            ball[i] += step[i] / (1 + decrement)
         if decrement < 0.3:
             if sharpness > 2000:
                 break
@@ -72,10 +89,10 @@ def ellipsoid_cost(x: Array, gradient: Array, planes: Array) -> float:
     """An ellipsoid is a centre and a triangular matrix. Its volume counts for it, and crossing a face against it."""
     a, b, c = math.exp(x[3]), math.exp(x[4]), math.exp(x[5])
     cost, gradient[:], gradient[3:6] = -x[3] - x[4] - x[5], 0.0, -1.0
-    for plane in planes:
-        n = vector_at(plane, 0)
+    for face in range(len(planes)):
+        n = row_of(planes, face)
         u = (a * n[0] + x[6] * n[1] + x[7] * n[2], b * n[1] + x[8] * n[2], c * n[2])
-        value, slope = hinge(norm(u) + dot(n, vector_at(x, 0)) - plane[3])
+        value, slope = hinge(norm(u) + dot(n, vector_at(x, 0)) - planes[face, 3])
         if slope:
             cost, u = cost + _TOUCH_WEIGHT * value, times(1 / norm(u), u)
             parts = (*n, u[0] * a * n[0], u[1] * b * n[1], u[2] * c * n[2], u[0] * n[1], u[0] * n[2], u[1] * n[2])
@@ -104,7 +121,7 @@ def _largest_ellipsoid(planes: Array, ball: Array) -> tuple[Vector, Array]:
 
 @compiled
 def _apply(matrix: Array, v: Vector) -> Vector:
-    return dot(vector_at(matrix[0], 0), v), dot(vector_at(matrix[1], 0), v), dot(vector_at(matrix[2], 0), v)
+    return dot(row_of(matrix, 0), v), dot(row_of(matrix, 1), v), dot(row_of(matrix, 2), v)
 
 
 @compiled
@@ -117,14 +134,14 @@ def _first_ellipsoid(points: Array, start: Vector, end: Vector) -> tuple[Vector,
     aside = cross(along, (0.0, 0.0, 1.0) if abs(along[2]) < 0.9 else (1.0, 0.0, 0.0))
     width_m = height_m = half_m
     for i in range(len(points)):
-        offset = minus(vector_at(points[i], 0), centre)
+        offset = minus(row_of(points, i), centre)
         across, room = plus(offset, -dot(offset, along), along), 1 - (dot(offset, along) / half_m) ** 2
         if room > 0 and norm(across) < width_m * math.sqrt(room):
             width_m, aside = norm(across) / math.sqrt(room), across
     aside = times(1 / norm(aside), aside)
     above = cross(along, aside)
     for i in range(len(points)):
-        offset = minus(vector_at(points[i], 0), centre)
+        offset = minus(row_of(points, i), centre)
         room = 1 - (dot(offset, along) / half_m) ** 2 - (dot(offset, aside) / width_m) ** 2
         if room > 1e-9:
             height_m = min(height_m, max(width_m, abs(dot(offset, above)) / math.sqrt(room)))
@@ -162,14 +179,10 @@ def grow(points: Array, box: Array, start: Vector, end: Vector, radius_m: float)
     """A polytope in the box that holds the seed and keeps the radius from every point. None if a point is too near."""
     planes, ranks = np.zeros((6 + len(points), 4)), np.empty(len(points))
     for axis in range(3):
-        planes[axis, axis], planes[axis, 3], planes[3 + axis, axis], planes[3 + axis, 3] = (
-            -1.0,
-            -box[0, axis],
-            1.0,
-            box[1, axis],
-        )
+        planes[axis, axis], planes[axis, 3] = -1.0, -box[0, axis]
+        planes[3 + axis, axis], planes[3 + axis, 3] = 1.0, box[1, axis]
     for i in range(len(points)):
-        if norm(_from_seed(vector_at(points[i], 0), start, end)) < radius_m - _SLACK_M:
+        if norm(_from_seed(row_of(points, i), start, end)) < radius_m - _SLACK_M:
             return planes[:0]
     (centre, inverse), count = _first_ellipsoid(points, start, end), 6
     for is_refined in (False, True):
@@ -178,15 +191,19 @@ def grow(points: Array, box: Array, start: Vector, end: Vector, radius_m: float)
             if ball[3] <= 1e-3 or not len(points):
                 break
             centre, inverse = _largest_ellipsoid(planes[:count], ball)
+        axes = row_of(inverse, 0), row_of(inverse, 1), row_of(inverse, 2)
         for i in range(len(points)):
-            ranks[i] = norm(_apply(inverse, minus(vector_at(points[i], 0), centre)))
-        count = 6
-        while len(points) and ranks.min() < np.inf:
-            point = vector_at(points[ranks.argmin()], 0)
+            ranks[i] = norm(unrotate(axes, minus(row_of(points, i), centre)))
+        count, inside = 6, np.arange(len(points))
+        while len(inside):
+            nearest, left = inside[0], 0
+            for i in inside:
+                nearest = i if ranks[i] < ranks[nearest] else nearest
+            point = row_of(points, nearest)
             normal = _normal(point, radius_m, centre, inverse, start, end)
             store(planes[count], 0, (*normal, dot(normal, point) - radius_m))
-            count += 1
-            for i in range(len(points)):
-                if dot(normal, minus((points[i, 0], points[i, 1], points[i, 2]), point)) >= -1e-6:
-                    ranks[i] = np.inf
+            for i in inside:
+                inside[left] = i
+                left += dot(normal, minus(row_of(points, i), point)) < -1e-6
+            count, inside = count + 1, inside[:left]
     return planes[:count]

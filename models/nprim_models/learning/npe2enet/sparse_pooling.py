@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nprim_models.geometry import Array, compiled
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array
 from nprim_models.learning.inputs import PADDING_M
 from nprim_models.learning.npe2enet.network import Npe2eNet
 

@@ -1,0 +1,39 @@
+"""Compiling hot loops with Numba. There is no fast-math: results must not depend on the processor."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def compiled(function: F) -> F:
+    """Cached on disk, for later runs and other workers."""
+    kernel = numba.njit(cache=True, error_model="numpy")(function)
+    # Numba watches only a kernel's own file, so after an upgrade it would run old code from the files that it calls.
+    kernel._cache._cache_file._source_stamp = _stamp(function.__module__)
+    return cast(F, kernel)
+
+
+def inlined(function: F) -> F:
+    """For an innermost loop, where a call would cost more than the work. Only compiled code can call it."""
+    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@cache
+def _stamp(module: str) -> str:
+    """A hash of its source, and of all that it imports from this project."""
+    source = Path(str(sys.modules[module].__file__)).read_text(encoding="utf-8")
+    imported = [
+        name
+        for package, names in re.findall(r"^from (nprim_[\w.]+) import (\([^)]*|.*)", source, re.MULTILINE)
+        for name in (package, *(f"{package}.{member}" for member in re.findall(r"\w+", names)))
+        if name in sys.modules
+    ]
+    return hashlib.sha256("".join([source, *map(_stamp, imported)]).encode()).hexdigest()

@@ -1,0 +1,37 @@
+"""Which compiled network, if any, computes what a policy file does."""
+
+import io
+import re
+import zipfile
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from nprim_models.geometry import Array
+from nprim_models.learning.field.flown import FlownField
+from nprim_models.learning.npe2enet.flown import FlownNpe2eNet
+from nprim_models.learning.shipped import SHIPPED_POLICIES
+
+_NETWORKS: dict[str, Any] = {"neural-primitive": FlownField, "npe2enet": FlownNpe2eNet}
+
+
+def compiled_network(recipe: str, content: bytes, module: Any) -> Callable[[Array, Array], Array] | None:
+    """Only for a file that differs from the shipped one in nothing but its numbers: tests hold those two together."""
+    if recipe not in _NETWORKS or _program(content) != _shipped_program(recipe):
+        return None
+    if not all(parameter.isfinite().all() for parameter in module.parameters()):
+        return None
+    network = _NETWORKS[recipe](module)
+    return network if network.layers.can_tile else None
+
+
+@cache
+def _shipped_program(recipe: str) -> frozenset[bytes]:
+    return _program(SHIPPED_POLICIES[recipe].read_bytes())
+
+
+def _program(content: bytes) -> frozenset[bytes]:
+    """Its TorchScript source, without the serial numbers that torch gives classes of one name."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        sources = [archive.read(name) for name in archive.namelist() if name.endswith(".py")]
+    return frozenset(re.sub(rb"___torch_mangle_\d+\.", b"", source) for source in sources)

@@ -1,0 +1,86 @@
+"""A perceptron's layers in compiled code, which is several times quicker than torch at the sizes that we fly."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nprim_models.compiling import compiled, inlined
+from nprim_models.geometry import Array
+from nprim_models.lanes import LANES, Lanes, fma, load, most, save, spread
+
+TILE = 3 * LANES  # points at a time
+_OUTPUTS = 4  # at a time; with the tile, that keeps twelve sums in registers
+
+
+class Layers(NamedTuple):
+    """As `mlp` makes them: a ReLU follows all but the last."""
+
+    widths: Array  # of the input, and of each layer's output
+    weights: Array  # float32: for each layer in turn, a row of biases and then a row for each input
+
+    @classmethod
+    def of(cls, sequence: Any) -> "Layers":
+        parameters = [parameter.detach().numpy() for parameter in sequence.parameters()]
+        matrices = [np.vstack([bias, weight.T]) for weight, bias in zip(parameters[::2], parameters[1::2], strict=True)]
+        widths = [len(matrices[0]) - 1, *(matrix.shape[1] for matrix in matrices)]
+        return cls(np.array(widths), np.concatenate([matrix.ravel() for matrix in matrices], dtype=np.float32))
+
+    @property
+    def can_tile(self) -> bool:
+        return not (self.widths[1:] % _OUTPUTS).any()
+
+
+@compiled
+def apply_to_one(layers: Layers, values: Array) -> Array:
+    first = 0
+    for layer, outputs in enumerate(layers.widths[1:]):
+        sums = layers.weights[first : first + outputs].copy()
+        for value in values:
+            first += outputs
+            if not (layer and value <= 0):  # the ReLU, which also spares reading most of the weights
+                row = layers.weights[first : first + outputs]
+                for output in range(len(row)):
+                    sums[output] += value * row[output]
+        first, values = first + outputs, sums
+    return values
+
+
+@compiled
+def apply_to_tile(layers: Layers, values: Array, spare: Array) -> Array:
+    """Both are (widest, TILE) and are overwritten. The inputs are the first rows of one, and it returns the outputs'."""
+    first, widths = 0, layers.widths
+    for layer in range(1, len(widths)):
+        size = (widths[layer - 1] + 1) * widths[layer]
+        matrix = layers.weights[first : first + size].reshape(-1, widths[layer])
+        _apply(matrix, values, spare, 0.0 if layer < len(widths) - 1 else -np.inf)
+        first, values, spare = first + size, spare, values
+    return values
+
+
+@compiled
+def _apply(matrix: Array, inputs: Array, outputs: Array, lowest: float) -> None:
+    for group in range(matrix.shape[1] // _OUTPUTS):
+        o = _OUTPUTS * group
+        a, b, c, d = (
+            _filled(matrix[0, o]),
+            _filled(matrix[0, o + 1]),
+            _filled(matrix[0, o + 2]),
+            _filled(matrix[0, o + 3]),
+        )
+        for i in range(len(matrix) - 1):
+            x = load(inputs, (i, 0)), load(inputs, (i, LANES)), load(inputs, (i, 2 * LANES))
+            a, b = _plus(a, matrix[i + 1, o], x), _plus(b, matrix[i + 1, o + 1], x)
+            c, d = _plus(c, matrix[i + 1, o + 2], x), _plus(d, matrix[i + 1, o + 3], x)
+        for row, sums in enumerate((a, b, c, d)):
+            for part in range(3):
+                save(outputs, (o + row, part * LANES), most(lowest, sums[part]))
+
+
+@inlined
+def _filled(number: float) -> Lanes:
+    return spread(number), spread(number), spread(number)
+
+
+@inlined
+def _plus(sums: Lanes, weight: float, x: Lanes) -> Lanes:
+    return fma(weight, x[0], sums[0]), fma(weight, x[1], sums[1]), fma(weight, x[2], sums[2])

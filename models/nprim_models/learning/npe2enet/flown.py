@@ -1,0 +1,48 @@
+"""`Npe2eNet.forward` in compiled code, from a policy file's own weights."""
+
+from typing import Any
+
+import numpy as np
+
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array
+from nprim_models.lanes import LANES, aligned, load, most, save
+from nprim_models.learning.inputs import PADDING_M
+from nprim_models.learning.layers import TILE, Layers, apply_to_one, apply_to_tile
+
+
+class FlownNpe2eNet:
+    def __init__(self, module: Any) -> None:
+        self.layers = Layers.of(module.per_point)
+        self._rest = Layers.of(module.refine), Layers.of(module.fuse), Layers.of(module.head)
+
+    def __call__(self, points: Array, state: Array) -> Array:
+        return _forward(points, state, self.layers, *self._rest)
+
+
+@compiled
+def _forward(points: Array, state: Array, per_point: Layers, refine: Layers, fuse: Layers, head: Layers) -> Array:
+    outputs = np.empty((len(points), head.widths[-1]), np.float32)
+    for row in range(len(points)):
+        descriptor = apply_to_one(refine, _pooled(per_point, points[row]))
+        fused = apply_to_one(fuse, np.concatenate((descriptor, state[row])))
+        for column, output in enumerate(apply_to_one(head, np.maximum(fused, np.float32(0)))):
+            outputs[row, column] = output
+    return outputs
+
+
+@compiled
+def _pooled(layers: Layers, cloud: Array) -> Array:
+    count = len(cloud)
+    while count > 1 and cloud[count - 2, 0] == cloud[count - 1, 0] == PADDING_M:
+        count -= 1  # a repeated point moves no maximum
+    widest, channels = layers.widths.max(), layers.widths[-1]
+    values, spare, best = aligned(widest, TILE), aligned(widest, TILE), aligned(channels, LANES)
+    best[:] = -np.inf
+    for first in range(0, count, TILE):
+        for i, axis in np.ndindex(TILE, 3):
+            values[axis, i] = cloud[min(first + i, count - 1), axis]
+        features = apply_to_tile(layers, values, spare)
+        for channel, part in np.ndindex(channels, TILE // LANES):
+            save(best, (channel, 0), most(load(best, (channel, 0)), load(features, (channel, part * LANES))))
+    return np.array([best[channel].max() for channel in range(channels)])

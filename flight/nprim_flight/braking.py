@@ -39,16 +39,25 @@ class CutShort:
     def sample(self, time_s: float) -> Array:
         if time_s <= self.brake_s:
             return self.whole.sample(time_s)
-        T = self._stop_s
-        u = (time_s - self.brake_s) / T
-        rate, change, second_change = 1 - 3 * u**2 + 2 * u**3, 6 * (u**2 - u) / T, (12 * u - 6) / T**2
-        p, v, a, j = self.whole.sample(self.brake_s + T * (u - u**3 + u**4 / 2))
-        return np.array(
-            [p, v * rate, a * rate**2 + v * change, j * rate**3 + 3 * a * rate * change + v * second_change]
+        u = (time_s - self.brake_s) / self._stop_s
+        return _under_slowed_clock(
+            self.whole.sample(self.brake_s + self._stop_s * (u - u**3 + u**4 / 2)), u, self._stop_s
         )
 
     def positions(self, times_s: Array) -> Array:
         return self.whole.positions(_slowed(times_s, self.brake_s, self._stop_s))
+
+
+@compiled
+def _under_slowed_clock(motion: Array, u: float, T: float) -> Array:
+    """By the chain rule, when a share u of a stop that takes T is done."""
+    rate, change, second_change = 1 - 3 * u**2 + 2 * u**3, 6 * (u**2 - u) / T, (12 * u - 6) / T**2
+    slowed = motion.copy()
+    for axis in range(3):
+        v, a, j = motion[1, axis], motion[2, axis], motion[3, axis]
+        slowed[1, axis], slowed[2, axis] = v * rate, a * rate**2 + v * change
+        slowed[3, axis] = j * rate**3 + 3 * a * rate * change + v * second_change
+    return slowed
 
 
 @compiled

@@ -18,7 +18,7 @@ class Commit:
     look_rad: float  # where to face while too slow to follow the velocity
     gaze: Gaze | None = None  # in place of both
 
-    @property
+    @cached_property
     def end_s(self) -> float:
         return self.start_s + self.trajectory.duration_s
 
@@ -30,7 +30,7 @@ class Commit:
         """(4, 3): position, velocity, acceleration and jerk."""
         overrun_s = time_s - self.end_s
         if overrun_s <= 0:
-            return self.trajectory.sample(max(0.0, time_s - self.start_s))
+            return self.trajectory.sample(time_s - self.start_s if time_s > self.start_s else 0.0)
         if overrun_s < self._tail.duration_s:
             return self._tail.sample(overrun_s)
         held = self._tail.sample(self._tail.duration_s)

@@ -1,7 +1,7 @@
 """Geometric tracking control on SE(3) (Lee, Leok and McClamroch, 2010), with jerk and drag feed-forward."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -69,7 +69,7 @@ class Se3Controller:
     lead_s = 0.0
 
     def __init__(self, airframe: Airframe, gains: Gains) -> None:
-        self._constants = _Constants(
+        constants = _Constants(
             airframe.mass_kg,
             airframe.inertia_kgm2,
             airframe.drag_per_s,
@@ -80,6 +80,7 @@ class Se3Controller:
             (gains.tilt, gains.tilt, gains.yaw),
             (gains.tilt_rate, gains.tilt_rate, gains.yaw_rate),
         )
+        self._constants = tuple(constants)  # a named tuple takes three times as long to pass into compiled code
 
     def command(self, state: Array, reference: Reference) -> Array:
         return _command(self._constants, state, *reference)
@@ -99,8 +100,8 @@ def _thrust_vector(k: _Constants, state: Array, reference: Array) -> Vector:
 
 
 @compiled
-def _command(k: _Constants, state: Array, reference: Array, yaw_rad: float, yaw_rate_radps: float) -> Array:
-    command = np.empty(COMMAND_SIZE)
+def _command(constants: Any, state: Array, reference: Array, yaw_rad: float, yaw_rate_radps: float) -> Array:
+    k, command = _Constants(*constants), np.empty(COMMAND_SIZE)
     thrust = _thrust_vector(k, state, reference)
     up = times(1 / norm(thrust), thrust)
     store(command, DESIRED + ATTITUDE, attitude(up, yaw_rad))

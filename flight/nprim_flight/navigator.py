@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from pydantic import Field
@@ -53,6 +53,8 @@ class Navigator:
         self.replans = 0
         self._planner, self._guard, self._surroundings = planner, guard, surroundings
         self._guard_takes_charge = guard is not None and guard.takes_charge
+        if guard:
+            surroundings.set_up(planner.sensor)
         self._arrival_m = ARRIVAL_SHARE * tolerance_m
         self._settings = settings
         self._commit = first
@@ -62,10 +64,11 @@ class Navigator:
         self._arriving = False
         self._unasked: deque[Scan] = deque(maxlen=BACKLOG)
 
-    def update(self, time_s: float, state: Array, scans: Iterable[Scan] = ()) -> Commit | None:
+    def update(self, time_s: float, state: Array, scans: Sequence[Scan] = ()) -> Commit | None:
         """Call this often, with the scans that came since the last call."""
         position = state[POSITION : POSITION + 3].tolist()
-        self._take_in(time_s, position, scans)
+        if scans:
+            self._take_in(time_s, position, scans)
         while self.goals_left and math.dist(position, self.goals_left[0]) <= self._arrival_m:
             del self.goals_left[0]
             self._planned_at = None
@@ -77,16 +80,14 @@ class Navigator:
             return self._stop(start_s)
         return self._replan(start_s, state) if self._is_due(time_s, position) else None
 
-    def _take_in(self, time_s: float, position: list[float], scans: Iterable[Scan]) -> None:
-        fresh = False
+    def _take_in(self, time_s: float, position: list[float], scans: Sequence[Scan]) -> None:
         for scan in scans:
             self._surroundings.add(scan)
             self._unasked.append(scan)
-            fresh = True
-        if fresh and self._guard:
+        if self._guard:
             flown_s = time_s - self._commit.start_s
             if flown_s >= -TIME_TOLERANCE_S:
-                self._guard.note_tracking_error(time_s, math.dist(position, self._commit.sample(time_s)[0]))
+                self._guard.note_tracking_error(time_s, math.dist(position, self._commit.sample(time_s)[0].tolist()))
             self._threatened = self._guard.is_threatened(self._commit.trajectory, max(0.0, flown_s), self._surroundings)
 
     def _is_due(self, time_s: float, position: list[float]) -> bool:
@@ -111,15 +112,16 @@ class Navigator:
         goal_W = np.array(self.goals_left[0])
         if self._guard:
             goal_W = self._guard.waypoint(start_s, start[0], goal_W, self._arrival_m, self._surroundings)
-        east, north, _ = goal_W - start[0]
+        (x, y, _), velocity, _ = start.tolist()
+        east, north, speed_mps = goal_W.item(0) - x, goal_W.item(1) - y, math.hypot(*velocity)
         bearing_rad = math.atan2(north, east) if math.hypot(east, north) > self._arrival_m / 2 else heading_rad
-        turn_rad = abs(wrap_angle(bearing_rad - heading_rad))
-        if math.hypot(*start[1]) < AT_REST_MPS and turn_rad > _FACING_RAD:
+        turn_rad = abs(math.remainder(bearing_rad - heading_rad, math.tau))
+        if speed_mps < AT_REST_MPS and turn_rad > _FACING_RAD:
             return self._look(start_s, start, bearing_rad)
         if self._guard_takes_charge and turn_rad > _SHARPEST_TURN_RAD:
             return self._stop(start_s)
 
-        caution = self._guard.caution(math.hypot(*start[1])) if self._guard else Caution()
+        caution = self._guard.caution(speed_mps) if self._guard else Caution()
         observation = Observation(
             start_s, start, heading_rad, goal_W, self._surroundings, caution, measured, tuple(self._unasked)
         )
@@ -134,7 +136,7 @@ class Navigator:
             return self._stop(start_s) if self._threatened and self._guard_takes_charge else None
         self._planned_at, self._threatened, self._stopping = measured[0].tolist(), False, False
         # A plan that ends on the goal is left to finish while a guard watches it: ever shorter ones would hunt.
-        end_W = trajectory.sample(trajectory.duration_s)[0]
+        end_W = trajectory.sample(trajectory.duration_s)[0].tolist()
         self._arriving = self._guard is not None and math.dist(end_W, self.goals_left[0]) < _ON_GOAL_M
         return self._issue(Commit(start_s, trajectory, bearing_rad))
 
@@ -159,5 +161,5 @@ class Navigator:
 
 def require_flyable(trajectory: Trajectory) -> None:
     duration_s = trajectory.duration_s
-    if not (0 < duration_s < math.inf and np.isfinite(trajectory.sample(duration_s)).all()):
+    if not (0 < duration_s < math.inf and math.isfinite(sum(np.ravel(trajectory.sample(duration_s)).tolist()))):
         raise BadTrajectory("the planner's trajectory is empty or holds NaN or infinite values")

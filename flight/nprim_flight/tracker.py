@@ -5,6 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 from nprim_flight.commit import Commit
+from nprim_models.compiling import compiled
 from nprim_models.frames import AT_REST_MPS
 from nprim_models.geometry import Array, wrap_angle
 
@@ -40,11 +41,8 @@ class Tracker:
             ahead_s = time_s + self._lead_s
             begun = (commit for commit in reversed(self._waiting) if commit.start_s <= ahead_s)
             motion[2:] = next(begun, self._active).sample(ahead_s)[2:]
-        yaw_rate_radps = self._turn(time_s, motion)
-        return Reference(motion, self._yaw_rad, yaw_rate_radps)
 
-    def _turn(self, time_s: float, motion: Array) -> float:
-        """Turn the sensor toward where the aircraft is going, at a bounded rate."""
+        # The sensor turns toward where the aircraft is going.
         if gaze := self._active.gaze:
             x, y, _ = (self._active.sample(time_s + gaze.ahead_s)[0] - motion[0]).tolist()
             ahead_rad = math.atan2(y, x) if math.hypot(x, y) > _NEAREST_GAZE_M else self._yaw_rad
@@ -52,8 +50,13 @@ class Tracker:
         else:
             x, y, most = motion.item(1, 0), motion.item(1, 1), MAX_YAW_RATE_RADPS
             wanted_rad = math.atan2(y, x) if math.hypot(x, y) > AT_REST_MPS else self._active.look_rad
-        rate = _YAW_GAIN_PER_S * wrap_angle(wanted_rad - self._yaw_rad)
-        rate = max(-most, min(most, rate))
-        self._yaw_rad += rate * min(time_s - self._last_s, 1 / _YAW_GAIN_PER_S)  # a late call must not overshoot
+        self._yaw_rad, yaw_rate_radps = _turned(self._yaw_rad, wanted_rad, most, time_s - self._last_s)
         self._last_s = time_s
-        return rate
+        return Reference(motion, self._yaw_rad, yaw_rate_radps)
+
+
+@compiled
+def _turned(yaw_rad: float, wanted_rad: float, most_radps: float, elapsed_s: float) -> tuple[float, float]:
+    """The new yaw, and its bounded rate."""
+    rate = max(-most_radps, min(most_radps, _YAW_GAIN_PER_S * wrap_angle(wanted_rad - yaw_rad)))
+    return yaw_rad + rate * min(elapsed_s, 1 / _YAW_GAIN_PER_S), rate  # a late call must not overshoot

@@ -6,7 +6,7 @@ import numpy as np
 
 from nprim_models.compiling import compiled, inlined
 from nprim_models.geometry import Array, Axes, Vector, minus, row_of, vector_at
-from nprim_models.lanes import LANES, Lanes, bits, fma, load, spread
+from nprim_models.lanes import LANES, Lanes, aligned, bits, fma, load, spread
 
 BRICK_M = 0.8
 X, Y, Z, EVIDENCE = range(4)
@@ -66,6 +66,17 @@ def points_within(blocks: Blocks, centre_W: Array, radius_m: float, planes: Arra
             points_W[count, 2] = z + points[block, Z, lane]
             count += flags >> lane & 1
     return points_W[:count]
+
+
+@compiled
+def as_columns(points: Array, origin: Vector) -> Array:
+    """(3, n) single-precision offsets, made up to whole lanes with NaN, which fails every comparison."""
+    offsets = aligned(3, len(points))
+    xs, ys, zs, flat = offsets[0], offsets[1], offsets[2], points.ravel()
+    for i in range(len(points)):
+        xs[i], ys[i], zs[i] = flat[3 * i] - origin[0], flat[3 * i + 1] - origin[1], flat[3 * i + 2] - origin[2]
+    offsets[:, len(points) :] = np.nan
+    return offsets
 
 
 @inlined

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,6 +25,14 @@ def compiled(function: F) -> F:
 def inlined(function: F) -> F:
     """For an innermost loop, where a call would cost more than the work. Only compiled code can call it."""
     return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@intrinsic
+def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+    return numba.float64(numba.float64, numba.float64, numba.float64), lambda _, builder, __, values: builder.fma(
+        *values
+    )
 
 
 @cache

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import model_validator
 
 from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, Vector
+from nprim_models.geometry import Array, Vector, columns_of, plus, rotate, row_of, store_row, vector_at
 from nprim_models.scan import Scan, ray_grid
 from nprim_models.settings import Settings
 
@@ -39,14 +39,11 @@ class Fence(Settings):
         """What the sensor would return if the fence were a wall, for planners that take only points."""
         sensor = scan.sensor
         rays_S = ray_grid(sensor.horizontal_deg, sensor.vertical_deg, _WALL_COLUMNS, _WALL_ROWS)
-        R_WS, p_WS = sensor.pose(scan.R_WB, scan.p_WB)
-        ranges_m = self.ranges_m(p_WS, R_WS, rays_S)
-        seen = (ranges_m > 0) & (ranges_m <= sensor.range_m)
-        return p_WS + ranges_m[seen, None] * (rays_S[seen] @ R_WS.T)
+        return _wall_returns(*scan.pose, rays_S, sensor.range_m, self.min, self.max)
 
     def ranges_m(self, p_WS: Array, R_WS: Array, rays_S: Array) -> Array:
         """How far each ray runs inside."""
-        return _wall_ranges(p_WS, rays_S @ R_WS.T, self.min, self.max)
+        return _wall_ranges(R_WS, p_WS, rays_S, self.min, self.max)
 
 
 @compiled
@@ -88,11 +85,27 @@ def _wall_grid(centre: Array, radius_m: float, low: Vector, high: Vector) -> Arr
 
 
 @compiled
-def _wall_ranges(origin: Array, rays: Array, low: Vector, high: Vector) -> Array:
-    ranges = np.full(len(rays), np.inf)
-    for i in range(len(rays)):
-        for axis in range(3):
-            if rays[i, axis] != 0:
-                wall = high[axis] if rays[i, axis] > 0 else low[axis]
-                ranges[i] = min(ranges[i], (wall - origin[axis]) / rays[i, axis])
-    return ranges
+def _to_wall_m(origin: Vector, ray: Vector, low: Vector, high: Vector) -> float:
+    range_m = np.inf
+    for axis in range(3):
+        if ray[axis] != 0:
+            range_m = min(range_m, ((high[axis] if ray[axis] > 0 else low[axis]) - origin[axis]) / ray[axis])
+    return range_m
+
+
+@compiled
+def _wall_ranges(R_WS: Array, p_WS: Array, rays_S: Array, low: Vector, high: Vector) -> Array:
+    ranges_m, axes, origin = np.empty(len(rays_S)), columns_of(R_WS), vector_at(p_WS, 0)
+    for i in range(len(rays_S)):
+        ranges_m[i] = _to_wall_m(origin, rotate(axes, row_of(rays_S, i)), low, high)
+    return ranges_m
+
+
+@compiled
+def _wall_returns(R_WS: Array, p_WS: Array, rays_S: Array, range_m: float, low: Vector, high: Vector) -> Array:
+    points_W, count = np.empty_like(rays_S), 0
+    for i, wall_m in enumerate(_wall_ranges(R_WS, p_WS, rays_S, low, high)):
+        if 0 < wall_m <= range_m:
+            store_row(points_W, count, plus(vector_at(p_WS, 0), wall_m, rotate(columns_of(R_WS), row_of(rays_S, i))))
+            count += 1
+    return points_W[:count]

@@ -65,12 +65,17 @@ def _new(arity: int, emit: Callable[..., Any], returns: Any = _lanes) -> Any:
     return _define(lambda *_: None, arity, returns, emit)
 
 
-def _llvm(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, *operands: Any) -> Any:
-        kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(operands))
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), operands)
+def _call(builder: Any, name: str, returns: Any, operands: Any) -> Any:
+    kind = ir.FunctionType(returns, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), operands)
 
-    return emit
+
+def _llvm(name: str, returns: Any = _FLOATS) -> Callable[..., Any]:
+    return lambda builder, *operands: _call(builder, name, returns, operands)
+
+
+def _packed(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
@@ -94,9 +99,9 @@ absolute, floor, root = _new(1, _llvm("fabs")), _new(1, _llvm("floor")), _new(1,
 where = _new(3, ir.IRBuilder.select)
 least = _new(2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))  # b, if either is NaN
 most = _new(2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-bits = _new(
-    1, lambda builder, flags: builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64)), types.int64
-)
+smallest = _new(1, _llvm("vector.reduce.fmin", ir.FloatType()), types.float32)
+bits = _new(1, _packed, types.int64)  # of flags, with the first lane's lowest
+count_of = _new(1, lambda builder, flags: builder.ctpop(_packed(builder, flags)), types.int64)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, pointee: Any) -> Any:
@@ -132,6 +137,18 @@ def save(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(value, _address(context, builder, signature, values, value.type), align=4)
 
     return (types.void(array, index, lanes), lower) if _fits(array, types.float32, types.uint32) else None
+
+
+@intrinsic
+def save_some(_: Any, array: Any, index: Any, lanes: Any, flags: Any) -> Any:
+    """Only the flagged lanes, side by side. It may overwrite the rest of the sixteen places."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        operands = [*values[2:], _FLOATS(None)]
+        packed = _call(builder, "experimental.vector.compress", _FLOATS, operands)
+        builder.store(packed, _address(context, builder, signature, values, _FLOATS), align=4)
+
+    return (types.void(array, index, lanes, flags), lower) if _fits(array, types.float32) else None
 
 
 @intrinsic

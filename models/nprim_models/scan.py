@@ -39,6 +39,8 @@ class Sensor(Settings):
 
     def pose(self, R_WB: Array, p_WB: Array) -> tuple[Array, Array]:
         """R_WS and p_WS, given the body's pose."""
+        if not (self.mount_tilt_deg or any(self.mount_position_m)):
+            return R_WB, p_WB
         return R_WB @ _mount_rotation(self.mount_tilt_deg), p_WB + R_WB @ self.mount_position_m
 
     @property
@@ -118,10 +120,15 @@ class Scan:
         points_S, missed_S = _split_rays(sensor.rays_S, ranges_m, sensor.blind_m)
         return cls(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s), missed_S, 0, ranges_m)
 
+    @property
+    def pose(self) -> tuple[Array, Array]:
+        """R_WS and p_WS."""
+        return self.sensor.pose(self.R_WB, self.p_WB)
+
     @cached_property
     def points_W(self) -> Array:
         """(k, 3), without the zeros, NaNs and infinities that real sensors send."""
-        return _valid_points_in_world(self.points_S, self.sensor.blind_m, *self.sensor.pose(self.R_WB, self.p_WB))
+        return _valid_points_in_world(self.points_S, self.sensor.blind_m, *self.pose)
 
 
 @compiled

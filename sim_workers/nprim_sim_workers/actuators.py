@@ -1,7 +1,7 @@
 """From commands to the wrench on the body: mixing, thrust limits, motor lag and drag. Every simulator uses it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,23 +24,24 @@ class _Constants(NamedTuple):
 
 class Actuators:
     def __init__(self, airframe: Airframe, drones: int) -> None:
-        self._rotors_n = np.full((drones, 4), airframe.mass_kg * GRAVITY_MPS2 / 4)
-        self._constants = _Constants(
+        self.rotors_n = np.full((drones, 4), airframe.mass_kg * GRAVITY_MPS2 / 4)
+        constants = _Constants(
             airframe.arm_m / math.sqrt(2),
             airframe.yaw_torque_per_thrust_m,
             airframe.max_thrust_n / 4,
             1 - math.exp(-STEP_S / airframe.motor_lag_s),
             airframe.drag_per_s * airframe.mass_kg,
         )
+        self.constants = tuple(constants)  # a plain tuple passes into compiled code sooner
 
     def step(self, states: Array, commands: Array, wind_W: Array) -> Array:
         """(n, 6): force in the world, without gravity, then torque in the body. The wind is for all, or for each."""
-        return _step(self._constants, self._rotors_n, states, commands, wind_W.reshape(-1, 3))
+        return actuate(self.constants, self.rotors_n, states, commands, wind_W)
 
 
 @compiled
-def _step(k: _Constants, rotors_n: Array, states: Array, commands: Array, wind_W: Array) -> Array:
-    wrenches = np.empty((len(states), 6))
+def actuate(constants: Any, rotors_n: Array, states: Array, commands: Array, wind_W: Array) -> Array:
+    k, winds_W, wrenches = _Constants(*constants), wind_W.reshape(-1, 3), np.empty((len(states), 6))
     demands = np.empty(4)
     for drone in range(len(states)):
         command, state = commands[drone], states[drone]
@@ -58,7 +59,7 @@ def _step(k: _Constants, rotors_n: Array, states: Array, commands: Array, wind_W
             thrust += rotors_n[drone, i]
             levers = (_ROLL[i] * k.lever_m, _PITCH[i] * k.lever_m, _YAW[i] * k.yaw_lever_m)
             torque = plus(torque, rotors_n[drone, i], levers)
-        airspeed = minus(vector_at(state, VELOCITY), row_of(wind_W, drone % len(wind_W)))
+        airspeed = minus(vector_at(state, VELOCITY), row_of(winds_W, drone % len(winds_W)))
         store(wrenches[drone], 0, plus(times(thrust, axes_of(state[ATTITUDE:])[2]), -k.drag_n_per_mps, airspeed))
         store(wrenches[drone], 3, torque)
     return wrenches

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from nprim_flight.airframe import POSITION, VELOCITY, Airframe
+from nprim_models.compiling import compiled
 from nprim_models.geometry import Array, Vector
 from nprim_models.settings import Settings
 
@@ -38,22 +39,23 @@ class Disturbances:
         # A stream each, so that every planner meets the same gusts however many returns its sensor gets.
         self._wind_rng, self._range_rng, self._state_rng = rng.spawn(3)
         self._gust = conditions.gust_mps * self._wind_rng.standard_normal(3)
+        self._mean_wind = np.array(conditions.wind_mps)
         self._exact_state = not (conditions.position_noise_m or conditions.velocity_noise_mps or conditions.drift_mps)
         way = rng.spawn(1)[0].standard_normal(3) if conditions.drift_mps else np.ones(3)
         self._drift_mps = conditions.drift_mps * way / np.linalg.norm(way)
 
     def wind(self, elapsed_s: float) -> Array:
         """The wind, `elapsed_s` after the last call: its mean plus a first-order Gauss-Markov gust."""
+        if not self._conditions.gust_mps:
+            return self._mean_wind
         kept = math.exp(-elapsed_s / _GUST_TIME_S)
         fresh = self._conditions.gust_mps * math.sqrt(1 - kept**2) * self._wind_rng.standard_normal(3)
         self._gust = kept * self._gust + fresh
-        return self._gust + self._conditions.wind_mps
+        return self._gust + self._mean_wind
 
     def measure(self, ranges_m: Array) -> Array:
-        hits = np.flatnonzero(np.isfinite(ranges_m))
-        measured = ranges_m.copy()
-        measured[hits] += self._range_rng.normal(0.0, self._conditions.range_noise_m, len(hits))
-        return measured
+        draws = self._range_rng.standard_normal(np.count_nonzero(np.isfinite(ranges_m)))
+        return _with_noise(ranges_m, self._conditions.range_noise_m, draws)
 
     def estimate(self, state: Array, time_s: float) -> Array:
         if self._exact_state:
@@ -63,3 +65,13 @@ class Disturbances:
         estimate[POSITION : POSITION + 3] += time_s * self._drift_mps
         estimate[VELOCITY : VELOCITY + 3] += self._state_rng.normal(0.0, self._conditions.velocity_noise_mps, 3)
         return estimate
+
+
+@compiled
+def _with_noise(ranges_m: Array, noise_m: float, draws: Array) -> Array:
+    measured_m, used = ranges_m.copy(), 0
+    for i in range(len(ranges_m)):
+        if math.isfinite(ranges_m[i]):
+            measured_m[i] += noise_m * draws[used]
+            used += 1
+    return measured_m

@@ -92,7 +92,7 @@ def fly(
         if sensor.kind == "mid360"
         else GridLidar(simulator, sensor, disturbances)
     )
-    log = _Log(len(state))
+    states, motions = np.empty((4096, len(state))), []
     scans: list[Scan] = []
     running, jump_mps2, busy_s = first, 0.0, 0.0
     plan_s: list[float] = []
@@ -135,9 +135,12 @@ def fly(
                 outcome, detail = Outcome.STUCK, "it stopped at the goal by its own estimate, which is wrong"
 
         reference = tracker.reference(time_s)
-        log.append(state, reference.motion[0])
+        if step == len(states):
+            states = np.tile(states, (2, 1))
+        states[step] = state
+        motions.append(reference.motion)
         if outcome or step % _JUDGE_STEPS == 0:
-            if (verdict := judge.watch(log.states)) and not (outcome and step == 0):
+            if (verdict := judge.watch(states[: step + 1])) and not (outcome and step == 0):
                 outcome, detail = verdict, ""
             if outcome:
                 break
@@ -150,9 +153,9 @@ def fly(
     flight = Flight(
         outcome,
         detail,
-        judge.score(log.states),
-        log.states[flown],
-        log.references[flown],
+        judge.score(states),
+        states[flown].copy(),
+        np.array(motions[flown])[:, 0],
         jump_mps2,
         navigator.replans,
         plan_s,
@@ -165,24 +168,3 @@ def fly(
 
 def _cause(error: Exception) -> str:
     return str(error) if isinstance(error, NprimError) else f"{type(error).__name__}: {error}"
-
-
-class _Log:
-    """States and reference positions, in arrays that double as they fill."""
-
-    def __init__(self, state_size: int) -> None:
-        self._states, self._references, self._size = np.empty((1024, state_size)), np.empty((1024, 3)), 0
-
-    def append(self, state: Array, reference_W: Array) -> None:
-        if self._size == len(self._states):
-            self._states, self._references = np.tile(self._states, (2, 1)), np.tile(self._references, (2, 1))
-        self._states[self._size], self._references[self._size] = state, reference_W
-        self._size += 1
-
-    @property
-    def states(self) -> Array:
-        return self._states[: self._size]
-
-    @property
-    def references(self) -> Array:
-        return self._references[: self._size]

@@ -7,7 +7,8 @@ from enum import Enum
 import numpy as np
 
 from nprim_flight.airframe import POSITION, VELOCITY
-from nprim_models.geometry import Array
+from nprim_models.compiling import compiled
+from nprim_models.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row
 from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.worlds.scenario import Course
 
@@ -35,12 +36,16 @@ class Score:
     peak_speed_mps: float
 
 
+def timeout_s(course: Course, speed_mps: float) -> float:
+    return 20 + 3 * course.straight_m(course.start) / speed_mps
+
+
 class Judge:
     def __init__(self, course: Course, radius_m: float, speed_mps: float) -> None:
         self.last_step = 0  # the last one judged; once there is an outcome, the one at which the flight ended
         self._course = course
         self._radius_m = radius_m
-        self._timeout_step = math.ceil((20 + 3 * course.straight_m(course.start) / speed_mps) / STEP_S)
+        self._timeout_step = math.ceil(timeout_s(course, speed_mps) / STEP_S)
         self._goals_reached = 0
         self._min_clearance_m = math.inf
 
@@ -48,11 +53,11 @@ class Judge:
         """Given every state so far, one per step, judge those that are new."""
         positions = states[: self._timeout_step + 1, POSITION : POSITION + 3]
         first = self.last_step
-        path, per_step = _refine(positions[first:])
+        path, per_step = _refine(positions[first:].copy())
         clearances_m = self._course.world.clearance_m(path)
         ends = {  # on a tie, the earlier entry stands
-            Outcome.COLLISION: _first(clearances_m < self._radius_m),
-            Outcome.OUT_OF_BOUNDS: _first(self._course.fence.depth_m(path) < 0),
+            Outcome.COLLISION: _first_below(clearances_m, self._radius_m),
+            Outcome.OUT_OF_BOUNDS: _first_below(self._course.fence.depth_m(path), 0.0),
         }
         ends[Outcome.SUCCESS] = self._arrival(path[: min(ends.values()) + 1])
         outcome = min(ends, key=ends.__getitem__)
@@ -83,7 +88,7 @@ class Judge:
         """Tick off goals in turn; return where the path reaches the last, or an index past any path."""
         index = 0
         for goal in self._course.goals[self._goals_reached :]:
-            index += _first(((path[index:] - goal) ** 2).sum(axis=1) <= self._course.tolerance_m**2)
+            index += _first_within(path[index:], goal, self._course.tolerance_m)
             if index >= len(path):
                 break
             self._goals_reached += 1
@@ -99,16 +104,33 @@ class Judge:
 _NEVER = 2**40
 
 
-def _first(flags: Array) -> int:
-    index = int(flags.argmax())
-    return index if flags[index] else _NEVER
+@compiled
+def _first_below(values: Array, limit: float) -> int:
+    for index in range(len(values)):
+        if values[index] < limit:
+            return index
+    return _NEVER
 
 
+@compiled
+def _first_within(path: Array, goal: Vector, tolerance_m: float) -> int:
+    for index in range(len(path)):
+        offset = minus(row_of(path, index), goal)
+        if dot(offset, offset) <= tolerance_m**2:
+            return index
+    return _NEVER
+
+
+@compiled
 def _refine(positions: Array) -> tuple[Array, int]:
     """The path with points put between its steps where these are long, and the number of points per step."""
-    steps = positions[1:] - positions[:-1]
-    per_step = max(1, math.ceil(math.sqrt((steps**2).sum(axis=1).max(initial=0.0)) / _RESOLUTION_M))
-    if per_step == 1:
-        return np.ascontiguousarray(positions), 1
-    between = positions[:-1, None] + steps[:, None] * (np.arange(per_step) / per_step)[:, None]
-    return np.vstack([between.reshape(-1, 3), positions[-1:]]), per_step
+    longest_m = 0.0
+    for k in range(1, len(positions)):
+        longest_m = max(longest_m, norm(minus(row_of(positions, k), row_of(positions, k - 1))))
+    per_step = max(1, math.ceil(longest_m / _RESOLUTION_M))
+    path = np.empty(((len(positions) - 1) * per_step + 1, 3))
+    for index in range(len(path)):
+        k, part = divmod(index, per_step)
+        place = row_of(positions, k)
+        store_row(path, index, plus(place, part / per_step, minus(row_of(positions, k + 1), place)) if part else place)
+    return path, per_step

@@ -16,7 +16,7 @@ _PATH_POINTS = 20
 
 
 def scan(scan: Scan) -> Record:
-    R_WS, p_WS = scan.sensor.pose(scan.R_WB, scan.p_WB)
+    R_WS, p_WS = scan.pose
     return Record(SCAN, scan.time_s, {"R_WS": R_WS, "p_WS": p_WS, "points": scan.points_S.astype("<f4").tobytes()})
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from nprim_flight.mapping.obstacles import PER_RETURN, Obstacles
 from nprim_flight.mapping.views import Views
-from nprim_flight.mapping.window import Window, as_columns, axes_in, count_in_view, count_of, sensor_pose
-from nprim_models.blocks import NO_PLANES, Blocks, columns, points_within, squared_length
+from nprim_flight.mapping.window import Window, axes_in, count_in_view, sensor_pose
+from nprim_models.blocks import NO_PLANES, Blocks, as_columns, columns, points_within, squared_length
 from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, minus, row_of, unrotate, vector_at
-from nprim_models.lanes import LANES, save, where
-from nprim_models.scan import Scan
+from nprim_models.geometry import Array, columns_of, plus, rotate, row_of, store_row, unrotate, vector_at
+from nprim_models.lanes import LANES, count_of, save, where
+from nprim_models.scan import Scan, Sensor
 from nprim_models.stages import Stages
 
 BACKLOG = 64  # scans; only a planner that never uses the map lets them pile up
@@ -27,8 +27,7 @@ class LocalMap:
         self._own_body_m = radius_m + _OWN_BODY_M
         self._backlog: deque[Scan] = deque(maxlen=BACKLOG)
         self._newest: Scan | None = None
-        self._obstacles = Obstacles()
-        self._views: Views | None = None
+        self._is_set_up = False
         self._scans_with_returns = 0  # in a row; one alone may be a burst of dust
         self._covered = False
 
@@ -61,8 +60,16 @@ class LocalMap:
     def first_unseen(self, path: Array, radius_m: float, trusted: Array) -> int:
         """As `Views.first_unseen`."""
         self._catch_up()
-        assert self._views is not None
         return self._views.first_unseen(path, radius_m, trusted)
+
+    def set_up(self, sensor: Sensor) -> None:
+        """For the sensor that all scans come from. It spares the first scan that delay."""
+        if self._is_set_up:
+            return
+        self._is_set_up = True
+        self._window, self._rays = Window.of(sensor), sensor.rows * sensor.columns
+        self._mount = sensor_pose(*sensor.pose(np.eye(3), np.zeros(3)))
+        self._views, self._obstacles = Views(self._window), Obstacles(self._window, sensor.ray_spacing_rad)
 
     def _catch_up(self) -> None:
         while self._backlog:
@@ -70,26 +77,24 @@ class LocalMap:
                 self._take_in(self._backlog.popleft())
 
     def _take_in(self, scan: Scan) -> None:
-        sensor = scan.sensor
-        views = self._views = self._views or Views(Window.of(sensor))
-        pose = sensor_pose(*sensor.pose(scan.R_WB, scan.p_WB))
-        returns_S, outside_S, returns, outside = _sort_out(
-            scan.points_S, pose, scan.p_WB, sensor.blind_m, self._own_body_m
+        self.set_up(scan.sensor)
+        pose, returns_S, outside_S, returns, outside = _sort_out(
+            scan.points_S, scan.R_WB, scan.p_WB, self._mount, self._window.blind_m, self._own_body_m
         )
-
         # A covered lidar reports what open air does. Once it is taken to be covered, only real returns undo that.
         if outside + scan.far_returns >= _SOME_RETURNS:
             self._covered, self._scans_with_returns = False, self._scans_with_returns + 1
         elif not self._covered:
-            self._covered = self._scans_with_returns > 1 and self._expects_returns(views.window, pose)
+            self._covered = self._scans_with_returns > 1 and self._expects_returns(pose)
             self._scans_with_returns = 0
         if not self._covered:
-            is_blocked = scan.missed_S is not None and returns + len(scan.missed_S) < sensor.rows * sensor.columns
-            image = views.add(pose, returns_S, scan.missed_S if is_blocked else None)
-            self._obstacles.update(outside_S, views.window, pose, image, sensor.ray_spacing_rad)
+            is_blocked = scan.missed_S is not None and returns + len(scan.missed_S) < self._rays
+            image = self._views.add(pose, returns_S, scan.missed_S if is_blocked else None)
+            self._obstacles.update(outside_S, pose, image)
 
-    def _expects_returns(self, window: Window, pose: Array) -> bool:
+    def _expects_returns(self, pose: Array) -> bool:
         """Whether obstacles that have returned more than once lie well inside the view."""
+        window = self._window
         inner = window._replace(
             half_width_rad=window.half_width_rad - _EDGE_RAD,
             lowest_rad=window.lowest_rad + _EDGE_RAD,
@@ -101,16 +106,21 @@ class LocalMap:
 
 @compiled
 def _sort_out(
-    points_S: Array, pose: Array, p_WB: Array, blind_m: float, own_body_m: float
-) -> tuple[Array, Array, int, int]:
-    """All points as columns; the same with NaN for all but real returns from beyond the body; and how many of each."""
+    points_S: Array, R_WB: Array, p_WB: Array, mount: Array, blind_m: float, own_body_m: float
+) -> tuple[Array, Array, Array, int, int]:
+    """The pose; all points as columns; those again, but NaN unless they are from beyond the body; and two counts."""
+    pose = np.empty((4, 3))
+    for row in range(4):
+        store_row(
+            pose, row, plus(rotate(columns_of(R_WB), row_of(mount, row)), 1.0 if row == 3 else 0.0, vector_at(p_WB, 0))
+        )
     returns_S, returns, outside = as_columns(points_S, (0.0, 0.0, 0.0)), 0, 0
-    outside_S, body = np.empty_like(returns_S), unrotate(axes_in(pose), minus(vector_at(p_WB, 0), row_of(pose, 3)))
+    outside_S, from_body = np.empty_like(returns_S), unrotate(axes_in(mount), row_of(mount, 3))
     for first in range(0, len(points_S), LANES):
         x, y, z = vectors = columns(returns_S, first)
         is_real = (squared_length(vectors) >= blind_m**2) & (squared_length(vectors) < np.inf)
-        is_outside = is_real & (squared_length((x - body[0], y - body[1], z - body[2])) > own_body_m**2)
+        is_outside = is_real & (squared_length((x + from_body[0], y + from_body[1], z + from_body[2])) > own_body_m**2)
         returns, outside = returns + count_of(is_real), outside + count_of(is_outside)
         for axis, part in enumerate(vectors):
             save(outside_S, (axis, first), where(is_outside, part, np.nan))
-    return returns_S, outside_S, returns, outside
+    return pose, returns_S, outside_S, returns, outside

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from nprim_flight.mapping.window import Window, as_columns, axes_in, locate
-from nprim_models.blocks import columns, in_axes, squared_length
+from nprim_flight.mapping.window import Window, axes_in, locate
+from nprim_models.blocks import as_columns, columns, in_axes, squared_length
 from nprim_models.compiling import compiled
 from nprim_models.geometry import Array, cross, dot, minus, norm, plus, row_of, times
 from nprim_models.lanes import LANES, bits, gather, least, most, save, spread
@@ -17,7 +17,7 @@ _PROBES = 5  # of the body: its front, sides, top and bottom
 
 class Views:
     def __init__(self, window: Window) -> None:
-        self.window = window
+        self._window = window
         self._images = np.empty((_KEPT, int(window.rows * window.columns) + 1), np.float32)
         self._poses = np.empty((_KEPT, 4, 3))
         self._count = 0
@@ -27,12 +27,12 @@ class Views:
 
         `missed_S` is given where some rays were blocked, and lists those that are known to have met nothing.
         """
-        self._count = _add(self.window, self._images, self._poses, self._count, pose, returns_S)
+        self._count = _add(self._window, self._images, self._poses, self._count, pose, returns_S)
         image = self._images[(self._count - 1) % _KEPT]
         if missed_S is not None:
             missed = np.empty_like(image)
-            halfway_m = (self.window.blind_m + self.window.range_m) / 2
-            _render(missed, self.window, as_columns(missed_S * halfway_m, (0.0, 0.0, 0.0)))
+            halfway_m = (self._window.blind_m + self._window.range_m) / 2
+            _render(missed, self._window, as_columns(missed_S * halfway_m, (0.0, 0.0, 0.0)))
             image[np.isinf(image) & np.isinf(missed)] = 0.0
         return image
 
@@ -41,7 +41,7 @@ class Views:
 
         `trusted` is (k, 5): upright capsules that count as seen, as x, y, lowest z, highest z and radius.
         """
-        return _first_unseen(path, radius_m, trusted, self.window, self._images, self._poses, self._count)
+        return _first_unseen(path, radius_m, trusted, self._window, self._images, self._poses, self._count)
 
 
 @compiled

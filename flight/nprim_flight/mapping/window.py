@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_models.blocks import columns, in_axes, squared_length
+from nprim_models.blocks import as_columns, columns, in_axes, squared_length
 from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array, Axes, Vector, row_of
-from nprim_models.lanes import LANES, Lanes, absolute, aligned, bits, floor, fma, least, most, root, where
+from nprim_models.geometry import Array, Axes, row_of
+from nprim_models.lanes import LANES, Lanes, absolute, count_of, floor, fma, least, most, root, where
 from nprim_models.scan import Sensor
 
 _CELL_RAD = math.radians(2)
@@ -31,13 +31,9 @@ class Window(NamedTuple):
         return cls(width_rad / 2, lowest_rad, highest_rad, sensor.blind_m, sensor.range_m, float(rows), float(columns))
 
 
-@compiled
 def sensor_pose(R_WS: Array, p_WS: Array) -> Array:
-    """(4, 3): the sensor's axes, then its position, in the world."""
-    pose = np.empty((4, 3))
-    for row in range(3):
-        pose[0, row], pose[1, row], pose[2, row], pose[3, row] = R_WS[row, 0], R_WS[row, 1], R_WS[row, 2], p_WS[row]
-    return pose
+    """(4, 3): the sensor's axes, then its position."""
+    return np.array([*R_WS.T, p_WS])
 
 
 @inlined
@@ -67,25 +63,6 @@ def locate(window: Window, points_S: Lanes) -> tuple[Lanes, Lanes]:
     is_in_view = is_in_range & (most(absolute(across - 0.5), absolute(up - 0.5)) <= 0.5 + _EDGE_SHARE)
     row, column = least(floor(most(up, 0) * rows), rows - 1), least(floor(most(across, 0) * columns), columns - 1)
     return where(is_in_view, fma(row, columns, column), rows * columns), range_m
-
-
-@compiled
-def as_columns(points: Array, origin: Vector) -> Array:
-    """(3, n) single-precision offsets, made up to whole lanes with NaN, which fails every comparison."""
-    offsets = aligned(3, len(points))
-    xs, ys, zs, flat = offsets[0], offsets[1], offsets[2], points.ravel()
-    for i in range(len(points)):
-        xs[i], ys[i], zs[i] = flat[3 * i] - origin[0], flat[3 * i + 1] - origin[1], flat[3 * i + 2] - origin[2]
-    offsets[:, len(points) :] = np.nan
-    return offsets
-
-
-@inlined
-def count_of(flags: Lanes) -> int:
-    count, rest = 0, bits(flags)
-    while rest:
-        count, rest = count + 1, rest & rest - 1
-    return count
 
 
 @compiled

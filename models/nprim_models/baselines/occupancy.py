@@ -35,7 +35,7 @@ class Occupancy:
 
     def add(self, scan: Scan) -> Array | None:
         """Returns the box of voxels that was observed, (2, 3), if there is one."""
-        R_WS, p_WS = scan.sensor.pose(scan.R_WB, scan.p_WB)
+        R_WS, p_WS = scan.pose
         points_W = scan.points_W
         if self._odds is not None:
             misses_W = p_WS + 2 * _RAY_M * (np.empty((0, 3)) if scan.missed_S is None else scan.missed_S) @ R_WS.T

@@ -6,7 +6,7 @@ import numpy as np
 
 from nprim_models.compiling import compiled, inlined
 from nprim_models.geometry import Array
-from nprim_models.lanes import LANES, Lanes, fma, load, most, save, spread
+from nprim_models.lanes import LANES, Lanes, bits, fma, load, most, save, spread
 
 TILE = 3 * LANES  # points at a time
 _OUTPUTS = 4  # at a time; with the tile, that keeps twelve sums in registers
@@ -47,33 +47,43 @@ def apply_to_one(layers: Layers, values: Array) -> Array:
 
 @compiled
 def apply_to_tile(layers: Layers, values: Array, spare: Array) -> Array:
-    """Both are (widest, TILE) and are overwritten. The inputs are the first rows of one, and it returns the outputs'."""
-    first, widths = 0, layers.widths
+    """Both are (widest, TILE), and are overwritten. The inputs are the first rows of `values`."""
+    first, widths, count = 0, layers.widths, layers.widths[0]
+    live, next_live = np.arange(len(values)).astype(np.uint32), np.empty(len(values), np.uint32)
     for layer in range(1, len(widths)):
         size = (widths[layer - 1] + 1) * widths[layer]
         matrix = layers.weights[first : first + size].reshape(-1, widths[layer])
-        _apply(matrix, values, spare, 0.0 if layer < len(widths) - 1 else -np.inf)
-        first, values, spare = first + size, spare, values
+        count = _apply(matrix, values, live[:count], spare, next_live, 0.0 if layer < len(widths) - 1 else -np.inf)
+        first, values, spare, live, next_live = first + size, spare, values, next_live, live
     return values
 
 
 @compiled
-def _apply(matrix: Array, inputs: Array, outputs: Array, lowest: float) -> None:
+def _apply(matrix: Array, inputs: Array, live: Array, outputs: Array, next_live: Array, lowest: float) -> int:
+    """Only the live rows are not all zero. Points that lie close together leave about a third of them dead."""
+    count = 0
     for group in range(matrix.shape[1] // _OUTPUTS):
         o = _OUTPUTS * group
-        a, b, c, d = (
-            _filled(matrix[0, o]),
-            _filled(matrix[0, o + 1]),
-            _filled(matrix[0, o + 2]),
-            _filled(matrix[0, o + 3]),
-        )
-        for i in range(len(matrix) - 1):
+        a, b = _filled(matrix[0, o]), _filled(matrix[0, o + 1])
+        c, d = _filled(matrix[0, o + 2]), _filled(matrix[0, o + 3])
+        for i in live:
             x = load(inputs, (i, 0)), load(inputs, (i, LANES)), load(inputs, (i, 2 * LANES))
             a, b = _plus(a, matrix[i + 1, o], x), _plus(b, matrix[i + 1, o + 1], x)
             c, d = _plus(c, matrix[i + 1, o + 2], x), _plus(d, matrix[i + 1, o + 3], x)
-        for row, sums in enumerate((a, b, c, d)):
-            for part in range(3):
-                save(outputs, (o + row, part * LANES), most(lowest, sums[part]))
+        count = _keep(a, lowest, outputs, o, next_live, count)
+        count = _keep(b, lowest, outputs, o + 1, next_live, count)
+        count = _keep(c, lowest, outputs, o + 2, next_live, count)
+        count = _keep(d, lowest, outputs, o + 3, next_live, count)
+    return count
+
+
+@inlined
+def _keep(sums: Lanes, lowest: float, outputs: Array, row: int, live: Array, count: int) -> int:
+    save(outputs, (row, 0), most(lowest, sums[0]))
+    save(outputs, (row, LANES), most(lowest, sums[1]))
+    save(outputs, (row, 2 * LANES), most(lowest, sums[2]))
+    live[np.uint32(count)] = row
+    return count + (bits(most(most(sums[0], sums[1]), sums[2]) > 0) != 0)
 
 
 @inlined

@@ -93,6 +93,7 @@ class Policy:
             raise InputError(f"{name} has policy format {settings['version']}; this release reads up to {VERSION}")
         self.card = parse(Card, settings, name)
         self._compiled = compiled_network(self.card.recipe, content, self._module)
+        self._frozen = None if self._compiled else torch.jit.freeze(self._module.eval())
 
     @property
     def is_compiled(self) -> bool:
@@ -105,10 +106,14 @@ class Policy:
         return np.allclose(output, example.output, rtol=1e-3, atol=1e-3)
 
     def infer(self, points: Array, state: Array) -> Array:
-        """What `forward` gives, in compiled code where we have that."""
-        return self._compiled(points, state) if self._compiled else self.forward(points, state)
+        """What `forward` gives, but sooner."""
+        return self._compiled(points, state) if self._compiled else _run(self._frozen, points, state)
 
     def forward(self, points: Array, state: Array) -> Array:
         """The file's own TorchScript."""
-        with torch.inference_mode():
-            return self._module(torch.from_numpy(points), torch.from_numpy(state)).numpy()
+        return _run(self._module, points, state)
+
+
+def _run(module: Any, points: Array, state: Array) -> Array:
+    with torch.inference_mode():
+        return module(torch.from_numpy(points), torch.from_numpy(state)).numpy()

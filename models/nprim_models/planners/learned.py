@@ -53,7 +53,8 @@ class FieldPlanner(_PolicyPlanner):
         points = self._noisy(frame.field_points(library.radius_m))
         motion = *frame.start.ravel().tolist()[3:], *frame.goal.tolist()
         state = np.array((*motion, library.radius_m, library.duration_s, frame.spare_m), np.float32)
-        state[:9] = self._noisy(state[:9])
+        if self._input_noise:
+            state[:9] = self._noisy(state[:9])
         with self._briefing.stages("model"):
             output = self._policy.infer(points, state)
         return frame.completed(output, output.item(9))

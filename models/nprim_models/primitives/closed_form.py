@@ -8,8 +8,10 @@ import math
 
 import numpy as np
 
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array
+from nprim_models.blocks import along, as_columns, columns, squared_length
+from nprim_models.compiling import compiled, inlined
+from nprim_models.geometry import Array, Vector, dot, row_of
+from nprim_models.lanes import LANES, Lanes, aligned, count_of, fma, least, load, save, save_some
 from nprim_models.primitives.library import (
     CLEARANCE_CAP_M,
     COLLISION_STEPS,
@@ -20,8 +22,6 @@ from nprim_models.primitives.library import (
     Problem,
 )
 from nprim_models.trajectory import coefficients_to_rest
-
-_LANES = 32  # points are padded to whole passes of the vector loop
 
 
 def label(expert: Expert, problem: Problem) -> Labels:
@@ -102,42 +102,50 @@ def _costs(
 
 @compiled
 def _clearances(basis: Array, duration_s: float, ends: Array, radius_m: float, points: Array, walls: Array) -> Array:
-    table = _tabulate(basis, duration_s, COLLISION_STEPS + 1, 0)
-    clearances = np.full(len(ends), CLEARANCE_CAP_M)
-    near = np.empty((3, len(points) + _LANES), np.float32)
-    rearmost_end = ends[:, 0].min()
+    table, rearmost_end = _tabulate(basis, duration_s, COLLISION_STEPS + 1, 0), ends[:, 0].min()
+    all_points, all_ends = as_columns(points, (0.0, 0.0, 0.0)), as_columns(ends, (0.0, 0.0, 0.0))
+    near, squared = aligned(4, len(points) + LANES), aligned(1, len(ends))
+    inside_m = np.full_like(squared, CLEARANCE_CAP_M)
+    squared[:] = CLEARANCE_CAP_M**2
     for k in range(len(table)):
-        drift_x, drift_y, drift_z, blend = table[k, 0], table[k, 1], table[k, 2], table[k, 3]
-        # At one instant all primitives lie on a sphere round the drift: only points near that shell can matter.
-        inner, outer = max(0.0, blend * radius_m - CLEARANCE_CAP_M) ** 2, (blend * radius_m + CLEARANCE_CAP_M) ** 2
-        rear = blend * rearmost_end - CLEARANCE_CAP_M
-        count = 0
-        for j in range(len(points)):
-            x, y, z = points[j, 0] - drift_x, points[j, 1] - drift_y, points[j, 2] - drift_z
-            squared = x * x + y * y + z * z
-            near[0, count], near[1, count], near[2, count] = x, y, z
-            count += (x >= rear) & (squared >= inner) & (squared <= outer)  # a branch here is mispredicted
-        while count % _LANES:
-            near[0, count] = near[1, count] = near[2, count] = 1e6
-            count += 1
-        for i in range(len(ends)):
-            x, y, z = blend * ends[i, 0], blend * ends[i, 1], blend * ends[i, 2]
-            nearest = math.sqrt(_least_squared_distance(near, count, x, y, z))
+        drift, blend = row_of(table, k), table[k, 3]
+        count = _near_shell(all_points, drift, blend, radius_m, rearmost_end, near)
+        for first in range(0, len(ends), LANES):
+            end, best = columns(all_ends, first), load(squared, (0, first))
+            for pair in range(count // 2 + 1):  # two at a time, since each minimum waits for the last
+                j = 2 * pair
+                best = least(best, least(_squared(near, j, end), _squared(near, j + 1, end)))
+            save(squared, (0, first), best)
             for w in range(len(walls)):
-                depth = walls[w, 0] * (drift_x + x) + walls[w, 1] * (drift_y + y) + walls[w, 2] * (drift_z + z)
-                nearest = min(nearest, depth + walls[w, 3])
-            clearances[i] = min(clearances[i], nearest)
-    return clearances
+                depth_m = fma(along(row_of(walls, w), end), blend, dot(row_of(walls, w), drift) + walls[w, 3])
+                save(inside_m, (0, first), least(depth_m, load(inside_m, (0, first))))
+    return np.array([min(math.sqrt(max(squared[0, i], 0.0)), inside_m[0, i]) for i in range(len(ends))])
 
 
 @compiled
-def _least_squared_distance(points: Array, count: int, x: float, y: float, z: float) -> float:
-    # Positive floats order as their bits do, and only an integer minimum compiles to vector instructions.
-    least = np.float32(1e6).view(np.int32)
-    for j in range(count):
-        dx, dy, dz = points[0, j] - np.float32(x), points[1, j] - np.float32(y), points[2, j] - np.float32(z)
-        least = min(least, np.float32(dx * dx + dy * dy + dz * dz).view(np.int32))
-    return float(np.int32(least).view(np.float32))
+def _near_shell(points: Array, drift: Vector, blend: float, radius_m: float, rearmost_end: float, near: Array) -> int:
+    """At one instant all primitives lie on a sphere round the drift, and only points near that shell can matter.
+
+    For each, `near` gets a column (a, b) such that a . end + b is its squared distance from that primitive.
+    """
+    inner, outer = max(0.0, blend * radius_m - CLEARANCE_CAP_M) ** 2, (blend * radius_m + CLEARANCE_CAP_M) ** 2
+    count = 0
+    for first in range(0, points.shape[1], LANES):
+        x, y, z = columns(points, first)
+        offset = x - drift[0], y - drift[1], z - drift[2]
+        squared = squared_length(offset)
+        matters = (offset[0] >= blend * rearmost_end - CLEARANCE_CAP_M) & (squared >= inner) & (squared <= outer)
+        for axis in range(3):
+            save_some(near, (axis, count), -2 * blend * offset[axis], matters)
+        save_some(near, (3, count), squared + (blend * radius_m) ** 2, matters)
+        count += count_of(matters)
+    near[:3, count : count + 2], near[3, count : count + 2] = 0.0, np.inf
+    return count
+
+
+@inlined
+def _squared(near: Array, j: int, end: Lanes) -> Lanes:
+    return fma(near[0, j], end[0], fma(near[1, j], end[1], fma(near[2, j], end[2], near[3, j])))
 
 
 @compiled
@@ -162,11 +170,11 @@ def distances(starts: Array, duration_s: float, ends: Array, points: Array) -> A
     for sample in range(len(starts)):
         table = _tabulate(_basis(starts[sample], duration_s), duration_s, 2 * COLLISION_STEPS + 1, 0)
         for j in range(points.shape[1]):
-            least, point = squared[sample, j], points[sample, j]
+            nearest, point = squared[sample, j], points[sample, j]
             for k in range(len(table)):
                 x, y = np.float32(point[0] - table[k, 0]), np.float32(point[1] - table[k, 1])
                 z, blend = np.float32(point[2] - table[k, 2]), np.float32(table[k, 3])
                 for i in range(len(ends)):
                     dx, dy, dz = blend * xs[i] - x, blend * ys[i] - y, blend * zs[i] - z
-                    least[i] = min(least[i], dx * dx + dy * dy + dz * dz)
+                    nearest[i] = min(nearest[i], dx * dx + dy * dy + dz * dz)
     return np.sqrt(squared)

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from nprim_models.compiling import compiled
 from nprim_models.geometry import Array
 from nprim_models.scan import ray_grid
 from nprim_models.settings import Settings
@@ -79,6 +80,11 @@ class Labels:
 
     def ranking(self, expert: Expert) -> Array:
         """The indices of the feasible, safe primitives, best first."""
-        discomfort = expert.comfort_weight * np.maximum(0.0, expert.comfort_m - self.clearance_m)
-        order = np.argsort(self.cost + discomfort, kind="stable")
-        return order[(self.feasible & self.safe)[order]]
+        return _ranking(self.feasible, self.safe, self.clearance_m, self.cost, expert.comfort_m, expert.comfort_weight)
+
+
+@compiled
+def _ranking(feasible: Array, safe: Array, clearance_m: Array, cost: Array, comfort_m: float, weight: float) -> Array:
+    allowed = np.flatnonzero(feasible & safe)
+    costs = cost[allowed] + weight * np.maximum(0.0, comfort_m - clearance_m[allowed])
+    return allowed[np.argsort(costs, kind="mergesort")]

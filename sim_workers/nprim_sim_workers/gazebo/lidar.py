@@ -35,8 +35,10 @@ class LidarFeed:
         self._node.unsubscribe(self._topic)
 
     def _receive(self, frame: Any) -> None:
-        stamp = frame.header.stamp
+        stamp, ranges = frame.header.stamp, frame.ranges
+        width = len(ranges) // self._rows
+        rows = [ranges[first : first + width : self._stride] for first in range(0, len(ranges), width)]
         with self._arrived:
             self._step = round((stamp.sec + stamp.nsec * 1e-9) / STEP_S)
-            self._ranges_m = np.array(frame.ranges).reshape(self._rows, -1)[:, :: self._stride].ravel()
+            self._ranges_m = np.array(rows).ravel()
             self._arrived.notify_all()

@@ -79,11 +79,11 @@ def drone(name: str, airframe: Airframe, lidar: Sensor | None, topic: str) -> st
 def oversampling(sensor: Sensor) -> int:
     """How many columns Gazebo renders for each that is kept.
 
-    Its rays read the nearest pixel of a cube map that is sized by the ray count. At our few rays that puts a
-    distant floor up to 13 cm off.
+    Its rays read the nearest pixel of a cube map that is sized by the ray count, rounded up to a power of two. At
+    our few rays that puts a distant floor up to 13 cm off.
     """
     quarter_turns = max(1.0, sensor.horizontal_deg / 90)
-    return max(1, int((_CUBE_PIXELS * quarter_turns - 1) / (sensor.columns - 1)))
+    return math.ceil(_CUBE_PIXELS / 2 * quarter_turns / (sensor.columns - 1))
 
 
 def _lidar(sensor: Sensor, topic: str) -> str:

@@ -185,8 +185,11 @@ def _random_course(world: World, config: Collection, rng: np.random.Generator) -
 
 def _start_and_goal(world: World, tasks: Tasks, rng: np.random.Generator) -> Array:
     x, y, _ = np.array(_BENCHMARK.forest.size_m) / 2
-    pairs = rng.uniform((-x, -y, tasks.height_m[0]), (x, y, tasks.height_m[1]), (_CANDIDATES, 2, 3))
-    for pair in pairs[np.linalg.norm(pairs[:, 0] - pairs[:, 1], axis=1) >= tasks.min_distance_m]:
-        if min(_BENCHMARK.fence.depth_m(pair).min(), world.clearance_m(pair).min()) >= _ROOM_M:
+    low, high = np.array([[-x, -y, tasks.height_m[0]], [x, y, tasks.height_m[1]]])
+    for shares in rng.random((_CANDIDATES, 2, 3)):
+        pair = low + (high - low) * shares
+        if math.dist(*pair.tolist()) >= tasks.min_distance_m and all(
+            min(_BENCHMARK.fence.depth_m(place)[0], world.clearance_m(place)[0]) >= _ROOM_M for place in pair[:, None]
+        ):
             return pair
     raise InputError(f"found no start and goal {_ROOM_M:g} m clear of everything; loosen the [tasks] table")

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from nprim_flight.airframe import ATTITUDE, POSITION
-from nprim_models.compiling import compiled
+from nprim_models.compiling import compiled, fused
 from nprim_models.geometry import Array, Vector, dot, matrix_of, minus, norm, plus, row_of, times, vector_at
 from nprim_models.scan import Sensor
 from nprim_sim_workers.worlds.world import World, column_frame
@@ -22,7 +22,7 @@ def cast_sensor(world: World, sensor: Sensor, states: Array) -> Array:
     ranges_m = np.empty((len(states), len(rays_S)))
     for drone, state in enumerate(states):
         R_WS, p_WS = sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION : POSITION + 3])
-        ranges_m[drone] = cast(world, p_WS, rays_S @ R_WS.T, sensor.range_m)
+        ranges_m[drone] = cast(world, p_WS, turned(rays_S, R_WS), sensor.range_m)
     return ranges_m
 
 
@@ -32,6 +32,17 @@ def cast(world: World, origin_W: Array, rays_W: Array, range_m: float) -> Array:
     if world.voxels:
         world.voxels.shorten(ranges_m, origin_W, rays_W, range_m)
     return ranges_m
+
+
+@compiled
+def turned(rays_S: Array, R_WS: Array) -> Array:
+    """`rays_S @ R_WS.T`, which BLAS is slow at and rounds as the processor suits."""
+    rays_W, rows = np.empty_like(rays_S), (row_of(R_WS, 0), row_of(R_WS, 1), row_of(R_WS, 2))
+    for i in range(len(rays_S)):
+        x, y, z = row_of(rays_S, i)
+        for axis in range(3):
+            rays_W[i, axis] = fused(z, rows[axis][2], fused(y, rows[axis][1], x * rows[axis][0]))
+    return rays_W
 
 
 @compiled
@@ -63,8 +74,11 @@ def _cast(origin_W: Array, rays: Array, range_m: float, cylinders: Array, column
             near_y, far_y = _through_slab(y, minus_sin * rays[i, 0] + cos * rays[i, 1], half_width)
             ranges[i] = min(ranges[i], _enter_prism(max(near_x, near_y), min(far_x, far_y), rays[i, 2], top))
 
-    for capsule in capsules:
-        a, b, radius = minus(vector_at(capsule, 0), origin), minus(vector_at(capsule, 3), origin), capsule[6]
+    for n in range(len(capsules)):
+        a, b = minus(row_of(capsules, n), origin), minus((capsules[n, 3], capsules[n, 4], capsules[n, 5]), origin)
+        radius = capsules[n, 6]
+        if min(a[0], b[0]) > range_m + radius or max(a[0], b[0]) < -range_m - radius:
+            continue
         centre = times(0.5, plus(a, 1.0, b))
         bound = norm(minus(a, centre)) + radius
         first, last = _facing(starts, centre[0], centre[1], bound, range_m)
@@ -75,8 +89,7 @@ def _cast(origin_W: Array, rays: Array, range_m: float, cylinders: Array, column
                 ranges[i] = min(ranges[i], _enter_capsule(ray, a, b, radius))
 
     for i in range(len(rays)):
-        if ranges[i] > range_m:
-            ranges[i] = np.inf
+        ranges[i] = np.inf if ranges[i] > range_m else ranges[i]
     return ranges
 
 
@@ -90,14 +103,15 @@ def _sector(x: float, y: float) -> int:
 @compiled
 def _sort_by_sector(rays: Array) -> tuple[Array, Array]:
     """Ray indices by sector, listed twice over so that a span can wrap; and where each sector starts in that list."""
-    sectors = np.empty(len(rays), np.int64)
+    sectors = np.empty(len(rays), np.uint8)
     starts = np.zeros(_SECTORS + 1, np.int64)
     for i in range(len(rays)):
         sectors[i] = _sector(rays[i, 0], rays[i, 1])
-        starts[sectors[i] + 1] += 1
+    for sector in sectors:
+        starts[sector + 1] += 1
     for sector in range(_SECTORS):
         starts[sector + 1] += starts[sector]
-    order, filled = np.empty(2 * len(rays), np.int64), starts.copy()
+    order, filled = np.empty(2 * len(rays), np.uint32), starts.astype(np.uint32)
     for i in range(len(rays)):
         order[filled[sectors[i]]] = order[filled[sectors[i]] + len(rays)] = i
         filled[sectors[i]] += 1

@@ -1,6 +1,7 @@
 """A rigid body under the shared actuator model."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from nprim_flight.airframe import ATTITUDE, BODY_RATE, DESIRED, GRAVITY_MPS2, PO
 from nprim_models.compiling import compiled
 from nprim_models.geometry import Array, Vector, cross, multiply, norm, plus, store, times, vector_at
 from nprim_models.scan import Sensor
-from nprim_sim_workers.actuators import Actuators
+from nprim_sim_workers.actuators import Actuators, actuate
 from nprim_sim_workers.native.ray_caster import cast_sensor
 from nprim_sim_workers.simulator import STEP_S, Simulation
 from nprim_sim_workers.worlds.world import World
@@ -19,16 +20,16 @@ class NativeSimulator:
         self._perfect_tracking = perfect_tracking
 
     def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array) -> None:
-        self._world, self._airframe, self._sensor, self._states = world, airframe, sensor, states.copy()
+        self._world, self._sensor, self._states = world, sensor, states.copy()
         self._actuators = Actuators(airframe, len(states))
+        self._constants = (*self._actuators.constants, airframe.mass_kg, *airframe.inertia_kgm2)
 
     def step(self, commands: Array, wind_W: Array) -> Array:
         if self._perfect_tracking:
             self._states = commands[:, DESIRED:].copy()
             self._states[:, POSITION : POSITION + 3] += STEP_S * self._states[:, VELOCITY : VELOCITY + 3]
         else:
-            wrenches = self._actuators.step(self._states, commands, wind_W)
-            self._states = integrate(self._states, wrenches, self._airframe.mass_kg, self._airframe.inertia_kgm2)
+            self._states = _step(self._constants, self._actuators.rotors_n, self._states, commands, wind_W)
         return self._states
 
     def ranges(self) -> Array:
@@ -37,6 +38,12 @@ class NativeSimulator:
 
 def start(simulation: Simulation) -> NativeSimulator:
     return NativeSimulator(simulation.perfect_tracking)
+
+
+@compiled
+def _step(constants: Any, rotors_n: Array, states: Array, commands: Array, wind_W: Array) -> Array:
+    """In one call, which costs more than the arithmetic does."""
+    return integrate(states, actuate(constants[:-4], rotors_n, states, commands, wind_W), constants[-4], constants[-3:])
 
 
 @compiled

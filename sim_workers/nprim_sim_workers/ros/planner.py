@@ -101,7 +101,7 @@ class OfficialPlanner:
     def _views(self, scan: Scan) -> list[Message]:
         """With the fence drawn in as walls."""
         sensor, profile, fence = scan.sensor, self._profile, self._briefing.fence
-        R_WS, p_WS = sensor.pose(scan.R_WB, scan.p_WB)
+        R_WS, p_WS = scan.pose
         if scan.ranges_m is None:
             points_W = np.vstack([scan.points_W, fence.points_near(p_WS, sensor.range_m)])
             return [self._stamped(profile.view, messages.cloud(points_W - self._origin_W))]

@@ -13,7 +13,7 @@ from nprim_models.compiling import compiled
 from nprim_models.geometry import Array, matrix_of
 from nprim_models.scan import Scan, Sensor
 from nprim_sim_workers.conditions import Disturbances
-from nprim_sim_workers.native.ray_caster import cast
+from nprim_sim_workers.native.ray_caster import cast, turned
 from nprim_sim_workers.simulator import STEP_S, steps_per_scan
 from nprim_sim_workers.worlds.world import World
 
@@ -89,7 +89,7 @@ class Mid360:
         rays_S = pattern(self._next_ray, self._rays_per_slice)
         self._next_ray += self._rays_per_slice
         R_WS, p_WS = sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION : POSITION + 3])
-        ranges_m = cast(self._world, p_WS, rays_S @ R_WS.T, max(sensor.range_m, REACH_M))
+        ranges_m = cast(self._world, p_WS, turned(rays_S, R_WS), max(sensor.range_m, REACH_M))
         self._far_returns += int(np.count_nonzero(np.isfinite(ranges_m) & (ranges_m > sensor.range_m)))
         hits = np.flatnonzero((ranges_m <= sensor.range_m) & (ranges_m >= sensor.blind_m))
         hits = hits[self._rng.random(len(hits)) >= DROPOUT_SHARE]

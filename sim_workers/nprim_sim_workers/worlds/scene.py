@@ -5,7 +5,7 @@ import numpy as np
 from nprim_models.fence import Fence
 from nprim_models.geometry import Array
 from nprim_models.scan import Sensor
-from nprim_sim_workers.native.ray_caster import cast
+from nprim_sim_workers.native.ray_caster import cast, turned
 from nprim_sim_workers.worlds.world import World
 
 _CELL_M, _BEYOND_M, _FAR_M = 0.2, np.array([16.0, 2.0, 2.0]), 4.0
@@ -29,4 +29,4 @@ class Scene:
                 return place
 
     def ranges_m(self, sensor: Sensor, R_WS: Array, p_WS: Array) -> Array:
-        return cast(self._world, p_WS, sensor.rays_S @ R_WS.T, sensor.range_m)
+        return cast(self._world, p_WS, turned(sensor.rays_S, R_WS), sensor.range_m)

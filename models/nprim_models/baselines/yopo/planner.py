@@ -25,7 +25,7 @@ class YopoPlanner:
             return None
         scan, speed_mps, start = observation.scans[-1], self._briefing.speed_mps, observation.start
         assert scan.ranges_m is not None
-        R_WS, p_WS = scan.sensor.pose(scan.R_WB, scan.p_WB)
+        R_WS, p_WS = scan.pose
         goal_W = observation.goal_W - start[0]
         with self._briefing.stages("model"):
             image = image_of(scan.sensor, scan.ranges_m, R_WS, p_WS, self._briefing.fence)

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nprim_models.blocks import along, squared_length
 from nprim_models.compiling import compiled, inlined
 from nprim_models.geometry import Array, Vector, dot, minus, norm, row_of, times, vector_at
-from nprim_models.lanes import LANES, aligned, fma, least, load, save, spread
+from nprim_models.lanes import LANES, Lanes, aligned, least, load, save, smallest, spread
 from nprim_models.learning.layers import TILE, Layers, apply_to_tile
 from nprim_models.trajectory import coefficients_to_rest
 
@@ -50,21 +51,26 @@ def _forward(
         nearest_m = min(nearest_m, ranges_m[i])
     comfort_m, enough_m = k.comfort_m + spare_m, min(k.safe_m + spare_m, nearest_m - k.slack_m)
 
-    best_end, best_s, best_m = goal, full_s, -1.0
+    best_end, best_s, best_m, costs = goal, full_s, -1.0, np.empty(len(directions))
     for step in shares:
         share = min(1.0, max(step * min(1.0, norm(goal) / full_m), shortest, 1e-3))
         reach_m, duration_s = share * full_m, math.sqrt(share) * full_s
         size, pace = reach_m / k.radius_m, duration_s / k.duration_s
         motion = (norm(velocity) * pace / size, *times(pace**2 / size, acceleration))
         near = _inputs(points, ranges_m, reach_m + 1.5 * size + comfort_m, size, input_sizes)
-        squared = _least_squared_distances(near, motion, layers, input_sizes, directions, k.radius_m)
-        least_cost, choice, chosen_m = np.inf, 0, 0.0
+        matrices = _matrices(near, motion, layers, input_sizes)
         for i in range(len(directions)):
-            clearance_m, direction = size * math.sqrt(squared[i]), row_of(directions, i)
-            cost = norm(minus(times(reach_m, direction), goal)) + k.climb_weight * reach_m * abs(
-                direction[2] - toward[2]
+            direction = row_of(directions, i)
+            costs[i] = norm(minus(times(reach_m, direction), goal))
+            costs[i] += k.climb_weight * reach_m * abs(direction[2] - toward[2])
+        least_cost, choice, chosen_m = np.inf, 0, 0.0
+        for i in np.argsort(costs, kind="mergesort"):
+            if costs[i] >= least_cost:  # the rest cost more, whatever their clearance
+                break
+            clearance_m = size * _least_offset(matrices, times(k.radius_m, row_of(directions, i)))
+            cost = (
+                costs[i] + k.comfort_weight * max(0.0, comfort_m - clearance_m) + 1e3 * max(0.0, enough_m - clearance_m)
             )
-            cost += k.comfort_weight * max(0.0, comfort_m - clearance_m) + 1e3 * max(0.0, enough_m - clearance_m)
             if cost < least_cost:
                 least_cost, choice, chosen_m = cost, i, clearance_m
         if chosen_m > best_m:
@@ -90,60 +96,48 @@ def _with_goal(lattice: Array, toward: Vector) -> Array:
 
 @compiled
 def _inputs(points: Array, ranges_m: Array, within_m: float, size: float, input_sizes: Array) -> Array:
-    """(3, n): the near points as the network takes them, made up to whole tiles by the point behind."""
-    near, count = np.empty((3, len(points) + TILE), np.float32), 0
-    scales = 1 / (size * input_sizes[0]), 1 / (size * input_sizes[1]), 1 / (size * input_sizes[2])
-    for i in range(len(points)):
-        for axis in range(3):
-            near[axis, count] = points[i, axis] * scales[axis]
-        count += ranges_m[i] < within_m
+    """(3, n): the points as the network takes them. The point behind stands in for far ones, and fills the last tile."""
+    near = aligned(3, (len(points) // TILE + 1) * TILE)
     for axis in range(3):
-        near[axis, count:] = _BEHIND / input_sizes[axis]
-    return near[:, : (count // TILE + 1) * TILE]
+        scale, behind = np.float32(1 / (size * input_sizes[axis])), np.float32(_BEHIND / input_sizes[axis])
+        near[axis, len(points) :] = behind
+        for i in range(len(points)):
+            near[axis, i] = points[i, axis] * scale if ranges_m[i] < within_m else behind
+    return near
 
 
 @compiled
-def _least_squared_distances(
-    near: Array, motion: tuple[float, ...], layers: Layers, input_sizes: Array, directions: Array, radius_m: float
-) -> Array:
-    """Over all points, for each direction."""
-    widest, count = layers.widths.max(), len(directions)
-    values, spare, ends, squared = (
-        aligned(widest, TILE),
-        aligned(widest, TILE),
-        aligned(3, count),
-        aligned(count, LANES),
-    )
-    for i, axis in np.ndindex(count, 3):
-        ends[axis, i] = radius_m * directions[i, axis]
-    squared[:] = np.inf
+def _matrices(near: Array, motion: tuple[float, ...], layers: Layers, input_sizes: Array) -> Array:
+    """(12, n): what the network says of each point."""
+    values, spare = aligned(layers.widths.max(), TILE), aligned(layers.widths.max(), TILE)
+    matrices = aligned(12, near.shape[1])
     for first in range(0, near.shape[1], TILE):
-        for row in range(3):
-            source, target = near[row, first:], values[row]
-            for i in range(TILE):
-                target[i] = source[i]
-        for row in range(4):
-            values[3 + row] = motion[row] / input_sizes[3 + row]
-        affine = apply_to_tile(layers, values, spare)
         for part in range(0, TILE, LANES):
-            a, b, c = _matrix_row(affine, 0, part), _matrix_row(affine, 4, part), _matrix_row(affine, 8, part)
-            for i in range(count):
-                end = spread(ends[0, i]), spread(ends[1, i]), spread(ends[2, i])
-                x, y, z = _offset(a, end), _offset(b, end), _offset(c, end)
-                save(squared, (i, 0), least(fma(x, x, fma(y, y, z * z)), load(squared, (i, 0))))
-    return np.array([squared[i].min() for i in range(count)])
+            for row in range(3):
+                save(values, (row, part), load(near, (row, first + part)))
+            for row in range(4):
+                save(values, (3 + row, part), spread(motion[row] / input_sizes[3 + row]))
+        outputs = apply_to_tile(layers, values, spare)
+        for row in range(12):
+            for part in range(0, TILE, LANES):
+                save(matrices, (row, first + part), load(outputs, (row, part)))
+    return matrices
+
+
+@compiled
+def _least_offset(matrices: Array, end: Vector) -> float:
+    squared = spread(np.inf)
+    for first in range(0, matrices.shape[1], LANES):
+        offset = (
+            _row_times(matrices, 0, first, end),
+            _row_times(matrices, 4, first, end),
+            _row_times(matrices, 8, first, end),
+        )
+        squared = least(squared_length(offset), squared)
+    return math.sqrt(smallest(squared))
 
 
 @inlined
-def _matrix_row(affine: Array, row: int, part: int) -> Any:
-    return (
-        load(affine, (row, part)),
-        load(affine, (row + 1, part)),
-        load(affine, (row + 2, part)),
-        load(affine, (row + 3, part)),
-    )
-
-
-@inlined
-def _offset(row: Any, end: Any) -> Any:
-    return fma(row[3], end[2], fma(row[2], end[1], fma(row[1], end[0], row[0])))
+def _row_times(matrices: Array, row: int, first: int, end: Vector) -> Lanes:
+    slopes = load(matrices, (row + 1, first)), load(matrices, (row + 2, first)), load(matrices, (row + 3, first))
+    return load(matrices, (row, first)) + along(end, slopes)

@@ -1,0 +1,167 @@
+"""Keeps one point for each small cell. A directory leads from a place to its brick, and on to the cell's lane."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nprim_models.blocks import BRICK_M, EVIDENCE, Blocks, X, Y, Z, local, offsets
+from nprim_models.compiling import compiled, inlined
+from nprim_models.geometry import Array, minus, norm
+from nprim_models.lanes import LANES, absolute, aligned, bits, floor, fma, load, save, spread, where
+
+_SIDE = 8  # cells along a brick
+_SPAN = 128  # bricks along the directory, which repeats through space: nothing that is kept lies so far apart
+_SPAN_M = _SPAN * BRICK_M
+_NOWHERE = _SPAN**3
+_MOST_BRICKS, _MOST_BLOCKS = 1 << 14, 1 << 15
+# A brick is a row: where among its points each cell's is, counted from LANES; a zero and its blocks; and its size.
+# Brick 0 and block 0 stand for none.
+_BLOCKS = _SIDE**3
+_SIZE = _BLOCKS + 1 + _SIDE**3 // LANES
+
+
+class Index(NamedTuple):
+    directory: Array  # each place's brick, or zero
+    bricks: Array
+    places: Array  # each brick's place, or _NOWHERE
+    free_bricks: Array  # these two are stacks, with their heights in front
+    free_blocks: Array
+
+
+@compiled
+def empty() -> tuple[Blocks, Index]:
+    points = aligned(_MOST_BLOCKS, 4 * LANES).reshape(-1, 4, LANES)
+    bricks, places = np.empty((_MOST_BRICKS, _SIZE + LANES), np.uint16), np.full(_MOST_BRICKS, _NOWHERE, np.uint32)
+    free_bricks, free_blocks = _stack(_MOST_BRICKS), _stack(_MOST_BLOCKS)
+    index = Index(np.zeros(_NOWHERE + 1, np.uint16), bricks, places, free_bricks, free_blocks)
+    centres = aligned(3, _MOST_BLOCKS)
+    bricks[0, :], centres[:, 0] = 0, np.nan
+    return Blocks(np.zeros(3), centres, points, 1), index
+
+
+@compiled
+def _stack(end: int) -> Array:
+    stack = np.arange(end, 0, -1).astype(np.uint16)
+    stack[0] = end - 1
+    return stack
+
+
+@inlined
+def _pop(stack: Array) -> int:
+    stack[0] -= 1
+    return stack[stack[0] + 1]
+
+
+@inlined
+def _push(stack: Array, item: int) -> None:
+    stack[0] += 1
+    stack[stack[0]] = item
+
+
+@compiled
+def room(index: Index) -> float:
+    """The share that is free."""
+    return min(index.free_blocks[0] / _MOST_BLOCKS, index.free_bricks[0] / _MOST_BRICKS)
+
+
+@compiled
+def insert(blocks: Blocks, index: Index, new: Array, most_evidence: float) -> int:
+    """`new` is (4, n): X, Y, Z and the evidence to add. Returns what `blocks.used` has become."""
+    (places, cells), points, used = _addresses(new), blocks.points.reshape(-1), blocks.used
+    slots, unknown, count = np.empty(len(cells), np.uint32), np.empty(len(cells), np.uint32), np.uint64(0)
+    directory, bricks, _, free_bricks, free_blocks = index
+    # In a single loop, each point's reads would wait for the last one's writes.
+    for i in range(len(cells)):
+        slots[i] = _slot(bricks, directory[places[i]], cells[i])
+    for i in range(len(cells)):
+        unknown[count] = i
+        count += np.uint64((slots[i] < 4 * LANES) & (places[i] != _NOWHERE))
+    for i in unknown[:count]:
+        place, cell = places[i], cells[i]
+        if not (free_bricks[0] and free_blocks[0]):
+            break
+        if not directory[place]:
+            directory[place] = _pop(free_bricks)
+            index.places[directory[place]] = place
+            bricks[directory[place], :] = 0
+        brick = directory[place]
+        size = bricks[brick, _SIZE]
+        if not bricks[brick, cell]:
+            if not size % LANES:
+                block = bricks[brick, _BLOCKS + 1 + size // LANES] = _pop(free_blocks)
+                for axis in range(4):
+                    save(blocks.points, (block, axis, 0), spread(0))
+                for axis in range(3):
+                    blocks.centres[axis, block] = (_brick_of(new[axis, i]) + 0.5) * BRICK_M
+                used = max(used, block + 1)
+            bricks[brick, cell], bricks[brick, _SIZE] = LANES + size, size + 1
+        slots[i] = _slot(bricks, brick, cell)
+    for i in range(len(cells)):
+        x, y, z, evidence = (
+            slots[i],
+            slots[i] + np.uint32(LANES),
+            slots[i] + np.uint32(2 * LANES),
+            slots[i] + np.uint32(3 * LANES),
+        )
+        points[x], points[y], points[z] = new[X, i], new[Y, i], new[Z, i]
+        points[evidence] = min(max(points[evidence], np.float32(0)) + new[EVIDENCE, i], np.float32(most_evidence))
+    return used
+
+
+@inlined
+def _slot(bricks: Array, brick: int, cell: int) -> int:
+    """Where a cell's X is among all numbers of all blocks. For a cell without a point, that is in block 0."""
+    entry = bricks[brick, cell]
+    return 4 * LANES * bricks[brick, np.uint32(_BLOCKS + entry // LANES)] + entry % LANES
+
+
+@inlined
+def _brick_of(coordinate_m: float) -> float:
+    """Rounded just as `_addresses` rounds it."""
+    return np.floor(coordinate_m * np.float32(_SIDE / BRICK_M) / np.float32(_SIDE))
+
+
+@compiled
+def _addresses(new: Array) -> tuple[Array, Array]:
+    """Each point's place in the directory, and its cell in that brick."""
+    places, cells = np.empty(new.shape[1], np.uint32), np.empty(new.shape[1], np.uint32)
+    for first in range(0, len(cells), LANES):
+        place = cell = spread(0)
+        is_point = load(new, (EVIDENCE, first)) > 0
+        for axis in range(3):
+            whole = floor(load(new, (axis, first)) * (_SIDE / BRICK_M))
+            brick = floor(whole * (1 / _SIDE))
+            place = fma(place, _SPAN, fma(floor(brick * (1 / _SPAN)), -_SPAN, brick))
+            cell, is_point = fma(cell, _SIDE, fma(brick, -_SIDE, whole)), is_point & (absolute(brick) < 2 * _SPAN)
+        save(places, (first,), where(is_point, place, _NOWHERE))
+        save(cells, (first,), where(is_point, cell, 0))
+    return places, cells
+
+
+@compiled
+def forget(blocks: Blocks, index: Index, centre_W: Array, radius_m: float, faded_too: bool) -> None:
+    """Free the bricks beyond the radius, and if asked those whose points have all faded."""
+    centre, centres, bricks = local(blocks, centre_W), blocks.centres, index.bricks
+    for brick in np.flatnonzero(index.places != _NOWHERE):
+        first, end = bricks[brick, _BLOCKS + 1], _BLOCKS + 1 + (bricks[brick, _SIZE] + LANES - 1) // LANES
+        is_alive = not faded_too
+        for part in range(_BLOCKS + 1, end if faded_too else 0):
+            is_alive |= bits(load(blocks.points, (bricks[brick, part], EVIDENCE, 0)) > 0) != 0
+        if is_alive and norm(minus((centres[X, first], centres[Y, first], centres[Z, first]), centre)) < radius_m:
+            continue
+        for part in range(_BLOCKS + 1, end):
+            centres[X, bricks[brick, part]] = np.nan
+            _push(index.free_blocks, bricks[brick, part])
+        index.directory[index.places[brick]], index.places[brick] = 0, _NOWHERE
+        _push(index.free_bricks, brick)
+
+
+@compiled
+def follow(blocks: Blocks, centre_W: Array) -> None:
+    """Move the origin toward it by whole directories, so that single precision is always good to 0.01 mm."""
+    x, y, z = np.rint((centre_W - blocks.origin_W) / _SPAN_M) * _SPAN_M
+    for block in range(blocks.used if x or y or z else 0):
+        for axis, part in enumerate(offsets(blocks.points, block, (x, y, z))):
+            save(blocks.points, (block, axis, 0), part)
+            blocks.centres[axis, block] -= (x, y, z)[axis]
+    blocks.origin_W[:] += np.array([x, y, z])

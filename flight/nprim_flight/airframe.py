@@ -1,5 +1,7 @@
 """The aircraft, and the two arrays that pass between it and the flight code."""
 
+import math
+
 import numpy as np
 from pydantic import Field, PositiveFloat
 
@@ -10,6 +12,11 @@ GRAVITY_MPS2 = 9.81
 
 # A state is a flat array, so that it crosses into compiled code, a batch or a pipe unchanged. Where its parts start:
 POSITION, VELOCITY, ATTITUDE, BODY_RATE, STATE_SIZE = 0, 3, 6, 10, 13  # the attitude is q_WB as w, x, y, z
+POSITION_XYZ, VELOCITY_XYZ, ATTITUDE_WXYZ = (
+    slice(POSITION, VELOCITY),
+    slice(VELOCITY, ATTITUDE),
+    slice(ATTITUDE, BODY_RATE),
+)
 # A command is a collective thrust (N), a torque in the body (N m), and the state that they aim at.
 THRUST, TORQUE, DESIRED, COMMAND_SIZE = 0, 1, 4, 4 + STATE_SIZE
 
@@ -33,3 +40,7 @@ class Airframe(Settings):
 
 def level_state(position: Vector, yaw_rad: float, velocity: Vector = (0.0, 0.0, 0.0)) -> Array:
     return np.array([*position, *velocity, *attitude((0.0, 0.0, 1.0), yaw_rad), 0.0, 0.0, 0.0])
+
+
+def speed_of(state: Array) -> float:
+    return math.hypot(*state[VELOCITY_XYZ])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
+from nprim_flight.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCITY
 from nprim_flight.braking import CutShort, free_stop
 from nprim_flight.commit import Commit
 from nprim_flight.mapping.local_map import BACKLOG, LocalMap
@@ -66,7 +66,7 @@ class Navigator:
 
     def update(self, time_s: float, state: Array, scans: Sequence[Scan] = ()) -> Commit | None:
         """Call this often, with the scans that came since the last call."""
-        position = state[POSITION : POSITION + 3].tolist()
+        position = state[POSITION_XYZ].tolist()
         if scans:
             self._take_in(time_s, position, scans)
         while self.goals_left and math.dist(position, self.goals_left[0]) <= self._arrival_m:

@@ -39,11 +39,8 @@ class SelfPacedNavigator:
             del self._goals_W[0]
         if not self._surroundings.has_scan:
             return None
-        start, heading_rad, goal_W = (
-            self._commit.sample(start_s)[:3],
-            yaw_of(state[ATTITUDE:]),
-            np.array(self._goals_W[0]),
-        )
+        start, heading_rad = self._commit.sample(start_s)[:3], yaw_of(state[ATTITUDE:])
+        goal_W = np.array(self._goals_W[0])
         observation = Observation(
             start_s, start, heading_rad, goal_W, self._surroundings, measured=measured, scans=scans
         )

@@ -1,4 +1,4 @@
-"""Writing so that a reader, a crash or a full disk leaves all of it or none."""
+"""Paths as users type them, and writing so that a reader, a crash or a full disk leaves all of it or none."""
 
 import os
 import uuid
@@ -8,6 +8,10 @@ from pathlib import Path
 from typing import IO
 
 PARTIAL_PATTERN = ".*.partial"
+
+
+def typed_path(text: str, folder: Path) -> Path:
+    return folder / os.path.expanduser(text)  # noqa: PTH111  Path's own raises for a mistyped ~name.
 
 
 @contextmanager

@@ -36,9 +36,8 @@ class Campaign(Settings):
     speeds_mps: tuple[Annotated[float, Field(ge=0.5, le=10)], ...] = Field((4.0,), min_length=1)
     guard: GuardLevel = "full"
     input_noise: float = Field(0.0, ge=0, le=1)  # on a policy's inputs, as a proportion of each
-    delays_s: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(
-        default_factory=dict
-    )  # by planner, in place of the vehicle's
+    # By planner, in place of the vehicle's.
+    delays_s: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
     traces: bool = False
     scenario: dict[str, Any] = Field(default_factory=dict)  # changes to every scenario
     simulation: Simulation = Simulation()
@@ -54,12 +53,10 @@ class Campaign(Settings):
 
 
 class _File(Campaign):
-    sweep: dict[str, Any] = Field(
-        default_factory=dict
-    )  # for any key, a list of values; all their combinations are flown
-    studies: dict[str, dict[str, Any]] = Field(
-        default_factory=dict
-    )  # by name, changes to the rest of the file; only they are flown
+    # For any key, a list of values; all their combinations are flown.
+    sweep: dict[str, Any] = Field(default_factory=dict)
+    # By name, changes to the rest of the file; only they are flown.
+    studies: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,13 @@ _MAX_BYTES = 2**20
 
 def load(defaults: S, file: Path | None, options: Mapping[str, Any] | None = None) -> S:
     """Options win over the file, and the file over the defaults. An option that is None was not given."""
-    model, values = type(defaults), _chosen(defaults)
-    if file:
-        values = overlay(values, read_toml(file))
-        parse(model, values, str(file))  # by itself first, so that an error names its true source
-    return parse(model, overlay(values, options or {}))
+    from_file = changed(defaults, read_toml(file), str(file)) if file else defaults
+    return changed(from_file, options or {})
+
+
+def changed(settings: S, changes: Mapping[str, Any], source: str = "") -> S:
+    """`source` names where the changes were written, for a message."""
+    return parse(type(settings), overlay(_chosen(settings), changes), source)
 
 
 def _chosen(settings: Settings) -> dict[str, Any]:

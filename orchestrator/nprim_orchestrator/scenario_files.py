@@ -10,10 +10,11 @@ import numpy as np
 
 from nprim_models.errors import InputError, unknown_name
 from nprim_models.fence import FAR_M, Fence
+from nprim_models.files import typed_path
 from nprim_models.geometry import Vector
-from nprim_orchestrator.config_files import load, read_toml
+from nprim_orchestrator.config_files import changed, load, read_toml
 from nprim_sim_workers.clouds import SUFFIXES
-from nprim_sim_workers.clouds.site import decode_site, survey
+from nprim_sim_workers.clouds.site import decode_site
 from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.worlds.route import Route
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Scenario
@@ -25,7 +26,7 @@ _BURIED_M, _UNDER_SCAN_M, _FARTHEST_M = 0.5, 3.0, 100.0
 
 def find_scenario(name: str, changes: Mapping[str, Any], folder: Path) -> tuple[Scenario, dict[str, bytes]]:
     """With the files that a worker needs for it, by their hashes."""
-    file = folder / Path(name).expanduser()
+    file = typed_path(name, folder)
     if name in SCENARIOS:
         scenario = SCENARIOS[name]
     elif file.suffix.lower() in SUFFIXES:
@@ -35,7 +36,7 @@ def find_scenario(name: str, changes: Mapping[str, Any], folder: Path) -> tuple[
     else:
         raise unknown_name("scenario", name, [*SCENARIOS, "FILE.toml", "a scan"])
     try:
-        return prepared(load(scenario, None, changes), folder if name in SCENARIOS else file.parent)
+        return prepared(changed(scenario, changes), folder if name in SCENARIOS else file.parent)
     except InputError as error:
         raise InputError(f"scenario {name}: {error}") from None
 
@@ -50,7 +51,7 @@ def prepared(scenario: Scenario, folder: Path) -> tuple[Scenario, dict[str, byte
         if not (scenario.route or {"start", "goal"} <= given):
             raise InputError("a cloud needs a start and a goal in its own coordinates, or a [route] table")
         fence = scenario.fence
-        path = folder / Path(scenario.cloud.replace("\\", "/")).expanduser()
+        path = typed_path(scenario.cloud.replace("\\", "/"), folder)
         content = _surveyed(path.resolve(), fence, scenario.tile_m, scenario.stops)
         files[sha256 := hashlib.sha256(content).hexdigest()] = content
         scenario = scenario.model_copy(update={"site_sha256": sha256, "fence": _fence_for(scenario, fence, content)})
@@ -60,6 +61,8 @@ def prepared(scenario: Scenario, folder: Path) -> tuple[Scenario, dict[str, byte
 
 @lru_cache(4)
 def _surveyed(path: Path, fence: Fence, tile_m: tuple[float, float] | None, stops: tuple[Vector, ...]) -> bytes:
+    from nprim_sim_workers.clouds.survey import survey  # the light install lacks SciPy and laspy
+
     return survey(path, fence, tile_m, stops).encode()
 
 

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 from os.path import normpath
 from pathlib import Path
@@ -15,7 +15,7 @@ from nprim_flight.px4.steering import PLANNING_DELAY_S
 from nprim_models.baselines.settings import Baselines
 from nprim_models.errors import InputError, unknown_name
 from nprim_models.learning.policy import Card, Policy, read_policy_file
-from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.learning.shipped import SHIPPED_POLICIES, policy_path
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import MID360_TILT_DEG, Sensor
 from nprim_models.settings import parse
@@ -73,6 +73,10 @@ class _Entrant:
     content: bytes | None = None
     card: Card | None = None
 
+    @cached_property
+    def sha256(self) -> str | None:
+        return hashlib.sha256(self.content).hexdigest() if self.content else None
+
 
 def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
     entrant_of = cache(lambda name: _entrant(name, folders.planners, SHIPPED_POLICIES | folders.policies))
@@ -82,8 +86,9 @@ def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
     everyone = list(dict.fromkeys(normpath(name) for variant in variants for name in variant.campaign.planners))
     for variant in variants:
         campaign = variant.campaign
-        if strangers := [name for name in campaign.delays_s if name not in everyone and not _is_built_in(name)]:
-            raise unknown_name("planner in delays_s", strangers[0], everyone)
+        for name in map(normpath, campaign.delays_s):
+            if name not in everyone:
+                _require_planner(name, entrant_of, everyone)
         if campaign.delays_s and "vehicle.navigation.delay_s" in variant.swept:
             raise InputError("delays_s would overrule the sweep of vehicle.navigation.delay_s; keep one of them")
         for name, speed_mps, planner in product(campaign.scenarios, campaign.speeds_mps, campaign.planners):
@@ -91,14 +96,16 @@ def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
             sites |= files
             trial = _trial(variant, entrant_of(normpath(planner)), normpath(name), scenario, speed_mps, folders)
             planned.setdefault(json.dumps(trial.labels), Planned(trial, campaign.seeds, campaign.traces))
-    contents = [content for name in everyone if (content := entrant_of(name).content)]
-    return Resolved(
-        list(planned.values()), sites | {hashlib.sha256(content).hexdigest(): content for content in contents}
-    )
+    contents = {one.sha256: one.content for one in map(entrant_of, everyone) if one.sha256 and one.content}
+    return Resolved(list(planned.values()), sites | contents)
 
 
-def _is_built_in(name: str) -> bool:
-    return name in (*SHIPPED_POLICIES, *PLANNERS, *OFFICIAL_PLANNERS)
+def _require_planner(name: str, entrant_of: Callable[[str], _Entrant], everyone: list[str]) -> None:
+    """It may be one that `--planners` has left out."""
+    try:
+        entrant_of(name)
+    except InputError:
+        raise unknown_name("planner in delays_s", name, everyone) from None
 
 
 def _entrant(name: str, folder: Path, policies: dict[str, Path]) -> _Entrant:
@@ -112,7 +119,7 @@ def _entrant(name: str, folder: Path, policies: dict[str, Path]) -> _Entrant:
         raise unknown_name(
             "planner", name, [*SHIPPED_POLICIES, *PLANNERS, *OFFICIAL_PLANNERS, "FILE.pt", "module:Class"]
         )
-    content = read_policy_file(policies.get(name) or folder / Path(name).expanduser())
+    content = read_policy_file(policies.get(name) or policy_path(name, folder))
     card = Policy(content, name).card
     sensor = None if card.recipe == "neural-primitive" else card.sensor
     return _Entrant(name, "yopo" if card.recipe == "yopo" else None, sensor, content, card)
@@ -123,12 +130,12 @@ def _trial(
 ) -> Trial:
     campaign, baseline = variant.campaign, entrant.baseline
     is_guarded = entrant.card is not None and baseline is None
-    sha256 = entrant.content and hashlib.sha256(entrant.content).hexdigest()
     if baseline == "yopo":
         scenario = scenario.model_copy(update={"tolerance_m": campaign.baselines.yopo.tolerance_m})
     is_official, profile = entrant.name in OFFICIAL_PLANNERS, campaign.baselines.super.profile
     # As the campaign holds them, so that 1 and 1.0 are one value.
     held = flattened(campaign.model_dump(mode="json")) if variant.swept else {}
+    delays_s = {normpath(planner): delay_s for planner, delay_s in campaign.delays_s.items()}
     own_sensor = _own_sensor(campaign, entrant, speed_mps)
     sensor = _with_changes(own_sensor, campaign.sensor, entrant.name)
     trial = Trial(
@@ -137,8 +144,8 @@ def _trial(
         swept={key: held[key] for key in sorted(variant.swept) if key not in _OWN_COLUMNS},
         planner=entrant.name,
         baseline=baseline,
-        policy_sha256=sha256 if entrant.card else None,
-        code_sha256=None if entrant.card else sha256,
+        policy_sha256=entrant.sha256 if entrant.card else None,
+        code_sha256=None if entrant.card else entrant.sha256,
         build=find_build(campaign.ros, baseline, profile, folders.campaign) if is_official and baseline else None,
         guard=campaign.guard if is_guarded else "off",
         input_noise=campaign.input_noise if is_guarded else 0.0,
@@ -151,7 +158,7 @@ def _trial(
         worlds=campaign.worlds,
         speed_mps=speed_mps,
         simulation=campaign.simulation,
-        vehicle=_vehicle(campaign.vehicle, campaign.delays_s.get(entrant.name)),
+        vehicle=_vehicle(campaign.vehicle, delays_s.get(entrant.name)),
     )
     require_able_to_simulate(trial.simulation, trial.sensor)
     if campaign.simulation.perfect_tracking and campaign.vehicle.controller != "se3":
@@ -178,7 +185,7 @@ def _with_changes(own: Sensor, changes: Sensor, planner: str) -> Sensor:
     chosen: dict[str, Any] = changes.model_dump(include=changes.model_fields_set)
     if chosen.get("kind") == "mid360":
         chosen.setdefault("mount_tilt_deg", MID360_TILT_DEG)
-    for key in ("kind", "rows", "columns") if own.kind == "depth" else ():
-        if chosen.get(key, getattr(own, key)) != getattr(own, key):
+    for key in ("kind", "rows", "columns"):
+        if own.kind == "depth" and chosen.get(key, getattr(own, key)) != getattr(own, key):
             raise InputError(f"{planner} takes a {own.columns} x {own.rows} depth image, so sensor.{key} cannot change")
     return parse(Sensor, own.model_dump() | chosen, f"the sensor of {planner}")

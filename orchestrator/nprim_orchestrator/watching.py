@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from prometheus_client import push_to_gateway, write_to_textfile
@@ -16,29 +15,22 @@ from nprim_models.errors import InputError
 _PUSH_TIMEOUT_S = 10
 
 
-@dataclass(frozen=True)
-class Exports:
-    port: int | None = None
-    host: str = "127.0.0.1"
-    pushgateway: str | None = None
-
-
 @contextmanager
-def live_metrics(exports: Exports, command: str, final: Path) -> Iterator[Metrics]:
+def live_metrics(command: str, final: Path, port: int | None, host: str, pushgateway: str | None) -> Iterator[Metrics]:
     """However a job ends, if it did any work its last values go to the file `final`, and to the Pushgateway."""
     metrics = Metrics(command)
     with ExitStack() as stack:
-        if exports.port is not None:
+        if port is not None:
             try:
-                stack.enter_context(metrics.served(exports.host, exports.port))
+                stack.enter_context(metrics.served(host, port))
             except OSError as error:
-                raise InputError(f"cannot serve metrics on {exports.host}:{exports.port}: {error.strerror}") from None
+                raise InputError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
         try:
             yield metrics
             metrics.finished.set(1)
         finally:
             if metrics.has_progressed:
-                _leave(metrics, final, exports.pushgateway)
+                _leave(metrics, final, pushgateway)
 
 
 def _leave(metrics: Metrics, final: Path, pushgateway: str | None) -> None:

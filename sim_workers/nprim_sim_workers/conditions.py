@@ -5,7 +5,7 @@ import math
 import numpy as np
 from pydantic import Field
 
-from nprim_flight.airframe import POSITION, VELOCITY, Airframe
+from nprim_flight.airframe import POSITION_XYZ, VELOCITY_XYZ, Airframe
 from nprim_models.compiling import compiled
 from nprim_models.geometry import Array, Vector
 from nprim_models.settings import Settings
@@ -61,9 +61,9 @@ class Disturbances:
         if self._exact_state:
             return state
         estimate = state.copy()
-        estimate[POSITION : POSITION + 3] += self._state_rng.normal(0.0, self._conditions.position_noise_m, 3)
-        estimate[POSITION : POSITION + 3] += time_s * self._drift_mps
-        estimate[VELOCITY : VELOCITY + 3] += self._state_rng.normal(0.0, self._conditions.velocity_noise_mps, 3)
+        estimate[POSITION_XYZ] += self._state_rng.normal(0.0, self._conditions.position_noise_m, 3)
+        estimate[POSITION_XYZ] += time_s * self._drift_mps
+        estimate[VELOCITY_XYZ] += self._state_rng.normal(0.0, self._conditions.velocity_noise_mps, 3)
         return estimate
 
 

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nprim_flight.airframe import POSITION, level_state
+from nprim_flight.airframe import POSITION_XYZ, level_state
 from nprim_flight.braking import free_stop
 from nprim_flight.commit import Commit
 from nprim_flight.mapping.local_map import LocalMap
@@ -50,7 +50,7 @@ class Flight:
 
     @property
     def tracking_rms_m(self) -> float:
-        return math.sqrt(((self.states[:, POSITION : POSITION + 3] - self.references_W) ** 2).sum(axis=1).mean())
+        return math.sqrt(((self.states[:, POSITION_XYZ] - self.references_W) ** 2).sum(axis=1).mean())
 
 
 class Witness(Protocol):

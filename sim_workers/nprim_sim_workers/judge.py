@@ -6,7 +6,7 @@ from enum import Enum
 
 import numpy as np
 
-from nprim_flight.airframe import POSITION, VELOCITY
+from nprim_flight.airframe import POSITION_XYZ, VELOCITY_XYZ
 from nprim_models.compiling import compiled
 from nprim_models.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row
 from nprim_sim_workers.simulator import STEP_S
@@ -51,7 +51,7 @@ class Judge:
 
     def watch(self, states: Array) -> Outcome | None:
         """Given every state so far, one per step, judge those that are new."""
-        positions = states[: self._timeout_step + 1, POSITION : POSITION + 3]
+        positions = states[: self._timeout_step + 1, POSITION_XYZ]
         first = self.last_step
         path, per_step = _refine(positions[first:].copy())
         clearances_m = self._course.world.clearance_m(path)
@@ -73,7 +73,7 @@ class Judge:
 
     def score(self, states: Array) -> Score:
         flown = states[: self.last_step + 1]
-        positions, velocities = flown[:, POSITION : POSITION + 3], flown[:, VELOCITY : VELOCITY + 3]
+        positions, velocities = flown[:, POSITION_XYZ], flown[:, VELOCITY_XYZ]
         goals_behind = min(self._goals_reached, len(self._course.goals) - 1)
         left_m = self._course.straight_m(tuple(positions[-1]), goals_behind)
         return Score(

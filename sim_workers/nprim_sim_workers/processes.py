@@ -2,10 +2,12 @@
 
 import ctypes
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
@@ -31,3 +33,24 @@ def child(command: Sequence[str], output: Path, **options: Any) -> Iterator[subp
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+@contextmanager
+def piped_child(
+    command: Sequence[str], output: Path, **options: Any
+) -> Iterator[tuple[subprocess.Popen[bytes], Connection]]:
+    """Its last argument is the descriptor of its end of the pipe."""
+    ours, theirs = Pipe()
+    with (
+        ours,
+        theirs,
+        child([*command, str(theirs.fileno())], output, pass_fds=[theirs.fileno()], **options) as process,
+    ):
+        theirs.close()  # or its death would go unnoticed
+        yield process, ours
+
+
+def last_words(output: Path, lines: int = 1) -> str:
+    """Without terminal colours."""
+    printed = output.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+    return re.sub(r"\x1b\[[\d;]*m", "", " ".join(printed[-lines:])) or "it printed nothing"

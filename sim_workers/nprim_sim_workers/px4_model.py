@@ -18,6 +18,7 @@ from nprim_flight.airframe import (
     THRUST,
     TORQUE,
     VELOCITY,
+    VELOCITY_XYZ,
     Airframe,
 )
 from nprim_flight.px4.gains import Px4Gains
@@ -73,7 +74,7 @@ class Px4Model:
         self._max_thrust_n = airframe.max_thrust_n
         self._on_the_way: deque[Setpoint] = deque(maxlen=delay_steps + 1)
         self._memory = np.zeros((3, 3))  # the integrator, the last velocity and the smoothed acceleration
-        self._memory[1] = state[VELOCITY : VELOCITY + 3]
+        self._memory[1] = state[VELOCITY_XYZ]
         self._constants = _Constants(
             (gains.mpc_xy_p, gains.mpc_xy_p, gains.mpc_z_p),
             (gains.mpc_xy_vel_p_acc, gains.mpc_xy_vel_p_acc, gains.mpc_z_vel_p_acc),
@@ -96,7 +97,7 @@ class Px4Model:
         else:
             q_WD, self.throttle = tuple(setpoint.q_WB), setpoint.throttle
             self._memory[:] = 0.0
-            self._memory[1] = state[VELOCITY : VELOCITY + 3]
+            self._memory[1] = state[VELOCITY_XYZ]
         command = np.zeros(COMMAND_SIZE)
         command[THRUST] = self.throttle * self._max_thrust_n
         command[TORQUE : TORQUE + 3] = _torque(self._constants, state, np.array(q_WD), setpoint.yaw_rate_radps)

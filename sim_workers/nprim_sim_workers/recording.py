@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, BODY_RATE, POSITION, VELOCITY
+from nprim_flight.airframe import ATTITUDE, BODY_RATE, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.commit import Commit
 from nprim_flight.log import topics
 from nprim_flight.log.topics import Record
@@ -42,8 +42,8 @@ class Recording:
 
     def explain(self, course: Course, radius_m: float) -> Iterator[str]:
         flight, world = self.flight, course.world
-        (x, y, z), end_s = flight.states[-1, POSITION : POSITION + 3], flight.score.time_s
-        speed_mps = float(np.linalg.norm(flight.states[-1, VELOCITY : VELOCITY + 3]))
+        (x, y, z), end_s = flight.states[-1, POSITION_XYZ], flight.score.time_s
+        speed_mps = float(np.linalg.norm(flight.states[-1, VELOCITY_XYZ]))
         cause = f": {flight.detail}" if flight.detail else ""
         where = "at ({:.2f}, {:.2f}, {:.2f}) and {:.1f} m/s".format(*np.add((x, y, z), course.origin), speed_mps)
         yield f"It ends in {flight.outcome.value} after {end_s:.2f} s, {where}{cause}."

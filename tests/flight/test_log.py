@@ -14,7 +14,7 @@ from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.replay import replay
 from nprim_flight.log.writer import LogWriter
 from nprim_flight.onboard.courier import Courier
-from nprim_flight.onboard.guidance import require_fit_to_fly
+from nprim_flight.onboard.rehearsal import require_fit_to_fly
 from nprim_models.errors import InputError
 from nprim_models.geometry import matrix_of
 from nprim_models.learning.policy import Policy

@@ -1,9 +1,13 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
+from scipy.spatial import KDTree
 
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.check import Check
+from nprim_flight.safety.clearance import first_too_near
 from nprim_flight.safety.grid_search import find_waypoint
 from nprim_models.fence import Fence
 from nprim_models.planners.protocol import Briefing, Observation
@@ -35,7 +39,7 @@ def sensed(world, sensor, R_WB, p_WB):
 def test_what_left_the_view_is_remembered_and_a_false_return_in_view_fades():
     behind, false = (-2.0, 0, 0), (3.0, 0.5, 0)
     assert len(map_of([behind, false], [], []).points_near(ORIGIN, 9)) == 2
-    np.testing.assert_array_equal(map_of([behind, false], *[[]] * 20).points_near(ORIGIN, 9), [behind])
+    np.testing.assert_allclose(map_of([behind, false], *[[]] * 20).points_near(ORIGIN, 9), [behind])
 
 
 def test_a_wire_that_only_every_fourth_scan_hits_is_kept():
@@ -50,12 +54,54 @@ def test_the_map_rolls_along():
     local_map = LocalMap(0.15)
     for x in range(100):
         local_map.add(Scan(Sensor(), x, np.eye(3), np.array([x, 0.0, 0]), np.array([[0, 2.0, 0]]), np.zeros(1)))
-        xs = local_map.points_near(ORIGIN, 999)[:, 0]
+        xs = local_map.points_near(ORIGIN, 999)[:, 0].round(4)
     assert set(range(75, 100)) <= set(xs) <= set(range(55, 100))
 
 
+@given(rngs)
+def test_the_map_holds_the_latest_return_in_each_cell_wherever_it_flies(rng):
+    local_map, latest, place = LocalMap(0.15), {}, rng.uniform(-1, 1, 3) * rng.choice([10, 5e6])
+    for _ in range(40):
+        place = place + rng.uniform(-3, 8, 3)
+        cells = np.floor(place / 0.1) + rng.integers((-12, -3, -3), (-5, 3, 3), (200, 3))  # behind, so none fades
+        points = 0.1 * (cells + rng.uniform(0.01, 0.99, cells.shape))
+        local_map.add(Scan(Sensor(), 0.0, np.eye(3), place, points - place, np.zeros(200)))
+        latest |= zip(map(tuple, cells), points, strict=True)
+    expected = np.array([point for point in latest.values() if np.linalg.norm(point - place) < 4])
+    found = local_map.points_near(place, 4)
+    assert len(found) == len(expected) and KDTree(found).query(expected)[0].max() < 1e-4
+    assert np.linalg.norm(local_map.points_near(place, 999) - place, axis=1).max() < 41
+
+
+def test_a_map_that_runs_out_of_room_keeps_what_is_near():
+    rng, behind = np.random.default_rng(0), (-1.0, 0, 0)
+    local_map = map_of([behind], *(rng.uniform(-17, 17, (20_000, 3)) for _ in range(30)), PATCH)
+    assert KDTree(local_map.points_near(ORIGIN, 9)).query([behind, *PATCH])[0].max() < 0.18
+    assert 10_000 < len(local_map.points_near(ORIGIN, 99)) < 300_000
+
+
+def test_a_scan_with_a_broken_pose_leaves_the_map_as_it_was():
+    local_map = map_of(PATCH)
+    before = local_map.points_near(ORIGIN, 9)
+    local_map.add(Scan(Sensor(), 0.1, np.eye(3), np.full(3, np.nan), np.array(PATCH), np.zeros(len(PATCH))))
+    np.testing.assert_array_equal(local_map.points_near(ORIGIN, 9), before)
+
+
+@given(rngs)
+def test_the_check_finds_what_a_look_at_every_point_finds(rng):
+    points = rng.uniform(-6, 6, (2000, 3))
+    local_map = map_of(points[np.linalg.norm(points, axis=1) > 0.8])
+    start = np.array([ORIGIN, rng.normal(0, 3, 3), rng.normal(0, 3, 3)])
+    path = quintic_to_rest(start, rng.normal(0, 3, 3), 2.0).positions(np.linspace(0, 2, 41))
+    near_m = [
+        KDTree(local_map.points_near(ORIGIN, 99)).query(np.linspace(*ends, 200))[0].min() for ends in pairwise(path)
+    ]
+    first = first_too_near(path, local_map, BRIEFING, 0.1)
+    assert min(near_m[: first - 1], default=9) > 0.2499 and (first == len(path) or near_m[first - 1] < 0.2501)
+
+
 def test_returns_from_the_aircrafts_own_arms_are_dropped():
-    np.testing.assert_array_equal(map_of([(0.11, 0.11, 0), (0.2, 0, 0)]).points_near(ORIGIN, 9), [(0.2, 0, 0)])
+    np.testing.assert_allclose(map_of([(0.11, 0.11, 0), (0.2, 0, 0)]).points_near(ORIGIN, 9), [(0.2, 0, 0)])
 
 
 def test_a_trunk_stays_put_while_a_tilted_lidar_yaws_beside_it():
@@ -69,7 +115,7 @@ def test_a_trunk_stays_put_while_a_tilted_lidar_yaws_beside_it():
         local_map.add(sensed(world, sensor, R_WB, np.array([0, 0, 3.0])))
     points = local_map.points_near(ORIGIN, 99)
     assert len(points) > 100
-    np.testing.assert_allclose(np.hypot(points[:, 0] - 2, points[:, 1] - 2), 0.3, atol=1e-6)
+    np.testing.assert_allclose(np.hypot(points[:, 0] - 2, points[:, 1] - 2), 0.3, atol=1e-5)
 
 
 def test_blindness_is_told_from_open_air():

@@ -69,6 +69,7 @@ def test_a_plan_lands_only_where_it_says_so(tmp_path):
         ([NORTH, {"type": "ComplexItem"}], {}, "item 2 is a survey"),
         ([NORTH, item(177)], {}, "item 2 is MAVLink command 177"),
         ([NORTH, item(178, second=1)], {}, "command 178"),
+        ([item(178, first=2, second=1), NORTH], {}, "climb or descent speed"),
         ([NORTH, item(20), NORTH], {}, "item 3 comes after the landing"),
         ([item(16, *HERE, 3, first=5)], {}, "hold time"),
         ([item(16, None, None, 3)], {}, "latitude_deg"),

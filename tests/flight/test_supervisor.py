@@ -89,6 +89,12 @@ def test_a_low_battery_lands():
     assert bench.body.is_on_ground and not bench.modes.is_armed
 
 
+def test_a_battery_that_is_no_longer_reported_lands():
+    bench = BenchTop().reach_speed()
+    bench.edit = lambda message: None if message.name == "SYS_STATUS" else message
+    assert bench.finish() == Fault.BATTERY
+
+
 def test_a_lost_pose_is_braked_for_before_the_autopilot_gives_up():
     bench = BenchTop().reach_speed()
     bench.pose.is_lost = True

@@ -94,7 +94,8 @@ def test_egos_gradients_match_finite_differences(rng):
 @few
 @given(rngs)
 def test_the_distance_field_is_exact(rng):
-    blocked = (rng.random((12, 9, 7)) < 0.1).astype(np.uint8)
+    blocked = (rng.random(rng.integers(5, 40, 3)) < rng.choice([0.002, 0.1, 0.9])).astype(np.uint8)
+    blocked[0, 0, :2] = 0, 1
     field = np.zeros(blocked.shape, np.float32)
     distance_field.update(field, Grid((0.0, 0.0, 0.0), 0.1, blocked), np.array([(0, 0, 0), blocked.shape]))
     expected = np.where(blocked, 1 - distance_transform_edt(blocked), distance_transform_edt(1 - blocked))
@@ -134,6 +135,21 @@ def test_a_polytope_holds_its_seed_and_keeps_the_radius_from_every_point(rng):
         [0, 0, 0, -1], np.column_stack([planes[:, :3], np.ones(len(planes))]), planes[:, 3], bounds=(None, None)
     )
     assert polytopes.inscribed_ball(planes, (3.0, 0.0, 0.0))[3] == pytest.approx(-best.fun, abs=0.005)
+
+
+@few
+@given(rngs)
+def test_a_cloud_replaces_just_the_box_round_the_eye(rng):
+    occupancy = Occupancy(BRIEFING, Ego(), np.zeros(3), np.ones(3))
+    origin, expected = np.array(occupancy.grid.origin), occupancy.grid.blocked.copy()
+    for eye in rng.uniform(-1, 1, (6, 3)) * (6, 6, 3):
+        points = eye + rng.uniform(-1, 1, (300, 3)) * (1, 1, 4.9)
+        occupancy.add(scan := Scan(SENSOR, 0.0, np.eye(3), eye, points - eye, np.zeros(300)))
+        box = ((eye + np.outer((-1, 1), (5.5, 5.5, 4.5)) - origin) // 0.1).astype(int).clip(0)
+        expected[tuple(map(slice, *box))] = 0
+        for x, y, z in np.floor((scan.points_W - origin) / 0.1).astype(int):
+            expected[x - 2 : x + 3, y - 2 : y + 3, max(z - 1, 0) : max(z + 2, 0)] = 1
+    assert np.array_equal(occupancy.grid.blocked, expected)
 
 
 @pytest.mark.parametrize(("source", "frames", "remembers"), [("depth", 6, True), ("cloud", 1, False)])

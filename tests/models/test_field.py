@@ -6,12 +6,13 @@ import pytest
 import torch
 from hypothesis import given
 
-from nprim_models.learning.field.inputs import thin
+from nprim_models.frames import velocity_frame
+from nprim_models.learning.field.inputs import field_points
 from nprim_models.learning.field.network import LIBRARY, ClearanceField
 from nprim_models.learning.shipped import SHIPPED_POLICIES
 from nprim_models.primitives import closed_form, reach
 from nprim_models.trajectory import Quintic, quintic_to_rest
-from rigs import rngs, shipped
+from rigs import map_of, rngs, shipped
 
 
 def plan(points, velocity=(4, 0, 0), acceleration=(0, 0, 0), goal=(30, 0, 0), radius_m=5.0, spare_m=0.0):
@@ -79,11 +80,24 @@ def test_it_swerves_round_a_trunk_and_slows_before_a_wall():
 
 @given(rngs)
 def test_thinning_leaves_a_point_close_to_each_that_matters(rng):
-    points = rng.uniform((0, -1, -0.5), (5, 1, 0.5), (3000, 3)).astype(np.float32)
-    kept = thin(points, 5.0)
+    local_map, walls = map_of(rng.uniform((0, -1, -0.5), (5, 1, 0.5), (3000, 3))), rng.uniform(2, 2.5, (9, 3))
+    points = np.vstack([local_map.points_near(np.zeros(3), 9), walls * (1, 1, 0)])
+    R_WV = velocity_frame(np.array([4.0, 0.0, 0.0]), 0.0)
+    kept = field_points(local_map.blocks, walls * (1, 1, 0), R_WV, np.zeros(3), 5.0)
     gaps_m = np.linalg.norm(points[:, None] - kept, axis=2).min(axis=1)
     assert len(kept) < 0.6 * len(points)
     assert gaps_m.max() < 0.49 and gaps_m[np.linalg.norm(points, axis=1) < 1.5].max() < 0.21
+
+
+@given(rngs)
+def test_the_field_is_shown_the_fan_ahead_and_nothing_else(rng):
+    local_map, origin = map_of(rng.uniform(-9, 9, (3000, 3))), rng.uniform(-2, 2, 3)
+    R_WV = velocity_frame(rng.normal(0, 3, 3), 0.0)
+    x, y, z = (points := (local_map.points_near(origin, 6.0) - origin) @ R_WV).T
+    fan = points[(np.abs(y) <= x + 1.2) & (np.abs(z) <= 0.6 * x + 1.2) & (x >= -0.5)]
+    kept = field_points(local_map.blocks, np.empty((0, 3)), R_WV, origin, 5.0)
+    gaps_m = np.linalg.norm(fan[:, None] - kept, axis=2)
+    assert gaps_m.min(axis=0).max() < 1e-4 and gaps_m.min(axis=1).max() < 0.49
 
 
 def test_reach_grows_only_above_the_papers_speed():

@@ -13,7 +13,7 @@ from nprim_models.learning.policy import Policy
 from nprim_models.learning.recipes import RECIPES
 from nprim_models.learning.training import Trainer
 from nprim_models.piecewise import Piecewise
-from nprim_sim_workers.jobs.collection import training_scene
+from nprim_sim_workers.jobs.tasks import training_scene
 from nprim_sim_workers.worlds.scene import Scene
 from nprim_sim_workers.worlds.world import World
 

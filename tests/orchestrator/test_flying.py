@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli_w
 
 from bench_top import LIDAR
 from command_line import BIN, free_port, nprim, processes_in, rows, wait_until
@@ -19,7 +20,6 @@ from nprim_flight.px4.messages import SET_INTERVAL, Mode, set_armed
 from nprim_flight.px4.messages import command as mavlink_command
 from nprim_models.scan import Sensor
 from nprim_sim_workers.simulator import STEP_S
-from nprim_sim_workers.sitl.flight import to_toml
 from nprim_sim_workers.sitl.rig import Rig
 from nprim_sim_workers.sitl.setup import Sitl
 from nprim_sim_workers.sitl.stand_in import StandIn, StandInOnWire
@@ -51,7 +51,7 @@ class Field:
         self._steps = self.rig.run(StandInOnWire(self.autopilot))
         goal = {"latitude_deg": 47.397742, "longitude_deg": 8.545714, "up_m": 2}  # 9 m east
         aircraft = {"radius_m": 0.15, "thrust_to_weight": 3, "lidar": LIDAR | self.rig.lidar_network}
-        (folder / "mission.toml").write_text(to_toml({"goals": [goal], "aircraft": aircraft}), encoding="utf-8")
+        (folder / "mission.toml").write_text(tomli_w.dumps({"goals": [goal], "aircraft": aircraft}), encoding="utf-8")
 
     @property
     def orders(self):

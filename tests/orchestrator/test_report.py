@@ -13,9 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from command_line import rows
 from nprim_dashboards.catalogue import MAX_NAMES, Metrics
 from nprim_models.errors import InputError, NprimError
-from nprim_orchestrator.commands.bench import count_flight
 from nprim_orchestrator.commands.refly import refly
 from nprim_orchestrator.commands.report import report
+from nprim_orchestrator.flight_counts import count_flight
 from nprim_orchestrator.reporting.statistics import holm, paired_test, wilson_interval
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.reporting.tables import cells_of
@@ -49,6 +49,23 @@ def test_every_flight_counts_in_the_rate_and_only_successes_in_the_means(tmp_pat
         cells = cells_of(summarise(trial(), store.rows(trial())))
     assert (cells["success"], cells["length m"], cells["peak m/s"]) == ("2/4", "65.00 ± 12.71", "4.50 (1 too fast)")
     assert cells["failures"] == "1 stuck, 1 infrastructure_error"
+
+
+def test_report_writes_a_deleted_table_again(tmp_path):
+    table = run_in(tmp_path, [flown()]) / "episodes.csv"
+    before = table.read_bytes()
+    table.unlink()
+    report([tmp_path])
+    assert table.read_bytes() == before
+
+
+def test_a_swept_tilt_gets_its_figure(tmp_path):
+    for tilted in trials_of(planners=["expert"], sweep={"sensor": {"mount_tilt_deg": [0, -10]}}):
+        with open_results(tmp_path, create=True) as store:
+            store.admit([tilted], {})
+            store.add([(Episode(tilted, 0), flown())])
+    report([tmp_path])
+    assert list(tmp_path.glob("report/*success-against-sensor-mount-tilt-deg.pdf"))
 
 
 def test_a_users_names_stay_text(tmp_path, capsys):

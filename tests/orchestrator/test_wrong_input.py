@@ -18,6 +18,8 @@ FILES = {
     "wide.toml": "episodes = 3".encode("utf-16"),
     "crowded.toml": b"[forest]\ncylinders = 900",
     "buried.toml": b"start = [0, 0, -1]",
+    "labels.toml": b"labels = { zone = 'a' }",
+    "two.toml": b"planners = ['neural-primitive', 'npe2enet']",
     "text.pt": b"hello",
     "theirs/episodes.csv": b"precious",
     "garbage/shard-000000.h5": b"hello",
@@ -77,6 +79,10 @@ def refusal(tmp_path, dataset_folder, monkeypatch, capsys):
         ("bench broken.toml --out x", "line 1"),
         ("bench wide.toml --out x", "not UTF-8"),
         ("bench absent.toml --out x", "cannot read absent.toml"),
+        ("bench --out x --planners ~nobody-at-all/a.pt", "does not exist"),
+        ("bench --out x --scenarios ~nobody-at-all/a.toml", "cannot read"),
+        ("bench --out x --worker-config labels.toml", "give its --address"),
+        ("sitl --out x --config two.toml", "one policy"),
         ("bench --out text.pt", "is a file"),
         ("bench --out theirs", "choose another --out"),
         ("bench --out garbage", "results.sqlite is damaged"),
@@ -112,6 +118,12 @@ def test_one_line_names_the_cause_and_nothing_is_lost(refusal, arguments, cause)
 def test_a_folder_in_use(refusal):
     with FileLock("data/.lock"):
         assert "another nprim command" in refusal("collect --samples 9 --out data")
+
+
+def test_the_working_folder_is_not_replaced(refusal, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    assert "working folder" in refusal("dataset merge ../data --out .")
 
 
 def test_a_port_in_use(refusal):

@@ -128,6 +128,13 @@ def test_a_meshs_faces_are_surfaces(tmp_path, encoding):
         read(tmp_path, "a.ply", ply(encoding, square, [(0, 1, 2, 3)]))
 
 
+def test_an_element_between_vertices_and_faces_is_passed_over(tmp_path):
+    vertices = "element vertex 3\nproperty float x\nproperty float y\nproperty float z\n"
+    others = "element edge 1\nproperty int a\nelement face 1\nproperty list uchar int vertex_indices\n"
+    text = f"ply\nformat ascii 1.0\n{vertices}{others}end_header\n0 0 0\n1 0 0\n0 1 0\n7\n3 0 1 2\n"
+    assert len(read(tmp_path, "mesh.ply", text.encode()).surfaces()) > 10
+
+
 def test_feet_are_noticed(tmp_path):
     assert read(tmp_path, "a.las", las(False, wkt='PROJCS["x",UNIT["US survey foot",0.3048]]')).unit == "feet"
     assert read(tmp_path, "a.las", las(False, wkt='PROJCS["x",UNIT["metre",1]]')).unit == "metres"

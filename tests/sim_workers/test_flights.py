@@ -17,7 +17,8 @@ from nprim_models.primitives import closed_form
 from nprim_models.primitives.library import Expert, Library, Problem
 from nprim_models.scan import Sensor
 from nprim_sim_workers.conditions import Conditions, Disturbances
-from nprim_sim_workers.jobs.collection import Collection, Collector, Tasks
+from nprim_sim_workers.jobs.collection import Collection, Collector
+from nprim_sim_workers.jobs.tasks import Tasks
 from nprim_sim_workers.simulator import STEP_S, Simulation
 from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World

@@ -13,7 +13,7 @@ from nprim_models.scan import Sensor
 from nprim_orchestrator.commands import world as command
 from nprim_sim_workers.clouds import pcd
 from nprim_sim_workers.clouds.reading import read_cloud
-from nprim_sim_workers.clouds.site import survey
+from nprim_sim_workers.clouds.survey import survey
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.trial import Episode
 from nprim_sim_workers.native.ray_caster import cast

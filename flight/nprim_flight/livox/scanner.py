@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION
+from nprim_flight.airframe import ATTITUDE_WXYZ, POSITION_XYZ
 from nprim_flight.clock import ClockOffset
 from nprim_flight.livox.packets import IMU, POINTS_PER_S, Packet, decode_force_g, decode_points, parse_packet
 from nprim_flight.mapping.window import Window, count_in_view, sensor_pose
@@ -57,7 +57,7 @@ class Scanner:
 
     def add_pose(self, time_s: float, state: Array) -> None:
         if not self._poses or time_s > self._poses[-1][0]:
-            self._poses.append(np.array([time_s, *state[POSITION : POSITION + 3], *state[ATTITUDE : ATTITUDE + 4]]))
+            self._poses.append(np.array([time_s, *state[POSITION_XYZ], *state[ATTITUDE_WXYZ]]))
 
     def add_packets(self, now_s: float, datagrams: Iterable[bytes]) -> None:
         """Those that came since the last call, in any order."""

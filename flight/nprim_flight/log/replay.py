@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from nprim_flight.airframe import POSITION_XYZ
 from nprim_flight.commit import Commit
 from nprim_flight.log import topics
 from nprim_flight.log.reader import FlightLog
@@ -54,11 +55,8 @@ class _Rerun:
         self.sensor = brief.sensor
         self._logged_plans: list[Any] = []
         self._plan_m: float | None = None
-        self._began_s, self._planner, self._guidance = (
-            brief.time_s,
-            policy_planner(policy, brief),
-            Guidance(brief, self),
-        )
+        self._began_s = brief.time_s
+        self._planner, self._guidance = policy_planner(policy, brief), Guidance(brief, self)
 
     def plan(self, observation: Observation) -> Trajectory | None:
         if not self._logged_plans:
@@ -80,7 +78,7 @@ class _Rerun:
         commit_m = _commits_apart_m(logged, commit) if logged or commit else None
         if self._plan_m is None and commit_m is None:
             return None
-        return Comparison(update["time_s"] - self._began_s, state[:3], self._plan_m, commit_m)
+        return Comparison(update["time_s"] - self._began_s, state[POSITION_XYZ], self._plan_m, commit_m)
 
 
 def _commits_apart_m(one: Commit | None, other: Commit | None) -> float:

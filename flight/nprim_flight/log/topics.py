@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 VERSION, PROFILE = 1, "nprim-flight"
 SCAN, POSE, PATH, EVENT = "/scan", "/pose", "/path", "/event"  # in Foxglove's own schemas
 SETUP, STATUS, CONTROL, BRIEF, UPDATE = "/setup", "/status", "/control", "/navigator/brief", "/navigator/update"  # JSON
+GAP = "/navigator/gap"  # JSON: the planning process has begun to drop records
 
 
 class Record(NamedTuple):

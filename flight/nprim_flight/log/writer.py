@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 from foxglove_schemas_protobuf.FrameTransform_pb2 import FrameTransform
 from foxglove_schemas_protobuf.Log_pb2 import Log
 from foxglove_schemas_protobuf.PackedElementField_pb2 import PackedElementField
@@ -21,6 +22,9 @@ from pydantic_core import to_json
 
 from nprim_flight.log import topics
 from nprim_flight.log.topics import Record
+from nprim_flight.px4.frames import yaw_pitch_roll
+from nprim_flight.px4.messages import setpoint_message
+from nprim_flight.px4.steering import AttitudeSetpoint
 
 SYNC_EVERY_S = 0.5  # a power cut loses no more than this
 _WORLD, _BODY = "world", "body"
@@ -80,7 +84,12 @@ class LogWriter:
     def _register(self, record: Record, message: Any) -> int:
         if message:
             return self._writer.register_channel(record.topic, "protobuf", register_schema(self._writer, type(message)))
-        schema = to_json(_schema_of({"time_s": record.time_s} | record.fields))
+        fields: dict[str, Any] = {"time_s": record.time_s} | record.fields
+        if record.topic == topics.CONTROL:  # a flight starts on position setpoints
+            fields["sent"] = (
+                setpoint_message(AttitudeSetpoint(np.array([1.0, 0, 0, 0]), 0.0, 0.0)).fields | fields["sent"]
+            )
+        schema = to_json(_schema_of(fields))
         name = "nprim" + record.topic.replace("/", ".")
         return self._writer.register_channel(
             record.topic, "json", self._writer.register_schema(name, "jsonschema", schema)
@@ -90,7 +99,7 @@ class LogWriter:
 def _schema_of(value: Any) -> dict[str, Any]:
     """From a topic's first record: it is what lets Foxglove plot the fields."""
     if isinstance(value, dict):
-        known = {name: part for name, part in value.items() if part is not None and part != []}
+        known = {name: part for name, part in value.items() if part != [] and (part is not None or name.endswith("_s"))}
         return {"type": "object", "properties": {name: _schema_of(part) for name, part in known.items()}}
     if isinstance(value, list | tuple):
         return {"type": "array", "items": _schema_of(value[0])}
@@ -120,8 +129,7 @@ def _named(names: str, values: Any) -> Any:
 
 
 def _quaternion(R: Any) -> tuple[float, ...]:
-    yaw, pitch, roll = math.atan2(R[1, 0], R[0, 0]), -math.asin(max(-1, min(1, R[2, 0]))), math.atan2(R[2, 1], R[2, 2])
-    (cy, sy), (cp, sp), (cr, sr) = ((math.cos(angle / 2), math.sin(angle / 2)) for angle in (yaw, pitch, roll))
+    (cy, sy), (cp, sp), (cr, sr) = ((math.cos(angle / 2), math.sin(angle / 2)) for angle in yaw_pitch_roll(R))
     return (
         cr * cp * cy + sr * sp * sy,
         sr * cp * cy - cr * sp * sy,

@@ -153,7 +153,7 @@ def forget(blocks: Blocks, index: Index, centre_W: Array, radius_m: float, faded
             centres[X, bricks[brick, part]] = np.nan
             _push(index.free_blocks, bricks[brick, part])
         index.directory[index.places[brick]], index.places[brick] = 0, _NOWHERE
-        _push(index.free_bricks, brick)
+        _push(index.free_bricks, int(brick))
 
 
 @compiled

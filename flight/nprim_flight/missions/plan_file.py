@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 from nprim_models.errors import InputError
 
 _WAYPOINT, _RETURN, _LAND, _TAKE_OFF, _CHANGE_SPEED = 16, 20, 21, 22, 178
+_VERTICAL_SPEEDS = (2, 3)  # of the kinds of speed
 _ABOVE_LAUNCH = (3, 6)  # MAVLink's frames
 
 
@@ -34,8 +35,8 @@ def mission_from_plan(text: str, name: str) -> dict[str, Any]:
         plan = _Plan.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise InputError(f"{name} is not a QGroundControl plan: {where}{': ' * bool(where)}{first['msg']}") from None
+        problem = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+        raise InputError(f"{name} is not a QGroundControl plan: {problem}") from None
     if any(plan.geoFence.get(shape) for shape in ("polygons", "circles", "polygon")):
         raise InputError(f"{name} has a geofence, which the planner cannot follow; remove it, and give PX4 its own")
 
@@ -62,8 +63,11 @@ def _add(item: _Item, mission: dict[str, Any]) -> None:
 
     if item.command == _TAKE_OFF and not goals:
         mission["take_off_m"] = altitude  # straight up from where the aircraft stands
+    elif item.command == _CHANGE_SPEED and first in _VERTICAL_SPEEDS:
+        raise ValueError("sets a climb or descent speed, which is not supported")
     elif item.command == _CHANGE_SPEED and not goals:
-        mission |= {"speed_mps": second} if second is not None and second > 0 else {}
+        if second is not None and second > 0:
+            mission["speed_mps"] = second
     elif item.command == _WAYPOINT and first:
         raise ValueError("has a hold time, which is not supported")
     elif item.command == _WAYPOINT:

@@ -40,9 +40,8 @@ def start_crew(mission: Mission, policy_file: Path, log_file: Path) -> Iterator[
     (ours, planners), (from_us, to_log), (from_planner, planner_to_log) = (context.Pipe() for _ in range(3))
     writer = context.Process(target=log_writer.run, args=(log_file, [from_us, from_planner]))
     planner = context.Process(target=planning_process.run, args=(mission, policy_file, planners, planner_to_log))
-    handlers = [
-        signal.signal(number, signal.SIG_IGN) for number in STOP_SIGNALS
-    ]  # they inherit that, and outlive Ctrl-C
+    # They inherit this, and so outlive Ctrl-C.
+    handlers = [signal.signal(number, signal.SIG_IGN) for number in STOP_SIGNALS]
     writer.start()
     planner.start()
     for number, handler in zip(STOP_SIGNALS, handlers, strict=True):

@@ -11,14 +11,13 @@ from nprim_flight.onboard.brief import Brief
 from nprim_flight.onboard.helm import stop_from
 from nprim_flight.px4.steering import PLANNING_DELAY_S
 from nprim_flight.safety.full_guard import FullGuard
-from nprim_models.errors import InputError
 from nprim_models.geometry import Array, Vector
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.learned import POLICY_PLANNERS
 from nprim_models.planners.protocol import Planner
 from nprim_models.primitives.library import Expert
-from nprim_models.scan import Scan, Sensor
+from nprim_models.scan import Scan
 
 
 class Guidance:
@@ -49,15 +48,3 @@ class Guidance:
 
 def policy_planner(policy: Policy, brief: Brief) -> Planner:
     return POLICY_PLANNERS[policy.card.recipe](brief.briefing, policy, brief.sensor, np.random.default_rng(0))
-
-
-def require_fit_to_fly(policy: Policy, name: str, sensor: Sensor) -> None:
-    if not policy.passes_self_test():
-        raise InputError(f"{name} fails its self-test: here it does not compute what it did in training; reinstall it")
-    tilts_deg = [mount.tilt_deg for mount in policy.card.mounts if mount.kind == sensor.kind]
-    if not tilts_deg:
-        raise InputError(f"{name} was not trained for a {sensor.kind}; fly neural-primitive")
-    if not any(low <= sensor.mount_tilt_deg <= high for low, high in tilts_deg):
-        allowed = " or ".join(f"{low:g} to {high:g}" for low, high in tilts_deg)
-        problem = f"was not trained for a tilt of {sensor.mount_tilt_deg:g} degrees"
-        raise InputError(f"{name} {problem}; mount the lidar at {allowed} (nose down)")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY, level_state
+from nprim_flight.airframe import ATTITUDE, POSITION_XYZ, VELOCITY_XYZ, level_state
 from nprim_flight.braking import free_stop
 from nprim_flight.commit import Commit
 from nprim_flight.missions.mission import Aircraft
@@ -49,7 +49,7 @@ class Helm:
         """From where the aircraft is, for when it is no longer on its trajectory."""
         self.newest = stop_from(time_s, state, self.envelope)
         self._tracker = Tracker(self.newest, LEAD_S)
-        self._shift, self._turn_rad, self.reference_W = np.zeros(3), 0.0, state[POSITION : POSITION + 3]
+        self._shift, self._turn_rad, self.reference_W = np.zeros(3), 0.0, state[POSITION_XYZ]
 
     def follow_jump(self, step: Array, turn_rad: float) -> None:
         """The estimate moved and the trees did not, so the trajectory moves with the estimate."""
@@ -60,7 +60,7 @@ class Helm:
         reference = reference._replace(yaw_rad=reference.yaw_rad + self._turn_rad)
         reference.motion[0] += self._shift
         if state is not None:
-            error = reference.motion[0] - state[POSITION : POSITION + 3]
+            error = reference.motion[0] - state[POSITION_XYZ]
             self.error_m = math.hypot(*error)
             reference.motion[0] -= error * max(0.0, 1 - LEASH_M / max(self.error_m, 1e-9))
         self.reference_W = reference.motion[0]
@@ -68,7 +68,7 @@ class Helm:
 
 
 def stop_from(time_s: float, state: Array, envelope: Envelope) -> Commit:
-    start = np.array([state[POSITION : POSITION + 3], state[VELOCITY : VELOCITY + 3], np.zeros(3)])
+    start = np.array([state[POSITION_XYZ], state[VELOCITY_XYZ], np.zeros(3)])
     return Commit(time_s, free_stop(start, envelope.braking_mps2), yaw_of(state[ATTITUDE:]))
 
 

@@ -61,7 +61,7 @@ class Lookout:
         if scan:
             self._log(records.scan(scan))
         if scan and not self._guidance:
-            self._ceiling_m = _ceiling_m(scan, self._radius_m)
+            self._ceiling_m = ceiling_m(scan, self._radius_m)
         report = Report(now_s, self.scanner.health, self._ceiling_m)
         if not (self._guidance and self._odometry) or now_s - self._odometry.time_s > ODOMETRY_AGE_S:
             return report
@@ -73,7 +73,8 @@ class Lookout:
         if commit:
             self._log(records.path(now_s, commit))
         report = report._replace(commit=commit, plan_s=self._busy_s, arrived=self._guidance.arrived, trouble=trouble)
-        self._busy_s *= commit is None
+        if commit:
+            self._busy_s = 0.0
         if report.arrived or (trouble and not self._shadow):
             self._guidance = None
         return report
@@ -95,7 +96,7 @@ class Lookout:
         return commit, trouble
 
 
-def _ceiling_m(scan: Scan, radius_m: float) -> float:
+def ceiling_m(scan: Scan, radius_m: float) -> float:
     offsets = scan.points_W - scan.p_WB
     is_above = (np.hypot(offsets[:, 0], offsets[:, 1]) < radius_m + _COLUMN_M) & (offsets[:, 2] > radius_m)
     heights_m = np.sort(scan.points_W[is_above, 2])

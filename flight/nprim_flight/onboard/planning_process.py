@@ -36,24 +36,18 @@ def run(mission: Mission, policy_file: Path, control: Connection, log: Connectio
             _serve(mission, policy_file, control, courier)
         except NprimError as error:
             control.send(error)
-        except ModuleNotFoundError as error:
-            control.send(NprimError(f"flying needs {error.name}; on a Jetson, install NVIDIA's torch"))
     courier.close()
 
 
 def _serve(mission: Mission, policy_file: Path, control: Connection, log: Courier[Record]) -> None:
-    import torch
+    try:
+        from nprim_flight.onboard.lookout import REPORT_PERIOD_S, Lookout
+        from nprim_flight.onboard.rehearsal import vetted
+    except (ImportError, OSError) as error:
+        raise NprimError(f"the planner does not load ({error}); on a Jetson, install NVIDIA's torch") from None
 
-    from nprim_flight.onboard.guidance import require_fit_to_fly
-    from nprim_flight.onboard.lookout import REPORT_PERIOD_S, Lookout
-    from nprim_flight.onboard.rehearsal import rehearse
-    from nprim_models.learning.policy import Policy, read_policy_file
-
-    torch.set_num_threads(1)
-    policy = Policy(read_policy_file(policy_file), str(policy_file))
+    policy, plan_s = vetted(mission, policy_file)
     lookout = Lookout(mission, policy, log.send)
-    require_fit_to_fly(policy, policy_file.name, lookout.sensor)
-    plan_s = rehearse(mission, policy)
     gc.collect()
     gc.freeze()  # or a full collection walks all of torch, in flight
     receiver, reported_s = Receiver(mission.aircraft.lidar), 0.0
@@ -67,8 +61,9 @@ def _serve(mission: Mission, policy_file: Path, control: Connection, log: Courie
                 receiver.start_stream()
             else:
                 lookout.take_brief(order)
-        datagrams = receiver.receive()
-        lookout.scanner.add_packets(now_s := time.monotonic(), datagrams)
+        datagrams, now_s = receiver.receive(), time.monotonic()
+        lookout.scanner.add_packets(now_s, datagrams)
         if now_s - reported_s > REPORT_PERIOD_S - _POLL_S / 2:
-            control.send(lookout.report(reported_s := now_s)._replace(log_dropped=log.dropped))
+            control.send(lookout.report(now_s)._replace(log_dropped=log.dropped))
+            reported_s = now_s
         time.sleep(_POLL_S)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
+from nprim_flight.airframe import ATTITUDE, POSITION, speed_of
 from nprim_flight.livox.scanner import SEEING_RETURNS
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.supervisor import HEADROOM_M
@@ -65,7 +65,7 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
         return
 
     state, up_B = telemetry.odometry.state, report.lidar.up_B
-    if math.hypot(*state[VELOCITY : VELOCITY + 3]) > _STILL_MPS:
+    if speed_of(state) > _STILL_MPS:
         yield "PX4's estimate is moving; leave the aircraft still, and check the source of its position"
     if (spread_m := telemetry.odometry.spread_m) > _MOST_SPREAD_M:
         yield f"PX4 knows its position only to {spread_m:.1f} m; wait for a better fix, or give it lidar odometry"

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_flight.airframe import ATTITUDE, POSITION, level_state
+from nprim_flight.airframe import ATTITUDE, POSITION_XYZ, level_state
 from nprim_flight.log.topics import SETUP, Record
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.brief import Brief
@@ -59,6 +59,8 @@ class Program:
         self.telemetry, self.recorder = Telemetry(), recorder
         self._mission, self._link, self._crew = mission, link, crew
         self._report = Report()
+        self._new_reports: list[Report] = []  # of this cycle: arrival and trouble are told only once
+        self._parameters: dict[str, float] = {}
         self._ready: Ready | None = None
         self._supervisor: Supervisor | None = None
         self._asked_time_s = self._asked_streams_s = 0.0
@@ -67,7 +69,9 @@ class Program:
         """Wait until all is ready, or raise `Refused`. It arms nothing and changes no mode."""
         self._parameters = self._link.read_parameters(parameters.TYPES)
         self.wait(lambda: self.telemetry.armed is not None)
-        problems = [] if shadow else list(parameters.harmful_parameters(self._parameters, self._mission.speed_mps))
+        problems = list(parameters.missing_gains(self._parameters))
+        if not shadow:
+            problems = list(parameters.harmful_parameters(self._parameters, self._mission.speed_mps))
         if self.telemetry.armed and not shadow:
             problems = ["the aircraft is already armed, and only one that was armed here is flown; land and disarm it"]
         if self._link.autopilots > 1:
@@ -110,7 +114,8 @@ class Program:
             if stop_signals:
                 supervisor.fail(now_s, Trouble(Fault.INTERRUPTED, f"{signal.Signals(stop_signals.pop()).name} came"))
             supervisor.step(now_s)
-            if navigating != (navigating := supervisor.wants_plans):
+            if navigating != supervisor.wants_plans:
+                navigating = supervisor.wants_plans
                 self._crew.orders.send(self._brief(route, now_s, supervisor.helm.reference_W) if navigating else None)
         return supervisor.trouble
 
@@ -118,10 +123,11 @@ class Program:
         """Plan and log until the last goal or Ctrl-C. Nothing is commanded."""
         stop_signals, trouble = _catch_stop_signals(), None
         self._crew.orders.send(self._brief(route, time.monotonic(), None))
-        for now_s in self._cycles(lambda: bool(stop_signals) or self._report.arrived):
-            if self._report.trouble and self._report.trouble != trouble:
-                trouble = self._report.trouble
-                self.recorder.event(now_s, "fault", f"This would have ended the flight: {trouble.detail}")
+        for now_s in self._cycles(lambda: bool(stop_signals) or any(report.arrived for report in self._new_reports)):
+            for report in self._new_reports:
+                if report.trouble and report.trouble != trouble:
+                    trouble = report.trouble
+                    self.recorder.event(now_s, "fault", f"This would have ended the flight: {trouble.detail}")
 
     def _brief(self, route: Route, time_s: float, held_W: Array | None) -> Brief:
         """From the place that the helm is holding; with none, a shadow flight's."""
@@ -155,7 +161,7 @@ class Program:
             if now_s - troubled_s > _STEADY_S:
                 break
         assert telemetry.odometry is not None
-        ground_W = tuple(telemetry.odometry.state[POSITION : POSITION + 3])
+        ground_W = tuple(telemetry.odometry.state[POSITION_XYZ])
         return self._mission.route(ground_W, telemetry.place_deg if telemetry.has_fix else None)
 
     def _cycles(self, is_over: Callable[[], bool]) -> Iterator[float]:
@@ -181,11 +187,13 @@ class Program:
                 self._crew.orders.send(odometry)
                 if supervisor:
                     supervisor.take_odometry(now_s, odometry)
+        self._new_reports.clear()
         for news in self._crew.news():
             if isinstance(news, Ready):
                 self._ready = news
             elif isinstance(news, Report):
                 self._report = news
+                self._new_reports.append(news)
                 self.recorder.report(news)
                 if supervisor:
                     supervisor.take_report(now_s, news)

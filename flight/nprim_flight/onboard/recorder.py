@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
-from nprim_flight.log.topics import CONTROL, EVENT, POSE, STATUS, Record
+from nprim_flight.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.log.topics import CONTROL, EVENT, GAP, POSE, STATUS, Record
 from nprim_flight.onboard.courier import Courier
 from nprim_flight.onboard.faults import Trouble
 from nprim_flight.onboard.supervisor import Phase, Supervisor
@@ -22,6 +22,7 @@ class Recorder:
         self._log, self._metrics, self._say = log, metrics, say
         self._report, self._dropped = Report(), 0
         self._status: tuple[Phase, Trouble | None, int | None] | None = None
+        self._has_noted_gap = False
         self._sent_s: float | None = None
 
     @property
@@ -44,16 +45,19 @@ class Recorder:
     def step(self, now_s: float, telemetry: Telemetry, supervisor: Supervisor | None) -> None:
         metrics, odometry = self._metrics, telemetry.odometry
         metrics.flight_log_dropped.inc(self.dropped - self._dropped)
+        if self._report.log_dropped and not self._has_noted_gap:
+            self._has_noted_gap = True
+            self._log.send(Record(GAP, now_s, {"dropped": self._report.log_dropped}))
         self._dropped = self.dropped
         if odometry is None:
             return
         state = odometry.state.tolist()
-        position, velocity = state[POSITION : POSITION + 3], state[VELOCITY : VELOCITY + 3]
+        position, velocity = state[POSITION_XYZ], state[VELOCITY_XYZ]
         metrics.flight_speed.set(math.hypot(*velocity))
         metrics.note_progress()
         metrics.flight_odometry_age.set(now_s - odometry.time_s)
         metrics.flight_battery.set(math.nan if telemetry.battery_share is None else telemetry.battery_share)
-        self._log.send(Record(POSE, now_s, {"position": position, "q_WB": state[ATTITUDE : ATTITUDE + 4]}))
+        self._log.send(Record(POSE, now_s, {"position": position, "q_WB": state[ATTITUDE_WXYZ]}))
         if supervisor is None:
             return
         self._note_status(now_s, telemetry, supervisor)

@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
+from nprim_flight.airframe import ATTITUDE, POSITION, POSITION_XYZ, speed_of
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.faults import SILENCING, Fault, Trouble, mode_after
 from nprim_flight.onboard.helm import Helm
@@ -188,7 +188,7 @@ class Supervisor:
             self._fail(Fault.OFF_TRACK, "the aircraft drifted out of its take-off column")
         elif elapsed_s > _LIFT_OFF_S + self._mission.take_off_m / _CLIMB_MPS:
             self._fail(Fault.TAKE_OFF, "the aircraft did not come to rest at its take-off height")
-        elif abs(top_m - height_m) < _THERE_M and _speed_mps(state) < _STILL_MPS and self._telemetry.throttle:
+        elif abs(top_m - height_m) < _THERE_M and speed_of(state) < _STILL_MPS and self._telemetry.throttle:
             self.helm.stop_afresh(self._now_s, state)
             self.helm.use_chosen_control(self._telemetry.throttle)
             self._enter(Phase.NAVIGATING)
@@ -201,22 +201,30 @@ class Supervisor:
         if self.phase > Phase.NAVIGATING and not is_fresh and overdue_s > _LEVEL_S:
             self.helm.leave_feedback_to_px4()
         if self.phase == Phase.NAVIGATING:
-            if self.helm.error_m > OFF_TRACK_M:
-                self._fail(Fault.OFF_TRACK, f"the aircraft is {self.helm.error_m:.2f} m off its trajectory")
-                self.helm.stop_afresh(self._now_s, state)
-            elif self._route.fence.depth_m(state[None, POSITION : POSITION + 3])[0] < 0:
-                self._fail(Fault.FENCE, "the aircraft is outside the fence")
+            self._watch_course(state)
         elif overdue_s > 0 and self._now_s - self._telemetry.heard_s > 2 * ODOMETRY_AGE_S:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
         elif self.phase == Phase.BRAKING:
-            if overdue_s > (_PAUSE_S if is_fresh and _speed_mps(state) < _STILL_MPS else _SETTLE_S):
+            if overdue_s > (_PAUSE_S if is_fresh and speed_of(state) < _STILL_MPS else _SETTLE_S):
                 self._enter(Phase.HANDING_OVER)
-        elif self._now_s - self._phase_s <= _ANSWER_S:
-            self._ask(set_mode(self._final_modes[0]))
         else:
-            self._fail(Fault.FAILSAFE if len(self._final_modes) == 1 else Fault.POSE, "PX4 did not take over")
-            if len(self._final_modes) > 1:
-                self._final_modes, self._phase_s = self._final_modes[1:], self._now_s
+            self._hand_over()
+
+    def _watch_course(self, state: Array) -> None:
+        if self.helm.error_m > OFF_TRACK_M:
+            self._fail(Fault.OFF_TRACK, f"the aircraft is {self.helm.error_m:.2f} m off its trajectory")
+            self.helm.stop_afresh(self._now_s, state)
+        elif self._route.fence.depth_m(state[None, POSITION_XYZ])[0] < 0:
+            self._fail(Fault.FENCE, "the aircraft is outside the fence")
+
+    def _hand_over(self) -> None:
+        if self._now_s - self._phase_s <= _ANSWER_S:
+            self._ask(set_mode(self._final_modes[0]))
+        elif len(self._final_modes) == 1:
+            self._fail(Fault.FAILSAFE, "PX4 did not take over")
+        else:  # PX4 refuses Hold when it lacks a position
+            self._fail(Fault.POSE, "PX4 did not take over")
+            self._final_modes, self._phase_s = self._final_modes[1:], self._now_s
 
     def _await_end(self) -> None:
         telemetry = self._telemetry
@@ -251,7 +259,3 @@ class Supervisor:
 
     def _enter(self, phase: Phase) -> None:
         self.phase, self._phase_s = phase, self._now_s
-
-
-def _speed_mps(state: Array) -> float:
-    return math.hypot(*state[VELOCITY : VELOCITY + 3])

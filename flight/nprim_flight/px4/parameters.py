@@ -54,16 +54,24 @@ TYPES: dict[str, type] = (
 _SPEED_ROOM = 1.25
 
 
+def missing_gains(parameters: Mapping[str, float]) -> Iterator[str]:
+    return (_unreported(name.upper()) for name in Px4Gains.model_fields if name.upper() not in parameters)
+
+
+def _unreported(name: str) -> str:
+    return f"PX4 did not report {name}; check the link, and that this is a multicopter"
+
+
 def harmful_parameters(parameters: Mapping[str, float], speed_mps: float) -> Iterator[str]:
     """Each with its cause and its cure."""
     most_mps = _SPEED_ROOM * speed_mps
     rules = RULES | {"MPC_XY_VEL_MAX": _Rule(lambda mps: mps >= most_mps, most_mps, "PX4 would fall behind the plan")}
     if parameters.get("COM_POS_LOW_EPH", -1) > 0:
         rules["COM_POS_LOW_ACT"] = _Rule(_one_of(0, 1, 2, 5), 5, _hold_or_land("a poor position estimate"))
-    for name in TYPES:
-        rule = rules.get(name)
+    yield from missing_gains(parameters)
+    for name, rule in rules.items():
         if name not in parameters:
-            if name.lower() in Px4Gains.model_fields or (rule and not rule.optional):
-                yield f"PX4 did not report {name}; check the link, and that this is a multicopter"
-        elif rule and not rule.is_safe(parameters[name]):
+            if not rule.optional:
+                yield _unreported(name)
+        elif not rule.is_safe(parameters[name]):
             yield f"{name} is {parameters[name]:g}, but {rule.harm}; set it to {rule.cure:g}"

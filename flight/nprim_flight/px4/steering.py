@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, GRAVITY_MPS2, POSITION, VELOCITY, Airframe
+from nprim_flight.airframe import ATTITUDE, GRAVITY_MPS2, POSITION_XYZ, VELOCITY, VELOCITY_XYZ, Airframe
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.safety.envelope import Envelope, usable_thrust_mps2
 from nprim_flight.tracker import Reference
@@ -120,10 +120,10 @@ class AttitudeSteering:
         self._learn_hover(float(state[VELOCITY + 2]))
         drag_per_s, up = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])[:, 2]
         push = acceleration + drag_per_s * velocity
-        error = position - state[POSITION : POSITION + 3]
+        error = position - state[POSITION_XYZ]
         self._trim = np.clip(self._trim + _TRIM_GAINS * error * PERIOD_S, -_MOST_TRIM_MPS2, _MOST_TRIM_MPS2)
         push += _POSITION_GAINS * error + self._trim
-        push += _VELOCITY_GAINS * (velocity - state[VELOCITY : VELOCITY + 3])
+        push += _VELOCITY_GAINS * (velocity - state[VELOCITY_XYZ])
         # Sideways force needs lift. Among trunks it matters more than getting down from too high.
         for_sideways = min(math.hypot(*push[:2]) / self._most_lean, GRAVITY_MPS2 + acceleration[2])
         lift = max(GRAVITY_MPS2 + push[2], for_sideways, _LEAST_LIFT_MPS2)

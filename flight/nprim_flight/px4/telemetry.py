@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
+from nprim_flight.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.clock import ClockOffset
 from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world
 from nprim_flight.px4.messages import ARM, Message
@@ -23,6 +23,7 @@ STREAMS = {
     "GLOBAL_POSITION_INT": (33, 5),
     "ATTITUDE_TARGET": (83, 10),
 }
+ODOMETRY_FIELDS = ("x", "y", "z", "vx", "vy", "vz", "rollspeed", "pitchspeed", "yawspeed")
 HEARD = (*STREAMS, "HEARTBEAT", "TIMESYNC", "COMMAND_ACK")
 ARMED_FLAG, REMOTE_FLAG, ARMABLE_FLAG, ON_GROUND = 128, 1 << 16, 1 << 28, 1
 _FIX_3D, _ACCEPTED = 3, (0, 5)  # done, and in progress
@@ -37,7 +38,7 @@ class Odometry(NamedTuple):
 
     def state_at(self, time_s: float) -> Array:
         state = self.state.copy()
-        state[POSITION : POSITION + 3] += (time_s - self.time_s) * state[VELOCITY : VELOCITY + 3]
+        state[POSITION_XYZ] += (time_s - self.time_s) * state[VELOCITY_XYZ]
         return state
 
 
@@ -45,7 +46,7 @@ class Telemetry:
     """A field is None until its message has come."""
 
     def __init__(self) -> None:
-        self.heard_s = self.mode_s = -math.inf
+        self.heard_s = self.mode_s = self.status_s = -math.inf
         self.odometry: Odometry | None = None
         self.invalid_s = -math.inf  # when odometry last held NaN
         self.mode: int | None = None
@@ -90,6 +91,7 @@ class Telemetry:
         elif name == "EXTENDED_SYS_STATE":
             self.on_ground = fields["landed_state"] == ON_GROUND
         elif name == "SYS_STATUS":
+            self.status_s = arrival_s
             self.armable = bool(fields["onboard_control_sensors_health"] & ARMABLE_FLAG)
             self.has_remote = bool(fields["onboard_control_sensors_present"] & REMOTE_FLAG)
             self.battery_share = fields["battery_remaining"] / 100 if 0 <= fields["battery_remaining"] <= 100 else None
@@ -105,12 +107,11 @@ class Telemetry:
         stamp_s = fields["time_usec"] / 1e6
         if not self._round_trips_s or (self._stamps_s and stamp_s <= self._stamps_s[-1]):
             return None
-        names = ("x", "y", "z", "vx", "vy", "vz", "rollspeed", "pitchspeed", "yawspeed")
-        values = np.array([*(fields[name] for name in names), *fields["q"]], float)
+        values = np.array([*(fields[name] for name in ODOMETRY_FIELDS), *fields["q"]], float)
         state = np.array(
             [*swap_world(values[:3]), *swap_world(values[3:6]), *swap_attitude(values[9:]), *swap_body(values[6:9])]
         )
-        is_rotation = abs(math.hypot(*state[ATTITUDE : ATTITUDE + 4]) - 1) < 0.01
+        is_rotation = abs(math.hypot(*state[ATTITUDE_WXYZ]) - 1) < 0.01
         if not (np.isfinite(state).all() and is_rotation and fields["child_frame_id"] == fields["frame_id"]):
             self.invalid_s = arrival_s
             return None

@@ -14,7 +14,7 @@ from nprim_models.piecewise import Piecewise
 
 def through(start: Array, waypoints: Array, end: Array, durations_s: Array) -> Piecewise:
     """`start` and `end` are (s, 3): 3 gives the least jerk, and 4 the least snap."""
-    coefficients, _ = solve(*map(np.ascontiguousarray, (start, waypoints, end)), durations_s)
+    coefficients, _ = solve(start.copy(), waypoints.copy(), end.copy(), durations_s)
     return Piecewise(coefficients, np.append(0.0, np.cumsum(durations_s)))
 
 

@@ -76,10 +76,9 @@ class Super(Settings):
 
     @model_validator(mode="after")
     def _with_profile(self) -> "Super":
+        """Set directly, so that these values still count as defaults, which a change of profile replaces."""
         if self.profile == "static_dense":
-            self.__dict__.update(
-                {key: value for key, value in _STATIC_DENSE.items() if key not in self.model_fields_set}
-            )
+            vars(self).update({key: value for key, value in _STATIC_DENSE.items() if key not in self.model_fields_set})
         return self
 
     @property

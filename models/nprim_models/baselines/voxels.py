@@ -107,7 +107,7 @@ def search(grid: Grid, start: Vector, goal: Vector, diagonal: bool, longest_m: f
                     cell = (x + dx, y + dy, z + dz)
                     if not is_within(blocked.shape, cell) or blocked[cell]:
                         continue
-                    number = np.int64(numbers[_slot(cell)])
+                    number = numbers[_slot(cell)] + 0  # in 64 bits, as the queue holds it
                     while number >= 0 and _cell(cells, number) != cell:
                         number = clashes[number]
                     if number < 0:

@@ -20,18 +20,9 @@ FORMAT = "nprim-dataset"
 VERSION = 1
 SHARD_PATTERN = "shard-*.h5"
 _FIELDS = (
-    *(
-        "episode",
-        "point_count",
-        "points",
-        "velocity",
-        "acceleration",
-        "direction",
-        "coefficients",
-        "step",
-        "world_seed",
-    ),
-    *("time_s", "goal_distance_m", "position_W", "R_WV", "labels/choice", "labels/clearance_m", "labels/feasible"),
+    *("episode", "point_count", "points", "velocity", "acceleration", "direction", "coefficients", "step"),
+    *("world_seed", "time_s", "goal_distance_m", "position_W", "R_WV"),
+    *("labels/choice", "labels/clearance_m", "labels/feasible"),
 )
 
 

@@ -31,9 +31,9 @@ def _shipped_program(recipe: str) -> frozenset[bytes]:
 
 
 def _program(content: bytes) -> frozenset[bytes]:
-    """Its TorchScript source, without the layers' widths, or the serial numbers that torch gives classes of one name."""
+    """Its TorchScript source, without the layers' widths or the serial numbers of torch's classes."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         sources = [archive.read(name) for name in archive.namelist() if name.endswith(".py")]
     return frozenset(
-        re.sub(rb"___torch_mangle_\d+\.|_features : Final\[int\] = \d+", b"", source) for source in sources
+        re.sub(rb"___torch_mangle_\d+\.|\w+_features : Final\[int\] = \d+", b"", source) for source in sources
     )

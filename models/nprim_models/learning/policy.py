@@ -5,6 +5,7 @@ import io
 import json
 import warnings
 import zipfile
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -93,7 +94,10 @@ class Policy:
             raise InputError(f"{name} has policy format {settings['version']}; this release reads up to {VERSION}")
         self.card = parse(Card, settings, name)
         self._compiled = compiled_network(self.card.recipe, content, self._module)
-        self._frozen = None if self._compiled else torch.jit.freeze(self._module.eval())
+
+    @cached_property
+    def _frozen(self) -> Any:
+        return torch.jit.freeze(self._module.eval())
 
     @property
     def is_compiled(self) -> bool:

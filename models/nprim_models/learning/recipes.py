@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from nprim_models.errors import unknown_name
 from nprim_models.settings import Settings
 
 
@@ -62,3 +63,9 @@ RECIPES: dict[str, Recipe] = {
         learning_rate=2e-3, epochs=22, anneal_share=1.0, final_rate_share=0.02, validation_share=0.02, batch=32
     ),
 }
+
+
+def recipe_named(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise unknown_name("recipe", name, RECIPES)
+    return RECIPES[name]

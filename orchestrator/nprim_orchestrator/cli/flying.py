@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from nprim_models.errors import InputError
-from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.learning.shipped import SHIPPED_POLICIES, policy_path
 from nprim_orchestrator.cli.options import (
     FINAL_METRICS,
     LOOPBACK,
@@ -32,15 +32,15 @@ _MISSION, _URL = "A TOML file, or a QGroundControl .plan.", "Such as serial:///d
 @app.command()
 def sitl(
     out: Folder,
-    scenario: Annotated[str, Option(metavar="S", help="A built-in scenario, or FILE.toml.")] = "dense",
-    episodes: Annotated[int, Option(help="For each fault. A flight takes most of a minute.")] = 1,
+    scenario: Annotated[str | None, Option(metavar="S", help="Built in, or FILE.toml. Default: dense.")] = None,
+    episodes: Annotated[int | None, Option(help="For each fault; one takes most of a minute. Default: 1.")] = None,
     seed: Seed = None,
     px4: Annotated[Path | None, Option(metavar="PATH", help="A PX4 SITL build. Default: the stand-in.")] = None,
     speed: Speed = None,
     control: Annotated[str | None, Option(metavar="NAME", help="px4-attitude (the default) or px4-setpoints.")] = None,
     pose: Annotated[str, Option(metavar="NAME", help="gps, or outside: late and drifting, with no GPS.")] = "gps",
     faults: Annotated[str, Option("--fault", metavar="A,B", help="To inject at speed, one a flight; or all.")] = "none",
-    policy: PolicyName = "neural-primitive",
+    policy: Annotated[str | None, Option(metavar="FILE.pt", help="Default: neural-primitive.")] = None,
     config: Config = None,
     traces: Traces = False,
     metrics_port: MetricsPort = None,
@@ -52,8 +52,8 @@ def sitl(
     from nprim_orchestrator.config_files import load
 
     options = {
-        "planners": [policy],
-        "scenarios": [scenario],
+        "planners": None if policy is None else [policy],
+        "scenarios": None if scenario is None else [scenario],
         "episodes": episodes,
         "seed": seed,
         "speeds_mps": None if speed is None else [speed],
@@ -125,8 +125,6 @@ def replay(
 
 
 def _policy_file(name: str) -> Path:
-    if name in SHIPPED_POLICIES:
-        return SHIPPED_POLICIES[name]
-    if not Path(name).is_file():
+    if not (path := policy_path(name, Path())).is_file():
         raise InputError(f"policy file {name} does not exist; the shipped policies are {', '.join(SHIPPED_POLICIES)}")
-    return Path(name)
+    return path

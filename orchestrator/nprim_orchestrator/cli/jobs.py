@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from nprim_models.errors import InputError, unknown_name
+from nprim_models.errors import InputError
 from nprim_orchestrator.cli.options import (
     FINAL_METRICS,
     LOOPBACK,
@@ -78,12 +78,10 @@ def train(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Train a policy on a dataset, and export it as TorchScript."""
-    from nprim_models.learning.recipes import RECIPES
+    from nprim_models.learning.recipes import recipe_named
     from nprim_orchestrator.config_files import load
 
-    if recipe not in RECIPES:
-        raise unknown_name("recipe", recipe, RECIPES)
-    settings = load(RECIPES[recipe], config, {"epochs": epochs, "seed": seed})
+    settings = load(recipe_named(recipe), config, {"epochs": epochs, "seed": seed})
 
     from nprim_orchestrator.commands.train import train
 

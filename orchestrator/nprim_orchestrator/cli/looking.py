@@ -5,9 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from nprim_orchestrator.cli.options import (
-    split,
-)
+from nprim_orchestrator.cli.options import split
 
 app = Typer()
 datasets = Typer(help="Inspect, verify or merge datasets.")
@@ -101,8 +99,11 @@ def export(
 
 
 @app.command()
-def perf(flights: Annotated[int, Option(min=1, max=1000, help="For each row.")] = 5) -> None:
+def perf(
+    flights: Annotated[int, Option(min=1, max=1000, help="For each planner.")] = 10,
+    train: Annotated[bool, Option(help="Also time the making of a policy, which takes the longest.")] = True,
+) -> None:
     """Measure how fast planning, collecting and simulating are here, each beside its baseline."""
     from nprim_orchestrator.commands.perf import perf
 
-    perf(flights)
+    perf(flights, train)

@@ -45,8 +45,8 @@ def cluster_of(address: str | None, workers: int | None, worker_file: Path | Non
 def job(command: str, final: Path, port: int | None, host: str, pushgateway: str | None) -> Iterator["Metrics"]:
     """`final` is the file for the last values of its metrics, beside what it writes."""
     from nprim_orchestrator.cluster.request import require_lasting
-    from nprim_orchestrator.watching import Exports, live_metrics
+    from nprim_orchestrator.watching import live_metrics
 
     require_lasting(final.parent)
-    with live_metrics(Exports(port, host, pushgateway), command, final) as metrics:
+    with live_metrics(command, final, port, host, pushgateway) as metrics:
         yield metrics

@@ -7,7 +7,7 @@ import ray
 from filelock import FileLock, Timeout
 
 from nprim_models.errors import InputError
-from nprim_orchestrator.stores.folder import made_whole
+from nprim_orchestrator.stores.folder import LOCK, made_whole
 
 _PIECE_BYTES = 16 * 2**20
 _ON_HEAD = {"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}}
@@ -17,9 +17,9 @@ class _Reader:
     def open(self, folder: str) -> dict[str, int] | str:
         """Each file's size, or why it cannot be read. It holds the folder's lock, so that nothing changes meanwhile."""
         self._folder = Path(folder)
-        if not (self._folder / ".lock").exists():
+        if not (self._folder / LOCK).exists():
             return f"the head has no folder {folder} from nprim"
-        self._lock = FileLock(self._folder / ".lock")
+        self._lock = FileLock(self._folder / LOCK)
         try:
             self._lock.acquire(blocking=False)
         except Timeout:

@@ -8,11 +8,12 @@ import signal
 import site
 import socket
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import psutil
@@ -39,6 +40,8 @@ class Cluster(ExitStack):
         """On a cluster, each node is asked when a worker lands on it."""
         if not self.request.address and (lack := runner.lack()):
             raise InputError(lack)
+        if not self.request.address and self.request.worker.labels:
+            raise InputError("labels choose among a cluster's nodes; give its --address, or remove them")
 
     def join(self) -> None:
         if not self._is_joined:
@@ -66,12 +69,12 @@ def _local(request: Request) -> Iterator[None]:
             "PYTHONUSERBASE": site.getuserbase(),
             "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),  # shaders, kernels
         }
-        with _environment(private):
+        with patch.dict(os.environ, private):
             import ray
 
             elders = set(psutil.Process().children(recursive=True))
             try:
-                with _environment({"HOME": home, "TMPDIR": home}):  # for the processes that it starts
+                with patch.dict(os.environ, {"HOME": home, "TMPDIR": home}):  # for the processes that it starts
                     ray.init(
                         "local",
                         num_cpus=math.ceil((request.workers or 1) * request.worker.cpus),
@@ -82,6 +85,8 @@ def _local(request: Request) -> Iterator[None]:
                         logging_level=logging.ERROR,
                         _temp_dir=home,
                     )
+                if request.worker.gpus > ray.cluster_resources().get("GPU", 0):
+                    raise InputError("each worker asks for a GPU, and this machine has none")
                 yield
             finally:
                 interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
@@ -128,14 +133,3 @@ def _require_listening(address: str) -> None:
         socket.create_connection((parts.hostname, parts.port), _CONNECT_TIMEOUT_S).close()
     except (OSError, ValueError) as error:
         raise InputError(f"no Ray cluster answers at {address}: {error}") from None
-
-
-@contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)

@@ -3,7 +3,7 @@
 import queue
 import sys
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -12,8 +12,9 @@ from typing import Any, Generic, Protocol, TypeVar
 import ray
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_models.errors import InputError, NprimError
+from nprim_models.errors import InputError
 from nprim_orchestrator.cluster import worker
+from nprim_orchestrator.cluster.nodes import Nodes
 from nprim_orchestrator.cluster.request import Request
 from nprim_sim_workers.release import release
 
@@ -24,7 +25,6 @@ _Out = TypeVar("_Out", covariant=True)
 
 ATTEMPTS = 3
 _REVIEW_S, _START_S = 1.0, 900.0  # a first start compiles
-_WAITING_NOTE_S, _WAITING_FOR_FIT_S = 30.0, 600.0
 _PULSES_PER_PATIENCE = 4
 
 ray.cloudpickle.register_pickle_by_value(worker)
@@ -72,13 +72,13 @@ class Pool(Generic[Job, Output]):
         self._actor_class: Any = ray.remote(concurrency_groups={"pulse": 1})(worker.Worker)  # type: ignore[call-overload]
         self._hands: set[_Hand[Job]] = set()
         self._idle: list[_Hand[Job]] = []
-        self._busy, self._has_started = 0, False
-        self._failed_starts: dict[str, list[float]] = defaultdict(list)  # when, by node
-        self._unfit: dict[str, str] = {}  # why, by node
+        self._busy = 0
+        room = f"{request.worker.cpus:g} CPU, {request.worker.gpus:g} GPU and {memory_gib:g} GiB free"
+        labels = [f"{name} = {value}" for name, value in request.worker.labels.items()]
+        self._nodes = Nodes(bool(request.address), ", and ".join([room, *labels]), metrics)
         self._replies: queue.SimpleQueue[tuple[_Hand[Job], Callable[..., None], Future[Any]]] = queue.SimpleQueue()
         self._retries: deque[tuple[Job, int]] = deque()
         self._finished: list[tuple[Job, Output | Lost]] = []
-        self._placed_s, self._has_noted = time.monotonic(), False  # when a worker was last on a node
 
     def map(self, jobs: Iterator[Job], most: int = sys.maxsize) -> Iterator[list[tuple[Job, Output | Lost]]]:
         """Outputs as they finish, several at once if the caller falls behind. It hires no more than `most` workers.
@@ -128,12 +128,16 @@ class Pool(Generic[Job, Output]):
     def _resize(self, most: int) -> None:
         """On a cluster it asks for a quarter more than there is room for, which is what makes an autoscaler grow it."""
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        fit = [node for node in nodes if node["NodeID"] not in self._unfit]
-        self._mind_waiting(self._unfit[nodes[0]["NodeID"]] if nodes and not (fit or self._busy or self._idle) else None)
-        most = most if fit or not nodes or self._request.address else min(most, len(self._hands))
+        unfit = self._nodes.unfit
+        fit = [node for node in nodes if node["NodeID"] not in unfit]
+        are_all_unfit = bool(nodes) and not fit
+        lack = unfit[nodes[0]["NodeID"]] if are_all_unfit and not (self._busy or self._idle) else None
+        self._nodes.mind_waiting(any(hand.node for hand in self._hands), lack)
+        if are_all_unfit and not self._request.address:
+            most = min(most, len(self._hands))
         room = int(sum(node["Resources"]["CPU"] // self._request.worker.cpus for node in fit))
         wanted = min(most, self._request.workers or room + 1 + room // 4)
-        elsewhere = {"ray.io/node-id": f"!in({','.join(self._unfit)})"} if self._unfit else {}
+        elsewhere = {"ray.io/node-id": f"!in({','.join(unfit)})"} if unfit else {}
         for _ in range(wanted - len(self._hands)):
             placed = self._actor_class.options(label_selector=self._request.worker.labels | elsewhere, **self._needs)
             self._hands.add(hand := _Hand[Job](placed.remote()))
@@ -142,35 +146,18 @@ class Pool(Generic[Job, Output]):
         for hand in spare[: max(len(self._hands) - most, 0)]:  # so that a cluster can shrink while the last jobs finish
             self._dismiss(hand)
 
-    def _mind_waiting(self, lack: str | None) -> None:
-        """`lack` is why no node can run the work, if none can. A cluster may yet get one that can."""
-        if any(hand.node for hand in self._hands):
-            self._placed_s, self._has_noted = time.monotonic(), False
-        waited_s = time.monotonic() - self._placed_s
-        if lack and (not self._request.address or (waited_s > _WAITING_FOR_FIT_S and not self._has_started)):
-            raise NprimError(f"no node can run this: {lack}")
-        if (lack or waited_s > _WAITING_NOTE_S) and waited_s > _REVIEW_S / 2 and not self._has_noted:
-            cpus, gpus, memory = self._needs.values()
-            room = f"{cpus:g} CPU, {gpus:g} GPU and {memory / 2**30:g} GiB free"
-            print(f"Waiting for a node with {room}." + f" None can run this: {lack}." * bool(lack), file=sys.stderr)
-            self._has_noted = True
-
     def _arrived(self, hand: _Hand[Job], node: str) -> None:
         hand.node, hand.lively_s = node, time.monotonic()
         self._ask(hand, hand.actor.start.remote(self._code, self._runner), self._started)
 
     def _started(self, hand: _Hand[Job], lack: str | None) -> None:
         if lack is None:
-            hand.is_ready = self._has_started = True
-            self._failed_starts.pop(hand.node or "", None)
+            hand.is_ready = True
+            self._nodes.note_start(hand.node)
             self._idle.append(hand)
         else:
-            self._shun(hand.node or "", lack)
+            self._nodes.shun(hand.node or "", lack)
             self._dismiss(hand)
-
-    def _shun(self, node: str, cause: str) -> None:
-        self._unfit[node] = cause
-        self._metrics.unfit_nodes.set(len(self._unfit))
 
     def _assign(self, job: Job, number: int) -> None:
         hand = self._idle.pop()
@@ -214,14 +201,7 @@ class Pool(Generic[Job, Output]):
             else:
                 self._finished.append((job, Lost(cause)))
         elif not hand.is_ready:
-            # A node's loss takes all its workers at once, so only failures of workers hired in turn count against it.
-            failures_s = self._failed_starts[hand.node or ""]
-            if hand.hired_s > max(failures_s, default=-1.0):
-                failures_s.append(time.monotonic())
-            if len(failures_s) >= ATTEMPTS and hand.node:
-                self._shun(hand.node, f"workers fail to start: {cause}")
-            elif len(failures_s) >= ATTEMPTS**2 and not self._has_started:
-                raise NprimError(f"workers fail to start: {cause}")
+            self._nodes.note_failed_start(hand.node, hand.hired_s, cause)
 
     def _dismiss(self, hand: _Hand[Job]) -> None:
         self._hands.remove(hand)

@@ -8,15 +8,15 @@ import numpy as np
 
 from nprim_dashboards.catalogue import Metrics
 from nprim_orchestrator.cluster.instance import Cluster
-from nprim_orchestrator.commands.report import publish
+from nprim_orchestrator.flight_counts import count_flight, count_stored
+from nprim_orchestrator.reporting.publishing import publish
 from nprim_orchestrator.reporting.summary import Summary
-from nprim_orchestrator.stores.folder import claim
+from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.results import ResultStore, open_results
 from nprim_orchestrator.trials import Planned, Resolved
 from nprim_orchestrator.watching import progress_bar
 from nprim_sim_workers.jobs.benchmark import Benchmarker, Result, drones_at_once
-from nprim_sim_workers.jobs.trial import Episode, Trial
-from nprim_sim_workers.judge import Outcome
+from nprim_sim_workers.jobs.trial import Episode
 
 
 def describe(resolved: Resolved, out: Path | None) -> None:
@@ -38,7 +38,7 @@ def bench(resolved: Resolved, out: Path, cluster: Cluster, metrics: Metrics, qui
         by_simulator.setdefault(one.trial.simulation.name, []).append(one)
     for group in by_simulator.values():
         cluster.require_fit(Benchmarker([one.trial for one in group], {}))
-    with claim(out / ".lock", out), open_results(out, create=True) as store:
+    with claim_folder(out), open_results(out, create=True) as store:
         store.admit(resolved.trials, resolved.files)
         store.export()
         count_stored(metrics, store)
@@ -72,64 +72,42 @@ def _fly(
     metrics: Metrics,
     advance: Callable[[int], None],
 ) -> None:
-    from nprim_orchestrator.cluster.pool import Lost, Pool
-
     missing = [(one, flags) for one in group if (flags := _missing(store, one)).any()]
     if not missing:
         return
+    from nprim_orchestrator.cluster.pool import Lost, Pool
 
-    def jobs() -> Iterator[Sequence[Episode]]:
-        """World by world, so that an interrupted run is still a paired comparison."""
-        size = max(drones_at_once(one.trial) for one, _ in missing)
-        for first in range(0, max(len(flags) for _, flags in missing), size):
-            for one, flags in missing:
-                indices = first + np.flatnonzero(flags[first : first + size])
-                episodes, most = (
-                    [Episode(one.trial, one.seeds[i], one.traces) for i in indices],
-                    drones_at_once(one.trial),
-                )
-                yield from (episodes[start : start + most] for start in range(0, len(episodes), most))
+    runner = Benchmarker([one.trial for one, _ in missing], files)
+    count = sum(int(flags.sum()) for _, flags in missing)
 
-    runner, count = Benchmarker([one.trial for one, _ in missing], files), sum(int(flags.sum()) for _, flags in missing)
-    alone: list[Sequence[Episode]] = []  # from a lost batch: only the one that kills its worker should be lost
-    for round_of_jobs in (jobs(), iter(alone)):
-        for batch in Pool(runner, cluster.request, metrics).map(round_of_jobs, count):
+    def run(jobs: Iterator[Sequence[Episode]]) -> list[Episode]:
+        """Returns the episodes of lost batches: only the one that kills its worker should be lost."""
+        suspects: list[Episode] = []
+        for batch in Pool(runner, cluster.request, metrics).map(jobs, count):
             flown: list[tuple[Episode, Result]] = []
             for episodes, results in batch:
-                if isinstance(results, Lost) and len(episodes) > 1:
-                    alone += [[episode] for episode in episodes]
+                if not isinstance(results, Lost):
+                    flown += zip(episodes, results, strict=True)
+                elif len(episodes) == 1:
+                    flown.append((episodes[0], Result.lost(results.cause)))
                 else:
-                    flown += zip(
-                        episodes, [Result.lost(results.cause)] if isinstance(results, Lost) else results, strict=True
-                    )
+                    suspects += episodes
             store.add(flown)
             for episode, result in flown:
                 count_flight(metrics, episode.trial, result)
             advance(len(flown))
+        return suspects
+
+    if suspects := run(_jobs(missing)):
+        run([episode] for episode in suspects)
 
 
-def _labels(metrics: Metrics, trial: Trial) -> tuple[str, str, str]:
-    return metrics.trial_labels(trial.planner, trial.scenario_name, str(trial.labels["sim"]))
-
-
-def count_stored(metrics: Metrics, store: ResultStore) -> None:
-    metrics.bench_stored.clear()
-    for trial, outcome, flights in store.tally():
-        metrics.bench_stored.labels(*_labels(metrics, trial), outcome).inc(flights)
-
-
-def count_flight(metrics: Metrics, trial: Trial, result: Result) -> None:
-    labels, measures = _labels(metrics, trial), result.measures
-    metrics.note_progress()
-    metrics.bench_missing.dec()
-    metrics.bench_episodes.labels(*labels, measures["outcome"]).inc()
-    metrics.bench_stored.labels(*labels, measures["outcome"]).inc()
-    if measures["outcome"] == Outcome.INFRASTRUCTURE_ERROR:
-        return
-    metrics.bench_replans.labels(*labels).inc(measures["replans"])
-    metrics.bench_interventions.labels(*labels).inc(measures["guard_interventions"])
-    metrics.bench_flight.labels(*labels).observe(measures["time_s"])
-    metrics.bench_clearance.labels(*labels).observe(measures["min_clearance_m"])
-    plan_durations = metrics.bench_plan.labels(*labels)
-    for duration_s in result.plan_s:
-        plan_durations.observe(duration_s)
+def _jobs(missing: Sequence[tuple[Planned, np.ndarray]]) -> Iterator[Sequence[Episode]]:
+    """World by world, so that an interrupted run is still a paired comparison."""
+    size = max(drones_at_once(one.trial) for one, _ in missing)
+    for first in range(0, max(len(flags) for _, flags in missing), size):
+        for one, flags in missing:
+            indices = first + np.flatnonzero(flags[first : first + size])
+            episodes = [Episode(one.trial, one.seeds[i], one.traces) for i in indices]
+            most = drones_at_once(one.trial)
+            yield from (episodes[start : start + most] for start in range(0, len(episodes), most))

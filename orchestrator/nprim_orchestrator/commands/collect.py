@@ -6,7 +6,7 @@ from time import perf_counter
 from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError, NprimError
 from nprim_orchestrator.cluster.instance import Cluster
-from nprim_orchestrator.stores.folder import claim
+from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.shards import ShardStore
 from nprim_orchestrator.watching import progress_bar
 from nprim_sim_workers.jobs.collection import Collection, Collector
@@ -18,7 +18,7 @@ _MAX_FAILED_TASKS, _MAX_LOST_SHARDS = 200, 10  # in a row
 def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, metrics: Metrics) -> None:
     require_able_to_simulate(collection.simulation, collection.sensor)
     cluster.require_fit(Collector(collection))
-    with claim(out / ".lock", out):
+    with claim_folder(out):
         store = ShardStore(out, collection, samples)
         before, began = store.samples, perf_counter()
         metrics.collect_missing.set(store.missing_samples)
@@ -49,7 +49,8 @@ def _fill(store: ShardStore, collector: Collector, samples: int, cluster: Cluste
                 metrics.collect_samples.inc(shard.samples)
                 for outcome in shard.outcomes:
                     metrics.collect_tasks.labels(outcome.value).inc()
-                failed_tasks, lost_shards = 0 if shard.samples else failed_tasks + len(shard.outcomes), 0
+                failed_tasks = 0 if shard.samples else failed_tasks + len(shard.outcomes)
+                lost_shards = 0
             bar.show(samples - store.missing_samples)
             metrics.collect_missing.set(store.missing_samples)
             metrics.note_progress()

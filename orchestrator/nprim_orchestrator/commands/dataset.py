@@ -19,10 +19,8 @@ def inspect(folder: Path) -> None:
     config, points, speeds_mps = dataset.config, 0, 0.0
     for shard in dataset.shards:
         with open_shard(shard) as file:
-            points, speeds_mps = (
-                points + len(file["points"]),
-                speeds_mps + np.linalg.norm(file["velocity"][:], axis=1).sum(),
-            )
+            points += len(file["points"])
+            speeds_mps += np.linalg.norm(file["velocity"][:], axis=1).sum()
     megabytes, flights = sum(shard.stat().st_size for shard in dataset.shards) / 1e6, sum(map(len, dataset.episodes))
     count = max(dataset.samples, 1)
     print(f"{dataset.samples:,} samples from {flights:,} flights in {len(dataset.shards):,} maps, {megabytes:,.1f} MB.")
@@ -40,10 +38,11 @@ def verify(folder: Path) -> None:
             read_whole(folder / name)
         except InputError as error:
             faults.append(str(error))
-    for fault in faults if len(faults) > 1 else ():
-        print(fault)
+    if len(faults) > 1:
+        print(*faults, sep="\n")
+        raise InputError(f"{len(faults)} shards of {folder} are damaged or missing")
     if faults:
-        raise InputError(faults[0] if len(faults) == 1 else f"{len(faults)} shards of {folder} are damaged or missing")
+        raise InputError(faults[0])
     _name_lost(dataset := Dataset.open(folder))
     print(f"{folder} is undamaged: {dataset.samples:,} samples in {len(names):,} shards.")
 

@@ -56,17 +56,11 @@ def _findings(mission: Mission | None, url: str | None, policy_file: Path) -> It
 
 
 def _policy_findings(mission: Mission, policy_file: Path) -> Iterator[tuple[bool, str]]:
-    import torch
+    from nprim_flight.onboard.rehearsal import vetted
 
-    from nprim_flight.onboard.guidance import require_fit_to_fly
-    from nprim_flight.onboard.rehearsal import rehearse
-    from nprim_models.learning.policy import Policy, read_policy_file
-
-    torch.set_num_threads(1)
-    policy = Policy(read_policy_file(policy_file), str(policy_file))
-    require_fit_to_fly(policy, policy_file.name, mission.aircraft.lidar.sensor(mission.speed_mps))
+    _, plan_s = vetted(mission, policy_file)
     yield True, f"{policy_file.name} passes its self-test, and suits the lidar's mount"
-    problem = next(pace_problems(plan_s := rehearse(mission, policy)), None)
+    problem = next(pace_problems(plan_s), None)
     yield not problem, problem or f"a plan takes {1e3 * plan_s:.1f} ms"
 
 

@@ -48,10 +48,8 @@ def _interruptible() -> Iterator[None]:
 
 
 def describe(mission: Mission, route: Route) -> str:
-    (x, y, z), lines = (
-        route.hover_W,
-        [f"Ready: up {mission.take_off_m:g} m, then at up to {mission.speed_mps:g} m/s to"],
-    )
+    x, y, z = route.hover_W
+    lines = [f"Ready: up {mission.take_off_m:g} m, then at up to {mission.speed_mps:g} m/s to"]
     for east, north, up in route.goals_W:
         distance_m, bearing_deg = math.hypot(east - x, north - y), math.degrees(math.atan2(east - x, north - y))
         lines.append(

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import Field
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_models.errors import InputError, unknown_name
+from nprim_models.errors import InputError
 from nprim_models.files import write_whole
-from nprim_models.learning.recipes import RECIPES
+from nprim_models.learning.recipes import recipe_named
 from nprim_models.learning.shipped import SHIPPED_POLICIES
 from nprim_models.settings import Settings, differences, parse
 from nprim_orchestrator.campaign import variants_of
@@ -17,8 +17,8 @@ from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.commands.bench import bench, describe
 from nprim_orchestrator.commands.collect import collect
 from nprim_orchestrator.commands.train import train
-from nprim_orchestrator.config_files import overlay, read_toml
-from nprim_orchestrator.stores.folder import claim
+from nprim_orchestrator.config_files import changed, read_toml
+from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.trials import Folders, Resolved, resolve
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.collection import Collection
@@ -36,25 +36,20 @@ class _Pipeline(Settings):
 
 def pipeline(file: Path, out: Path, dry_run: bool, cluster: Cluster, metrics: Metrics) -> None:
     steps = parse(_Pipeline, read_toml(file), str(file))
-    if steps.recipe not in RECIPES:
-        raise unknown_name("recipe", steps.recipe, RECIPES)
-    collection = parse(Collection, overlay(Collection().model_dump(mode="json"), steps.collect), f"{file}, [collect]")
-    defaults = RECIPES[steps.recipe]
-    recipe = parse(type(defaults), defaults.model_dump() | steps.train, f"{file}, [train]")
+    recipe = changed(recipe_named(steps.recipe), steps.train, f"{file}, [train]")
+    collection = changed(Collection(), steps.collect, f"{file}, [collect]")
     variants = variants_of({"planners": [TRAINED]} | steps.bench, f"{file}, [bench]", {})
 
     def campaign_with(policy: Path) -> Resolved:
         return resolve(variants, Folders(file.parent, file.parent, file.parent, {TRAINED: policy}))
 
-    rehearsed = campaign_with(
-        SHIPPED_POLICIES[steps.recipe]
-    )  # so that a mistake in it shows now, and not in the morning
+    rehearsed = campaign_with(SHIPPED_POLICIES[steps.recipe])  # so that a mistake shows now, and not in the morning
     if dry_run:
         print(f"{steps.samples:,} samples, and up to {recipe.epochs} epochs of {steps.recipe}.")
         describe(rehearsed, None)
         return
     cluster.require_fit(Benchmarker(rehearsed.trials, {}))
-    with claim(out / ".lock", out):
+    with claim_folder(out):
         _require_same_steps(steps, out)
         collect(collection, steps.samples, out / "dataset", cluster, metrics)
         train(out / "dataset", steps.recipe, recipe, out / "policy.pt", 1, metrics)

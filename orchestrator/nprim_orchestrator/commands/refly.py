@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from nprim_flight.airframe import POSITION
+from nprim_flight.airframe import POSITION_XYZ
 from nprim_models.errors import InputError
 from nprim_models.files import write_whole, written_whole
 from nprim_orchestrator.commands.replay import replay_log
@@ -22,11 +22,8 @@ def refly(folder: Path, flight: str) -> None:
     with open_results(folder, create=False) as store:
         trial, row = store.find(_id_of(folder, flight))
         files, outline = store.files(trial), store.outline(trial, row["seed"])
-    line, course, out = (
-        summarise(trial, [row]),
-        trial.course(row["seed"], files),
-        folder / "replays" / row["episode_id"],
-    )
+    line, course = summarise(trial, [row]), trial.course(row["seed"], files)
+    out = folder / "replays" / row["episode_id"]
     print(f"{line.name} on {', '.join(line.setting.values())}, seed {row['seed']}.", flush=True)
     out.parent.mkdir(exist_ok=True)
     radius_m, recording = trial.vehicle.airframe.radius_m, Recording()
@@ -48,7 +45,7 @@ def refly(folder: Path, flight: str) -> None:
         print(ending := "\n".join(recording.explain(course, radius_m)))
         with written_whole(log := out.with_suffix(".mcap")) as file:
             recording.write_mcap(file, ending)
-        positions, ended = recording.flight.states[:, POSITION : POSITION + 3], again["outcome"]
+        positions, ended = recording.flight.states[:, POSITION_XYZ], again["outcome"]
     write_whole(out.with_suffix(".gif"), animate(course, positions, recording, radius_m, f"{line.name}: {ended}"))
     print(f"Animation: {out.with_suffix('.gif')}\nLog: {log}")
 

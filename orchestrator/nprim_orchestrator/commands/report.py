@@ -1,29 +1,20 @@
 """`nprim report`: a benchmark's folder into tables and a page, and several into a comparison."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from nprim_models.errors import InputError, NprimError
 from nprim_models.files import write_whole
 from nprim_orchestrator.reporting.comparison import compare
+from nprim_orchestrator.reporting.html import render
 from nprim_orchestrator.reporting.latex import to_latex
-from nprim_orchestrator.reporting.page import Report, render
-from nprim_orchestrator.reporting.summary import Summary, summarise
+from nprim_orchestrator.reporting.publishing import publish
+from nprim_orchestrator.reporting.summary import Summary
 from nprim_orchestrator.reporting.terminal import print_table
-from nprim_orchestrator.stores.results import REPORT, ResultStore, open_results
+from nprim_orchestrator.stores.folder import claim_folder
+from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.stores.spreadsheet import records_to_csv
-
-_PRINTED = (
-    "planner",
-    "guard",
-    "success",
-    "rate (95 % interval)",
-    "failures",
-    "length m",
-    "time s",
-    "plan ms",
-    "rejected",
-)
 
 
 def report(folders: Sequence[Path], fail_on_regression: bool = False) -> None:
@@ -33,30 +24,13 @@ def report(folders: Sequence[Path], fail_on_regression: bool = False) -> None:
     runs = []
     for folder in folders:
         with open_results(folder, create=False) as store:
+            with suppress(InputError), claim_folder(folder):  # a running campaign keeps its own table up to date
+                store.export()
             runs.append(publish(store))
     later = zip(folders[1:], runs[1:], strict=True)
     faults = [fault for folder, run in later for fault in _compare(folders[0], runs[0], folder, run)]
     if faults and fail_on_regression:
         raise NprimError("; ".join(faults))
-
-
-def publish(store: ResultStore, quiet: bool = False) -> list[Summary]:
-    summaries = [summarise(trial, store.rows(trial)) for trial in store.trials()]
-    if not summaries:
-        raise InputError(f"{store.folder} holds no finished flight yet")
-    made, folder = Report(summaries, store), store.folder / "report"
-    folder.mkdir(exist_ok=True)
-    index = folder / ".figures"  # so that those which have gone out of date are removed, and nothing of the user's
-    for name in index.read_text(encoding="utf-8").split() if index.exists() else ():
-        (folder / Path(name).name).unlink(missing_ok=True)
-    for name, content in (made.files | {index.name: "\n".join(made.files).encode()}).items():
-        write_whole(folder / name, content)
-    write_whole(store.folder / REPORT, made.page)
-    if not quiet:
-        for setting, rows in made.tables.items():
-            print_table(setting, rows, _PRINTED)
-        print(f"\nReport: {(store.folder / REPORT).resolve()}")
-    return summaries
 
 
 def _compare(first: Path, before: Sequence[Summary], folder: Path, after: Sequence[Summary]) -> list[str]:

@@ -7,27 +7,30 @@ from typing import Any, get_args
 
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.missions.mission import Aircraft, Mission
-from nprim_flight.onboard.guidance import require_fit_to_fly
+from nprim_flight.onboard.rehearsal import require_fit_to_fly
 from nprim_flight.px4.steering import Control
 from nprim_models.errors import InputError, NprimError, unknown_name
 from nprim_models.learning.policy import Policy
 from nprim_models.settings import differences, parse
 from nprim_orchestrator.campaign import Campaign, Variant
-from nprim_orchestrator.commands.bench import count_flight, count_stored
-from nprim_orchestrator.commands.report import publish
+from nprim_orchestrator.flight_counts import count_flight, count_stored
+from nprim_orchestrator.reporting.publishing import publish
 from nprim_orchestrator.reporting.summary import Summary
-from nprim_orchestrator.stores.folder import claim
+from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.trials import Folders, resolve
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.trial import Episode, Trial
-from nprim_sim_workers.sitl.flight import fly_sitl, mission_for
+from nprim_sim_workers.sitl.flight import fly_sitl
+from nprim_sim_workers.sitl.mission import mission_for
 from nprim_sim_workers.sitl.px4 import find_px4
 from nprim_sim_workers.sitl.setup import INJECTIONS, OUTSIDE_POSE_INJECTIONS, Sitl
 
 SITL_CAMPAIGN = parse(
     Campaign,
     {
+        "planners": ["neural-primitive"],
+        "episodes": 1,
         "sensor": {"kind": "mid360"},
         "vehicle": {"controller": Aircraft.model_fields["control"].default},
     },
@@ -63,8 +66,9 @@ def sitl(
     trials, policy = _trials(campaign, px4, pose, faults)
     if not px4:
         print("The autopilot is a stand-in, not PX4. For the real one, add --px4 PATH.")
-    with claim(out / ".lock", out), open_results(out, create=True) as store:
+    with claim_folder(out), open_results(out, create=True) as store:
         store.admit(trials, dict.fromkeys(trials[0].file_hashes, policy))
+        store.export()
         (out / "logs").mkdir(exist_ok=True)
         finished = [(trial, set(store.finished_seeds(trial, with_trace=False))) for trial in trials]
         missing = [Episode(trial, seed) for seed in campaign.seeds for trial, seeds in finished if seed not in seeds]
@@ -87,6 +91,8 @@ def _trials(campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[st
         raise unknown_name("control", "se3", get_args(Control))
     if unknown := [fault for fault in faults if fault not in (*INJECTIONS, "all")] or ([] if faults else [""]):
         raise unknown_name("fault", unknown[0], (*INJECTIONS, "all"))
+    if len(campaign.planners) > 1:
+        raise InputError("SITL flies one policy; name only one in planners")
     resolved = resolve([Variant(campaign)], Folders())
     if not resolved.trials[0].policy_sha256:
         raise InputError(f"{campaign.planners[0]} is not a policy, and only policies fly an aircraft")
@@ -117,7 +123,13 @@ def _fly(episode: Episode, policy: bytes, px4: Path | None, folder: Path, trace:
 def _line(episode: Episode, result: Result) -> str:
     assert episode.trial.sitl is not None
     row, fault = result.measures, episode.trial.sitl.fault
-    parts = [f"seed {episode.seed}", *[fault] * (fault != "none"), row["outcome"], row.get("ended"), row["detail"]]
+    parts = [
+        f"seed {episode.seed}",
+        None if fault == "none" else fault,
+        row["outcome"],
+        row.get("ended"),
+        row["detail"],
+    ]
     if row.get("reaction_s") is not None:
         parts.append(f"braking after {row['reaction_s']:.2f} s, stopped in {row['stop_m']:.1f} m")
     return "; ".join(filter(None, parts))

@@ -15,7 +15,7 @@ from nprim_models.learning.training import Trainer
 from nprim_models.settings import differences
 from nprim_orchestrator.stores.folder import claim
 from nprim_orchestrator.watching import progress_bar
-from nprim_sim_workers.jobs.collection import training_scene
+from nprim_sim_workers.jobs.tasks import training_scene
 
 
 def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: int, metrics: Metrics) -> None:

@@ -1,5 +1,6 @@
 """`nprim transfer`: one policy on one airframe, through every simulator at hand and ever worse conditions."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ from nprim_orchestrator.campaign import variants_of
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.commands.bench import bench
 from nprim_orchestrator.commands.sitl import SITL_CAMPAIGN, sitl
-from nprim_orchestrator.config_files import load, read_toml
+from nprim_orchestrator.config_files import changed, read_toml
 from nprim_orchestrator.reporting import margins
 from nprim_orchestrator.reporting.summary import Summary
 from nprim_orchestrator.reporting.terminal import print_table
-from nprim_orchestrator.stores.folder import claim
+from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.results import ResultStore, open_results
 from nprim_orchestrator.trials import Folders, resolve
 from nprim_sim_workers.jobs.trial import Trial
@@ -53,7 +54,7 @@ def transfer(
         raise InputError(f"{policy} is not a policy that can fly an aircraft")
 
     px4, skipped = px4 and find_px4(px4), dict[str, str]()
-    with claim(out / ".lock", out):
+    with claim_folder(out):
         _require_same_subject(out / "simulated", first)
         lines = bench(native, out / "simulated", cluster, metrics, quiet=True)
         for name in (name for name in SIMULATORS if name != "native"):
@@ -91,7 +92,7 @@ def _through_px4(
         skipped["SITL"] = 'the flight program reads only a Mid-360, and the airframe has no sensor.kind = "mid360"'
         return []
     try:
-        campaign = load(SITL_CAMPAIGN, None, base | {"episodes": -(-base["episodes"] // _SITL_SHARE)})
+        campaign = changed(SITL_CAMPAIGN, base | {"episodes": math.ceil(base["episodes"] / _SITL_SHARE)})
         return sitl(campaign, px4, "gps", ["none"], out, metrics, quiet=True)
     except InputError as error:  # that the flight program refuses this aircraft is a finding
         skipped["SITL"] = str(error)

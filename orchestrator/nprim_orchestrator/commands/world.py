@@ -10,7 +10,7 @@ from nprim_models.fence import Fence
 from nprim_models.files import write_whole
 from nprim_sim_workers.clouds import SUFFIXES, pcd
 from nprim_sim_workers.clouds.reading import read_cloud
-from nprim_sim_workers.clouds.site import survey
+from nprim_sim_workers.clouds.survey import survey
 from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.worlds.exports import surface_points, to_obj, to_usd
 from nprim_sim_workers.worlds.mesh import triangulate
@@ -21,12 +21,14 @@ def info(source: str, seed: int, as_json: bool) -> None:
     notes = []
     if _is_cloud(source):
         cloud = read_cloud(Path(source))
-        points, notes = cloud.finite, [f"Its unit is {cloud.unit}."] * (cloud.unit != "metres")
+        points = cloud.finite
+        if cloud.unit != "metres":
+            notes.append(f"Its unit is {cloud.unit}.")
     else:
         course = _course_of(source, seed)
         points = surface_points(course.world) + course.origin
-        notes = [" to ".join(_place(np.add(stop, course.origin)) for stop in (course.start, *course.goals))]
-        notes = [f"Seed {seed} flies from {notes[0]}."]
+        stops = " to ".join(_place(np.add(stop, course.origin)) for stop in (course.start, *course.goals))
+        notes.append(f"Seed {seed} flies from {stops}.")
     low, high = (points.min(axis=0), points.max(axis=0)) if len(points) else (None, None)
     if as_json:
         print(json.dumps({"points": len(points), "min": low, "max": high}, default=np.ndarray.tolist))

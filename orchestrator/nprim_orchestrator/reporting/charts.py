@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nprim_orchestrator.reporting.statistics import wilson_interval
 from nprim_orchestrator.reporting.style import Style, styles_of
 from nprim_orchestrator.reporting.summary import STAGES, Summary, by_setting
 
@@ -18,7 +17,7 @@ _STAGE_COLOURS = ("#332288", "#44aa99", "#ddcc77", "#aa4499", "#bbbbbb")
 
 def rate_of(line: Summary) -> tuple[float, float, float]:
     """With the distances to the ends of its interval."""
-    rate, (low, high) = line.won.mean(), wilson_interval(int(line.won.sum()), len(line.won))
+    rate, low, high = line.rate
     return rate, max(rate - low, 0.0), max(high - rate, 0.0)
 
 
@@ -91,10 +90,8 @@ def _trend(groups: Mapping[str, Sequence[Summary]], key: str, label: str, styles
     figure, handles = Figure(figsize=(12, 4), layout="constrained"), {}
     panels = figure.subplots(1, len(groups), sharey=True, squeeze=False)[0]
     for axes, (setting, lines) in zip(panels, groups.items(), strict=True):
-        names, values = (
-            list(dict.fromkeys(_name(line, key) for line in lines)),
-            sorted({float(line.trial.labels[key]) for line in lines}),
-        )
+        names = list(dict.fromkeys(_name(line, key) for line in lines))
+        values = sorted({float(line.trial.labels[key]) for line in lines})
         for index, name in enumerate(names):
             points = sorted(
                 (float(line.trial.labels[key]), *rate_of(line)) for line in lines if _name(line, key) == name

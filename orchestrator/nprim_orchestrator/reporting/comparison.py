@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nprim_orchestrator.reporting.statistics import LEVEL, holm, paired_test, rates_test, shift_test
-from nprim_orchestrator.reporting.summary import Summary, by_setting
+from nprim_orchestrator.reporting.summary import Summary, by_setting, on_same_worlds
 from nprim_orchestrator.reporting.tables import Cells
 
 _NOTABLE = 0.02  # of a length or a time: enough worlds make any difference significant
@@ -61,18 +61,18 @@ def compare(before: Sequence[Summary], after: Sequence[Summary]) -> tuple[list[C
 
 def _changes(setting: str, old: Summary, new: Summary) -> list[Change]:
     name = old.name if old.name == new.name else f"{old.name}, then {new.name}"
-    _, in_old, in_new = np.intersect1d(old.seeds, new.seeds, assume_unique=True, return_indices=True)
-    are_paired = old.trial.scenario == new.trial.scenario and 2 * len(in_old) >= min(len(old.seeds), len(new.seeds))
-    if not are_paired:
-        in_old, in_new = np.arange(len(old.seeds)), np.arange(len(new.seeds))
-    won_old, won_new = old.won[in_old], new.won[in_new]
-    worlds = f"the same {len(in_old)}" if are_paired else f"{len(in_old)} and {len(in_new)} others"
-    p_value = paired_test(won_old, won_new).p_value if are_paired else rates_test(won_old, won_new)
-    changes = [Change(setting, name, "success", worlds, won_old.mean(), won_new.mean(), p_value)]
-    if are_paired:
-        won_old = won_new = won_old & won_new
-    for measure in ("length_m", "time_s") if won_old.any() and won_new.any() else ():
-        first, second = old.measures[measure][in_old[won_old]], new.measures[measure][in_new[won_new]]
+    shared = on_same_worlds(old, new)
+    enough = min(len(old.seeds), len(new.seeds)) / 2
+    if are_paired := old.trial.scenario == new.trial.scenario and len(shared[0].seeds) >= enough:
+        old, new = shared
+    worlds = f"the same {len(old.seeds)}" if are_paired else f"{len(old.seeds)} and {len(new.seeds)} others"
+    p_value = paired_test(old.won, new.won).p_value if are_paired else rates_test(old.won, new.won)
+    changes = [Change(setting, name, "success", worlds, old.won.mean(), new.won.mean(), p_value)]
+    won_old, won_new = (old.won & new.won,) * 2 if are_paired else (old.won, new.won)
+    if not (won_old.any() and won_new.any()):
+        return changes
+    for measure in ("length_m", "time_s"):
+        first, second = old.measures[measure][won_old], new.measures[measure][won_new]
         means = first.mean(dtype=float), second.mean(dtype=float)
         changes.append(Change(setting, name, measure, worlds, *means, shift_test(first, second, are_paired)))
     return changes

@@ -1,5 +1,6 @@
 """The transfer report: how a policy fares in each simulator, and how far each condition can worsen before it fails."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -8,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nprim_orchestrator.reporting.charts import rate_of
-from nprim_orchestrator.reporting.page import render
+from nprim_orchestrator.reporting.html import render
 from nprim_orchestrator.reporting.statistics import LEVEL, paired_test, wilson_interval
 from nprim_orchestrator.reporting.style import data_url
-from nprim_orchestrator.reporting.summary import OUTCOMES, Summary
+from nprim_orchestrator.reporting.summary import Summary, on_same_worlds
 from nprim_orchestrator.reporting.tables import Cells, cells_of
 from nprim_sim_workers.judge import Outcome
 
@@ -63,10 +64,6 @@ def _rung(line: Summary) -> Cells:
     }
 
 
-def _collisions(line: Summary) -> int:
-    return int((line.outcomes == OUTCOMES.index(Outcome.COLLISION)).sum())
-
-
 def _margin(label: str, points: _Series) -> Cells:
     """With few flights a loss is rarely significant, so the first loss of any size is shown too."""
     (_, nominal), *worse = points
@@ -78,25 +75,26 @@ def _margin(label: str, points: _Series) -> Cells:
             else f"not up to {worse[-1][0]:g}"
         )
 
-    worlds = min(len(line.seeds) for _, line in points)  # an earlier, longer run may have left some lines with more
-    tests = [(point, paired_test(nominal.won[:worlds], point[1].won[:worlds])) for point in worse]
+    tests = [(point, paired_test(*(line.won for line in on_same_worlds(nominal, point[1])))) for point in worse]
     lower = [(point, test.p_value) for point, test in tests if test.only_first > test.only_second]
     return {
         "condition": label,
         "first fewer successes": first([point for point, _ in lower]),
         "first significantly fewer": first([point for point, p_value in lower if p_value < LEVEL]),
-        "first collision": first([one for one in points if _collisions(one[1])]),
+        "first collision": first([one for one in points if one[1].count(Outcome.COLLISION)]),
     }
 
 
 def _highest_speed(points: _Series) -> Cells:
     """At which, and below which, it arrived and hit nothing. Only whole flights count toward the interval."""
-    if not (free := list(takewhile(lambda point: point[1].won.any() and not _collisions(point[1]), points))):
+    if not (
+        free := list(takewhile(lambda point: point[1].won.any() and not point[1].count(Outcome.COLLISION), points))
+    ):
         return {"limit m/s": f"none: it fails at {points[0][0]:g}"}
     speed_mps, line = free[-1]
     lengths_m, times_s = (line.known(name, only_won=True) for name in ("length_m", "time_s"))
     return {
-        "limit m/s": f"{speed_mps:g}" + " (the highest tried)" * (len(free) == len(points)),
+        "limit m/s": f"{speed_mps:g}" + (" (the highest tried)" if len(free) == len(points) else ""),
         "mean m/s": f"{lengths_m.sum() / times_s.sum():.1f}" if len(times_s) else "-",
         "success": cells_of(line)["success"],
         "chance of a collision (95 % interval)": f"0 to {wilson_interval(0, int(line.won.sum()))[1]:.3f}",
@@ -105,13 +103,13 @@ def _highest_speed(points: _Series) -> Cells:
 
 def _figure(series: Mapping[str, _Series]) -> Figure:
     figure = Figure(figsize=(12, 5.2), layout="constrained")
-    panels = figure.subplots(2, -(-len(series) // 2), sharey=True).ravel()
+    panels = figure.subplots(2, math.ceil(len(series) / 2), sharey=True).ravel()
     for axes, (label, points) in zip(panels, series.items(), strict=False):
         values, (rate, *errors) = [value for value, _ in points], np.array([rate_of(line) for _, line in points]).T
         axes.errorbar(values, rate, errors, fmt="o-", color="#0072b2", capsize=3, label="success")
         axes.plot(
             values,
-            [_collisions(line) / len(line.seeds) for _, line in points],
+            [line.count(Outcome.COLLISION) / len(line.seeds) for _, line in points],
             "X--",
             color="#d55e00",
             label="collision",

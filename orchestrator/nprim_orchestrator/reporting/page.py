@@ -3,13 +3,13 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from nprim_orchestrator.reporting import charts
+from nprim_orchestrator.reporting.html import render
 from nprim_orchestrator.reporting.latex import to_latex
 from nprim_orchestrator.reporting.style import data_url, encoded, styles_of
 from nprim_orchestrator.reporting.summary import Summary, by_setting
@@ -23,14 +23,10 @@ _DRAWN_SETTINGS, _FAILURES = 16, 24  # more would make a page too slow to make, 
 _PRINTED = ("planner", "guard", "rate (95 % interval)", *(heading for heading, _ in MEANS.values()), "plan ms")
 
 
-def render(template: str, **values: Any) -> bytes:
-    pages = Environment(loader=PackageLoader(__package__, "templates"), autoescape=True, undefined=StrictUndefined)
-    return pages.get_template(f"{template}.html.jinja").render(**values).encode()
-
-
 class Report:
     def __init__(self, summaries: Sequence[Summary], store: ResultStore) -> None:
-        self._store, self._styles, groups = store, styles_of(line.name for line in summaries), by_setting(summaries)
+        self._store, self._styles = store, styles_of(line.name for line in summaries)
+        groups = by_setting(summaries)
         self.tables = {setting: [*map(cells_of, lines)] for setting, lines in groups.items()}
         pairs = {setting: found for setting, lines in groups.items() if (found := pairs_of(lines))}
         self.files = {
@@ -44,10 +40,7 @@ class Report:
             tables=self.tables,
             pairs=pairs,
             pictures={key: self._pictures(key, lines) for key, lines in [*groups.items()][:_DRAWN_SETTINGS]},
-            trends=[
-                self._picture(*trend)
-                for _, trend in zip(range(_DRAWN_SETTINGS), charts.trends(summaries, self._styles), strict=False)
-            ],
+            trends=[self._picture(*one) for one in islice(charts.trends(summaries, self._styles), _DRAWN_SETTINGS)],
             failures=self._gallery(summaries),
             failed=sum(int((~line.won).sum()) for line in summaries),
             flights=sum(len(line.seeds) for line in summaries),
@@ -64,14 +57,11 @@ class Report:
 
     def _pictures(self, setting: str, lines: Sequence[Summary]) -> list[Mapping[str, str]]:
         seed = int(min(line.seeds[0] for line in lines))
-        if not (tracks := [track for line in lines if (track := self._track(line, seed)) and len(track.positions)]):
-            return [self._picture(f"Measures: {setting}", charts.measures(lines, self._styles))]
-        return [
-            self._picture(f"Measures: {setting}", charts.measures(lines, self._styles)),
-            self._picture(
-                f"The first world, seed {seed}: {setting}", overview(self._course(lines[0], seed), tracks), "png"
-            ),
-        ]
+        pictures = [self._picture(f"Measures: {setting}", charts.measures(lines, self._styles))]
+        if tracks := [track for line in lines if (track := self._track(line, seed)) and len(track.positions)]:
+            figure = overview(self._course(lines[0], seed), tracks)
+            pictures.append(self._picture(f"The first world, seed {seed}: {setting}", figure, "png"))
+        return pictures
 
     def _course(self, line: Summary, seed: int) -> Course:
         return line.trial.course(seed, self._store.files(line.trial))
@@ -93,7 +83,7 @@ class Report:
             picture = (
                 data_url(close_up(self._course(line, seed), track), "png") if track and len(track.positions) else None
             )
-            command = ["nprim", "replay", "./" * folder.startswith("-") + folder, row["episode_id"]]
+            command = ["nprim", "replay", f"./{folder}" if folder.startswith("-") else folder, row["episode_id"]]
             setting = ", ".join(line.setting.values())
             cards.append(
                 {"name": line.name, "setting": setting, "row": row, "url": picture, "command": shlex.join(command)}

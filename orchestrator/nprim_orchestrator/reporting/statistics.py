@@ -20,7 +20,7 @@ def half_interval(values: Array) -> float:
     """Of the mean, by Student's t."""
     if len(values) < 2:
         return float("nan")
-    return float(stats.t.ppf(1 - LEVEL / 2, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values)))
+    return float(stats.t.ppf(1 - LEVEL / 2, len(values) - 1) * stats.sem(values))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from nprim_models.geometry import Array
 from nprim_models.stages import Stage
+from nprim_orchestrator.reporting.statistics import wilson_interval
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.judge import Outcome
 
@@ -32,6 +33,19 @@ class Summary:
     def won(self) -> Array:
         return self.outcomes == OUTCOMES.index(Outcome.SUCCESS)
 
+    @property
+    def rate(self) -> tuple[float, float, float]:
+        """Of success, and the two ends of its interval."""
+        won, flights = self.count(Outcome.SUCCESS), len(self.seeds)
+        return won / flights, *wilson_interval(won, flights)
+
+    def count(self, outcome: str) -> int:
+        return int((self.outcomes == OUTCOMES.index(outcome)).sum())
+
+    def only(self, flights: Array) -> "Summary":
+        measures = {name: column[flights] for name, column in self.measures.items()}
+        return Summary(self.trial, self.seeds[flights], self.outcomes[flights], measures)
+
     def known(self, measure: str, only_won: bool = False) -> Array:
         values = self.measures[measure][self.won] if only_won else self.measures[measure]
         return values[~np.isnan(values)].astype(float)
@@ -43,8 +57,9 @@ class Summary:
     @property
     def planner(self) -> str:
         trial = self.trial
-        marks = ["reimplemented"] * bool(trial.baseline and not trial.build)
-        marks += [f"within {trial.scenario.tolerance_m:g} m"] * (trial.baseline == "yopo")
+        marks = ["reimplemented"] if trial.baseline and not trial.build else []
+        if trial.baseline == "yopo":
+            marks.append(f"within {trial.scenario.tolerance_m:g} m")
         return f"{trial.planner} ({', '.join(marks)})" if marks else trial.planner
 
     @property
@@ -60,18 +75,21 @@ class Summary:
     def setting(self) -> dict[str, str]:
         """All that sets it apart besides its planner and guard, in words."""
         trial, simulation, sitl = self.trial, self.trial.simulation, self.trial.sitl
+        sensor = "" if trial.is_own_mount else trial.sensor.name
+        if "sensor.mount_tilt_deg" in trial.swept:  # the tilt then has words of its own
+            sensor = trial.sensor.kind
         parts = {
             "study": trial.study,
             "scenario": trial.scenario_name,
             "speed_mps": f"{trial.speed_mps:g} m/s",
             "sim": str(trial.labels["sim"]),
-            "controller": trial.vehicle.controller * (trial.vehicle.controller != "se3"),
+            "controller": "" if trial.vehicle.controller == "se3" else trial.vehicle.controller,
             "pose": "outside pose" if sitl and sitl.pose == "outside" else "",
             "fault": f"fault {sitl.fault}" if sitl and sitl.fault != "none" else "",
-            "lidar": "fast lidar" * simulation.fast_lidar,
-            "tracking": "perfect tracking" * simulation.perfect_tracking,
-            "sensor": trial.sensor.name * (not trial.is_own_mount),
-            "worlds": "tuning worlds" * (trial.worlds == "tuning"),
+            "lidar": "fast lidar" if simulation.fast_lidar else "",
+            "tracking": "perfect tracking" if simulation.perfect_tracking else "",
+            "sensor": sensor,
+            "worlds": "tuning worlds" if trial.worlds == "tuning" else "",
         }
         swept = {key: f"{key} = {value}" for key, value in trial.swept.items()}
         return {key: words for key, words in parts.items() if words} | swept
@@ -87,6 +105,10 @@ def summarise(trial: Trial, rows: Iterable[Mapping[str, Any]]) -> Summary:
             column.append(math.nan if row.get(name) is None else row[name])
     columns = {name: np.asarray(column) for name, column in measures.items()}
     return Summary(trial, np.asarray(seeds), np.asarray(outcomes), columns)
+
+
+def on_same_worlds(one: Summary, other: Summary) -> tuple[Summary, Summary]:
+    return one.only(np.isin(one.seeds, other.seeds)), other.only(np.isin(other.seeds, one.seeds))
 
 
 def by_setting(summaries: Iterable[Summary], apart_from: str = "") -> dict[str, list[Summary]]:

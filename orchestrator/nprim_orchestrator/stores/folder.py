@@ -2,12 +2,18 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from nprim_models.errors import InputError
+
+LOCK = ".lock"
+
+
+def claim_folder(folder: Path) -> AbstractContextManager[None]:
+    return claim(folder / LOCK, folder)
 
 
 @contextmanager
@@ -32,6 +38,8 @@ def claim(lock_file: Path, target: Path) -> Iterator[None]:
 def require_new(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists; choose another --out")
+    if folder.resolve() == Path.cwd():
+        raise InputError("--out is replaced as a whole, so it cannot be the working folder; name a new one")
 
 
 @contextmanager

@@ -31,7 +31,8 @@ class ShardStore:
                 if changes := differences(json.loads(file.attrs["config"]), config):
                     raise InputError(f"{folder} holds another dataset ({changes[0]}); choose another --out")
                 self._samples[path.name] = len(file["episode"])
-                lost += [path.name] * ("lost" in file.attrs)
+                if "lost" in file.attrs:
+                    lost.append(path.name)
         self._advance()
         if lost and self.missing_samples:  # they get another try, but a finished dataset stays as it is
             self._samples = {name: samples for name, samples in self._samples.items() if name not in lost}

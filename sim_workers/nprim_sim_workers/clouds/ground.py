@@ -56,10 +56,8 @@ def _hangs(lowest: Array, is_overhead: Array) -> Array:
         coo_array((np.ones(links.shape[1]), links), (lowest.size,) * 2), directed=False
     )
     sizes = np.bincount(pieces)
-    share, is_line = (
-        np.bincount(pieces, is_overhead.ravel()) / sizes,
-        np.bincount(pieces[links[0]], minlength=count) < 2 * sizes,
-    )
+    share = np.bincount(pieces, is_overhead.ravel()) / sizes
+    is_line = np.bincount(pieces[links[0]], minlength=count) < 2 * sizes
     return ((share > _HANGING_SHARE) | (is_line & (share > 0)))[pieces].reshape(lowest.shape)
 
 

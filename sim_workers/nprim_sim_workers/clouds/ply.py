@@ -1,6 +1,7 @@
 """The Stanford polygon format: its vertices, and its triangles if it has any."""
 
-import warnings
+from collections import deque
+from itertools import islice
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -31,15 +32,16 @@ class _Element(NamedTuple):
 def read(file: IO[bytes]) -> tuple[Array, Array]:
     is_text, elements = _header(file)
     points, triangles = None, np.empty((0, 3), int)
+    wanted = sum(name in ("vertex", "face") and size > 0 for name, size, _ in elements)
     for name, size, columns in (element for element in elements if element.size):
+        wanted -= name in ("vertex", "face")
         if name == "vertex":
             points = (records.read_text if is_text else records.read_packed)(file, columns, size)
         elif name == "face":
             triangles = _triangles(file, is_text, size, columns)
-        elif points is None and is_text:
-            for _ in zip(range(size), file, strict=False):
-                pass
-        elif points is None:
+        elif wanted and is_text:
+            deque(islice(file, size), maxlen=0)
+        elif wanted:
             file.seek(size * records.offsets_of(columns)[-1], 1)
     if is_text and elements and all(name in ("vertex", "face") or not size for name, size, _ in elements):
         records.require_no_more(file)
@@ -77,11 +79,7 @@ def _triangles(file: IO[bytes], is_text: bool, size: int, columns: list[Column])
     if len(columns) < 2 or columns[0].name != "length":
         raise Malformed("has faces that do not start with their vertices")
     if is_text:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                table = np.loadtxt(file, int, usecols=range(4), max_rows=min(size, records.bytes_left(file)), ndmin=2)
-        except ValueError as error:
-            raise Malformed(f"is truncated or damaged: {error}") from None
+        table = records.text_table(file, int, range(4), min(size, records.bytes_left(file)))
         lengths, triangles = table[:, 0], table[:, 1:]
     else:
         step = records.offsets_of(columns)[-1]

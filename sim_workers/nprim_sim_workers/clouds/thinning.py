@@ -11,7 +11,8 @@ from nprim_models.geometry import Array
 
 _CELLS_M = (0.1, 0.2, 0.4, 0.8, 1.6)
 _BITS = 21
-_MIDDLE = 1 << _BITS - 1  # points over 100 km from the median are stray in any case
+_MASK = (1 << _BITS) - 1
+_MIDDLE = 1 << (_BITS - 1)  # points over 100 km from the median are stray in any case
 # Blocks are four cells wide, and a cell's company is the number of cells in the 27 blocks round it.
 THIN_BLOCK, _LEAST_COMPANY, _SOME_COMPANY = 6, 4, 12
 _LINK, _SHORTEST_CHAIN = 6.2, 6
@@ -23,20 +24,20 @@ def _keys(cells: Array) -> Array:
 
 
 def _distinct(keys: Array) -> tuple[Array, Array]:
-    """With their counts. It sorts in place."""
+    """With their counts. Unlike `np.unique` it sorts in place, which spares a copy of a large scan."""
     keys.sort()
     firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
     return keys[firsts], np.diff(firsts, append=len(keys))
 
 
 def _coarser(keys: Array, halvings: int) -> Array:
-    return keys >> halvings & int(_keys(np.full(3, (1 << _BITS - halvings) - 1)))
+    return (keys >> halvings) & int(_keys(np.full(3, _MASK >> halvings)))
 
 
 def _cells(keys: Array) -> Array:
     cells = np.empty((len(keys), 3), np.int32)
     for axis in range(3):
-        cells[:, axis] = keys >> (2 - axis) * _BITS & (1 << _BITS) - 1
+        cells[:, axis] = (keys >> ((2 - axis) * _BITS)) & _MASK
     return cells
 
 
@@ -44,7 +45,7 @@ def occupied_cells(points: Array) -> tuple[Array, float]:
     """(n, 3) cells, counted from the points' own origin, and their size in metres."""
     sample = points[:: 1 + len(points) // 10_000]
     middle = sample[np.abs(sample - np.median(sample, axis=0)).sum(axis=1).argmin()]
-    centre, parts = np.round(middle / _CELLS_M[-1]).astype(int) * 16, []
+    centre, parts = np.round(middle / _CELLS_M[-1]).astype(int) * 2 ** (len(_CELLS_M) - 1), []
     for first in range(0, len(points), 2**20):
         cells = np.floor(points[first : first + 2**20] / _CELLS_M[0]) + (_MIDDLE - centre)
         parts.append(_keys(cells[(np.abs(cells - _MIDDLE) < _MIDDLE - 64).all(axis=1)].astype(np.int64)))

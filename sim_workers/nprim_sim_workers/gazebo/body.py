@@ -5,7 +5,13 @@ from typing import Any
 import gz.sim
 from gz.math import Pose3d, Quaterniond, Vector3d
 
-from nprim_flight.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, POSITION, VELOCITY
+from nprim_flight.airframe import (
+    ATTITUDE_WXYZ,
+    BODY_RATE,
+    GRAVITY_MPS2,
+    POSITION_XYZ,
+    VELOCITY_XYZ,
+)
 from nprim_models.geometry import Array
 from nprim_sim_workers.gazebo import sdf
 from nprim_sim_workers.simulator import STEP_S
@@ -31,11 +37,9 @@ class Body:
 
     def place(self, ecm: Any, state: Array) -> None:
         """So that the coming step ends in this state."""
-        attitude = Quaterniond(*state[ATTITUDE : ATTITUDE + 4])
-        velocity = Vector3d(*state[VELOCITY : VELOCITY + 3])
-        self._model.set_world_pose_cmd(
-            ecm, Pose3d(Vector3d(*state[POSITION : POSITION + 3]) - velocity * STEP_S, attitude)
-        )
+        attitude = Quaterniond(*state[ATTITUDE_WXYZ])
+        velocity = Vector3d(*state[VELOCITY_XYZ])
+        self._model.set_world_pose_cmd(ecm, Pose3d(Vector3d(*state[POSITION_XYZ]) - velocity * STEP_S, attitude))
         before_falling = velocity + Vector3d(0, 0, GRAVITY_MPS2 * STEP_S)
         self._link.set_linear_velocity(ecm, attitude.rotate_vector_reverse(before_falling))
         self._link.set_angular_velocity(ecm, Vector3d(*state[BODY_RATE : BODY_RATE + 3]))

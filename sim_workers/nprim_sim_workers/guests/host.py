@@ -8,7 +8,6 @@ import tempfile
 import weakref
 import zipfile
 from contextlib import ExitStack
-from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from nprim_models.errors import NprimError
 from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Trajectory
-from nprim_sim_workers.processes import child
+from nprim_sim_workers.processes import piped_child
 
 _FIRST_PLANS_S = 120.0  # to import, load and compile
 _PLAN_S = 10.0
@@ -47,13 +46,8 @@ class Host:
     def _open(self) -> None:
         folder = self._room.enter_context(tempfile.TemporaryDirectory(prefix="nprim-planner-"))
         zipfile.ZipFile(io.BytesIO(self._code)).extractall(folder)
-        self._pipe, theirs = Pipe()
-        self._room.enter_context(self._pipe)
-        command = [sys.executable, "-m", "nprim_sim_workers.guests.room", str(theirs.fileno()), self._name]
-        with theirs:
-            self._process = self._room.enter_context(
-                child(command, Path(os.devnull), cwd=folder, pass_fds=[theirs.fileno()])
-            )
+        command = [sys.executable, "-m", "nprim_sim_workers.guests.room", self._name]
+        self._process, self._pipe = self._room.enter_context(piped_child(command, Path(os.devnull), cwd=folder))
         self._plans = 0
 
     def _closed(self, cause: str) -> NprimError:
@@ -77,6 +71,8 @@ class GuestPlanner:
         if self._failure:
             raise self._failure
         without_map: Any = {"surroundings": None}  # the other process keeps its own
-        trajectory, spent_s = self._host.ask(dataclasses.replace(observation, **without_map))
+        trajectory, spent_s, gaze = self._host.ask(dataclasses.replace(observation, **without_map))
         self._stages.spent_s.update(spent_s)
+        if isinstance(gaze, Gaze):
+            self.gaze = gaze
         return trajectory

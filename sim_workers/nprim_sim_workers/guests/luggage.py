@@ -7,6 +7,7 @@ import zipfile
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 from nprim_models.errors import InputError
 from nprim_models.scan import Sensor
@@ -27,13 +28,11 @@ def find_class(name: str) -> Any:
 def pack(name: str, folder: Path) -> Luggage:
     """What it imports from this folder travels: single modules, and packages with all their files."""
     folder, known = folder.resolve(), set(sys.modules)
-    sys.path.append(str(folder))
     try:
-        planner = find_class(name)
+        with patch.object(sys, "path", [*sys.path, str(folder)]):
+            planner = find_class(name)
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot load the planner {name}: {type(error).__name__}: {error}") from None
-    finally:
-        sys.path.pop()
     sensor = getattr(planner, "sensor", Sensor())
     if not (callable(planner) and callable(getattr(planner, "plan", None)) and isinstance(sensor, Sensor)):
         raise InputError(f"{name} must be a class with a method `plan`, and a `Sensor` as `sensor` if it has one")

@@ -19,12 +19,12 @@ class _Guest:
         self.planner, self._stages = find_class(name)(briefing), briefing.stages
         self._surroundings = LocalMap(briefing.radius_m, briefing.stages)
 
-    def plan(self, observation: Observation) -> tuple[Quintic | Piecewise | None, dict[str, float]]:
+    def plan(self, observation: Observation) -> tuple[Quintic | Piecewise | None, dict[str, float], Any]:
         for scan in observation.scans:
             self._surroundings.add(scan)
         found = self.planner.plan(dataclasses.replace(observation, surroundings=self._surroundings))
         is_ours = found is None or type(found) in (Quintic, Piecewise)
-        return found if is_ours else Piecewise.like(found), self._stages.spent_s
+        return found if is_ours else Piecewise.like(found), self._stages.spent_s, getattr(self.planner, "gaze", None)
 
 
 def _serve(host: Connection, name: str) -> None:
@@ -45,4 +45,4 @@ def _serve(host: Connection, name: str) -> None:
 
 if __name__ == "__main__":
     with suppress(EOFError):
-        _serve(Connection(int(sys.argv[1])), sys.argv[2])
+        _serve(Connection(int(sys.argv[2])), sys.argv[1])

@@ -6,7 +6,6 @@ import uuid
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
-from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +18,13 @@ from nprim_models.geometry import Array, matrix_of
 from nprim_models.scan import Sensor
 from nprim_sim_workers.actuators import Actuators
 from nprim_sim_workers.native.ray_caster import cast_sensor
-from nprim_sim_workers.processes import child
+from nprim_sim_workers.processes import last_words, piped_child
 from nprim_sim_workers.simulator import STEP_S, Simulation, isaac_python
 from nprim_sim_workers.worlds.exports import to_usd
 from nprim_sim_workers.worlds.mesh import for_lidar
 from nprim_sim_workers.worlds.world import World
 
+_ANSWER_S = 600.0  # a first start compiles
 _DRONE = """#usda 1.0
 (
     defaultPrim = "Drone"
@@ -53,10 +53,8 @@ class IsaacSimulator:
         self._cache.mkdir(parents=True, exist_ok=True)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         environment |= {"WARP_CACHE_PATH": str(self._cache), "TMPDIR": str(self._folder), "PYTHONNOUSERSITE": "1"}
-        self._pipe, theirs = Pipe()
-        with theirs:
-            command = [str(isaac_python()), "-P", str(Path(__file__).with_name("lab.py")), str(theirs.fileno())]
-            stack.enter_context(child(command, self._folder / "output", env=environment, pass_fds=[theirs.fileno()]))
+        command = [str(isaac_python()), "-P", str(Path(__file__).with_name("lab.py"))]
+        _, self._pipe = stack.enter_context(piped_child(command, self._folder / "output", env=environment))
         self._is_warm, self._forests = False, dict[World, str]()
 
     def reset(self, world: World | Sequence[World], airframe: Airframe, sensor: Sensor, states: Array) -> None:
@@ -92,10 +90,8 @@ class IsaacSimulator:
         rays = np.array(np.broadcast_arrays(p_BS, self._sensor.rays_S @ R_BS.T)) if self._own_lidar else None
         for state in states:  # it takes the body's rate in the world's frame
             state[BODY_RATE:] = matrix_of(state[ATTITUDE:]) @ state[BODY_RATE:]
-        forests, drone = (
-            [self._forests[world] for world in self._worlds if self._own_lidar],
-            self._written(_DRONE.format(airframe)),
-        )
+        forests = [self._forests[world] for world in self._worlds if self._own_lidar]
+        drone = self._written(_DRONE.format(airframe))
         self._ask("reset", STEP_S, GRAVITY_MPS2, forests, drone, rays, self._sensor.range_m, states)
         Path(drone).unlink()
 
@@ -106,10 +102,11 @@ class IsaacSimulator:
     def _ask(self, *request: Any) -> Any:
         try:
             self._pipe.send(request)
+            if not self._pipe.poll(_ANSWER_S):
+                raise NprimError(f"Isaac Lab gave no answer in {_ANSWER_S:g} s")
             return self._pipe.recv()
         except (EOFError, ConnectionError):
-            lines = (self._folder / "output").read_text(encoding="utf-8", errors="replace").strip().splitlines()
-            raise NprimError(f"Isaac Lab ended: {' '.join(lines[-3:])}") from None
+            raise NprimError(f"Isaac Lab ended: {last_words(self._folder / 'output', 3)}") from None
 
 
 def start(simulation: Simulation) -> IsaacSimulator:

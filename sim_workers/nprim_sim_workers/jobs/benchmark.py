@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION, VELOCITY
+from nprim_flight.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.safety.guard import Guard
 from nprim_models.errors import InputError
 from nprim_models.geometry import Array, Vector
@@ -40,9 +40,6 @@ from nprim_sim_workers.worlds.scenario import Scenario
 TRACE_VERSION = 1
 _ROS_MEMORY_GIB = 2.5
 OUTLINE_STEPS = 20  # 10 Hz is enough to draw a flight
-_REHEARSAL = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
-    forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
-)
 _ARRIVED = Scenario(forest=Forest(cylinders=0, rings=0), goal=(-30.99, 0.0, 3.0), tolerance_m=1.1)
 
 
@@ -91,10 +88,7 @@ class Benchmarker:
             for trial in trials
             if not (trial.code_sha256 or trial.build)
         }.values():
-            rehearsal = trial.model_copy(
-                update={"scenario": _REHEARSAL, "simulation": Simulation(), "worlds": "tuning"}
-            )
-            self.fly(Episode(rehearsal, 0))
+            self.fly(Episode(trial.rehearsal, 0))
         for trial in {trial.build.sha256: trial for trial in trials if trial.build}.values():
             woken = self.fly(Episode(trial.model_copy(update={"scenario": _ARRIVED, "simulation": Simulation()}), 0))
             if cause := woken.measures["detail"]:
@@ -147,7 +141,7 @@ class Benchmarker:
 
 
 def outline_of(states: Array) -> Array:
-    positions = states[:, POSITION : POSITION + 3]
+    positions = states[:, POSITION_XYZ]
     return np.vstack([positions[::OUTLINE_STEPS], positions[-1:]], dtype=np.float32)
 
 
@@ -156,9 +150,9 @@ def encode_trace(episode: Episode, states: Array, references_W: Array | None, or
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format="nprim-trace", version=TRACE_VERSION, episode_id=episode.id)
         file["time_s"] = np.arange(len(states)) * STEP_S
-        file["position_m"] = states[:, POSITION : POSITION + 3] + origin
+        file["position_m"] = states[:, POSITION_XYZ] + origin
         if references_W is not None:
             file["reference_m"] = references_W + origin
-        file["velocity_mps"] = states[:, VELOCITY : VELOCITY + 3].astype(np.float32)
-        file["attitude_wxyz"] = states[:, ATTITUDE : ATTITUDE + 4].astype(np.float32)
+        file["velocity_mps"] = states[:, VELOCITY_XYZ].astype(np.float32)
+        file["attitude_wxyz"] = states[:, ATTITUDE_WXYZ].astype(np.float32)
     return buffer.getvalue()

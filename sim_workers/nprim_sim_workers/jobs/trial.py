@@ -16,9 +16,13 @@ from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.simulator import Simulation
 from nprim_sim_workers.sitl.setup import Sitl
 from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import Course, Scenario
 
 BenchStream = Literal["benchmark", "tuning"]
+_REHEARSAL = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
+    forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
+)
 
 
 class Trial(Settings):
@@ -68,6 +72,11 @@ class Trial(Settings):
     @property
     def file_hashes(self) -> list[str]:
         return [*filter(None, [self.policy_sha256, self.code_sha256, self.scenario.site_sha256])]
+
+    @property
+    def rehearsal(self) -> "Trial":
+        """A short flight that compiles and loads what this one runs."""
+        return self.model_copy(update={"scenario": _REHEARSAL, "simulation": Simulation(), "worlds": "tuning"})
 
     def course(self, seed: int, files: Mapping[str, bytes] | None = None) -> Course:
         return self.scenario.course(generator(self.worlds, "world", seed), files)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION
+from nprim_flight.airframe import ATTITUDE, POSITION_XYZ
 from nprim_models.compiling import compiled, fused
 from nprim_models.geometry import Array, Vector, dot, matrix_of, minus, norm, plus, row_of, times, vector_at
 from nprim_models.scan import Sensor
@@ -21,7 +21,7 @@ def cast_sensor(world: World, sensor: Sensor, states: Array) -> Array:
     rays_S = sensor.rays_S
     ranges_m = np.empty((len(states), len(rays_S)))
     for drone, state in enumerate(states):
-        R_WS, p_WS = sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION : POSITION + 3])
+        R_WS, p_WS = sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION_XYZ])
         ranges_m[drone] = cast(world, p_WS, turned(rays_S, R_WS), sensor.range_m)
     return ranges_m
 
@@ -107,8 +107,8 @@ def _sort_by_sector(rays: Array) -> tuple[Array, Array]:
     starts = np.zeros(_SECTORS + 1, np.int64)
     for i in range(len(rays)):
         sectors[i] = _sector(rays[i, 0], rays[i, 1])
-    for sector in sectors:
-        starts[sector + 1] += 1
+    for own in sectors:
+        starts[own + 1] += 1
     for sector in range(_SECTORS):
         starts[sector + 1] += starts[sector]
     order, filled = np.empty(2 * len(rays), np.uint32), starts.astype(np.uint32)

@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, BODY_RATE, DESIRED, GRAVITY_MPS2, POSITION, VELOCITY, Airframe
+from nprim_flight.airframe import (
+    ATTITUDE,
+    BODY_RATE,
+    DESIRED,
+    GRAVITY_MPS2,
+    POSITION,
+    POSITION_XYZ,
+    VELOCITY,
+    VELOCITY_XYZ,
+    Airframe,
+)
 from nprim_models.compiling import compiled
 from nprim_models.geometry import Array, Vector, cross, multiply, norm, plus, store, times, vector_at
 from nprim_models.scan import Sensor
@@ -27,7 +37,7 @@ class NativeSimulator:
     def step(self, commands: Array, wind_W: Array) -> Array:
         if self._perfect_tracking:
             self._states = commands[:, DESIRED:].copy()
-            self._states[:, POSITION : POSITION + 3] += STEP_S * self._states[:, VELOCITY : VELOCITY + 3]
+            self._states[:, POSITION_XYZ] += STEP_S * self._states[:, VELOCITY_XYZ]
         else:
             self._states = _step(self._constants, self._actuators.rotors_n, self._states, commands, wind_W)
         return self._states

@@ -9,13 +9,12 @@ import xmlrpc.client
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from multiprocessing import Pipe
 from pathlib import Path
 from subprocess import Popen
 from typing import Any
 
 from nprim_models.errors import HarnessError, InputError, NprimError
-from nprim_sim_workers.processes import child
+from nprim_sim_workers.processes import child, last_words, piped_child
 from nprim_sim_workers.ros import messages
 from nprim_sim_workers.ros.threads import Threads, cpu_s
 
@@ -52,7 +51,8 @@ class Graph:
         self._environment = inherited | own | {"ROS_LOG_DIR": str(self.folder)}
         self._master: Any = stack.enter_context(xmlrpc.client.ServerProxy(address))
         master = self._start("master", [python, "-c", _MASTER, "--core", "-p", str(port)])
-        while master.poll() is None:
+        deadline = time.monotonic() + START_S
+        while master.poll() is None and time.monotonic() < deadline:
             with suppress(ConnectionError):
                 self._master.setParam("/nprim", "/use_sim_time", True)
                 return
@@ -61,11 +61,9 @@ class Graph:
 
     def launch(self, nodes: Sequence[Node], outgoing: Mapping[str, str], incoming: Sequence[str]) -> None:
         """`outgoing` gives the type of each topic that we publish."""
-        self._pipe, theirs = Pipe()
-        self._stack.enter_context(self._pipe)
-        with theirs:
-            agent = [self._python, str(Path(__file__).with_name("agent.py")), str(theirs.fileno())]
-            self._start("bridge", agent, pass_fds=[theirs.fileno()])
+        agent = [self._python, str(Path(__file__).with_name("agent.py"))]
+        bridge = piped_child(agent, self.folder / "bridge.out", cwd=self.folder, env=self._environment)
+        self._processes["bridge"], self._pipe = self._stack.enter_context(bridge)
         self._exchange(({CLOCK: "rosgraph_msgs/Clock", **outgoing}, list(incoming)))
         for node in nodes:
             for name, value in node.parameters.items():
@@ -90,10 +88,8 @@ class Graph:
     def cpu_s(self, node: str) -> float:
         return cpu_s(self._processes[node].pid)
 
-    def _start(self, name: str, command: Sequence[str], more: Mapping[str, str] = {}, **options: Any) -> Popen[bytes]:
-        process = child(
-            command, self.folder / f"{name}.out", cwd=self.folder, env=self._environment | dict(more), **options
-        )
+    def _start(self, name: str, command: Sequence[str], more: Mapping[str, str] = {}) -> Popen[bytes]:
+        process = child(command, self.folder / f"{name}.out", cwd=self.folder, env=self._environment | dict(more))
         try:
             self._processes[name] = self._stack.enter_context(process)
         except OSError as error:
@@ -117,5 +113,4 @@ class Graph:
                 raise kind(f"{name} ended with status {process.returncode}: {self._last_words(name)}")
 
     def _last_words(self, name: str) -> str:
-        lines = (self.folder / f"{name}.out").read_text(encoding="utf-8", errors="replace").strip().splitlines()
-        return messages.without_colours(lines[-1])[:200] if lines else "it printed nothing"
+        return last_words(self.folder / f"{name}.out")[:200]

@@ -1,6 +1,5 @@
 """The standard messages that we publish, as the nested dicts that the agent takes."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,3 @@ def image(depth_m: Array) -> Fields:
 def motion_of(command: Fields) -> Array:
     """(3, 3), from either kind of PositionCommand."""
     return np.array([[command[part][axis] for axis in "xyz"] for part in ("position", "velocity", "acceleration")])
-
-
-def without_colours(line: str) -> str:
-    return re.sub(r"\x1b\[[\d;]*m", "", line)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nprim_models.errors import InputError
+from nprim_models.files import typed_path
 from nprim_models.settings import Settings
 
 PREFIX = "official-"
@@ -64,7 +65,7 @@ def find_build(ros: Ros, name: str, profile: str, folder: Path) -> Build:
         raise InputError(
             f'{PREFIX}{name} needs your build of it: put ros.{name} = "ITS WORKSPACE" in the campaign file'
         )
-    workspace, files = (folder / Path(place).expanduser()).resolve(), {}
+    workspace, files = typed_path(place, folder).resolve(), {}
     for role, pattern in _FILES[name].items():
         if not (found := sorted(workspace.glob(pattern := pattern.format(profile=profile)))):
             raise InputError(f"{workspace} has no {pattern}: is it a built workspace of {name}?")

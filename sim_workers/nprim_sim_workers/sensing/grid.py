@@ -1,6 +1,6 @@
 """A sensor that takes its whole grid of rays at one instant, as the simulator measures them."""
 
-from nprim_flight.airframe import ATTITUDE, POSITION
+from nprim_flight.airframe import ATTITUDE, POSITION_XYZ
 from nprim_models.geometry import Array, matrix_of
 from nprim_models.scan import Scan, Sensor
 from nprim_sim_workers.conditions import Disturbances
@@ -16,5 +16,5 @@ class GridLidar:
         if step % self._period_steps:
             return None
         ranges_m = self._disturbances.measure(self._simulator.ranges()[0])
-        R_WB, p_WB = matrix_of(estimate[ATTITUDE:]), estimate[POSITION : POSITION + 3]
+        R_WB, p_WB = matrix_of(estimate[ATTITUDE:]), estimate[POSITION_XYZ]
         return Scan.from_ranges(self._sensor, step * STEP_S, R_WB, p_WB, ranges_m)

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, GRAVITY_MPS2, POSITION, VELOCITY, Airframe, level_state
+from nprim_flight.airframe import (
+    ATTITUDE,
+    GRAVITY_MPS2,
+    POSITION,
+    POSITION_XYZ,
+    VELOCITY,
+    VELOCITY_XYZ,
+    Airframe,
+    level_state,
+)
 from nprim_models.geometry import Array, yaw_of
 from nprim_sim_workers.actuators import Actuators
 from nprim_sim_workers.native.simulator import integrate
@@ -26,15 +35,15 @@ class Body:
     @property
     def force_mps2(self) -> Array:
         """What an accelerometer feels, in the world's axes."""
-        return (self.state - self.before)[VELOCITY : VELOCITY + 3] / STEP_S + (0.0, 0.0, GRAVITY_MPS2)
+        return (self.state - self.before)[VELOCITY_XYZ] / STEP_S + (0.0, 0.0, GRAVITY_MPS2)
 
     def step(self, command: Array, wind_W: Array) -> None:
         self.before, airframe = self.state, self._airframe
-        velocity = self.state[VELOCITY : VELOCITY + 3]
+        velocity = self.state[VELOCITY_XYZ]
         wrench = self._actuators.step(self.state[None], command[None], wind_W)
         wrench[0, :3] += airframe.mass_kg * (self.push_mps2 - self.held_per_s * velocity)
         self.state = integrate(self.state[None], wrench, airframe.mass_kg, airframe.inertia_kgm2)[0]
         if self.is_on_ground and self.state[VELOCITY + 2] <= 0:
             slowed = velocity * (1 - _GRIP_PER_S * STEP_S)
-            place = self.before[POSITION : POSITION + 3] + STEP_S * slowed
+            place = self.before[POSITION_XYZ] + STEP_S * slowed
             self.state = level_state(tuple(place), yaw_of(self.before[ATTITUDE:]), tuple(slowed))

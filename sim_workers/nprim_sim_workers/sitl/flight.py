@@ -1,28 +1,28 @@
 """One SITL flight: write a mission, start `nprim fly` on it, turn the world, and break what is to be broken."""
 
-import json
 import math
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import psutil
+import tomli_w
 
-from nprim_flight.airframe import POSITION, VELOCITY
+from nprim_flight.airframe import POSITION_XYZ, speed_of
 from nprim_flight.px4.messages import Mode
 from nprim_models.errors import NprimError
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.trial import Episode, Trial
-from nprim_sim_workers.processes import child
+from nprim_sim_workers.judge import timeout_s
+from nprim_sim_workers.processes import child, last_words
 from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.sitl import injection
-from nprim_sim_workers.sitl.body import LEGS_M
+from nprim_sim_workers.sitl.failing_policy import write_failing_policy
+from nprim_sim_workers.sitl.mission import mission_for
 from nprim_sim_workers.sitl.rig import Autopilot, Rig, start_rig
 from nprim_sim_workers.sitl.scoring import Observed, score
 from nprim_sim_workers.worlds.scenario import Course
@@ -45,12 +45,15 @@ def fly_sitl(episode: Episode, policy: bytes, px4: Path | None, folder: Path, tr
         start_rig(course, trial.vehicle, trial.sensor, trial.sitl, px4, rng, console) as (rig, autopilot),
     ):
         mission_file, policy_file = Path(temporary, "mission.toml"), Path(temporary, "policy.pt")
-        mission_file.write_text(to_toml(mission_for(trial, course, rig.lidar_network)), encoding="utf-8")
+        mission_file.write_text(tomli_w.dumps(mission_for(trial, course, rig.lidar_network)), encoding="utf-8")
         policy_file.write_bytes(policy)
         if trial.sitl.fault.startswith("policy-"):
-            injection.write_failing_policy(policy, trial.sitl.fault, course.straight_m(course.start), policy_file)
+            write_failing_policy(policy, trial.sitl.fault, course.straight_m(course.start), policy_file)
         command = [
-            str(Path(sys.executable).with_name("nprim")),
+            sys.executable,
+            "-P",
+            "-m",
+            "nprim_orchestrator",
             "fly",
             str(mission_file),
             "--connect",
@@ -60,50 +63,20 @@ def fly_sitl(episode: Episode, policy: bytes, px4: Path | None, folder: Path, tr
         with child([*command, "--policy", str(policy_file), "--log", str(log)], printed) as process:
             observed = _turn_world(rig, autopilot, psutil.Process(process.pid), trial, course)
     if not rig.wire.setpoints_s:
-        last_words = printed.read_text(encoding="utf-8").strip().rpartition("\n")[2]
-        raise NprimError(f"the flight program did not take off: {last_words}")
+        raise NprimError(f"the flight program did not take off: {last_words(printed)}")
     return score(episode, course, rig, observed, log, trace)
-
-
-def mission_for(trial: Trial, course: Course, lidar_network: Mapping[str, Any]) -> dict[str, Any]:
-    airframe, sensor = trial.vehicle.airframe, trial.sensor
-    ground_W = np.array([*course.start[:2], airframe.radius_m + LEGS_M])
-    lidar = {**lidar_network, "tilt_deg": sensor.mount_tilt_deg, "position_m": sensor.mount_position_m}
-    low, high = (np.array(corner) - ground_W for corner in (course.fence.min, course.fence.max))
-    if trial.sitl and trial.sitl.fault == "fence":
-        high[2] = course.start[2] - ground_W[2] + injection.CEILING_M
-    return {
-        "speed_mps": trial.speed_mps,
-        "take_off_m": course.start[2] - ground_W[2],
-        "tolerance_m": max(0.3, course.tolerance_m / 2),  # the rest is for the error of PX4's estimate
-        "goals": [
-            dict(zip(("east_m", "north_m", "up_m"), goal - ground_W, strict=True)) for goal in np.array(course.goals)
-        ],
-        "fence": {"min": low.tolist(), "max": high.tolist()},
-        "aircraft": airframe.model_dump(include={"radius_m", "thrust_to_weight", "drag_per_s"})
-        | {"control": trial.vehicle.controller, "lidar": lidar},
-    }
-
-
-def to_toml(values: Mapping[str, Any]) -> str:
-    def inline(value: Any) -> str:
-        if isinstance(value, Mapping):
-            return "{ " + ", ".join(f"{key} = {inline(part)}" for key, part in value.items()) + " }"
-        return f"[{', '.join(map(inline, value))}]" if isinstance(value, list | tuple) else json.dumps(value)
-
-    return "".join(f"{key} = {inline(value)}\n" for key, value in values.items())
 
 
 def _turn_world(rig: Rig, autopilot: Autopilot, program: psutil.Process, trial: Trial, course: Course) -> Observed:
     """Until the program has ended and the aircraft is at rest. One that overruns its time is interrupted."""
     assert trial.sitl is not None
-    observed, course_m, fault = Observed(), course.straight_m(course.start), trial.sitl.fault
-    allowed_s = _TAKE_OFF_S + 20 + 3 * course_m / trial.speed_mps
+    observed, fault = Observed(), trial.sitl.fault
+    allowed_s = _TAKE_OFF_S + timeout_s(course, trial.speed_mps)
     striking: Iterator[float] = iter(())
     resume_s = ended_s = armed_s = math.inf
     moved_s, is_overdue = 0.0, False
     for now_s in rig.run(autopilot):
-        position, speed_mps = rig.body.state[POSITION : POSITION + 3], math.hypot(*rig.body.state[VELOCITY:][:3])
+        position, speed_mps = rig.body.state[POSITION_XYZ], speed_of(rig.body.state)
         is_due = (
             speed_mps > injection.AT_SPEED_SHARE * trial.speed_mps
             and math.dist(position, course.start) > injection.AFTER_M

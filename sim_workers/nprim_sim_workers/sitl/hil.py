@@ -5,15 +5,25 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, BODY_RATE, COMMAND_SIZE, POSITION, THRUST, TORQUE, VELOCITY, Airframe
-from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world
+from nprim_flight.airframe import (
+    ATTITUDE,
+    ATTITUDE_WXYZ,
+    BODY_RATE,
+    COMMAND_SIZE,
+    POSITION,
+    POSITION_XYZ,
+    THRUST,
+    TORQUE,
+    VELOCITY_XYZ,
+    Airframe,
+)
+from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world, yaw_pitch_roll
 from nprim_flight.px4.messages import Message
 from nprim_models.geometry import Array, matrix_of
 from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
-from nprim_sim_workers.sitl.setup import ORIGIN_M
-from nprim_sim_workers.sitl.stand_in import place_deg
+from nprim_sim_workers.sitl.setup import ORIGIN_M, place_deg
 
 # Forward and to the right, and +1 if it spins counter-clockwise, in PX4's order.
 _ROTORS = np.array([(1, 1, 1), (-1, -1, 1), (1, -1, -1), (-1, 1, -1)], float)
@@ -62,8 +72,8 @@ def measure(time_s: float, body: Body, pose: OutsidePose | None, rng: np.random.
 
 
 def _gps(state: Array, rng: np.random.Generator) -> dict[str, int]:
-    position = state[POSITION : POSITION + 3] + rng.normal(0.0, _GPS_NOISE_M, 3)
-    north, east, down = (100 * part for part in swap_world(state[VELOCITY:][:3] + rng.normal(0.0, _GPS_NOISE_MPS, 3)))
+    position = state[POSITION_XYZ] + rng.normal(0.0, _GPS_NOISE_M, 3)
+    north, east, down = (100 * part for part in swap_world(state[VELOCITY_XYZ] + rng.normal(0.0, _GPS_NOISE_MPS, 3)))
     latitude_deg, longitude_deg = place_deg(position)
     fields = {"lat": 1e7 * latitude_deg, "lon": 1e7 * longitude_deg, "alt": 1e3 * (ORIGIN_M + position[2])}
     fields |= {"vn": north, "ve": east, "vd": down, "vel": math.hypot(north, east), "cog": 65535}
@@ -76,8 +86,8 @@ def _gps(state: Array, rng: np.random.Generator) -> dict[str, int]:
 
 
 def _vision(state: Array, resets: int) -> Message:
-    R = matrix_of(np.array(swap_attitude(state[ATTITUDE : ATTITUDE + 4])))
-    angles = {"roll": math.atan2(R[2, 1], R[2, 2]), "pitch": -math.asin(R[2, 0]), "yaw": math.atan2(R[1, 0], R[0, 0])}
+    R = matrix_of(np.array(swap_attitude(state[ATTITUDE_WXYZ])))
+    angles = dict(zip(("yaw", "pitch", "roll"), yaw_pitch_roll(R), strict=True))
     place = dict(zip("xyz", swap_world(state[POSITION:]), strict=True))
     return Message(
         "VISION_POSITION_ESTIMATE", place | angles | {"covariance": [math.nan] * 21, "reset_counter": resets}

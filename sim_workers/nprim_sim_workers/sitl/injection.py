@@ -1,14 +1,11 @@
 """Breaking things, from outside the flight program."""
 
-import io
 import math
 import signal
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 import psutil
-import torch
 
 from nprim_flight.px4.messages import Message, Mode, set_mode
 from nprim_sim_workers.sitl.codec import NUMBERS
@@ -70,26 +67,3 @@ def inject(fault: Injection, rig: Rig, program: psutil.Process, now_s: float) ->
 
 def _with(**fields: float) -> Callable[[Message], Message]:
     return lambda message: Message(message.name, message.fields | fields)
-
-
-class _FailingPolicy(torch.nn.Module):
-    """A policy that passes its self-test, and fails at speed between two distances from the goal."""
-
-    def __init__(self, sound: torch.jit.ScriptModule, raises: bool, goal_m: float) -> None:
-        super().__init__()
-        self.sound, self.raises, self.goal_m = sound, raises, goal_m
-        self.settings, self.example = sound.settings, sound.example
-        self.speed_mps = AT_SPEED_SHARE * 5.0 / 1.2  # of the library's cruise speed, to which a state is scaled
-
-    def forward(self, points: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
-        output = self.sound(points, state)
-        if self.goal_m - 15.0 < float(state[6:9].norm()) < self.goal_m and float(state[0]) > self.speed_mps:
-            if self.raises:
-                raise RuntimeError("an injected failure")
-            return output * math.nan
-        return output
-
-
-def write_failing_policy(content: bytes, fault: Injection, course_m: float, path: Path) -> None:
-    failing = _FailingPolicy(torch.jit.load(io.BytesIO(content)), fault == "policy-raises", course_m - AFTER_M)
-    torch.jit.save(torch.jit.script(failing), path)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, POSITION
+from nprim_flight.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, POSITION_XYZ
 from nprim_flight.livox import commands
 from nprim_flight.livox.packets import IMU, LAYOUTS, MILLIMETRES, POINTS_PER_PACKET, POINTS_PER_S, encode_packet
 from nprim_models.geometry import matrix_of
@@ -36,7 +36,7 @@ class LidarModel:
         if self.is_silent or first == self._fired:
             return [], []
         state, rng = (body.before + body.state) / 2, self._rng
-        R_WS, p_WS = self._sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION : POSITION + 3])
+        R_WS, p_WS = self._sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION_XYZ])
         rays_S = pattern(first * POINTS_PER_PACKET, (self._fired - first) * POINTS_PER_PACKET)
         ranges_m, luck = cast(self._world, p_WS, rays_S @ R_WS.T, REACH_M), rng.random(len(rays_S))
         ranges_m[luck < _ARM_SHARE] = _ARM_M

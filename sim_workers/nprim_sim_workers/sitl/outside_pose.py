@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from nprim_flight.airframe import POSITION, VELOCITY
+from nprim_flight.airframe import POSITION_XYZ, VELOCITY_XYZ
 from nprim_models.geometry import Array
 from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.sitl.setup import POSE_DELAY_S
@@ -32,9 +32,9 @@ class OutsidePose:
         """The state as it is reported, when one is due."""
         self._on_the_way.append(state)
         self._steps += 1
-        self.offset_m = self.offset_m + self._drift * math.hypot(*state[VELOCITY : VELOCITY + 3]) * STEP_S
+        self.offset_m = self.offset_m + self._drift * math.hypot(*state[VELOCITY_XYZ]) * STEP_S
         if self._steps % _EVERY_STEPS or self.is_lost:
             return None
         reported = self._on_the_way[0].copy()
-        reported[POSITION : POSITION + 3] += self.offset_m + self._rng.normal(0.0, _NOISE_M, 3)
+        reported[POSITION_XYZ] += self.offset_m + self._rng.normal(0.0, _NOISE_M, 3)
         return reported

@@ -68,8 +68,10 @@ class Rig:
         self.began_s = time.monotonic()
         while True:
             time_s = len(self.states) * STEP_S
-            time.sleep(max(0.0, early_s := self.began_s + time_s - time.monotonic()))
-            self.lag_s = max(self.lag_s, -early_s * self.wire.is_armed)
+            early_s = self.began_s + time_s - time.monotonic()
+            time.sleep(max(0.0, early_s))
+            if self.wire.is_armed:
+                self.lag_s = max(self.lag_s, -early_s)
             self.states.append(self.body.state)
             self.lidar_server.serve(*self.lidar.step(time_s, self.body))
             command = autopilot.step(time_s + STEP_S, self.body)

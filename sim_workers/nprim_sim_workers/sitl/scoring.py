@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from nprim_flight.airframe import POSITION, VELOCITY
+from nprim_flight.airframe import POSITION, POSITION_XYZ, VELOCITY, VELOCITY_XYZ
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.topics import CONTROL, STATUS, UPDATE
 from nprim_flight.onboard.faults import Fault
@@ -53,14 +53,14 @@ def score(episode: Episode, course: Course, rig: Rig, observed: Observed, log: P
     ended_early = troubled or observed.struck_s
     if verdict is None or (ended_early and verdict == Outcome.STUCK):
         verdict = _OUTCOMES.get(troubled["fault"], Outcome.ABORTED) if troubled else Outcome.ABORTED
-    positions = np.ascontiguousarray(states[:, POSITION : POSITION + 3])
+    positions = np.ascontiguousarray(states[:, POSITION_XYZ])
     least_m = min(course.world.clearance_m(part).min() for part in np.array_split(positions, len(states) // 50 + 1))
     if least_m < trial.vehicle.airframe.radius_m:
         verdict = Outcome.COLLISION
 
     plans_s = [update["plan_s"] for update in records[UPDATE] if update["commit"]]
     errors_m = np.array([control["tracking_error_m"] for control in navigating] or [math.nan])
-    measures = asdict(judge.score(flown)) | {
+    measures: dict[str, Any] = asdict(judge.score(flown)) | {
         "outcome": verdict.value,
         "detail": troubled["detail"] if troubled else "",
         "tracking_rms_m": math.sqrt((errors_m**2).mean()),
@@ -73,7 +73,11 @@ def score(episode: Episode, course: Course, rig: Rig, observed: Observed, log: P
         "log": f"{log.parent.name}/{log.name}",
         "simulator_lag_ms": 1e3 * rig.lag_s,
     }
-    measures |= _load(rig, observed) | _reaction(episode, rig, states, observed, records[STATUS])
+    if verdict == Outcome.COLLISION:
+        measures["min_clearance_m"] = float(least_m)
+    measures |= _load(rig, observed) | _reaction(episode, rig, states, observed, troubled)
+    if trial.sitl and trial.sitl.fault != "none" and math.isnan(measures["struck_at_mps"]) and not troubled:
+        measures["detail"] = "the fault never struck: the aircraft was not at speed far enough from the start"
     measures = {
         name: None if isinstance(value, float) and math.isnan(value) else value for name, value in measures.items()
     }
@@ -92,10 +96,9 @@ def _load(rig: Rig, observed: Observed) -> dict[str, float]:
     }
 
 
-def _reaction(episode: Episode, rig: Rig, states: Array, observed: Observed, statuses: list[Any]) -> dict[str, float]:
+def _reaction(episode: Episode, rig: Rig, states: Array, observed: Observed, troubled: Any) -> dict[str, float]:
     """From the moment that the fault struck. A failing policy strikes unseen, so its detection stands for that."""
     assert episode.trial.sitl is not None
-    troubled = next((status for status in statuses if status["fault"]), None)
     detected_s = troubled["time_s"] if troubled else math.nan
     struck_s = detected_s if episode.trial.sitl.fault.startswith("policy-") else observed.struck_s
     if struck_s is None or math.isnan(struck_s):
@@ -106,7 +109,7 @@ def _reaction(episode: Episode, rig: Rig, states: Array, observed: Observed, sta
     is_stopped = np.hypot(after[:, VELOCITY], after[:, VELOCITY + 1]) < _STOPPED_MPS
     path = after[: is_stopped.argmax() if is_stopped.any() else None, POSITION : POSITION + 2]
     return {
-        "struck_at_mps": math.hypot(*after[0, VELOCITY : VELOCITY + 3]),
+        "struck_at_mps": math.hypot(*after[0, VELOCITY_XYZ]),
         "detected_s": detected_s - struck_s,
         "reaction_s": braking_s - struck_s if braking_s < math.inf else math.nan,
         "stop_m": np.linalg.norm(np.diff(path, axis=0), axis=1).sum(),

@@ -1,8 +1,14 @@
 """What sets a SITL flight apart from a benchmark's, and the PX4 parameters that it flies with."""
 
+import math
 from typing import Literal, get_args
 
+import numpy as np
+
+from nprim_flight.airframe import POSITION
+from nprim_flight.px4.frames import EARTH_RADIUS_M
 from nprim_flight.px4.parameters import RULES
+from nprim_models.geometry import Array
 from nprim_models.settings import Settings
 from nprim_sim_workers.vehicle import Vehicle
 
@@ -54,3 +60,9 @@ class Sitl(Settings):
             parameters |= {"EKF2_EV_CTRL": 11, "EKF2_HGT_REF": 3, "EKF2_MAG_TYPE": 5, "EKF2_GPS_CTRL": 0}
             parameters |= {"EKF2_EV_DELAY": 1e3 * POSE_DELAY_S, "SYS_HAS_GPS": 0, "SYS_HAS_MAG": 0}
         return parameters
+
+
+def place_deg(state: Array) -> tuple[float, float]:
+    """Latitude and longitude, on a flat Earth: good to a centimetre over a few hundred metres."""
+    east, north = np.degrees(state[POSITION : POSITION + 2] / EARTH_RADIUS_M)
+    return ORIGIN_DEG[0] + north, ORIGIN_DEG[1] + east / math.cos(math.radians(ORIGIN_DEG[0]))

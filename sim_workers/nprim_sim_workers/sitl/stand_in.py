@@ -1,39 +1,47 @@
 """A stand-in for PX4, for where no PX4 build is at hand. It is not PX4: it has no estimator, and few modes."""
 
-import math
 import struct
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, BODY_RATE, POSITION, VELOCITY, Airframe
-from nprim_flight.px4.frames import EARTH_RADIUS_M, swap_attitude, swap_body, swap_world, swap_yaw
+from nprim_flight.airframe import ATTITUDE_WXYZ, BODY_RATE, POSITION, POSITION_XYZ, VELOCITY, Airframe
+from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world, swap_yaw
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.messages import ARM, LOCAL_NED, SET_INTERVAL, SET_MODE, Message, Mode
 from nprim_flight.px4.parameters import TYPES
 from nprim_flight.px4.steering import AttitudeSetpoint, MotionSetpoint, Setpoint
-from nprim_flight.px4.telemetry import ARMABLE_FLAG, REMOTE_FLAG, STREAMS
+from nprim_flight.px4.telemetry import ARMABLE_FLAG, ARMED_FLAG, ODOMETRY_FIELDS, REMOTE_FLAG, STREAMS
 from nprim_models.geometry import Array
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.codec import Codec
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
-from nprim_sim_workers.sitl.setup import ORIGIN_DEG
+from nprim_sim_workers.sitl.setup import place_deg
 from nprim_sim_workers.sitl.stand_in_modes import Modes
 
 STOCK_PARAMETERS: dict[str, float] = {name.upper(): value for name, value in Px4Gains()} | {
-    **{"COM_OBL_RC_ACT": 0, "COM_OF_LOSS_T": 1.0, "COM_RC_OVERRIDE": 1, "COM_RC_IN_MODE": 3, "COM_LOW_BAT_ACT": 0},
-    **{
-        "NAV_RCL_ACT": 2,
-        "COM_RCL_EXCEPT": 0,
-        "NAV_DLL_ACT": 0,
-        "GF_ACTION": 2,
-        "COM_FLTT_LOW_ACT": 0,
-        "COM_FLT_TIME_MAX": -1,
-    },
-    **{"COM_WIND_MAX_ACT": 0, "COM_ACT_FAIL_ACT": 0, "COM_IMB_PROP_ACT": 0, "COM_DISARM_LAND": 2.0},
-    **{"COM_POS_LOW_EPH": -1.0, "COM_POS_LOW_ACT": 3, "MAV_FWDEXTSP": 1, "MPC_XY_VEL_MAX": 12.0},
-    **{"EKF2_EV_CTRL": 0, "RTL_RETURN_ALT": 30.0},
+    "COM_OBL_RC_ACT": 0,
+    "COM_OF_LOSS_T": 1.0,
+    "COM_RC_OVERRIDE": 1,
+    "COM_RC_IN_MODE": 3,
+    "COM_LOW_BAT_ACT": 0,
+    "NAV_RCL_ACT": 2,
+    "COM_RCL_EXCEPT": 0,
+    "NAV_DLL_ACT": 0,
+    "GF_ACTION": 2,
+    "COM_FLTT_LOW_ACT": 0,
+    "COM_FLT_TIME_MAX": -1,
+    "COM_WIND_MAX_ACT": 0,
+    "COM_ACT_FAIL_ACT": 0,
+    "COM_IMB_PROP_ACT": 0,
+    "COM_DISARM_LAND": 2.0,
+    "COM_POS_LOW_EPH": -1.0,
+    "COM_POS_LOW_ACT": 3,
+    "MAV_FWDEXTSP": 1,
+    "MPC_XY_VEL_MAX": 12.0,
+    "EKF2_EV_CTRL": 0,
+    "RTL_RETURN_ALT": 30.0,
 }
 _RATES_HZ = {"HEARTBEAT": 1.0, "ODOMETRY": 30.0, "CURRENT_MODE": 0.5, "EXTENDED_SYS_STATE": 1.0, "SYS_STATUS": 5.0}
 _BASE_MODES = {Mode.OFFBOARD: 17, Mode.POSITION: 81}
@@ -58,9 +66,9 @@ class StandIn:
 
     def step(self, time_s: float, body: Body) -> Array:
         if self._origin_W is None:
-            self._origin_W = body.state[POSITION : POSITION + 3].copy()
+            self._origin_W = body.state[POSITION_XYZ].copy()
         self._time_s, self._state = time_s, body.state.copy()
-        self._state[POSITION : POSITION + 3] += (self._pose.offset_m if self._pose else 0.0) - self._origin_W
+        self._state[POSITION_XYZ] += (self._pose.offset_m if self._pose else 0.0) - self._origin_W
         if not self._pose or self._pose.step(body.state) is not None:
             self._posed_s = time_s
         self.modes.has_position = time_s - self._posed_s < _BLIND_S
@@ -109,7 +117,7 @@ class StandIn:
         if name == "ODOMETRY":
             return self._odometry()
         if name == "HEARTBEAT":
-            base_mode = _BASE_MODES.get(modes.mode, 29) + 128 * modes.is_armed
+            base_mode = _BASE_MODES.get(modes.mode, 29) + ARMED_FLAG * modes.is_armed
             status = 5 if modes.is_in_failsafe else 4 if modes.is_armed else 3 * is_ready
             kind = {"type": 2, "autopilot": 12, "mavlink_version": 3}
             return kind | {"base_mode": base_mode, "custom_mode": modes.mode, "system_status": status}
@@ -135,15 +143,15 @@ class StandIn:
         return simple[name]
 
     def _odometry(self) -> dict[str, Any]:
-        state, names = self._state, ("x", "y", "z", "vx", "vy", "vz", "rollspeed", "pitchspeed", "yawspeed")
+        state = self._state
         values = *swap_world(state[POSITION:]), *swap_world(state[VELOCITY:]), *swap_body(state[BODY_RATE:])
         variance_m2 = (0.05 + 0.1 * (self._time_s - self._posed_s) ** 1.5) ** 2
-        return dict(zip(names, values, strict=True)) | {
+        return dict(zip(ODOMETRY_FIELDS, values, strict=True)) | {
             "time_usec": round(1e6 * self._time_s),
             "frame_id": LOCAL_NED,
             "child_frame_id": LOCAL_NED,
             "reset_counter": self._pose.resets if self._pose else 0,
-            "q": swap_attitude(state[ATTITUDE : ATTITUDE + 4]),
+            "q": swap_attitude(state[ATTITUDE_WXYZ]),
             "pose_covariance": [variance_m2 * (index in (0, 6, 11)) for index in range(21)],
         }
 
@@ -153,12 +161,6 @@ def setpoint_from(fields: Mapping[str, Any]) -> Setpoint:
         return AttitudeSetpoint(np.array(swap_attitude(fields["q"])), fields["thrust"], -fields["body_yaw_rate"])
     vectors = (np.array(swap_world([fields[kind + axis] for axis in "xyz"])) for kind in ("", "v", "af"))
     return MotionSetpoint._make([*vectors, swap_yaw(fields["yaw"]), -fields["yaw_rate"]])
-
-
-def place_deg(state: Array) -> tuple[float, float]:
-    """Latitude and longitude, on a flat Earth: good to a centimetre over a few hundred metres."""
-    east, north = np.degrees(state[POSITION : POSITION + 2] / EARTH_RADIUS_M)
-    return ORIGIN_DEG[0] + north, ORIGIN_DEG[1] + east / math.cos(math.radians(ORIGIN_DEG[0]))
 
 
 class StandInOnWire:

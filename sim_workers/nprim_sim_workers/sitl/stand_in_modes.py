@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, COMMAND_SIZE, POSITION, VELOCITY, Airframe
+from nprim_flight.airframe import ATTITUDE, COMMAND_SIZE, POSITION, POSITION_XYZ, VELOCITY_XYZ, Airframe
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.messages import Mode
 from nprim_flight.px4.steering import MotionSetpoint, Setpoint
@@ -69,7 +69,8 @@ class Modes:
         return True
 
     def set_armed(self, armed: bool) -> bool:
-        if not self.can_arm if armed else self.is_flying:
+        is_allowed = self.can_arm if armed else not self.is_flying
+        if not is_allowed:
             return False
         self.is_armed, self._armed_s, self._idle_until_s = armed, self._time_s, self._time_s + _IDLE_S
         return True
@@ -81,7 +82,7 @@ class Modes:
         elif self.is_armed and mode == Mode.OFFBOARD and not self._has_setpoints:  # and back, once they return
             mode = _AFTER_LOSS.get(int(self._parameters["COM_OBL_RC_ACT"]), Mode.RETURN)
         if self._guided is None or self.mode == Mode.OFFBOARD or not self.is_flying:
-            self._guided = np.array([state[POSITION : POSITION + 3], state[VELOCITY : VELOCITY + 3], np.zeros(3)])
+            self._guided = np.array([state[POSITION_XYZ], state[VELOCITY_XYZ], np.zeros(3)])
             self._yaw_rad = yaw_of(state[ATTITUDE:])
         if not self.is_flying:
             self._ground_m = float(state[POSITION + 2])

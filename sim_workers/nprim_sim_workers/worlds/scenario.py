@@ -91,9 +91,9 @@ class Scenario(Settings):
     def _in_site(self, site: Site, box: Array, rng: np.random.Generator) -> tuple[World, Array | None]:
         world, box = site.world, np.array(box)
         box[:, :2] = box[:, :2].clip(*site.voxels.box[:, :2])
-        return world, self.route.draw(
-            world, box, site.ground_at, lambda pair: np.array(True), rng
-        ) if self.route else None
+        if not self.route:
+            return world, None
+        return world, self.route.draw(world, box, site.ground_at, lambda pair: np.array(True), rng)
 
     def _in_caves(
         self, caves: Caves, box: Array, rng: np.random.Generator, tries: int = 5
@@ -104,10 +104,10 @@ class Scenario(Settings):
         def are_open(pair: Array) -> Array:
             return is_open[tuple(((pair - voxels.corner) // voxels.cell_m).astype(int).T)]
 
+        if not self.route:
+            return world, None
         try:
-            return world, self.route.draw(
-                world, box.clip(*voxels.box), lambda _: np.zeros(1), are_open, rng
-            ) if self.route else None
+            return world, self.route.draw(world, box.clip(*voxels.box), lambda _: np.zeros(1), are_open, rng)
         except InputError:
             if not tries:
                 raise

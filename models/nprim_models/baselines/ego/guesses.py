@@ -48,11 +48,8 @@ class Guesser:
         self, start: Array, target: Array, failures: int = 0, rng: np.random.Generator | None = None
     ) -> Guess:
         """With a generator, through a random midpoint, which strays farther the more often planning has failed."""
-        distance_m, speed, acceleration = (
-            math.dist(start[0], target[0]),
-            self._speed_mps,
-            self._settings.acceleration_mps2,
-        )
+        distance_m = math.dist(start[0], target[0])
+        speed, acceleration = self._speed_mps, self._settings.acceleration_mps2
         cruise_m = distance_m - speed**2 / acceleration
         duration_s = (
             math.sqrt(distance_m / acceleration) if cruise_m < 0 else cruise_m / speed + 2 * speed / acceleration
@@ -83,10 +80,8 @@ class Guesser:
         if (extension_s := 2 * math.dist(end[0], target[0]) / self._speed_mps) > span_s:
             extension = Piecewise.through(np.array([end, target]), np.array([0.0, extension_s]))
             path = np.vstack([path, extension.positions(np.arange(span_s, extension_s, span_s))])
-        arc_m, step_m = (
-            np.append(0.0, np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1))),
-            self._settings.spacing_m,
-        )
+        arc_m = np.append(0.0, np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1)))
+        step_m = self._settings.spacing_m
         if not step_m / 4 < arc_m[-1] < 3 * self._settings.horizon_m:
             return None
         while arc_m[-1] / step_m < _LEAST_SAMPLES - 2:

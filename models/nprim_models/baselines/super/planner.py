@@ -40,11 +40,8 @@ class SuperPlanner:
         running, flown_s = self._running, observation.time_s - self._began_s
         if running is None or flown_s >= running.duration_s:
             place = self._map.nearest_free(observation.measured[0])
-            running, flown_s, self._is_final = (
-                Piecewise.standing(observation.start[0] if place is None else place),
-                0.0,
-                False,
-            )
+            running = Piecewise.standing(observation.start[0] if place is None else place)
+            flown_s, self._is_final = 0.0, False
         elif self._is_final or observation.time_s < self._due_s:
             return None
         self._due_s = max(self._due_s + _PERIOD_S, observation.time_s)

@@ -197,13 +197,13 @@ def grow(points: Array, box: Array, start: Vector, end: Vector, radius_m: float)
         count, inside = 6, np.arange(len(points))
         while len(inside):
             nearest, left = inside[0], 0
-            for i in inside:
-                nearest = i if ranks[i] < ranks[nearest] else nearest
+            for j in inside:
+                nearest = j if ranks[j] < ranks[nearest] else nearest
             point = row_of(points, nearest)
             normal = _normal(point, radius_m, centre, inverse, start, end)
             store(planes[count], 0, (*normal, dot(normal, point) - radius_m))
-            for i in inside:
-                inside[left] = i
-                left += dot(normal, minus(row_of(points, i), point)) < -1e-6
+            for j in inside:
+                inside[left] = j
+                left += dot(normal, minus(row_of(points, int(j)), point)) < -1e-6
             count, inside = count + 1, inside[:left]
     return planes[:count]

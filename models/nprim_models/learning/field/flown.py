@@ -96,7 +96,7 @@ def _with_goal(lattice: Array, toward: Vector) -> Array:
 
 @compiled
 def _inputs(points: Array, ranges_m: Array, within_m: float, size: float, input_sizes: Array) -> Array:
-    """(3, n): the points as the network takes them. The point behind stands in for far ones, and fills the last tile."""
+    """(3, n): the points as the network takes them. The point behind replaces far ones, and fills the last tile."""
     near = aligned(3, (len(points) // TILE + 1) * TILE)
     for axis in range(3):
         scale, behind = np.float32(1 / (size * input_sizes[axis])), np.float32(_BEHIND / input_sizes[axis])

@@ -1,0 +1,87 @@
+"""How long it takes to label, to collect, and to get from nothing to a policy."""
+
+import csv
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+import tomli_w
+
+from nprim_models.errors import NprimError
+from nprim_models.files import write_whole
+from nprim_models.learning.dataset import read_whole
+from nprim_models.primitives.library import Expert, Problem
+from nprim_models.primitives.solvers import label
+from nprim_orchestrator.perf.rows import Row, times_ms
+from nprim_orchestrator.stores.results import TABLE
+from nprim_sim_workers.jobs.collection import Collection, Collector
+from nprim_sim_workers.judge import Outcome
+
+_PAPERS_SAMPLE_MS, _PAPERS_MINUTES = 80.0, 22 * 60.0
+_TARGET_MINUTES, _GOOD_RATE = 15.0, 0.97
+_BRIEFLY = {  # its size was chosen on tuning worlds
+    "samples": 10_000,
+    "train": {"epochs": 2},
+    "bench": {"guard": "check", "episodes": 200},
+}
+
+
+def collection_rows(shards: int) -> Iterator[Row]:
+    collector = Collector(Collection())
+    with tempfile.TemporaryDirectory() as folder:
+        write_whole(first := Path(folder, "first"), collector.run(0).content or b"")
+        yield _label_row(first)
+        began_s, samples = perf_counter(), 0
+        for index in range(1, 1 + shards):
+            shard = collector.run(index)
+            write_whole(Path(folder, str(index)), shard.content or b"")
+            samples += shard.samples
+        rate = samples / (perf_counter() - began_s)
+    sensor = collector.collection.sensor
+    work = f"A sample to disk ({rate:,.0f} a second), {sensor.columns * sensor.rows:,} rays at {sensor.rate_hz:g} Hz"
+    yield Row(work, 1e3 / rate, "the paper's", _PAPERS_SAMPLE_MS, "ms", 200)
+
+
+def _label_row(shard: Path) -> Row:
+    fields = read_whole(shard)
+    clouds = np.split(fields["points"].astype(np.float32), np.cumsum(fields["point_count"]))
+    problems = [
+        Problem(
+            np.array([np.zeros(3), fields["velocity"][i], fields["acceleration"][i]]),
+            fields["goal_distance_m"][i] * fields["direction"][i].astype(float),
+            clouds[i],
+            np.empty((0, 4)),
+        )
+        for i in np.linspace(0, len(fields["episode"]) - 1, 8, dtype=int)
+    ]
+
+    def label_ms(expert: Expert, repeats: int) -> float:
+        return median(times_ms(lambda: [label(expert, problem) for problem in problems], repeats)) / len(problems)
+
+    work = f"An expert label, of {np.mean([len(problem.points) for problem in problems]):,.0f} points"
+    return Row(
+        work, label_ms(Expert(), 50), "the literal one, with OSQP", label_ms(Expert(solver="literal"), 1), "ms", 200
+    )
+
+
+def policy_row() -> Row:
+    """On the cores that this process may use, with nothing compiled. The flights that score the policy count too."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "pipeline.toml").write_text(tomli_w.dumps(_BRIEFLY), encoding="utf-8")
+        command = [sys.executable, "-m", "nprim_orchestrator", "pipeline", "pipeline.toml", "--out", "run"]
+        environment, began_s = os.environ | {"NUMBA_CACHE_DIR": folder}, perf_counter()
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        minutes = (perf_counter() - began_s) / 60
+        if done.returncode:
+            raise NprimError(f"the pipeline failed: {done.stderr.strip().splitlines()[-1:]}")
+        with Path(folder, "run", "bench", TABLE).open(encoding="utf-8", newline="") as file:
+            won = [row["outcome"] == Outcome.SUCCESS for row in csv.DictReader(file)]
+    work = f"From nothing to a policy that crosses {sum(won)} of {len(won)}, on {len(os.sched_getaffinity(0))} cores"
+    theirs, target = ("the paper's samples alone", _PAPERS_MINUTES, "min"), _PAPERS_MINUTES / _TARGET_MINUTES
+    return Row(work, minutes, *theirs, target, counts=sum(won) >= _GOOD_RATE * len(won))

@@ -1,0 +1,66 @@
+"""How long the planners and simulators take, and how much memory ours needs."""
+
+import tracemalloc
+from collections.abc import Callable, Iterator
+from statistics import median
+
+import numpy as np
+
+from nprim_models.learning.policy import Policy
+from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_orchestrator.perf.flights import Timing
+from nprim_orchestrator.perf.rows import Row, times_ms
+
+_OURS, _RIVALS = "neural-primitive", ("fast", "ego", "super", "yopo")
+_REAL_TIME = "real time", 1e3, "ms/s"
+_MANY_POINTS = 1000  # more than it is given in 99 of 100 plans in `dense`
+
+
+def planning_rows(flights: int) -> Iterator[Row]:
+    """All take turns, world by world, so that a machine whose speed drifts favours none."""
+    network, rng = Policy(SHIPPED_POLICIES["npe2enet"].read_bytes(), "npe2enet"), np.random.default_rng(0)
+    inputs = rng.random((1, network.card.points or 0, 3), np.float32), rng.random((1, 7), np.float32)
+    check, full, paper = Timing(_OURS, guard="check"), Timing(_OURS), Timing("npe2enet", guard="off")
+    rivals, forwards_ms = {name: Timing(name) for name in _RIVALS}, []
+    for _ in range(flights):
+        for timing in (check, full, paper):
+            timing.fly_another()
+            forwards_ms += times_ms(lambda: network.forward(*inputs), 50)
+        for timing in rivals.values():
+            timing.fly_another()
+
+    forward = "Npe2eNet's TorchScript forward pass", median(forwards_ms), "ms"
+    yield Row(f"A replan with the check, {check.sensor}", check.plan_ms(), *forward, 3)
+    yield Row("A replan with the full guard", full.plan_ms(), *forward, 1)
+    yield Row("Its 99th percentile", full.plan_ms(99), "three times its median", 3 * full.plan_ms(), "ms", 1)
+    for name, rival in rivals.items():
+        theirs = f"{name}, {rival.sensor}", rival.planning_ms_per_s
+        yield Row("Planning for a second of flight", full.planning_ms_per_s, *theirs, "ms/s", 1)
+    yield Row(f"A replan of npe2enet, {paper.sensor}", paper.plan_ms(), *forward, 1.5)
+    yield Row(f"A native flight with the full guard, {full.sensor}", full.wall_ms_per_s, *_REAL_TIME, 75)
+
+
+def gazebo_rows(flights: int) -> Iterator[Row]:
+    for lidar, is_fast, target in (("its lidar", False, 6), ("our ray caster", True, 25)):
+        timing = Timing(_OURS, simulation={"name": "gazebo", "fast_lidar": is_fast})
+        for _ in range(flights):
+            timing.fly_another()
+        yield Row(f"Gazebo with {lidar}, {timing.sensor}", timing.wall_ms_per_s, *_REAL_TIME, target)
+
+
+def sizes_mib() -> tuple[float, float, float]:
+    """The policy's file; that and the most that a plan of it allocates; and the most that a guarded flight does."""
+    content = SHIPPED_POLICIES[_OURS].read_bytes()
+    policy, file_mib = Policy(content, _OURS), len(content) / 2**20
+    points = np.random.default_rng(0).uniform((0, -3, -2), (4, 3, 2), (_MANY_POINTS, 3)).astype(np.float32)
+    state = np.array([4, 0, 0, 0, 0, 0, 30, 0, 0, 5, 2, 0], np.float32)
+    flight_mib = _peak_mib(Timing(_OURS).fly_another)
+    return file_mib, file_mib + _peak_mib(lambda: policy.infer(points, state)), flight_mib
+
+
+def _peak_mib(work: Callable[[], object]) -> float:
+    tracemalloc.start()
+    work()
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak_bytes / 2**20

@@ -1,0 +1,34 @@
+"""The faults that come from inside the policy file."""
+
+import io
+import math
+from pathlib import Path
+
+import torch
+
+from nprim_models.learning.field.network import LIBRARY
+from nprim_sim_workers.sitl.injection import AFTER_M, AT_SPEED_SHARE
+from nprim_sim_workers.sitl.setup import Injection
+
+
+class _FailingPolicy(torch.nn.Module):
+    """A policy that passes its self-test, and fails at speed between two distances from the goal."""
+
+    def __init__(self, sound: torch.jit.ScriptModule, raises: bool, goal_m: float) -> None:
+        super().__init__()
+        self.sound, self.raises, self.goal_m = sound, raises, goal_m
+        self.settings, self.example = sound.settings, sound.example
+        self.speed_mps = AT_SPEED_SHARE * LIBRARY.cruise_mps  # to which a state is scaled
+
+    def forward(self, points: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
+        output = self.sound(points, state)
+        if self.goal_m - 15.0 < float(state[6:9].norm()) < self.goal_m and float(state[0]) > self.speed_mps:
+            if self.raises:
+                raise RuntimeError("an injected failure")
+            return output * math.nan
+        return output
+
+
+def write_failing_policy(content: bytes, fault: Injection, course_m: float, path: Path) -> None:
+    failing = _FailingPolicy(torch.jit.load(io.BytesIO(content)), fault == "policy-raises", course_m - AFTER_M)
+    torch.jit.save(torch.jit.script(failing), path)

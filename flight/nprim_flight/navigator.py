@@ -15,7 +15,7 @@ from nprim_flight.safety.guard import Guard
 from nprim_flight.tracker import TIME_TOLERANCE_S
 from nprim_models.errors import NprimError
 from nprim_models.frames import AT_REST_MPS
-from nprim_models.geometry import Array, Vector, wrap_angle, yaw_of
+from nprim_models.geometry import Array, Vector, yaw_of
 from nprim_models.planners.protocol import Caution, Observation, Planner
 from nprim_models.scan import Scan
 from nprim_models.settings import Settings
@@ -57,7 +57,7 @@ class Navigator:
             surroundings.set_up(planner.sensor)
         self._arrival_m = ARRIVAL_SHARE * tolerance_m
         self._settings = settings
-        self._commit = first
+        self._issue(first)
         self._planned_at: list[float] | None = None  # None while no plan for the present goal is running
         self._threatened = False
         self._stopping = True
@@ -92,16 +92,12 @@ class Navigator:
 
     def _is_due(self, time_s: float, position: list[float]) -> bool:
         """The paper's three triggers: distance flown, time flown, and a collision ahead."""
-        trajectory = self._commit.trajectory
         if self._arriving and self._planned_at is not None:
             return self._threatened or time_s >= self._commit.end_s
-        due_s = _REPLAN_SHARE * trajectory.duration_s
-        if isinstance(trajectory, CutShort):
-            due_s = min(due_s, trajectory.brake_s - self._settings.delay_s - _BEFORE_BRAKING_S)
         return (
             self._planned_at is None
             or math.dist(position, self._planned_at) >= self._settings.replan_m
-            or time_s - self._commit.start_s >= due_s
+            or time_s - self._commit.start_s >= self._due_s
             or self._threatened
         )
 
@@ -142,7 +138,7 @@ class Navigator:
 
     def _look(self, start_s: float, start: Array, bearing_rad: float) -> Commit | None:
         """Turn on the spot, so as not to set off into space that the sensor has not faced."""
-        if self._stopping and abs(wrap_angle(bearing_rad - self._commit.look_rad)) < _FACING_RAD / 2:
+        if self._stopping and abs(math.remainder(bearing_rad - self._commit.look_rad, math.tau)) < _FACING_RAD / 2:
             return None
         self._planned_at, self._stopping = None, True
         return self._issue(Commit(start_s, free_stop(start), bearing_rad))
@@ -155,7 +151,10 @@ class Navigator:
         return self._issue(self._commit.braking_from(start_s))
 
     def _issue(self, commit: Commit) -> Commit:
-        self._commit = commit
+        self._commit, trajectory = commit, commit.trajectory
+        self._due_s = _REPLAN_SHARE * trajectory.duration_s
+        if isinstance(trajectory, CutShort):
+            self._due_s = min(self._due_s, trajectory.brake_s - self._settings.delay_s - _BEFORE_BRAKING_S)
         return commit
 
 

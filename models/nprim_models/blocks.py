@@ -22,6 +22,9 @@ class Blocks(NamedTuple):
     used: int
 
 
+NO_BLOCKS = Blocks(np.zeros(3), np.empty((3, 0), np.float32), np.empty((0, 4, LANES), np.float32), 0)
+
+
 @compiled
 def blocks_within(blocks: Blocks, centre_W: Array, radius_m: float, planes: Array) -> Array:
     """The indices of all that can reach into the sphere, and to the inner side of all planes.
@@ -71,6 +74,7 @@ def points_within(blocks: Blocks, centre_W: Array, radius_m: float, planes: Arra
 @compiled
 def as_columns(points: Array, origin: Vector) -> Array:
     """(3, n) single-precision offsets, made up to whole lanes with NaN, which fails every comparison."""
+    assert points.shape[1] == 3
     offsets = aligned(3, len(points))
     xs, ys, zs, flat = offsets[0], offsets[1], offsets[2], points.ravel()
     for i in range(len(points)):

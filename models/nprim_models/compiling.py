@@ -18,7 +18,9 @@ def compiled(function: F) -> F:
     """Cached on disk, for later runs and other workers."""
     kernel = numba.njit(cache=True, error_model="numpy")(function)
     # Numba watches only a kernel's own file, so after an upgrade it would run old code from the files that it calls.
-    kernel._cache._cache_file._source_stamp = _stamp(function.__module__)
+    if not numba.config.DISABLE_JIT:
+        index = kernel._cache._cache_file
+        index._source_stamp = index._source_stamp, _stamp(function.__module__)
     return cast(F, kernel)
 
 

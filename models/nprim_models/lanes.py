@@ -141,12 +141,11 @@ def save(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @intrinsic
 def save_some(_: Any, array: Any, index: Any, lanes: Any, flags: Any) -> Any:
-    """Only the flagged lanes, side by side. It may overwrite the rest of the sixteen places."""
+    """Only the flagged lanes, side by side."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        operands = [*values[2:], _FLOATS(None)]
-        packed = _call(builder, "experimental.vector.compress", _FLOATS, operands)
-        builder.store(packed, _address(context, builder, signature, values, _FLOATS), align=4)
+        first = _address(context, builder, signature, values, ir.FloatType())
+        _call(builder, "masked.compressstore", ir.VoidType(), [values[2], first, values[3]])
 
     return (types.void(array, index, lanes, flags), lower) if _fits(array, types.float32) else None
 

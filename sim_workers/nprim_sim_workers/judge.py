@@ -126,7 +126,10 @@ def _refine(positions: Array) -> tuple[Array, int]:
     """The path with points put between its steps where these are long, and the number of points per step."""
     longest_m = 0.0
     for k in range(1, len(positions)):
-        longest_m = max(longest_m, norm(minus(row_of(positions, k), row_of(positions, k - 1))))
+        step_m = norm(minus(row_of(positions, k), row_of(positions, k - 1)))
+        if not math.isfinite(step_m):
+            raise ValueError("the simulation has diverged")
+        longest_m = max(longest_m, step_m)
     per_step = max(1, math.ceil(longest_m / _RESOLUTION_M))
     path = np.empty(((len(positions) - 1) * per_step + 1, 3))
     for index in range(len(path)):

@@ -80,10 +80,16 @@ def test_a_map_that_runs_out_of_room_keeps_what_is_near():
     assert 10_000 < len(local_map.points_near(ORIGIN, 99)) < 300_000
 
 
-def test_a_scan_with_a_broken_pose_leaves_the_map_as_it_was():
+def test_a_scan_that_overfills_the_map_loses_only_its_far_points():
+    haze = np.random.default_rng(0).uniform(-17, 17, (100_000, 3))
+    assert KDTree(map_of([*haze, *PATCH]).points_near(ORIGIN, 9)).query(PATCH)[0].max() < 0.18
+
+
+@pytest.mark.parametrize("broken", [np.nan, np.inf])
+def test_a_scan_with_a_broken_pose_leaves_the_map_as_it_was(broken):
     local_map = map_of(PATCH)
     before = local_map.points_near(ORIGIN, 9)
-    local_map.add(Scan(Sensor(), 0.1, np.eye(3), np.full(3, np.nan), np.array(PATCH), np.zeros(len(PATCH))))
+    local_map.add(Scan(Sensor(), 0.1, np.eye(3), np.full(3, broken), np.array(PATCH), np.zeros(len(PATCH))))
     np.testing.assert_array_equal(local_map.points_near(ORIGIN, 9), before)
 
 

@@ -13,7 +13,9 @@ def test_a_row_is_met_only_at_its_target_and_with_its_work_done():
 
 
 def test_every_row_is_measured_beside_its_baseline():
-    rows = [*planning_rows(1), *collection_rows(1)]
+    *rows, arrivals = planning_rows(1)
+    rows += collection_rows(1)
+    assert "full guard 1/1" in arrivals
     assert all(0 < time < math.inf for row in rows for time in (row.ours, row.theirs))
     assert [row.baseline.split(",")[0] for row in rows[3:7]] == ["fast", "ego", "super", "yopo"]
     assert "7,680 rays at 10 Hz" in rows[0].work and len(rows) == 11

@@ -1,4 +1,7 @@
-"""The process that writes the log. It ends the file properly even if the rest of the program was killed."""
+"""The process that writes the log. It ends the file properly even if the rest of the program was killed.
+
+It imports nothing that loads Numba, which would double its memory.
+"""
 
 import math
 import os
@@ -9,7 +12,6 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 from foxglove_schemas_protobuf.FrameTransform_pb2 import FrameTransform
 from foxglove_schemas_protobuf.Log_pb2 import Log
 from foxglove_schemas_protobuf.PackedElementField_pb2 import PackedElementField
@@ -22,11 +24,9 @@ from pydantic_core import to_json
 
 from nprim_flight.log import topics
 from nprim_flight.log.topics import Record
-from nprim_flight.px4.frames import yaw_pitch_roll
-from nprim_flight.px4.messages import setpoint_message
-from nprim_flight.px4.steering import AttitudeSetpoint
 
 SYNC_EVERY_S = 0.5  # a power cut loses no more than this
+_ATTITUDE_SETPOINT = {"q": [1.0], "thrust": 0.0, "body_yaw_rate": 0.0}
 _WORLD, _BODY = "world", "body"
 _XYZ = [PackedElementField(name=name, offset=4 * i, type=PackedElementField.FLOAT32) for i, name in enumerate("xyz")]
 
@@ -86,9 +86,7 @@ class LogWriter:
             return self._writer.register_channel(record.topic, "protobuf", register_schema(self._writer, type(message)))
         fields: dict[str, Any] = {"time_s": record.time_s} | record.fields
         if record.topic == topics.CONTROL:  # a flight starts on position setpoints
-            fields["sent"] = (
-                setpoint_message(AttitudeSetpoint(np.array([1.0, 0, 0, 0]), 0.0, 0.0)).fields | fields["sent"]
-            )
+            fields["sent"] = _ATTITUDE_SETPOINT | fields["sent"]
         schema = to_json(_schema_of(fields))
         name = "nprim" + record.topic.replace("/", ".")
         return self._writer.register_channel(
@@ -129,7 +127,8 @@ def _named(names: str, values: Any) -> Any:
 
 
 def _quaternion(R: Any) -> tuple[float, ...]:
-    (cy, sy), (cp, sp), (cr, sr) = ((math.cos(angle / 2), math.sin(angle / 2)) for angle in yaw_pitch_roll(R))
+    yaw, pitch, roll = math.atan2(R[1, 0], R[0, 0]), -math.asin(max(-1, min(1, R[2, 0]))), math.atan2(R[2, 1], R[2, 2])
+    (cy, sy), (cp, sp), (cr, sr) = ((math.cos(angle / 2), math.sin(angle / 2)) for angle in (yaw, pitch, roll))
     return (
         cr * cp * cy + sr * sp * sy,
         sr * cp * cy - cr * sp * sy,

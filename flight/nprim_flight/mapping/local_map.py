@@ -1,14 +1,17 @@
 """The rolling local map. It decides which scans to believe, and does its work only when it is asked something."""
 
+import math
 from collections import deque
 
 import numpy as np
 
-from nprim_flight.mapping.obstacles import PER_RETURN, Obstacles
+from nprim_flight.mapping.obstacles import KEPT_WITHIN_M, PER_RETURN, Obstacles
 from nprim_flight.mapping.views import Views
 from nprim_flight.mapping.window import Window, axes_in, count_in_view, sensor_pose
-from nprim_models.blocks import NO_PLANES, Blocks, as_columns, columns, points_within, squared_length
+from nprim_flight.tracker import TIME_TOLERANCE_S
+from nprim_models.blocks import NO_BLOCKS, NO_PLANES, Blocks, as_columns, columns, points_within, squared_length
 from nprim_models.compiling import compiled
+from nprim_models.errors import NprimError
 from nprim_models.geometry import Array, columns_of, plus, rotate, row_of, store_row, unrotate, vector_at
 from nprim_models.lanes import LANES, count_of, save, where
 from nprim_models.scan import Scan, Sensor
@@ -27,12 +30,16 @@ class LocalMap:
         self._own_body_m = radius_m + _OWN_BODY_M
         self._backlog: deque[Scan] = deque(maxlen=BACKLOG)
         self._newest: Scan | None = None
-        self._is_set_up = False
+        self._sensor: Sensor | None = None
+        self._silent_s = math.inf  # from when no scan has come for too long
         self._scans_with_returns = 0  # in a row; one alone may be a burst of dust
         self._covered = False
 
     def add(self, scan: Scan) -> None:
-        self._newest = scan
+        """One whose pose holds NaN or infinity is as good as none."""
+        if not math.isfinite(sum(scan.p_WB.tolist())):
+            return
+        self._newest, self._silent_s = scan, scan.time_s + _SILENT_PERIODS / scan.sensor.rate_hz
         self._backlog.append(scan)
 
     @property
@@ -47,12 +54,12 @@ class LocalMap:
     @property
     def blocks(self) -> Blocks:
         self._catch_up()
-        return self._obstacles.blocks
+        return NO_BLOCKS if self._sensor is None else self._obstacles.blocks
 
     def is_blind(self, time_s: float) -> bool:
         """Scans have stopped, or mapped obstacles in view have vanished from them."""
         self._catch_up()
-        return self._covered or (time_s - self.newest.time_s) * self.newest.sensor.rate_hz > _SILENT_PERIODS
+        return self._covered or time_s > self._silent_s + TIME_TOLERANCE_S
 
     def points_near(self, centre_W: Array, radius_m: float) -> Array:
         return points_within(self.blocks, np.ascontiguousarray(centre_W, float), float(radius_m), NO_PLANES, 0.0)
@@ -64,10 +71,13 @@ class LocalMap:
 
     def set_up(self, sensor: Sensor) -> None:
         """For the sensor that all scans come from. It spares the first scan that delay."""
-        if self._is_set_up:
+        if self._sensor is not None:
+            if sensor is not self._sensor and sensor != self._sensor:
+                raise NprimError("a map takes all its scans from one sensor")
             return
-        self._is_set_up = True
-        self._window, self._rays = Window.of(sensor), sensor.rows * sensor.columns
+        self._sensor, self._rays = sensor, sensor.rows * sensor.columns
+        # Space in which no obstacle would be kept must not count as seen.
+        self._window = Window.of(sensor)._replace(range_m=min(sensor.range_m, KEPT_WITHIN_M))
         self._mount = sensor_pose(*sensor.pose(np.eye(3), np.zeros(3)))
         self._views, self._obstacles = Views(self._window), Obstacles(self._window, sensor.ray_spacing_rad)
 

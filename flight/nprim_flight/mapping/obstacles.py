@@ -65,13 +65,22 @@ def _update(
         for axis, part in enumerate(in_axes(rows_of_R_WS, vectors)):
             save(new, (axis, first), part + sensor[axis])
         save(new, (EVIDENCE, first), where(squared_length(vectors) < KEPT_WITHIN_M**2, PER_RETURN, 0))
-    return cells.insert(blocks, index, new, _MOST_EVIDENCE)
+    used = cells.insert(blocks, index, new, _MOST_EVIDENCE)
+    radius_m = KEPT_WITHIN_M
+    while not cells.room(index):  # some were left out, perhaps near ones, so far ones must go instead
+        blocks, radius_m = Blocks(blocks.origin_W, blocks.centres, blocks.points, used), 0.8 * radius_m
+        cells.forget(blocks, index, pose[3], radius_m, True)
+        for first in range(0, new.shape[1], LANES):
+            is_near = squared_length(columns(returns_S, first)) < radius_m**2
+            save(new, (EVIDENCE, first), where(is_near, load(new, (EVIDENCE, first)), 0))
+        used = cells.insert(blocks, index, new, _MOST_EVIDENCE)
+    return used
 
 
 @compiled
 def _eroded(image: Array, window: Window) -> Array:
     """The least range in each cell and its neighbours, or a trunk's outline would wear away. The rim sees nothing."""
-    width, free_m, level_m = int(window.columns), np.zeros_like(image), np.empty(len(image) - 3, np.float32)
+    width, free_m, level_m = int(window.columns), np.zeros_like(image), np.empty(max(len(image) - 3, 0), np.float32)
     for i in range(len(level_m)):
         level_m[i] = min(image[i], image[i + 1], image[i + 2], np.float32(window.range_m))
     inner_m, below_m, middle_m, above_m = free_m[width + 1 :], level_m, level_m[width:], level_m[2 * width :]

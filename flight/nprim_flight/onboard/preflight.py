@@ -9,7 +9,7 @@ from nprim_flight.airframe import ATTITUDE, POSITION, speed_of
 from nprim_flight.livox.scanner import SEEING_RETURNS
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.supervisor import HEADROOM_M
-from nprim_flight.onboard.watch import ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S, Report
+from nprim_flight.onboard.watch import ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S, STATUS_AGE_S, Report
 from nprim_flight.px4.messages import Mode
 from nprim_flight.px4.steering import LEAD_S, PLANNING_DELAY_S
 from nprim_flight.px4.telemetry import Telemetry
@@ -57,7 +57,7 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
         yield f"{NOT_ARMABLE}; see its reasons in the ground station"
     if telemetry.armed is not False or not telemetry.on_ground:
         yield "PX4 does not report the aircraft as landed and disarmed; set it down"
-    if telemetry.battery_share is None:
+    if telemetry.battery_share is None or now_s - telemetry.status_s > STATUS_AGE_S:
         yield "PX4 does not report the battery; set up its power module"
     elif telemetry.battery_share < _LEAST_BATTERY_SHARE:
         yield f"the battery is at {telemetry.battery_share:.0%}; charge it to {_LEAST_BATTERY_SHARE:.0%} or more"

@@ -14,7 +14,7 @@ from nprim_flight.px4.telemetry import Odometry, Telemetry
 from nprim_models.geometry import Array, wrap_angle, yaw_of
 
 ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S = 0.15, 0.25, 0.35
-LOW_BATTERY_SHARE, _STATUS_AGE_S = 0.2, 5.0
+LOW_BATTERY_SHARE, STATUS_AGE_S = 0.2, 5.0
 JUMP_M, _JUMP_RAD = 0.3, math.radians(15)
 _RESET_SHARE = 0.3  # of those, where the estimator itself says that it was reset
 _SPREAD_GROWTH_M = 0.1
@@ -47,7 +47,7 @@ def troubles(
         yield Trouble(Fault.ODOMETRY, f"PX4's odometry is {age_s:.2f} s old")
     if odometry.spread_m > spread_at_start_m + max(_SPREAD_GROWTH_M, spread_at_start_m / 2):
         yield Trouble(Fault.POSE, f"PX4 is losing its position: the uncertainty has grown to {odometry.spread_m:.2f} m")
-    is_stale = now_s - telemetry.status_s > _STATUS_AGE_S
+    is_stale = now_s - telemetry.status_s > STATUS_AGE_S
     if is_stale or telemetry.battery_share is None or telemetry.battery_share < LOW_BATTERY_SHARE:
         yield Trouble(Fault.BATTERY, f"the battery is under {LOW_BATTERY_SHARE:.0%}, or no longer reported")
     if had_remote and not telemetry.has_remote:

@@ -37,7 +37,3 @@ def east_north_m(origin_deg: tuple[float, float], place_deg: tuple[float, float]
     up = math.sin(start) * math.sin(latitude) + math.cos(start) * math.cos(latitude) * math.cos(across)
     bearing, distance_m = math.atan2(east, north), EARTH_RADIUS_M * math.atan2(math.hypot(east, north), up)
     return distance_m * math.sin(bearing), distance_m * math.cos(bearing)
-
-
-def yaw_pitch_roll(R: Array) -> Vector:
-    return math.atan2(R[1, 0], R[0, 0]), -math.asin(max(-1, min(1, R[2, 0]))), math.atan2(R[2, 1], R[2, 2])

@@ -71,7 +71,7 @@ def harmful_parameters(parameters: Mapping[str, float], speed_mps: float) -> Ite
     yield from missing_gains(parameters)
     for name, rule in rules.items():
         if name not in parameters:
-            if not rule.optional:
+            if not (rule.optional or name.lower() in Px4Gains.model_fields):
                 yield _unreported(name)
         elif not rule.is_safe(parameters[name]):
             yield f"{name} is {parameters[name]:g}, but {rule.harm}; set it to {rule.cure:g}"

@@ -32,6 +32,7 @@ class Layers(NamedTuple):
 
 @compiled
 def apply_to_one(layers: Layers, values: Array) -> Array:
+    assert len(values) == layers.widths[0]
     first = 0
     for layer, outputs in enumerate(layers.widths[1:]):
         sums = layers.weights[first : first + outputs].copy()

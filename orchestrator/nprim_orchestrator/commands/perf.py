@@ -1,9 +1,11 @@
-"""`nprim perf`: each speed beside its baseline, measured in one run."""
+"""`nprim perf`: each speed beside its baseline."""
 
 import math
 import os
 import platform
 import re
+from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 import numba
@@ -11,11 +13,14 @@ import numpy as np
 import torch
 from llvmlite.binding import get_host_cpu_name
 
-from nprim_orchestrator.perf.planning import gazebo_rows, planning_rows, sizes_mib
+from nprim_models.errors import NprimError
+from nprim_orchestrator.perf.planning import gazebo_rows, memory_notes, planning_rows
+from nprim_orchestrator.perf.rows import Row
 from nprim_orchestrator.reporting.terminal import print_table
 from nprim_sim_workers.simulator import Simulation, lack_of
 
 _SHARDS_PER_FLIGHT, _FLIGHTS_PER_GAZEBO_FLIGHT = 3, 3
+_LEARNING_NEEDS = ("greenlet", "h5py", "osqp", "ray", "tomli_w")
 
 
 def perf(flights: int, trains: bool) -> None:
@@ -23,28 +28,31 @@ def perf(flights: int, trains: bool) -> None:
     os.sched_setaffinity(0, cores[-1:])
     torch.set_num_threads(1)
     print(f"{_machine()}.\nMeasuring on one core takes a few minutes, and a first run also compiles.", flush=True)
-    rows, left_out = list(planning_rows(flights)), []
-    file_mib, policy_mib, flight_mib = sizes_mib()
+    found: list[Row | str] = []
     try:
-        from nprim_orchestrator.perf.learning import collection_rows, policy_row
-    except ModuleNotFoundError:
-        left_out.append("the expert, collection and training need the `sim` extra")
-    else:
-        rows += collection_rows(_SHARDS_PER_FLIGHT * flights)
-        if trains:
-            os.sched_setaffinity(0, cores[-2:])
-            rows.append(policy_row())
-            os.sched_setaffinity(0, cores[-1:])
-    if lack := lack_of(Simulation(name="gazebo")):
-        left_out.append(lack)
-    else:
-        rows += gazebo_rows(math.ceil(flights / _FLIGHTS_PER_GAZEBO_FLIGHT))
+        for group in _groups(flights, cores[-2:] if trains else []):
+            try:
+                found += group
+            except NprimError as error:
+                found.append(f"Left out: {error}.")
+    finally:  # also after Ctrl-C
+        if rows := [row.cells for row in found if isinstance(row, Row)]:
+            print_table("Times, and how many times faster ours is", rows)
+        print("", *(note for note in found if isinstance(note, str)), sep="\n")
 
-    print_table("Times, and how many times faster ours is", [row.cells for row in rows])
-    print(f"\nThe policy is {file_mib:.2f} MiB, and needs {policy_mib:.2f} MiB at most; the paper's, 1.38 and 11.5.")
-    print(f"With its map, its guard and the simulator, a flight allocates {flight_mib:.0f} MiB.")
-    for why in left_out:
-        print(f"Left out: {why}.")
+
+def _groups(flights: int, training_cores: list[int]) -> Iterator[Iterable[Row | str]]:
+    yield planning_rows(flights)
+    yield memory_notes()
+    if all(map(find_spec, _LEARNING_NEEDS)):
+        from nprim_orchestrator.perf.learning import collection_rows, policy_rows
+
+        yield collection_rows(_SHARDS_PER_FLIGHT * flights)
+        yield policy_rows(training_cores) if training_cores else []
+    else:
+        yield ["Left out: the expert, collection and training need the `sim` extra."]
+    lack = lack_of(Simulation(name="gazebo"))
+    yield [f"Left out: {lack}."] if lack else gazebo_rows(math.ceil(flights / _FLIGHTS_PER_GAZEBO_FLIGHT))
 
 
 def _machine() -> str:

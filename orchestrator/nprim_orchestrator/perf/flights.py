@@ -37,6 +37,10 @@ class Timing:
         self._flights.append(self._fly(self._trial, 1 + len(self._flights)))
         self._wall_s += perf_counter() - began_s
 
+    @property
+    def arrivals(self) -> str:
+        return f"{sum(flight.outcome is Outcome.SUCCESS for flight in self._flights)}/{len(self._flights)}"
+
     def plan_ms(self, percentile: float = 50) -> float:
         return 1e3 * float(np.percentile([plan_s for flight in self._flights for plan_s in flight.plan_s], percentile))
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -22,6 +22,7 @@ from nprim_orchestrator.perf.rows import Row, times_ms
 from nprim_orchestrator.stores.results import TABLE
 from nprim_sim_workers.jobs.collection import Collection, Collector
 from nprim_sim_workers.judge import Outcome
+from nprim_sim_workers.processes import last_words
 
 _PAPERS_SAMPLE_MS, _PAPERS_MINUTES = 80.0, 22 * 60.0
 _TARGET_MINUTES, _GOOD_RATE = 15.0, 0.97
@@ -45,7 +46,7 @@ def collection_rows(shards: int) -> Iterator[Row]:
         rate = samples / (perf_counter() - began_s)
     sensor = collector.collection.sensor
     work = f"A sample to disk ({rate:,.0f} a second), {sensor.columns * sensor.rows:,} rays at {sensor.rate_hz:g} Hz"
-    yield Row(work, 1e3 / rate, "the paper's", _PAPERS_SAMPLE_MS, "ms", 200)
+    yield Row(work, 1e3 / rate, "the paper's figure", _PAPERS_SAMPLE_MS, "ms", 200)
 
 
 def _label_row(shard: Path) -> Row:
@@ -70,18 +71,35 @@ def _label_row(shard: Path) -> Row:
     )
 
 
-def policy_row() -> Row:
-    """On the cores that this process may use, with nothing compiled. The flights that score the policy count too."""
+def policy_rows(cores: Sequence[int]) -> Iterator[Row]:
+    """With nothing compiled. The flights that score the policy count too."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "pipeline.toml").write_text(tomli_w.dumps(_BRIEFLY), encoding="utf-8")
         command = [sys.executable, "-m", "nprim_orchestrator", "pipeline", "pipeline.toml", "--out", "run"]
         environment, began_s = os.environ | {"NUMBA_CACHE_DIR": folder}, perf_counter()
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        output = Path(folder, "output")
+        with output.open("wb") as file:
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=environment,
+                stdout=file,
+                stderr=file,
+                preexec_fn=lambda: os.sched_setaffinity(0, cores),
+            )
+        try:
+            process.wait()
+        finally:
+            process.terminate()  # and not killed, so that it takes Ray down
+            process.wait()
         minutes = (perf_counter() - began_s) / 60
-        if done.returncode:
-            raise NprimError(f"the pipeline failed: {done.stderr.strip().splitlines()[-1:]}")
+        if process.returncode:
+            raise NprimError(f"the pipeline failed: {last_words(output)}")
         with Path(folder, "run", "bench", TABLE).open(encoding="utf-8", newline="") as file:
             won = [row["outcome"] == Outcome.SUCCESS for row in csv.DictReader(file)]
-    work = f"From nothing to a policy that crosses {sum(won)} of {len(won)}, on {len(os.sched_getaffinity(0))} cores"
-    theirs, target = ("the paper's samples alone", _PAPERS_MINUTES, "min"), _PAPERS_MINUTES / _TARGET_MINUTES
-    return Row(work, minutes, *theirs, target, counts=sum(won) >= _GOOD_RATE * len(won))
+    work = f"To a policy that crosses {sum(won)} of {len(won)}: {_BRIEFLY['samples']:,} samples, {len(cores)} cores"
+    theirs, target = (
+        ("the paper's figure, for a million samples", _PAPERS_MINUTES, "min"),
+        _PAPERS_MINUTES / _TARGET_MINUTES,
+    )
+    yield Row(work, minutes, *theirs, target, counts=sum(won) >= _GOOD_RATE * len(won))

@@ -16,8 +16,8 @@ _REAL_TIME = "real time", 1e3, "ms/s"
 _MANY_POINTS = 1000  # more than it is given in 99 of 100 plans in `dense`
 
 
-def planning_rows(flights: int) -> Iterator[Row]:
-    """All take turns, world by world, so that a machine whose speed drifts favours none."""
+def planning_rows(flights: int) -> Iterator[Row | str]:
+    """All take turns, world by world, so that a machine whose speed drifts favours none. A string is a note."""
     network, rng = Policy(SHIPPED_POLICIES["npe2enet"].read_bytes(), "npe2enet"), np.random.default_rng(0)
     inputs = rng.random((1, network.card.points or 0, 3), np.float32), rng.random((1, 7), np.float32)
     check, full, paper = Timing(_OURS, guard="check"), Timing(_OURS), Timing("npe2enet", guard="off")
@@ -29,7 +29,7 @@ def planning_rows(flights: int) -> Iterator[Row]:
         for timing in rivals.values():
             timing.fly_another()
 
-    forward = "Npe2eNet's TorchScript forward pass", median(forwards_ms), "ms"
+    forward = "Npe2eNet's plain TorchScript forward pass", median(forwards_ms), "ms"
     yield Row(f"A replan with the check, {check.sensor}", check.plan_ms(), *forward, 3)
     yield Row("A replan with the full guard", full.plan_ms(), *forward, 1)
     yield Row("Its 99th percentile", full.plan_ms(99), "three times its median", 3 * full.plan_ms(), "ms", 1)
@@ -38,6 +38,8 @@ def planning_rows(flights: int) -> Iterator[Row]:
         yield Row("Planning for a second of flight", full.planning_ms_per_s, *theirs, "ms/s", 1)
     yield Row(f"A replan of npe2enet, {paper.sensor}", paper.plan_ms(), *forward, 1.5)
     yield Row(f"A native flight with the full guard, {full.sensor}", full.wall_ms_per_s, *_REAL_TIME, 75)
+    flown = {"ours with the check": check, "with the full guard": full, "npe2enet unguarded": paper} | rivals
+    yield f"Arrivals: {', '.join(f'{name} {timing.arrivals}' for name, timing in flown.items())}."
 
 
 def gazebo_rows(flights: int) -> Iterator[Row]:
@@ -48,14 +50,21 @@ def gazebo_rows(flights: int) -> Iterator[Row]:
         yield Row(f"Gazebo with {lidar}, {timing.sensor}", timing.wall_ms_per_s, *_REAL_TIME, target)
 
 
+def memory_notes() -> Iterator[str]:
+    file_mib, policy_mib, flight_mib = sizes_mib()
+    yield f"The policy's file is {file_mib:.2f} MiB, and the paper's 1.38."
+    yield f"Its weights and a plan on {_MANY_POINTS:,} points peak at {policy_mib:.2f} MiB, and the paper's at 11.5."
+    yield f"With the map, the guard and the simulator, a flight allocates {flight_mib:.0f} MiB, beside its libraries."
+
+
 def sizes_mib() -> tuple[float, float, float]:
-    """The policy's file; that and the most that a plan of it allocates; and the most that a guarded flight does."""
+    """The policy's file; its weights, as loaded and as compiled, with a plan's arrays; and a guarded flight's peak."""
     content = SHIPPED_POLICIES[_OURS].read_bytes()
     policy, file_mib = Policy(content, _OURS), len(content) / 2**20
     points = np.random.default_rng(0).uniform((0, -3, -2), (4, 3, 2), (_MANY_POINTS, 3)).astype(np.float32)
     state = np.array([4, 0, 0, 0, 0, 0, 30, 0, 0, 5, 2, 0], np.float32)
     flight_mib = _peak_mib(Timing(_OURS).fly_another)
-    return file_mib, file_mib + _peak_mib(lambda: policy.infer(points, state)), flight_mib
+    return file_mib, 2 * file_mib + _peak_mib(lambda: policy.infer(points, state)), flight_mib
 
 
 def _peak_mib(work: Callable[[], object]) -> float:

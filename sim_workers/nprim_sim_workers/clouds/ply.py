@@ -63,6 +63,8 @@ def _header(file: IO[bytes]) -> tuple[bool, list[_Element]]:
                 case ["format", encoding, *_]:
                     pass
                 case ["element", name, size]:
+                    if not 0 <= int(size) < 2**62:
+                        raise ValueError(size)
                     elements.append(_Element(name, int(size), []))
                 case ["property", "list", length, item, name]:
                     elements[-1].columns.extend([Column("length", kind(length)), Column(name, kind(item), 3)])

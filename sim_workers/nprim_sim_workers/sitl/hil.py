@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from nprim_flight.airframe import (
     ATTITUDE,
@@ -17,7 +18,7 @@ from nprim_flight.airframe import (
     VELOCITY_XYZ,
     Airframe,
 )
-from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world, yaw_pitch_roll
+from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world
 from nprim_flight.px4.messages import Message
 from nprim_models.geometry import Array, matrix_of
 from nprim_sim_workers.simulator import STEP_S
@@ -86,8 +87,8 @@ def _gps(state: Array, rng: np.random.Generator) -> dict[str, int]:
 
 
 def _vision(state: Array, resets: int) -> Message:
-    R = matrix_of(np.array(swap_attitude(state[ATTITUDE_WXYZ])))
-    angles = dict(zip(("yaw", "pitch", "roll"), yaw_pitch_roll(R), strict=True))
+    turn = Rotation.from_quat(swap_attitude(state[ATTITUDE_WXYZ]), scalar_first=True)
+    angles = dict(zip(("yaw", "pitch", "roll"), turn.as_euler("ZYX").tolist(), strict=True))
     place = dict(zip("xyz", swap_world(state[POSITION:]), strict=True))
     return Message(
         "VISION_POSITION_ESTIMATE", place | angles | {"covariance": [math.nan] * 21, "reset_counter": resets}

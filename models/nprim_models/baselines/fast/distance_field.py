@@ -49,7 +49,8 @@ def _distances(is_blocked: Array, nz: int, target: float) -> Array:
     for x, y, part in np.ndindex(nx, ny, width // LANES):
         z, step = part * LANES, 1
         best = load(first, (x, y, z))
-        while step < ny and bits(best > step * step):  # nothing farther along the axis can be nearer
+        real = (1 << min(LANES, nz - z)) - 1
+        while step < ny and bits(best > step * step) & real:  # nothing farther along the axis can be nearer
             either = least(load(first, (x, max(y - step, 0), z)), load(first, (x, min(y + step, ny - 1), z)))
             best, step = least(best, either + step * step), step + 1
         save(second, (x, y, z), best)

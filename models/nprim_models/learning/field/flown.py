@@ -40,6 +40,7 @@ class FlownField:
 def _forward(
     points: Array, state: Array, layers: Layers, k: _Choice, shares: Array, lattice: Array, input_sizes: Array
 ) -> Array:
+    assert points.shape[1] == 3 and len(state) == 12 and layers.widths[0] == 7 and layers.widths[-1] == 12
     velocity, acceleration, goal = vector_at(state, 0), vector_at(state, 3), vector_at(state, 6)
     full_m, full_s, spare_m = vector_at(state, 9)
     shortest = (norm(velocity) * full_s / (k.fastest * full_m)) ** 2

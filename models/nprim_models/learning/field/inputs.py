@@ -28,6 +28,7 @@ _ASIDE_M, _BEHIND_M, _RISE = 1.2, 0.5, 0.6
 _FAN_V = np.array(
     [[1, 0, 0, _BEHIND_M], [1, 1, 0, _ASIDE_M], [1, -1, 0, _ASIDE_M], [_RISE, 0, 1, _ASIDE_M], [_RISE, 0, -1, _ASIDE_M]]
 )
+_FARTHEST_M = 30.0  # all that a map keeps; single precision could number no more cells
 _CELLS_M, _BANDS = (0.12, 0.2, 0.28), (0.1, 0.4)  # the bands end at these shares of the squared reach
 
 
@@ -54,14 +55,15 @@ def field_points(blocks: Blocks, walls_W: Array, R_WV: Array, origin_W: Array, r
 @compiled
 def _thinned(points_V: Array, reach_m: float) -> Array:
     """Cells grow with distance, where there is time to correct. Each band has a grid of the same shape."""
-    within_m = reach_m + CLEARANCE_CAP_M
+    within_m = min(reach_m + CLEARANCE_CAP_M, _FARTHEST_M)
     half = math.ceil(within_m / _CELLS_M[2]) + 1
+    band_m = min(reach_m, _FARTHEST_M)
     behind = math.ceil(_BEHIND_M / _CELLS_M[0])
     cells, deep, wide = np.empty(points_V.shape[1], np.uint32), behind + half, 2 * half
     for first in range(0, len(cells), LANES):
         x, y, z = vectors = columns(points_V, first)
         squared = squared_length(vectors)
-        is_near, is_middle = squared < _BANDS[0] * reach_m**2, squared < _BANDS[1] * reach_m**2
+        is_near, is_middle = squared < _BANDS[0] * band_m**2, squared < _BANDS[1] * band_m**2
         per_m = where(is_near, 1 / _CELLS_M[0], where(is_middle, 1 / _CELLS_M[1], 1 / _CELLS_M[2]))
         cell = where(is_near, 0, where(is_middle, deep, 2 * deep)) + floor(x * per_m) + behind
         cell = fma(fma(cell, wide, floor(y * per_m) + half), wide, floor(z * per_m) + half)

@@ -22,6 +22,7 @@ class FlownNpe2eNet:
 
 @compiled
 def _forward(points: Array, state: Array, per_point: Layers, refine: Layers, fuse: Layers, head: Layers) -> Array:
+    assert points.shape[1] > 0 and points.shape[2] == per_point.widths[0] == 3 and len(state) == len(points)
     outputs = np.empty((len(points), head.widths[-1]), np.float32)
     for row in range(len(points)):
         descriptor = apply_to_one(refine, _pooled(per_point, points[row]))

@@ -1,5 +1,7 @@
 """`nprim train`: a dataset into a policy file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -22,10 +24,9 @@ def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: in
     if out.suffix != ".pt" or out.is_dir():
         raise InputError(f"--out must be a file whose name ends in .pt, and {out} is not")
     dataset = Dataset.open(folder)
-    torch.set_flush_denormal(True)  # they slow a CPU down many times over
     torch.set_num_threads(threads)
     checkpoint = out.with_name(out.name + ".checkpoint")
-    with claim(out.with_name(f".{out.name}.lock"), out):
+    with claim(out.with_name(f".{out.name}.lock"), out), _without_denormals():
         trainer = Trainer(dataset, recipe, checkpoint, partial(training_scene, dataset.config))
         if _is_trained(out, trainer):
             print(f"{out} is already trained on this dataset with this recipe.")
@@ -49,6 +50,16 @@ def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: in
         write_whole(out, trainer.export())
         checkpoint.unlink()
     print(f"Wrote {out}, from epoch {trainer.position.best_epoch}.")
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """They slow a CPU down many times over. The switch is the processor's, so it would reach all later arithmetic."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _is_trained(out: Path, trainer: Trainer) -> bool:

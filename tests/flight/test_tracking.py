@@ -6,6 +6,7 @@ from nprim_flight.airframe import DESIRED, GRAVITY_MPS2, THRUST, TORQUE, Airfram
 from nprim_flight.braking import CutShort
 from nprim_flight.commit import Commit
 from nprim_flight.controller import Gains, Se3Controller
+from nprim_flight.safety.envelope import Envelope
 from nprim_flight.tracker import MAX_YAW_RATE_RADPS, Reference, Tracker
 from nprim_models.geometry import matrix_of, yaw_of
 from nprim_models.scan import Sensor
@@ -94,3 +95,12 @@ def test_stopping_along_a_path_is_smooth_and_stays_on_it(rng):
     np.testing.assert_allclose(stop.positions(np.array([t / 9, t])), [stop.sample(t / 9)[0], stop.sample(t)[0]])
     np.testing.assert_allclose(((stop.sample(t + h) - stop.sample(t - h)) / (2 * h))[:3], stop.sample(t)[1:], atol=1e-3)
     assert np.linalg.norm(path.positions(np.linspace(from_s, 2, 9000)) - stop.sample(t)[0], axis=1).min() < 2e-3
+
+
+@pytest.mark.parametrize("speed_mps", [1.0, 1.4, 1.8, 2.2, 3.0, 4.0])
+def test_a_stop_out_of_a_climb_stays_within_the_guards_tilt(speed_mps):
+    velocity = speed_mps * np.array([np.cos(0.45), 0, np.sin(0.45)])
+    climb = Commit(0.0, CutShort(Quintic(np.array([[0.0, 0, 0]] * 4 + [velocity, [0, 0, 5]]), 2.0), 0.5), 0.0)
+    states = track(Tracker(climb), level_state((0.0, 0.0, 5.0), 0.0, velocity), 2.5)
+    tilt_deg = np.degrees(np.arccos(min(matrix_of(state[6:])[2, 2] for state in states)))
+    assert tilt_deg < Envelope(thrust_mps2=25.0).tilt_deg + 3

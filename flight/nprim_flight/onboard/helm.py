@@ -13,7 +13,7 @@ from nprim_flight.px4.messages import setpoint_message
 from nprim_flight.px4.steering import LEAD_S, AttitudeSteering, MotionSteering, Setpoint, envelope_under_px4
 from nprim_flight.safety.envelope import Envelope
 from nprim_flight.tracker import Tracker
-from nprim_models.geometry import Array, yaw_of
+from nprim_models.geometry import Array, wrap_angle, yaw_of
 
 LEASH_M = 1.0  # no setpoint is farther than this from the aircraft
 
@@ -81,3 +81,4 @@ def warm_up(aircraft: Aircraft) -> None:
     for time_s in (0.0, 0.1, 9.0):
         setpoint_message(helm.setpoint(time_s, state))
     helm.setpoint(9.0, None)
+    wrap_angle(0.0)  # the watch calls it, and a cached kernel that does so too leaves it unloaded

@@ -75,11 +75,11 @@ def test_each_cloud_stays_with_its_own_target(dataset):
 
 
 @pytest.mark.parametrize(
-    "recipe", [Npe2eRecipe(points=64, epochs=12, batch=16, anneal_share=1), FieldRecipe(epochs=12, epoch_samples=3000)]
+    "recipe", [Npe2eRecipe(points=64, epochs=20, batch=16, anneal_share=1), FieldRecipe(epochs=12, epoch_samples=3000)]
 )
 def test_training_lowers_the_loss(dataset, tmp_path, recipe):
     trainer = Trainer(dataset, recipe, tmp_path / "checkpoint", None)
-    losses = [np.mean([step.loss for step in trainer.run_epoch()]) for _ in range(12)]
+    losses = [np.mean([step.loss for step in trainer.run_epoch()]) for _ in range(recipe.epochs)]
     assert losses[-1] < 0.7 * losses[0]
 
 

@@ -78,6 +78,11 @@ def _packed(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
 
+def _squeezed(builder: Any, lanes: Any, flags: Any) -> Any:
+    """In a register: AMD's Zen 4 is many times slower at doing it on the way to memory."""
+    return _call(builder, "experimental.vector.compress", _FLOATS, [lanes, flags, _FLOATS(None)])
+
+
 def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
 
@@ -99,6 +104,7 @@ absolute, floor, root = _new(1, _llvm("fabs")), _new(1, _llvm("floor")), _new(1,
 where = _new(3, ir.IRBuilder.select)
 least = _new(2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))  # b, if either is NaN
 most = _new(2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+squeeze = _new(2, _squeezed)  # the flagged lanes side by side, and then zeros
 smallest = _new(1, _llvm("vector.reduce.fmin", ir.FloatType()), types.float32)
 bits = _new(1, _packed, types.int64)  # of flags, with the first lane's lowest
 count_of = _new(1, lambda builder, flags: builder.ctpop(_packed(builder, flags)), types.int64)
@@ -137,17 +143,6 @@ def save(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(value, _address(context, builder, signature, values, value.type), align=4)
 
     return (types.void(array, index, lanes), lower) if _fits(array, types.float32, types.uint32) else None
-
-
-@intrinsic
-def save_some(_: Any, array: Any, index: Any, lanes: Any, flags: Any) -> Any:
-    """Only the flagged lanes, side by side."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        first = _address(context, builder, signature, values, ir.FloatType())
-        _call(builder, "masked.compressstore", ir.VoidType(), [values[2], first, values[3]])
-
-    return (types.void(array, index, lanes, flags), lower) if _fits(array, types.float32) else None
 
 
 @intrinsic

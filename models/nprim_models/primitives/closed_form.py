@@ -11,7 +11,7 @@ import numpy as np
 from nprim_models.blocks import along, as_columns, columns, squared_length
 from nprim_models.compiling import compiled, inlined
 from nprim_models.geometry import Array, Vector, dot, row_of
-from nprim_models.lanes import LANES, Lanes, aligned, count_of, fma, least, load, save, save_some
+from nprim_models.lanes import LANES, Lanes, aligned, count_of, fma, least, load, save, squeeze
 from nprim_models.primitives.library import (
     CLEARANCE_CAP_M,
     COLLISION_STEPS,
@@ -136,8 +136,8 @@ def _near_shell(points: Array, drift: Vector, blend: float, radius_m: float, rea
         squared = squared_length(offset)
         matters = (offset[0] >= blend * rearmost_end - CLEARANCE_CAP_M) & (squared >= inner) & (squared <= outer)
         for axis in range(3):
-            save_some(near, (axis, count), -2 * blend * offset[axis], matters)
-        save_some(near, (3, count), squared + (blend * radius_m) ** 2, matters)
+            save(near, (axis, count), squeeze(-2 * blend * offset[axis], matters))
+        save(near, (3, count), squeeze(squared + (blend * radius_m) ** 2, matters))
         count += count_of(matters)
     near[:3, count : count + 2], near[3, count : count + 2] = 0.0, np.inf
     return count

@@ -80,7 +80,7 @@ def _packed(builder: Any, flags: Any) -> Any:
 
 def _squeezed(builder: Any, lanes: Any, flags: Any) -> Any:
     """In a register: AMD's Zen 4 is many times slower at doing it on the way to memory."""
-    return _call(builder, "experimental.vector.compress", _FLOATS, [lanes, flags, _FLOATS(None)])
+    return _call(builder, "experimental.vector.compress", _FLOATS, [lanes, flags, _FLOATS(ir.Undefined)])
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
@@ -104,7 +104,7 @@ absolute, floor, root = _new(1, _llvm("fabs")), _new(1, _llvm("floor")), _new(1,
 where = _new(3, ir.IRBuilder.select)
 least = _new(2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))  # b, if either is NaN
 most = _new(2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-squeeze = _new(2, _squeezed)  # the flagged lanes side by side, and then zeros
+squeeze = _new(2, _squeezed)  # the flagged lanes side by side; the rest hold anything
 smallest = _new(1, _llvm("vector.reduce.fmin", ir.FloatType()), types.float32)
 bits = _new(1, _packed, types.int64)  # of flags, with the first lane's lowest
 count_of = _new(1, lambda builder, flags: builder.ctpop(_packed(builder, flags)), types.int64)

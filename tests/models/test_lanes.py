@@ -29,6 +29,7 @@ def everything(numbers):
     lanes.save(out, (3, 0), lanes.where(flags, lanes.least(a, 0), lanes.most(lanes.floor(a), b)))
     lanes.save(out, (4, 0), lanes.gather(numbers, (1, 0), lanes.floor(lanes.absolute(a))))
     lanes.save(out, (5, 0), lanes.squeeze(a, flags))
+    out[5, lanes.count_of(flags) :] = 0
     lanes.save(out, (6, 0), lanes.spread(lanes.smallest(a)))
     out[7, 0], out[7, 1] = lanes.bits(flags), lanes.count_of(flags)
     return out

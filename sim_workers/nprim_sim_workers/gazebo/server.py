@@ -2,7 +2,6 @@
 
 import tempfile
 import uuid
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,6 @@ from gz.transport import Node
 
 from nprim_models.errors import NprimError
 from nprim_sim_workers.gazebo import isolation, sdf
-
-Hook = Callable[[Any], None]  # takes Gazebo's entity component manager
 
 _SERVICE_TIMEOUT_MS = 10_000
 
@@ -31,29 +28,28 @@ class Server:
         self.node = Node()
         isolation.close_discovery()
         self.steps = 0
+        self.ecm: Any = None  # Gazebo's entity component manager, to read and write between steps
         self._name = f"nprim_{uuid.uuid4().hex}"
-        self._hooks: list[Hook | None] = [None, None]
-        self._error: BaseException | None = None
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "world.sdf")
             path.write_text(sdf.world(self._name, renders), encoding="utf-8")
             self._fixture = gz.sim.TestFixture(str(path))
-            self._fixture.on_pre_update(lambda _, ecm: self._call(0, ecm))
-            self._fixture.on_update(lambda _, ecm: self._call(1, ecm))  # runs after the physics system's update
+            # Only a hook is shown the entities. With this one, no Python runs inside a step.
+            self._fixture.on_reset(lambda _, ecm: setattr(self, "ecm", ecm))
             self._fixture.finalize()
             self._server = self._fixture.server()
             self.step()
+        self._server.reset_all()
+        self.step()  # takes the request
+        self.step()  # carries it out, and sets the clock to zero
+        self.steps = 0
+        if self.ecm is None:
+            raise GazeboError("Gazebo did not reset its world; `make env` installs the tested release")
 
-    def step(self, before: Hook | None = None, after: Hook | None = None) -> None:
-        """One physics step, with a hook on either side."""
-        self._hooks = [before, after]
-        running = self._server.run(True, 1, False)
-        self.steps += 1
-        error, self._error = self._error, None
-        if error:
-            raise error
-        if not running:
+    def step(self) -> None:
+        if not self._server.run(True, 1, False):
             raise GazeboError("Gazebo's server has stopped")
+        self.steps += 1
 
     def create(self, model_sdf: str) -> None:
         """The model exists after the next step."""
@@ -67,10 +63,3 @@ class Server:
         answered, reply = self.node.request(name, message, type(message), Boolean, _SERVICE_TIMEOUT_MS)
         if not (answered and reply.data):
             raise GazeboError(f"Gazebo did not carry out a request to {service} a model")
-
-    def _call(self, hook: int, ecm: Any) -> None:
-        try:
-            if function := self._hooks[hook]:
-                function(ecm)
-        except BaseException as error:  # one that crossed into Gazebo would abort the process
-            self._error = error

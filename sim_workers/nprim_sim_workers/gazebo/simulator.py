@@ -5,7 +5,6 @@ import tempfile
 import time
 import uuid
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -51,12 +50,9 @@ class GazeboSimulator:
 
     def step(self, commands: Array, wind_W: Array) -> Array:
         wrenches = self._actuators.step(self._states, commands, wind_W).tolist()
-
-        def push(ecm: Any) -> None:
-            for body, wrench in zip(self._drones.values(), wrenches, strict=True):
-                body.push(ecm, wrench)
-
-        self._server.step(push, self._read)
+        for body, wrench in zip(self._drones.values(), wrenches, strict=True):
+            body.push(wrench)
+        self._advance()
         return self._states
 
     def ranges(self) -> Array:
@@ -68,15 +64,14 @@ class GazeboSimulator:
             raise GazeboError("Gazebo's lidar sent no frame for this step")
         return np.array(frames)
 
-    def _read(self, ecm: Any) -> None:
-        self._states = np.array([body.read(ecm) for body in self._drones.values()])
+    def _advance(self) -> None:
+        self._server.step()
+        self._states = np.array([body.read() for body in self._drones.values()])
 
     def _hold(self, states: Array) -> None:
-        def place(ecm: Any) -> None:
-            for body, state in zip(self._drones.values(), states, strict=True):
-                body.place(ecm, state)
-
-        self._server.step(place, self._read)
+        for body, state in zip(self._drones.values(), states, strict=True):
+            body.place(state)
+        self._advance()
 
     def _hold_until_frame(self, states: Array) -> None:
         """The lidar fires at multiples of its period, so every flight starts on one."""
@@ -97,12 +92,9 @@ class GazeboSimulator:
         names = [f"drone_{uuid.uuid4().hex}" for _ in states]
         for name in names:
             self._server.create(sdf.drone(name, airframe, sensor if self._own_lidar else None, f"/{name}/lidar"))
-
-        def find(ecm: Any) -> None:
-            self._drones = {name: Body(ecm, name) for name in names}
-
-        self._server.step(after=find)
-        self._server.step(after=self._read)
+        self._server.step()
+        self._drones = {name: Body(self._server.ecm, name) for name in names}
+        self._advance()
         if not (self._states[:, VELOCITY + 2] < 0).all():
             raise GazeboError("Gazebo is running without physics: a body did not fall. Rebuild the environment")
         if self._own_lidar:

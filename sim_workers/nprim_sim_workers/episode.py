@@ -33,6 +33,7 @@ from nprim_sim_workers.worlds.scenario import Course
 
 _NAVIGATOR_STEPS = 4  # 50 Hz
 _WIND_STEPS = 20
+_FIRST_STEPS = 4096  # that there is room for
 _JUDGE_STEPS = 50  # the judge looks back over every step, so this sets only how long a finished flight runs on
 
 
@@ -92,7 +93,7 @@ def fly(
         if sensor.kind == "mid360"
         else GridLidar(simulator, sensor, disturbances)
     )
-    states, motions = np.empty((4096, len(state))), []
+    states, motions = np.empty((_FIRST_STEPS, len(state))), np.empty((_FIRST_STEPS, 4, 3))
     scans: list[Scan] = []
     running, jump_mps2, busy_s = first, 0.0, 0.0
     plan_s: list[float] = []
@@ -136,9 +137,8 @@ def fly(
 
         reference = tracker.reference(time_s)
         if step == len(states):
-            states = np.tile(states, (2, 1))
-        states[step] = state
-        motions.append(reference.motion)
+            states, motions = np.concatenate([states, states]), np.concatenate([motions, motions])
+        states[step], motions[step] = state, reference.motion
         if outcome or step % _JUDGE_STEPS == 0:
             if (verdict := judge.watch(states[: step + 1])) and not (outcome and step == 0):
                 outcome, detail = verdict, ""
@@ -155,7 +155,7 @@ def fly(
         detail,
         judge.score(states),
         states[flown].copy(),
-        np.array(motions[flown])[:, 0],
+        motions[flown, 0].copy(),
         jump_mps2,
         navigator.replans,
         plan_s,

@@ -65,15 +65,16 @@ def _tabulate(basis: Array, duration_s: float, samples: int, derivative: int) ->
 
 @compiled
 def _feasible(basis: Array, duration_s: float, ends: Array, max_velocity: float, max_acceleration: float) -> Array:
-    feasible = np.ones(len(ends), np.bool_)
+    feasible, ends_by_axis = np.ones(len(ends), np.bool_), ends.T.copy()
     for derivative in range(1, 3):
         limit = max_velocity if derivative == 1 else max_acceleration
         table = _tabulate(basis, duration_s, LIMIT_SAMPLES, derivative)
-        for i in range(len(ends)):
-            for k in range(LIMIT_SAMPLES):
-                for axis in range(3):
-                    if abs(table[k, axis] + table[k, 3] * ends[i, axis]) > limit:
-                        feasible[i] = False
+        peaks = np.zeros(len(ends))
+        for k, axis in np.ndindex(LIMIT_SAMPLES, 3):
+            drift, blend = table[k, axis], table[k, 3]
+            for i in range(len(ends)):
+                peaks[i] = max(peaks[i], abs(drift + blend * ends_by_axis[axis, i]))
+        feasible &= peaks <= limit
     return feasible
 
 

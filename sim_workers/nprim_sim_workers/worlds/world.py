@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nprim_models.compiling import compiled
+from nprim_models.compiling import compiled, inlined
 from nprim_models.geometry import Array, Vector, distance_to_segment, minus, norm, plus, row_of, vector_at
 from nprim_sim_workers.worlds.voxels import Voxels
 
@@ -40,14 +40,14 @@ def column_frame(column: Array, x: float, y: float) -> tuple[float, float]:
 @compiled
 def _outside(a: float, b: float) -> float:
     """Signed distance to the corner region in which both of two signed distances are negative."""
-    return math.hypot(max(a, 0.0), max(b, 0.0)) + min(max(a, b), 0.0)
+    return norm((a, b, 0.0)) if a > 0 and b > 0 else max(a, b)
 
 
-@compiled
+@inlined
 def _to_solid(point: Vector, index: int, cylinders: Array, columns: Array, capsules: Array) -> float:
     if index < len(cylinders):
         cylinder = cylinders[index]
-        sideways = math.hypot(point[0] - cylinder[0], point[1] - cylinder[1]) - cylinder[2]
+        sideways = norm((point[0] - cylinder[0], point[1] - cylinder[1], 0.0)) - cylinder[2]
         return _outside(sideways, point[2] - cylinder[3])
     if index < len(cylinders) + len(columns):
         column = columns[index - len(cylinders)]

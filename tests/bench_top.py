@@ -47,7 +47,7 @@ class BenchTop:
         self.lidar = LidarModel(self.world, true_lidar or self.lookout.sensor, rng)
         self.telemetry, self.report, self.supervisor = Telemetry(), Report(), None
         self.edit, self.delay_s = lambda message: message, 0.0  # toward the program
-        self.planner_runs = self.program_runs = self.uplink_works = True
+        self.planner_runs = self.program_runs = self.uplink_works = self.remote_is_on = True
         self._on_the_way, self._navigating = deque(), False
         for number, rate_hz in STREAMS.values():
             self.autopilot.take(command(SET_INTERVAL, number, 1e6 / rate_hz))
@@ -101,6 +101,8 @@ class BenchTop:
                 return
             step = len(self.states)
             self.states.append(self.body.state)
+            if self.remote_is_on:
+                self.modes.take_sticks(is_moved=False)
             points, inertial = self.lidar.step((step + 1) * STEP_S, self.body)
             self.lookout.scanner.add_packets(self.now_s, points + inertial)
             thrust = self.autopilot.step((step + 1) * STEP_S, self.body)

@@ -103,8 +103,14 @@ def test_a_lost_pose_is_braked_for_before_the_autopilot_gives_up():
 
 def test_a_remote_control_that_is_lost_is_braked_for():
     bench = BenchTop().reach_speed()
-    bench.modes.take_sticks(is_moved=False)
+    bench.remote_is_on = False
     assert bench.finish() == Fault.REMOTE and bench.modes.mode == Mode.HOLD
+
+
+def test_a_covariance_that_becomes_unknown_is_braked_for():
+    bench = BenchTop().reach_speed()
+    bench.edit = editing("ODOMETRY", pose_covariance=[None] * 21)
+    assert bench.finish() == Fault.POSE and bench.modes.mode == Mode.HOLD
 
 
 def test_a_small_step_counts_only_if_the_estimator_calls_it_a_reset():
@@ -306,6 +312,8 @@ def every_twentieth_odometry(message):
         (lambda b: setattr(b, "edit", editing("SYS_STATUS", battery_remaining=-1)), "does not report the battery"),
         (lambda b: setattr(b, "edit", editing("SYS_STATUS", onboard_control_sensors_health=0)), "not ready to arm"),
         (lambda b: setattr(b, "edit", editing("ODOMETRY", pose_covariance=[4.0] * 21)), "only to 2.8 m"),
+        (lambda b: setattr(b, "edit", editing("ODOMETRY", pose_covariance=[None] * 21)), "no covariance"),
+        (lambda b: setattr(b, "remote_is_on", False), "no remote control"),
         (lambda b: setattr(b, "planner_runs", False), "planning process"),
         (lambda b: (b.run(3.5), b.autopilot.take(set_armed(True))), "landed and disarmed"),
     ],
@@ -315,6 +323,12 @@ def test_arming_is_refused_with_the_cause_and_a_cure(spoil, cause):
     spoil(bench)
     (problem,) = bench.problems()
     assert any(words in problem for words in cause.split("|")) and "; " in problem
+
+
+def test_an_aircraft_that_needs_no_remote_flies_without_one():
+    bench = BenchTop(mission_to(5.0, aircraft=AIRCRAFT | {"needs_remote": False}))
+    bench.remote_is_on = False
+    assert bench.start().finish() is None
 
 
 def test_a_lidar_that_is_not_mounted_as_stated_is_found_out():

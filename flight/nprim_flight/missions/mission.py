@@ -27,6 +27,7 @@ class Aircraft(Settings):
     radius_m: float = Field(gt=0, le=0.5)  # to the tips of the propellers
     lidar: Lidar
     control: Control = "px4-attitude"
+    needs_remote: bool = True
     thrust_to_weight: float = Field(2.0, ge=1.5)
     drag_per_s: float = Field(Airframe().drag_per_s, ge=0, le=2)
 

@@ -61,13 +61,17 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
         yield "PX4 does not report the battery; set up its power module"
     elif telemetry.battery_share < _LEAST_BATTERY_SHARE:
         yield f"the battery is at {telemetry.battery_share:.0%}; charge it to {_LEAST_BATTERY_SHARE:.0%} or more"
+    if mission.aircraft.needs_remote and not telemetry.has_remote:
+        yield "PX4 hears no remote control, so nobody could take over; switch it on, or set needs_remote = false"
     if problems or telemetry.odometry is None:
         return
 
     state, up_B = telemetry.odometry.state, report.lidar.up_B
     if speed_of(state) > _STILL_MPS:
         yield "PX4's estimate is moving; leave the aircraft still, and check the source of its position"
-    if (spread_m := telemetry.odometry.spread_m) > _MOST_SPREAD_M:
+    if math.isinf(spread_m := telemetry.odometry.spread_m):
+        yield "PX4's odometry has no covariance, so a loss of position would go unnoticed; use EKF2"
+    elif spread_m > _MOST_SPREAD_M:
         yield f"PX4 knows its position only to {spread_m:.1f} m; wait for a better fix, or give it lidar odometry"
     if up_B is None:
         yield "the lidar's accelerometer is silent, so its mount cannot be checked; turn its IMU stream on"

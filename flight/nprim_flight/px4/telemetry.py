@@ -33,7 +33,7 @@ _CLOCK_WINDOW_S = 2.0
 class Odometry(NamedTuple):
     time_s: float  # when it was true, not when it came
     state: Array
-    spread_m: float  # the estimator's own standard deviation, horizontally
+    spread_m: float  # the estimator's own standard deviation, horizontally; infinite if it gives none
     resets: int = 0  # of the estimator, counted
 
     def state_at(self, time_s: float) -> Array:
@@ -119,8 +119,7 @@ class Telemetry:
         # Round trips date it. Its own arrival could not: a link that is always late would look prompt.
         time_s = stamp_s + self._clock.offset_s - min(self._round_trips_s) / 2
         self._delays_s.append(arrival_s - time_s)
-        variance_m2 = np.nan_to_num(np.array(fields["pose_covariance"], float)[[0, 6]].sum())
-        self.odometry = Odometry(
-            min(time_s, arrival_s), state, math.sqrt(max(0.0, variance_m2)), fields["reset_counter"]
-        )
+        variance_m2 = np.array(fields["pose_covariance"], float)[[0, 6]].sum()
+        spread_m = math.sqrt(variance_m2) if variance_m2 >= 0 else math.inf
+        self.odometry = Odometry(min(time_s, arrival_s), state, spread_m, fields["reset_counter"])
         return self.odometry

@@ -86,11 +86,13 @@ def test_a_scan_that_overfills_the_map_loses_only_its_far_points():
 
 
 @pytest.mark.parametrize("broken", [np.nan, np.inf])
-def test_a_scan_with_a_broken_pose_leaves_the_map_as_it_was(broken):
+def test_a_scan_with_a_broken_pose_counts_as_none(broken):
     local_map = map_of(PATCH)
     before = local_map.points_near(ORIGIN, 9)
-    local_map.add(Scan(Sensor(), 0.1, np.eye(3), np.full(3, broken), np.array(PATCH), np.zeros(len(PATCH))))
+    for pose in ((np.eye(3), np.full(3, broken)), (np.full((3, 3), broken), ORIGIN)):
+        local_map.add(Scan(Sensor(), 5.0, *pose, np.array(PATCH), np.zeros(len(PATCH))))
     np.testing.assert_array_equal(local_map.points_near(ORIGIN, 9), before)
+    assert local_map.is_blind(5.0)
 
 
 @given(rngs)

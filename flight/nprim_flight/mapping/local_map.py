@@ -37,7 +37,7 @@ class LocalMap:
 
     def add(self, scan: Scan) -> None:
         """One whose pose holds NaN or infinity is as good as none."""
-        if not math.isfinite(sum(scan.p_WB.tolist())):
+        if not math.isfinite(sum(scan.p_WB.tolist() + scan.R_WB.ravel().tolist())):
             return
         self._newest, self._silent_s = scan, scan.time_s + _SILENT_PERIODS / scan.sensor.rate_hz
         self._backlog.append(scan)

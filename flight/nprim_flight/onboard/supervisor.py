@@ -67,7 +67,7 @@ class Supervisor:
         self._now_s = self._phase_s = self._stepped_s = now_s
         self._asked_s = -math.inf
         self._armed_s: float | None = None  # when it was asked for
-        self._had_remote = False
+        self._had_remote = mission.aircraft.needs_remote
 
     @property
     def wants_plans(self) -> bool:

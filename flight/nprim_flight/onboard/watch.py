@@ -45,7 +45,9 @@ def troubles(
         if now_s - telemetry.heard_s > ODOMETRY_AGE_S - 0.04:
             yield Trouble(Fault.LINK, f"nothing has come from PX4 for {now_s - telemetry.heard_s:.2f} s")
         yield Trouble(Fault.ODOMETRY, f"PX4's odometry is {age_s:.2f} s old")
-    if odometry.spread_m > spread_at_start_m + max(_SPREAD_GROWTH_M, spread_at_start_m / 2):
+    if math.isinf(odometry.spread_m):
+        yield Trouble(Fault.POSE, "PX4 no longer says how sure it is of its position")
+    elif odometry.spread_m > spread_at_start_m + max(_SPREAD_GROWTH_M, spread_at_start_m / 2):
         yield Trouble(Fault.POSE, f"PX4 is losing its position: the uncertainty has grown to {odometry.spread_m:.2f} m")
     is_stale = now_s - telemetry.status_s > STATUS_AGE_S
     if is_stale or telemetry.battery_share is None or telemetry.battery_share < LOW_BATTERY_SHARE:

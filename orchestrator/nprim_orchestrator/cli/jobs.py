@@ -18,6 +18,7 @@ from nprim_orchestrator.cli.options import (
     MetricsPort,
     PolicyName,
     Pushgateway,
+    Px4Build,
     Seed,
     Sim,
     Speed,
@@ -97,8 +98,8 @@ def bench(
         str | None,
         Option(
             metavar="A,B",
-            help="neural-primitive, npe2enet, expert, fast, ego, super, yopo, straight, official-NAME, "
-            "FILE.pt or module:Class.",
+            help="neural-primitive, npe2enet, expert, fast, ego, super, yopo, fixed-library, straight, "
+            "official-NAME, FILE.pt or module:Class.",
         ),
     ] = None,
     scenarios: Annotated[
@@ -110,7 +111,7 @@ def bench(
     sim: Sim = None,
     fast_lidar: FastLidar = False,
     speed: Speed = None,
-    sensor: Annotated[str | None, Option(metavar="KIND", help="grid (the paper's; the default) or mid360.")] = None,
+    sensor: Annotated[str | None, Option(metavar="KIND", help="grid (the default), depth or mid360.")] = None,
     tilt: Annotated[float | None, Option(help="The sensor's, in degrees up. Default: 0, or -20 for mid360.")] = None,
     guard: Annotated[
         str | None, Option(metavar="LEVEL", help="For policies: full (the default), check or off.")
@@ -185,7 +186,7 @@ def transfer(
     policy: PolicyName = "neural-primitive",
     scenario: Annotated[str, Option(metavar="S", help="A scenario, or a scan, which is tiled.")] = "dense",
     episodes: Annotated[int, Option(min=1, help="For each simulator and condition; a tenth as many in SITL.")] = 40,
-    px4: Annotated[Path | None, Option(metavar="PATH", help="A PX4 SITL build. Default: the stand-in.")] = None,
+    px4: Px4Build = None,
     workers: Workers = None,
     address: Address = None,
     worker_file: WorkerFile = None,

@@ -20,6 +20,7 @@ Speed = Annotated[float | None, Option(help="The speed limit in m/s. Default: 4.
 Traces = Annotated[bool, Option("--traces", help="Keep each flight's path as HDF5.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Check the settings and count the work, but do none.")]
 PolicyName = Annotated[str, Option(metavar="FILE.pt", help="A policy file, or a shipped policy's name.")]
+Px4Build = Annotated[Path | None, Option(metavar="PATH", help="A PX4 SITL build. Default: the stand-in.")]
 Workers = Annotated[int | None, Option(min=1, max=10_000, help="Default: one for each core at hand.")]
 Address = Annotated[str | None, Option(metavar="ray://HOST:PORT", help="A Ray cluster; on one of its nodes, `auto`.")]
 WorkerFile = Annotated[Path | None, Option("--worker-config", metavar="FILE.toml", help="What a worker asks Ray for.")]

@@ -11,7 +11,8 @@ from hypothesis import given, strategies
 
 from nprim_models.errors import InputError
 from nprim_orchestrator.commands.world import info
-from nprim_sim_workers.clouds.reading import read_cloud
+from nprim_sim_workers.clouds.reading import Cloud, read_cloud
+from rigs import rngs
 
 SHARED = Path(__file__).parents[3] / "shared/data"
 SPELLS_DATA = struct.unpack("<f", b"DATA")[0]
@@ -162,3 +163,14 @@ def test_files_from_other_programs():
     assert {name: len(clouds[name]) for name in counts} == counts
     for name in ("binary.pcd", "binary_compressed.pcd", "ascii_with_underscore.pcd"):
         np.testing.assert_allclose(clouds[name], clouds["ascii.pcd"], atol=1e-6)
+
+
+@given(rngs)
+def test_a_face_of_any_shape_is_filled_without_holes_or_waste(rng):
+    corners = rng.normal(0, 1, (3, 3))
+    corners[2] = corners[1] + 10 ** rng.uniform(-3, 0) * corners[2]
+    points = Cloud(corners, rng.permutation(3)[None]).surfaces()
+    inside = rng.dirichlet(np.ones(3), 100) @ corners
+    assert np.linalg.norm(inside[:, None] - points, axis=2).min(axis=1).max() < 0.07
+    shortest_m, _, longest_m = np.sort(np.linalg.norm(corners - np.roll(corners, 1, axis=0), axis=1))
+    assert len(points) < 3 + (longest_m / 0.07 + 2) * (shortest_m / 0.14 + 3)

@@ -158,11 +158,11 @@ def test_a_world_is_drawn_and_exported_and_no_file_is_replaced(plot, tmp_path):
     for name in ("a.pcd", "a.sdf", "a.usd"):
         command.export(str(plot[0] / "plot.pcd"), 0, tmp_path / name)
     command.draw(str(plot[0] / "plot.pcd"), 0, tmp_path / "a.png")
-    command.export("sparse", 3, tmp_path / "sparse.pcd")
-    assert {path.name for path in tmp_path.iterdir()} == {"a.pcd", "a.sdf", "a.obj", "a.usd", "a.png", "sparse.pcd"}
+    command.export("dense", 3, tmp_path / "dense.pcd")
+    assert {path.name for path in tmp_path.iterdir()} == {"a.pcd", "a.sdf", "a.obj", "a.usd", "a.png", "dense.pcd"}
     assert np.ptp(read_cloud(tmp_path / "a.pcd").points, axis=0)[:2] == pytest.approx([20, 12], abs=0.3)
-    world = resolved(planners=["expert"], scenarios=["sparse"]).trials[0].course(3).world
-    assert world.clearance_m(read_cloud(tmp_path / "sparse.pcd").points[::97]).max() < 0.02
+    world = resolved(planners=["expert"], scenarios=["dense"]).trials[0].course(3).world
+    assert world.clearance_m(read_cloud(tmp_path / "dense.pcd").points[::97]).max() < 0.02
     with pytest.raises(InputError, match="already exists"):
         command.export("sparse", 0, plot[0] / "plot.pcd")
 

@@ -32,16 +32,23 @@ class Cloud:
             return points
         corners = self.points[self.triangles]
         corners = corners[np.isfinite(corners).all(axis=(1, 2))]
-        steps = np.ceil(np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1) / _FACE_SPACING_M)
-        if (steps**2).sum() / 2 > MAX_POINTS:
+        opposite_m = np.linalg.norm(np.roll(corners, 1, axis=1) - np.roll(corners, 2, axis=1), axis=2)
+        corners = np.take_along_axis(corners, opposite_m.argsort(axis=1)[..., None], axis=1)  # the sharpest first
+        along, across = (np.ceil(side_m / _FACE_SPACING_M) for side_m in (opposite_m.max(1), opposite_m.min(1)))
+        if (along * (across + 1)).sum() / 2 > MAX_POINTS:
             raise InputError("the mesh's faces are too large to fill with points; is it in metres?")
-        parts = [points]
-        for count in np.unique(steps[steps > 1]).astype(int):
-            high, low = np.tril_indices(count + 1)
-            parts.append(
-                (np.column_stack([count - high, high - low, low]) / count @ corners[steps == count]).reshape(-1, 3)
-            )
+        shapes, parts = along + 1j * across, [points]
+        for shape in np.unique(shapes[along > 1]):
+            parts.append((_fan(int(shape.real), int(shape.imag)) @ corners[shapes == shape]).reshape(-1, 3))
         return np.concatenate(parts)
+
+
+def _fan(along: int, across: int) -> Array:
+    """(n, 3): weights of a triangle's corners, in rows that widen from the first corner. A sliver's rows stay short."""
+    counts = 1 + -(-across * np.arange(along + 1) // along)
+    row = np.repeat(np.arange(along + 1), counts)
+    down, aside = row / along, (np.arange(len(row)) - (counts.cumsum() - counts)[row]) / np.maximum(counts - 1, 1)[row]
+    return np.column_stack([1 - down, down * (1 - aside), down * aside])
 
 
 def read_cloud(path: Path) -> Cloud:

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from nprim_models.compiling import compiled
-from nprim_models.geometry import Array
+from nprim_models.geometry import Array, row_of
 from nprim_models.lanes import LANES, aligned, load, most, save
 from nprim_models.learning.inputs import PADDING_M
 from nprim_models.learning.layers import TILE, Layers, apply_to_one, apply_to_tile
+
+_CELLS, _NEAR_M = 512, 40.0  # a grid of 2 x 1 x 1 m cells, which repeats
 
 
 class FlownNpe2eNet:
@@ -37,13 +39,30 @@ def _pooled(layers: Layers, cloud: Array) -> Array:
     count = len(cloud)
     while count > 1 and cloud[count - 2, 0] == cloud[count - 1, 0] == PADDING_M:
         count -= 1  # a repeated point moves no maximum
+    order = _by_cell(cloud[:count])
     widest, channels = layers.widths.max(), layers.widths[-1]
     values, spare, best = aligned(widest, TILE), aligned(widest, TILE), aligned(channels, LANES)
     best[:] = -np.inf
     for first in range(0, count, TILE):
         for i, axis in np.ndindex(TILE, 3):
-            values[axis, i] = cloud[min(first + i, count - 1), axis]
+            values[axis, i] = cloud[order[min(first + i, count - 1)], axis]
         features = apply_to_tile(layers, values, spare)
         for channel, part in np.ndindex(channels, TILE // LANES):
             save(best, (channel, 0), most(load(best, (channel, 0)), load(features, (channel, part * LANES))))
     return np.array([best[channel].max() for channel in range(channels)])
+
+
+@compiled
+def _by_cell(cloud: Array) -> Array:
+    """An order that puts neighbours in one tile, where they leave the same units dead. The maximum is the same."""
+    cells, starts = np.zeros(len(cloud), np.uint32), np.zeros(_CELLS + 1, np.uint32)
+    for i in range(len(cloud)):
+        x, y, z = row_of(cloud, i)
+        if abs(x) + abs(y) + abs(z) < _NEAR_M:
+            cells[i] = (32 * int(y + _NEAR_M) + 8 * (int(x + _NEAR_M) // 2 % 4) + int(z + _NEAR_M) % 8) % _CELLS
+        starts[cells[i] + 1] += 1
+    order, filled = np.empty(len(cloud), np.uint32), starts.cumsum()
+    for i, cell in enumerate(cells):
+        order[filled[cell]] = i
+        filled[cell] += 1
+    return order

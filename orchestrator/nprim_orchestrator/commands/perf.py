@@ -4,8 +4,10 @@ import math
 import os
 import platform
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
+from multiprocessing import get_context
 from pathlib import Path
 
 import numba
@@ -47,12 +49,25 @@ def _groups(flights: int, training_cores: list[int]) -> Iterator[Iterable[Row | 
     if all(map(find_spec, _LEARNING_NEEDS)):
         from nprim_orchestrator.perf.learning import collection_rows, policy_rows
 
-        yield collection_rows(_SHARDS_PER_FLIGHT * flights)
+        yield _as_a_worker(collection_rows, _SHARDS_PER_FLIGHT * flights)
         yield policy_rows(training_cores) if training_cores else []
     else:
         yield ["Left out: the expert, collection and training need the `sim` extra."]
-    lack = lack_of(Simulation(name="gazebo"))
-    yield [f"Left out: {lack}."] if lack else gazebo_rows(math.ceil(flights / _FLIGHTS_PER_GAZEBO_FLIGHT))
+    if lack := lack_of(Simulation(name="gazebo")):
+        yield [f"Left out: {lack}."]
+    else:
+        for fast_lidar in (False, True):
+            yield _as_a_worker(gazebo_rows, math.ceil(flights / _FLIGHTS_PER_GAZEBO_FLIGHT), fast_lidar)
+
+
+def _as_a_worker(rows: Callable[..., Iterable[Row]], *arguments: int) -> Iterator[Row]:
+    """In a new process, on the same core. A second Gazebo in one process looks for the first at every step."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        yield from pool.submit(_listed, rows, *arguments).result()
+
+
+def _listed(rows: Callable[..., Iterable[Row]], *arguments: int) -> list[Row]:
+    return list(rows(*arguments))
 
 
 def _machine() -> str:

@@ -42,12 +42,12 @@ def planning_rows(flights: int) -> Iterator[Row | str]:
     yield f"Arrivals: {', '.join(f'{name} {timing.arrivals}' for name, timing in flown.items())}."
 
 
-def gazebo_rows(flights: int) -> Iterator[Row]:
-    for lidar, is_fast, target in (("its lidar", False, 6), ("our ray caster", True, 25)):
-        timing = Timing(_OURS, simulation={"name": "gazebo", "fast_lidar": is_fast})
-        for _ in range(flights):
-            timing.fly_another()
-        yield Row(f"Gazebo with {lidar}, {timing.sensor}", timing.wall_ms_per_s, *_REAL_TIME, target)
+def gazebo_rows(flights: int, fast_lidar: bool) -> Iterator[Row]:
+    lidar, target = ("our ray caster", 25) if fast_lidar else ("its lidar", 6)
+    timing = Timing(_OURS, simulation={"name": "gazebo", "fast_lidar": fast_lidar})
+    for _ in range(flights):
+        timing.fly_another()
+    yield Row(f"Gazebo with {lidar}, {timing.sensor}", timing.wall_ms_per_s, *_REAL_TIME, target)
 
 
 def memory_notes() -> Iterator[str]:

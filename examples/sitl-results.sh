@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: sitl-results.sh DIR PX4. Flies the tables of docs/sitl.md, in about 90 minutes. It resumes.
+# Usage: sitl-results.sh DIR PX4. Flies the tables of docs/sitl.md, in about 80 minutes. It resumes.
 set -euo pipefail
 out=$1 px4=(--px4 "$2")
 

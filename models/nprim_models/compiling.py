@@ -11,12 +11,20 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import intrinsic
 
+from nprim_models.errors import NprimError
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def compiled(function: F) -> F:
     """Cached on disk, for later runs and other workers."""
-    kernel = numba.njit(cache=True, error_model="numpy")(function)
+    try:
+        kernel = numba.njit(cache=True, error_model="numpy")(function)
+    except RuntimeError as error:  # Numba has tried NUMBA_CACHE_DIR, the source's folder and the user's cache
+        raise NprimError(
+            "there is nowhere to keep compiled code, as neither the install nor the home folder can be written to; "
+            "set HOME or NUMBA_CACHE_DIR to a folder that can"
+        ) from error
     # Numba watches only a kernel's own file, so after an upgrade it would run old code from the files that it calls.
     if not numba.config.DISABLE_JIT:
         index = kernel._cache._cache_file

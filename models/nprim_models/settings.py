@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from nprim_models.errors import InputError, unknown_name
+from nprim_models.errors import MOST_ECHOED, InputError, shortened, unknown_name
 
 
 class Settings(BaseModel):
@@ -24,15 +24,17 @@ def parse(model: type[S], values: Mapping[str, Any], source: str = "") -> S:
         return model.model_validate_json(json.dumps(values, default=str), strict=True)
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
+        key = shortened(".".join(map(str, first["loc"])))
         if first["type"] == "extra_forbidden":
             problem = str(unknown_name("key", key, _keys_beside(model, first["loc"])))
         elif first["type"] == "missing":
             problem = f"{key} is missing"
         elif first["type"] == "value_error":
             problem = ": ".join(filter(None, [key, str(first["ctx"]["error"])]))
+        elif first["type"] == "too_long":
+            problem = f"{key} has {len(first['input']):,} items; the limit is {first['ctx']['max_length']:,}"
         else:
-            problem = f"{key} = {first['input']!r}: {first['msg'][0].lower()}{first['msg'][1:]}"
+            problem = f"{key} = {shortened(repr(first['input']))}: {first['msg'][0].lower()}{first['msg'][1:]}"
         raise InputError(f"{source}: {problem}" if source else problem) from None
 
 
@@ -51,10 +53,12 @@ def fingerprint(values: Any) -> str:
 
 def differences(old: Any, new: Any, key: str = "") -> list[str]:
     """Each leaf at which two pieces of JSON data differ, in words."""
+    if isinstance(old, list) and isinstance(new, list) and len(repr(old)) > MOST_ECHOED:
+        old, new = dict(enumerate(old)), dict(enumerate(new))  # shortened, the two could look the same
     if isinstance(old, dict) and isinstance(new, dict):
         return [
             line
             for name in sorted(old.keys() | new.keys())
-            for line in differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
+            for line in differences(old.get(name), new.get(name), f"{key}.{name}" if key else str(name))
         ]
-    return [] if old == new else [f"{key} was {old!r} and is now {new!r}"]
+    return [] if old == new else [f"{key} was {shortened(repr(old))} and is now {shortened(repr(new))}"]

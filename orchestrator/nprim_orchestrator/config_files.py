@@ -43,7 +43,7 @@ def read_text(file: Path) -> str:
 def read_toml(file: Path) -> dict[str, Any]:
     try:
         values = tomli.loads(read_text(file))
-    except tomli.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # also an integer of thousands of digits, and endless nesting
         raise InputError(f"{file} is not valid TOML: {error}") from None
     if not values:
         raise InputError(f"{file} holds no settings")

@@ -1,13 +1,17 @@
 """The `nprim` command. Each command imports its own work, so that `--help` is quick and a light install runs."""
 
+import errno
 import signal
 import sys
 from typing import NoReturn
 
 import typer
 
-from nprim_models.errors import InputError, NprimError
+from nprim_models.errors import InputError, NprimError, shortened
 from nprim_orchestrator.cli import flying, jobs, looking
+
+_LONGEST_WORD = 300  # characters: a deep path fits
+_LONGEST_REFUSAL = 1000  # characters: a wrong key fits, with all the keys of the largest table
 
 app = typer.Typer(
     help="Collect, train, benchmark and fly learned quadrotor planners.",
@@ -27,8 +31,10 @@ def main() -> None:
         _fail(2, error.format_message())
     except InputError as error:
         _fail(2, str(error))
-    except (NprimError, OSError) as error:
+    except NprimError as error:
         _fail(1, str(error))
+    except OSError as error:
+        _fail(2 if error.errno == errno.ENAMETOOLONG else 1, str(error))
     except ModuleNotFoundError as error:
         _fail(1, f"this command needs {error.name}: install the project with its `sim` extra")
     if status:  # Typer turns Ctrl-C into a status
@@ -36,5 +42,7 @@ def main() -> None:
 
 
 def _fail(status: int, message: str) -> NoReturn:
-    print(f"nprim: {' '.join(message.splitlines())}", file=sys.stderr)
+    """A refusal may repeat input of any size. Other failures list all that is wrong, and are not cut."""
+    line = " ".join(shortened(word, _LONGEST_WORD) for word in " ".join(message.splitlines()).split(" "))
+    print(f"nprim: {shortened(line, _LONGEST_REFUSAL) if status == 2 else line}", file=sys.stderr)
     sys.exit(status)

@@ -13,6 +13,7 @@ from nprim_flight.log.topics import Record
 from nprim_flight.log.writer import LogWriter
 from nprim_models.geometry import Array
 from nprim_models.scan import Scan
+from nprim_sim_workers.clouds.site import Site
 from nprim_sim_workers.episode import Flight
 from nprim_sim_workers.judge import Outcome
 from nprim_sim_workers.simulator import STEP_S
@@ -20,6 +21,9 @@ from nprim_sim_workers.worlds.scenario import Course
 
 _MOST_POINTS, _POSE_STEPS, _PLAN_POINTS = 4000, 4, 40
 _SAME_SURFACE_M, _SAME_PLACE_M = 0.25, 0.03
+_GROUND_M = 0.3  # from a scan's ground height, which is one figure for a whole patch of cubes
+_PLAN_STEP_S = 0.005  # 5 cm at the highest speed limit, so that no wire slips between a plan's points
+_MOST_CHECKED_POINTS = 20_000  # of a plan: a user's may be of any length
 
 
 class Recording:
@@ -40,7 +44,8 @@ class Recording:
         commit = self._running(time_s)
         return scans[-1][1] if scans else np.empty((0, 3)), _path(commit, time_s) if commit else np.empty((0, 3))
 
-    def explain(self, course: Course, radius_m: float) -> Iterator[str]:
+    def explain(self, course: Course, radius_m: float, site: Site | None = None) -> Iterator[str]:
+        """How the flight ended, in sentences. `site` is the scan that it flew in, if any."""
         flight, world = self.flight, course.world
         (x, y, z), end_s = flight.states[-1, POSITION_XYZ], flight.score.time_s
         speed_mps = float(np.linalg.norm(flight.states[-1, VELOCITY_XYZ]))
@@ -54,6 +59,7 @@ class Recording:
             place - _SAME_PLACE_M * np.eye(3)
         )
         contact = place - radius_m * slope / max(float(np.linalg.norm(slope)), 1e-9)
+        yield f"It struck {_surface_near(place, course, site)}."
         seen_s = [
             time_s
             for time_s, points in self._scans
@@ -64,10 +70,18 @@ class Recording:
         else:
             yield "The sensor never showed that spot."
         if commit := self._running(end_s):
-            least_m, off_m = world.clearance_m(_path(commit, end_s)).min(), np.linalg.norm(place - reference)
-            verdict = "the plan itself collides" if least_m < radius_m else "the plan was clear, and was not tracked"
+            points = int(min(2 + commit.trajectory.duration_s / _PLAN_STEP_S, _MOST_CHECKED_POINTS))
+            path, off_m = _path(commit, end_s, points), np.linalg.norm(place - reference)
+            clearances_m = world.clearance_m(path)
+            if (collides := clearances_m < radius_m).any():  # the first stretch that does, as no more is ever flown
+                first = int(collides.argmax())
+                stretch = slice(first, first + int(np.append(collides[first:], False).argmin()))
+                path, clearances_m = path[stretch], clearances_m[stretch]
+            surface = _surface_near(path[0 if collides.any() else clearances_m.argmin()], course, site)
+            way = f"passes {clearances_m.min():.2f} m from" if clearances_m.min() > 0 else "goes into"
+            verdict = "the plan itself collides" if collides.any() else "the plan was clear, and was not tracked"
             yield (
-                f"Its plan was {end_s - commit.start_s:.2f} s old and passes {least_m:.2f} m from a surface, "
+                f"Its plan was {end_s - commit.start_s:.2f} s old and {way} {surface}, "
                 f"and the aircraft was {off_m:.2f} m off it: {verdict}."
             )
 
@@ -93,6 +107,16 @@ class Recording:
         return self._commits[index - 1] if index else None
 
 
-def _path(commit: Commit, from_s: float) -> Array:
+def _surface_near(place: Array, course: Course, site: Site | None) -> str:
+    """The nearest one, by name."""
+    (clearance_m,) = course.world.clearance_m(place[None])
+    if clearance_m >= place[2]:
+        return "the floor"
+    if site and place[2] - max(clearance_m, 0) - site.ground_at(place) < _GROUND_M:
+        return "the ground"
+    return "an obstacle"
+
+
+def _path(commit: Commit, from_s: float, points: int = _PLAN_POINTS) -> Array:
     duration_s = commit.trajectory.duration_s
-    return commit.trajectory.positions(np.linspace(min(from_s - commit.start_s, duration_s), duration_s, _PLAN_POINTS))
+    return commit.trajectory.positions(np.linspace(min(from_s - commit.start_s, duration_s), duration_s, points))

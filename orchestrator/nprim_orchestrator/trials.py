@@ -23,6 +23,7 @@ from nprim_orchestrator.campaign import Campaign, Variant
 from nprim_orchestrator.config_files import flattened
 from nprim_orchestrator.scenario_files import find_scenario
 from nprim_sim_workers.guests.luggage import pack
+from nprim_sim_workers.jobs.identity import source_sha256, with_code
 from nprim_sim_workers.jobs.planner_registry import BASELINE_SENSORS, PLANNERS
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.release import release
@@ -45,6 +46,7 @@ class Planned:
 class Resolved:
     planned: list[Planned]
     files: dict[str, bytes]  # policies, users' code and scanned worlds, by SHA-256
+    notes: list[str] = field(default_factory=list)  # on what was asked for and does not apply
 
     @property
     def trials(self) -> list[Trial]:
@@ -77,6 +79,15 @@ class _Entrant:
     def sha256(self) -> str | None:
         return hashlib.sha256(self.content).hexdigest() if self.content else None
 
+    @cached_property
+    def source_sha256(self) -> str | None:
+        return source_sha256(self.content) if self.content and not self.card else None
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether a guard and input noise apply to it."""
+        return self.card is not None and self.baseline is None
+
 
 def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
     entrant_of = cache(lambda name: _entrant(name, folders.planners, SHIPPED_POLICIES | folders.policies))
@@ -97,7 +108,22 @@ def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
             trial = _trial(variant, entrant_of(normpath(planner)), normpath(name), scenario, speed_mps, folders)
             planned.setdefault(json.dumps(trial.labels), Planned(trial, campaign.seeds, campaign.traces))
     contents = {one.sha256: one.content for one in map(entrant_of, everyone) if one.sha256 and one.content}
-    return Resolved(list(planned.values()), sites | contents)
+    return Resolved(list(planned.values()), sites | contents, _notes(variants, entrant_of))
+
+
+def _notes(variants: Sequence[Variant], entrant_of: Callable[[str], _Entrant]) -> list[str]:
+    """A user who left the guard at its default may still expect it on a planner of their own."""
+    unguarded, noiseless = dict[str, None](), dict[str, None]()
+    for campaign in (variant.campaign for variant in variants):
+        others = [one for name in campaign.planners if not (one := entrant_of(normpath(name))).is_guarded]
+        is_expected = "guard" in campaign.model_fields_set or any(one.source_sha256 for one in others)
+        unguarded |= {one.name: None for one in others if is_expected and campaign.guard != "off"}
+        noiseless |= {one.name: None for one in others if campaign.input_noise}
+    notes = {
+        "The guard applies only to Neural-Primitive policies. These fly unguarded": unguarded,
+        "Input noise applies only to Neural-Primitive policies. These fly without it": noiseless,
+    }
+    return [f"{words}: {', '.join(names)}." for words, names in notes.items() if names]
 
 
 def _require_planner(name: str, entrant_of: Callable[[str], _Entrant], everyone: list[str]) -> None:
@@ -129,7 +155,6 @@ def _trial(
     variant: Variant, entrant: _Entrant, name: str, scenario: Scenario, speed_mps: float, folders: Folders
 ) -> Trial:
     campaign, baseline = variant.campaign, entrant.baseline
-    is_guarded = entrant.card is not None and baseline is None
     if baseline == "yopo":
         scenario = scenario.model_copy(update={"tolerance_m": campaign.baselines.yopo.tolerance_m})
     is_official, profile = entrant.name in OFFICIAL_PLANNERS, campaign.baselines.super.profile
@@ -146,13 +171,16 @@ def _trial(
         baseline=baseline,
         policy_sha256=entrant.sha256 if entrant.card else None,
         code_sha256=None if entrant.card else entrant.sha256,
+        source_sha256=entrant.source_sha256,
         build=find_build(campaign.ros, baseline, profile, folders.campaign) if is_official and baseline else None,
-        guard=campaign.guard if is_guarded else "off",
-        input_noise=campaign.input_noise if is_guarded else 0.0,
+        guard=campaign.guard if entrant.is_guarded else "off",
+        input_noise=campaign.input_noise if entrant.is_guarded else 0.0,
         expert=campaign.expert,
         baselines=Baselines(**{key: own for key, own in campaign.baselines if key == baseline}),
         sensor=sensor,
         is_own_mount=sensor.name == own_sensor.name,
+        shared_sensor_keys=tuple(sorted(campaign.sensor.model_fields_set)),
+        is_own_delay=entrant.name in delays_s,
         scenario_name=name,
         scenario=scenario,
         worlds=campaign.worlds,
@@ -163,7 +191,7 @@ def _trial(
     require_able_to_simulate(trial.simulation, trial.sensor)
     if campaign.simulation.perfect_tracking and campaign.vehicle.controller != "se3":
         raise InputError(f"perfect tracking leaves no place for the controller {campaign.vehicle.controller}")
-    return trial
+    return with_code(trial)
 
 
 def _vehicle(vehicle: Vehicle, delay_s: float | None) -> Vehicle:

@@ -40,7 +40,7 @@ def run_in(folder, results, first_seed=0, of=None):
 
 def test_every_flight_counts_in_the_rate_and_only_successes_in_the_means(tmp_path):
     results = [
-        flown(length_m=64, peak_speed_mps=4.3),
+        flown(length_m=64, peak_speed_mps=4.05),
         flown(length_m=66, peak_speed_mps=4.5),
         flown("stuck", length_m=99),
         LOST,

@@ -9,23 +9,30 @@ import h5py
 import numpy as np
 import pytest
 
-from command_line import rows
+from command_line import rows, shards
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.log import topics
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.replay import replay
+from nprim_models.errors import InputError
 from nprim_models.learning.dataset import Dataset, read_whole
 from nprim_models.learning.policy import Policy
 from nprim_models.learning.recipes import RECIPES
+from nprim_orchestrator.cluster.instance import Cluster
+from nprim_orchestrator.cluster.request import Request
 from nprim_orchestrator.commands import dataset
+from nprim_orchestrator.commands.bench import bench
+from nprim_orchestrator.commands.collect import collect
 from nprim_orchestrator.commands.refly import refly
 from nprim_orchestrator.commands.report import report
 from nprim_orchestrator.commands.train import train
 from nprim_orchestrator.config_files import flattened, load
 from nprim_orchestrator.stores.results import open_results
+from nprim_orchestrator.stores.shards import ShardStore
 from nprim_sim_workers.jobs.benchmark import Benchmarker
+from nprim_sim_workers.jobs.collection import Collection, Collector
 from nprim_sim_workers.jobs.trial import Episode
-from rigs import resolved
+from rigs import flown, resolved, write_dataset
 
 STORED = Path(__file__).parents[1] / "stored/0.1.0"
 LOG = STORED / "sitl/logs/h651a7b420de77ca3.mcap"
@@ -59,12 +66,6 @@ def test_a_finished_training_is_left_alone(copy, recipe, capsys):
     settings = load(RECIPES[recipe], copy / f"{recipe}.toml")
     train(copy / "dataset", recipe, settings, copy / f"{recipe}.pt", 1, Metrics())
     assert "already trained" in capsys.readouterr().out
-
-
-def test_the_dataset_trains(copy):
-    settings = load(RECIPES["neural-primitive"], copy / "neural-primitive.toml")
-    train(copy / "dataset", "neural-primitive", settings, copy / "new.pt", 1, Metrics())
-    assert Policy((copy / "new.pt").read_bytes(), "new").card.provenance["dataset"]["samples"] == 81
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -109,7 +110,55 @@ def test_each_trace_fits_its_row_and_its_stored_world(copy):
 def test_a_row_on_a_scan_is_flown_again_without_the_scans_file(copy, capsys):
     (copy / "site.ply").unlink()
     refly(copy / "results", "7")
-    assert "It ends in collision" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "It ends in collision" in printed and "It struck an obstacle" in printed
+    assert "the code has changed since release 0.1.0+3b5b51d2fd" in printed
+
+
+def bench_again(**changes):
+    campaign = {"planners": ["neural-primitive", "straight"], "scenarios": ["glade.toml", "site.toml"], "episodes": 2}
+    return bench(resolved(**campaign | changes), Path("results"), Cluster(Request()), Metrics(), quiet=True)
+
+
+def test_a_finished_benchmark_is_not_refused_and_gains_no_flights_of_other_code(copy, capsys):
+    assert [len(line.seeds) for line in bench_again(traces=True)] == [2] * 4
+    assert "kept as they were flown" in capsys.readouterr().out
+    for changes, cause in [
+        ({"episodes": 3}, "the code has changed"),
+        ({"planners": ["expert"], "scenarios": ["glade.toml"]}, "the code has changed"),
+        ({"vehicle": {"airframe": {"mass_kg": 2}}}, r"mass_kg was 1\.0 and is now 2\.0"),
+        ({"sensor": {"range_m": 3}}, r"range_m was 6\.0 and is now 3\.0"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            bench_again(**changes)
+    assert [row["episode_id"] for row in rows(copy / "results")] == [
+        row["episode_id"] for row in rows(STORED / "results")
+    ]
+    with open_results(copy / "results", create=False) as store:
+        store.admit([faster := resolved(planners=["straight"], speeds_mps=[5]).trials[0]], {})
+        store.add([(Episode(faster, 0), flown())])
+        assert len(store.trials()) == 5
+
+
+def test_the_dataset_is_complete_and_grows_and_merges_with_each_shards_release(copy, capsys):
+    collection = load(Collection(), copy / "collect.toml")
+    collect(collection, 60, copy / "dataset", Cluster(Request()), Metrics())
+    assert "holds 81 samples (0 new" in capsys.readouterr().out
+
+    store = ShardStore(copy / "dataset", collection, 82)
+    store.add(index := next(store.missing_shards()), Collector(store.collection).run(index))
+    (copy / "other").mkdir()
+    write_dataset(copy / "other", 1, store.collection.model_copy(update={"seed": 5}))
+    dataset.merge([copy / "other", copy / "dataset"], copy / "merged")
+    assert shards(STORED / "dataset").items() < shards(copy / "dataset").items()
+    dataset.verify(copy / "merged")
+    dataset.inspect(copy / "merged")
+    old, new = "0.1.0+3b5b51d2fd", collection.record()["release"]
+    assert Dataset.open(copy / "merged").releases == [new, old, old, old, new]
+    assert f"Release {old} collected shard-000001.h5 to shard-000003.h5." in capsys.readouterr().out
+    settings = load(RECIPES["neural-primitive"], copy / "neural-primitive.toml")
+    train(copy / "merged", "neural-primitive", settings, copy / "new.pt", 1, Metrics())
+    assert Policy((copy / "new.pt").read_bytes(), "new").card.provenance["dataset"]["release"] == [new, old]
 
 
 def test_the_log_has_every_record_and_is_replayed(copy):

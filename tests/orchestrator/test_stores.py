@@ -43,10 +43,10 @@ def test_a_deleted_shard_is_collected_again_and_a_smaller_request_deletes_none(d
 
 
 def test_an_episodes_id_follows_everything_that_decides_it():
-    changes = [{}, {"speed_mps": 3.0}, {"policy_sha256": "0"}, {"release": "9"}, {"worlds": "tuning"}]
+    changes = [{}, {"speed_mps": 3.0}, {"policy_sha256": "0"}, {"code": None}, {"worlds": "tuning"}]
     ids = [Episode(trial(**change), seed).id for change in changes for seed in (0, 1)]
     assert len(set(ids)) == len(ids)
-    assert Episode(trial(), 0).id == ids[0]
+    assert Episode(trial(release="9"), 0).id == ids[0]
 
 
 def test_other_settings_under_the_same_labels_are_refused_and_other_labels_are_added(tmp_path):

@@ -102,8 +102,9 @@ def read_whole(path: Path) -> dict[str, Array]:
 class Dataset:
     """An index of a dataset's folder. It holds no samples."""
 
-    config: dict[str, Any]  # how it was collected
+    config: dict[str, Any]  # how it was collected; its `release` is a list where there were several
     shards: list[Path]
+    releases: list[str]  # that collected each shard
     episodes: list[Array]  # the episode numbers in each shard
     samples: int
 
@@ -114,14 +115,24 @@ class Dataset:
             raise InputError(
                 f"{folder} is not a dataset: that is a folder of {SHARD_PATTERN} files from `nprim collect`"
             )
-        config, episodes, samples = None, [], 0
+        config: dict[str, Any] = {}
+        releases, episodes, samples = [], [], 0
         for shard in shards:
             with open_shard(shard) as file:
                 own, episode = json.loads(file.attrs["config"]), file["episode"][:]
-            config = config or own
-            if changes := differences(config, own):
+                releases.append(own.pop("release"))
+            if changes := differences(filled(config, own), filled(own, config)):
                 raise InputError(f"{shard} does not belong with {shards[0].name}: {changes[0]}")
+            config = filled(config, own)
             episodes.append(np.unique(episode))
             samples += len(episode)
-        assert config is not None
-        return cls(config, shards, episodes, samples)
+        first, *later = dict.fromkeys(releases)
+        return cls(config | {"release": [first, *later] if later else first}, shards, releases, episodes, samples)
+
+
+def filled(config: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    """With `other`'s value for each key that it lacks, at any depth: one that a later release added."""
+    return dict(other) | {
+        key: filled(value, other[key]) if isinstance(value, dict) and isinstance(other.get(key), dict) else value
+        for key, value in config.items()
+    }

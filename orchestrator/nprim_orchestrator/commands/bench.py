@@ -1,5 +1,6 @@
 """`nprim bench`: a campaign into rows, a table and a report."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -12,7 +13,7 @@ from nprim_orchestrator.flight_counts import count_flight, count_stored
 from nprim_orchestrator.reporting.publishing import publish
 from nprim_orchestrator.reporting.summary import Summary
 from nprim_orchestrator.stores.folder import claim_folder
-from nprim_orchestrator.stores.results import ResultStore, open_results
+from nprim_orchestrator.stores.results import IsFinished, ResultStore, open_results
 from nprim_orchestrator.trials import Planned, Resolved
 from nprim_orchestrator.watching import progress_bar
 from nprim_sim_workers.jobs.benchmark import Benchmarker, Result, drones_at_once
@@ -25,10 +26,11 @@ def describe(resolved: Resolved, out: Path | None) -> None:
         if study:
             sizes = [len(one.seeds) for one in group]
             print(f"{study}: {sum(sizes):,} flights in {len(sizes):,} trials")
-    print(f"{resolved.flights:,} flights in {len(resolved.planned):,} trials.")
+    print(f"{resolved.flights:,} flights in {len(resolved.planned):,} trials.", *resolved.notes, sep="\n")
     if out and ResultStore.exists_in(out):
         with open_results(out, create=False) as store:
-            store.require_no_conflict(resolved.trials)
+            for note in store.require_no_conflict(resolved.trials, _is_finished(store, resolved)):
+                print(note)
             print(f"{out} lacks {sum(int(_missing(store, one).sum()) for one in resolved.planned):,} of them.")
 
 
@@ -39,7 +41,9 @@ def bench(resolved: Resolved, out: Path, cluster: Cluster, metrics: Metrics, qui
     for group in by_simulator.values():
         cluster.require_fit(Benchmarker([one.trial for one in group], {}))
     with claim_folder(out), open_results(out, create=True) as store:
-        store.admit(resolved.trials, resolved.files)
+        store.admit(resolved.trials, resolved.files, _is_finished(store, resolved))
+        for note in resolved.notes:
+            print(note, flush=True)
         store.export()
         count_stored(metrics, store)
         metrics.bench_missing.set(left := sum(int(_missing(store, one).sum()) for one in resolved.planned))
@@ -53,6 +57,11 @@ def bench(resolved: Resolved, out: Path, cluster: Cluster, metrics: Metrics, qui
                 store.export()
                 count_stored(metrics, store)
         return publish(store, quiet)
+
+
+def _is_finished(store: ResultStore, resolved: Resolved) -> IsFinished:
+    planned = {json.dumps(one.trial.labels): one for one in resolved.planned}
+    return lambda trial: not _missing(store, planned[json.dumps(trial.labels)]).any()
 
 
 def _missing(store: ResultStore, one: Planned) -> np.ndarray:

@@ -20,12 +20,14 @@ def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, m
     cluster.require_fit(Collector(collection))
     with claim_folder(out):
         store = ShardStore(out, collection, samples)
+        if store.kept:
+            print(f"{out} keeps the settings that it began with, where the default differs: {'; '.join(store.kept)}.")
         before, began = store.samples, perf_counter()
         metrics.collect_missing.set(store.missing_samples)
         if store.missing_samples:
             cluster.join()
             with store.open_to_workers() as drop:
-                _fill(store, Collector(collection, drop), samples, cluster, metrics)
+                _fill(store, Collector(store.collection, drop), samples, cluster, metrics)
         store.drop_surplus()
     print(f"{out} holds {store.samples:,} samples ({store.samples - before:,} new, in {perf_counter() - began:.0f} s).")
 

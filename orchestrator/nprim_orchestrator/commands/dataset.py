@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 import h5py
@@ -10,8 +11,9 @@ import numpy as np
 
 from nprim_models.errors import InputError
 from nprim_models.learning.dataset import SHARD_PATTERN, Dataset, open_shard, read_whole, shard_name
-from nprim_models.settings import differences
 from nprim_orchestrator.stores.folder import made_whole
+from nprim_orchestrator.stores.shards import collection_of
+from nprim_orchestrator.stores.stored_settings import changes_between
 
 
 def inspect(folder: Path) -> None:
@@ -25,7 +27,10 @@ def inspect(folder: Path) -> None:
     count = max(dataset.samples, 1)
     print(f"{dataset.samples:,} samples from {flights:,} flights in {len(dataset.shards):,} maps, {megabytes:,.1f} MB.")
     print(f"A sample has {points / count:,.0f} points and a speed of {speeds_mps / count:.2f} m/s, on average.")
-    print(f"Seed {config['seed']}, {config['simulation']['name']} simulator, release {config['release']}.")
+    print(f"Seed {config['seed']}, {config['simulation']['name']} simulator.")
+    for release, group in groupby(zip(dataset.releases, dataset.shards, strict=True), lambda pair: pair[0]):
+        first, *later = (shard.name for _, shard in group)
+        print(f"Release {release} collected {f'{first} to {later[-1]}' if later else first}.")
 
 
 def verify(folder: Path) -> None:
@@ -56,20 +61,22 @@ def _name_lost(dataset: Dataset) -> None:
 
 
 def merge(folders: Sequence[Path], out: Path) -> None:
-    """Datasets that differ only in their seeds, with each map once."""
+    """Datasets that differ only in their seeds and releases, with each map once. A shard keeps its release."""
     datasets = [Dataset.open(folder) for folder in folders]
     seeds = sorted({int(seed) for dataset in datasets for seed in np.ravel(dataset.config["seed"])})
-    config = datasets[0].config | {"seed": seeds}
-    for folder, dataset in zip(folders, datasets, strict=True):
-        if changes := differences(config, dataset.config | {"seed": seeds}):
+    first, *later = (collection_of(dataset.config | {"seed": 0}) for dataset in datasets)
+    for folder, collection in zip(folders[1:], later, strict=True):
+        if changes := list(changes_between(first, collection).values()):
             raise InputError(f"{folder} was collected differently from {folders[0]}: {changes[0]}")
-    worlds, per_map = set[int](), datasets[0].config["tasks"]["per_map"]
+    worlds, per_map = set[int](), first.tasks.per_map
     with made_whole(out) as merged:
         for shard in (shard for dataset in datasets for shard in dataset.shards):
             fields = read_whole(shard)
             if len(fields["world_seed"]) and (world := int(fields["world_seed"][0])) not in worlds:
                 with h5py.File(shutil.copyfile(shard, merged / shard_name(len(worlds))), "r+") as file:
-                    file.attrs["config"] = json.dumps(config, sort_keys=True)
+                    file.attrs["config"] = json.dumps(
+                        json.loads(file.attrs["config"]) | {"seed": seeds}, sort_keys=True
+                    )
                     file["episode"][:] = len(worlds) * per_map + fields["episode"] % per_map
                 worlds.add(world)
     repeated = sum(len(episodes) > 0 for dataset in datasets for episodes in dataset.episodes) - len(worlds)

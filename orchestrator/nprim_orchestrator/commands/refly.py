@@ -12,8 +12,11 @@ from nprim_models.files import write_whole, written_whole
 from nprim_orchestrator.commands.replay import replay_log
 from nprim_orchestrator.reporting.animation import animate
 from nprim_orchestrator.reporting.summary import summarise
+from nprim_orchestrator.stores.comparability import code_changes
 from nprim_orchestrator.stores.results import TABLE, open_results
+from nprim_sim_workers.clouds.site import decode_site
 from nprim_sim_workers.jobs.benchmark import OUTLINE_STEPS, Benchmarker
+from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.trial import Episode
 from nprim_sim_workers.recording import Recording
 
@@ -25,6 +28,8 @@ def refly(folder: Path, flight: str) -> None:
     line, course = summarise(trial, [row]), trial.course(row["seed"], files)
     out = folder / "replays" / row["episode_id"]
     print(f"{line.name} on {', '.join(line.setting.values())}, seed {row['seed']}.", flush=True)
+    if changes := code_changes(trial, with_code(trial)):
+        print(f"This replay runs today's code on the row's settings and weights, and may differ: {changes[0]}.")
     out.parent.mkdir(exist_ok=True)
     radius_m, recording = trial.vehicle.airframe.radius_m, Recording()
     if trial.sitl:
@@ -41,8 +46,11 @@ def refly(folder: Path, flight: str) -> None:
         runner.start()
         again = runner.fly(Episode(trial, row["seed"]), recording).measures
         if (again["outcome"], again["time_s"]) != (row["outcome"], row["time_s"]):
-            print(f"This is not the flight of the row ({row['outcome']}): the code, the machine or a ROS node differs.")
-        print(ending := "\n".join(recording.explain(course, radius_m)))
+            ended = row["outcome"] + ("" if row["time_s"] is None else f" after {row['time_s']:.2f} s")
+            cause = "the code" if changes else "the machine, a library or a ROS node"
+            print(f"This is not the flight of the row ({ended}): {cause} differs. What follows is of the new flight.")
+        site = decode_site(files[trial.scenario.site_sha256]) if trial.scenario.site_sha256 else None
+        print(ending := "\n".join(recording.explain(course, radius_m, site)))
         with written_whole(log := out.with_suffix(".mcap")) as file:
             recording.write_mcap(file, ending)
         positions, ended = recording.flight.states[:, POSITION_XYZ], again["outcome"]

@@ -46,6 +46,11 @@ def _compare(first: Path, before: Sequence[Summary], folder: Path, after: Sequen
         )
         print(f"\nComparison: {(folder / 'comparison.html').resolve()}")
     missing = [f"{folder} has nothing to compare with {line}" for line in alone]
+    missing += dict.fromkeys(
+        f"{change.name} on {change.setting} is not comparable: the runs differ in {', '.join(change.other_task)}"
+        for change in changes
+        if change.other_task
+    )
     for line in missing:
         print(f"{line}.")
     worse = [change for change in changes if change.verdict == "regression"]

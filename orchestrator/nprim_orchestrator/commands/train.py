@@ -10,7 +10,7 @@ import torch
 from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError
 from nprim_models.files import write_whole
-from nprim_models.learning.dataset import Dataset
+from nprim_models.learning.dataset import Dataset, filled
 from nprim_models.learning.policy import Policy, read_policy_file
 from nprim_models.learning.recipes import Recipe
 from nprim_models.learning.training import Trainer
@@ -28,7 +28,7 @@ def train(folder: Path, recipe_name: str, recipe: Recipe, out: Path, threads: in
     checkpoint = out.with_name(out.name + ".checkpoint")
     with claim(out.with_name(f".{out.name}.lock"), out), _without_denormals():
         trainer = Trainer(dataset, recipe, checkpoint, partial(training_scene, dataset.config))
-        if _is_trained(out, trainer):
+        if _is_trained(out, recipe, trainer):
             print(f"{out} is already trained on this dataset with this recipe.")
             return
         print(f"Training {recipe_name} on {dataset.samples:,} samples, on the {trainer.device.type}.", flush=True)
@@ -62,7 +62,7 @@ def _without_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-def _is_trained(out: Path, trainer: Trainer) -> bool:
+def _is_trained(out: Path, recipe: Recipe, trainer: Trainer) -> bool:
     """Whether `out` is the finished result of this very run. Any other file in its place is refused."""
     if not out.exists():
         return False
@@ -71,6 +71,7 @@ def _is_trained(out: Path, trainer: Trainer) -> bool:
         provenance = Policy(read_policy_file(out), str(out)).card.provenance
     except InputError:
         raise InputError(f"{out} exists and is not a policy; {advice}") from None
-    if changes := differences({key: provenance.get(key) for key in trainer.inputs}, trainer.inputs):
+    defaults = {"recipe": type(recipe)().model_dump(mode="json")}  # for any key that was added since
+    if changes := differences(filled({key: provenance.get(key) for key in trainer.inputs}, defaults), trainer.inputs):
         raise InputError(f"{out} is from another run ({changes[0]}); {advice}")
     return bool(provenance["finished"])

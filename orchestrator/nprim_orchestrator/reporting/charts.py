@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from nprim_orchestrator.reporting.style import Style, styles_of
 from nprim_orchestrator.reporting.summary import STAGES, Summary, by_setting
@@ -30,28 +31,34 @@ def measures(lines: Sequence[Summary], styles: Mapping[str, Style]) -> Figure:
         success.errorbar(rate, row, xerr=[[below], [above]], fmt="o", color=colour, capsize=3, clip_on=False)
         for axes, name in zip(spreads, _SPREADS, strict=True):
             if len(values := line.known(name, only_won=True)):
-                least, low, middle, high, most = np.percentile(values, [5, 25, 50, 75, 95])
+                least, low, high, most = np.percentile(values, [5, 25, 75, 95])
                 axes.hlines([row, row], [least, low], [most, high], colour, linewidth=[1, 7])
-                axes.plot(middle, row, "|", color="black", markersize=11)
+                axes.plot(values.mean(), row, "|", color="black", markersize=11)
     _stack_stages(latency, lines)
-    success.set_yticks(range(len(lines)), [textwrap.fill(line.name, 38) for line in lines])
+    names = [f"{line.name}, too fast" if line.too_fast else line.name for line in lines]
+    success.set_yticks(range(len(lines)), [textwrap.fill(name, 38) for name in names])
     success.set(ylim=(len(lines) - 0.5, -0.5), xlabel="Success", xlim=(max(success.get_xlim()[0], -0.02), 1.02))
     for axes, label in zip(spreads, _SPREADS.values(), strict=True):
         axes.set_xlabel(label)
     _widen(spreads[-1])
     for axes in figure.axes:
         axes.grid(axis="x", alpha=0.3)
-    figure.legend(*latency.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
+    mean = Line2D([], [], color="black", marker="|", markersize=11, linestyle="", label="mean over successes")
+    handles = [*latency.get_legend_handles_labels()[0], mean]
+    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), frameon=False)
     return figure
 
 
 def _stack_stages(axes: Axes, lines: Sequence[Summary]) -> None:
-    spent = np.array([[known.mean() if len(known := line.known(stage)) else 0.0 for stage in STAGES] for line in lines])
+    """Each bar is as long as the table's figure. Time that was not measured by stage is all "other"."""
+    shares = np.array([line.stage_shares for line in lines])
+    shares[~shares.any(axis=1), -1] = 1
+    spent = shares * np.nan_to_num([[line.plan_ms] for line in lines])
     for column, (stage, colour) in enumerate(zip(STAGES, _STAGE_COLOURS, strict=True)):
         label, left = stage.removesuffix("_ms").replace("_", " "), spent[:, :column].sum(axis=1)
         bars = axes.barh(range(len(lines)), spent[:, column], 0.55, left, color=colour, label=label)
     axes.bar_label(bars, [f"{total:.2f}" if total else "" for total in spent.sum(axis=1)], padding=2, fontsize=8)
-    axes.set(xlabel="Mean time for a plan (ms)", xlim=(0, 1.3 * spent.sum(axis=1).max() or 1))
+    axes.set(xlabel="Median plan time (ms)", xlim=(0, 1.3 * spent.sum(axis=1).max() or 1))
 
 
 def _widen(axes: Axes) -> None:

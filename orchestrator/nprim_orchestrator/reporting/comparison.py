@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from nprim_orchestrator.reporting.statistics import LEVEL, holm, paired_test, rates_test, shift_test
-from nprim_orchestrator.reporting.summary import Summary, by_setting, on_same_worlds
+from nprim_orchestrator.reporting.summary import Summary, on_same_worlds
 from nprim_orchestrator.reporting.tables import Cells
+from nprim_orchestrator.stores.comparability import TASK, setting_changes
 
 _NOTABLE = 0.02  # of a length or a time: enough worlds make any difference significant
 
@@ -21,19 +23,33 @@ class Change:
     before: float
     after: float
     p_value: float
+    changed: tuple[str, ...]  # the dotted keys of the settings that differ
+    too_fast: tuple[bool, bool]  # before and after
+
+    @property
+    def other_task(self) -> list[str]:
+        """With any, a change in a measure says nothing of the planner."""
+        return [key for key in self.changed if key.startswith(TASK)]
 
     @property
     def verdict(self) -> str:
+        if self.other_task:
+            return "not comparable"
         is_rate = self.measure == "success"
         if self.p_value >= LEVEL or (not is_rate and abs(self.after - self.before) < _NOTABLE * self.before):
             return ""
-        return "regression" if (self.after < self.before) == is_rate else "better"
+        is_worse = (self.after < self.before) == is_rate
+        if self.measure == "time_s" and self.too_fast[0 if is_worse else 1]:
+            return f"no win: too fast {'before' if is_worse else 'after'}"
+        return "regression" if is_worse else "better"
 
     @property
     def cells(self) -> Cells:
         figures = {"before": f"{self.before:.3f}", "after": f"{self.after:.3f}", "p": f"{self.p_value:.2g}"}
         names = {"setting": self.setting, "planner": self.name, "measure": self.measure, "worlds": self.worlds}
-        return names | figures | {"verdict": self.verdict}
+        marks = [when for when, is_so in zip(("before", "after"), self.too_fast, strict=True) if is_so]
+        remarks = {"too fast": " and ".join(marks), "settings changed": ", ".join(self.changed)}
+        return names | figures | {"verdict": self.verdict} | remarks
 
 
 def compare(before: Sequence[Summary], after: Sequence[Summary]) -> tuple[list[Change], list[str]]:
@@ -41,8 +57,8 @@ def compare(before: Sequence[Summary], after: Sequence[Summary]) -> tuple[list[C
 
     Lines match by setting and name. Where that leaves one line on each side, as with a renamed policy, those match.
     """
-    changes, alone, later = [], [], by_setting(after)
-    for setting, lines in by_setting(before).items():
+    changes, alone, later = [], [], _by_heading(after)
+    for setting, lines in _by_heading(before).items():
         others = {line.name: line for line in later.get(setting, [])}
         pairs = [(line, others.pop(line.name)) for line in lines if line.name in others]
         left = [line for line in lines if all(line is not old for old, _ in pairs)]
@@ -59,20 +75,30 @@ def compare(before: Sequence[Summary], after: Sequence[Summary]) -> tuple[list[C
     return [replace(change, p_value=p) for change, p in zip(changes, corrected, strict=True)], alone
 
 
+def _by_heading(lines: Sequence[Summary]) -> dict[str, list[Summary]]:
+    groups: dict[str, list[Summary]] = {}
+    for line in lines:
+        groups.setdefault(", ".join(line.setting.values()), []).append(line)
+    return groups
+
+
 def _changes(setting: str, old: Summary, new: Summary) -> list[Change]:
     name = old.name if old.name == new.name else f"{old.name}, then {new.name}"
+    changed = tuple(key for key in setting_changes(old.trial, new.trial) if key != "planner")
+    change = partial(Change, setting, name, changed=changed, too_fast=(bool(old.too_fast), bool(new.too_fast)))
+    has_same_worlds = not any(key.startswith("scenario.") for key in changed)
     shared = on_same_worlds(old, new)
     enough = min(len(old.seeds), len(new.seeds)) / 2
-    if are_paired := old.trial.scenario == new.trial.scenario and len(shared[0].seeds) >= enough:
+    if are_paired := has_same_worlds and len(shared[0].seeds) >= enough:
         old, new = shared
     worlds = f"the same {len(old.seeds)}" if are_paired else f"{len(old.seeds)} and {len(new.seeds)} others"
     p_value = paired_test(old.won, new.won).p_value if are_paired else rates_test(old.won, new.won)
-    changes = [Change(setting, name, "success", worlds, old.won.mean(), new.won.mean(), p_value)]
+    changes = [change("success", worlds, old.won.mean(), new.won.mean(), p_value)]
     won_old, won_new = (old.won & new.won,) * 2 if are_paired else (old.won, new.won)
     if not (won_old.any() and won_new.any()):
         return changes
     for measure in ("length_m", "time_s"):
         first, second = old.measures[measure][won_old], new.measures[measure][won_new]
         means = first.mean(dtype=float), second.mean(dtype=float)
-        changes.append(Change(setting, name, measure, worlds, *means, shift_test(first, second, are_paired)))
+        changes.append(change(measure, worlds, *means, shift_test(first, second, are_paired)))
     return changes

@@ -17,15 +17,15 @@ def escaped(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def to_latex(tables: Mapping[str, Sequence[Cells]], headings: Sequence[str] = ()) -> str:
-    """One table under each caption, with these columns or with all."""
+def to_latex(tables: Mapping[str, Sequence[Cells]], headings: Sequence[str] = (), legend: str = "") -> str:
+    """One table under each caption, with these columns or with all. The legend follows each caption."""
     lines = []
     for caption, rows in tables.items():
-        shown = headings or list(rows[0])
+        title, shown = f"{caption}. {legend}" if legend else caption, headings or list(rows[0])
         head, *body = (
             " & ".join(map(escaped, row)) + r" \\" for row in [shown, *(map(one.__getitem__, shown) for one in rows)]
         )
-        lines += [r"\begin{table*}\centering\scriptsize\setlength{\tabcolsep}{3pt}", rf"\caption{{{escaped(caption)}}}"]
+        lines += [r"\begin{table*}\centering\scriptsize\setlength{\tabcolsep}{3pt}", rf"\caption{{{escaped(title)}}}"]
         lines += [rf"\begin{{tabular}}{{l{'r' * (len(shown) - 1)}}}", r"\toprule", head, r"\midrule", *body]
         lines += [r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""]
     return "\n".join(lines)

@@ -33,7 +33,7 @@ SWEEPS = {
     "vehicle.conditions.velocity_noise_mps": Sweep("Velocity noise (m/s)", (0.1, 0.3, 0.6)),
     "vehicle.conditions.drift_mps": Sweep("Drift of the position (m/s)", (0.02, 0.05, 0.15)),
 }
-_LADDER = ("success", "rate (95 % interval)", "failures", "time s", "clearance m")
+_LADDER = ("success", "rate (95 % interval)", "failures", "time s", "peak m/s", "clearance m")
 _Series = list[tuple[float, Summary]]
 
 
@@ -98,6 +98,7 @@ def _highest_speed(points: _Series) -> Cells:
         "mean m/s": f"{lengths_m.sum() / times_s.sum():.1f}" if len(times_s) else "-",
         "success": cells_of(line)["success"],
         "chance of a collision (95 % interval)": f"0 to {wilson_interval(0, int(line.won.sum()))[1]:.3f}",
+        "peak m/s": cells_of(line)["peak m/s"],
     }
 
 

@@ -8,19 +8,20 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from nprim_models.errors import InputError
 from nprim_orchestrator.reporting import charts
 from nprim_orchestrator.reporting.html import render
 from nprim_orchestrator.reporting.latex import to_latex
 from nprim_orchestrator.reporting.style import data_url, encoded, styles_of
-from nprim_orchestrator.reporting.summary import Summary, by_setting
-from nprim_orchestrator.reporting.tables import MEANS, OVERSPEED, cells_of, figures_of, pairs_of
+from nprim_orchestrator.reporting.summary import OVERSPEED, OVERSPEED_IN_WIND, Summary, by_setting
+from nprim_orchestrator.reporting.tables import LEGEND, MEANS, PLAN_MS, cells_of, figures_of, pairs_of
 from nprim_orchestrator.reporting.top_view import Track, close_up, overview
 from nprim_orchestrator.stores.results import ResultStore
 from nprim_orchestrator.stores.spreadsheet import records_to_csv
 from nprim_sim_workers.worlds.scenario import Course
 
 _DRAWN_SETTINGS, _FAILURES = 16, 24  # more would make a page too slow to make, and too large to send
-_PRINTED = ("planner", "guard", "rate (95 % interval)", *(heading for heading, _ in MEANS.values()), "plan ms")
+_PRINTED = ("planner", "guard", "rate (95 % interval)", *(name for name, _ in MEANS.values()), "peak m/s", PLAN_MS)
 
 
 class Report:
@@ -31,7 +32,7 @@ class Report:
         pairs = {setting: found for setting, lines in groups.items() if (found := pairs_of(lines))}
         self.files = {
             "summary.csv": records_to_csv([*map(figures_of, summaries)]),
-            "summary.tex": to_latex(self.tables, _PRINTED).encode(),
+            "summary.tex": to_latex(self.tables, _PRINTED, LEGEND).encode(),
             "pairs.csv": records_to_csv([{"setting": key} | pair for key, found in pairs.items() for pair in found]),
             "pairs.tex": to_latex(pairs).encode(),
         }
@@ -45,7 +46,10 @@ class Report:
             failed=sum(int((~line.won).sum()) for line in summaries),
             flights=sum(len(line.seeds) for line in summaries),
             overspeed=OVERSPEED,
-            policies={line.trial.planner: line.trial.policy_sha256 for line in summaries if line.trial.policy_sha256},
+            overspeed_in_wind=OVERSPEED_IN_WIND,
+            plan_heading=PLAN_MS,
+            releases=list(dict.fromkeys(line.trial.release for line in summaries)),
+            policies=sorted({(one.trial.planner, sha256) for one in summaries if (sha256 := one.trial.policy_sha256)}),
         )
 
     def _picture(self, caption: str, figure: Figure, kind: str = "svg") -> Mapping[str, str]:
@@ -58,13 +62,17 @@ class Report:
     def _pictures(self, setting: str, lines: Sequence[Summary]) -> list[Mapping[str, str]]:
         seed = int(min(line.seeds[0] for line in lines))
         pictures = [self._picture(f"Measures: {setting}", charts.measures(lines, self._styles))]
-        if tracks := [track for line in lines if (track := self._track(line, seed)) and len(track.positions)]:
-            figure = overview(self._course(lines[0], seed), tracks)
-            pictures.append(self._picture(f"The first world, seed {seed}: {setting}", figure, "png"))
+        tracks = [track for line in lines if (track := self._track(line, seed)) and len(track.positions)]
+        if tracks and (course := self._course(lines[0], seed)):
+            pictures.append(self._picture(f"The first world, seed {seed}: {setting}", overview(course, tracks), "png"))
         return pictures
 
-    def _course(self, line: Summary, seed: int) -> Course:
-        return line.trial.course(seed, self._store.files(line.trial))
+    def _course(self, line: Summary, seed: int) -> Course | None:
+        """None for a world that an earlier release flew, and this one refuses to make."""
+        try:
+            return line.trial.course(seed, self._store.files(line.trial))
+        except InputError:
+            return None
 
     def _track(self, line: Summary, seed: int) -> Track | None:
         outcome = line.outcome_of(seed)
@@ -80,9 +88,8 @@ class Report:
         cards = []
         for line, seed in [*filter(None, chain(*zip_longest(*failed)))][:_FAILURES]:
             row, track, folder = self._store.row(line.trial, seed), self._track(line, seed), str(self._store.folder)
-            picture = (
-                data_url(close_up(self._course(line, seed), track), "png") if track and len(track.positions) else None
-            )
+            course = self._course(line, seed) if track and len(track.positions) else None
+            picture = data_url(close_up(course, track), "png") if course and track else None
             command = ["nprim", "replay", f"./{folder}" if folder.startswith("-") else folder, row["episode_id"]]
             setting = ", ".join(line.setting.values())
             cards.append(

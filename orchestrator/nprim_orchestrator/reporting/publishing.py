@@ -6,11 +6,12 @@ from nprim_models.errors import InputError
 from nprim_models.files import write_whole
 from nprim_orchestrator.reporting.page import Report
 from nprim_orchestrator.reporting.summary import Summary, summarise
+from nprim_orchestrator.reporting.tables import LEGEND, PLAN_MS
 from nprim_orchestrator.reporting.terminal import print_table
 from nprim_orchestrator.stores.results import REPORT, ResultStore
 
 _PRINTED = ("planner", "guard", "success", "rate (95 % interval)", "failures")
-_PRINTED_MEASURES = ("length m", "time s", "plan ms", "rejected")
+_PRINTED_MEASURES = ("length m", "time s", "peak m/s", PLAN_MS, "rejected")
 
 
 def publish(store: ResultStore, quiet: bool = False) -> list[Summary]:
@@ -29,5 +30,5 @@ def publish(store: ResultStore, quiet: bool = False) -> list[Summary]:
     if not quiet:
         for setting, rows in made.tables.items():
             print_table(setting, rows, _PRINTED + _PRINTED_MEASURES)
-        print(f"\nReport: {(store.folder / REPORT).resolve()}")
+        print(f"\n{LEGEND}\nReport: {(store.folder / REPORT).resolve()}")
     return summaries

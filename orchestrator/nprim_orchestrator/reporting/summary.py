@@ -11,9 +11,12 @@ import numpy as np
 from nprim_models.geometry import Array
 from nprim_models.stages import Stage
 from nprim_orchestrator.reporting.statistics import wilson_interval
+from nprim_orchestrator.stores.comparability import setting_of, table_changes
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.judge import Outcome
 
+OVERSPEED = 1.02  # of the speed limit, in still air: the benchmark's rule
+OVERSPEED_IN_WIND = 1.1  # likewise; wind can push an aircraft past a limit that its plan keeps
 OUTCOMES = [outcome.value for outcome in Outcome]
 STAGES = [f"{stage}_ms" for stage in (*get_args(Stage), "other")]
 _MEASURES = (
@@ -38,6 +41,24 @@ class Summary:
         """Of success, and the two ends of its interval."""
         won, flights = self.count(Outcome.SUCCESS), len(self.seeds)
         return won / flights, *wilson_interval(won, flights)
+
+    @property
+    def too_fast(self) -> int:
+        """The number of flights that broke the speed limit. With any, the line can claim no win in time."""
+        conditions = self.trial.vehicle.conditions
+        share = OVERSPEED_IN_WIND if any(conditions.wind_mps) or conditions.gust_mps else OVERSPEED
+        return int((self.measures["peak_speed_mps"] > np.float32(share * self.trial.speed_mps)).sum())
+
+    @property
+    def plan_ms(self) -> float:
+        """The one figure for planning time: the median over flights of each flight's median. NaN without any."""
+        return float(np.median(known)) if len(known := self.known("plan_ms_p50")) else math.nan
+
+    @property
+    def stage_shares(self) -> Array:
+        """Of the time spent planning, by STAGES. All zero where it was not measured."""
+        spent_ms = np.array([self.known(stage).sum() for stage in STAGES])
+        return spent_ms / (spent_ms.sum() or 1)
 
     def count(self, outcome: str) -> int:
         return int((self.outcomes == OUTCOMES.index(outcome)).sum())
@@ -73,26 +94,7 @@ class Summary:
 
     @property
     def setting(self) -> dict[str, str]:
-        """All that sets it apart besides its planner and guard, in words."""
-        trial, simulation, sitl = self.trial, self.trial.simulation, self.trial.sitl
-        sensor = "" if trial.is_own_mount else trial.sensor.name
-        if "sensor.mount_tilt_deg" in trial.swept:  # the tilt then has words of its own
-            sensor = trial.sensor.kind
-        parts = {
-            "study": trial.study,
-            "scenario": trial.scenario_name,
-            "speed_mps": f"{trial.speed_mps:g} m/s",
-            "sim": str(trial.labels["sim"]),
-            "controller": "" if trial.vehicle.controller == "se3" else trial.vehicle.controller,
-            "pose": "outside pose" if sitl and sitl.pose == "outside" else "",
-            "fault": f"fault {sitl.fault}" if sitl and sitl.fault != "none" else "",
-            "lidar": "fast lidar" if simulation.fast_lidar else "",
-            "tracking": "perfect tracking" if simulation.perfect_tracking else "",
-            "sensor": sensor,
-            "worlds": "tuning worlds" if trial.worlds == "tuning" else "",
-        }
-        swept = {key: f"{key} = {value}" for key, value in trial.swept.items()}
-        return {key: words for key, words in parts.items() if words} | swept
+        return setting_of(self.trial)
 
 
 def summarise(trial: Trial, rows: Iterable[Mapping[str, Any]]) -> Summary:
@@ -112,9 +114,32 @@ def on_same_worlds(one: Summary, other: Summary) -> tuple[Summary, Summary]:
 
 
 def by_setting(summaries: Iterable[Summary], apart_from: str = "") -> dict[str, list[Summary]]:
-    """Under a heading each, the lines that differ only in planner and guard, and in `apart_from`."""
-    groups: dict[str, list[Summary]] = {}
-    for summary in summaries:
-        heading = ", ".join(words for key, words in summary.setting.items() if key != apart_from)
-        groups.setdefault(heading, []).append(summary)
+    """Under a heading each, the lines that differ only in planner and guard, and in `apart_from`.
+
+    A folder may hold unlike lines under one heading, as when an earlier release wrote it. They get tables of their own.
+    """
+    headed: dict[str, list[_Table]] = {}
+    for line in summaries:
+        tables = headed.setdefault(", ".join(words for key, words in line.setting.items() if key != apart_from), [])
+        if not (table := next((one for one in tables if not one.changes(line, apart_from)), None)):
+            tables.append(table := _Table())
+        table.add(line)
+    groups = {}
+    for heading, (first, *others) in headed.items():
+        groups[heading] = first.lines
+        for number, other in enumerate(others, 2):
+            groups[f"{heading} (table {number}: {first.changes(other.lines[0], apart_from)[0]})"] = other.lines
     return groups
+
+
+class _Table:
+    def __init__(self) -> None:
+        self.lines: list[Summary] = []
+        self._trials: dict[tuple[str, str], Trial] = {}  # one of each planner and guard, as a sweep may have thousands
+
+    def add(self, line: Summary) -> None:
+        self.lines.append(line)
+        self._trials.setdefault((line.trial.planner, line.trial.guard), line.trial)
+
+    def changes(self, line: Summary, varied: str) -> list[str]:
+        return [words for trial in self._trials.values() for words in table_changes(trial, line.trial, varied)]

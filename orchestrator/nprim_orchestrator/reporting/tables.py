@@ -12,7 +12,11 @@ from nprim_orchestrator.reporting.statistics import half_interval, paired_test, 
 from nprim_orchestrator.reporting.summary import OUTCOMES, STAGES, Summary, on_same_worlds
 from nprim_sim_workers.judge import Outcome
 
-OVERSPEED = 1.1  # of the limit
+PLAN_MS = "median plan ms"
+LEGEND = (
+    "Length, time, jerk and clearance are means over successes. "
+    "A planner that is too fast broke the speed limit, and its time is no win."
+)
 _ALL_PAIRS_OF = 8  # lines; more are each compared with the first alone
 MEANS = {
     "length_m": ("length m", 2),
@@ -26,8 +30,11 @@ Cells = dict[str, str]  # by heading
 def cells_of(line: Summary) -> Cells:
     trial, sensor, won, flights = line.trial, line.trial.sensor, int(line.won.sum()), len(line.seeds)
     failures = Counter({name: line.count(name) for name in OUTCOMES if name != Outcome.SUCCESS}).most_common()
-    too_fast = (line.known("peak_speed_mps") > OVERSPEED * trial.speed_mps).sum()
+    means = {heading: _mean(line.known(name, only_won=True), digits) for name, (heading, digits) in MEANS.items()}
+    if (too_fast := line.too_fast) and won:
+        means["time s"] += " (too fast)"
     replans, rejected = line.known("replans").sum(), line.known("guard_interventions").sum()
+    stages = " / ".join(f"{100 * share:.0f}" for share in line.stage_shares)
     size = f"{sensor.columns} x {sensor.rows}"
     rays = {"grid": f", {size}", "depth": f", {size} depth", "mid360": ""}[sensor.kind]
     return {
@@ -36,13 +43,11 @@ def cells_of(line: Summary) -> Cells:
         "success": f"{won}/{flights}",
         "rate (95 % interval)": "{:.3f} ({:.3f} to {:.3f})".format(*line.rate),
         "failures": ", ".join(f"{count} {name}" for name, count in failures if count) or "none",
-        **{heading: _mean(line.known(name, only_won=True), digits) for name, (heading, digits) in MEANS.items()},
+        **means,
         "peak m/s": _reduced(np.max, line.known("peak_speed_mps"), 2) + (f" ({too_fast} too fast)" if too_fast else ""),
-        "plan ms": _reduced(np.median, line.known("plan_ms_p50"), 2),
-        "map / front / back / model / other ms": " / ".join(
-            _reduced(np.mean, line.known(stage), 2) for stage in STAGES
-        ),
-        "ms per s flown": _reduced(np.median, line.known("planning_ms_per_s"), 1),
+        PLAN_MS: "-" if np.isnan(line.plan_ms) else f"{line.plan_ms:.2f}",
+        "map / front / back / model / other %": stages if line.stage_shares.any() else "-",
+        "median ms per s flown": _reduced(np.median, line.known("planning_ms_per_s"), 1),
         "rejected": f"{rejected / replans:.1%}" if replans and trial.guard != "off" else "-",
         "sensor": f"{sensor.range_m:.3g} m, {sensor.rate_hz:g} Hz{rays}",
         "delay ms": f"{1e3 * trial.vehicle.navigation.delay_s:g}",
@@ -62,7 +67,9 @@ def figures_of(line: Summary) -> dict[str, Any]:
     for name in ("plan_ms_p50", "planning_ms_per_s", *STAGES):
         if len(values := line.known(name)):
             figures[name] = round(float(np.mean(values) if name in STAGES else np.median(values)), 4)
-    return figures
+    if len(values := line.known("peak_speed_mps")):
+        figures["peak_speed_mps"] = round(float(values.max()), 4)
+    return figures | {"too_fast": line.too_fast}
 
 
 def pairs_of(lines: Sequence[Summary]) -> list[Cells]:
@@ -77,8 +84,11 @@ def pairs_of(lines: Sequence[Summary]) -> list[Cells]:
         cells |= {"only B": str(test.only_second), "p": f"{test.p_value:.2g}"}
         for name in ("length_m", "time_s"):
             first, second = a.measures[name][both].astype(float), b.measures[name][both].astype(float)
-            p_value = f" (p {shift_test(first, second, True):.2g})" if both.any() else ""
-            cells[f"B - A, {MEANS[name][0]}"] = _mean(second - first, 2) + p_value
+            verdict = f" (p {shift_test(first, second, True):.2g})" if both.any() else ""
+            if name == "time_s" and (later_s := (second - first).sum()):
+                letter, line = ("A", pair[0]) if later_s > 0 else ("B", pair[1])
+                verdict = f" (no win: {letter} is too fast)" if line.too_fast else verdict
+            cells[f"B - A, {MEANS[name][0]}"] = _mean(second - first, 2) + verdict
         pairs.append(cells)
     return pairs
 

@@ -3,7 +3,7 @@
 import json
 import platform
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -14,9 +14,12 @@ import numpy as np
 from nprim_models.errors import InputError, NprimError
 from nprim_models.files import append_whole, write_whole, written_whole
 from nprim_models.geometry import Array
-from nprim_models.settings import differences, parse
+from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_orchestrator.stores.comparability import TASK, code_changes, setting_changes, table_changes, table_of
 from nprim_orchestrator.stores.spreadsheet import to_csv
+from nprim_orchestrator.stores.stored_settings import is_stated, restored
 from nprim_sim_workers.jobs.benchmark import Result
+from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.trial import Episode, Trial
 from nprim_sim_workers.judge import Outcome
 
@@ -42,6 +45,7 @@ _FLOWN = "trial IN (SELECT trial FROM episodes)"
 _PAGE = 256  # rows read at once, so that a reader never keeps a running campaign waiting
 
 Row = dict[str, Any]
+IsFinished = Callable[[Trial], bool]  # whether the folder has every flight of it that is asked for
 
 
 @contextmanager
@@ -78,22 +82,46 @@ class ResultStore:
     def exists_in(folder: Path) -> bool:
         return (folder / DATABASE).exists()
 
-    def require_no_conflict(self, trials: Sequence[Trial]) -> None:
-        """None may share a table's line with flights that had other settings."""
-        for trial in trials:
-            query = f"SELECT settings FROM trials WHERE labels = ? AND {_FLOWN}"
-            for (stored,) in self._database.execute(query, (json.dumps(trial.labels),)).fetchall():
-                if changes := differences(self._trial(stored).model_dump(mode="json"), trial.model_dump(mode="json")):
-                    raise InputError(
-                        f"{self.folder} holds flights of {trial.planner} on {trial.scenario_name} with other settings "
-                        f"({changes[0]}); choose another --out"
-                    )
+    def require_no_conflict(self, trials: Sequence[Trial], is_finished: IsFinished = lambda _: False) -> list[str]:
+        """Refuse any whose flights would be mixed with unlike ones, in a line or in a table.
 
-    def admit(self, trials: Sequence[Trial], files: Mapping[str, bytes]) -> None:
+        A finished trial adds no flights, so the code and the defaults may have changed since. Returns notes on that.
+        """
+        tables: dict[tuple[str, ...], list[Trial]] = {}
+        lines = {json.dumps(old.labels): old for old in self.trials()}
+        for old in lines.values():
+            tables.setdefault(table_of(old), []).append(old)
+        notes = []
+        for new in map(with_code, trials):
+            if (line := lines.get(json.dumps(new.labels))) is None:
+                for old in tables.get(table_of(new), []):
+                    self._refuse(old, new, table_changes(old, new))
+                continue
+            settings, code = setting_changes(line, new), code_changes(line, new)
+            if (settings or code) and line.release != new.release and is_finished(new):
+                self._refuse(line, new, [words for key, words in settings.items() if _is_asked_for(new, key)])
+                changes = "; ".join([*code[:1], *settings.values()])
+                notes.append(f"Finished flights are kept as they were flown, though {changes}.")
+            else:
+                self._refuse(line, new, [*settings.values(), *code])
+        return list(dict.fromkeys(notes))
+
+    def _refuse(self, old: Trial, new: Trial, changes: Sequence[str]) -> None:
+        if changes:
+            place = "line" if old.labels == new.labels else "table"
+            raise InputError(
+                f"{self.folder} holds flights of {old.planner} on {old.scenario_name} with other settings or code "
+                f"({changes[0]}), so those of {new.planner} cannot join their {place}; choose another --out"
+            )
+
+    def admit(
+        self, trials: Sequence[Trial], files: Mapping[str, bytes], is_finished: IsFinished = lambda _: False
+    ) -> None:
         """Record these trials, and the files without which they could not be flown again."""
-        self.require_no_conflict(trials)
+        for note in self.require_no_conflict(trials, is_finished):
+            print(note)
         versions = json.dumps({"python": platform.python_version()} | {name: version(name) for name in _PACKAGES})
-        records = [(json.dumps(trial.labels), trial.model_dump_json(), versions) for trial in trials]
+        records = [(json.dumps(trial.labels), with_code(trial).model_dump_json(), versions) for trial in trials]
         with self._database:
             # One that has no flights yet keeps its place, so that rows come in the order of an undisturbed run.
             self._database.execute(f"UPDATE trials SET settings = NULL WHERE NOT {_FLOWN}")
@@ -128,7 +156,7 @@ class ResultStore:
                 raise InputError(f"flight {episode.id} flies differently here, so its trace would not fit its row")
             row = known
         if result.trace:
-            row["trace"] = f"traces/{episode.id}.h5"
+            row["trace"] = f"traces/{row['episode_id']}.h5"
             (self.folder / "traces").mkdir(exist_ok=True)
             write_whole(self.folder / row["trace"], result.trace)
         values = (*key, json.dumps(row), result.outline.astype("<f4").tobytes())
@@ -193,4 +221,15 @@ class ResultStore:
 
     @staticmethod
     def _trial(settings: str) -> Trial:
-        return parse(Trial, json.loads(settings), DATABASE)
+        return restored(Trial, json.loads(settings))
+
+
+def _is_asked_for(trial: Trial, key: str) -> bool:
+    """As against following from the release: its defaults, its shipped weights, and the world it makes of a scan."""
+    if key == "policy_sha256":
+        return trial.planner not in SHIPPED_POLICIES
+    if key.startswith("sensor."):
+        return key.removeprefix("sensor.") in trial.shared_sensor_keys
+    if key == "scenario.site_sha256" or (key.startswith("scenario.fence") and trial.scenario.route):
+        return False
+    return key.startswith(TASK) or is_stated(trial, key)

@@ -10,14 +10,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from nprim_models.errors import InputError
 from nprim_models.files import PARTIAL_PATTERN, write_whole
-from nprim_models.learning.dataset import SHARD_PATTERN, open_shard, shard_name
-from nprim_models.settings import differences
+from nprim_models.learning.dataset import SHARD_PATTERN, filled, open_shard, shard_name
+from nprim_orchestrator.stores.stored_settings import changes_between, is_stated, restored
 from nprim_sim_workers.jobs.collection import Collection, Drop, Shard
 
 _WAITING = ".waiting"
+_ALWAYS_STATED = ("simulation.name", "simulation.fast_lidar", "expert.solver")  # leaving their options out is a choice
+
+
+def collection_of(config: dict[str, Any]) -> Collection:
+    """A shard's settings, with the default for any that a later release added."""
+    return restored(Collection, filled(config, Collection().model_dump(mode="json")))
 
 
 class ShardStore:
@@ -25,14 +32,17 @@ class ShardStore:
         self._folder, self._wanted = folder, wanted
         self._samples: dict[str, int] = {}  # by file name
         self._in_turn = self._samples_in_turn = 0
-        config, lost = collection.record(), []
-        for path in [*folder.glob(SHARD_PATTERN), *folder.glob(SHARD_PATTERN + _WAITING)]:
+        self.collection = collection  # for new shards
+        self.kept: list[str] = []  # in words, the settings that it keeps against this release's defaults
+        lost, configs = [], {}
+        for path in sorted([*folder.glob(SHARD_PATTERN), *folder.glob(SHARD_PATTERN + _WAITING)]):
             with open_shard(path) as file:
-                if changes := differences(json.loads(file.attrs["config"]), config):
-                    raise InputError(f"{folder} holds another dataset ({changes[0]}); choose another --out")
+                configs[file.attrs["config"]] = json.loads(file.attrs["config"])
                 self._samples[path.name] = len(file["episode"])
                 if "lost" in file.attrs:
                     lost.append(path.name)
+        for index, config in enumerate(configs.values()):
+            self._take_up(config, collection, may_keep=index == 0)
         self._advance()
         if lost and self.missing_samples:  # they get another try, but a finished dataset stays as it is
             self._samples = {name: samples for name, samples in self._samples.items() if name not in lost}
@@ -76,6 +86,21 @@ class ShardStore:
         self._samples = {name: samples for name, samples in self._samples.items() if not name.endswith(_WAITING)}
         for path in [*self._folder.glob(SHARD_PATTERN + _WAITING), *self._folder.glob(PARTIAL_PATTERN)]:
             path.unlink(missing_ok=True)
+
+    def _take_up(self, config: dict[str, Any], asked: Collection, may_keep: bool) -> None:
+        """Another release may have other defaults. For what the user leaves open, a dataset keeps its own."""
+        stored = collection_of(config | {"seed": asked.seed})
+        changes = changes_between(stored, self.collection)
+        if config["seed"] != asked.seed:
+            refused = [f"seed was {config['seed']} and is now {asked.seed}"]
+        elif may_keep and config["release"] != asked.record()["release"]:
+            refused = [words for key, words in changes.items() if key in _ALWAYS_STATED or is_stated(asked, key)]
+        else:
+            refused = list(changes.values())
+        if refused:
+            raise InputError(f"{self._folder} holds another dataset ({refused[0]}); choose another --out")
+        if changes:
+            self.collection, self.kept = stored, list(changes.values())
 
     def _advance(self) -> None:
         while self.missing_samples:

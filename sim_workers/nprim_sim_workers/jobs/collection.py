@@ -20,7 +20,7 @@ from nprim_models.settings import Settings
 from nprim_sim_workers.episode import fly
 from nprim_sim_workers.jobs.tasks import Tasks, random_course, random_map
 from nprim_sim_workers.judge import Outcome
-from nprim_sim_workers.release import release
+from nprim_sim_workers.release import reached_from, release
 from nprim_sim_workers.seeds import MAX_SEED, generator, world_seed
 from nprim_sim_workers.simulator import SIMULATORS, Simulation, Simulator, lack_of, prove_simulator
 from nprim_sim_workers.squadron import fly_together
@@ -46,8 +46,9 @@ class Collection(Settings):
         return self
 
     def record(self) -> dict[str, Any]:
-        """What each shard stores of this. Another release may have another expert."""
-        return self.model_dump(mode="json") | {"release": release()}
+        """What each shard stores of this, with the release of the code that collects: another may label otherwise."""
+        simulator = SIMULATORS[self.simulation.name].module.rpartition(".")[0]
+        return self.model_dump(mode="json") | {"release": release(reached_from([__name__, simulator]))}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Planners by name, and how each is built for one flight."""
 
 from collections.abc import Callable
+from inspect import getmodule
 
 import numpy as np
 
@@ -36,6 +37,12 @@ BASELINE_SENSORS = {
     "super": super_occupancy.SENSOR,
     "yopo": yopo_inputs.SENSOR,
 }
+
+
+def modules_named_by(planner: str) -> list[str]:
+    """Those of the classes and functions that its entry calls."""
+    names = PLANNERS[planner].__code__.co_names if planner in PLANNERS else ()
+    return [module.__name__ for name in names if name in globals() and (module := getmodule(globals()[name]))]
 
 
 def build(

@@ -20,19 +20,30 @@ from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import Course, Scenario
 
 BenchStream = Literal["benchmark", "tuning"]
+_SITL_LABELS = ("pose", "fault", "px4_release")  # one that is unset is left out, so that stored labels still match
 _REHEARSAL = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
     forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
 )
 
 
+class Code(Settings):
+    """Hashes of the source that decides a trial's flights."""
+
+    shared: str  # the worlds, the simulator, the sensors, the navigator, the tracker and the judge
+    planner: str
+    guard: str
+
+
 class Trial(Settings):
-    release: str
+    release: str  # that began it; a later one may add flights while `code` is the same
+    code: Code | None = None  # None in results from before it was recorded
     study: str
     swept: dict[str, Any]  # by dotted key
     planner: str
     baseline: str | None  # the published planner that it is, or reimplements
     policy_sha256: str | None
     code_sha256: str | None  # of a user's own planner
+    source_sha256: str | None = None  # of the same, without its comments and layout
     build: Build | None  # of an official one
     guard: GuardLevel
     input_noise: float
@@ -40,6 +51,8 @@ class Trial(Settings):
     baselines: Baselines
     sensor: Sensor
     is_own_mount: bool  # the kind and tilt are the planner's, and not the campaign's
+    shared_sensor_keys: tuple[str, ...] = ()  # those that the campaign lays over every planner's sensor
+    is_own_delay: bool = False  # the campaign gives this planner a delay in place of the vehicle's
     scenario_name: str
     scenario: Scenario
     worlds: BenchStream
@@ -66,7 +79,8 @@ class Trial(Settings):
         }
         labels |= {key: json.dumps(value) if isinstance(value, list) else value for key, value in self.swept.items()}
         if self.sitl:
-            labels |= {"sim": self.sitl.name, "pose": self.sitl.pose, "fault": self.sitl.fault}
+            labels["sim"] = self.sitl.name
+            labels |= {key: value for key, value in self.sitl if key in _SITL_LABELS and value}
         return labels
 
     @property
@@ -90,5 +104,6 @@ class Episode:
 
     @cached_property
     def id(self) -> str:
+        settings = self.trial.model_dump(mode="json", exclude={"release", "code_sha256"})  # other hashes stand for them
         # The letter keeps a spreadsheet from reading a hash such as 12e45 as a number.
-        return "h" + fingerprint([self.trial.model_dump(mode="json"), self.seed])
+        return "h" + fingerprint([settings, self.seed])

@@ -1,0 +1,101 @@
+"""Which of the source decides a trial's flights, so that a change to any other part ends no campaign."""
+
+import hashlib
+import io
+import zipfile
+from functools import cache
+
+from nprim_sim_workers.jobs import planner_registry
+from nprim_sim_workers.jobs.trial import Code, Trial
+from nprim_sim_workers.release import hash_of, reached_from, read_source
+from nprim_sim_workers.simulator import SIMULATORS
+
+_CAVES, _MID360 = "nprim_sim_workers.worlds.caves", "nprim_sim_workers.sensing.mid360"
+_PX4 = ("nprim_flight.px4.steering", "nprim_sim_workers.px4_model")
+# By module or package, its imports of what only some trials run. Those count where a trial names them.
+# Any other import counts always, so one that is missing here makes identity too strict, and never too loose.
+_ALTERNATIVES = {
+    "nprim_sim_workers.episode": (_MID360,),
+    "nprim_sim_workers.vehicle": _PX4,
+    "nprim_sim_workers.worlds.scenario": (_CAVES,),
+    "nprim_sim_workers.jobs": (
+        "nprim_flight.safety.check",
+        "nprim_flight.safety.full_guard",
+        "nprim_models.baselines",
+        "nprim_models.learning",
+        "nprim_models.planners.expert",
+        "nprim_models.planners.fixed_library",
+        "nprim_models.planners.learned",
+        "nprim_models.planners.straight",
+        "nprim_models.primitives",
+        "nprim_sim_workers.guests",
+        "nprim_sim_workers.ros",
+        "nprim_sim_workers.sitl",
+        planner_registry.__name__,
+    ),
+}
+_GUARDS = {
+    "off": (),
+    "check": ("nprim_flight.safety.check",),
+    "full": ("nprim_flight.safety.full_guard", "nprim_models.planners.expert"),
+}
+
+
+def with_code(trial: Trial) -> Trial:
+    """With the hashes of the code that flies it here."""
+    code = Code(**{part: _hash_of(modules) for part, modules in modules_of(trial).items()})
+    return trial.model_copy(update={"code": code})
+
+
+def modules_of(trial: Trial) -> dict[str, frozenset[str]]:
+    """By the fields of `Code`."""
+    shared = ["nprim_sim_workers.jobs.benchmark", SIMULATORS[trial.simulation.name].module.rpartition(".")[0]]
+    planner = list(_planner_roots(trial))
+    if trial.scenario.caves:
+        shared.append(_CAVES)
+    if trial.sensor.kind == "mid360":
+        (planner if trial.is_own_mount else shared).append(_MID360)
+    if trial.vehicle.controller != "se3":
+        shared += _PX4
+    if trial.sitl:
+        shared += ["nprim_flight", "nprim_sim_workers.sitl"]
+    return {
+        "shared": _reached(*shared),
+        "planner": _reached(*planner),
+        "guard": _reached(*_GUARDS[trial.guard]),
+    }
+
+
+def source_sha256(archive: bytes) -> str:
+    """Of a user's packed planner. Its Python counts as ours does, and any other file by its bytes."""
+    with zipfile.ZipFile(io.BytesIO(archive)) as packed:
+        digest = hashlib.sha256(packed.comment)
+        for name in packed.namelist():
+            content = packed.read(name)
+            sha256 = read_source(content).sha256 if name.endswith(".py") else hashlib.sha256(content).hexdigest()
+            digest.update(f"{name} {sha256}\n".encode())
+    return digest.hexdigest()
+
+
+def _planner_roots(trial: Trial) -> tuple[str, ...]:
+    if trial.build:
+        return ("nprim_sim_workers.ros",)
+    if trial.code_sha256:
+        return ("nprim_sim_workers.guests",)
+    if trial.policy_sha256:
+        own = "nprim_models.baselines.yopo.planner" if trial.baseline else "nprim_models.planners.learned"
+        return planner_registry.__name__, own
+    return planner_registry.__name__, *planner_registry.modules_named_by(trial.planner)
+
+
+@cache
+def _reached(*roots: str) -> frozenset[str]:
+    return reached_from(roots, _is_always_run)
+
+
+def _is_always_run(importer: str, imported: str) -> bool:
+    skipped = _ALTERNATIVES.get(importer) or _ALTERNATIVES.get(importer.rpartition(".")[0], ())
+    return not f"{imported}.".startswith(tuple(f"{name}." for name in skipped))
+
+
+_hash_of = cache(hash_of)

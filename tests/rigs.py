@@ -7,6 +7,7 @@ from hypothesis import strategies
 
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.full_guard import FullGuard
+from nprim_flight.safety.speed_limit import SpeedLimited
 from nprim_models.fence import Fence
 from nprim_models.learning.dataset import shard_name
 from nprim_models.learning.field.lessons import SENSOR
@@ -65,6 +66,7 @@ def fly_default(course, speed_mps=4.0, sensor=SENSOR, vehicle=VEHICLE, guarded=T
     planner = FieldPlanner(
         briefing, shipped("neural-primitive"), sensor_for(sensor, speed_mps), np.random.default_rng(0)
     )
+    planner = SpeedLimited(planner, speed_mps, vehicle.envelope)
     return fly_with(
         course, planner, full_guard(briefing, vehicle) if guarded else None, vehicle=vehicle, speed_mps=speed_mps
     )
@@ -84,7 +86,8 @@ def course(*goals, world=None, heading_rad=0.0, fence=BRIEFING.fence, tolerance_
 
 def fly_with(course, planner=None, guard=None, simulation=NATIVE, vehicle=VEHICLE, speed_mps=4.0):
     """The expert flies, unless another planner is given."""
-    planner = planner or ExpertPlanner(Briefing(speed_mps, 0.15, course.fence), Expert(), Sensor())
+    briefing = Briefing(speed_mps, 0.15, course.fence)
+    planner = planner or SpeedLimited(ExpertPlanner(briefing, Expert(), Sensor()), speed_mps, vehicle.envelope)
     return fly(open_simulator(simulation), course, planner, guard, vehicle, speed_mps, np.random.default_rng(0))
 
 

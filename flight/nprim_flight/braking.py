@@ -10,13 +10,13 @@ from nprim_models.trajectory import Quintic, Trajectory, quintic_to_rest
 
 BRAKING_MPS2 = 9.0  # a tilt of 43 degrees
 _SHORTEST_STOP_S = 0.3  # ten times the motors' lag
-_JERK_MPS3 = 54.0  # as in a stop from 4 m/s; twice that saturates the rotors, and the tilt overshoots to 90 degrees
+JERK_MPS3 = 54.0  # as in a stop from 4 m/s; twice that saturates the rotors, and the tilt overshoots to 90 degrees
 
 
 @compiled
 def stop_duration_s(speed_mps: float, braking_mps2: float) -> float:
     # Speed falls along a smoothstep, whose steepest slope is 1.5, and whose sharpest bend is 6.
-    return max(_SHORTEST_STOP_S, 1.5 * speed_mps / braking_mps2, math.sqrt(6 * speed_mps / _JERK_MPS3))
+    return max(_SHORTEST_STOP_S, 1.5 * speed_mps / braking_mps2, math.sqrt(6 * speed_mps / JERK_MPS3))
 
 
 def free_stop(start: Array, braking_mps2: float = BRAKING_MPS2) -> Quintic:

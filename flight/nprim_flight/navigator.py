@@ -12,6 +12,7 @@ from nprim_flight.braking import CutShort, free_stop
 from nprim_flight.commit import Commit
 from nprim_flight.mapping.local_map import BACKLOG, LocalMap
 from nprim_flight.safety.guard import Guard
+from nprim_flight.safety.recent_peak import RecentPeak
 from nprim_flight.tracker import TIME_TOLERANCE_S
 from nprim_models.errors import NprimError
 from nprim_models.frames import AT_REST_MPS
@@ -24,6 +25,7 @@ from nprim_models.trajectory import Trajectory
 _REPLAN_SHARE = 2 / 3  # of a trajectory's duration (the paper's)
 _BEFORE_BRAKING_S = 0.04  # a plan that the guard cut short is renewed this long before it would brake
 ARRIVAL_SHARE = 0.9  # of the tolerance: the estimate that it is judged by is not exact
+_ERROR_MEMORY_S = 1.0  # about as long as a controller takes to catch up
 _ON_GOAL_M = 0.02
 _FACING_RAD = math.radians(20)
 _SHARPEST_TURN_RAD = math.radians(70)  # beyond this, stopping to turn is quicker and sees more than a loop
@@ -62,6 +64,7 @@ class Navigator:
         self._threatened = False
         self._stopping = True
         self._arriving = False
+        self._error_m = RecentPeak(_ERROR_MEMORY_S)
         self._unasked: deque[Scan] = deque(maxlen=BACKLOG)
 
     def update(self, time_s: float, state: Array, scans: Sequence[Scan] = ()) -> Commit | None:
@@ -84,10 +87,13 @@ class Navigator:
         for scan in scans:
             self._surroundings.add(scan)
             self._unasked.append(scan)
+        flown_s = time_s - self._commit.start_s
+        if flown_s >= -TIME_TOLERANCE_S:
+            error_m = math.dist(position, self._commit.sample(time_s)[0].tolist())
+            self._error_m.note(time_s, error_m)
+            if self._guard:
+                self._guard.note_tracking_error(time_s, error_m)
         if self._guard:
-            flown_s = time_s - self._commit.start_s
-            if flown_s >= -TIME_TOLERANCE_S:
-                self._guard.note_tracking_error(time_s, math.dist(position, self._commit.sample(time_s)[0].tolist()))
             self._threatened = self._guard.is_threatened(self._commit.trajectory, max(0.0, flown_s), self._surroundings)
 
     def _is_due(self, time_s: float, position: list[float]) -> bool:
@@ -117,9 +123,9 @@ class Navigator:
         if self._guard_takes_charge and turn_rad > _SHARPEST_TURN_RAD:
             return self._stop(start_s)
 
-        caution = self._guard.caution(speed_mps) if self._guard else Caution()
+        caution, scans = self._guard.caution() if self._guard else Caution(), tuple(self._unasked)
         observation = Observation(
-            start_s, start, heading_rad, goal_W, self._surroundings, caution, measured, tuple(self._unasked)
+            start_s, start, heading_rad, goal_W, self._surroundings, caution, measured, scans, self._error_m.value
         )
         self._unasked.clear()
         trajectory = self._planner.plan(observation)

@@ -123,9 +123,9 @@ def test_a_campaign_can_fly_through_the_model_of_px4(controller):
 
 def test_speed_drops_and_clearance_grows_with_the_tracking_error():
     guard = full_guard()
-    assert guard.caution(0.0) == Caution(0.0, 1.0)
+    assert guard.caution() == Caution(0.0, 1.0)
     guard.note_tracking_error(0.0, 0.5)
-    assert guard.caution(4.0) == pytest.approx((0.48, 0.5))
+    assert guard.caution() == pytest.approx((0.48, 0.5))
     calm, gusty = (
         fly_default(
             course((50.0, 0.0, 3.0)), vehicle=Vehicle(controller="px4-setpoints", conditions={"gust_mps": gust})

@@ -11,6 +11,7 @@ from nprim_flight.onboard.brief import Brief
 from nprim_flight.onboard.helm import stop_from
 from nprim_flight.px4.steering import PLANNING_DELAY_S
 from nprim_flight.safety.full_guard import FullGuard
+from nprim_flight.safety.speed_limit import SpeedLimited
 from nprim_models.geometry import Array, Vector
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.expert import ExpertPlanner
@@ -47,4 +48,5 @@ class Guidance:
 
 
 def policy_planner(policy: Policy, brief: Brief) -> Planner:
-    return POLICY_PLANNERS[policy.card.recipe](brief.briefing, policy, brief.sensor, np.random.default_rng(0))
+    planner = POLICY_PLANNERS[policy.card.recipe](brief.briefing, policy, brief.sensor, np.random.default_rng(0))
+    return SpeedLimited(planner, brief.speed_mps, brief.envelope)

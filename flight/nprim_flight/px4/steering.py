@@ -20,6 +20,8 @@ _AGE_S = 0.012  # of the setpoint that PX4 is using, on average
 _MOST_LEAD_RAD = math.radians(55)  # beyond this PX4 is at its highest rate
 _BRAKING_MPS2 = 6.0
 _SPEED_STEP_MPS = 2.0  # setting off at full pace would ask for a faster tilt than PX4 allows
+_JERK_MPS3 = 25.0  # two thirds of what PX4's highest tilt rate, 220 degrees a second, gives
+_SPEED_SHARE = 0.99  # of the limit: in the model of PX4, on tuning worlds, flights pass their plans by up to 2 %
 _TILT_SHARE = 0.9  # of PX4's limit
 _LEAST_LIFT_MPS2 = 0.3 * GRAVITY_MPS2
 
@@ -56,6 +58,8 @@ def envelope_under_px4(airframe: Airframe, gains: Px4Gains) -> Envelope:
         gains.mpc_z_vel_max_up,
         gains.mpc_z_vel_max_dn,
         _SPEED_STEP_MPS,
+        _JERK_MPS3,
+        _SPEED_SHARE,
     )
 
 

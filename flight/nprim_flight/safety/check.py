@@ -19,7 +19,7 @@ class Check:
         self.interventions = 0
         self._briefing = briefing
 
-    def caution(self, speed_mps: float) -> Caution:
+    def caution(self) -> Caution:
         return Caution()
 
     def note_tracking_error(self, time_s: float, error_m: float) -> None:

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 
 from nprim_flight.airframe import GRAVITY_MPS2, Airframe
-from nprim_flight.braking import BRAKING_MPS2
+from nprim_flight.braking import BRAKING_MPS2, JERK_MPS3
 from nprim_models.compiling import compiled
 from nprim_models.geometry import Array, minus, norm, row_of, times
 
 _THRUST_SHARE = 0.85  # the rest is the controller's
 _MIN_LIFT_MPS2 = 0.4 * GRAVITY_MPS2
-_SPEED_SHARE = 1.15  # of the limit; a primitive from rest peaks at 1.125, and is replaced before that
+_SPEED_SHARE = 1.005  # of the limit: retiming finds a plan's peak from samples, to within 0.2 %
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,17 @@ class Envelope:
     climb_mps: float = math.inf
     descent_mps: float = math.inf
     speed_step_mps: float = math.inf  # how far above its present speed a plan may aim
+    jerk_mps3: float = JERK_MPS3  # along the path, while gaining speed
+    speed_share: float = 1.0  # of the limit, that a plan may use; the rest is for the controller's overshoot
+
+    @property
+    def level_acceleration_mps2(self) -> float:
+        """The most that the tilt and the thrust allow at a steady height."""
+        by_thrust_mps2 = math.sqrt(max(0.0, self.thrust_mps2**2 - GRAVITY_MPS2**2))
+        return min(by_thrust_mps2, GRAVITY_MPS2 * math.tan(math.radians(self.tilt_deg)))
 
     def allows(self, path: Array, step_s: float, speed_mps: float) -> bool:
-        """A path of places that are evenly spaced in time, under a speed limit."""
+        """A path of places that are evenly spaced in time, under a speed limit. Above it, it may only slow down."""
         limits = float(speed_mps), float(self.thrust_mps2), float(self.climb_mps), float(self.descent_mps)
         return _allows(path, step_s, math.tan(math.radians(self.tilt_deg)), *limits)
 
@@ -43,10 +51,10 @@ def _allows(
     descent_mps: float,
 ) -> bool:
     before = times(1 / step_s, minus(row_of(path, 1), row_of(path, 0)))
-    fastest_mps = max(_SPEED_SHARE * speed_mps, 1.02 * norm(before))
     for k in range(1, len(path)):
         velocity = times(1 / step_s, minus(row_of(path, k), row_of(path, k - 1)))
         x, y, z = times(1 / step_s, minus(velocity, before))
+        fastest_mps = max(_SPEED_SHARE * speed_mps, norm(before))
         sideways, lift, before = math.sqrt(x * x + y * y), z + GRAVITY_MPS2, velocity
         if not (
             norm(velocity) <= fastest_mps

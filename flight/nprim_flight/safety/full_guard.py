@@ -1,7 +1,5 @@
 """The whole safety layer. All that it lets through can be flown, lies in seen, free space, and ends at rest."""
 
-import math
-
 import numpy as np
 
 from nprim_flight.braking import CutShort, stop_duration_s
@@ -9,7 +7,9 @@ from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.check import CHECKED_SHARE
 from nprim_flight.safety.clearance import MARGIN_M, first_too_near
 from nprim_flight.safety.envelope import Envelope
+from nprim_flight.safety.recent_peak import RecentPeak
 from nprim_flight.safety.router import Router
+from nprim_flight.safety.speed_limit import SpeedLimit
 from nprim_models.compiling import compiled
 from nprim_models.geometry import Array, minus, norm, row_of
 from nprim_models.planners.expert import ExpertPlanner
@@ -32,22 +32,21 @@ class FullGuard:
         self.interventions = 0
         self._briefing, self._envelope, self._fallback = briefing, envelope, fallback
         self._router = Router(briefing)
-        self._error_m, self._error_time_s = 0.0, 0.0
+        self._limit = SpeedLimit(briefing.speed_mps, envelope)
+        self._error_m = RecentPeak(_ERROR_MEMORY_S)
         self._take_off_W: list[float] | None = None
 
     @property
     def margin_m(self) -> float:
-        return MARGIN_M + max(0.0, self._error_m - _ORDINARY_ERROR_M)
+        return MARGIN_M + max(0.0, self._error_m.value - _ORDINARY_ERROR_M)
 
-    def caution(self, speed_mps: float) -> Caution:
+    def caution(self) -> Caution:
         low_m, high_m = _SLOWING_M
-        for_error = 1 - (1 - _SLOWEST_SHARE) * min(max((self._error_m - low_m) / (high_m - low_m), 0.0), 1.0)
-        within_reach = (speed_mps + self._envelope.speed_step_mps) / self._briefing.speed_mps
-        return Caution(self.margin_m - MARGIN_M, min(for_error, within_reach))
+        for_error = 1 - (1 - _SLOWEST_SHARE) * min(max((self._error_m.value - low_m) / (high_m - low_m), 0.0), 1.0)
+        return Caution(self.margin_m - MARGIN_M, for_error)
 
     def note_tracking_error(self, time_s: float, error_m: float) -> None:
-        remembered_m = self._error_m * math.exp((self._error_time_s - time_s) / _ERROR_MEMORY_S)
-        self._error_m, self._error_time_s = max(error_m, remembered_m), time_s
+        self._error_m.note(time_s, error_m)
 
     def waypoint(
         self, time_s: float, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap
@@ -66,7 +65,9 @@ class FullGuard:
         if plan is not None and (verified := self._verified_part(plan, surroundings)):
             return verified
         self.interventions += 1
-        parts = (self._verified_part(candidate, surroundings) for candidate in self._fallback.candidates(observation))
+        candidates = self._fallback.candidates(self._limit.paced(observation))
+        fitted = (self._limit.fitted(candidate, observation) for candidate in candidates)
+        parts = (self._verified_part(candidate, surroundings) for candidate in fitted if candidate)
         return next(filter(None, parts), None)
 
     def _verified_part(self, plan: Trajectory, surroundings: LocalMap) -> CutShort | None:

@@ -54,6 +54,7 @@ class Observation:
     caution: Caution = Caution()  # noqa: RUF009  It is immutable.
     measured: Array = field(default_factory=lambda: np.zeros((2, 3)))  # the estimated position and velocity, now
     scans: tuple[Scan, ...] = ()  # since it was last asked
+    tracking_error_m: float = 0.0  # its peak over the last second or so
 
 
 class Planner(Protocol):

@@ -8,6 +8,7 @@ import numpy as np
 from nprim_flight.safety.check import Check
 from nprim_flight.safety.full_guard import FullGuard
 from nprim_flight.safety.guard import Guard
+from nprim_flight.safety.speed_limit import SpeedLimited
 from nprim_models.baselines import occupancy
 from nprim_models.baselines.ego.planner import EgoPlanner
 from nprim_models.baselines.fast.planner import FastPlanner
@@ -49,10 +50,12 @@ def build(
     trial: Trial, briefing: Briefing, policy: Policy | None, rng: np.random.Generator
 ) -> tuple[Planner, Guard | None]:
     if policy is None:
-        return PLANNERS[trial.planner](briefing, trial, rng), None
+        planner = PLANNERS[trial.planner](briefing, trial, rng)
+        return planner if trial.baseline else SpeedLimited(planner, briefing.speed_mps, trial.vehicle.envelope), None
     if policy.card.recipe == "yopo":
         return YopoPlanner(briefing, policy, trial.sensor), None
     planner = POLICY_PLANNERS[policy.card.recipe](briefing, policy, trial.sensor, rng, trial.input_noise)
+    planner = SpeedLimited(planner, briefing.speed_mps, trial.vehicle.envelope)
     if trial.guard == "off":
         return planner, None
     if trial.guard == "check":

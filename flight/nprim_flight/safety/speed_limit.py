@@ -1,0 +1,56 @@
+"""Holds our planners to the speed limit, at every guard level.
+
+A primitive passes its own cruise speed whenever it sets off below it: from rest, by 12.5 %. An aircraft also passes
+its reference's speed when it has fallen behind and catches up. So each plan is retimed to fit under the limit, to gain
+speed no faster than the aircraft can follow, and to leave room for catching up.
+"""
+
+import math
+from dataclasses import replace
+
+from nprim_flight.safety.envelope import Envelope
+from nprim_flight.safety.retiming import Limits, retimed
+from nprim_models.planners.protocol import Observation, Planner
+from nprim_models.trajectory import Quintic, Trajectory
+
+_PACE = 1.02  # replanning every 0.5 m settles 2.3 % under a primitive's cruise speed, so planners aim this much higher
+_CATCH_UP_PER_S = (
+    1.5  # speed for each metre of error: position gain over velocity gain, 0.95 to 1.67 in our controllers
+)
+_ORDINARY_ERROR_M = 0.05  # a tracking error up to this does not show in the peak speed (measured on tuning worlds)
+_LEAST_SHARE = 0.5  # of the limit, as in the full guard: in wind or noise a large error is no reason to stop
+
+
+class SpeedLimit:
+    def __init__(self, speed_mps: float, envelope: Envelope) -> None:
+        self._speed_mps, self._step_mps = speed_mps, envelope.speed_step_mps
+        self._planned_mps = envelope.speed_share * speed_mps
+        self._gaining = envelope.level_acceleration_mps2, envelope.jerk_mps3
+
+    def paced(self, observation: Observation) -> Observation:
+        """What to ask a planner, so that its plan needs little or no retiming."""
+        aim_mps = min(self._most_mps(observation), math.hypot(*observation.start[1].tolist()) + self._step_mps)
+        share = _PACE * min(observation.caution.speed_share, aim_mps / self._speed_mps)
+        return replace(observation, caution=observation.caution._replace(speed_share=share))
+
+    def fitted(self, plan: Quintic, observation: Observation) -> Quintic | None:
+        """None if no variant keeps to the limit. The running plan does, so it can go on until one is found."""
+        most_mps = self._most_mps(observation)
+        return retimed(plan, Limits(most_mps, *self._gaining)) or retimed(plan, Limits(most_mps))
+
+    def _most_mps(self, observation: Observation) -> float:
+        catch_up_mps = _CATCH_UP_PER_S * max(0.0, observation.tracking_error_m - _ORDINARY_ERROR_M)
+        return max(self._planned_mps - catch_up_mps, _LEAST_SHARE * self._speed_mps)
+
+
+class SpeedLimited:
+    """A planner of quintics, held to a speed limit."""
+
+    def __init__(self, planner: Planner, speed_mps: float, envelope: Envelope) -> None:
+        self.sensor = planner.sensor
+        self._planner, self._limit = planner, SpeedLimit(speed_mps, envelope)
+
+    def plan(self, observation: Observation) -> Trajectory | None:
+        plan = self._planner.plan(self._limit.paced(observation))
+        assert plan is None or isinstance(plan, Quintic)
+        return plan and self._limit.fitted(plan, observation)

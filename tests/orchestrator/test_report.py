@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 import shlex
 from html import unescape
@@ -10,7 +11,7 @@ from PIL import Image
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from command_line import rows
+from command_line import nprim, rows
 from nprim_dashboards.catalogue import MAX_NAMES, Metrics
 from nprim_models.errors import InputError, NprimError
 from nprim_orchestrator.commands.refly import refly
@@ -57,6 +58,18 @@ def test_report_writes_a_deleted_table_again(tmp_path):
     table.unlink()
     report([tmp_path])
     assert table.read_bytes() == before
+
+
+def test_a_read_only_folder_still_gives_its_tables_and_comparison(tmp_path):
+    folder = run_in(tmp_path / "run", [flown(length_m=64, time_s=17)])
+    files = {path: path.read_bytes() for path in folder.iterdir()}
+    for path in [*files, folder]:
+        path.chmod(0o555)
+    as_any_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []  # root may write anywhere
+    printed = nprim("report run run --fail-on-regression", tmp_path, as_any_user)
+    folder.chmod(0o755)
+    assert "1/1" in printed and "the same 1" in printed and "run is read-only" in printed
+    assert {path: path.read_bytes() for path in folder.iterdir()} == files
 
 
 def test_a_swept_tilt_gets_its_figure(tmp_path):

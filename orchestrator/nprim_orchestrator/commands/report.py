@@ -12,7 +12,7 @@ from nprim_orchestrator.reporting.latex import to_latex
 from nprim_orchestrator.reporting.publishing import publish
 from nprim_orchestrator.reporting.summary import Summary
 from nprim_orchestrator.reporting.terminal import print_table
-from nprim_orchestrator.stores.folder import claim_folder
+from nprim_orchestrator.stores.folder import claim_folder, is_read_only
 from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.stores.spreadsheet import records_to_csv
 
@@ -24,8 +24,9 @@ def report(folders: Sequence[Path], fail_on_regression: bool = False) -> None:
     runs = []
     for folder in folders:
         with open_results(folder, create=False) as store:
-            with suppress(InputError), claim_folder(folder):  # a running campaign keeps its own table up to date
-                store.export()
+            if not is_read_only(folder):
+                with suppress(InputError), claim_folder(folder):  # a running campaign keeps its own table up to date
+                    store.export()
             runs.append(publish(store))
     later = zip(folders[1:], runs[1:], strict=True)
     faults = [fault for folder, run in later for fault in _compare(folders[0], runs[0], folder, run)]
@@ -39,6 +40,7 @@ def _compare(first: Path, before: Sequence[Summary], folder: Path, after: Sequen
     rows, title = [change.cells for change in changes], f"{first}, then {folder}"
     if rows:
         print_table(title, rows)
+    if rows and not is_read_only(folder):
         write_whole(folder / "report/comparison.csv", records_to_csv(rows))
         write_whole(folder / "report/comparison.tex", to_latex({title: rows}).encode())
         write_whole(

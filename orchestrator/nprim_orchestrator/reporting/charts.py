@@ -35,7 +35,7 @@ def measures(lines: Sequence[Summary], styles: Mapping[str, Style]) -> Figure:
                 axes.hlines([row, row], [least, low], [most, high], colour, linewidth=[1, 7])
                 axes.plot(values.mean(), row, "|", color="black", markersize=11)
     _stack_stages(latency, lines)
-    names = [f"{line.name}, too fast" if line.too_fast else line.name for line in lines]
+    names = [f"{line.name}, too\N{NO-BREAK SPACE}fast" if line.too_fast else line.name for line in lines]
     success.set_yticks(range(len(lines)), [textwrap.fill(name, 38) for name in names])
     success.set(ylim=(len(lines) - 0.5, -0.5), xlabel="Success", xlim=(max(success.get_xlim()[0], -0.02), 1.02))
     for axes, label in zip(spreads, _SPREADS.values(), strict=True):

@@ -28,17 +28,17 @@ class Report:
     def __init__(self, summaries: Sequence[Summary], store: ResultStore) -> None:
         self._store, self._styles = store, styles_of(line.name for line in summaries)
         groups = by_setting(summaries)
-        self.tables = {setting: [*map(cells_of, lines)] for setting, lines in groups.items()}
+        tables = {setting: [*map(cells_of, lines)] for setting, lines in groups.items()}
         pairs = {setting: found for setting, lines in groups.items() if (found := pairs_of(lines))}
         self.files = {
             "summary.csv": records_to_csv([*map(figures_of, summaries)]),
-            "summary.tex": to_latex(self.tables, _PRINTED, LEGEND).encode(),
+            "summary.tex": to_latex(tables, _PRINTED, LEGEND).encode(),
             "pairs.csv": records_to_csv([{"setting": key} | pair for key, found in pairs.items() for pair in found]),
             "pairs.tex": to_latex(pairs).encode(),
         }
         self.page = render(
             "report",
-            tables=self.tables,
+            tables=tables,
             pairs=pairs,
             pictures={key: self._pictures(key, lines) for key, lines in [*groups.items()][:_DRAWN_SETTINGS]},
             trends=[self._picture(*one) for one in islice(charts.trends(summaries, self._styles), _DRAWN_SETTINGS)],

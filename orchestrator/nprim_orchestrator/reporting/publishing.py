@@ -5,9 +5,10 @@ from pathlib import Path
 from nprim_models.errors import InputError
 from nprim_models.files import write_whole
 from nprim_orchestrator.reporting.page import Report
-from nprim_orchestrator.reporting.summary import Summary, summarise
-from nprim_orchestrator.reporting.tables import LEGEND, PLAN_MS
+from nprim_orchestrator.reporting.summary import Summary, by_setting, summarise
+from nprim_orchestrator.reporting.tables import LEGEND, PLAN_MS, cells_of
 from nprim_orchestrator.reporting.terminal import print_table
+from nprim_orchestrator.stores.folder import is_read_only
 from nprim_orchestrator.stores.results import REPORT, ResultStore
 
 _PRINTED = ("planner", "guard", "success", "rate (95 % interval)", "failures")
@@ -18,17 +19,24 @@ def publish(store: ResultStore, quiet: bool = False) -> list[Summary]:
     summaries = [summarise(trial, store.rows(trial)) for trial in store.trials()]
     if not summaries:
         raise InputError(f"{store.folder} holds no finished flight yet")
-    made, folder = Report(summaries, store), store.folder / "report"
-    folder.mkdir(exist_ok=True)
+    if is_read_only(store.folder):
+        ending = f"{store.folder} is read-only, so no report is written. For one, run this on a copy."
+    else:
+        _write(Report(summaries, store), store.folder)
+        ending = f"Report: {(store.folder / REPORT).resolve()}"
+    if not quiet:
+        for setting, lines in by_setting(summaries).items():
+            print_table(setting, [*map(cells_of, lines)], _PRINTED + _PRINTED_MEASURES)
+        print(f"\n{LEGEND}\n{ending}")
+    return summaries
+
+
+def _write(made: Report, results: Path) -> None:
+    (folder := results / "report").mkdir(exist_ok=True)
     index = folder / ".figures"  # so that those which have gone out of date are removed, and nothing of the user's
     if index.exists():
         for name in index.read_text(encoding="utf-8").split():
             (folder / Path(name).name).unlink(missing_ok=True)
     for name, content in (made.files | {index.name: "\n".join(made.files).encode()}).items():
         write_whole(folder / name, content)
-    write_whole(store.folder / REPORT, made.page)
-    if not quiet:
-        for setting, rows in made.tables.items():
-            print_table(setting, rows, _PRINTED + _PRINTED_MEASURES)
-        print(f"\n{LEGEND}\nReport: {(store.folder / REPORT).resolve()}")
-    return summaries
+    write_whole(results / REPORT, made.page)

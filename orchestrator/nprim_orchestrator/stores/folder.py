@@ -1,5 +1,6 @@
 """Claiming a place to write."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -33,6 +34,10 @@ def claim(lock_file: Path, target: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_read_only(folder: Path) -> bool:
+    return not os.access(folder, os.W_OK)
 
 
 def require_new(folder: Path) -> None:

@@ -1,7 +1,7 @@
 """Settings as some release stored them: loading them, and telling whether a request asks for the same."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, get_args, get_origin
+from typing import Any, cast, get_args, get_origin
 
 from nprim_models.settings import S, Settings, differences
 from nprim_orchestrator.config_files import flattened
@@ -10,9 +10,8 @@ from nprim_orchestrator.config_files import flattened
 def restored(model: type[S], stored: Mapping[str, Any]) -> S:
     """Unchecked, since a later release may refuse what an earlier one flew. A field added since takes its default."""
     fields = model.model_fields
-    return model.model_construct(
-        **{name: _restored(fields[name].annotation, value) for name, value in stored.items() if name in fields}
-    )
+    values = {name: _restored(fields[name].annotation, value) for name, value in stored.items() if name in fields}
+    return cast(S, model.model_construct(**values))
 
 
 def _restored(annotation: Any, value: Any) -> Any:

@@ -24,15 +24,15 @@ def item(command, *place, frame=3, first=0, second=0):
 NORTH = item(16, HERE[0] + 0.0005, HERE[1], 3)
 
 
-def plan(tmp_path, *items, **changes):
+def plan(tmp_path, *items, hover_mps=5, speed_mps=None, **changes):
     content = {
         "fileType": "Plan",
         "version": 1,
         "geoFence": {"circles": [], "polygons": []},
-        "mission": {"items": items, "hoverSpeed": 5},
+        "mission": {"items": items, "hoverSpeed": hover_mps},
     }
     (tmp_path / "m.plan").write_text(json.dumps(content | changes), encoding="utf-8")
-    return load_mission(tmp_path / "m.plan", AIRCRAFT, None)
+    return load_mission(tmp_path / "m.plan", AIRCRAFT, speed_mps)
 
 
 def mission(tmp_path, text, speed_mps=None):
@@ -68,12 +68,17 @@ def test_a_plan_lands_only_where_it_says_so(tmp_path):
         ([item(16, *HERE, 3, frame=10)], {}, "not relative to launch"),
         ([NORTH, {"type": "ComplexItem"}], {}, "item 2 is a survey"),
         ([NORTH, item(177)], {}, "item 2 is MAVLink command 177"),
-        ([NORTH, item(178, second=1)], {}, "command 178"),
+        ([NORTH, item(178, second=1)], {}, "item 1 changes the Flight speed on the way"),
         ([item(178, first=2, second=1), NORTH], {}, "climb or descent speed"),
         ([NORTH, item(20), NORTH], {}, "item 3 comes after the landing"),
         ([item(16, *HERE, 3, first=5)], {}, "hold time"),
-        ([item(16, None, None, 3)], {}, "latitude_deg"),
-        ([item(22, *HERE, 50), NORTH], {}, "take_off_m = 50"),
+        ([item(16, None, None, 3)], {}, "the Latitude of item 1 is missing"),
+        ([NORTH, item(16, *HERE, 150)], {}, "the Altitude of item 2 is 150 m, and must be -120 to 120$"),
+        ([item(16, *HERE, 150)] * 900, {}, "item 3 [^;]*; and 897 more$"),
+        ([NORTH] * 1001, {}, "1,001 waypoints; the limit is 1,000$"),
+        ([NORTH], {"hover_mps": 0.2}, "the Hover speed is 0.2 m/s"),
+        ([item(20)], {}, "item 1 ends the flight before any waypoint"),
+        ([item(22, *HERE, 50), NORTH], {}, r"the Altitude of item 1 \(Takeoff\) is 50 m"),
         ([item(22, *HERE, 3)], {}, "no waypoint"),
         ([NORTH], {"geoFence": {"circles": [{}]}}, "geofence"),
         ([NORTH], {"fileType": "Rally"}, "not a QGroundControl plan"),
@@ -82,6 +87,44 @@ def test_a_plan_lands_only_where_it_says_so(tmp_path):
 def test_what_would_not_be_flown_as_drawn_is_refused(tmp_path, items, changes, cause):
     with pytest.raises(InputError, match=cause):
         plan(tmp_path, *items, **changes)
+
+
+def test_qgroundcontrols_defaults_are_refused_in_its_own_words(tmp_path):
+    drawn = item(530, frame=2), item(178, frame=2, first=1, second=5), item(22, *HERE, 50), item(16, *HERE, 50)
+    with pytest.raises(InputError) as refusal:
+        plan(tmp_path, *drawn, item(20, frame=2))
+    assert str(refusal.value).partition("m.plan: ")[2] == (
+        "the Altitude of item 3 (Takeoff) is 50 m, and must be 1 to 30; "
+        "the Flight speed of Mission Start is 5 m/s, and must be 0.5 to 4"
+    )
+
+
+@pytest.mark.parametrize(
+    ("hover_mps", "flight_speeds_mps", "option_mps", "flown_mps"),
+    [
+        (1, [], None, 1),
+        (3, [], None, 2),
+        (0, [], None, 2),
+        (5, [3], None, 3),
+        (1, [3], None, 1),
+        (5, [1, 3], None, 1),
+        (1, [5], 3.0, 3),
+    ],
+)
+def test_a_plans_lowest_speed_holds_unless_the_option_gives_one(
+    tmp_path, hover_mps, flight_speeds_mps, option_mps, flown_mps
+):
+    speeds = [item(178, first=1, second=speed) for speed in flight_speeds_mps]
+    assert plan(tmp_path, *speeds, NORTH, hover_mps=hover_mps, speed_mps=option_mps).speed_mps == flown_mps
+
+
+@pytest.mark.parametrize("command", [530, 205, 206, 2000, 2001, 2500, 2501, 203, 204, 195, 196, 197, 1000, 532])
+def test_camera_commands_are_skipped_with_a_note_wherever_they_stand(tmp_path, capsys, command):
+    camera, take_off, back = item(command, frame=2), item(22, *HERE, 3), item(20, frame=2)
+    plain = plan(tmp_path, take_off, NORTH, back)
+    assert "camera" not in capsys.readouterr().out.replace(str(tmp_path), "")
+    assert plan(tmp_path, camera, take_off, NORTH, camera, camera, back, camera) == plain
+    assert "camera and gimbal commands after Mission Start, item 3, item 6." in capsys.readouterr().out
 
 
 def test_degrees_need_a_fix_and_the_right_site(tmp_path):

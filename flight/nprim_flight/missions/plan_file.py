@@ -1,14 +1,28 @@
-"""QGroundControl's .plan files. Whatever in one would not be flown as it was drawn is refused."""
+"""QGroundControl's .plan files. Whatever in one would not be flown as it was drawn is refused, in that program's words.
 
-from typing import Any, Literal
+It numbers the items as the file lists them, from 1. It shows a speed or a camera command as a setting of the waypoint
+before it, or of Mission Start.
+"""
+
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
+from nprim_flight.missions.mission import MOST_GOALS, Goal, Mission
 from nprim_models.errors import InputError
 
 _WAYPOINT, _RETURN, _LAND, _TAKE_OFF, _CHANGE_SPEED = 16, 20, 21, 22, 178
 _VERTICAL_SPEEDS = (2, 3)  # of the kinds of speed
 _ABOVE_LAUNCH = (3, 6)  # MAVLink's frames
+_MOST_LISTED = 3  # in one line of a message
+_CAMERA_COMMANDS = {  # of MAVLink's common set
+    *(80, 195, 196, 197, 198, 201),  # where the camera looks: a region of interest
+    *(204, 205, 220, 1000, 1001),  # the gimbal
+    *(200, 202, 203, 206, 214, 260, 2003),  # triggers
+    *range(521, 535),  # the camera's settings and storage
+    *(2000, 2001, 2002, 2004, 2005, 2010, 2800),  # photos and tracking
+    *range(2500, 2506),  # video
+}
 
 
 class _Item(BaseModel):
@@ -18,66 +32,147 @@ class _Item(BaseModel):
     params: list[float | None] = Field([None] * 7, min_length=7, max_length=7)
 
 
-class _Items(BaseModel):
+class _Mission(BaseModel):
     items: list[_Item]
+    hoverSpeed: float | None = None
 
 
-class _Plan(BaseModel):
+class _File(BaseModel):
     fileType: Literal["Plan"]
     version: Literal[1]
-    mission: _Items
+    mission: _Mission
     geoFence: dict[str, Any] = {}
 
 
-def mission_from_plan(text: str, name: str) -> dict[str, Any]:
-    """The same settings as a mission file's."""
+class Plan(NamedTuple):
+    settings: dict[str, Any]  # the same as a mission file's
+    notes: list[str]  # for the user: how the flight differs from what QGroundControl shows
+
+
+def read_plan(text: str, name: str, uses_speed: bool = True) -> Plan:
+    """Without `uses_speed`, the user has given a speed in place of the plan's."""
+    file, reader = _parsed(text, name), _Reader()
+    for number, item in enumerate(file.mission.items, 1):
+        reader.read(number, item)
+    if uses_speed:
+        reader.choose_speed(file.mission.hoverSpeed)
+    if (count := len(reader.goals)) > MOST_GOALS:
+        reader.problems.append(f"it has {count:,} waypoints; the limit is {MOST_GOALS:,}")
+    if reader.problems:
+        raise InputError(f"{name}: {_listed(reader.problems, '; ')}")
+    if not count:
+        raise InputError(f"{name} has no waypoint")
+    if reader.skipped_after:
+        places = _listed([*dict.fromkeys(reader.skipped_after)], ", ")
+        reader.notes.append(f"skipping the camera and gimbal commands after {places}")
+    return Plan(reader.settings | {"goals": reader.goals}, [f"{name}: {note}" for note in reader.notes])
+
+
+def _parsed(text: str, name: str) -> _File:
     try:
-        plan = _Plan.model_validate_json(text)
+        file = _File.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         problem = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
         raise InputError(f"{name} is not a QGroundControl plan: {problem}") from None
-    if any(plan.geoFence.get(shape) for shape in ("polygons", "circles", "polygon")):
+    if any(file.geoFence.get(shape) for shape in ("polygons", "circles", "polygon")):
         raise InputError(f"{name} has a geofence, which the planner cannot follow; remove it, and give PX4 its own")
-
-    mission: dict[str, Any] = {"goals": [], "finish": "hold"}
-    for number, item in enumerate(plan.mission.items, 1):
-        try:
-            _add(item, mission)
-        except ValueError as error:
-            raise InputError(f"{name}: item {number} {error}") from None
-    if not mission["goals"]:
-        raise InputError(f"{name} has no waypoint")
-    return mission
+    return file
 
 
-def _add(item: _Item, mission: dict[str, Any]) -> None:
-    goals, (first, second, _, _, latitude, longitude, altitude) = mission["goals"], item.params
-    place = {"latitude_deg": latitude, "longitude_deg": longitude}
-    if item.type != "SimpleItem":
-        raise ValueError("is a survey or another pattern; use plain waypoints")
-    if mission["finish"] == "land":
-        raise ValueError("comes after the landing")
-    if item.command in (_WAYPOINT, _TAKE_OFF) and (item.frame not in _ABOVE_LAUNCH or altitude is None):
-        raise ValueError("has an altitude that is not relative to launch")
+class _Reader:
+    def __init__(self) -> None:
+        self.settings: dict[str, Any] = {"finish": "hold"}
+        self.goals: list[dict[str, Any]] = []
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+        self.skipped_after: list[str] = []
+        self._speeds_mps: dict[str, float] = {}  # by their names in QGroundControl
+        self._previous, self._shows_speed = "Mission Start", True  # the last item that is not a setting of another
+        self._is_numbered = True
 
-    if item.command == _TAKE_OFF and not goals:
-        mission["take_off_m"] = altitude  # straight up from where the aircraft stands
-    elif item.command == _CHANGE_SPEED and first in _VERTICAL_SPEEDS:
-        raise ValueError("sets a climb or descent speed, which is not supported")
-    elif item.command == _CHANGE_SPEED and not goals:
-        if second is not None and second > 0:
-            mission["speed_mps"] = second
-    elif item.command == _WAYPOINT and first:
-        raise ValueError("has a hold time, which is not supported")
-    elif item.command == _WAYPOINT:
-        goals.append(place | {"up_m": altitude})
-    elif item.command in (_LAND, _RETURN) and goals:
-        if item.command == _RETURN:
-            goals.append({"east_m": 0.0, "north_m": 0.0, "up_m": mission.get("take_off_m", goals[0]["up_m"])})
-        elif latitude or longitude:
-            goals.append(place | {"up_m": goals[-1]["up_m"]})
-        mission["finish"] = "land"
-    else:
-        known = "a take-off and a speed at the start, waypoints, and then a landing or a return"
-        raise ValueError(f"is MAVLink command {item.command}, but a plan may hold only {known}")
+    def read(self, number: int, item: _Item) -> None:
+        name = f"item {number}"
+        if not self._is_numbered:
+            return
+        if item.type != "SimpleItem":
+            self._is_numbered = False  # a pattern takes many numbers, and no later problem could be named
+            self.problems.append(f"{name} is a survey or another pattern; use plain waypoints")
+        elif item.command in _CAMERA_COMMANDS:
+            self.skipped_after.append(self._previous)
+        elif item.command == _CHANGE_SPEED:
+            self._read_speed(self._previous if self._shows_speed else name, item)
+        else:
+            self._previous, self._shows_speed = name, item.command == _WAYPOINT
+            self._read_move(name, item)
+
+    def choose_speed(self, hover_mps: float | None) -> None:
+        """QGroundControl sends no Hover speed to an aircraft and always writes one, so it can only lower the limit."""
+        speeds_mps = self._speeds_mps or {"the default": Mission.model_fields["speed_mps"].default}
+        if hover_mps is not None and hover_mps > 0:
+            speeds_mps = speeds_mps | {"the Hover speed": hover_mps}
+        lowest = min(speeds_mps, key=speeds_mps.__getitem__)
+        self._set("speed_mps", speeds_mps[lowest], lowest, "m/s")
+        if speeds_mps[lowest] < max(self._speeds_mps.values(), default=hover_mps or 0):
+            self.notes.append(f"the lowest speed holds, which is {lowest}, {speeds_mps[lowest]:g} m/s")
+
+    def _read_speed(self, owner: str, item: _Item) -> None:
+        kind, speed_mps, *_ = item.params
+        if kind in _VERTICAL_SPEEDS:
+            self.problems.append(f"{owner} sets a climb or descent speed, which is not supported")
+        elif self.goals:
+            self.problems.append(f"{owner} changes the Flight speed on the way; set one speed, in Mission Start")
+        elif speed_mps is not None and speed_mps > 0:
+            name = f"the Flight speed of {owner}"
+            self._speeds_mps[name] = min(speed_mps, self._speeds_mps.get(name, speed_mps))
+
+    def _read_move(self, name: str, item: _Item) -> None:
+        hold_s, _, _, _, latitude, longitude, altitude = item.params
+        goals, settings = self.goals, self.settings
+        if settings["finish"] == "land":
+            self.problems.append(f"{name} comes after the landing")
+        elif item.command in (_WAYPOINT, _TAKE_OFF) and (item.frame not in _ABOVE_LAUNCH or altitude is None):
+            self.problems.append(f"{name} has an Altitude that is not relative to launch")
+        elif item.command == _TAKE_OFF and not goals:  # straight up from where the aircraft stands
+            self._set("take_off_m", altitude, f"the Altitude of {name} (Takeoff)", "m")
+        elif item.command == _WAYPOINT:
+            if hold_s:
+                self.problems.append(f"{name} has a hold time, which is not supported")
+            self._check(Goal, "up_m", altitude, f"the Altitude of {name}", "m")
+            self._add_goal(name, latitude, longitude, altitude)
+        elif item.command == _RETURN and goals:
+            goals.append({"east_m": 0.0, "north_m": 0.0, "up_m": settings.get("take_off_m", goals[0]["up_m"])})
+            settings["finish"] = "land"
+        elif item.command == _LAND and goals:
+            if latitude or longitude:
+                self._add_goal(name, latitude, longitude, goals[-1]["up_m"])
+            settings["finish"] = "land"
+        elif item.command in (_LAND, _RETURN):
+            if not self.problems:  # else the waypoints before it were refused
+                self.problems.append(f"{name} ends the flight before any waypoint")
+        else:
+            known = "a Takeoff at the start, waypoints, and then a Land or a Return To Launch"
+            self.problems.append(f"{name} is MAVLink command {item.command}, but a plan may hold only {known}")
+
+    def _add_goal(self, name: str, latitude: float | None, longitude: float | None, up_m: float | None) -> None:
+        self._check(Goal, "latitude_deg", latitude, f"the Latitude of {name}", "degrees")
+        self._check(Goal, "longitude_deg", longitude, f"the Longitude of {name}", "degrees")
+        self.goals.append({"latitude_deg": latitude, "longitude_deg": longitude, "up_m": up_m})
+
+    def _set(self, key: str, value: float | None, name: str, unit: str) -> None:
+        self._check(Mission, key, value, name, unit)
+        self.settings[key] = value
+
+    def _check(self, model: type[BaseModel], key: str, value: float | None, name: str, unit: str) -> None:
+        """Against the limits that a mission file has for this key."""
+        limits = model.model_fields[key].metadata
+        low, high = (next(getattr(limit, end) for limit in limits if hasattr(limit, end)) for end in ("ge", "le"))
+        if value is None:
+            self.problems.append(f"{name} is missing")
+        elif not low <= value <= high:
+            self.problems.append(f"{name} is {value:g} {unit}, and must be {low:g} to {high:g}")
+
+
+def _listed(items: list[str], between: str) -> str:
+    more = [f"and {len(items) - _MOST_LISTED:,} more"] if len(items) > _MOST_LISTED else []
+    return between.join(items[:_MOST_LISTED] + more)

@@ -26,7 +26,17 @@ from nprim_flight.log import topics
 from nprim_flight.log.topics import Record
 
 SYNC_EVERY_S = 0.5  # a power cut loses no more than this
-_ATTITUDE_SETPOINT = {"q": [1.0], "thrust": 0.0, "body_yaw_rate": 0.0}
+_ATTITUDE_SETPOINT = {"q": [1.0], "thrust": 0.0, "body_roll_rate": 0.0, "body_pitch_rate": 0.0, "body_yaw_rate": 0.0}
+_TRAJECTORY = {"duration_s": 0.0, "brake_s": 0.0, "braking_mps2": 0.0}
+_LATER: dict[str, dict[str, Any]] = {  # examples of the fields that a topic's first record may lack, or have as null
+    topics.STATUS: {"braking_s": 0.0},
+    topics.CONTROL: {"spread_m": 0.0, "battery_share": 0.0, "sent": _ATTITUDE_SETPOINT},
+    topics.UPDATE: {
+        "scan": {"time_s": 0.0, "far_returns": 0, "p_WB": [0.0]},
+        "plans": [_TRAJECTORY],
+        "commit": {"start_s": 0.0, "look_rad": 0.0} | _TRAJECTORY,
+    },
+}
 _WORLD, _BODY = "world", "body"
 _XYZ = [PackedElementField(name=name, offset=4 * i, type=PackedElementField.FLOAT32) for i, name in enumerate("xyz")]
 
@@ -84,24 +94,35 @@ class LogWriter:
     def _register(self, record: Record, message: Any) -> int:
         if message:
             return self._writer.register_channel(record.topic, "protobuf", register_schema(self._writer, type(message)))
-        fields: dict[str, Any] = {"time_s": record.time_s} | record.fields
-        if record.topic == topics.CONTROL:  # a flight starts on position setpoints
-            fields["sent"] = _ATTITUDE_SETPOINT | fields["sent"]
-        schema = to_json(_schema_of(fields))
+        schema = to_json(_schema_of(_filled({"time_s": record.time_s} | record.fields, _LATER.get(record.topic))))
         name = "nprim" + record.topic.replace("/", ".")
         return self._writer.register_channel(
             record.topic, "json", self._writer.register_schema(name, "jsonschema", schema)
         )
 
 
-def _schema_of(value: Any) -> dict[str, Any]:
-    """From a topic's first record: it is what lets Foxglove plot the fields."""
+def _schema_of(value: Any) -> dict[str, Any] | None:
+    """From an example: it is what lets a viewer plot the fields. None for what it must leave out.
+
+    Lichtblick rejects a whole topic whose schema has an array of arrays, or a field with no type. A field that the
+    schema leaves out is still in the messages, and shows among the raw ones.
+    """
     if isinstance(value, dict):
-        known = {name: part for name, part in value.items() if part != [] and (part is not None or name.endswith("_s"))}
-        return {"type": "object", "properties": {name: _schema_of(part) for name, part in known.items()}}
+        parts = {name: _schema_of(part) for name, part in value.items()}
+        return {"type": "object", "properties": {name: part for name, part in parts.items() if part}}
     if isinstance(value, list | tuple):
-        return {"type": "array", "items": _schema_of(value[0])}
+        items = _schema_of(value[0]) if value else None
+        return {"type": "array", "items": items} if items and items["type"] != "array" else None
+    if value is None:
+        return None
     return {"type": "boolean" if isinstance(value, bool) else "string" if isinstance(value, str) else "number"}
+
+
+def _filled(fields: Any, example: Any) -> Any:
+    """With what the example has, wherever the fields lack it or are null or empty."""
+    if isinstance(fields, dict) and isinstance(example, dict):
+        return {name: _filled(fields.get(name), example.get(name)) for name in fields | example}
+    return example if fields is None or isinstance(example, list) else fields
 
 
 def _for_foxglove(record: Record) -> Any:

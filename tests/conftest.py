@@ -1,7 +1,6 @@
 import os
 import shutil
 
-import numpy  # noqa: F401  Before torch, whose older libstdc++ would otherwise stop Gazebo from loading.
 import pytest
 from hypothesis import settings
 

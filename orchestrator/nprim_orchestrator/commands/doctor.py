@@ -1,11 +1,16 @@
 """`nprim doctor`: whether this computer, and the aircraft if one is named, are fit to fly. It arms nothing."""
 
+import io
 import platform
+import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import redirect_stderr
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+
+import numpy as np
 
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.missions.mission import Mission
@@ -42,17 +47,34 @@ def _findings(mission: Mission | None, url: str | None, policy_file: Path) -> It
         yield size >= _LEAST_BUFFER_BYTES, f"net.core.rmem_max is {size}; the lidar needs {_LEAST_BUFFER_BYTES}"
     for name, cure in (("mavsdk", "reinstall this project"), ("torch", "on a Jetson, install NVIDIA's build")):
         try:
-            import_module(name)
+            with redirect_stderr(io.StringIO()):  # beside the wrong NumPy, torch prints a page; one line says it below
+                import_module(name)
         except (ImportError, OSError) as error:
             yield False, f"{name} does not load ({error}); {cure}"
             return
         yield True, f"{name} {version(name)}"
+    mismatch = _numpy_mismatch()
+    yield not mismatch, mismatch or f"NumPy {np.__version__}, which torch can use"
+    if mismatch:
+        return
     try:
         yield from _policy_findings(mission or parse(Mission, _ANY_MISSION), policy_file)
         if mission and url:
             yield from _aircraft_findings(mission, url, policy_file)
     except NprimError as error:
         yield from ((False, problem) for problem in getattr(error, "problems", [str(error)]))
+
+
+def _numpy_mismatch() -> str | None:
+    """A torch that was built for another NumPy still loads, and fails at its first array."""
+    import torch
+
+    try:
+        torch.from_numpy(np.zeros(1))
+    except RuntimeError:
+        cure = f'{sys.executable} -m pip install "numpy==1.26.*"'
+        return f"torch was built for NumPy 1, as a Jetson's is, and cannot use NumPy {np.__version__}; run: {cure}"
+    return None
 
 
 def _policy_findings(mission: Mission, policy_file: Path) -> Iterator[tuple[bool, str]]:

@@ -1,5 +1,6 @@
 """The one protocol behind which every simulator stands, and the registry of them."""
 
+import math
 import os
 import sys
 from functools import cache
@@ -11,13 +12,14 @@ from typing import NamedTuple, Protocol
 from pydantic import model_validator
 
 from nprim_flight.airframe import Airframe, level_state
-from nprim_models.errors import InputError, unknown_name
+from nprim_models.errors import InputError, NprimError, unknown_name
 from nprim_models.geometry import Array
 from nprim_models.scan import Sensor
 from nprim_models.settings import Settings
 from nprim_sim_workers.worlds.world import World
 
 STEP_S = 0.005  # physics and control
+_ROUNDING = 1e-9  # of a scan's period: one that ends on a step must not slip to the next
 
 
 class Entry(NamedTuple):
@@ -43,11 +45,13 @@ class Simulator(Protocol):
         """Apply `commands` (n, COMMAND_SIZE) in a wind (3,) for STEP_S, and return the new states."""
 
     def ranges(self) -> Array:
-        """(n, rays), as `Scan.from_ranges` takes them. Ask after a reset, and every `steps_per_scan` from then on."""
+        """(n, rays), as `Scan.from_ranges` takes them. Ask after a reset, and whenever `is_scan_due` from then on."""
 
 
-def steps_per_scan(sensor: Sensor) -> int:
-    return round(1 / (sensor.rate_hz * STEP_S))
+def is_scan_due(sensor: Sensor, step: int) -> bool:
+    """On the first step of each period, counted from the reset, so that any rate holds on average."""
+    share = sensor.rate_hz * STEP_S
+    return math.floor(step * share + _ROUNDING) > math.floor((step - 1) * share + _ROUNDING)
 
 
 class Simulation(Settings):
@@ -69,7 +73,11 @@ class Simulation(Settings):
 @cache
 def open_simulator(simulation: Simulation) -> Simulator:
     """This process's simulator of that kind, started on first use. Each module offers `start(simulation)`."""
-    return import_module(SIMULATORS[simulation.name].module).start(simulation)
+    try:
+        module = import_module(SIMULATORS[simulation.name].module)
+    except ImportError as error:
+        raise NprimError(f"{simulation.name} does not load ({error}); run `make env` again") from error
+    return module.start(simulation)
 
 
 def prove_simulator(simulation: Simulation, airframe: Airframe, sensor: Sensor) -> None:

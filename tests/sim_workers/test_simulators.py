@@ -1,6 +1,7 @@
 """What every simulator must do, and where the others must agree with the native one."""
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import psutil
@@ -15,7 +16,7 @@ from nprim_models.scan import Sensor
 from nprim_sim_workers.conditions import Conditions
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.trial import Episode
-from nprim_sim_workers.simulator import STEP_S, Simulation, open_simulator, steps_per_scan
+from nprim_sim_workers.simulator import STEP_S, Simulation, is_scan_due, open_simulator
 from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.caves import Caves
 from nprim_sim_workers.worlds.forest import Forest
@@ -152,6 +153,7 @@ def test_both_lidars_measure_the_same_away_from_edges(other, sensor):
         state = level_state(tuple(start), rng.uniform(-3, 3), (1.0, 0, 0))
         for simulator in simulators:
             simulator.reset(world, Airframe(), sensor, state[None])
+        steps = count(1)
         for _ in range(4):
             exact, rendered = (simulator.ranges().reshape(sensor.rows, sensor.columns) for simulator in simulators)
             capped = np.minimum(exact, 99)
@@ -163,8 +165,11 @@ def test_both_lidars_measure_the_same_away_from_edges(other, sensor):
                 errors_m += list(apart_m)
                 returns += np.isfinite(exact).sum()
             assert np.isfinite(rendered[smooth & (capped == 99)]).mean() < 0.01
-            for simulator in simulators * steps_per_scan(sensor):
-                simulator.step(commands((10, 0.01, 0.02, 0.01)), STILL)
+            for step in steps:
+                for simulator in simulators:
+                    simulator.step(commands((10, 0.01, 0.02, 0.01)), STILL)
+                if is_scan_due(sensor, step):
+                    break
     assert len(errors_m) > 0.7 * returns
     assert max(errors_m) < 0.03
 

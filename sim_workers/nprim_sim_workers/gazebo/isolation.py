@@ -1,8 +1,11 @@
-"""Keeps a worker's gz-transport to itself. Its server and subscribers share a process, so they need no network."""
+"""Keeps a worker's Gazebo to itself. Its server and subscribers share a process, so they need no network."""
 
 import os
 import socket
+import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import psutil
@@ -18,6 +21,19 @@ def prepare_environment() -> None:
         os.environ.pop(name, None)
     os.environ.pop("DISPLAY", None)  # render off screen, the same on a desktop as on a server
     os.environ.setdefault("LP_NUM_THREADS", "0")  # a worker has one core
+    os.environ.setdefault("MESA_SHADER_CACHE_DISABLE", "true")  # workers would share it, to save 0.2 s each
+
+
+@contextmanager
+def private_home() -> Iterator[None]:
+    """As it starts, Gazebo writes logs and a configuration under HOME, where another could read them half written."""
+    own = os.path.expanduser("~")  # noqa: PTH111  Path's own raises for a user who has none.
+    with tempfile.TemporaryDirectory(prefix="nprim-gazebo-", ignore_cleanup_errors=True) as home:
+        os.environ["HOME"] = home
+        try:
+            yield
+        finally:
+            os.environ["HOME"] = own
 
 
 def close_discovery() -> None:

@@ -19,7 +19,7 @@ class LidarFeed:
         self._arrived = threading.Condition()
         self._step = -1
         self._ranges_m = np.empty(0)
-        node.subscribe(LaserScan, topic, self._receive)
+        self._is_listening = False
 
     @property
     def has_delivered(self) -> bool:
@@ -31,8 +31,13 @@ class LidarFeed:
             self._arrived.wait_for(lambda: self._step >= step, timeout_s)
             return self._ranges_m if self._step == step else None
 
-    def close(self) -> None:
-        self._node.unsubscribe(self._topic)
+    def listen(self, wanted: bool) -> None:
+        """Gazebo renders a frame only while somebody listens."""
+        if wanted and not self._is_listening:
+            self._node.subscribe(LaserScan, self._topic, self._receive)
+        elif self._is_listening and not wanted:
+            self._node.unsubscribe(self._topic)
+        self._is_listening = wanted
 
     def _receive(self, frame: Any) -> None:
         stamp, ranges = frame.header.stamp, frame.ranges

@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 
 from nprim_flight.airframe import GRAVITY_MPS2, Airframe
 from nprim_models.scan import Sensor
-from nprim_sim_workers.simulator import STEP_S, steps_per_scan
+from nprim_sim_workers.simulator import STEP_S
 
 LINK = "body"
 _CUBE_PIXELS = 512
@@ -86,13 +86,19 @@ def oversampling(sensor: Sensor) -> int:
     return math.ceil(_CUBE_PIXELS / 2 * quarter_turns / (sensor.columns - 1))
 
 
+def steps_per_frame(sensor: Sensor) -> int:
+    """Gazebo keeps only a period of whole steps. For any other rate its lidar offers a frame at every step."""
+    steps = 1 / (sensor.rate_hz * STEP_S)
+    return round(steps) if math.isclose(steps, round(steps), rel_tol=1e-14) else 1
+
+
 def _lidar(sensor: Sensor, topic: str) -> str:
     def sweep(samples: int, width_deg: float) -> str:
         half = math.radians(width_deg) / 2 - 1e-4  # a ray on the cube map's seam reads the face's far side
         return f"<samples>{samples}</samples><min_angle>{-half}</min_angle><max_angle>{half}</max_angle>"
 
     x, y, z = sensor.mount_position_m
-    period_s = steps_per_scan(sensor) * STEP_S + 1e-10  # Gazebo truncates it, to whole ms here and whole ns there
+    period_s = steps_per_frame(sensor) * STEP_S + 1e-10  # Gazebo truncates it, to whole ms here and whole ns there
     return f"""<sensor name="lidar" type="gpu_lidar">
         <pose>{x} {y} {z} 0 {-math.radians(sensor.mount_tilt_deg)} 0</pose>
         <topic>{topic}</topic>

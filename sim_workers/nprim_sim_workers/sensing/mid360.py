@@ -14,7 +14,7 @@ from nprim_models.geometry import Array, matrix_of
 from nprim_models.scan import Scan, Sensor
 from nprim_sim_workers.conditions import Disturbances
 from nprim_sim_workers.native.ray_caster import cast, turned
-from nprim_sim_workers.simulator import STEP_S, steps_per_scan
+from nprim_sim_workers.simulator import STEP_S, is_scan_due
 from nprim_sim_workers.worlds.world import World
 
 REACH_M = 15.0  # simulated; the real one sees 40 m
@@ -76,7 +76,7 @@ class Mid360:
     def poll(self, step: int, state: Array, estimate: Array) -> Scan | None:
         if step % self._SLICE_STEPS == 1:
             self._fire(step * STEP_S, state, estimate)
-        if step % steps_per_scan(self._sensor) or not self._points_W:
+        if not (is_scan_due(self._sensor, step) and self._points_W):
             return None
         R_WB, p_WB = matrix_of(estimate[ATTITUDE:]), estimate[POSITION : POSITION + 3]
         R_WS, p_WS = self._sensor.pose(R_WB, p_WB)

@@ -34,9 +34,12 @@ def main() -> None:
     except NprimError as error:
         _fail(1, str(error))
     except OSError as error:
+        if error.errno in (errno.EACCES, errno.EROFS) and error.filename:
+            _fail(2, f"cannot use {error.filename}: {error.strerror}; work on a copy, in a folder you can write to")
         _fail(2 if error.errno == errno.ENAMETOOLONG else 1, str(error))
     except ModuleNotFoundError as error:
-        _fail(1, f"this command needs {error.name}: install the project with its `sim` extra")
+        on_jetson = ", or on a Jetson, NVIDIA's build" if error.name == "torch" else ""
+        _fail(1, f"this command needs {error.name}: install the project with its `sim` extra{on_jetson}")
     if status:  # Typer turns Ctrl-C into a status
         _fail(1, "interrupted; finished work is kept, and the same command resumes")
 

@@ -14,6 +14,7 @@ import ray
 from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError
 from nprim_orchestrator.cluster import worker
+from nprim_orchestrator.cluster.deaths import Deaths, Place
 from nprim_orchestrator.cluster.nodes import Nodes
 from nprim_orchestrator.cluster.request import Request
 from nprim_sim_workers.release import release
@@ -55,12 +56,16 @@ class Lost:
 class _Hand(Generic[Job]):
     actor: Any
     hired_s: float = field(default_factory=time.monotonic)
-    node: str | None = None  # until Ray has placed it
+    place: Place | None = None  # until Ray has placed it
     is_ready: bool = False
     attempt: tuple[Job, int] | None = None  # the job that it holds, and how often that has been tried
     lively_s: float = 0.0  # when it last showed progress
     asked_s: float = 0.0
     beats: int = -1
+
+    @property
+    def node(self) -> str | None:
+        return self.place.node if self.place else None
 
 
 class Pool(Generic[Job, Output]):
@@ -76,6 +81,7 @@ class Pool(Generic[Job, Output]):
         room = f"{request.worker.cpus:g} CPU, {request.worker.gpus:g} GPU and {memory_gib:g} GiB free"
         labels = [f"{name} = {value}" for name, value in request.worker.labels.items()]
         self._nodes = Nodes(bool(request.address), ", and ".join([room, *labels]), metrics)
+        self._deaths = Deaths(is_private=not request.address)
         self._replies: queue.SimpleQueue[tuple[_Hand[Job], Callable[..., None], Future[Any]]] = queue.SimpleQueue()
         self._retries: deque[tuple[Job, int]] = deque()
         self._finished: list[tuple[Job, Output | Lost]] = []
@@ -120,7 +126,10 @@ class Pool(Generic[Job, Output]):
             return
         for hand, then, reply in replies + [self._replies.get() for _ in range(self._replies.qsize())]:
             if hand in self._hands and (error := reply.exception()):
-                self._fail(hand, _cause_of(error))
+                if isinstance(error, ray.exceptions.RayTaskError):
+                    self._fail(hand, _cause_of(error.cause))
+                else:
+                    self._lose(hand, f"the worker died ({type(error).__name__})")
             elif hand in self._hands:
                 then(hand, reply.result())
         self._metrics.workers.set(len(self._idle) + self._busy)
@@ -146,8 +155,8 @@ class Pool(Generic[Job, Output]):
         for hand in spare[: max(len(self._hands) - most, 0)]:  # so that a cluster can shrink while the last jobs finish
             self._dismiss(hand)
 
-    def _arrived(self, hand: _Hand[Job], node: str) -> None:
-        hand.node, hand.lively_s = node, time.monotonic()
+    def _arrived(self, hand: _Hand[Job], place: tuple[Any, ...]) -> None:
+        hand.place, hand.lively_s = Place(*place), time.monotonic()
         self._ask(hand, hand.actor.start.remote(self._code, self._runner), self._started)
 
     def _started(self, hand: _Hand[Job], lack: str | None) -> None:
@@ -180,16 +189,22 @@ class Pool(Generic[Job, Output]):
         now_s, patience_s = time.monotonic(), self._request.worker.patience_s
         for hand in list(self._hands):
             if hand.attempt and hand.asked_s - hand.lively_s > patience_s:
-                self._fail(hand, f"the worker hung for {patience_s:g} s")
+                self._lose(hand, f"the worker hung for {patience_s:g} s")
             elif hand.attempt and (since_s := now_s - hand.asked_s) > (period_s := patience_s / _PULSES_PER_PATIENCE):
                 hand.asked_s, hand.lively_s = now_s, hand.lively_s + since_s - period_s
                 self._ask(hand, hand.actor.pulse.options(concurrency_group="pulse").remote(), self._felt)
             elif hand.node and not hand.is_ready and now_s - hand.lively_s > _START_S:
-                self._fail(hand, f"the worker did not start in {_START_S:g} s")
+                self._lose(hand, f"the worker did not start in {_START_S:g} s")
 
     def _felt(self, hand: _Hand[Job], beats: int) -> None:
         if beats != hand.beats:
             hand.beats, hand.lively_s = beats, time.monotonic()
+
+    def _lose(self, hand: _Hand[Job], cause: str) -> None:
+        """It failed without saying why, so its log is all there is to go by."""
+        if hand.place:
+            self._deaths.tell(hand.place, cause)
+        self._fail(hand, cause)
 
     def _fail(self, hand: _Hand[Job], cause: str) -> None:
         self._metrics.worker_failures.inc()
@@ -212,8 +227,6 @@ class Pool(Generic[Job, Output]):
 
 def _cause_of(error: BaseException) -> str:
     """Wrong input would fail everywhere, so it ends the run."""
-    if not isinstance(error, ray.exceptions.RayTaskError):
-        return f"the worker died ({type(error).__name__})"
-    if isinstance(error.cause, InputError):
-        raise InputError(*error.cause.args) from None
-    return f"{type(error.cause).__name__}: {error.cause}"
+    if isinstance(error, InputError):
+        raise InputError(*error.args) from None
+    return f"{type(error).__name__}: {error}"

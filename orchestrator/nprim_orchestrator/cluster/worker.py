@@ -1,17 +1,20 @@
 """The Ray actor. It travels by value and imports none of ours until it starts, so any node can say it is unfit."""
 
 import pickle
+import socket
 from typing import Any
 
 _MAX_GROWTH_BYTES = 2**30  # Gazebo keeps every mesh that it has loaded
 
 
 class Worker:
-    def arrive(self) -> str:
-        """Its node's id, once Ray has found it room."""
+    def arrive(self) -> tuple[str, str, tuple[str, str]]:
+        """The fields of its `Place`, once Ray has found it room."""
         import ray
 
-        return ray.get_runtime_context().get_node_id()
+        context = ray.get_runtime_context()
+        logs = context.worker.get_out_file_path(), context.worker.get_err_file_path()
+        return context.get_node_id(), socket.gethostname(), logs
 
     def start(self, wanted: str, pickled_runner: bytes) -> str | None:
         """Why this node cannot do the work, if it cannot."""

@@ -1,6 +1,7 @@
 """The `nprim` command. Each command imports its own work, so that `--help` is quick and a light install runs."""
 
 import errno
+import logging
 import signal
 import sys
 from typing import NoReturn
@@ -25,6 +26,7 @@ for group in (jobs, looking, flying):
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it warns of a read-only home, and then does without
     try:
         status = app(sys.argv[1:] or ["--help"], prog_name="nprim", standalone_mode=False)
     except typer.TyperException as error:

@@ -13,7 +13,7 @@ import numpy as np
 from filelock import FileLock
 
 from nprim_flight.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, Airframe
-from nprim_models.errors import NprimError
+from nprim_models.errors import InputError, NprimError
 from nprim_models.geometry import Array, matrix_of
 from nprim_models.scan import Sensor
 from nprim_sim_workers.actuators import Actuators
@@ -49,8 +49,7 @@ class IsaacSimulator:
         self._own_lidar, stack = own_lidar, ExitStack()
         weakref.finalize(self, stack.close)
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nprim-isaac-")))
-        self._cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "nprim", "warp")
-        self._cache.mkdir(parents=True, exist_ok=True)
+        self._cache = _kernel_cache()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         environment |= {"WARP_CACHE_PATH": str(self._cache), "TMPDIR": str(self._folder), "PYTHONNOUSERSITE": "1"}
         command = [str(isaac_python()), "-P", str(Path(__file__).with_name("lab.py"))]
@@ -107,6 +106,16 @@ class IsaacSimulator:
             return self._pipe.recv()
         except (EOFError, ConnectionError):
             raise NprimError(f"Isaac Lab ended: {last_words(self._folder / 'output', 3)}") from None
+
+
+def _kernel_cache() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nprim", "warp")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"cannot keep Isaac Lab's kernels in {folder}: {error.strerror}; set XDG_CACHE_HOME") from None
+    return folder
 
 
 def start(simulation: Simulation) -> IsaacSimulator:

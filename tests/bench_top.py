@@ -5,28 +5,33 @@ from collections import deque
 
 import numpy as np
 
-from nprim_flight.airframe import level_state
 from nprim_flight.missions.mission import Mission
-from nprim_flight.onboard.brief import Brief
 from nprim_flight.onboard.lookout import Lookout
 from nprim_flight.onboard.preflight import arming_problems
 from nprim_flight.onboard.supervisor import Phase, Supervisor
 from nprim_flight.onboard.watch import Report
-from nprim_flight.px4.gains import Px4Gains
-from nprim_flight.px4.messages import SET_INTERVAL, ask_time, command
+from nprim_flight.px4.messages import SET_INTERVAL, Message, ask_time, command
 from nprim_flight.px4.telemetry import STREAMS, Telemetry
 from nprim_models.settings import parse
+from nprim_sim_workers.conditions import Disturbances
 from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.lidar import LidarModel
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.setup import Sitl
 from nprim_sim_workers.sitl.stand_in import StandIn
+from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 from rigs import VEHICLE, shipped
 
 LIDAR = {"address": "127.0.0.1", "tilt_deg": -20}
 AIRCRAFT = {"radius_m": 0.15, "thrust_to_weight": 3, "lidar": LIDAR}
+# An ordinary 1.8 kg quadrotor, as the flight program is told of it and as it is simulated.
+HEAVY_AIRCRAFT = {"radius_m": 0.3, "drag_per_s": 0.3, "lidar": LIDAR | {"position_m": [0.08, 0, 0.1]}}
+HEAVY_AIRFRAME = {"mass_kg": 1.8, "radius_m": 0.3, "thrust_to_weight": 2, "motor_lag_s": 0.06, "arm_m": 0.19} | {
+    "inertia_kgm2": (0.022, 0.022, 0.04),
+    "drag_per_s": 0.3,
+}
 OUR_CLOCK_S = 5000.0  # at the autopilot's zero
 
 
@@ -35,12 +40,23 @@ def mission_to(east_m=40.0, **changes):
     return parse(Mission, {"goals": goals, "take_off_m": 2.75, "speed_mps": 4, "aircraft": AIRCRAFT} | changes)
 
 
+def heavy_in_wind(wind_mps, gust_mps=1.5):
+    """The wind blows toward the north."""
+    return Vehicle(airframe=HEAVY_AIRFRAME, conditions={"wind_mps": (0, wind_mps, 0), "gust_mps": gust_mps})
+
+
+def editing(name, **fields):
+    return lambda message: Message(name, message.fields | fields) if message.name == name else message
+
+
 class BenchTop:
-    def __init__(self, mission=None, world=None, start=(0.0, 0.0), true_lidar=None, seed=0):
+    def __init__(self, mission=None, world=None, start=(0.0, 0.0), true_lidar=None, seed=0, vehicle=None):
         self.mission, self.world = mission or mission_to(), world or World()
-        rng, airframe = np.random.default_rng(seed), self.mission.aircraft.airframe
+        vehicle = vehicle or VEHICLE.model_copy(update={"airframe": self.mission.aircraft.airframe})
+        rng, airframe = np.random.default_rng(seed), vehicle.airframe
+        self._air, self._gains = Disturbances(vehicle.conditions, np.random.default_rng(seed)), vehicle.px4
         self.body, self.pose = Body(airframe, *start, 0.0), OutsidePose(rng)
-        self.autopilot = StandIn(airframe, Sitl().parameters(VEHICLE), self.pose)
+        self.autopilot = StandIn(airframe, Sitl().parameters(vehicle), self.pose)
         self.modes = self.autopilot.modes
         self.records, self.sent, self.states = [], [], []
         self.lookout = Lookout(self.mission, shipped("neural-primitive"), self.records.append)
@@ -48,7 +64,8 @@ class BenchTop:
         self.telemetry, self.report, self.supervisor = Telemetry(), Report(), None
         self.edit, self.delay_s = lambda message: message, 0.0  # toward the program
         self.planner_runs = self.program_runs = self.uplink_works = self.remote_is_on = True
-        self._on_the_way, self._navigating = deque(), False
+        self.report_delay_s = 0.0
+        self._on_the_way, self._reports = deque(), deque()
         for number, rate_hz in STREAMS.values():
             self.autopilot.take(command(SET_INTERVAL, number, 1e6 / rate_hz))
 
@@ -77,7 +94,8 @@ class BenchTop:
     def start(self):
         assert self.problems() == []
         self.route = self.mission.route(tuple(self.telemetry.odometry.state[:3]), None)
-        self.supervisor = Supervisor(self.mission, self.route, Px4Gains(), 0.3, self.telemetry, self._send, self.now_s)
+        senders = self._send, self.lookout.take
+        self.supervisor = Supervisor(self.mission, self.route, self._gains, 0.3, self.telemetry, *senders, self.now_s)
         self.supervisor.take_report(self.now_s, self.report)
         return self
 
@@ -87,8 +105,8 @@ class BenchTop:
         assert self.supervisor.phase == Phase.NAVIGATING
         return self
 
-    def finish(self):
-        self.run(60, until=lambda: self.supervisor.phase == Phase.DONE)
+    def finish(self, within_s=60):
+        self.run(within_s, until=lambda: self.supervisor.phase == Phase.DONE)
         assert self.supervisor.phase == Phase.DONE
         return self.supervisor.trouble and self.supervisor.trouble.fault
 
@@ -102,17 +120,19 @@ class BenchTop:
             step = len(self.states)
             self.states.append(self.body.state)
             if self.remote_is_on:
-                self.modes.take_sticks(is_moved=False)
+                self.modes.take_sticks(0.0)
             points, inertial = self.lidar.step((step + 1) * STEP_S, self.body)
             self.lookout.scanner.add_packets(self.now_s, points + inertial)
             thrust = self.autopilot.step((step + 1) * STEP_S, self.body)
             self._on_the_way.extend((self.now_s, message) for message in self.autopilot.outbox)
             self.autopilot.outbox.clear()
-            self.body.step(thrust, np.zeros(3))
+            self.body.step(thrust, self._air.wind(STEP_S))
             if step % 4 == 0 and self.planner_runs:
                 self.report = self.lookout.report(self.now_s)
                 if self.supervisor and self.program_runs:
-                    self.supervisor.take_report(self.now_s, self.report)
+                    self._reports.append(self.report)
+            while self._reports and self._reports[0].time_s + self.report_delay_s <= self.now_s:
+                self.supervisor.take_report(self.now_s, self._reports.popleft())
             if step % 2 == 0 and self.program_runs:
                 self._control(step)
 
@@ -123,15 +143,11 @@ class BenchTop:
         while self._on_the_way and self._on_the_way[0][0] + self.delay_s <= self.now_s:
             message = self.edit(self._on_the_way.popleft()[1])
             if message and (odometry := self.telemetry.take(message, self.now_s)):
-                self.lookout.take_odometry(odometry)
+                self.lookout.take(odometry)
                 if supervisor:
                     supervisor.take_odometry(self.now_s, odometry)
         if supervisor:
             supervisor.step(self.now_s)
-            if self._navigating != supervisor.wants_plans:
-                self._navigating, state = not self._navigating, level_state(tuple(supervisor.helm.reference_W), 0.0)
-                brief = Brief.of(self.mission, self.route, supervisor.helm.envelope, self.now_s, state)
-                self.lookout.take_brief(brief if self._navigating else None)
 
     def _send(self, message):
         self.sent.append((self.now_s, message))

@@ -32,7 +32,10 @@ from nprim_models.geometry import (
     axes_of,
     cross,
     dot,
+    matrix_of,
     norm,
+    plus,
+    row_of,
     times,
     unrotate,
     wrap_angle,
@@ -43,6 +46,7 @@ from nprim_sim_workers.simulator import STEP_S
 RATE_GAIN_PER_S, DELAY_STEPS = 25.0, 1
 _YAW_RATE_GAIN_PER_S = 6.0
 _MOST_RATE_RADPS = math.radians(220)  # MC_ROLLRATE_MAX
+_MOST_FED_FORWARD_RADPS = math.radians(100)  # MC_REF_FF_MAX
 _LEAST_THROTTLE = 0.12  # MPC_THR_MIN
 _SMOOTHING = 1 - math.exp(-2 * math.pi * 5 * STEP_S)  # MPC_VELD_LP
 
@@ -75,6 +79,10 @@ class Px4Model:
         self._on_the_way: deque[Setpoint] = deque(maxlen=delay_steps + 1)
         self._memory = np.zeros((3, 3))  # the integrator, the last velocity and the smoothed acceleration
         self._memory[1] = state[VELOCITY_XYZ]
+        self._filter_radps, self._fed_forward = gains.mc_ref_w_n, gains.mc_ref_ff
+        self._filtered = np.array(
+            [matrix_of(state[ATTITUDE:])[:, 2], (0.0, 0.0, 0.0)]
+        )  # the body's z axis, and its rate
         self._constants = _Constants(
             (gains.mpc_xy_p, gains.mpc_xy_p, gains.mpc_z_p),
             (gains.mpc_xy_vel_p_acc, gains.mpc_xy_vel_p_acc, gains.mpc_z_vel_p_acc),
@@ -98,9 +106,12 @@ class Px4Model:
             q_WD, self.throttle = tuple(setpoint.q_WB), setpoint.throttle
             self._memory[:] = 0.0
             self._memory[1] = state[VELOCITY_XYZ]
+        rate_W = (0.0, 0.0, float(setpoint.yaw_rate_radps))
+        if self._filter_radps:
+            q_WD, rate_W = _filter(self._filtered, np.array(q_WD), rate_W, self._filter_radps, self._fed_forward)
         command = np.zeros(COMMAND_SIZE)
         command[THRUST] = self.throttle * self._max_thrust_n
-        command[TORQUE : TORQUE + 3] = _torque(self._constants, state, np.array(q_WD), setpoint.yaw_rate_radps)
+        command[TORQUE : TORQUE + 3] = _torque(self._constants, state, np.array(q_WD), rate_W)
         return command
 
 
@@ -132,12 +143,29 @@ def _follow_motion(
 
 
 @compiled
-def _torque(k: _Constants, state: Array, q_WD: Array, yaw_rate_radps: float) -> Vector:
+def _filter(
+    filtered: Array, q_WD: Array, rate_W: Vector, frequency_radps: float, fed_forward: float
+) -> tuple[Quaternion, Vector]:
+    """One exact step of the critically damped filter on the tilt. Returns the setpoint and the rate to feed forward."""
+    wanted, decay = axes_of(q_WD)[2], math.exp(-frequency_radps * STEP_S)
+    for axis in range(3):
+        error = filtered[0, axis] - wanted[axis]
+        growth = (filtered[1, axis] + frequency_radps * error) * STEP_S
+        filtered[0, axis] = wanted[axis] + (error + growth) * decay
+        filtered[1, axis] = (filtered[1, axis] - frequency_radps * growth) * decay
+    up = times(1 / norm(row_of(filtered, 0)), row_of(filtered, 0))
+    turning = times(fed_forward, cross(up, row_of(filtered, 1)))
+    share = _MOST_FED_FORWARD_RADPS / max(norm(turning), _MOST_FED_FORWARD_RADPS)
+    return attitude(up, yaw_of(q_WD)), plus(rate_W, share, turning)
+
+
+@compiled
+def _torque(k: _Constants, state: Array, q_WD: Array, rate_W: Vector) -> Vector:
     """Tilt and yaw are corrected apart, each in proportion to its error."""
     actual, up = axes_of(state[ATTITUDE:]), axes_of(q_WD)[2]
     tilt = unrotate(actual, times(math.sqrt(2 / max(1 + dot(actual[2], up), 1e-6)), cross(actual[2], up)))
     errors = (tilt[0], tilt[1], wrap_angle(yaw_of(q_WD) - yaw_of(state[ATTITUDE:])))
-    turning = unrotate(actual, (0.0, 0.0, yaw_rate_radps))
+    turning = unrotate(actual, rate_W)
     torque = np.empty(3)
     for axis in range(3):
         rate = min(max(k.attitude[axis] * errors[axis] + turning[axis], -_MOST_RATE_RADPS), _MOST_RATE_RADPS)

@@ -4,6 +4,7 @@ import socket
 import struct
 import threading
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import given, strategies
 from nprim_flight.airframe import level_state
 from nprim_flight.livox import commands
 from nprim_flight.livox.mount import Lidar
-from nprim_flight.livox.packets import LAYOUTS, MILLIMETRES, decode_force_g, decode_points, encode_packet, parse_packet
+from nprim_flight.livox.packets import LAYOUTS, MILLIMETRES, decode_imu, decode_points, encode_packet, parse_packet
 from nprim_flight.livox.receiver import Receiver
 from nprim_flight.livox.scanner import Scanner
 from nprim_models.errors import NprimError
@@ -20,9 +21,11 @@ from nprim_models.geometry import attitude, matrix_of
 from nprim_models.scan import Sensor
 from nprim_sim_workers.native.ray_caster import cast
 from nprim_sim_workers.sensing.mid360 import pattern
+from nprim_sim_workers.sitl.body import Body
+from nprim_sim_workers.sitl.lidar import LidarModel
 from nprim_sim_workers.sitl.wire import free_ports
 from nprim_sim_workers.worlds.world import World
-from rigs import rngs
+from rigs import VEHICLE, rngs
 
 SENSOR = Sensor(kind="mid360", mount_tilt_deg=-20, mount_position_m=(0.05, 0.0, 0.08))
 TRUNKS = World(cylinders=np.array([[3.0, 1.5, 0.4, 9], [1.0, -2.0, 0.3, 9]]))
@@ -65,8 +68,28 @@ def test_misses_and_low_confidence_points_are_dropped_and_medium_ones_kept():
 
 
 def test_the_accelerometer_follows_the_gyroscope():
-    packet = parse_packet(by_the_manual(0, struct.pack("<6f", 9, 9, 9, 0, 0.5, 1), 1))
-    assert decode_force_g(packet).tolist() == [0, 0.5, 1]
+    packet = parse_packet(by_the_manual(0, struct.pack("<6f", 7, 8, 9, 0, 0.5, 1), 1))
+    assert decode_imu(packet).tolist() == [[7, 8, 9], [0, 0.5, 1]]
+
+
+def test_a_point_packet_whose_crc_is_zero_is_read_as_real_units_send_it():
+    datagram = Path(__file__).with_name("mid360_point_packet_crc0.bin").read_bytes()
+    assert datagram[24:28] == bytes(4)
+    assert np.allclose(decode_points([parse_packet(datagram)])[0], [(3, 0, 0.5)] * 96)
+    assert parse_packet(datagram[:-14]) is None
+
+
+def test_the_simulated_lidar_spins_up_and_then_sends_as_a_real_one_does():
+    lidar, body = LidarModel(TRUNKS, SENSOR, np.random.default_rng(0)), Body(VEHICLE.airframe, 0.0, 0.0, 0.0)
+    lidar.spinning_from_s = 1.0
+    points, inertial = zip(*(lidar.step(0.005 * step, body) for step in range(1, 400)), strict=True)
+    first = next(filter(None, points))
+    assert not any(points[:235]) and 96 * len(first) == pytest.approx(40_000, rel=0.05)
+    assert {packet[24:28] for packet in first} == {bytes(4)}
+    imu = [packet for packets in inertial for packet in packets]
+    assert all(struct.unpack_from("<I", packet, 24) == (zlib.crc32(packet[28:]),) for packet in imu)
+    periods_s = np.diff([parse_packet(packet).stamp_s for packet in imu])
+    assert 0.003 < periods_s.min() < 0.004 and 0.006 < periods_s.max() < 0.007
 
 
 @given(strategies.integers(24 * 8, 1380 * 8 - 1))
@@ -175,7 +198,7 @@ def test_no_packet_raises_out_of_the_reader(hostile, rng):
         scanner.add_pose(time_s, state_at(time_s))
         if scan := scanner.scan():
             assert np.isfinite(scan.points_S).all()
-    assert np.isfinite(scanner.health.up_B or 0).all()
+    assert np.isfinite(scanner.health.mount.up_B or 0).all()
     assert all(commands.unframe(packet, commands.ANSWER) is None for packet in hostile)
 
 
@@ -194,19 +217,37 @@ def lidar_at(device, **changes):
 
 def heard(receiver):
     for _ in range(2000):
-        if datagrams := receiver.receive():
+        if datagrams := receiver.receive(0.0):
             return datagrams
         threading.Event().wait(0.005)
 
 
-def test_a_refused_setting_is_named(device):
-    def refuse():
-        _, sender = device.recvfrom(2048)
-        device.sendto(commands.frame(0, commands.ANSWER, struct.pack("<BH", 0x20, 0x1A)), sender)
+def answer(device, code):
+    _, sender = device.recvfrom(2048)
+    device.sendto(commands.frame(0, commands.ANSWER, struct.pack("<BH", code, 0x1A)), sender)
 
-    threading.Thread(target=refuse).start()
+
+def test_a_refused_setting_is_named(device):
+    receiver = Receiver(lidar_at(device))
+    receiver.start_stream()
+    receiver.receive(0.0)
+    answer(device, 0x20)
     with pytest.raises(NprimError, match="refused setting 0x001a"):
-        Receiver(lidar_at(device)).start_stream()
+        heard(receiver)
+
+
+def test_a_lidar_that_is_still_booting_is_asked_until_it_accepts(device):
+    receiver = Receiver(lidar_at(device))
+    receiver.start_stream()
+    for second in range(8):
+        receiver.receive(second)
+        device.recv(2048)
+    for second, code in ((8, 0x02), (9, 0x00)):  # not now, and done
+        assert not receiver.status.has_answered
+        receiver.receive(second)
+        answer(device, code)
+        receiver.receive(second + 0.5)
+    assert receiver.status.has_answered
 
 
 def test_two_listeners_share_a_multicast_stream_and_send_nothing(device):
@@ -230,4 +271,4 @@ def test_a_unicast_port_is_not_taken_from_its_owner_and_strangers_are_ignored(de
         stranger.bind(("127.0.0.2", 0))
         stranger.sendto(b"other", ("127.0.0.1", lidar.point_port))
     device.sendto(b"points", ("127.0.0.1", lidar.point_port))
-    assert heard(owner) == [b"points"]
+    assert heard(owner) == [b"points"] and owner.status.other_sender == "127.0.0.2"

@@ -1,18 +1,24 @@
 import math
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 
+from bench_top import HEAVY_AIRFRAME
 from nprim_flight.airframe import level_state
 from nprim_flight.braking import free_stop
 from nprim_flight.commit import Commit
 from nprim_flight.px4.frames import east_north_m, swap_attitude
+from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.messages import Message, setpoint_message
-from nprim_flight.px4.parameters import harmful_parameters
-from nprim_flight.px4.steering import PERIOD_S, AttitudeSteering, MotionSetpoint
+from nprim_flight.px4.parameters import TYPES, harmful_parameters
+from nprim_flight.px4.steering import PERIOD_S, AttitudeSteering, MotionSetpoint, MotionSteering
 from nprim_flight.px4.telemetry import Telemetry
-from nprim_flight.tracker import Tracker
+from nprim_flight.tracker import Reference, Tracker
 from nprim_models.geometry import matrix_of
 from nprim_models.planners.protocol import Caution
 from nprim_sim_workers.px4_model import Px4Model
@@ -94,6 +100,72 @@ def test_stock_parameters_are_refused_each_with_its_cure():
 )
 def test_other_harmful_parameters_are_refused(change):
     assert len(list(harmful_parameters(SAFE | change, 4.0))) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "harmless", "return_or_terminate"),
+    [
+        ("NAV_TRAFF_AVOID", [0, 1, 3, 4], [2]),
+        ("COM_GNSSLOSS_ACT", [0, 2], [1, 3]),
+        ("COM_PARACHUTE", [0, 1, 3], [2]),
+        ("COM_ARM_ODID", [0, 1, 2, 4], [3, 5]),
+    ],
+)
+def test_no_failsafe_may_return_or_terminate(name, harmless, return_or_terminate):
+    assert name in TYPES, "it would never be read"
+    for value in harmless + return_or_terminate:
+        problems = list(harmful_parameters(SAFE | {name: value}, 4.0))
+        assert [problem.split()[0] for problem in problems] == [name] * (value in return_or_terminate)
+
+
+def test_px4_1_18_is_fit_to_fly_while_its_sticks_can_take_over():
+    without_override = {name: value for name, value in SAFE.items() if name != "COM_RC_OVERRIDE"}
+    new = without_override | {"MAN_OVERRIDE_SPD": 1.0, "MC_REF_W_N": 50.0, "MC_REF_FF": 0.5}
+    assert list(harmful_parameters(new, 4.0)) == [] and Px4Gains.from_parameters(new).mc_ref_ff == 0.5
+    for spoiled in (new | {"MAN_OVERRIDE_SPD": -1.0}, new | {"MAN_OVERRIDE_SPD": 10.0}, without_override):
+        (problem,) = harmful_parameters(spoiled, 4.0)
+        assert "MAN_OVERRIDE_SPD" in problem
+
+
+def slalom_error_m(controller, told, true):
+    """The largest, on a weave of 2.5 m/s^2. The steering is `told` gains, and PX4 has the `true` ones."""
+    airframe = Vehicle(airframe=HEAVY_AIRFRAME).airframe
+    body, errors_m = Body(airframe, 0.0, 0.0, 0.0), []
+    body.state = level_state((0.0, 0.0, 5.0), 0.0)
+    px4 = Px4Model(airframe, true, body.state)
+    steering = AttitudeSteering(airframe, told, 0.5) if controller == "attitude" else MotionSteering(airframe, told)
+    for step in range(2000):
+        phases = 4 * step * STEP_S + math.pi / 2 * np.arange(4)
+        motion = np.outer(0.16 * 4.0 ** np.arange(4) * np.sin(phases), (0, 1, 0))
+        motion[0, 2] = 5.0
+        if step % 2 == 0:
+            setpoint = steering.setpoint(body.state, Reference(motion, 0.0, 0.0))
+        body.step(px4.command(body.state, setpoint), np.zeros(3))
+        errors_m.append(math.dist(body.state[:3], motion[0]))
+    return max(errors_m[1200:])
+
+
+@pytest.mark.parametrize("controller", ["attitude", "setpoints"])
+@pytest.mark.parametrize("gains", [{"mc_ref_w_n": 50}, {"mc_ref_w_n": 25}, {"mc_ref_w_n": 50, "mc_ref_ff": 1}])
+def test_the_attitude_filter_of_px4_1_18_is_allowed_for(controller, gains):
+    plain, filtered = Px4Gains(), Px4Gains(**gains)
+    error_m = slalom_error_m(controller, filtered, filtered)
+    assert error_m < 0.8 * slalom_error_m(controller, plain, filtered)
+    assert error_m < 1.5 * slalom_error_m(controller, plain, plain)
+
+
+@pytest.mark.parametrize(
+    ("port", "cause"), [("locked", "dialout group"), ("absent", "does not exist"), ("plain", "not a serial port")]
+)
+def test_a_serial_port_that_does_not_open_is_explained(port, cause):
+    program = "import os, sys; from nprim_flight.px4.link import connect; os.geteuid() or os.seteuid(65534)"
+    with tempfile.TemporaryDirectory() as folder:  # where another user can look, unlike in tmp_path
+        for path, mode in ((Path(folder), 0o755), (Path(folder, "locked"), 0), (Path(folder, "plain"), 0o666)):
+            path.touch()
+            path.chmod(mode)
+        command = [sys.executable, "-c", f"{program}; connect(sys.argv[1]).__enter__()"]
+        done = subprocess.run([*command, f"serial://{folder}/{port}:921600"], capture_output=True, text=True)
+    assert cause in done.stderr.splitlines()[-1]
 
 
 def test_a_failsafe_that_cannot_be_read_is_not_assumed_safe():

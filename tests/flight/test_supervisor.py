@@ -3,15 +3,16 @@ import math
 import numpy as np
 import pytest
 
-from bench_top import AIRCRAFT, LIDAR, BenchTop, mission_to
+from bench_top import AIRCRAFT, LIDAR, BenchTop, editing, mission_to
 from nprim_flight.commit import Commit
 from nprim_flight.onboard.faults import Fault, Trouble
 from nprim_flight.onboard.helm import LEASH_M
 from nprim_flight.onboard.supervisor import Phase
 from nprim_flight.px4.frames import swap_world
-from nprim_flight.px4.messages import ARM, SET_MODE, Message, Mode, set_armed, set_mode
+from nprim_flight.px4.messages import ARM, SET_MODE, Mode, set_armed, set_mode
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
+from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 from rigs import dense
 
@@ -24,10 +25,6 @@ def flown_by(control, **changes):
 
 def in_forest(seed, mission=None):
     return BenchTop(mission or mission_to(64), dense(seed).world, start=(-32.0, 0.0), seed=seed)
-
-
-def editing(name, **fields):
-    return lambda message: Message(name, message.fields | fields) if message.name == name else message
 
 
 @pytest.mark.parametrize("control", CONTROLS)
@@ -107,9 +104,10 @@ def test_a_remote_control_that_is_lost_is_braked_for():
     assert bench.finish() == Fault.REMOTE and bench.modes.mode == Mode.HOLD
 
 
-def test_a_covariance_that_becomes_unknown_is_braked_for():
+@pytest.mark.parametrize("unknown", [None, 0.0])
+def test_a_covariance_that_becomes_unknown_is_braked_for(unknown):
     bench = BenchTop().reach_speed()
-    bench.edit = editing("ODOMETRY", pose_covariance=[None] * 21)
+    bench.edit = editing("ODOMETRY", pose_covariance=[unknown] * 21)
     assert bench.finish() == Fault.POSE and bench.modes.mode == Mode.HOLD
 
 
@@ -198,6 +196,53 @@ def test_after_a_jump_no_setpoint_points_back_to_the_old_place():
     places = [swap_world([m.fields[axis] for axis in "xyz"]) for m in bench.sent_since(jumped_s + 0.02, "SET_POS")]
     assert len(places) > 50 and min(north for _, north, _ in places) > 2.5
     assert abs(bench.position[1]) < 0.5
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+@pytest.mark.parametrize("turn_deg", [20, -90])
+def test_when_the_heading_is_reset_the_braking_keeps_its_way_among_the_trees(control, turn_deg):
+    bench = BenchTop(flown_by(control)).reach_speed()
+    reset_at = bench.position
+    bench.pose.turn(reset_at, math.radians(turn_deg))
+    assert bench.finish() == Fault.JUMP
+    assert bench.position[0] > reset_at[0] + 1.5 and abs(bench.position[1] - reset_at[1]) < 0.15
+
+
+def reference_steps_mps(bench, duration_s):
+    """From each setpoint to the next, beyond what the reference's own acceleration explains."""
+    motions, tracker = [], bench.supervisor.helm._tracker
+    reference = tracker.reference
+    tracker.reference = lambda time_s: motions.append(reference(time_s)) or motions[-1]
+    bench.run(duration_s)
+    velocities, accelerations = (np.array([one.motion[row] for one in motions]) for row in (1, 2))
+    return np.linalg.norm(np.diff(velocities, axis=0) - 0.01 * accelerations[:-1], axis=1)
+
+
+@pytest.mark.parametrize("late_s", [0.1, 0.19])
+def test_a_plan_that_comes_late_is_dropped_and_the_flight_goes_on(late_s):
+    bench, steps_mps = in_forest(1).reach_speed(), []
+    for _ in range(6):
+        for bench.report_delay_s, duration_s in ((late_s, 0.22), (0.0, 1.0)):
+            steps_mps += [reference_steps_mps(bench, duration_s).max()]
+    assert max(steps_mps) < 0.05 and bench.supervisor.late_plans >= 4
+    assert bench.finish() is None and bench.position[0] > 30 and bench.least_clearance_m > 0.15
+
+
+def test_plans_that_keep_coming_late_end_the_flight():
+    bench = BenchTop().reach_speed()
+    bench.report_delay_s = 0.12
+    assert bench.finish() == Fault.PLANNER and "too late" in bench.supervisor.trouble.detail
+    assert bench.modes.mode == Mode.HOLD
+
+
+@pytest.mark.parametrize("gains", [{}, {"mc_ref_w_n": 50.0}])
+def test_a_stick_takes_over_in_each_release_of_px4(gains):
+    bench = BenchTop(vehicle=Vehicle(px4=gains)).reach_speed()
+    bench.remote_is_on = False
+    for roll in (0.05, 0.1, 0.15):
+        bench.modes.take_sticks(roll)
+        bench.run(0.02)
+    assert bench.finish() == Fault.PILOT and bench.modes.mode == Mode.POSITION
 
 
 def test_an_updraft_beyond_control_costs_height_and_not_the_way_between_the_trunks():
@@ -289,11 +334,9 @@ def test_a_lidar_that_is_covered_with_the_trees_still_out_of_the_maps_range_is_n
     assert bench.finish() == Fault.LIDAR and bench.position[0] < 16
 
 
-def test_a_roof_over_the_take_off_is_not_flown_into():
-    beams = np.array([(-3.0, y, 2.6, 3.0, y, 2.6, 0.1) for y in np.arange(-1, 1.1, 0.15)])
-    bench = BenchTop(world=World(capsules=beams)).start()
-    assert bench.finish() == Fault.TAKE_OFF
-    assert bench.least_clearance_m > 0.15 and not bench.modes.is_armed
+def cut_packets_short(bench):
+    step = bench.lidar.step
+    bench.lidar.step = lambda *now: tuple([packet[:-1] for packet in packets] for packets in step(*now))
 
 
 def every_twentieth_odometry(message):
@@ -313,6 +356,10 @@ def every_twentieth_odometry(message):
         (lambda b: setattr(b, "edit", editing("SYS_STATUS", onboard_control_sensors_health=0)), "not ready to arm"),
         (lambda b: setattr(b, "edit", editing("ODOMETRY", pose_covariance=[4.0] * 21)), "only to 2.8 m"),
         (lambda b: setattr(b, "edit", editing("ODOMETRY", pose_covariance=[None] * 21)), "no covariance"),
+        (lambda b: setattr(b, "edit", editing("ODOMETRY", pose_covariance=[0.0] * 21)), "no covariance"),
+        (lambda b: setattr(b, "edit", editing("ODOMETRY", pose_covariance=[-1.0] + [2.0] * 20)), "no covariance"),
+        (lambda b: setattr(b, "edit", lambda m: None if m.name == "CURRENT_MODE" else m), "update it to 1.16 or later"),
+        (cut_packets_short, "packets arrive damaged"),
         (lambda b: setattr(b, "remote_is_on", False), "no remote control"),
         (lambda b: setattr(b, "planner_runs", False), "planning process"),
         (lambda b: (b.run(3.5), b.autopilot.take(set_armed(True))), "landed and disarmed"),

@@ -23,10 +23,12 @@ from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.sitl.rig import Rig
 from nprim_sim_workers.sitl.setup import Sitl
 from nprim_sim_workers.sitl.stand_in import StandIn, StandInOnWire
+from nprim_sim_workers.vehicle import Vehicle
 from rigs import VEHICLE, course
 
 pytestmark = pytest.mark.alone
 SHORT = "start = [-30, 0, 2]\ngoal = [-4, 0, 2]\n"
+OPEN_FIELD = "start = [0, 0, 2]\ngoal = [40, 0, 2]\nforest = { cylinders = 0, rings = 0 }\n"
 AUTOPILOTS = ["", pytest.param(f"--px4 {os.environ.get('NPRIM_PX4')}", marks=pytest.mark.px4)]
 QUESTIONS = (SET_INTERVAL, 512, 520, 401)  # commands that only ask for telemetry
 
@@ -105,14 +107,22 @@ def test_a_sitl_flight_lands_is_judged_and_replays_exactly(tmp_path, autopilot):
     assert rows(tmp_path / "run") == [row]
 
 
-@pytest.mark.px4
-def test_faults_end_in_hold_or_on_the_ground_on_real_px4(tmp_path):
-    nprim(f"sitl --out run --px4 {os.environ['NPRIM_PX4']} --fault planner-hang,odometry-stale,battery-low", tmp_path)
-    assert [(row["outcome"], row["ended"]) for row in rows(tmp_path / "run")] == [
-        ("planner_error", "hold"),
-        ("aborted", "hold"),
-        ("aborted", "landed"),
-    ]
+@pytest.mark.parametrize("autopilot", AUTOPILOTS)
+def test_injected_faults_strike_at_speed_and_end_as_the_manual_says(tmp_path, autopilot):
+    endings = {
+        "planner-hang": ("planner_error", "hold", "planner has been silent"),
+        "lidar-silent": ("aborted", "hold", "scans have stopped"),
+        "battery-low": ("aborted", "landed", "battery"),
+        "sticks": ("aborted", "position", "chose Position"),
+        "program-kill": ("aborted", "hold", ""),
+    }
+    (tmp_path / "open.toml").write_text(OPEN_FIELD, encoding="utf-8")
+    nprim(f"sitl --scenario open.toml --out run --fault {','.join(endings)} {autopilot}", tmp_path)
+    flown = {row["fault"]: row for row in rows(tmp_path / "run")}
+    for fault, (outcome, ended, cause) in endings.items():
+        row = flown[fault]
+        assert (row["outcome"], row["ended"]) == (outcome, ended) and cause in row["detail"], row
+        assert float(row["struck_at_mps"]) > 3.5 and float(row["stop_m"]) > 1
 
 
 def test_a_confirmed_flight_that_is_killed_leaves_a_log_and_is_not_resumed(tmp_path):
@@ -138,13 +148,15 @@ def test_stock_failsafes_are_refused_and_left_as_they_are(tmp_path):
     field = Field(tmp_path, parameters={})
     assert field.run("fly", "--arm") == 1
     assert "COM_OBL_RC_ACT is 0" in field.printed and "COM_RC_OVERRIDE is 1" in field.printed
+    assert field.run("doctor") == 1 and "FAIL  COM_OBL_RC_ACT is 0" in field.printed
     assert field.orders == []
 
 
 def test_the_doctor_and_a_shadow_flight_command_nothing(tmp_path):
-    field = Field(tmp_path)
-    field.run("doctor")
-    assert "pass the pre-flight checks" in field.printed
+    field = Field(tmp_path, Sitl().parameters(Vehicle(px4={"mc_ref_w_n": 50.0})))  # as PX4 1.18
+    assert field.run("doctor") == 0, field.printed
+    assert "pass the pre-flight checks" in field.printed and "FAIL" not in field.printed
+    assert "Waiting: the lidar answers but sends no points yet, as its motor takes" in field.printed
     with field.start("fly", "--shadow", "--log", "shadow.mcap") as process:
         field.turn_until(lambda: "Shadowing" in field.printed)
         assert field.orders == []

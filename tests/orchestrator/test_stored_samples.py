@@ -25,6 +25,7 @@ from nprim_orchestrator.commands.bench import bench
 from nprim_orchestrator.commands.collect import collect
 from nprim_orchestrator.commands.refly import refly
 from nprim_orchestrator.commands.report import report
+from nprim_orchestrator.commands.sitl import SITL_CAMPAIGN, sitl
 from nprim_orchestrator.commands.train import train
 from nprim_orchestrator.config_files import flattened, load
 from nprim_orchestrator.stores.results import open_results
@@ -138,6 +139,16 @@ def test_a_finished_benchmark_is_not_refused_and_gains_no_flights_of_other_code(
         store.admit([faster := resolved(planners=["straight"], speeds_mps=[5]).trials[0]], {})
         store.add([(Episode(faster, 0), flown())])
         assert len(store.trials()) == 5
+
+
+def test_a_finished_sitl_run_is_not_refused_and_gains_no_flights_of_other_code(copy):
+    def sitl_again(episodes):
+        campaign = load(SITL_CAMPAIGN, copy / "sitl.toml", {"scenarios": ["hop.toml"], "episodes": episodes})
+        return sitl(campaign, None, "gps", ["sticks"], copy / "sitl", Metrics(), quiet=True)
+
+    assert [len(line.seeds) for line in sitl_again(1)] == [1]
+    with pytest.raises(InputError, match="the code has changed"):
+        sitl_again(2)
 
 
 def test_the_dataset_is_complete_and_grows_and_merges_with_each_shards_release(copy, capsys):

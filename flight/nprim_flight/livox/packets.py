@@ -1,4 +1,4 @@
-"""The data packets of a Mid-360: points, and its own accelerometer. Anything that is not one is None."""
+"""The data packets of a Mid-360: points, and its own IMU. Anything that is not one is None."""
 
 import struct
 import zlib
@@ -39,7 +39,8 @@ def parse_packet(datagram: bytes) -> Packet | None:
     version, length, duration, count, _, _, kind, _, crc, stamp_ns = HEADER.unpack_from(datagram)
     if version or kind not in LAYOUTS or not length == len(datagram) == HEADER.size + count * LAYOUTS[kind].itemsize:
         return None
-    if count > POINTS_PER_PACKET or crc != zlib.crc32(datagram[CHECKED_FROM:]):
+    # Real units leave the CRC of point packets zero. The checksums of Ethernet and UDP still cover those.
+    if count > POINTS_PER_PACKET or (crc and crc != zlib.crc32(datagram[CHECKED_FROM:])):
         return None
     return Packet(stamp_ns / 1e9, duration / 1e7, kind, count, datagram[HEADER.size :])
 
@@ -61,14 +62,15 @@ def decode_points(packets: Sequence[Packet]) -> tuple[Array, Array]:
     return points[kept], times_s[kept]
 
 
-def decode_force_g(packet: Packet) -> Array:
-    """At rest it points up."""
+def decode_imu(packet: Packet) -> Array:
+    """(2, 3): the angular rate in rad/s, and the specific force in g, which at rest points up."""
     with np.errstate(invalid="ignore"):  # a signalling NaN
-        return np.frombuffer(packet.data, LAYOUTS[IMU])["force_g"][-1].astype(float)
+        return np.frombuffer(packet.data, "<f4")[-6:].astype(float).reshape(2, 3)
 
 
 def encode_packet(kind: int, stamp_ns: int, counter: int, records: Array) -> bytes:
+    """As a real unit does it: only an IMU packet has a CRC."""
     duration = (len(records) - 1) * 10**7 // POINTS_PER_S
     checked = struct.pack("<Q", stamp_ns) + records.tobytes()
     start = (0, CHECKED_FROM + len(checked), duration, len(records), counter & 0xFFFF, 0, kind, 0)
-    return HEADER.pack(*start, zlib.crc32(checked), stamp_ns) + checked[8:]
+    return HEADER.pack(*start, zlib.crc32(checked) if kind == IMU else 0, stamp_ns) + checked[8:]

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE_WXYZ, POSITION_XYZ
+from nprim_flight.airframe import ATTITUDE_WXYZ, BODY_RATE, POSITION_XYZ
 from nprim_flight.clock import ClockOffset
-from nprim_flight.livox.packets import IMU, POINTS_PER_S, Packet, decode_force_g, decode_points, parse_packet
+from nprim_flight.livox.mount_check import MountCheck, MountEvidence
+from nprim_flight.livox.packets import IMU, POINTS_PER_S, Packet, decode_imu, decode_points, parse_packet
 from nprim_flight.mapping.window import Window, count_in_view, sensor_pose
 from nprim_models.compiling import compiled
 from nprim_models.geometry import Array, axes_of, matrix_of, norm, plus, rotate, row_of, store, vector_at
@@ -28,36 +29,40 @@ class LidarHealth(NamedTuple):
     scan_s: float = -math.inf  # of the newest scan
     returns: int = 0  # in it, at any range, beside the aircraft's own
     covered: bool = False  # what was in view at any range has vanished, all at once
-    up_B: tuple[float, ...] | None = None  # where its accelerometer says up is, by the stated mount
+    mount: MountEvidence = MountEvidence()
     packets: tuple[int, int, int] = (0, 0, 0)  # used, damaged, and out of time
 
 
 class Scanner:
     def __init__(self, sensor: Sensor, yaw_deg: float, radius_m: float) -> None:
+        self.returns_W = np.empty((0, 3))  # of the newest scan, at any range
         self._sensor, self._own_body_m = sensor, radius_m + _OWN_BODY_M
         cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
         R_BS, self._p_BS = sensor.pose(np.eye(3), np.zeros(3))
         self._R_BL = R_BS @ np.array([[cos, -sin, 0.0], [sin, cos, 0.0], [0.0, 0.0, 1.0]])
         self._clock = ClockOffset(_CLOCK_WINDOW_S)
         self._poses: deque[Array] = deque(maxlen=_POSES)  # time, position, attitude
+        self._mount_check = MountCheck(self._R_BL)
         self._waiting: dict[float, Packet] = {}  # by stamp, which also drops duplicates
         self._counts: Counter[str] = Counter()
-        self._returns = 0
         self._landmarks_W = deque([np.empty((0, 3))], maxlen=2)  # some returns of the last scans that had any
-        self._force_L: Array | None = None
         self._covered = False
         self._scan_s = self._cut_s = self._polled_s = -math.inf
         self._doubted_since_s = math.inf
 
     @property
     def health(self) -> LidarHealth:
-        up_B = None if self._force_L is None else tuple((self._R_BL @ self._force_L).tolist())
         counts = self._counts["used"], self._counts["damaged"], self._counts["untimely"]
-        return LidarHealth(self._scan_s, self._returns, self._covered, up_B, counts)
+        return LidarHealth(self._scan_s, len(self.returns_W), self._covered, self._mount_check.evidence, counts)
 
     def add_pose(self, time_s: float, state: Array) -> None:
         if not self._poses or time_s > self._poses[-1][0]:
             self._poses.append(np.array([time_s, *state[POSITION_XYZ], *state[ATTITUDE_WXYZ]]))
+            self._mount_check.add_body_rate(time_s, state[BODY_RATE:])
+
+    def forget_poses(self) -> None:
+        """After a jump of the estimate: a scan placed by poses from both sides of it would be torn."""
+        self._poses.clear()
 
     def add_packets(self, now_s: float, datagrams: Iterable[bytes]) -> None:
         """Those that came since the last call, in any order."""
@@ -72,7 +77,7 @@ class Scanner:
             if packet is None:
                 self._counts["damaged"] += 1
             elif packet.kind == IMU:
-                self._take_force(decode_force_g(packet))
+                self._mount_check.add_imu(packet.stamp_s + offset_s, *decode_imu(packet))
             elif packet.stamp_s < earliest_s or packet.stamp_s > latest_s:  # never, while the offset is NaN
                 self._counts["untimely"] += 1
                 doubted = True
@@ -104,13 +109,11 @@ class Scanner:
         parts = [decode_points(list(packets)) for _, packets in groupby(ready, lambda packet: packet.kind)]
         points_L, stamps_s = (np.concatenate(part) for part in zip(*parts, strict=True))
         points_B = points_L @ self._R_BL.T + self._p_BS
-        points_W, times_s, returns = _place(
-            points_B, stamps_s + offset_s, poses, self._own_body_m, self._sensor.range_m
-        )
-        self._scan_s, self._returns = self._cut_s, returns
+        self.returns_W, times_s, ranges_m = _place(points_B, stamps_s + offset_s, poses, self._own_body_m)
+        self._scan_s, returns, in_range = self._cut_s, len(ranges_m), np.flatnonzero(ranges_m <= self._sensor.range_m)
+        points_W, times_s = self.returns_W[in_range], times_s[in_range]
         if returns >= _FEW_RETURNS:
-            sample = points_B[::_SAMPLE].copy(), stamps_s[::_SAMPLE] + offset_s
-            self._landmarks_W.append(_place(*sample, poses, self._own_body_m, math.inf)[0])
+            self._landmarks_W.append(self.returns_W[::_SAMPLE])
         self._covered = returns < _FEW_RETURNS and (self._covered or self._expects_returns(poses))
         R_WB, p_WB = matrix_of(poses[-1, 4:]), poses[-1, 1:4].copy()
         R_WS, p_WS = self._sensor.pose(R_WB, p_WB)
@@ -126,22 +129,15 @@ class Scanner:
             counts.append(count_in_view(window, sensor_pose(R_WS, p_WS), landmarks_W))
         return _SAMPLE * min(counts) >= SEEING_RETURNS
 
-    def _take_force(self, force_L: Array) -> None:
-        if (np.abs(force_L) < 100).all():
-            self._force_L = force_L if self._force_L is None else self._force_L + 0.02 * (force_L - self._force_L)
-
 
 @compiled
-def _place(
-    points_B: Array, times_s: Array, poses: Array, own_body_m: float, range_m: float
-) -> tuple[Array, Array, int]:
-    """The points in range, in the world, with their times; and how many there are at any range."""
-    points_W, kept_s, q = np.empty_like(points_B), np.empty_like(times_s), np.empty(4)
-    count = returns = 0
+def _place(points_B: Array, times_s: Array, poses: Array, own_body_m: float) -> tuple[Array, Array, Array]:
+    """The points beyond the aircraft's own body, in the world, with their times and their ranges."""
+    points_W, kept_s, ranges_m, q = np.empty_like(points_B), np.empty_like(times_s), np.empty_like(times_s), np.empty(4)
+    count = 0
     for i in range(len(points_B)):
         point = row_of(points_B, i)
-        returns += norm(point) > own_body_m
-        if own_body_m < norm(point) <= range_m:
+        if norm(point) > own_body_m:
             after = min(max(np.searchsorted(poses[:, 0], times_s[i]), 1), len(poses) - 1)
             one, other = poses[after - 1], poses[after]
             share = min(max((times_s[i] - one[0]) / (other[0] - one[0]), 0.0), 1.0)
@@ -151,6 +147,6 @@ def _place(
             q /= math.sqrt(q[0] ** 2 + q[1] ** 2 + q[2] ** 2 + q[3] ** 2)
             turned = plus(rotate(axes_of(q), point), 1 - share, vector_at(one, 1))
             store(points_W[count], 0, plus(turned, share, vector_at(other, 1)))
-            kept_s[count] = times_s[i]
+            kept_s[count], ranges_m[count] = times_s[i], norm(point)
             count += 1
-    return points_W[:count], kept_s[:count], returns
+    return points_W[:count], kept_s[:count], ranges_m[:count]

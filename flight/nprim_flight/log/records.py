@@ -7,8 +7,8 @@ import numpy as np
 
 from nprim_flight.braking import CutShort
 from nprim_flight.commit import Commit
-from nprim_flight.log.topics import PATH, SCAN, UPDATE, Record
-from nprim_models.geometry import Array
+from nprim_flight.log.topics import PATH, RESUME, SCAN, UPDATE, Record
+from nprim_models.geometry import Array, Vector
 from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Quintic, Trajectory
 
@@ -38,10 +38,17 @@ def update(
         "state": state.tolist(),
         "scan": scan and _scan_fields(scan),
         "plans": [plan and _trajectory_fields(plan) for plan in plans],
-        "commit": commit
-        and {"start_s": commit.start_s, "look_rad": commit.look_rad} | _trajectory_fields(commit.trajectory),
+        "commit": commit and _commit_fields(commit),
     }
     return Record(UPDATE, time_s, {**fields, **effort})
+
+
+def resume(time_s: float, stopping: Commit, goals_W: Sequence[Vector], tolerance_m: float) -> Record:
+    return Record(RESUME, time_s, {"commit": _commit_fields(stopping), "goals_W": goals_W, "tolerance_m": tolerance_m})
+
+
+def _commit_fields(commit: Commit) -> dict[str, Any]:
+    return {"start_s": commit.start_s, "look_rad": commit.look_rad} | _trajectory_fields(commit.trajectory)
 
 
 def _scan_fields(scan: Scan) -> dict[str, Any]:

@@ -39,11 +39,13 @@ class Comparison(NamedTuple):
 
 def replay(log: FlightLog, policy: Policy) -> Iterator[Comparison]:
     rerun, points = None, b""
-    for topic, content in log.read(topics.BRIEF, topics.SCAN, topics.UPDATE):
+    for topic, content in log.read(topics.BRIEF, topics.SCAN, topics.RESUME, topics.UPDATE):
         if topic == topics.BRIEF:
             rerun = _Rerun(Brief.model_validate(content), policy)
         elif topic == topics.SCAN:
             points = content
+        elif rerun and topic == topics.RESUME:
+            rerun.resume(content)
         elif rerun and (comparison := rerun.compare(content, points)):
             yield comparison
     if rerun is None:
@@ -66,6 +68,9 @@ class _Rerun:
         with suppress(torch.jit.Error, RuntimeError):  # a policy that fails has no plan
             self._plan_m = _apart_m(logged, self._planner.plan(observation))
         return logged
+
+    def resume(self, fields: Mapping[str, Any]) -> None:
+        self._guidance.resume(commit_from(fields["commit"]), list(map(tuple, fields["goals_W"])), fields["tolerance_m"])
 
     def compare(self, update: Mapping[str, Any], points: bytes) -> Comparison | None:
         state, commit = np.array(update["state"]), None

@@ -3,8 +3,6 @@
 from enum import Enum
 from typing import NamedTuple
 
-from nprim_flight.px4.messages import Mode
-
 
 class Fault(str, Enum):
     INTERRUPTED = "interrupted"
@@ -20,6 +18,7 @@ class Fault(str, Enum):
     REMOTE = "remote"
     BATTERY = "battery"
     TAKE_OFF = "take_off"
+    NO_GROUND = "no_ground"
     STALLED = "stalled"
     FAILSAFE = "failsafe"
     PILOT = "pilot"
@@ -32,8 +31,3 @@ class Trouble(NamedTuple):
 
 # After these, the aircraft is no longer ours to steer: nothing more is sent.
 SILENCING = (Fault.STALLED, Fault.FAILSAFE, Fault.PILOT)
-
-
-def mode_after(fault: Fault) -> Mode:
-    """Holding keeps clear of what is below, unseen. If PX4 then loses its position, it lands by itself."""
-    return Mode.LAND if fault in (Fault.BATTERY, Fault.TAKE_OFF) else Mode.HOLD

@@ -25,26 +25,33 @@ class Guidance:
     def __init__(self, brief: Brief, planner: Planner) -> None:
         self._brief, self._planner = brief, planner
         self.surroundings = LocalMap(brief.radius_m)
-        self._navigator = self._start(
-            stop_from(brief.time_s, np.array(brief.state), brief.envelope), brief.route.goals_W
-        )
+        self._start(stop_from(brief.time_s, np.array(brief.state), brief.envelope), brief.route.goals_W)
 
     @property
-    def arrived(self) -> bool:
-        return not self._navigator.goals_left
+    def goals_left(self) -> list[Vector]:
+        return self._navigator.goals_left
+
+    def resume(self, stopping: Commit, goals_W: Sequence[Vector], tolerance_m: float) -> None:
+        """Go on from a trajectory that brakes or rests, with the same map and guard."""
+        self.running, self.tolerance_m, settings = stopping, tolerance_m, Navigation(delay_s=PLANNING_DELAY_S)
+        self._navigator = Navigator(
+            self._planner, self.guard, self.surroundings, goals_W, tolerance_m, settings, stopping
+        )
 
     def update(self, time_s: float, state: Array, scans: Sequence[Scan]) -> Commit | None:
         if self._brief.shadow:
             if not scans:
                 return None
             # Somebody else is flying, so each plan starts afresh from where they have taken the aircraft.
-            self._navigator = self._start(stop_from(time_s, state, self._brief.envelope), self._navigator.goals_left)
-        return self._navigator.update(time_s, state, scans)
+            self._start(stop_from(time_s, state, self._brief.envelope), self.goals_left)
+        commit = self._navigator.update(time_s, state, scans)
+        self.running = commit or self.running
+        return commit
 
-    def _start(self, first: Commit, goals_W: Sequence[Vector]) -> Navigator:
-        brief, settings = self._brief, Navigation(delay_s=PLANNING_DELAY_S)
+    def _start(self, first: Commit, goals_W: Sequence[Vector]) -> None:
+        brief = self._brief
         self.guard = FullGuard(brief.briefing, brief.envelope, ExpertPlanner(brief.briefing, Expert(), brief.sensor))
-        return Navigator(self._planner, self.guard, self.surroundings, goals_W, brief.tolerance_m, settings, first)
+        self.resume(first, goals_W, brief.tolerance_m)
 
 
 def policy_planner(policy: Policy, brief: Brief) -> Planner:

@@ -7,12 +7,13 @@ import numpy as np
 from nprim_flight.airframe import ATTITUDE, POSITION_XYZ, VELOCITY_XYZ, level_state
 from nprim_flight.braking import free_stop
 from nprim_flight.commit import Commit
+from nprim_flight.frame_change import FrameChange
 from nprim_flight.missions.mission import Aircraft
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.messages import setpoint_message
 from nprim_flight.px4.steering import LEAD_S, AttitudeSteering, MotionSteering, Setpoint, envelope_under_px4
 from nprim_flight.safety.envelope import Envelope
-from nprim_flight.tracker import Tracker
+from nprim_flight.tracker import Reference, Tracker
 from nprim_models.geometry import Array, wrap_angle, yaw_of
 
 LEASH_M = 1.0  # no setpoint is farther than this from the aircraft
@@ -49,16 +50,21 @@ class Helm:
         """From where the aircraft is, for when it is no longer on its trajectory."""
         self.newest = stop_from(time_s, state, self.envelope)
         self._tracker = Tracker(self.newest, LEAD_S)
-        self._shift, self._turn_rad, self.reference_W = np.zeros(3), 0.0, state[POSITION_XYZ]
+        self.reference_W = state[POSITION_XYZ]
+        self._change: FrameChange | None = None  # of the frame, since the trajectory was planned
 
-    def follow_jump(self, step: Array, turn_rad: float) -> None:
-        """The estimate moved and the trees did not, so the trajectory moves with the estimate."""
-        self._shift, self._turn_rad = self._shift + step, self._turn_rad + turn_rad
+    def follow(self, change: FrameChange) -> None:
+        """The estimate was reset and the trees stayed, so the trajectory moves and turns with the frame."""
+        self._change = self._change.then(change) if self._change else change
+        if isinstance(self._steering, AttitudeSteering):
+            self._steering.follow(change)
 
     def setpoint(self, time_s: float, state: Array | None) -> Setpoint:
         reference = self._tracker.reference(time_s)
-        reference = reference._replace(yaw_rad=reference.yaw_rad + self._turn_rad)
-        reference.motion[0] += self._shift
+        if self._change:
+            motion = self._change.vectors(reference.motion)
+            motion[0] += self._change.shift_m
+            reference = Reference(motion, reference.yaw_rad + self._change.turn_rad, reference.yaw_rate_radps)
         if state is not None:
             error = reference.motion[0] - state[POSITION_XYZ]
             self.error_m = math.hypot(*error)

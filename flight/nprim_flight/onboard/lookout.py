@@ -1,30 +1,38 @@
 """The work of the planning process, without its clock and sockets: scans and plans out of packets and poses."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import perf_counter
 
-import numpy as np
-
+from nprim_flight.airframe import speed_of
+from nprim_flight.braking import free_stop
 from nprim_flight.commit import Commit
 from nprim_flight.livox.scanner import Scanner
 from nprim_flight.log import records
 from nprim_flight.log.topics import BRIEF, Record
+from nprim_flight.mapping.ground import GroundMap
+from nprim_flight.mapping.take_off_column import TakeOffColumn
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.brief import Brief
 from nprim_flight.onboard.faults import Fault, Trouble
 from nprim_flight.onboard.guidance import Guidance, policy_planner
-from nprim_flight.onboard.watch import ODOMETRY_AGE_S, Report
+from nprim_flight.onboard.landing import WITHIN_M, Go, LandingSearch, Moves
+from nprim_flight.onboard.orders import Climb, Order, Resume
+from nprim_flight.onboard.take_off import STILL_MPS
+from nprim_flight.onboard.watch import ODOMETRY_AGE_S, Report, jump_between
+from nprim_flight.onboard.wind import WindEstimate
+from nprim_flight.px4.steering import PLANNING_DELAY_S
 from nprim_flight.px4.telemetry import Odometry
 from nprim_models.errors import NoWayForward
-from nprim_models.geometry import Array
+from nprim_models.geometry import Array, Vector
 from nprim_models.learning.policy import Policy
 from nprim_models.planners.protocol import Observation
 from nprim_models.scan import Scan
 from nprim_models.trajectory import Trajectory
 
 REPORT_PERIOD_S = 0.02
-_COLUMN_M, _SOME_RETURNS = 0.3, 5  # the column's width beyond the radius
+_PAUSE_S = 0.5  # between the moves of a landing, for a turn to end and the lidar to look
+_SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gusts it never does
 
 
 class Lookout:
@@ -32,23 +40,26 @@ class Lookout:
         aircraft = mission.aircraft
         self.sensor = aircraft.lidar.sensor(mission.speed_mps)
         self.scanner = Scanner(self.sensor, aircraft.lidar.yaw_deg, aircraft.radius_m)
-        self._policy, self._log, self._radius_m = policy, log, aircraft.radius_m
+        self.ground, self._column = GroundMap(), TakeOffColumn(aircraft.radius_m)
+        self._wind = WindEstimate(aircraft.drag_per_s)
+        self._mission, self._policy, self._log = mission, policy, log
         self._odometry: Odometry | None = None
+        self._brief: Brief | None = None
         self._guidance: Guidance | None = None
-        self._ceiling_m, self._busy_s = math.inf, 0.0
-        self._shadow = False
+        self._height_m, self._busy_s, self._resumes = math.nan, 0.0, 0
         self._plans: list[Trajectory | None] = []
+        self._is_seeking_ground = self._is_urgent = False
+        self._moves: Moves | None = None
 
-    def take_odometry(self, odometry: Odometry) -> None:
-        self._odometry = odometry
-        self.scanner.add_pose(odometry.time_s, odometry.state)
-
-    def take_brief(self, brief: Brief | None) -> None:
-        """None ends the navigation."""
-        self._guidance = Guidance(brief, self) if brief else None
-        if brief:
-            self._planner, self._shadow = policy_planner(self._policy, brief), brief.shadow
-            self._log(Record(BRIEF, brief.time_s, brief.model_dump(mode="json")))
+    def take(self, order: Order) -> None:
+        if isinstance(order, Odometry):
+            self._take_odometry(order)
+        elif isinstance(order, Climb):
+            self._column.is_climbing = True
+        elif isinstance(order, Resume):
+            self._take_resume(order)
+        else:
+            self._take_brief(order)
 
     def plan(self, observation: Observation) -> Trajectory | None:
         """The policy's plan, kept for the log as it was before the guard saw it."""
@@ -57,27 +68,92 @@ class Lookout:
 
     def report(self, now_s: float) -> Report:
         """Call it every REPORT_PERIOD_S."""
-        began_s, scan = perf_counter(), self.scanner.scan()
+        began_s, scan, guidance = perf_counter(), self.scanner.scan(), self._guidance
         if scan:
             self._log(records.scan(scan))
-        if scan and not self._guidance:
-            self._ceiling_m = ceiling_m(scan, self._radius_m)
-        report = Report(now_s, self.scanner.health, self._ceiling_m)
-        if not (self._guidance and self._odometry) or now_s - self._odometry.time_s > ODOMETRY_AGE_S:
+            self.ground.add(scan.time_s, scan.p_WB, self.scanner.returns_W)
+            self._height_m = self.ground.height_m(scan.p_WB)
+        if scan and not guidance:
+            self._column.add(scan.R_WB, scan.p_WB, self.scanner.returns_W)
+        report = Report(now_s, self.scanner.health, self._column.ceiling_m, self._height_m, self._resumes)
+        if not (guidance and self._brief and self._odometry) or now_s - self._odometry.time_s > ODOMETRY_AGE_S:
             return report
         state = self._odometry.state_at(now_s)
-        commit, trouble = self._navigate(self._guidance, now_s, state, scan)
+        commit, trouble = self._navigate(guidance, now_s, state, scan)
         self._busy_s += perf_counter() - began_s
-        effort = {"plan_s": self._busy_s, "interventions": self._guidance.guard.interventions}
+        effort = {"plan_s": self._busy_s, "interventions": guidance.guard.interventions}
         self._log(records.update(now_s, state, scan, self._plans, commit, effort))
+        report = report._replace(commit=commit, plan_s=self._busy_s, arrived=not guidance.goals_left, trouble=trouble)
         if commit:
             self._log(records.path(now_s, commit))
-        report = report._replace(commit=commit, plan_s=self._busy_s, arrived=self._guidance.arrived, trouble=trouble)
-        if commit:
             self._busy_s = 0.0
-        if report.arrived or (trouble and not self._shadow):
+        self._is_seeking_ground |= report.arrived and self._mission.finish == "land" and not self._brief.shadow
+        if self._is_seeking_ground:
+            report = self._seek_ground(guidance, self._brief, state, report._replace(arrived=False))
+        if report.arrived or (report.trouble and not self._brief.shadow):
             self._guidance = None
-        return report
+        return report._replace(is_seeking_ground=self._is_seeking_ground)
+
+    def _take_odometry(self, odometry: Odometry) -> None:
+        before, self._odometry = self._odometry, odometry
+        if jump := before and jump_between(before, odometry):
+            self.scanner.forget_poses()
+            self.ground.follow(jump.change)
+            self._column.follow(jump.change)
+            # A jump ends a flight's navigation. A shadow flight goes on, and its obstacle map starts afresh.
+            if self._guidance and self._brief and self._brief.shadow:
+                route = self._brief.route.model_copy(update={"goals_W": tuple(self._guidance.goals_left)})
+                self._take_brief(self._brief.model_copy(update={"route": route, "time_s": odometry.time_s}))
+        elif before and self._column.is_climbing:
+            self._wind.add(before, odometry)
+        self.scanner.add_pose(odometry.time_s, odometry.state)
+
+    def _take_brief(self, brief: Brief | None) -> None:
+        self._brief, self._guidance = brief, Guidance(brief, self) if brief else None
+        self._moves, self._is_seeking_ground, self._is_urgent = None, False, False
+        if brief:
+            self._planner = policy_planner(self._policy, brief)
+            self._log(Record(BRIEF, brief.time_s, brief.model_dump(mode="json")))
+
+    def _take_resume(self, order: Resume) -> None:
+        self._resumes += 1
+        if order.must_land:
+            self._moves, self._is_seeking_ground, self._is_urgent = None, True, True
+        if guidance := self._guidance:
+            self._resume(guidance, order.braking, [] if order.must_land else guidance.goals_left, guidance.tolerance_m)
+
+    def _resume(self, guidance: Guidance, stopping: Commit, goals_W: Sequence[Vector], tolerance_m: float) -> None:
+        assert self._odometry is not None
+        self._log(records.resume(self._odometry.time_s, stopping, list(goals_W), tolerance_m))
+        guidance.resume(stopping, goals_W, tolerance_m)
+
+    def _seek_ground(self, guidance: Guidance, brief: Brief, state: Array, report: Report) -> Report:
+        """Starts the search's next move, once the aircraft is at rest after the last."""
+        start_s, rested_s = report.time_s + PLANNING_DELAY_S, report.time_s - guidance.running.end_s
+        if report.trouble and report.trouble.fault == Fault.STUCK:  # there may be other ground that it can reach
+            self._resume(guidance, guidance.running.braking_from(start_s), [], guidance.tolerance_m)
+            return report._replace(commit=guidance.running, trouble=None)
+        if report.trouble or guidance.goals_left or rested_s < (_PAUSE_S if speed_of(state) < STILL_MPS else _SETTLE_S):
+            return report
+        try:
+            if self._moves:
+                move = self._moves.send(state)
+            else:
+                take_off_ground_m = brief.route.hover_W[2] - self._mission.take_off_m
+                search = LandingSearch(
+                    self.ground, self._wind.push_mps2, brief.radius_m, brief.route.fence, take_off_ground_m
+                )
+                self._moves = search.moves(state, self._is_urgent)
+                move = next(self._moves)
+        except StopIteration as end:
+            cause = f"no seen, level and free ground to land on lies within {WITHIN_M:g} m"
+            return report._replace(arrived=end.value, trouble=None if end.value else Trouble(Fault.NO_GROUND, cause))
+        if isinstance(move, Go):
+            self._resume(guidance, guidance.running, [tuple(move.goal_W.tolist())], move.tolerance_m)
+            return report
+        turn = Commit(start_s, free_stop(guidance.running.sample(start_s)), move.heading_rad)
+        self._resume(guidance, turn, [], guidance.tolerance_m)
+        return report._replace(commit=turn)
 
     def _navigate(
         self, guidance: Guidance, now_s: float, state: Array, scan: Scan | None
@@ -94,10 +170,3 @@ class Lookout:
             cause = str(error).strip().rpartition("\n")[2]  # TorchScript puts a traceback first
             trouble = Trouble(Fault.PLANNER, f"{type(error).__name__}: {cause}")
         return commit, trouble
-
-
-def ceiling_m(scan: Scan, radius_m: float) -> float:
-    offsets = scan.points_W - scan.p_WB
-    is_above = (np.hypot(offsets[:, 0], offsets[:, 1]) < radius_m + _COLUMN_M) & (offsets[:, 2] > radius_m)
-    heights_m = np.sort(scan.points_W[is_above, 2])
-    return float(heights_m[_SOME_RETURNS - 1]) if len(heights_m) >= _SOME_RETURNS else math.inf

@@ -12,7 +12,7 @@ from nprim_flight.livox.receiver import Receiver
 from nprim_flight.log.topics import Record
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.courier import Courier
-from nprim_flight.px4.telemetry import Odometry
+from nprim_flight.onboard.orders import StartLidar
 from nprim_models.errors import NprimError
 
 _POLL_S = 0.005
@@ -21,10 +21,6 @@ _POLL_S = 0.005
 class Ready(NamedTuple):
     policy_sha256: str
     plan_s: float  # in the rehearsal
-
-
-class StartLidar:
-    """An order to send the lidar its start-up commands."""
 
 
 def run(mission: Mission, policy_file: Path, control: Connection, log: Connection) -> None:
@@ -55,15 +51,13 @@ def _serve(mission: Mission, policy_file: Path, control: Connection, log: Courie
     while True:
         while control.poll():
             order = control.recv()
-            if isinstance(order, Odometry):
-                lookout.take_odometry(order)
-            elif isinstance(order, StartLidar):
+            if isinstance(order, StartLidar):
                 receiver.start_stream()
             else:
-                lookout.take_brief(order)
-        datagrams, now_s = receiver.receive(), time.monotonic()
+                lookout.take(order)
+        datagrams, now_s = receiver.receive(time.monotonic()), time.monotonic()
         lookout.scanner.add_packets(now_s, datagrams)
         if now_s - reported_s > REPORT_PERIOD_S - _POLL_S / 2:
-            control.send(lookout.report(now_s)._replace(log_dropped=log.dropped))
+            control.send(lookout.report(now_s)._replace(network=receiver.status, log_dropped=log.dropped))
             reported_s = now_s
         time.sleep(_POLL_S)

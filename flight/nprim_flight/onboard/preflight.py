@@ -8,7 +8,7 @@ import numpy as np
 from nprim_flight.airframe import ATTITUDE, POSITION, speed_of
 from nprim_flight.livox.scanner import SEEING_RETURNS
 from nprim_flight.missions.mission import Mission
-from nprim_flight.onboard.supervisor import HEADROOM_M
+from nprim_flight.onboard.take_off import blocked_column, wrong_heading
 from nprim_flight.onboard.watch import ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S, STATUS_AGE_S, Report
 from nprim_flight.px4.messages import Mode
 from nprim_flight.px4.steering import LEAD_S, PLANNING_DELAY_S
@@ -19,6 +19,7 @@ NOT_ARMABLE = "PX4 is not ready to arm"
 _LEAST_ODOMETRY_HZ, _MOST_DELAY_S = 45, 0.05
 _LEAST_BATTERY_SHARE, _MOST_SPREAD_M = 0.4, 1.0
 _NEVER_ARMABLE = (Mode.OFFBOARD, Mode.LAND)  # left over from the last flight; the next one arms in Hold
+_FEW_PACKETS = 0.1  # as a share of those used: half of what costs a scan
 _MOUNT_ERROR_DEG, _STILL_MPS = 4.0, 0.3
 
 
@@ -41,18 +42,38 @@ def sensing_problems(now_s: float, telemetry: Telemetry, report: Report) -> Iter
         yield f"odometry comes {telemetry.odometry_delay_s:.2f} s late; use a wired link, with no router in it"
     if now_s - report.time_s > PLANNER_SILENCE_S:
         yield "the planning process does not answer; check the lidar's address and this computer's load"
-    elif not lidar.packets[0]:
-        yield "the lidar is silent; check its power and cable, and aircraft.lidar's address, mode and ports"
     elif report.time_s - lidar.scan_s > SCAN_AGE_S:
-        yield "the lidar's packets are being lost; check its cable, and run `nprim doctor`"
+        yield _why_no_scans(report)
     elif lidar.returns < SEEING_RETURNS:
         yield f"the lidar sees nothing ({lidar.returns} returns in a scan); take its cover off and clean it"
+
+
+def _why_no_scans(report: Report) -> str:
+    (used, damaged, untimely), network = report.lidar.packets, report.network
+    if damaged > _FEW_PACKETS * used:
+        cure = "check that it is a Mid-360, its cable, and that nothing else sends to its ports"
+        return f"the lidar's packets arrive damaged ({damaged} of {used + damaged + untimely}); {cure}"
+    if untimely > _FEW_PACKETS * used:
+        return "the lidar's clock keeps stepping; check its PTP or GPS time source, and this computer's load"
+    if used:
+        return "the lidar's packets are being lost; check its cable, and net.core.rmem_max with `nprim doctor`"
+    if network.other_sender:
+        return f"packets come from {network.other_sender}, and none from the lidar; correct aircraft.lidar.address"
+    spin_up = "its motor takes up to 10 s to spin up"
+    if network.has_answered:
+        return (
+            f"the lidar answers but sends no points yet, as {spin_up}; if that lasts, check its power and the firewall"
+        )
+    if network.is_asked:
+        return "the lidar does not answer; check its power and cable, and aircraft.lidar.address"
+    cure = "it is only listened to, so check that its driver runs, or set aircraft.lidar.mode to own"
+    return f"the lidar is silent, though {spin_up}; {cure}"
 
 
 def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report: Report) -> Iterator[str]:
     yield from (problems := list(sensing_problems(now_s, telemetry, report)))
     if telemetry.mode is None:
-        yield "PX4 does not send CURRENT_MODE; update it to 1.15 or later"
+        yield "PX4 does not send CURRENT_MODE; update it to 1.16 or later"
     if not telemetry.armable and telemetry.mode not in _NEVER_ARMABLE:
         yield f"{NOT_ARMABLE}; see its reasons in the ground station"
     if telemetry.armed is not False or not telemetry.on_ground:
@@ -66,7 +87,7 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
     if problems or telemetry.odometry is None:
         return
 
-    state, up_B = telemetry.odometry.state, report.lidar.up_B
+    state, up_B = telemetry.odometry.state, report.lidar.mount.up_B
     if speed_of(state) > _STILL_MPS:
         yield "PX4's estimate is moving; leave the aircraft still, and check the source of its position"
     if math.isinf(spread_m := telemetry.odometry.spread_m):
@@ -77,8 +98,10 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
         yield "the lidar's accelerometer is silent, so its mount cannot be checked; turn its IMU stream on"
     elif (error_deg := _angle_deg(np.array(up_B), matrix_of(state[ATTITUDE:])[2])) > _MOUNT_ERROR_DEG:
         yield f"the lidar is {error_deg:.0f} degrees off its stated mount; correct tilt_deg (negative is nose down)"
-    if report.ceiling_m < state[POSITION + 2] + mission.take_off_m + mission.aircraft.radius_m + HEADROOM_M:
-        yield "the lidar sees something in the way above; move the aircraft, or step away from it"
+    elif cause := wrong_heading(report.lidar.mount):  # known by now only if the aircraft was carried about
+        yield cause
+    if cause := blocked_column(mission, report, state[POSITION + 2] + mission.take_off_m):
+        yield f"{cause}; move the aircraft, or step away from it"
 
 
 def _angle_deg(one: Array, other: Array) -> float:

@@ -1,6 +1,8 @@
 """The control loop's process: the only one with the link to PX4, and the owner of the clock."""
 
 import gc
+import math
+import re
 import signal
 import sys
 import time
@@ -10,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_flight.airframe import ATTITUDE, POSITION_XYZ, level_state
+from nprim_flight.airframe import POSITION_XYZ
 from nprim_flight.log.topics import SETUP, Record
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.brief import Brief
@@ -18,10 +20,12 @@ from nprim_flight.onboard.courier import Courier
 from nprim_flight.onboard.crew import STOP_SIGNALS, Crew, start_crew
 from nprim_flight.onboard.faults import Fault, Trouble
 from nprim_flight.onboard.helm import warm_up
-from nprim_flight.onboard.planning_process import Ready, StartLidar
+from nprim_flight.onboard.orders import StartLidar
+from nprim_flight.onboard.planning_process import Ready
 from nprim_flight.onboard.preflight import NOT_ARMABLE, arming_problems, pace_problems, sensing_problems
 from nprim_flight.onboard.recorder import Recorder
 from nprim_flight.onboard.supervisor import Phase, Supervisor
+from nprim_flight.onboard.take_off import wrong_heading
 from nprim_flight.onboard.watch import Report
 from nprim_flight.px4 import parameters
 from nprim_flight.px4.gains import Px4Gains
@@ -30,10 +34,11 @@ from nprim_flight.px4.messages import ask_time
 from nprim_flight.px4.steering import PERIOD_S, envelope_under_px4
 from nprim_flight.px4.telemetry import Telemetry
 from nprim_models.errors import NprimError
-from nprim_models.geometry import Array, yaw_of
 
 _ASK_TIME_S, _ASK_STREAMS_S = 0.1, 2.0
-_PATIENCE_S, _STEADY_S = 20.0, 1.0  # a lidar takes some seconds to spin up
+_PATIENCE_S = 25.0  # a Mid-360 takes up to 10 s to spin up, and some more to boot
+_STEADY_S = 1.0
+_SAY_AFTER_S = 1.0  # a problem that has lasted this long is named while the program waits
 
 
 class Refused(NprimError):
@@ -105,37 +110,30 @@ class Program:
         sys.setswitchinterval(0.001)
         route = self._await_route(False, _STEADY_S)  # no waiting now: somebody may walk up to see what is wrong
         stop_signals = _catch_stop_signals()
-        supervisor = Supervisor(
-            self._mission, route, gains, timeout_s, self.telemetry, self._link.send, time.monotonic()
-        )
+        senders = self._link.send, self._crew.orders.send
+        supervisor = Supervisor(self._mission, route, gains, timeout_s, self.telemetry, *senders, time.monotonic())
         supervisor.take_report(time.monotonic(), self._report)
-        self._supervisor, navigating = supervisor, False
+        self._supervisor = supervisor
         for now_s in self._cycles(lambda: supervisor.phase == Phase.DONE):
             if stop_signals:
                 supervisor.fail(now_s, Trouble(Fault.INTERRUPTED, f"{signal.Signals(stop_signals.pop()).name} came"))
             supervisor.step(now_s)
-            if navigating != supervisor.wants_plans:
-                navigating = supervisor.wants_plans
-                self._crew.orders.send(self._brief(route, now_s, supervisor.helm.reference_W) if navigating else None)
         return supervisor.trouble
 
     def shadow(self, route: Route) -> None:
         """Plan and log until the last goal or Ctrl-C. Nothing is commanded."""
-        stop_signals, trouble = _catch_stop_signals(), None
-        self._crew.orders.send(self._brief(route, time.monotonic(), None))
+        assert self.telemetry.odometry is not None
+        stop_signals, trouble, is_turned, state = _catch_stop_signals(), None, False, self.telemetry.odometry.state
+        envelope = envelope_under_px4(self._mission.aircraft.airframe, Px4Gains.from_parameters(self._parameters))
+        self._crew.orders.send(Brief.of(self._mission, route, envelope, time.monotonic(), state, shadow=True))
         for now_s in self._cycles(lambda: bool(stop_signals) or any(report.arrived for report in self._new_reports)):
             for report in self._new_reports:
                 if report.trouble and report.trouble != trouble:
                     trouble = report.trouble
                     self.recorder.event(now_s, "fault", f"This would have ended the flight: {trouble.detail}")
-
-    def _brief(self, route: Route, time_s: float, held_W: Array | None) -> Brief:
-        """From the place that the helm is holding; with none, a shadow flight's."""
-        assert self.telemetry.odometry is not None
-        state = self.telemetry.odometry.state
-        state = state if held_W is None else level_state(tuple(held_W), yaw_of(state[ATTITUDE:]))
-        envelope = envelope_under_px4(self._mission.aircraft.airframe, Px4Gains.from_parameters(self._parameters))
-        return Brief.of(self._mission, route, envelope, time_s, state, shadow=held_W is None)
+                if not is_turned and (cause := wrong_heading(report.lidar.mount)):
+                    is_turned = True
+                    self.recorder.event(now_s, "fault", f"This would have ended the take-off: {cause}")
 
     def _start_lidar(self) -> None:
         """Never on an armed aircraft, whose odometry may be living on that stream."""
@@ -147,6 +145,7 @@ class Program:
     def _await_route(self, shadow: bool, patience_s: float) -> Route:
         telemetry, began_s = self.telemetry, time.monotonic()
         troubled_s = began_s
+        since_s: dict[str, float] = {}  # of each kind of problem; infinite once it has been named
         for now_s in self._cycles(lambda: False):
             if shadow:
                 problems = list(sensing_problems(now_s, telemetry, self._report))
@@ -157,6 +156,11 @@ class Program:
                 raise Refused(
                     [f"{NOT_ARMABLE}: {reasons}" if reasons and NOT_ARMABLE in one else one for one in problems]
                 )
+            for problem in problems:
+                cause = problem.partition(";")[0]
+                if now_s - since_s.setdefault(kind := re.sub(r"\d", "", cause), now_s) > _SAY_AFTER_S:
+                    since_s[kind] = math.inf
+                    self.recorder.event(now_s, "waiting", f"Waiting: {cause}")
             troubled_s = now_s if problems else troubled_s
             if now_s - troubled_s > _STEADY_S:
                 break

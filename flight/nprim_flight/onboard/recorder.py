@@ -38,6 +38,7 @@ class Recorder:
         for result, now, before in zip(_PACKET_RESULTS, report.lidar.packets, self._report.lidar.packets, strict=True):
             metrics.flight_packets.labels(result).inc(now - before)
         metrics.flight_returns.set(report.lidar.returns)
+        metrics.flight_height.set(report.height_m)
         if report.commit:
             metrics.flight_plan.observe(report.plan_s)
         self._report = report
@@ -73,6 +74,8 @@ class Recorder:
                 "spread_m": odometry.spread_m,
                 "reference_m": supervisor.helm.reference_W.tolist(),
                 "tracking_error_m": supervisor.helm.error_m,
+                "height_m": self._report.height_m,
+                "late_plans": supervisor.late_plans,
                 "battery_share": telemetry.battery_share,
                 "sent": supervisor.streamed.fields,
             }

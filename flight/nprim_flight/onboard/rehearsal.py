@@ -10,11 +10,12 @@ import torch
 from nprim_flight.airframe import ATTITUDE, POSITION_XYZ, level_state
 from nprim_flight.livox import packets
 from nprim_flight.livox.scanner import Scanner
+from nprim_flight.mapping.ground import GroundMap
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.brief import Brief
 from nprim_flight.onboard.guidance import Guidance, policy_planner
 from nprim_flight.onboard.helm import stop_from
-from nprim_flight.onboard.lookout import ceiling_m
+from nprim_flight.onboard.landing import LandingSearch
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.steering import envelope_under_px4
 from nprim_flight.safety.grid_search import find_waypoint
@@ -55,7 +56,9 @@ def rehearse(mission: Mission, policy: Policy) -> float:
     state, envelope = level_state(_START, 0.0), envelope_under_px4(mission.aircraft.airframe, Px4Gains())
     brief = Brief.of(mission, _ROUTE, envelope, 0.0, state)
     _scan_a_packet(brief.sensor, state)
-    ceiling_m(_scan_of_yard(brief.sensor, 0.0, state), brief.radius_m)
+    ground = GroundMap()
+    ground.add(0.0, state[POSITION_XYZ], _scan_of_yard(brief.sensor, 0.0, state).points_W)
+    next(LandingSearch(ground, 0.0, brief.radius_m, _ROUTE.fence, 0.0).moves(state, is_urgent=False))
     guidance, tracker = Guidance(brief, policy_planner(policy, brief)), Tracker(stop_from(0.0, state, envelope))
     plans_s = []
     with suppress(NoWayForward):

@@ -9,35 +9,45 @@ from enum import IntEnum
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION, POSITION_XYZ, speed_of
+from nprim_flight.airframe import ATTITUDE, POSITION_XYZ, level_state, speed_of
 from nprim_flight.missions.mission import Mission, Route
-from nprim_flight.onboard.faults import SILENCING, Fault, Trouble, mode_after
+from nprim_flight.onboard.brief import Brief
+from nprim_flight.onboard.faults import SILENCING, Fault, Trouble
 from nprim_flight.onboard.helm import Helm
+from nprim_flight.onboard.orders import Climb, Order, Resume
+from nprim_flight.onboard.take_off import STILL_MPS, TakeOff
 from nprim_flight.onboard.watch import JUMP_M, ODOMETRY_AGE_S, Report, jump_between, troubles
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.messages import Message, Mode, mode_name, set_armed, set_mode, setpoint_message
-from nprim_flight.px4.steering import MotionSetpoint, Setpoint
+from nprim_flight.px4.steering import PLANNING_DELAY_S, Setpoint
 from nprim_flight.px4.telemetry import Odometry, Telemetry
 from nprim_models.geometry import Array, yaw_of
 
 OFF_TRACK_M = 0.75
-HEADROOM_M = 0.2  # beyond the radius
 _FRESH_MODE_S, _FRESH_STATE_S = 0.05, 0.08
 _LEVEL_S = 0.1  # after braking, for the attitude to settle
 _ANSWER_S = 3.0  # for PX4 to show that it did as asked
-_CLIMB_MPS, _CLIMB_LEAD_M, _LIFT_OFF_S = 1.0, 0.3, 15.0
-_THERE_M, _STILL_MPS, _PAUSE_S, _SETTLE_S = 0.2, 0.25, 0.6, 2.0
+_PAUSE_S, _SETTLE_S = 0.6, 2.0
+_MOST_LATE_S = 0.02  # past a plan's start: by then it is at most 0.02 m/s from the one that is running
+_MOST_LATE_PLANS = 5  # in a row
+_URGENT_SEARCH_S = 60.0  # for ground to land on, with a low battery
+_HOLD = (Mode.HOLD, Mode.LAND)  # Hold keeps clear of what is below. PX4 refuses it when it lacks a position
 
 
 class Phase(IntEnum):
     ARMING = 0
     ENGAGING = 1  # armed, and waiting for Offboard
     CLIMBING = 2
-    NAVIGATING = 3
-    BRAKING = 4
-    HANDING_OVER = 5
-    WATCHING = 6  # nothing more is sent
-    DONE = 7
+    DESCENDING = 3  # back down the take-off column, in place of the next three
+    NAVIGATING = 4
+    SEEKING_GROUND = 5
+    BRAKING = 6
+    HANDING_OVER = 7
+    WATCHING = 8  # nothing more is sent
+    DONE = 9
+
+
+_PLANNED = (Phase.NAVIGATING, Phase.SEEKING_GROUND)
 
 
 class Supervisor:
@@ -49,8 +59,10 @@ class Supervisor:
         loss_timeout_s: float,
         telemetry: Telemetry,
         send: Callable[[Message], None],
+        order: Callable[[Order], None],
         now_s: float,
     ) -> None:
+        """`send` leads to PX4, and `order` to the planning process."""
         assert telemetry.odometry is not None
         self.phase = Phase.ARMING
         self.trouble: Trouble | None = None  # the first
@@ -58,43 +70,47 @@ class Supervisor:
         self.streamed: Message | None = None  # the setpoint sent in the last step
         self.helm = Helm(mission.aircraft, gains, now_s, telemetry.odometry.state)
         self._mission, self._route, self._telemetry, self._send = mission, route, telemetry, send
-        self._loss_timeout_s = loss_timeout_s
+        self._order, self._loss_timeout_s = order, loss_timeout_s
         self._odometry, self._spread_m = telemetry.odometry, telemetry.odometry.spread_m
-        self._hover_W = np.array(route.hover_W)
+        self._take_off = TakeOff(mission, route)
         self._report = Report()
         self._first_mode = telemetry.intended_mode
-        self._final_modes = [Mode.LAND] if mission.finish == "land" else [Mode.HOLD, Mode.LAND]  # tried in turn
+        self._final_modes = [*_HOLD]  # tried in turn
         self._now_s = self._phase_s = self._stepped_s = now_s
         self._asked_s = -math.inf
         self._armed_s: float | None = None  # when it was asked for
         self._had_remote = mission.aircraft.needs_remote
-
-    @property
-    def wants_plans(self) -> bool:
-        """After a pause, in which PX4 changes over to the chosen kind of setpoint."""
-        return self.phase == Phase.NAVIGATING and self._now_s - self._phase_s >= _PAUSE_S
+        self.wants_plans = False
+        self.late_plans = 0  # that were dropped
+        self._late_in_a_row = self._resumes = 0
+        self._urgent_s = math.inf  # since when the battery is low
+        order(Climb())
 
     def take_odometry(self, now_s: float, odometry: Odometry) -> None:
         jump, self._odometry = jump_between(self._odometry, odometry), odometry
         if jump is None:
             return
-        step, turn_rad = jump
-        self._hover_W += step
-        self.helm.follow_jump(step, turn_rad)
-        if math.hypot(*step) > JUMP_M or self.phase >= Phase.NAVIGATING:  # PX4 resets its heading in every take-off
-            size = f"{math.hypot(*step):.1f} m and {math.degrees(abs(turn_rad)):.0f} degrees"
+        self._take_off.follow(jump.change)
+        self.helm.follow(jump.change)
+        if jump.step_m > JUMP_M or self.phase >= Phase.NAVIGATING:  # PX4 resets its heading in every take-off
+            size = f"{jump.step_m:.1f} m and {math.degrees(abs(jump.change.turn_rad)):.0f} degrees"
             self.fail(now_s, Trouble(Fault.JUMP, f"PX4's estimate jumped by {size}"))
 
     def take_report(self, now_s: float, report: Report) -> None:
-        self._report = report
+        self._report, self._now_s = report, now_s
         if report.trouble:
             self.fail(now_s, report.trouble)
-        elif self.phase == Phase.NAVIGATING:
-            if report.commit:
+        elif self.phase in _PLANNED and report.arrived:
+            self._final_modes = [Mode.LAND] if report.is_seeking_ground else [*_HOLD]
+            self._brake()
+        elif self.phase in _PLANNED and report.resumes == self._resumes:
+            if report.is_seeking_ground and self.phase == Phase.NAVIGATING:
+                self._enter(Phase.SEEKING_GROUND)
+            if report.commit and now_s > report.time_s + PLANNING_DELAY_S + _MOST_LATE_S:
+                self._drop_late_plan()
+            elif report.commit:
+                self._late_in_a_row = 0
                 self.helm.commit(report.commit)
-            if report.arrived:
-                self._now_s = now_s
-                self._brake()
 
     def fail(self, now_s: float, trouble: Trouble) -> None:
         self._now_s = now_s
@@ -110,14 +126,19 @@ class Supervisor:
                 self._send(set_armed(False))
             self._enter(Phase.DONE)
         elif self.phase == Phase.CLIMBING:
-            self._final_modes = [Mode.LAND]  # back down the column that it came through
-            self.helm.stop_afresh(now_s, self._odometry.state)
-            self.braking_s = now_s
-            self._enter(Phase.HANDING_OVER)
-        elif is_first and self.phase <= Phase.BRAKING:
-            self._final_modes = list(dict.fromkeys([mode_after(trouble.fault), Mode.LAND]))
-            if self.phase == Phase.NAVIGATING:
-                self._brake()
+            self._final_modes, self.braking_s = [Mode.LAND], now_s
+            self._enter(Phase.DESCENDING)
+        elif trouble.fault == Fault.BATTERY:
+            if self.phase in _PLANNED and self._urgent_s == math.inf:
+                self._final_modes, self._urgent_s = [Mode.LAND], now_s
+                self._brief()
+                self.braking_s = self._resume(must_land=True)
+                self._enter(Phase.SEEKING_GROUND)
+        elif self.phase in _PLANNED:
+            self._final_modes = [*_HOLD]
+            self._brake()
+        elif is_first and self.phase == Phase.BRAKING:
+            self._final_modes = [*_HOLD]
 
     def step(self, now_s: float) -> None:
         gap_s, self._now_s, self._stepped_s, self.streamed = now_s - self._stepped_s, now_s, now_s, None
@@ -132,6 +153,8 @@ class Supervisor:
             self._arm()
         elif self.phase in (Phase.ENGAGING, Phase.CLIMBING):
             self._climb()
+        elif self.phase == Phase.DESCENDING:
+            self._descend()
         elif self.phase < Phase.WATCHING:
             self._steer()
         elif self.phase == Phase.WATCHING:
@@ -173,39 +196,41 @@ class Supervisor:
             self._fail(Fault.TAKE_OFF, "PX4 did not arm, or was disarmed again")
 
     def _climb(self) -> None:
-        state, (x, y, top_m), elapsed_s = self._odometry.state, self._hover_W, self._now_s - self._phase_s
-        height_m, yaw_rad = state[POSITION + 2], yaw_of(state[ATTITUDE:])
-        position = np.array([x, y, min(top_m, height_m + _CLIMB_LEAD_M)])
-        rate_mps = max(0.0, min(_CLIMB_MPS - _CLIMB_LEAD_M, top_m - height_m - _THERE_M / 2))
-        self._stream(MotionSetpoint(position, np.array([0.0, 0.0, rate_mps]), np.zeros(3), yaw_rad, 0.0))
+        state, mount, elapsed_s = self._odometry.state, self._report.lidar.mount, self._now_s - self._phase_s
+        self._stream(self._take_off.climbing(self._now_s, state, mount))
         if self.phase == Phase.ENGAGING:
             self._ask(set_mode(Mode.OFFBOARD))
             if elapsed_s > _ANSWER_S:
                 self._fail(Fault.TAKE_OFF, "PX4 did not enter Offboard")
-        elif self._report.ceiling_m < top_m + self._mission.aircraft.radius_m + HEADROOM_M:
-            self._fail(Fault.TAKE_OFF, "the lidar sees something in the way above")
-        elif math.dist(state[POSITION : POSITION + 2], (x, y)) > OFF_TRACK_M:
-            self._fail(Fault.OFF_TRACK, "the aircraft drifted out of its take-off column")
-        elif elapsed_s > _LIFT_OFF_S + self._mission.take_off_m / _CLIMB_MPS:
-            self._fail(Fault.TAKE_OFF, "the aircraft did not come to rest at its take-off height")
-        elif abs(top_m - height_m) < _THERE_M and speed_of(state) < _STILL_MPS and self._telemetry.throttle:
+        elif trouble := self._take_off.trouble(state, self._report, elapsed_s):
+            self.fail(self._now_s, trouble)
+        elif self._take_off.is_up(state, mount) and self._telemetry.throttle:
             self.helm.stop_afresh(self._now_s, state)
             self.helm.use_chosen_control(self._telemetry.throttle)
             self._enter(Phase.NAVIGATING)
+
+    def _descend(self) -> None:
+        state, is_fresh = self._odometry.state, self._now_s - self._odometry.time_s <= _FRESH_STATE_S
+        self._stream(self._take_off.descending(state))
+        if not is_fresh or self._take_off.is_down(state, self._now_s - self._phase_s):
+            self.helm.stop_afresh(self._now_s, state)
+            self._enter(Phase.HANDING_OVER)
 
     def _steer(self) -> None:
         is_fresh = self._now_s - self._odometry.time_s <= _FRESH_STATE_S
         state = self._odometry.state_at(self._now_s)
         self._stream(self.helm.setpoint(self._now_s, state if is_fresh else None))
         overdue_s = self._now_s - self.helm.newest.end_s
-        if self.phase > Phase.NAVIGATING and not is_fresh and overdue_s > _LEVEL_S:
+        if self.phase >= Phase.BRAKING and not is_fresh and overdue_s > _LEVEL_S:
             self.helm.leave_feedback_to_px4()
-        if self.phase == Phase.NAVIGATING:
+        if self.phase in _PLANNED:
+            if self._now_s - self._phase_s >= _PAUSE_S:  # in which PX4 changes over to the chosen kind of setpoint
+                self._brief()
             self._watch_course(state)
         elif overdue_s > 0 and self._now_s - self._telemetry.heard_s > 2 * ODOMETRY_AGE_S:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
         elif self.phase == Phase.BRAKING:
-            if overdue_s > (_PAUSE_S if is_fresh and speed_of(state) < _STILL_MPS else _SETTLE_S):
+            if overdue_s > (_PAUSE_S if is_fresh and speed_of(state) < STILL_MPS else _SETTLE_S):
                 self._enter(Phase.HANDING_OVER)
         else:
             self._hand_over()
@@ -216,13 +241,36 @@ class Supervisor:
             self.helm.stop_afresh(self._now_s, state)
         elif self._route.fence.depth_m(state[None, POSITION_XYZ])[0] < 0:
             self._fail(Fault.FENCE, "the aircraft is outside the fence")
+        elif self._now_s - self._urgent_s > _URGENT_SEARCH_S:
+            self._brake()
+
+    def _brief(self) -> None:
+        """Starts the navigation, if it has not begun, from where the helm holds the aircraft."""
+        if not self.wants_plans:
+            held = level_state(tuple(self.helm.reference_W), yaw_of(self._odometry.state[ATTITUDE:]))
+            self._order(Brief.of(self._mission, self._route, self.helm.envelope, self._now_s, held))
+            self.wants_plans = True
+
+    def _drop_late_plan(self) -> None:
+        """The aircraft has flown past where it began, so flying it would step the reference."""
+        self.late_plans, self._late_in_a_row = self.late_plans + 1, self._late_in_a_row + 1
+        if self._late_in_a_row < _MOST_LATE_PLANS:
+            self._resume(must_land=False)
+        else:
+            self._fail(Fault.PLANNER, f"{_MOST_LATE_PLANS} plans in a row came too late to be flown")
+
+    def _resume(self, must_land: bool) -> float:
+        """Brake, and have the planner go on from that. Returns when the braking starts."""
+        braking_s, self._resumes = self.helm.brake(self._now_s), self._resumes + 1
+        self._order(Resume(self.helm.newest, must_land))
+        return braking_s
 
     def _hand_over(self) -> None:
         if self._now_s - self._phase_s <= _ANSWER_S:
             self._ask(set_mode(self._final_modes[0]))
         elif len(self._final_modes) == 1:
             self._fail(Fault.FAILSAFE, "PX4 did not take over")
-        else:  # PX4 refuses Hold when it lacks a position
+        else:
             self._fail(Fault.POSE, "PX4 did not take over")
             self._final_modes, self._phase_s = self._final_modes[1:], self._now_s
 
@@ -251,7 +299,8 @@ class Supervisor:
         return is_due
 
     def _brake(self) -> None:
-        self.braking_s = self.helm.brake(self._now_s)
+        braking_s = self.helm.brake(self._now_s)
+        self.braking_s = self.braking_s or braking_s
         self._enter(Phase.BRAKING)
 
     def _fail(self, fault: Fault, detail: str) -> None:
@@ -259,3 +308,6 @@ class Supervisor:
 
     def _enter(self, phase: Phase) -> None:
         self.phase, self._phase_s = phase, self._now_s
+        if self.wants_plans and phase not in _PLANNED:
+            self.wants_plans = False
+            self._order(None)

@@ -8,10 +8,12 @@ import numpy as np
 
 from nprim_flight.airframe import ATTITUDE, BODY_RATE, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.commit import Commit
+from nprim_flight.frame_change import FrameChange
+from nprim_flight.livox.receiver import LidarNetwork
 from nprim_flight.livox.scanner import LidarHealth
 from nprim_flight.onboard.faults import Fault, Trouble
 from nprim_flight.px4.telemetry import Odometry, Telemetry
-from nprim_models.geometry import Array, wrap_angle, yaw_of
+from nprim_models.geometry import wrap_angle, yaw_of
 
 ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S = 0.15, 0.25, 0.35
 LOW_BATTERY_SHARE, STATUS_AGE_S = 0.2, 5.0
@@ -25,10 +27,14 @@ class Report(NamedTuple):
 
     time_s: float = -math.inf
     lidar: LidarHealth = LidarHealth()
-    ceiling_m: float = math.inf  # the height of the lowest thing seen above the aircraft
+    ceiling_m: float = math.inf  # the height of the lowest thing in the take-off column
+    height_m: float = math.nan  # over the ground that the lidar saw there
+    resumes: int = 0  # the orders to resume that it has taken; a commit from before the last one leads nowhere
+    is_seeking_ground: bool = False
+    network: LidarNetwork = LidarNetwork()
     commit: Commit | None = None
     plan_s: float = 0.0  # wall time for that commit
-    arrived: bool = False
+    arrived: bool = False  # at the last goal or, for a landing, over ground to land on
     trouble: Trouble | None = None
     log_dropped: int = 0
 
@@ -62,7 +68,12 @@ def troubles(
         yield Trouble(Fault.LIDAR, "what the lidar had in view has vanished, as if it were covered")
 
 
-def jump_between(before: Odometry, after: Odometry) -> tuple[Array, float] | None:
+class Jump(NamedTuple):
+    step_m: float
+    change: FrameChange
+
+
+def jump_between(before: Odometry, after: Odometry) -> Jump | None:
     """The step in position and yaw that motion does not explain, if it is large."""
     elapsed_s, mean = after.time_s - before.time_s, (before.state + after.state) / 2
     step = (after.state - before.state)[POSITION_XYZ] - elapsed_s * mean[VELOCITY_XYZ]
@@ -70,4 +81,7 @@ def jump_between(before: Odometry, after: Odometry) -> tuple[Array, float] | Non
     share = 1.0 if after.resets == before.resets else _RESET_SHARE
     is_step = math.hypot(*step) > share * JUMP_M + elapsed_s**2
     is_turn = abs(turn_rad) > share * _JUMP_RAD + 2 * abs(elapsed_s) * np.linalg.norm(mean[BODY_RATE:])
-    return (step * is_step, turn_rad * is_turn) if is_step or is_turn else None
+    if not (is_step or is_turn):
+        return None
+    turn_rad -= elapsed_s * mean[BODY_RATE + 2]
+    return Jump(math.hypot(*step), FrameChange.about(after.state[POSITION_XYZ] - step, turn_rad * is_turn, step))

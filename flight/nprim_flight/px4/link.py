@@ -5,6 +5,7 @@ the last setpoint for a hung program, and the Action plugin would repeat a mode 
 """
 
 import json
+import os
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -23,6 +24,8 @@ from nprim_models.errors import InputError, NprimError
 
 _AUTOPILOT_COMPONENT = 1
 _DISCOVERY_S = 20.0
+_PARAMETER_TRIES = 8  # of a request that the link may lose
+_PARAMETER_ANSWER_S = 0.15  # three times the delay that the pre-flight allows the link
 
 
 @contextmanager
@@ -31,8 +34,7 @@ def connect(url: str) -> Iterator["Link"]:
     mavsdk = Mavsdk(Configuration.create_with_component_type(ComponentType.COMPANION_COMPUTER))
     try:
         if (result := mavsdk.add_any_connection(url)) != ConnectionResult.SUCCESS:
-            examples = "serial:///dev/ttyTHS1:921600 or udpin://127.0.0.1:14540"
-            raise InputError(f"cannot open {url} ({result.name.lower().replace('_', ' ')}); write it as {examples}")
+            raise InputError(f"cannot open {url}: {_why_not_open(url, result)}")
         deadline_s = time.monotonic() + _DISCOVERY_S
         while not (system := mavsdk.first_autopilot(0.2)):  # in short waits, which Ctrl-C can end
             if time.monotonic() > deadline_s:
@@ -46,11 +48,39 @@ def connect(url: str) -> Iterator["Link"]:
         mavsdk.destroy()
 
 
+def _why_not_open(url: str, result: ConnectionResult) -> str:
+    """MAVSDK gives one result for every fault of a serial port, so the system is asked."""
+    scheme, _, address = url.partition("://")
+    if result == ConnectionResult.CONNECTION_URL_INVALID:
+        return "write it as serial:///dev/ttyTHS1:921600 or udpin://127.0.0.1:14540"
+    if result == ConnectionResult.BAUDRATE_UNKNOWN:
+        return "that is no standard baud rate; use the one set in PX4, such as 921600"
+    if result == ConnectionResult.BIND_ERROR:
+        return "another program has that port, or the address is not this computer's"
+    if not scheme.startswith("serial"):
+        return f"{result.name.lower().replace('_', ' ')}; check the address, and that the other end is listening"
+    port = address.rpartition(":")[0]
+    try:
+        os.close(os.open(port, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK))
+    except PermissionError:
+        cure = "join the dialout group (sudo usermod -aG dialout $USER), and log in again"
+        return f"permission denied, as this user may not use {port}; {cure}"
+    except FileNotFoundError:
+        return f"{port} does not exist; check the cable, and the port's name under /dev"
+    except OSError as error:
+        return f"{error.strerror}; stop whatever else uses {port}, such as a serial console"
+    return f"{port} is not a serial port that takes this baud rate"
+
+
 class Link:
     def __init__(self, mavsdk: Any, system: Any) -> None:
         self._mavsdk, self._system, self._system_id = mavsdk, system, system.get_system_id()
         self._direct, self._events = MavlinkDirect(system), Events(system)
         self._inbox: deque[tuple[Any, float]] = deque(maxlen=1000)
+        self._parameter_names: set[str] = set()
+        self._direct.subscribe_message(
+            "PARAM_VALUE", lambda message, _: self._parameter_names.add(json.loads(message.fields_json)["param_id"])
+        )
         for name in HEARD:
             self._direct.subscribe_message(name, lambda message, _: self._inbox.append((message, time.monotonic())))
 
@@ -76,13 +106,18 @@ class Link:
             self.send(command(SET_INTERVAL, number, 1e6 / rate_hz))
 
     def read_parameters(self, types: Mapping[str, type]) -> dict[str, float]:
-        """Those that PX4 reports."""
+        """Those that this release of PX4 has."""
+        # Up to 1.17 it is silent about one that it lacks, and MAVSDK would wait 3 s for each. So all are sought first.
+        for _ in range(_PARAMETER_TRIES):
+            for name in types.keys() - self._parameter_names:
+                self.send(Message("PARAM_REQUEST_READ", {"param_id": name, "param_index": -1}))
+            time.sleep(_PARAMETER_ANSWER_S)
         plugin, values = Param(self._system), {}
-        for name, kind in types.items():
-            with suppress(ParamError):
-                values[name] = plugin.get_param_int(name) if kind is int else plugin.get_param_float(name)
-            if not self._system.is_connected():
-                raise NprimError("the link to PX4 was lost while reading its parameters")
+        for name in filter(self._parameter_names.__contains__, types):
+            try:
+                values[name] = plugin.get_param_int(name) if types[name] is int else plugin.get_param_float(name)
+            except ParamError as error:
+                raise NprimError(f"cannot read {name} from PX4 ({error.result.name.lower()}); check the link") from None
         return values
 
     def arming_problems(self) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nprim_flight.airframe import ATTITUDE, GRAVITY_MPS2, POSITION_XYZ, VELOCITY, VELOCITY_XYZ, Airframe
+from nprim_flight.frame_change import FrameChange
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.safety.envelope import Envelope, usable_thrust_mps2
 from nprim_flight.tracker import Reference
@@ -63,15 +64,36 @@ def envelope_under_px4(airframe: Airframe, gains: Px4Gains) -> Envelope:
     )
 
 
+class _FilterInverse:
+    """A lead-lag that undoes the filter which PX4 has on attitude setpoints from 1.18 on. Call it every PERIOD_S.
+
+    Aiming farther ahead would not do: the lean holds the measured tilt, and a lag in that loop makes it ring.
+    """
+
+    def __init__(self, gains: Px4Gains) -> None:
+        self._gains, self._lead_s, self._lag_s = gains, gains.filter_lag_s, gains.feed_forward_s
+        self._last: tuple[Array, Array] | None = None  # the lean that was wanted, and the one that was sent for it
+
+    def lean_to_send(self, lean: Array) -> Array:
+        if not self._lead_s:
+            return lean
+        wanted, sent = self._last or (lean, lean)
+        sent = (self._lag_s * sent + PERIOD_S * lean + self._lead_s * (lean - wanted)) / (self._lag_s + PERIOD_S)
+        self._last = lean, sent
+        return _limited(sent, self._gains)
+
+
 class MotionSteering:
     """PX4 closes the loop on its own estimate. The acceleration sent is the one that makes it fly the reference."""
 
     def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
         self._drag_per_s, self._gains = airframe.drag_per_s, gains
+        self._filter_inverse = _FilterInverse(gains)
 
     def setpoint(self, state: Array | None, reference: Reference) -> MotionSetpoint:
         position, velocity, acceleration, _ = reference.motion
         lean, size = _feed_forward(reference.motion, np.zeros(3), self._drag_per_s, self._gains)
+        lean = self._filter_inverse.lean_to_send(lean)
         # PX4 leans as if the lift were one g, divides the lift by that lean's cosine, and damps the acceleration.
         sideways = GRAVITY_MPS2 * lean + self._gains.mpc_xy_vel_d_acc * acceleration[:2]
         wanted = np.append(sideways, size / math.hypot(*lean, 1.0) - GRAVITY_MPS2)
@@ -113,13 +135,16 @@ class AttitudeSteering:
         self._trim = np.zeros(3)
         self._lift_share = 1.0  # of the weight, as last commanded
         self._climb_mps: float | None = None
+        self._filter_inverse = _FilterInverse(gains)
 
     def setpoint(self, state: Array | None, reference: Reference) -> AttitudeSetpoint:
         """Without a state it flies blind, which is good for the second that braking takes."""
         if state is None:
             lean, size = _feed_forward(reference.motion, self._trim, self._airframe.drag_per_s, self._gains)
             self._climb_mps = None
-            return _attitude_setpoint(lean, self.hover_throttle * size / GRAVITY_MPS2, reference)
+            return _attitude_setpoint(
+                self._filter_inverse.lean_to_send(lean), self.hover_throttle * size / GRAVITY_MPS2, reference
+            )
         position, velocity, acceleration, jerk = reference.motion
         self._learn_hover(float(state[VELOCITY + 2]))
         drag_per_s, up = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])[:, 2]
@@ -136,7 +161,11 @@ class AttitudeSteering:
         lean = _lean_to_turn(up, turning + _TILT_GAIN_PER_S * (wanted / math.hypot(*wanted) - up), self._gains)
         throttle = min(1.0, self.hover_throttle * lift / GRAVITY_MPS2 / max(up[2], 0.5))
         self._lift_share = throttle * up[2] / self.hover_throttle
-        return _attitude_setpoint(lean, throttle, reference)
+        return _attitude_setpoint(self._filter_inverse.lean_to_send(lean), throttle, reference)
+
+    def follow(self, change: FrameChange) -> None:
+        """The wind stays where it was."""
+        self._trim, self._filter_inverse = change.vectors(self._trim), _FilterInverse(self._gains)
 
     def _learn_hover(self, climb_mps: float) -> None:
         if self._climb_mps is not None:

@@ -119,7 +119,8 @@ class Telemetry:
         # Round trips date it. Its own arrival could not: a link that is always late would look prompt.
         time_s = stamp_s + self._clock.offset_s - min(self._round_trips_s) / 2
         self._delays_s.append(arrival_s - time_s)
-        variance_m2 = np.array(fields["pose_covariance"], float)[[0, 6]].sum()
-        spread_m = math.sqrt(variance_m2) if variance_m2 >= 0 else math.inf
+        # Senders mark an unknown variance by NaN, by -1, or by leaving it zero. No estimator is that sure.
+        variances_m2 = np.array(fields["pose_covariance"], float)[[0, 6]]
+        spread_m = math.sqrt(variances_m2.sum()) if (variances_m2 > 0).all() else math.inf
         self.odometry = Odometry(min(time_s, arrival_s), state, spread_m, fields["reset_counter"])
         return self.odometry

@@ -13,6 +13,8 @@ from nprim_flight.onboard.program import Program, start_program
 from nprim_flight.px4.messages import mode_name
 from nprim_models.errors import InputError, NprimError
 
+_ENDINGS = {"land": "and land there, or on the nearest ground that it sees to be fit.", "hold": "and hold there."}
+
 
 def fly(mission: Mission, url: str, policy: Path, log: Path, shadow: bool, confirmed: bool, metrics: Metrics) -> None:
     if not (shadow or confirmed or sys.stdin.isatty()):
@@ -55,7 +57,7 @@ def describe(mission: Mission, route: Route) -> str:
         lines.append(
             f"  {distance_m:.0f} m away, bearing {bearing_deg % 360:03.0f}, {up - z + mission.take_off_m:.1f} m up"
         )
-    return "\n".join([*lines, f"and {mission.finish} there."])
+    return "\n".join([*lines, _ENDINGS[mission.finish]])
 
 
 def _confirm(program: Program) -> None:

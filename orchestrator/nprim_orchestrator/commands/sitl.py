@@ -20,6 +20,7 @@ from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.trials import Folders, resolve
 from nprim_sim_workers.jobs.benchmark import Result
+from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.trial import Episode, Trial
 from nprim_sim_workers.sitl.flight import fly_sitl
 from nprim_sim_workers.sitl.mission import mission_for
@@ -67,7 +68,8 @@ def sitl(
     if not px4:
         print("The autopilot is a stand-in, not PX4. For the real one, add --px4 PATH.")
     with claim_folder(out), open_results(out, create=True) as store:
-        store.admit(trials, dict.fromkeys(trials[0].file_hashes, policy))
+        files = dict.fromkeys(trials[0].file_hashes, policy)
+        store.admit(trials, files, lambda trial: set(campaign.seeds) <= set(store.finished_seeds(trial, False)))
         store.export()
         (out / "logs").mkdir(exist_ok=True)
         finished = [(trial, set(store.finished_seeds(trial, with_trace=False))) for trial in trials]
@@ -106,7 +108,7 @@ def _trials(campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[st
         for fault in dict.fromkeys(INJECTIONS[1:] if "all" in faults else faults):
             source = "outside" if pose == "gps" and fault in OUTSIDE_POSE_INJECTIONS else pose
             setup = parse(Sitl, {"px4_sha256": px4_sha256, "pose": source, "fault": fault})
-            trials.append(trial.model_copy(update={"sitl": setup}))
+            trials.append(with_code(trial.model_copy(update={"sitl": setup})))
     return trials, content
 
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from nprim_flight.airframe import (
     ATTITUDE,
+    ATTITUDE_WXYZ,
+    BODY_RATE,
     GRAVITY_MPS2,
     POSITION,
     POSITION_XYZ,
@@ -12,7 +14,7 @@ from nprim_flight.airframe import (
     Airframe,
     level_state,
 )
-from nprim_models.geometry import Array, yaw_of
+from nprim_models.geometry import Array, attitude, matrix_of, yaw_of
 from nprim_sim_workers.actuators import Actuators
 from nprim_sim_workers.native.simulator import integrate
 from nprim_sim_workers.simulator import STEP_S
@@ -47,3 +49,9 @@ class Body:
             slowed = velocity * (1 - _GRIP_PER_S * STEP_S)
             place = self.before[POSITION_XYZ] + STEP_S * slowed
             self.state = level_state(tuple(place), yaw_of(self.before[ATTITUDE:]), tuple(slowed))
+            # It settles on its legs by turning, since an estimator would lose its way at a step that no gyroscope saw.
+            up = matrix_of(self.before[ATTITUDE:])[:, 2]
+            rate_W = _GRIP_PER_S * np.cross(up, (0.0, 0.0, 1.0))
+            up = up + STEP_S * np.cross(rate_W, up)
+            self.state[ATTITUDE_WXYZ] = attitude(tuple(up / np.linalg.norm(up)), yaw_of(self.before[ATTITUDE:]))
+            self.state[BODY_RATE:] = rate_W @ matrix_of(self.before[ATTITUDE:])

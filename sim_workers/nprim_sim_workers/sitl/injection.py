@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import psutil
 
+from nprim_flight.airframe import POSITION_XYZ
 from nprim_flight.px4.messages import Message, Mode, set_mode
 from nprim_sim_workers.sitl.codec import NUMBERS
 from nprim_sim_workers.sitl.rig import Rig
@@ -16,6 +17,8 @@ AFTER_M, AT_SPEED_SHARE = 15.0, 0.92  # a fault strikes this far from the start,
 CEILING_M = 0.45  # above the start, for the fault `fence`
 _OUTAGE_S, _STALL_S, _HELD_S, _GUST_S = 3.0, 1.0, 3.0, 0.8
 _NUDGE, _NUDGE_S, _BLIND_S = 600, 0.3, 8.0
+_NUDGE_STEPS = 30
+_TURN_RAD = math.radians(20)
 _JUMP_M, _HELD_PER_S, _GUST_MPS2 = 3.0, 8.0, 10.0
 
 
@@ -36,14 +39,17 @@ def inject(fault: Injection, rig: Rig, program: psutil.Process, now_s: float) ->
         rig.wire.edits[NUMBERS["SYS_STATUS"]] = _with(battery_remaining=15)
     elif fault == "position-jump" and rig.pose:
         rig.pose.jump(np.array([0.0, _JUMP_M, 0.0]))
+    elif fault == "heading-jump" and rig.pose:
+        rig.pose.turn(rig.body.state[POSITION_XYZ], _TURN_RAD)
     elif fault == "pose-lost" and rig.pose:
         rig.pose.is_lost = True
         yield now_s + _BLIND_S  # to see what the autopilot does once its estimate has run out
     elif fault == "remote-lost":
         rig.roll_stick = None
     elif fault == "sticks":
-        rig.roll_stick = _NUDGE
-        yield now_s + _NUDGE_S
+        for step in range(1, _NUDGE_STEPS + 1):  # a thumb takes time, and PX4 1.18 ignores a stick that jumps
+            rig.roll_stick = _NUDGE * step // _NUDGE_STEPS
+            yield now_s + _NUDGE_S * step / _NUDGE_STEPS
         rig.roll_stick = 0
     elif fault == "mode-switch":
         rig.wire.send_as_ground_station(set_mode(Mode.HOLD))

@@ -6,6 +6,7 @@ from collections import deque
 import numpy as np
 
 from nprim_flight.airframe import POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.frame_change import FrameChange
 from nprim_models.geometry import Array
 from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.sitl.setup import POSE_DELAY_S
@@ -18,6 +19,7 @@ class OutsidePose:
     def __init__(self, rng: np.random.Generator) -> None:
         self.offset_m = np.zeros(3)
         self.resets = 0
+        self._turn = FrameChange()
         self.is_lost = False
         self._rng, self._steps = rng, 0
         direction = rng.normal(size=3) * (1.0, 1.0, 0.3)
@@ -28,6 +30,16 @@ class OutsidePose:
         """As on closing a loop."""
         self.offset_m, self.resets = self.offset_m + step_m, self.resets + 1
 
+    def turn(self, pivot_W: Array, turn_rad: float) -> None:
+        """As on finding its heading anew."""
+        self._turn, self.resets = self._turn.then(FrameChange.about(pivot_W, turn_rad)), self.resets + 1
+
+    def distort(self, state: Array) -> Array:
+        """The state in the frame that the odometry believes in."""
+        distorted = self._turn.state(state)
+        distorted[POSITION_XYZ] += self.offset_m
+        return distorted
+
     def step(self, state: Array) -> Array | None:
         """The state as it is reported, when one is due."""
         self._on_the_way.append(state)
@@ -35,6 +47,6 @@ class OutsidePose:
         self.offset_m = self.offset_m + self._drift * math.hypot(*state[VELOCITY_XYZ]) * STEP_S
         if self._steps % _EVERY_STEPS or self.is_lost:
             return None
-        reported = self._on_the_way[0].copy()
-        reported[POSITION_XYZ] += self.offset_m + self._rng.normal(0.0, _NOISE_M, 3)
+        reported = self.distort(self._on_the_way[0])
+        reported[POSITION_XYZ] += self._rng.normal(0.0, _NOISE_M, 3)
         return reported

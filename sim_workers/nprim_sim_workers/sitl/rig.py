@@ -18,7 +18,7 @@ from nprim_sim_workers.conditions import Disturbances
 from nprim_sim_workers.px4_model import Px4Model
 from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.sitl.body import Body
-from nprim_sim_workers.sitl.lidar import LidarModel, LidarServer
+from nprim_sim_workers.sitl.lidar import SPIN_UP_S, LidarModel, LidarServer
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.px4 import start_px4
 from nprim_sim_workers.sitl.setup import Sitl
@@ -27,7 +27,7 @@ from nprim_sim_workers.sitl.wire import Wire, free_ports
 from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Course
 
-_WIND_STEPS, _STICK_STEPS = 20, 10
+_WIND_STEPS, _STICK_STEPS = 20, 4
 
 
 class Autopilot(Protocol):
@@ -43,6 +43,7 @@ class Rig:
         self.body = Body(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
         self.pose = OutsidePose(pose_rng) if setup.pose == "outside" else None
         self.lidar, self.lidar_server, self.wire = LidarModel(course.world, sensor, lidar_rng), LidarServer(), Wire()
+        self._spin_up_s = lidar_rng.uniform(*SPIN_UP_S)
         self.roll_stick: int | None = 0  # on the safety pilot's remote control, in thousandths; None is no signal
         self.states: list[Array] = []
         self.lag_s = 0.0  # the most that it has been behind real time while armed
@@ -73,6 +74,8 @@ class Rig:
             if self.wire.is_armed:
                 self.lag_s = max(self.lag_s, -early_s)
             self.states.append(self.body.state)
+            if not self.lidar_server.destinations:  # its motor starts once it is told to stream
+                self.lidar.spinning_from_s = time_s + self._spin_up_s
             self.lidar_server.serve(*self.lidar.step(time_s, self.body))
             command = autopilot.step(time_s + STEP_S, self.body)
             if self.roll_stick is not None and len(self.states) % _STICK_STEPS == 0:

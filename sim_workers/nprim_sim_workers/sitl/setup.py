@@ -24,6 +24,7 @@ Injection = Literal[
     "odometry-stale",
     "odometry-nan",
     "position-jump",
+    "heading-jump",
     "pose-lost",
     "held",
     "fence",
@@ -36,11 +37,12 @@ Injection = Literal[
     "program-kill",
 ]
 INJECTIONS: tuple[Injection, ...] = get_args(Injection)
-OUTSIDE_POSE_INJECTIONS = ("position-jump", "pose-lost")  # with GPS, PX4 would just reject a jump
+OUTSIDE_POSE_INJECTIONS = ("position-jump", "heading-jump", "pose-lost")  # with GPS, PX4 would just reject a jump
 POSE_DELAY_S = 0.08
 ORIGIN_DEG, ORIGIN_M = (47.397742, 8.545594), 488.0  # PX4's customary place
 
 _CURED = ("COM_OBL_RC_ACT", "COM_OF_LOSS_T", "COM_RC_OVERRIDE", "COM_LOW_BAT_ACT", "NAV_RCL_ACT", "COM_RCL_EXCEPT")
+_CURED += ("COM_FLTT_LOW_ACT",)  # Return by default in PX4 1.16
 
 
 class Sitl(Settings):
@@ -55,7 +57,8 @@ class Sitl(Settings):
     def parameters(self, vehicle: Vehicle) -> dict[str, float]:
         """The failsafes that `nprim fly` demands, the gains, and the estimator's source."""
         parameters: dict[str, float] = {name: RULES[name].cure for name in _CURED}
-        parameters |= {name.upper(): value for name, value in vehicle.px4 if name in vehicle.px4.model_fields_set}
+        gains = vehicle.px4.model_dump(exclude_unset=True, exclude_none=True)
+        parameters |= {name.upper(): value for name, value in gains.items()}
         if self.pose == "outside":
             parameters |= {"EKF2_EV_CTRL": 11, "EKF2_HGT_REF": 3, "EKF2_MAG_TYPE": 5, "EKF2_GPS_CTRL": 0}
             parameters |= {"EKF2_EV_DELAY": 1e3 * POSE_DELAY_S, "SYS_HAS_GPS": 0, "SYS_HAS_MAG": 0}

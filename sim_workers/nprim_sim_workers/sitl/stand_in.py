@@ -20,7 +20,9 @@ from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.setup import place_deg
 from nprim_sim_workers.sitl.stand_in_modes import Modes
 
-STOCK_PARAMETERS: dict[str, float] = {name.upper(): value for name, value in Px4Gains()} | {
+# Those of PX4 1.17.
+STOCK_PARAMETERS: dict[str, float] = {
+    **{name.upper(): value for name, value in Px4Gains() if not name.startswith("mc_ref_")},
     "COM_OBL_RC_ACT": 0,
     "COM_OF_LOSS_T": 1.0,
     "COM_RC_OVERRIDE": 1,
@@ -35,6 +37,9 @@ STOCK_PARAMETERS: dict[str, float] = {name.upper(): value for name, value in Px4
     "COM_WIND_MAX_ACT": 0,
     "COM_ACT_FAIL_ACT": 0,
     "COM_IMB_PROP_ACT": 0,
+    "NAV_TRAFF_AVOID": 1,
+    "COM_PARACHUTE": 0,
+    "COM_ARM_ODID": 0,
     "COM_DISARM_LAND": 2.0,
     "COM_POS_LOW_EPH": -1.0,
     "COM_POS_LOW_ACT": 3,
@@ -43,6 +48,8 @@ STOCK_PARAMETERS: dict[str, float] = {name.upper(): value for name, value in Px4
     "EKF2_EV_CTRL": 0,
     "RTL_RETURN_ALT": 30.0,
 }
+_NEW_IN_1_18 = {"MAN_OVERRIDE_SPD": 1.0, "MC_REF_W_N": 50.0, "MC_REF_FF": 0.0, "COM_GNSSLOSS_ACT": 0}
+_GONE_IN_1_18 = ("COM_RC_OVERRIDE", "COM_IMB_PROP_ACT")
 _RATES_HZ = {"HEARTBEAT": 1.0, "ODOMETRY": 30.0, "CURRENT_MODE": 0.5, "EXTENDED_SYS_STATE": 1.0, "SYS_STATUS": 5.0}
 _BASE_MODES = {Mode.OFFBOARD: 17, Mode.POSITION: 81}
 _MODE_COMMANDS = {21: Mode.LAND, 22: Mode.TAKEOFF}
@@ -55,7 +62,12 @@ class StandIn:
     """It takes and gives messages. `StandInOnWire` puts it behind bytes."""
 
     def __init__(self, airframe: Airframe, parameters: Mapping[str, float], pose: OutsidePose | None) -> None:
+        """It has the parameters of PX4 1.18 if it is given one that only that release has, and else those of 1.17."""
         self.parameters = STOCK_PARAMETERS | dict(parameters)
+        if _NEW_IN_1_18.keys() & parameters.keys():
+            self.parameters = _NEW_IN_1_18 | {
+                n: value for n, value in self.parameters.items() if n not in _GONE_IN_1_18
+            }
         self.modes = Modes(airframe, self.parameters)
         self.outbox: list[Message] = []
         self._pose, self._rates_hz = pose, dict(_RATES_HZ)
@@ -68,7 +80,9 @@ class StandIn:
         if self._origin_W is None:
             self._origin_W = body.state[POSITION_XYZ].copy()
         self._time_s, self._state = time_s, body.state.copy()
-        self._state[POSITION_XYZ] += (self._pose.offset_m if self._pose else 0.0) - self._origin_W
+        if self._pose:
+            self._state = self._pose.distort(self._state)
+        self._state[POSITION_XYZ] -= self._origin_W
         if not self._pose or self._pose.step(body.state) is not None:
             self._posed_s = time_s
         self.modes.has_position = time_s - self._posed_s < _BLIND_S
@@ -85,7 +99,7 @@ class StandIn:
             if np.isfinite(np.hstack(setpoint := setpoint_from(fields))).all():
                 self.modes.take_setpoint(setpoint)
         elif name == "MANUAL_CONTROL":
-            self.modes.take_sticks(is_moved=bool(fields["x"] or fields["y"]))
+            self.modes.take_sticks(fields["y"] / 1000)
         elif name == "TIMESYNC" and not fields["tc1"]:
             self.outbox.append(Message(name, {"tc1": round(1e9 * self._time_s), "ts1": fields["ts1"]}))
         elif name == "PARAM_REQUEST_READ" and (key := fields["param_id"]) in self.parameters:

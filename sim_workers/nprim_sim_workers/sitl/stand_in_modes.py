@@ -14,6 +14,8 @@ from nprim_sim_workers.simulator import STEP_S
 
 _SPOOL_UP_S, _IDLE_S, _LANDING_SEEN_S = 1.0, 10.0, 1.0
 _KIND_S, _REMOTE_LOSS_S = 0.5, 0.5
+_STICK_PER_S = 0.3  # COM_RC_STICK_OV, up to PX4 1.17
+_STICK_MOVES = 3  # in a row: PX4 1.18 takes fewer for noise
 _STOP_MPS2, _STOP_MPS3 = 3.0, 4.0  # MPC_ACC_HOR and MPC_JERK_AUTO
 _TAKEOFF_M, _UP_MPS, _DOWN_MPS = 2.5, 1.5, 0.7
 _AFTER_LOSS = {4: Mode.LAND, 5: Mode.HOLD}  # by COM_OBL_RC_ACT; with no remote control, the rest come to Return
@@ -28,6 +30,7 @@ class Modes:
         self._setpoint: Setpoint | None = None
         self._time_s = self._idle_until_s = self._armed_s = self._landing_s = 0.0
         self._setpoint_s = self._sticks_s = -1e9
+        self._roll, self._stick_moves = 0.0, 0
         self._before_landing = Mode.HOLD
         self._control: Px4Model | None = None
         self._guided: Array | None = None  # position, velocity and acceleration, outside Offboard
@@ -48,10 +51,17 @@ class Modes:
     def can_arm(self) -> bool:
         return self.intended != Mode.LAND and (self.intended != Mode.OFFBOARD or self._has_setpoints)
 
-    def take_sticks(self, is_moved: bool) -> None:
-        """They can take over, but do not steer."""
-        self._sticks_s = self._time_s
-        if is_moved and self.is_armed and int(self._parameters["COM_RC_OVERRIDE"]) & (1 + (self.mode == Mode.OFFBOARD)):
+    def take_sticks(self, roll: float) -> None:
+        """They can take over, but do not steer. As in PX4, it is moving them that counts, and not where they are."""
+        rate_per_s = (roll - self._roll) / max(self._time_s - self._sticks_s, STEP_S)
+        self._sticks_s, self._roll = self._time_s, roll
+        self._stick_moves = self._stick_moves + 1 if rate_per_s else 0
+        if (threshold_per_s := self._parameters.get("MAN_OVERRIDE_SPD")) is None:
+            is_allowed = int(self._parameters["COM_RC_OVERRIDE"]) & (1 + (self.mode == Mode.OFFBOARD))
+            overrides = bool(is_allowed) and abs(rate_per_s) > _STICK_PER_S
+        else:
+            overrides = 0 <= threshold_per_s < abs(rate_per_s) and self._stick_moves >= _STICK_MOVES
+        if overrides and self.is_armed:
             self.intended = Mode.POSITION
 
     def take_setpoint(self, setpoint: Setpoint) -> None:

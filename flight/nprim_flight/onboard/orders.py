@@ -1,0 +1,26 @@
+"""What the control loop tells the planning process."""
+
+from typing import NamedTuple
+
+from nprim_flight.commit import Commit
+from nprim_flight.onboard.brief import Brief
+from nprim_flight.px4.telemetry import Odometry
+
+
+class StartLidar:
+    """Send the lidar its start-up commands."""
+
+
+class Climb:
+    """The aircraft is about to be armed, so its take-off column stays where it is."""
+
+
+class Resume(NamedTuple):
+    """The aircraft is braking, and not on the last trajectory that was planned. Plan on from there."""
+
+    braking: Commit
+    must_land: bool  # give up the goals, and find ground near by
+
+
+# A brief starts the navigation, and None ends it.
+Order = Odometry | Climb | Brief | Resume | None

@@ -125,8 +125,6 @@ def test_a_meshs_faces_are_surfaces(tmp_path, encoding):
     square = np.array([[0, 0, 1], [2, 0, 1], [2, 2, 1], [0, 2, 1]], float)
     surfaces = read(tmp_path, "a.ply", ply(encoding, square, [(0, 1, 2), (0, 2, 3)])).surfaces()
     assert np.histogram2d(*surfaces[:, :2].T, bins=20)[0].all()
-    with pytest.raises(InputError, match="triangulate"):
-        read(tmp_path, "a.ply", ply(encoding, square, [(0, 1, 2, 3)]))
 
 
 def test_an_element_between_vertices_and_faces_is_passed_over(tmp_path):

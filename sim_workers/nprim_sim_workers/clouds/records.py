@@ -82,14 +82,10 @@ def read_text(file: IO[bytes], columns: Sequence[Column], count: int) -> Array:
     starts = np.cumsum([0, *(column.repeats for column in columns)]).tolist()
     require_plausible(count, 2 * starts[-1] * count - 1 <= bytes_left(file))
     wanted = [*(starts[place] for place in places_of(columns)), starts[-1] - 1]
-    table = text_table(file, float, wanted, count)
-    require_plausible(count, len(table) == count)
-    return table[:, :3]
-
-
-def text_table(file: IO[bytes], kind: type, columns: Sequence[int], most_rows: int) -> Array:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return np.loadtxt(file, kind, usecols=columns, max_rows=most_rows, ndmin=2, encoding="ascii")
+            table = np.loadtxt(file, usecols=wanted, max_rows=count, ndmin=2, encoding="ascii")
     except ValueError as error:
         raise Malformed(f"is truncated or damaged: {error}") from None
+    require_plausible(count, len(table) == count)
+    return table[:, :3]

@@ -11,6 +11,7 @@ from hypothesis import given, strategies
 
 from nprim_models.errors import InputError
 from nprim_orchestrator.commands.world import info
+from nprim_orchestrator.flown_worlds import Choice
 from nprim_sim_workers.clouds.reading import Cloud, read_cloud
 from rigs import rngs
 
@@ -54,10 +55,9 @@ def ply(encoding, points=POINTS, faces=()):
     return header.encode() + b"".join(body + [struct.pack(f"{order}B{len(face)}i", len(face), *face) for face in faces])
 
 
-def las(compress, points=SURVEY, wkt=None):
+def las(compress, points=SURVEY):
     header = laspy.LasHeader(point_format=6, version="1.4")
     header.offsets, header.scales = points[0].round(), [0.001] * 3
-    header.vlrs += [laspy.vlrs.known.WktCoordinateSystemVlr(wkt)] if wkt else []
     data, file = laspy.LasData(header), io.BytesIO()
     data.x, data.y, data.z = points.T
     data.write(file, do_compress=compress)
@@ -134,14 +134,9 @@ def test_an_element_between_vertices_and_faces_is_passed_over(tmp_path):
     assert len(read(tmp_path, "mesh.ply", text.encode()).surfaces()) > 10
 
 
-def test_feet_are_noticed(tmp_path):
-    assert read(tmp_path, "a.las", las(False, wkt='PROJCS["x",UNIT["US survey foot",0.3048]]')).unit == "feet"
-    assert read(tmp_path, "a.las", las(False, wkt='PROJCS["x",UNIT["metre",1]]')).unit == "metres"
-
-
 def test_info_counts_finite_points(tmp_path, capsys):
     (tmp_path / "a.pcd").write_bytes(pcd("binary"))
-    info(str(tmp_path / "a.pcd"), 0, as_json=True)
+    info(str(tmp_path / "a.pcd"), Choice(), as_json=True)
     assert json.loads(capsys.readouterr().out) == {"points": 3, "min": [-4.5, 2, -9.125], "max": [SPELLS_DATA, 8, 6]}
 
 

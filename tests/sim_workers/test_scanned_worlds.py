@@ -11,6 +11,7 @@ from nprim_models.errors import InputError
 from nprim_models.fence import Fence
 from nprim_models.scan import Sensor
 from nprim_orchestrator.commands import world as command
+from nprim_orchestrator.flown_worlds import Choice
 from nprim_sim_workers.clouds import pcd
 from nprim_sim_workers.clouds.reading import read_cloud
 from nprim_sim_workers.clouds.survey import survey
@@ -156,15 +157,15 @@ def test_caves_are_a_third_rock_and_their_goals_can_be_reached():
 
 def test_a_world_is_drawn_and_exported_and_no_file_is_replaced(plot, tmp_path):
     for name in ("a.pcd", "a.sdf", "a.usd"):
-        command.export(str(plot[0] / "plot.pcd"), 0, tmp_path / name)
-    command.draw(str(plot[0] / "plot.pcd"), 0, tmp_path / "a.png")
-    command.export("dense", 3, tmp_path / "dense.pcd")
+        command.export(str(plot[0] / "plot.pcd"), Choice(), tmp_path / name)
+    command.draw(str(plot[0] / "plot.pcd"), Choice(), tmp_path / "a.png")
+    command.export("dense", Choice(3), tmp_path / "dense.pcd")
     assert {path.name for path in tmp_path.iterdir()} == {"a.pcd", "a.sdf", "a.obj", "a.usd", "a.png", "dense.pcd"}
     assert np.ptp(read_cloud(tmp_path / "a.pcd").points, axis=0)[:2] == pytest.approx([20, 12], abs=0.3)
     world = resolved(planners=["expert"], scenarios=["dense"]).trials[0].course(3).world
     assert world.clearance_m(read_cloud(tmp_path / "dense.pcd").points[::97]).max() < 0.02
     with pytest.raises(InputError, match="already exists"):
-        command.export("sparse", 0, plot[0] / "plot.pcd")
+        command.export("sparse", Choice(), plot[0] / "plot.pcd")
 
 
 def spread(low, high, spacing_m):

@@ -1,7 +1,7 @@
 """The commands that look at what the others make."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
@@ -13,8 +13,16 @@ app.add_typer(datasets, name="dataset")
 worlds = Typer(help="Describe, draw or export a point cloud or a scenario.")
 app.add_typer(worlds, name="world")
 
-Source = Annotated[str, Argument(metavar="FILE", help="A PCD, PLY, LAS or LAZ file, or a scenario.")]
-WorldSeed = Annotated[int, Option(min=0, help="Of a scenario's world, as in episodes.csv.")]
+Source = Annotated[
+    str, Argument(metavar="FILE", help="A PCD, PLY, LAS or LAZ file, a scenario, a campaign or a results folder.")
+]
+WorldSeed = Annotated[int | None, Option(min=0, help="As in episodes.csv. Default: 0, or a run's first.")]
+Stream = Annotated[
+    Literal["benchmark", "tuning"] | None,
+    Option("--worlds", help="Default: a campaign's or a results folder's own, and otherwise benchmark."),
+]
+ScenarioName = Annotated[str | None, Option(metavar="NAME", help="One of a campaign's or a results folder's.")]
+FlightId = Annotated[str | None, Option(metavar="EPISODE_ID", help="The world of this row of a results folder.")]
 DatasetFolder = Annotated[Path, Argument(metavar="DIR", help="A folder from `nprim collect`.")]
 
 
@@ -71,31 +79,51 @@ def merge(
 
 
 @worlds.command()
-def info(source: Source, seed: WorldSeed = 0, as_json: Annotated[bool, Option("--json")] = False) -> None:
+def info(
+    source: Source,
+    seed: WorldSeed = None,
+    stream: Stream = None,
+    scenario: ScenarioName = None,
+    flight: FlightId = None,
+    as_json: Annotated[bool, Option("--json")] = False,
+) -> None:
     """Count its points and give their bounds."""
     from nprim_orchestrator.commands.world import info
+    from nprim_orchestrator.flown_worlds import Choice
 
-    info(source, seed, as_json)
+    info(source, Choice(seed, stream, scenario, flight), as_json)
 
 
 @worlds.command()
 def draw(
-    source: Source, out: Annotated[Path, Option(metavar="FILE", help=".png, .svg or .pdf")], seed: WorldSeed = 0
+    source: Source,
+    out: Annotated[Path, Option(metavar="FILE", help=".png, .svg or .pdf")],
+    seed: WorldSeed = None,
+    stream: Stream = None,
+    scenario: ScenarioName = None,
+    flight: FlightId = None,
 ) -> None:
     """Draw it from above, as it is flown."""
     from nprim_orchestrator.commands.world import draw
+    from nprim_orchestrator.flown_worlds import Choice
 
-    draw(source, seed, out)
+    draw(source, Choice(seed, stream, scenario, flight), out)
 
 
 @worlds.command()
 def export(
-    source: Source, out: Annotated[Path, Option(metavar="FILE", help=".sdf, .usd or .pcd")], seed: WorldSeed = 0
+    source: Source,
+    out: Annotated[Path, Option(metavar="FILE", help=".sdf, .usd or .pcd")],
+    seed: WorldSeed = None,
+    stream: Stream = None,
+    scenario: ScenarioName = None,
+    flight: FlightId = None,
 ) -> None:
     """Write it for Gazebo, Isaac Sim or a point cloud viewer."""
     from nprim_orchestrator.commands.world import export
+    from nprim_orchestrator.flown_worlds import Choice
 
-    export(source, seed, out)
+    export(source, Choice(seed, stream, scenario, flight), out)
 
 
 @app.command()

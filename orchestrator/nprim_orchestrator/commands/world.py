@@ -1,6 +1,7 @@
-"""`nprim world`: describe, draw or export a point cloud or a scenario."""
+"""`nprim world`: describe, draw or export a point cloud, or the world of a scenario, a campaign or a run."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,47 +9,47 @@ import numpy as np
 from nprim_models.errors import InputError
 from nprim_models.fence import Fence
 from nprim_models.files import write_whole
+from nprim_orchestrator.flown_worlds import Choice, find_course
 from nprim_sim_workers.clouds import SUFFIXES, pcd
 from nprim_sim_workers.clouds.reading import read_cloud
 from nprim_sim_workers.clouds.survey import survey
-from nprim_sim_workers.seeds import generator
 from nprim_sim_workers.worlds.exports import surface_points, to_obj, to_usd
 from nprim_sim_workers.worlds.mesh import triangulate
 from nprim_sim_workers.worlds.scenario import Course
 
 
-def info(source: str, seed: int, as_json: bool) -> None:
-    notes = []
+def info(source: str, choice: Choice, as_json: bool) -> None:
+    notes: list[str] = []
     if _is_cloud(source):
         cloud = read_cloud(Path(source))
         points = cloud.finite
-        if cloud.unit != "metres":
-            notes.append(f"Its unit is {cloud.unit}.")
+        if cloud.conversion:
+            notes.append(f"They are {cloud.conversion}.")
     else:
-        course = _course_of(source, seed)
+        course = _course_of(source, choice, notes.append)
         points = surface_points(course.world) + course.origin
         stops = " to ".join(_place(np.add(stop, course.origin)) for stop in (course.start, *course.goals))
-        notes.append(f"Seed {seed} flies from {stops}.")
+        notes.append(f"It is flown from {stops}.")
     low, high = (points.min(axis=0), points.max(axis=0)) if len(points) else (None, None)
     if as_json:
         print(json.dumps({"points": len(points), "min": low, "max": high}, default=np.ndarray.tolist))
     else:
         extent = "" if low is None or high is None else f" from {_place(low)} to {_place(high)}"
-        print(f"{len(points):,} points{extent}.", *notes)
+        print(f"{len(points):,} points{extent}.", *notes, sep="\n")
 
 
-def draw(source: str, seed: int, out: Path) -> None:
+def draw(source: str, choice: Choice, out: Path) -> None:
     from nprim_orchestrator.reporting.style import encoded
     from nprim_orchestrator.reporting.top_view import overview
 
     kind = _kind_of(out, ("png", "svg", "pdf"))
-    _write({out: encoded(overview(_course_of(source, seed), []), kind)})
+    _write({out: encoded(overview(_course_of(source, choice), []), kind)})
 
 
-def export(source: str, seed: int, out: Path) -> None:
+def export(source: str, choice: Choice, out: Path) -> None:
     from nprim_sim_workers.gazebo import sdf
 
-    kind, course = _kind_of(out, ("sdf", "usd", "usda", "pcd")), _course_of(source, seed)
+    kind, course = _kind_of(out, ("sdf", "usd", "usda", "pcd")), _course_of(source, choice)
     if kind == "pcd":
         _write({out: pcd.encode(surface_points(course.world))})
     elif kind == "sdf":
@@ -64,15 +65,13 @@ def _is_cloud(source: str) -> bool:
     return source.lower().endswith(SUFFIXES)
 
 
-def _course_of(source: str, seed: int) -> Course:
-    """A bare cloud has no goal."""
-    if _is_cloud(source):
-        site = survey(Path(source), Fence(), None, ())
-        return Course(site.world, site.voxels.corner, 0.0, (), 1.0, Fence(), origin=site.origin)
-    from nprim_orchestrator.scenario_files import find_scenario
-
-    scenario, files = find_scenario(source, {}, Path())
-    return scenario.course(generator("benchmark", "world", seed), files)
+def _course_of(source: str, choice: Choice, say: Callable[[str], None] = print) -> Course:
+    """A bare cloud is whole and has no goal, unless one of the worlds that are flown in it is asked for."""
+    if not (_is_cloud(source) and choice == Choice()):
+        return find_course(source, choice, say)
+    site = survey(Path(source), Fence(), None, ())
+    say(f"{source}: {site.summary}.")
+    return Course(site.world, site.voxels.corner, 0.0, (), 1.0, Fence(), origin=site.origin)
 
 
 def _kind_of(out: Path, kinds: tuple[str, ...]) -> str:

@@ -17,6 +17,7 @@ class Site:
     voxels: Voxels
     ground_m: Array  # (x, y): its height in each square `patch_m` wide, from the voxels' corner; NaN where unknown
     patch_m: float
+    summary: str = ""  # of the scan, for the user; it does not travel
 
     def ground_at(self, places: Array) -> Array:
         patches = np.floor((places[..., :2] - self.voxels.corner[:2]) / self.patch_m).astype(int)

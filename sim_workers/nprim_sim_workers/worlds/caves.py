@@ -3,12 +3,15 @@
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from nprim_models.errors import InputError
 from nprim_models.geometry import Array
 from nprim_models.settings import Settings
 from nprim_sim_workers.worlds.voxels import Voxels
 
 _CELL_M = 0.2
 _PASSAGE_CELLS = 3  # a way counts as open if a cube this wide fits through it
+_LARGEST_M3 = 300_000.0  # ten times the paper's; every flight grows its own, at about 25 bytes a cell
+_LONGEST_M = 1000.0  # the noise's weights along a side grow with the square of its length
 
 
 class Caves(Settings):
@@ -17,6 +20,14 @@ class Caves(Settings):
     size_m: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = Field((60.0, 50.0, 10.0))
     lattice_m: float = Field(5.0, ge=1)
     fill: float = Field(0.3, gt=0, lt=0.9)  # the share of the volume that is rock
+
+    def require_within_limits(self) -> None:
+        """Not a validator, since stored results may hold larger ones."""
+        if max(self.size_m) > _LONGEST_M or np.maximum(self.size_m, _CELL_M).prod() > _LARGEST_M3:
+            raise InputError(
+                f"caves.size_m is {list(self.size_m)}, and the limit is {_LARGEST_M3:,.0f} m³, "
+                f"with no side over {_LONGEST_M:,.0f} m"
+            )
 
     def grow(self, rng: np.random.Generator) -> tuple[Voxels, Array]:
         """The rock, centred on the origin, and whether each cell lies in the largest space that hangs together."""
@@ -42,9 +53,7 @@ def _perlin(axes: list[Array], rng: np.random.Generator) -> Array:
         [fade * offset if i == axis else fade for i, (fade, offset) in enumerate(zip(fades, offsets, strict=True))]
         for axis in range(3)
     )
-    return np.add.reduce(
-        [
-            np.einsum("ijk,xi,yj,zk->xyz", part, *weights, optimize=True)
-            for part, weights in zip(gradients, terms, strict=True)
-        ]
-    )
+    noise = np.zeros([len(places) for places in axes])
+    for part, weights in zip(gradients, terms, strict=True):
+        noise += np.einsum("ijk,xi,yj,zk->xyz", part, *weights, optimize=True)
+    return noise

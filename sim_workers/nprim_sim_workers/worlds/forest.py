@@ -10,7 +10,7 @@ from nprim_models.compiling import compiled
 from nprim_models.errors import InputError
 from nprim_models.geometry import Array, Vector
 from nprim_models.settings import Settings
-from nprim_sim_workers.worlds.structures import Walls, wires
+from nprim_sim_workers.worlds.structures import NARROWEST_ROOM_M, Walls, wires
 from nprim_sim_workers.worlds.world import World
 
 _RING_SEGMENTS = 20
@@ -18,6 +18,8 @@ _RING_THICKNESS_M = 0.1
 _KEPT_FREE_M = 1.5  # to a trunk's centre
 _CANDIDATES = 4096
 _ROUNDS = 50  # random placement jams near 185 trunks in the dense map, so the attempts must be bounded
+_LONGEST_M = 4000.0  # the side of the floor that Gazebo and Isaac Lab are given
+_THICKEST_M = 50.0  # a trunk's radius: a tower block's
 
 RoomCount = Annotated[int, Field(ge=0, le=20)]
 
@@ -35,6 +37,17 @@ class Forest(Settings):
     traps: int = Field(0, ge=0, le=100)
     rooms: tuple[RoomCount, RoomCount] = (0, 0)  # along x and y
     wires: int = Field(0, ge=0, le=2000)
+
+    def require_within_limits(self) -> None:
+        """Not a validator, since stored results may hold larger ones."""
+        for key, most_m in {"size_m": _LONGEST_M, "ring_height_m": _LONGEST_M, "trunk_radius_m": _THICKEST_M}.items():
+            if max(lengths_m := getattr(self, key) or [0]) > most_m:
+                raise InputError(f"forest.{key} is {list(lengths_m)}, and the limit is {most_m:,.0f} m")
+        if all(self.rooms) and (narrowest_m := np.divide(self.size_m[:2], self.rooms).min()) < NARROWEST_ROOM_M:
+            raise InputError(
+                f"forest.rooms would be {narrowest_m:.2g} m wide, and the limit is {NARROWEST_ROOM_M:g} m, "
+                "to hold a door; ask for fewer, or a larger size_m"
+            )
 
     def grow(self, rng: np.random.Generator, stops: Sequence[Vector] = ()) -> World:
         """No trunk stands at a stop (a start or a goal), or in a gap or door."""

@@ -13,6 +13,7 @@ from nprim_models.errors import InputError
 from nprim_models.fence import FAR_M, Fence
 from nprim_models.geometry import Array, Vector
 from nprim_models.settings import Settings
+from nprim_sim_workers.clouds import Unit, Up
 from nprim_sim_workers.clouds.site import Site, decode_site
 from nprim_sim_workers.worlds.caves import Caves
 from nprim_sim_workers.worlds.forest import Forest
@@ -47,6 +48,8 @@ class Scenario(Settings):
     forest: Forest = Forest()
     caves: Caves | None = None  # in place of the forest
     cloud: str | None = None  # likewise: a scan's file
+    unit: Unit | None = None  # of that file; all else here is in metres. Default: its coordinate system's, or metres
+    up: Up | None = None  # likewise its axis that points up. Default: z
     tile_m: tuple[_Length, _Length] | None = None  # the size to which the scan is repeated
     site_sha256: str | None = None  # of the world that was made from it
     start: Vector = (-32.0, 0.0, 3.0)
@@ -62,6 +65,8 @@ class Scenario(Settings):
             raise ValueError("a scenario has a cloud or caves, and not both")
         if self.tile_m and not self.cloud:
             raise ValueError("tile_m repeats a cloud, and there is none")
+        if (self.unit or self.up) and not self.cloud:
+            raise ValueError("unit and up describe a cloud, and there is none")
         if self.route and not (self.cloud or self.caves):
             raise ValueError("a route is drawn in a cloud or in caves; in a forest, set start and goal")
         if not (self.route or self.cloud) and (self.start[2] <= 0 or self.fence.depth_m(np.array([self.start]))[0] < 0):

@@ -11,6 +11,7 @@ Point = tuple[float, float]
 
 _THICKNESS_M = 0.2
 _GAP_M = 1.2, 2.0  # the width of a gap or a door
+NARROWEST_ROOM_M = max(_GAP_M) + _THICKNESS_M  # or a door would be wider than its wall
 _U_WIDTH_M, _U_DEPTH_M = (5.0, 10.0), (3.0, 6.0)
 _WIRE_DIAMETER_M = 0.02, 0.05
 _EXTRA_DOOR_SHARE = 0.3

@@ -14,7 +14,8 @@ FORESTS = Path(__file__).parents[3] / "shared/data/forests"
 
 
 def courses(folder, points, text=ROUTE, count=1):
-    campaign = resolved(planners=["expert"], scenarios=[write_scenario(folder, points, text)], worlds="tuning")
+    scenario = write_scenario(folder, points, text, name=f"scan-{len(points)}")
+    campaign = resolved(planners=["expert"], scenarios=[scenario], worlds="tuning")
     return [campaign.trials[0].course(seed, campaign.files) for seed in range(count)]
 
 

@@ -3,6 +3,7 @@
 from typing import Literal, Protocol
 
 from nprim_flight.airframe import Airframe
+from nprim_flight.braking import JERK_MPS3
 from nprim_flight.controller import Gains, Se3Controller
 from nprim_flight.navigator import Navigation
 from nprim_flight.px4 import steering
@@ -36,7 +37,9 @@ class Vehicle(Settings):
     @property
     def envelope(self) -> Envelope:
         if self.controller == "se3":
-            return Envelope(usable_thrust_mps2(self.airframe))
+            # The jerk was set for the default motors. Slower ones tilt the aircraft more slowly.
+            jerk_mps3 = JERK_MPS3 * min(1.0, Airframe().motor_lag_s / self.airframe.motor_lag_s)
+            return Envelope(usable_thrust_mps2(self.airframe), jerk_mps3=jerk_mps3)
         return steering.envelope_under_px4(self.airframe, self.px4)
 
     def build_controller(self, state: Array) -> Controller:

@@ -25,10 +25,11 @@ class Envelope:
     speed_share: float = 1.0  # of the limit, that a plan may use; the rest is for the controller's overshoot
 
     @property
-    def level_acceleration_mps2(self) -> float:
-        """The most that the tilt and the thrust allow at a steady height."""
+    def accelerations_mps2(self) -> tuple[float, float]:
+        """The most that it allows at a steady height, and the most that it allows both up and down."""
         by_thrust_mps2 = math.sqrt(max(0.0, self.thrust_mps2**2 - GRAVITY_MPS2**2))
-        return min(by_thrust_mps2, GRAVITY_MPS2 * math.tan(math.radians(self.tilt_deg)))
+        level_mps2 = min(by_thrust_mps2, GRAVITY_MPS2 * math.tan(math.radians(self.tilt_deg)))
+        return level_mps2, min(max(0.0, self.thrust_mps2 - GRAVITY_MPS2), GRAVITY_MPS2 - _MIN_LIFT_MPS2)
 
     def allows(self, path: Array, step_s: float, speed_mps: float) -> bool:
         """A path of places that are evenly spaced in time, under a speed limit. Above it, it may only slow down."""

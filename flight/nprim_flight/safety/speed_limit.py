@@ -2,7 +2,7 @@
 
 A primitive passes its own cruise speed whenever it sets off below it: from rest, by 12.5 %. An aircraft also passes
 its reference's speed when it has fallen behind and catches up. So each plan is retimed to fit under the limit, to gain
-speed no faster than the aircraft can follow, and to leave room for catching up.
+speed and turn no harder than the aircraft can follow, and to leave room for catching up.
 """
 
 import math
@@ -14,10 +14,14 @@ from nprim_models.planners.protocol import Observation, Planner
 from nprim_models.trajectory import Quintic, Trajectory
 
 _PACE = 1.02  # replanning every 0.5 m settles 2.3 % under a primitive's cruise speed, so planners aim this much higher
-_CATCH_UP_PER_S = (
-    1.5  # speed for each metre of error: position gain over velocity gain, 0.95 to 1.67 in our controllers
-)
+_CATCH_UP_PER_S = 1.5  # speed for each metre of error: position over velocity gain, 0.95 to 1.67 in our controllers
 _ORDINARY_ERROR_M = 0.05  # a tracking error up to this does not show in the peak speed (measured on tuning worlds)
+_EFFORT_SHARE = 0.75  # of the envelope's accelerations: the rest is for drag, and for correcting errors
+_EASINGS = (
+    1.0,
+    1.2,
+    1.5,
+)  # of the bounds on acceleration and jerk, tried in turn; after that only the speed is bounded
 _LEAST_SHARE = 0.5  # of the limit, as in the full guard: in wind or noise a large error is no reason to stop
 
 
@@ -25,7 +29,9 @@ class SpeedLimit:
     def __init__(self, speed_mps: float, envelope: Envelope) -> None:
         self._speed_mps, self._step_mps = speed_mps, envelope.speed_step_mps
         self._planned_mps = envelope.speed_share * speed_mps
-        self._gaining = envelope.level_acceleration_mps2, envelope.jerk_mps3
+        level_mps2, vertical_mps2 = envelope.accelerations_mps2
+        agility = _EFFORT_SHARE * level_mps2, _EFFORT_SHARE * vertical_mps2, envelope.jerk_mps3
+        self._agilities = [[easing * bound for bound in agility] for easing in _EASINGS] + [[]]
 
     def paced(self, observation: Observation) -> Observation:
         """What to ask a planner, so that its plan needs little or no retiming."""
@@ -35,8 +41,11 @@ class SpeedLimit:
 
     def fitted(self, plan: Quintic, observation: Observation) -> Quintic | None:
         """None if no variant keeps to the limit. The running plan does, so it can go on until one is found."""
-        most_mps = self._most_mps(observation)
-        return retimed(plan, Limits(most_mps, *self._gaining)) or retimed(plan, Limits(most_mps))
+        start, most_mps = observation.start, self._most_mps(observation)
+        for agility in self._agilities:
+            if fitted := retimed(plan, start, Limits(most_mps, *agility)):
+                return fitted
+        return None
 
     def _most_mps(self, observation: Observation) -> float:
         catch_up_mps = _CATCH_UP_PER_S * max(0.0, observation.tracking_error_m - _ORDINARY_ERROR_M)

@@ -1,0 +1,88 @@
+"""In still air, no planner of ours flies faster than 102 % of its speed limit. They are built as a benchmark does."""
+
+import math
+
+import numpy as np
+import pytest
+
+from nprim_models.planners.protocol import Briefing
+from nprim_sim_workers.episode import fly
+from nprim_sim_workers.jobs.planner_registry import build
+from nprim_sim_workers.simulator import open_simulator
+from rigs import course, dense, shipped, trials_of
+
+OURS = [
+    *((policy, guard) for policy in ("neural-primitive", "npe2enet") for guard in ("off", "check", "full")),
+    *((planner, "off") for planner in ("expert", "fixed-library", "straight")),
+]
+FLOOR = (-math.inf, -math.inf, 2.0)
+HEAVY = {  # an ordinary 1.8 kg quadrotor
+    "airframe": {
+        "mass_kg": 1.8,
+        "radius_m": 0.3,
+        "thrust_to_weight": 2.0,
+        "motor_lag_s": 0.06,
+        "arm_m": 0.19,
+        "inertia_kgm2": [0.022, 0.022, 0.04],
+        "drag_per_s": 0.3,
+    },
+    "navigation": {"delay_s": 0.06},
+}
+
+
+def flight_of(planner, guard, limit_mps, course, **campaign):
+    trial = trials_of(planners=[planner], guard=guard, speeds_mps=[limit_mps], **campaign)[0]
+    briefing, rng = Briefing(limit_mps, trial.vehicle.airframe.radius_m, course.fence), np.random.default_rng(0)
+    built = build(trial, briefing, shipped(planner) if trial.policy_sha256 else None, rng)
+    return fly(open_simulator(trial.simulation), course, *built, trial.vehicle, limit_mps, rng)
+
+
+def legs(rng, limit_mps):
+    """Up to three, from 1.5 m to five seconds' flight, that turn, climb and descend."""
+    place, heading_rad, goals = np.array([0.0, 0.0, 3.0]), 0.0, []
+    for _ in range(rng.integers(1, 4)):
+        length_m, slope = 1.5 * (5 * limit_mps / 1.5) ** rng.random(), rng.uniform(-0.4, 0.4)
+        place = np.maximum(place + length_m * np.array([math.cos(heading_rad), math.sin(heading_rad), slope]), FLOOR)
+        goals.append(tuple(place))
+        heading_rad += rng.normal(0, 0.8)
+    return course(*goals)
+
+
+def assert_the_limit_holds(planner, guard, limits_mps, rng, **campaign):
+    """And that it is reached, so that an aircraft that never sets off cannot pass."""
+    shares = []
+    for limit_mps in limits_mps:
+        for route in (legs(rng, limit_mps), course((2.5 + 6 * limit_mps, 0.0, 3.0))):
+            flight = flight_of(planner, guard, limit_mps, route, **campaign)
+            assert flight.outcome != "planner_error", flight.detail
+            assert planner == "fixed-library" or flight.acceleration_jump_mps2 < 1e-6
+            shares.append(flight.score.peak_speed_mps / limit_mps)
+    assert max(shares) <= 1.02
+    assert min(shares[1::2]) > 0.75  # 5 m primitives, as `straight` and `npe2enet` have, level off near 8 m/s
+
+
+@pytest.mark.parametrize(("planner", "guard"), OURS)
+def test_the_limit_holds_at_any_limit_on_long_legs_and_short(planner, guard):
+    rng = np.random.default_rng(OURS.index((planner, guard)))
+    assert_the_limit_holds(planner, guard, [0.5, *rng.uniform(1, 10, 3), 10.0], rng)
+
+
+@pytest.mark.parametrize("controller", ["px4-attitude", "px4-setpoints"])
+@pytest.mark.parametrize(("planner", "guard"), [("neural-primitive", "full"), ("npe2enet", "check"), ("expert", "off")])
+def test_it_holds_for_a_heavier_aircraft_with_a_mid360_through_px4(controller, planner, guard):
+    rng, vehicle = np.random.default_rng(OURS.index((planner, guard))), HEAVY | {"controller": controller}
+    assert_the_limit_holds(planner, guard, [4.0, 7.0], rng, vehicle=vehicle, sensor={"kind": "mid360"})
+
+
+@pytest.mark.parametrize("length_m", [1.5, 3.0, 4.9, 5.5, 8.0])
+def test_it_holds_on_a_leg_that_one_primitive_covers(length_m):
+    flight = flight_of("neural-primitive", "full", 4.0, course((length_m, 0.0, 3.0), tolerance_m=0.2))
+    assert flight.outcome == "success" and flight.score.peak_speed_mps <= 1.02 * 4.0
+
+
+@pytest.mark.parametrize("limit_mps", [4.0, 10.0])
+def test_it_holds_among_trees_and_costs_little_of_the_mean_speed(limit_mps):
+    flights = [flight_of("neural-primitive", "full", limit_mps, dense(seed)) for seed in range(5)]
+    assert {flight.outcome for flight in flights} == {"success"}
+    assert max(flight.score.peak_speed_mps for flight in flights) <= 1.02 * limit_mps
+    assert np.median([flight.score.time_s for flight in flights]) < 64 / limit_mps + (1.0 if limit_mps == 4 else 2.0)

@@ -1,3 +1,4 @@
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
@@ -200,13 +201,20 @@ def test_a_plan_that_runs_out_of_sight_is_cut_short_before_it_does():
 
 @pytest.mark.parametrize(
     ("speed_mps", "end", "duration_s"),
-    [(0, (0, 3, 0), 2), (0, (0, 0, 3), 2), (0, (5, 0, 0), 1.5), (4, (1, 0, 0), 0.3)],
-    ids=["sideways", "upward", "too fast", "too hard"],
+    [(0, (0, 3, 0), 2), (0, (0, 0, 3), 2), (0, (5, 0, 0), 1.5), (0, (5, 0, 0), 2.28), (4, (1, 0, 0), 0.3)],
+    ids=["sideways", "upward", "too fast", "3 % too fast", "too hard"],
 )
 def test_a_plan_into_the_unseen_or_beyond_the_aircraft_is_replaced(speed_mps, end, duration_s):
     guard, plan = full_guard(), quintic_to_rest(moving(speed_mps), np.array(end, float), duration_s)
     assert review(guard, plan, map_of([])).whole is not plan
     assert guard.interventions == 1
+
+
+@pytest.mark.parametrize(("aside_m", "is_flown"), [(0.4, True), (0.8, False)])
+def test_a_swerve_whose_jerk_would_saturate_the_rotors_is_replaced(aside_m, is_flown):
+    """Jerks of 58 and 99 m/s^3, each well within the tilt and the thrust."""
+    plan = quintic_to_rest(moving(4), np.array([1.7, aside_m, 0]), 0.8)
+    assert (review(full_guard(), plan, map_of([])).whole is plan) == is_flown
 
 
 def test_the_margin_follows_the_tracking_error():
@@ -219,19 +227,25 @@ def test_the_margin_follows_the_tracking_error():
     assert threats == [False, True, True, False]
 
 
-@given(rngs)
-def test_whatever_the_planner_says_what_is_flown_misses_the_true_world_and_ends_at_rest(rng):
-    world = Forest(size_m=(14.0, 14.0, 10.0), cylinders=24, rings=8).grow(rng)
-    position = next(p for p in rng.uniform((-6, -4, 1), (0, 4, 4), (999, 3)) if world.clearance_m(p[None])[0] > 0.6)
-    local_map = LocalMap(0.15)
-    local_map.add(sensed(world, Sensor(), np.eye(3), position))
-    for _ in range(10):
-        start = moving(rng.uniform(0, 4), position)
-        plan = quintic_to_rest(start, position + rng.normal((4, 0, 0), 2), rng.uniform(1, 3))
-        if flown := review(full_guard(), plan, local_map):
-            np.testing.assert_allclose(flown.sample(0.0)[:3], start, atol=1e-9)
-            np.testing.assert_allclose(flown.sample(flown.duration_s)[1:3], 0, atol=1e-9)
-            assert world.clearance_m(flown.positions(np.linspace(0, flown.duration_s, 300))).min() > BRIEFING.radius_m
+def test_whatever_the_planner_says_what_is_flown_misses_the_true_world_and_ends_at_rest():
+    verdicts = Counter()
+    for rng in np.random.default_rng(0).spawn(50):
+        world = Forest(size_m=(14.0, 14.0, 10.0), cylinders=24, rings=8).grow(rng)
+        places = rng.uniform((-6, -4, 1), (0, 4, 4), (999, 3))
+        position, local_map = places[world.clearance_m(places) > 0.6][0], LocalMap(0.15)
+        local_map.add(sensed(world, Sensor(), np.eye(3), position))
+        for _ in range(10):
+            start = moving(rng.uniform(0, 4), position)
+            plan = quintic_to_rest(start, position + rng.normal((4, 0, 0), 2), rng.uniform(1, 3))
+            flown = review(full_guard(), plan, local_map)
+            verdicts["nothing" if flown is None else "passed" if flown.whole is plan else "replaced"] += 1
+            if flown:
+                np.testing.assert_allclose(flown.sample(0.0)[:3], start, atol=1e-9)
+                np.testing.assert_allclose(flown.sample(flown.duration_s)[1:3], 0, atol=1e-9)
+                path = flown.positions(np.linspace(0, flown.duration_s, 300))
+                assert world.clearance_m(path).min() > BRIEFING.radius_m
+    # A guard that rejected every plan, or had nothing to put in its place, would be safe and useless.
+    assert verdicts["passed"] >= 100 and verdicts["nothing"] <= 25, verdicts
 
 
 def test_the_search_finds_the_one_gap_and_knows_when_there_is_none():

@@ -56,6 +56,7 @@ def test_the_fast_expert_agrees_with_the_papers(rng):
     np.testing.assert_allclose(fast.clearance_m[solved], slow.clearance_m[solved], atol=1e-3)
     # A voxel stands for its points to within half its diagonal; beyond that the two must agree.
     decisive = solved & (np.abs(fast.clearance_m - expert.safe_m) > expert.voxel_m * 3**0.5 / 2)
+    assert decisive.any()
     np.testing.assert_array_equal(fast.safe[decisive], slow.safe[decisive])
 
 

@@ -1,12 +1,14 @@
 """Whole flights in the native simulator, on tuning worlds."""
 
 import io
+from collections import Counter
 
 import h5py
 import numpy as np
 import pytest
 
 from nprim_flight.safety.check import Check
+from nprim_flight.safety.speed_limit import SpeedLimited
 from nprim_models.errors import NoWayForward
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.fixed_library import FixedLibraryPlanner
@@ -22,9 +24,9 @@ from nprim_sim_workers.jobs.tasks import Tasks
 from nprim_sim_workers.simulator import STEP_S, Simulation
 from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
-from rigs import BRIEFING, course, dense, fly_default, fly_with, full_guard, shipped, tuning_course
+from rigs import BRIEFING, VEHICLE, course, dense, fly_default, fly_with, full_guard, shipped, tuning_course
 
-STRAIGHT = StraightPlanner(BRIEFING, Library(), Sensor())
+STRAIGHT = SpeedLimited(StraightPlanner(BRIEFING, Library(), Sensor()), 4.0, VEHICLE.envelope)
 DENSE_BRIEFING = Briefing(4.0, 0.15, dense(0).fence)
 
 
@@ -36,9 +38,12 @@ def test_the_expert_crosses_dense_forests_and_straight_does_not():
     assert {fly_with(dense(seed), STRAIGHT).outcome for seed in range(20)} == {"collision"}
 
 
-def test_the_papers_network_crosses_most_dense_forests_behind_the_check():
+def test_the_papers_network_crosses_dense_forests_behind_the_check():
+    """The manual has it at about 97 % with the check and 85 % with none, and the bound lies between the two."""
     planner = Npe2ePlanner(DENSE_BRIEFING, shipped("npe2enet"), Sensor(), np.random.default_rng(0))
-    assert sum(fly_with(dense(seed), planner, Check(DENSE_BRIEFING)).outcome == "success" for seed in range(40)) >= 30
+    planner = SpeedLimited(planner, 4.0, VEHICLE.envelope)
+    outcomes = Counter(fly_with(dense(seed), planner, Check(DENSE_BRIEFING)).outcome for seed in range(60))
+    assert outcomes["success"] >= 57 and not outcomes["planner_error"]
 
 
 def test_the_default_policy_crosses_dense_forests_with_no_guard():
@@ -56,7 +61,7 @@ def test_the_default_policy_gets_through_the_other_scenarios(scenario):
 def test_one_policy_serves_every_speed(speed_mps):
     flight = fly_default(dense(0), speed_mps)
     assert flight.outcome == "success"
-    assert 0.8 * speed_mps < 64 / flight.score.time_s < flight.score.peak_speed_mps < 1.1 * speed_mps
+    assert 0.8 * speed_mps < 64 / flight.score.time_s < flight.score.peak_speed_mps < 1.02 * speed_mps
 
 
 def test_a_fixed_library_makes_the_acceleration_jump_and_ours_does_not():
@@ -64,10 +69,10 @@ def test_a_fixed_library_makes_the_acceleration_jump_and_ours_does_not():
     assert fly_default(dense(0)).acceleration_jump_mps2 < 1e-6
 
 
-def test_the_full_guard_keeps_even_a_blind_planner_off_the_trunks():
+def test_the_full_guard_takes_even_a_blind_planner_through_the_forest():
     for seed in range(5):
         guard = full_guard(DENSE_BRIEFING)
-        assert fly_with(dense(seed), STRAIGHT, guard).outcome != "collision"
+        assert fly_with(dense(seed), STRAIGHT, guard).outcome == "success"
         assert guard.interventions > 0
 
 
@@ -75,7 +80,7 @@ def test_the_full_guard_keeps_even_a_blind_planner_off_the_trunks():
 def test_the_speed_limit_is_reached_and_kept(speed_mps):
     flight = fly_with(course((30.0, 0.0, 3.0)), speed_mps=speed_mps)
     assert flight.outcome == "success"
-    assert 0.95 * speed_mps < flight.score.peak_speed_mps < 1.1 * speed_mps
+    assert 0.95 * speed_mps < flight.score.peak_speed_mps < 1.02 * speed_mps
 
 
 def test_the_reference_has_no_jump_in_acceleration():

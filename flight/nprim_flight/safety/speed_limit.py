@@ -22,6 +22,7 @@ _EASINGS = (
     1.2,
     1.5,
 )  # of the bounds on acceleration and jerk, tried in turn; after that only the speed is bounded
+_COASTING_SHARE = 0.05  # of a plan's duration: about how long its first acceleration goes on adding speed
 _LEAST_SHARE = 0.5  # of the limit, as in the full guard: in wind or noise a large error is no reason to stop
 
 
@@ -42,6 +43,9 @@ class SpeedLimit:
     def fitted(self, plan: Quintic, observation: Observation) -> Quintic | None:
         """None if no variant keeps to the limit. The running plan does, so it can go on until one is found."""
         start, most_mps = observation.start, self._most_mps(observation)
+        if most_mps < self._planned_mps:  # a tracking error has just lowered it, perhaps under a rising speed
+            coasting_mps = math.hypot(*(start[1] + _COASTING_SHARE * plan.duration_s * start[2]).tolist())
+            most_mps = min(self._planned_mps, max(most_mps, coasting_mps))
         for agility in self._agilities:
             if fitted := retimed(plan, start, Limits(most_mps, *agility)):
                 return fitted

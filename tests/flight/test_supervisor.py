@@ -208,23 +208,30 @@ def test_when_the_heading_is_reset_the_braking_keeps_its_way_among_the_trees(con
     assert bench.position[0] > reset_at[0] + 1.5 and abs(bench.position[1] - reset_at[1]) < 0.15
 
 
-def reference_steps_mps(bench, duration_s):
-    """From each setpoint to the next, beyond what the reference's own acceleration explains."""
-    motions, tracker = [], bench.supervisor.helm._tracker
-    reference = tracker.reference
-    tracker.reference = lambda time_s: motions.append(reference(time_s)) or motions[-1]
-    bench.run(duration_s)
-    velocities, accelerations = (np.array([one.motion[row] for one in motions]) for row in (1, 2))
-    return np.linalg.norm(np.diff(velocities, axis=0) - 0.01 * accelerations[:-1], axis=1)
+def test_a_velocity_that_px4_leaves_in_the_old_frame_does_not_steer_the_braking():
+    bench = BenchTop().reach_speed()
+    reset_at = bench.position
+    bench.pose.turn(reset_at, math.radians(20))
+    bench.edit = lambda m: editing("ODOMETRY", vx=m.fields.get("vx", 0) - 1.3)(m)  # north, by 20 degrees of 4 m/s
+    bench.run(3, until=lambda: bench.speed_mps < 0.3)
+    assert bench.supervisor.trouble.fault == Fault.JUMP and bench.speed_mps < 0.3
+    assert abs(bench.position[1] - reset_at[1]) < 0.15
 
 
 @pytest.mark.parametrize("late_s", [0.1, 0.19])
 def test_a_plan_that_comes_late_is_dropped_and_the_flight_goes_on(late_s):
-    bench, steps_mps = in_forest(1).reach_speed(), []
+    bench = in_forest(1).start()
+    bench.run(20, until=lambda: bench.supervisor.wants_plans)  # plans differ most as it sets off
+    references, tracker = [], bench.supervisor.helm._tracker
+    reference = tracker.reference
+    tracker.reference = lambda time_s: references.append(reference(time_s)) or references[-1]
     for _ in range(6):
         for bench.report_delay_s, duration_s in ((late_s, 0.22), (0.0, 1.0)):
-            steps_mps += [reference_steps_mps(bench, duration_s).max()]
-    assert max(steps_mps) < 0.05 and bench.supervisor.late_plans >= 4
+            bench.run(duration_s)
+    velocities, accelerations = (np.array([one.motion[row] for one in references]) for row in (1, 2))
+    unexplained_mps = np.linalg.norm(np.diff(velocities, axis=0) - 0.01 * accelerations[:-1], axis=1)
+    assert unexplained_mps.max() < 0.02
+    assert bench.supervisor.late_plans >= 4
     assert bench.finish() is None and bench.position[0] > 30 and bench.least_clearance_m > 0.15
 
 
@@ -359,6 +366,7 @@ def every_twentieth_odometry(message):
         (lambda b: setattr(b, "edit", editing("ODOMETRY", pose_covariance=[0.0] * 21)), "no covariance"),
         (lambda b: setattr(b, "edit", editing("ODOMETRY", pose_covariance=[-1.0] + [2.0] * 20)), "no covariance"),
         (lambda b: setattr(b, "edit", lambda m: None if m.name == "CURRENT_MODE" else m), "update it to 1.16 or later"),
+        (lambda b: setattr(b, "edit", editing("ODOMETRY", x=5227320.5)), "5,227 km from its origin"),
         (cut_packets_short, "packets arrive damaged"),
         (lambda b: setattr(b, "remote_is_on", False), "no remote control"),
         (lambda b: setattr(b, "planner_runs", False), "planning process"),

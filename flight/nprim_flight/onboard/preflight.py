@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION, speed_of
+from nprim_flight.airframe import ATTITUDE, POSITION, POSITION_XYZ, speed_of
 from nprim_flight.livox.scanner import SEEING_RETURNS
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.take_off import blocked_column, wrong_heading
@@ -19,6 +19,7 @@ NOT_ARMABLE = "PX4 is not ready to arm"
 _LEAST_ODOMETRY_HZ, _MOST_DELAY_S = 45, 0.05
 _LEAST_BATTERY_SHARE, _MOST_SPREAD_M = 0.4, 1.0
 _NEVER_ARMABLE = (Mode.OFFBOARD, Mode.LAND)  # left over from the last flight; the next one arms in Hold
+_FARTHEST_M = 100_000.0  # from the local origin: there, single precision steps by 8 mm
 _FEW_PACKETS = 0.1  # as a share of those used: half of what costs a scan
 _MOUNT_ERROR_DEG, _STILL_MPS = 4.0, 0.3
 
@@ -90,6 +91,9 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
     state, up_B = telemetry.odometry.state, report.lidar.mount.up_B
     if speed_of(state) > _STILL_MPS:
         yield "PX4's estimate is moving; leave the aircraft still, and check the source of its position"
+    if (away_m := math.hypot(*state[POSITION_XYZ])) > _FARTHEST_M:
+        cure = "restart PX4, and with an outside pose send SET_GPS_GLOBAL_ORIGIN before the first pose"
+        yield f"PX4 puts the aircraft {away_m / 1000:,.0f} km from its origin, where its positions are too coarse; {cure}"
     if math.isinf(spread_m := telemetry.odometry.spread_m):
         yield "PX4's odometry has no covariance, so a loss of position would go unnoticed; use EKF2"
     elif spread_m > _MOST_SPREAD_M:

@@ -80,7 +80,7 @@ class Supervisor:
         self._asked_s = -math.inf
         self._armed_s: float | None = None  # when it was asked for
         self._had_remote = mission.aircraft.needs_remote
-        self.wants_plans = False
+        self.wants_plans = self._is_velocity_wrong = False
         self.late_plans = 0  # that were dropped
         self._late_in_a_row = self._resumes = 0
         self._urgent_s = math.inf  # since when the battery is low
@@ -92,6 +92,8 @@ class Supervisor:
             return
         self._take_off.follow(jump.change)
         self.helm.follow(jump.change)
+        # When an outside pose turns, PX4 keeps its velocity in the old frame. With GPS, only the heading was wrong.
+        self._is_velocity_wrong |= self.phase in _PLANNED and not (jump.has_turned_velocity or self._telemetry.has_fix)
         if jump.step_m > JUMP_M or self.phase >= Phase.NAVIGATING:  # PX4 resets its heading in every take-off
             size = f"{jump.step_m:.1f} m and {math.degrees(abs(jump.change.turn_rad)):.0f} degrees"
             self.fail(now_s, Trouble(Fault.JUMP, f"PX4's estimate jumped by {size}"))
@@ -219,8 +221,9 @@ class Supervisor:
     def _steer(self) -> None:
         is_fresh = self._now_s - self._odometry.time_s <= _FRESH_STATE_S
         state = self._odometry.state_at(self._now_s)
-        self._stream(self.helm.setpoint(self._now_s, state if is_fresh else None))
         overdue_s = self._now_s - self.helm.newest.end_s
+        is_usable = is_fresh and not (self._is_velocity_wrong and overdue_s < 0)
+        self._stream(self.helm.setpoint(self._now_s, state if is_usable else None))
         if self.phase >= Phase.BRAKING and not is_fresh and overdue_s > _LEVEL_S:
             self.helm.leave_feedback_to_px4()
         if self.phase in _PLANNED:

@@ -71,6 +71,7 @@ def troubles(
 class Jump(NamedTuple):
     step_m: float
     change: FrameChange
+    has_turned_velocity: bool  # along with the heading, if that turned
 
 
 def jump_between(before: Odometry, after: Odometry) -> Jump | None:
@@ -84,4 +85,6 @@ def jump_between(before: Odometry, after: Odometry) -> Jump | None:
     if not (is_step or is_turn):
         return None
     turn_rad -= elapsed_s * mean[BODY_RATE + 2]
-    return Jump(math.hypot(*step), FrameChange.about(after.state[POSITION_XYZ] - step, turn_rad * is_turn, step))
+    change = FrameChange.about(after.state[POSITION_XYZ] - step, turn_rad * is_turn, step)
+    was, velocity = before.state[VELOCITY_XYZ], after.state[VELOCITY_XYZ]
+    return Jump(math.hypot(*step), change, math.dist(velocity, change.vectors(was)) <= math.dist(velocity, was))

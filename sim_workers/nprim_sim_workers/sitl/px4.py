@@ -25,7 +25,7 @@ from nprim_sim_workers.sitl.setup import ORIGIN_DEG
 _HIL_PORT, _OUR_PORT, _PX4_PORT, _INSTANCES = 4560, 14540, 14580, 10  # each port is for instance 0
 _AIRFRAME = "10016"  # a quadrotor whose physics is outside PX4
 _START_S, _STEP_TIMEOUT_S = 30.0, 10.0
-_ORIGIN_AT_S = (3.0, 5.0, 7.0)
+_ORIGINS, _ORIGIN_EVERY_S = 3, 0.5  # it is repeated, as nothing confirms it
 
 
 def find_px4(path: Path) -> Path:
@@ -91,18 +91,22 @@ class Px4:
     ) -> None:
         self._lockstep, self._mavlink, self._instance = lockstep, mavlink, instance
         self._airframe, self._pose, self._rng = airframe, pose, rng
-        self._codec, self._origins_s = Codec(component=197), list(_ORIGIN_AT_S if pose else ())
+        self._codec, self._origins_left, self._origin_due_s = Codec(component=197), _ORIGINS if pose else 0, 0.0
+        self._has_spoken = False
         self._command: Array | None = None
 
     def step(self, time_s: float, body: Body) -> Array:
         """PX4 answers only once it has booted, and from then on every step waits for it."""
-        if self._origins_s and time_s > self._origins_s[0]:  # without an origin it has no Hold
-            del self._origins_s[0]
+        if self._origins_left and self._has_spoken and time_s > self._origin_due_s:  # without an origin it has no Hold
+            self._origins_left, self._origin_due_s = self._origins_left - 1, time_s + _ORIGIN_EVERY_S
             place = {"latitude": round(1e7 * ORIGIN_DEG[0]), "longitude": round(1e7 * ORIGIN_DEG[1])}
             origin = place | {"target_system": self._instance + 1}
             self._send(self._codec.encode(Message("SET_GPS_GLOBAL_ORIGIN", origin)))
+        measured = list(hil.measure(time_s, body, self._pose, self._rng))
+        if self._origins_left:  # PX4 1.18.0-beta1 is 5,000 km off if it gets a pose before the origin
+            measured = measured[-1:]
         try:
-            self._lockstep.sendall(b"".join(map(self._codec.encode, hil.measure(time_s, body, self._pose, self._rng))))
+            self._lockstep.sendall(b"".join(map(self._codec.encode, measured)))
             while select.select([self._lockstep], [], [], 0 if self._command is None else _STEP_TIMEOUT_S)[0]:
                 if not (content := self._lockstep.recv(4096)):
                     raise ConnectionError
@@ -124,6 +128,7 @@ class Px4:
         with suppress(BlockingIOError):
             while True:
                 answers.append(self._mavlink.recv(2048))
+        self._has_spoken |= bool(answers)
         return answers
 
     def _send(self, datagram: bytes) -> None:

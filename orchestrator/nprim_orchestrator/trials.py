@@ -31,6 +31,7 @@ from nprim_sim_workers.ros.workspace import OFFICIAL_PLANNERS, PREFIX, find_buil
 from nprim_sim_workers.simulator import require_able_to_simulate
 from nprim_sim_workers.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Scenario
+from nprim_sim_workers.worlds.stops import require_fair_stops
 
 _OWN_COLUMNS = ("guard", "input_noise", "simulation.name", "vehicle.controller")  # every row has these already
 
@@ -106,6 +107,8 @@ def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
             scenario, files = scenario_of(normpath(name), json.dumps(campaign.scenario))
             sites |= files
             trial = _trial(variant, entrant_of(normpath(planner)), normpath(name), scenario, speed_mps, folders)
+            trial.vehicle.conditions.require_plausible()
+            require_fair_stops(trial.scenario, files, trial.vehicle.airframe.radius_m)  # a baseline has its tolerance
             planned.setdefault(json.dumps(trial.labels), Planned(trial, campaign.seeds, campaign.traces))
     contents = {one.sha256: one.content for one in map(entrant_of, everyone) if one.sha256 and one.content}
     return Resolved(list(planned.values()), sites | contents, _notes(variants, entrant_of))

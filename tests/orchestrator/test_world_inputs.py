@@ -5,11 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from nprim_models.errors import InputError
 from nprim_models.settings import parse
 from nprim_orchestrator.stores.results import open_results
 from nprim_sim_workers.clouds.reading import read_cloud
-from nprim_sim_workers.conditions import Conditions
 from nprim_sim_workers.jobs.trial import Episode, Trial
 from rigs import flown, resolved, trial
 from scans import command, sloped, wood, write_scenario  # noqa: F401
@@ -76,9 +74,24 @@ def test_the_same_in_a_scan(command, tmp_path, text, cause):
 
 
 @pytest.mark.parametrize("values", ABSURD)
-def test_absurd_conditions_are_named(values):
-    with pytest.raises(InputError, match=f"vehicle.conditions.{next(iter(values))}"):
-        parse(Conditions, values).require_plausible()
+def test_absurd_conditions_are_refused(command, tmp_path, values):
+    ((key, value),) = values.items()
+    (tmp_path / "a.toml").write_text(f"vehicle.conditions.{key} = {value}")
+    (tmp_path / "all.toml").write_text(f"samples = 9\ncollect.vehicle.conditions.{key} = {value}")
+    for job in ("bench a.toml --dry-run", "collect --samples 9 --config a.toml", "pipeline all.toml --dry-run"):
+        assert f"vehicle.conditions.{key}" in command(f"{job} --out x", is_refused=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("scenario.start = [-32, 0, 0.1]", "touch it at once"),
+        ("scenario.goal = [-29, 0, 3]\nplanners = ['yopo']", "within the tolerance of 4 m"),
+    ],
+)
+def test_stops_must_suit_the_aircraft_and_a_baselines_own_tolerance(command, tmp_path, text, cause):
+    (tmp_path / "a.toml").write_text(text)
+    assert cause in command("bench a.toml --dry-run", is_refused=True)
 
 
 def test_stored_settings_that_are_now_refused_still_load():

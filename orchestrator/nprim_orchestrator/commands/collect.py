@@ -16,6 +16,7 @@ _MAX_FAILED_TASKS, _MAX_LOST_SHARDS = 200, 10  # in a row
 
 
 def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, metrics: Metrics) -> None:
+    collection.vehicle.conditions.require_plausible()
     require_able_to_simulate(collection.simulation, collection.sensor)
     cluster.require_fit(Collector(collection))
     with claim_folder(out):

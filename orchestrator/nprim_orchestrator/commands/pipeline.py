@@ -38,6 +38,7 @@ def pipeline(file: Path, out: Path, dry_run: bool, cluster: Cluster, metrics: Me
     steps = parse(_Pipeline, read_toml(file), str(file))
     recipe = changed(recipe_named(steps.recipe), steps.train, f"{file}, [train]")
     collection = changed(Collection(), steps.collect, f"{file}, [collect]")
+    collection.vehicle.conditions.require_plausible()
     variants = variants_of({"planners": [TRAINED]} | steps.bench, f"{file}, [bench]", {})
 
     def campaign_with(policy: Path) -> Resolved:

@@ -93,7 +93,7 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
         yield "PX4's estimate is moving; leave the aircraft still, and check the source of its position"
     if (away_m := math.hypot(*state[POSITION_XYZ])) > _FARTHEST_M:
         cure = "restart PX4, and with an outside pose send SET_GPS_GLOBAL_ORIGIN before the first pose"
-        yield f"PX4 puts the aircraft {away_m / 1000:,.0f} km from its origin, where its positions are too coarse; {cure}"
+        yield f"PX4 puts the aircraft {away_m / 1000:,.0f} km from its origin, so its positions are coarse; {cure}"
     if math.isinf(spread_m := telemetry.odometry.spread_m):
         yield "PX4's odometry has no covariance, so a loss of position would go unnoticed; use EKF2"
     elif spread_m > _MOST_SPREAD_M:

@@ -69,9 +69,12 @@ class _Hand(Generic[Job]):
 
 
 class Pool(Generic[Job, Output]):
-    def __init__(self, runner: Runner[Job, Output], request: Request, metrics: Metrics) -> None:
+    def __init__(
+        self, runner: Runner[Job, Output], request: Request, metrics: Metrics, modules: frozenset[str] | None = None
+    ) -> None:
+        """A node must have the same code in `modules`, those that the jobs run; without them, in all."""
         self._request, self._metrics = request, metrics
-        self._runner, self._code = ray.put(ray.cloudpickle.dumps(runner)), release()
+        self._runner, self._code = ray.put(ray.cloudpickle.dumps(runner)), (release(modules), modules)
         memory_gib = (request.worker.memory_gib or runner.memory_gib) if request.address else 0
         self._needs = {"num_cpus": request.worker.cpus, "num_gpus": request.worker.gpus, "memory": memory_gib * 2**30}
         self._actor_class: Any = ray.remote(concurrency_groups={"pulse": 1})(worker.Worker)  # type: ignore[call-overload]
@@ -157,7 +160,7 @@ class Pool(Generic[Job, Output]):
 
     def _arrived(self, hand: _Hand[Job], place: tuple[Any, ...]) -> None:
         hand.place, hand.lively_s = Place(*place), time.monotonic()
-        self._ask(hand, hand.actor.start.remote(self._code, self._runner), self._started)
+        self._ask(hand, hand.actor.start.remote(*self._code, self._runner), self._started)
 
     def _started(self, hand: _Hand[Job], lack: str | None) -> None:
         if lack is None:

@@ -16,14 +16,18 @@ class Worker:
         logs = context.worker.get_out_file_path(), context.worker.get_err_file_path()
         return context.get_node_id(), socket.gethostname(), logs
 
-    def start(self, wanted: str, pickled_runner: bytes) -> str | None:
+    def start(self, wanted: str, modules: frozenset[str] | None, pickled_runner: bytes) -> str | None:
         """Why this node cannot do the work, if it cannot."""
         try:
             from nprim_sim_workers.release import release
         except ImportError:
             return "neural-primitive is not installed"
-        if release() != wanted:
-            return f"neural-primitive is {release()} there, and {wanted} here"
+        try:
+            found = release(modules)
+        except (KeyError, TypeError):  # a release that lacks one of them, or hashes only its whole source
+            found = release()
+        if found != wanted:
+            return f"neural-primitive is {found} there, and {wanted} here"
         self._runner = pickle.loads(pickled_runner)
         if lack := self._runner.lack():
             return lack

@@ -17,6 +17,7 @@ from nprim_orchestrator.stores.results import IsFinished, ResultStore, open_resu
 from nprim_orchestrator.trials import Planned, Resolved
 from nprim_orchestrator.watching import progress_bar
 from nprim_sim_workers.jobs.benchmark import Benchmarker, Result, drones_at_once
+from nprim_sim_workers.jobs.identity import modules_of
 from nprim_sim_workers.jobs.trial import Episode
 
 
@@ -87,12 +88,13 @@ def _fly(
     from nprim_orchestrator.cluster.pool import Lost, Pool
 
     runner = Benchmarker([one.trial for one, _ in missing], files)
+    modules = frozenset[str]().union(*(part for one, _ in missing for part in modules_of(one.trial).values()))
     count = sum(int(flags.sum()) for _, flags in missing)
 
     def run(jobs: Iterator[Sequence[Episode]]) -> list[Episode]:
         """Returns the episodes of lost batches: only the one that kills its worker should be lost."""
         suspects: list[Episode] = []
-        for batch in Pool(runner, cluster.request, metrics).map(jobs, count):
+        for batch in Pool(runner, cluster.request, metrics, modules).map(jobs, count):
             flown: list[tuple[Episode, Result]] = []
             for episodes, results in batch:
                 if not isinstance(results, Lost):

@@ -38,7 +38,8 @@ def _fill(store: ShardStore, collector: Collector, samples: int, cluster: Cluste
 
     failed_tasks = lost_shards = 0
     with progress_bar("samples", samples, samples - store.missing_samples) as bar:
-        for batch in Pool(collector, cluster.request, metrics).map(store.missing_shards()):
+        pool = Pool(collector, cluster.request, metrics, collector.collection.modules)
+        for batch in pool.map(store.missing_shards()):
             for index, shard in batch:
                 if isinstance(shard, Lost):
                     if (lost_shards := lost_shards + 1) == _MAX_LOST_SHARDS:

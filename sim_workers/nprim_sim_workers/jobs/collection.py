@@ -45,10 +45,14 @@ class Collection(Settings):
             raise ValueError("collection draws its replanning distance from tasks.replan_m; set that instead")
         return self
 
+    @property
+    def modules(self) -> frozenset[str]:
+        """Those that a collection runs."""
+        return reached_from([__name__, SIMULATORS[self.simulation.name].module.rpartition(".")[0]])
+
     def record(self) -> dict[str, Any]:
         """What each shard stores of this, with the release of the code that collects: another may label otherwise."""
-        simulator = SIMULATORS[self.simulation.name].module.rpartition(".")[0]
-        return self.model_dump(mode="json") | {"release": release(reached_from([__name__, simulator]))}
+        return self.model_dump(mode="json") | {"release": release(self.modules)}
 
 
 @dataclass(frozen=True)

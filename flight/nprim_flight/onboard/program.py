@@ -63,7 +63,7 @@ class Program:
     def __init__(self, mission: Mission, link: Link, crew: Crew, recorder: Recorder) -> None:
         self.telemetry, self.recorder = Telemetry(), recorder
         self._mission, self._link, self._crew = mission, link, crew
-        self._report = Report()
+        self.report = Report()
         self._new_reports: list[Report] = []  # of this cycle: arrival and trouble are told only once
         self._parameters: dict[str, float] = {}
         self._ready: Ready | None = None
@@ -112,7 +112,7 @@ class Program:
         stop_signals = _catch_stop_signals()
         senders = self._link.send, self._crew.orders.send
         supervisor = Supervisor(self._mission, route, gains, timeout_s, self.telemetry, *senders, time.monotonic())
-        supervisor.take_report(time.monotonic(), self._report)
+        supervisor.take_report(time.monotonic(), self.report)
         self._supervisor = supervisor
         for now_s in self._cycles(lambda: supervisor.phase == Phase.DONE):
             if stop_signals:
@@ -148,9 +148,9 @@ class Program:
         since_s: dict[str, float] = {}  # of each kind of problem; infinite once it has been named
         for now_s in self._cycles(lambda: False):
             if shadow:
-                problems = list(sensing_problems(now_s, telemetry, self._report))
+                problems = list(sensing_problems(now_s, telemetry, self.report))
             else:
-                problems = list(arming_problems(now_s, self._mission, telemetry, self._report))
+                problems = list(arming_problems(now_s, self._mission, telemetry, self.report))
             if problems and now_s - began_s > patience_s:
                 reasons = "; ".join(self._link.arming_problems())
                 raise Refused(
@@ -196,7 +196,7 @@ class Program:
             if isinstance(news, Ready):
                 self._ready = news
             elif isinstance(news, Report):
-                self._report = news
+                self.report = news
                 self._new_reports.append(news)
                 self.recorder.report(news)
                 if supervisor:

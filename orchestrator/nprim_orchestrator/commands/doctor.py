@@ -96,4 +96,6 @@ def _aircraft_findings(mission: Mission, url: str, policy_file: Path) -> Iterato
         program.check(shadow=False)
         telemetry = program.telemetry
         yield True, f"odometry comes at {telemetry.odometry_hz:.0f} Hz, {1e3 * telemetry.odometry_delay_s:.0f} ms old"
+        used, damaged, untimely = program.report.lidar.packets
+        yield True, f"of the lidar's packets, {used:,} were used, {damaged:,} damaged and {untimely:,} out of time"
         yield True, "PX4's parameters, the battery, the lidar, its mount and the route pass the pre-flight checks"

@@ -1,10 +1,12 @@
 import os
 import shutil
+import sys
 
 import pytest
 from hypothesis import settings
 
 from command_line import BENCH, COLLECT, nprim
+from nprim_orchestrator.cli import main
 from nprim_sim_workers.simulator import Simulation, lack_of
 from rigs import write_dataset
 
@@ -41,3 +43,23 @@ def undisturbed(tmp_path_factory):
     (folder / "printed").write_text(nprim(f"{BENCH} --workers 1 --traces --out bench", folder))
     nprim(f"{COLLECT} --workers 1 --out data", folder)
     return folder
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `nprim` in this process and a new folder. Gives what it printed, or its one line if it must be refused."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(arguments, is_refused=False):
+        monkeypatch.setattr(sys, "argv", ["nprim", *arguments.split()])
+        if not is_refused:
+            main()
+            return capsys.readouterr().out
+        with pytest.raises(SystemExit) as ending:
+            main()
+        (line,) = capsys.readouterr().err.splitlines()
+        assert ending.value.code == 2
+        return line
+
+    return run

@@ -1,14 +1,11 @@
 """Made-up scans, and the files that hold them."""
 
 import io
-import sys
 from functools import cache
 
 import laspy
 import numpy as np
-import pytest
 
-from nprim_orchestrator.cli import main
 from nprim_sim_workers.clouds import pcd
 
 ROUTE = "[route]\ndistance_m = [10, 14]\n"
@@ -61,23 +58,3 @@ def las(points, wkt=None, keys=None, scales=(0.001,) * 3, point_format=6, **fiel
         data[name] = values
     data.write(file)
     return file.getvalue()
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs `nprim` in this process and a new folder. Gives what it printed, or its one line if it must be refused."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
-    def run(arguments, is_refused=False):
-        monkeypatch.setattr(sys, "argv", ["nprim", *arguments.split()])
-        if not is_refused:
-            main()
-            return capsys.readouterr().out
-        with pytest.raises(SystemExit) as ending:
-            main()
-        (line,) = capsys.readouterr().err.splitlines()
-        assert ending.value.code == 2
-        return line
-
-    return run

@@ -1,13 +1,10 @@
 """A refusal is one short line whatever it repeats, and suggests the key that was meant."""
 
-import signal
-import sys
 from pathlib import Path
 
 import pytest
 
 from nprim_models.settings import differences
-from nprim_orchestrator.cli import main
 
 AIRCRAFT = Path(__file__).parents[2] / "examples/flight/aircraft.toml"
 BENCH, DOCTOR = "bench f.toml --dry-run", f"doctor f.toml --aircraft {AIRCRAFT}"
@@ -15,17 +12,10 @@ GOAL, LONG = "{ east_m = 5, north_m = 0, up_m = 2 },", "x" * 40_000
 
 
 @pytest.fixture
-def refusal(tmp_path, monkeypatch, capsys):
+def refusal(command, tmp_path):
     def run(arguments, toml):
         (tmp_path / "f.toml").write_text(toml, encoding="utf-8")
-        monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(signal, "signal", lambda *_: None)
-        monkeypatch.setattr(sys, "argv", ["nprim", *arguments.split()])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        (line,) = capsys.readouterr().err.splitlines()
-        assert ending.value.code == 2
-        return line
+        return command(arguments, is_refused=True)
 
     return run
 

@@ -1,14 +1,11 @@
 import shutil
-import signal
 import socket
-import sys
 
 import pytest
 from filelock import FileLock
 
 from command_line import free_port, shards
 from nprim_models.learning.shipped import SHIPPED_POLICIES
-from nprim_orchestrator.cli import main
 
 FILES = {
     "typo.toml": b"[vehicle.conditions]\nwind_mp = [1, 0, 0]",
@@ -28,22 +25,16 @@ FILES = {
 
 
 @pytest.fixture
-def refusal(tmp_path, dataset_folder, monkeypatch, capsys):
+def refusal(command, tmp_path, dataset_folder):
     """Runs a command that must be refused, and returns its one line."""
     for name, content in FILES.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(content)
     shutil.copytree(dataset_folder, tmp_path / "data")
     shutil.copy(SHIPPED_POLICIES["npe2enet"], tmp_path / "other.pt")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
 
     def run(arguments):
-        monkeypatch.setattr(sys, "argv", ["nprim", *arguments.split()])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        (line,) = capsys.readouterr().err.splitlines()
-        assert ending.value.code == 2
+        line = command(arguments, is_refused=True)
         assert all((tmp_path / name).read_bytes() == content for name, content in FILES.items())
         assert shards(tmp_path / "data") == shards(dataset_folder)
         return line

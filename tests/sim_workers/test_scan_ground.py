@@ -38,6 +38,7 @@ FALSE_RETURNS = {
     "a little scatter": lambda: scattered(300),
     "much scatter": lambda: scattered(5000),
     "a second floor": lambda: some(sheet((0, 18), (-6, 6), -2.5), 0.05),
+    "a patch of a denser one": lambda: some(sheet((6, 12), (-3, 3), -2.5), 0.3),
 }
 
 

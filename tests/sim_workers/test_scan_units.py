@@ -13,9 +13,7 @@ from nprim_models.fence import Fence
 from nprim_sim_workers.clouds.reading import read_cloud
 from nprim_sim_workers.clouds.survey import survey
 from rigs import resolved
-from scans import ROUTE, box, command, las, sheet, sloped, wood, write_scenario  # noqa: F401
-
-# ruff: noqa: F811
+from scans import ROUTE, box, las, sheet, sloped, wood, write_scenario
 
 SHARED = Path(__file__).parents[3] / "shared/data"
 DRY_RUN = "bench --dry-run --planners expert --scenarios"
@@ -48,6 +46,12 @@ def test_with_its_key_the_world_is_the_clean_one(tmp_path, keys):
         points = SAVED_AS[key](points)
     saved = write_scenario(tmp_path, points, "\n".join([*keys, ROUTE]), "saved")
     assert site_hash(saved) == site_hash(write_scenario(tmp_path, wood()))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_scan_with_x_upright_is_refused(command, tmp_path, sign):
+    write_scenario(tmp_path, wood()[:, [2, 0, 1]] * (sign, sign, 1))
+    assert "ground across x" in command(f"{DRY_RUN} site.toml", is_refused=True)
 
 
 def test_degrees_are_refused(command, tmp_path):
@@ -132,7 +136,11 @@ def test_a_las_files_own_units_are_converted(command, tmp_path, records, units_m
 
 @pytest.mark.parametrize(
     ("name", "keys"),
-    [("EPSG:4326+5773", None), ("EPSG:4269", {1024: 2, 2048: 4269}), ("EPSG:3857", None), ("EPSG:4978", None)],
+    [
+        ("EPSG:4326+5773", None),
+        ("EPSG:4269", {1024: 2, 2048: 4269}),
+        *((f"EPSG:{code}", None) for code in (3857, 3994, 4087, 4978)),
+    ],
 )
 def test_global_coordinates_become_metres_east_and_north(command, tmp_path, name, keys):
     east, north, _ = Geod(ellps="WGS84").fwd([10.7] * 3, [60.1] * 3, [0, 90, 0], [0, 30, 20])

@@ -24,7 +24,7 @@ _VERTICAL_UNIT = 4099
 _PROJECTED_MODEL = 1
 _WGS84_BY_MODEL = {2: 4326, 3: 4978}  # geographic and geocentric; another datum would not change lengths by 0.1 %
 
-_STRETCHING = ("Popular Visualisation Pseudo Mercator", "Mercator (variant A)")  # by 1 / cos(latitude)
+_STRETCHING = ("Popular Visualisation Pseudo Mercator", "Mercator", "Equidistant Cylindrical")  # by 1 / cos(latitude)
 _ORIGIN_DECIMALS = 3  # of a degree: about 100 m, and short enough to type
 
 
@@ -67,7 +67,7 @@ def crs_of(records: CrsRecords) -> Crs | None:
     horizontal_m = None if written else _unit_m(keys.get(_LINEAR_UNIT)) or keys.get(_LINEAR_UNIT_SIZE)
     if not horizontal_m and crs and len(axes) > 1:
         horizontal_m = axes[0].unit_conversion_factor
-        if (projection := _horizontal(crs).coordinate_operation) and projection.method_name in _STRETCHING:
+        if (projection := _horizontal(crs).coordinate_operation) and projection.method_name.startswith(_STRETCHING):
             return Crs(horizontal_m, vertical_m or horizontal_m, crs)
     if not (horizontal_m := horizontal_m or (vertical_m and abs(vertical_m))):
         return None

@@ -7,8 +7,10 @@ from nprim_models.geometry import Array
 from nprim_sim_workers.clouds.sheets import STANDING, STEEPEST, Sheets, are_upright, find_sheets, outweighs
 
 # A patch's width, and how many of its cells make a surface. Dense ground comes first, since it hides most under it.
-_PASSES = ((4, 8), (8, 16), (8, 8), (8, 4), (8, 2), (8, 1))
+_DENSE = (8, 48)  # three quarters of its columns
+_PASSES = (_DENSE, (4, 8), (8, 16), (8, 8), (8, 4), (8, 2), (8, 1))
 _REAL = (4, 4)  # likewise, for a sheet that is too dense to be false, such as a pit's floor that wider patches miss
+_COVERED_SHARE = 0.7  # of such a sheet, under dense ground: it is then false after all, since a pit is open above
 _MOST_ROUNDS = 12  # of a pass; they reach under a crown 20 m wide
 _SETTLED = 0.005  # of all false returns so far: a round that finds no more than this is the last
 _MARGIN = 2  # cells under the ground that are its own roughness
@@ -22,7 +24,7 @@ def are_under_ground(cells: Array) -> Array:
     """Whether each of the (n, 3) cells lies under a broad surface that is much denser than all that is under it."""
     cells = cells - cells.min(axis=0)
     is_under, is_upright = np.zeros(len(cells), bool), are_upright(cells)
-    is_real = _are_over(find_sheets(cells, *_REAL), cells)
+    is_real = _are_over(_open_sheets(cells), cells)
     for width, least in _PASSES:
         # Each round clears the rim of a sheet, which lets it grow over false returns that are denser than it is.
         for _ in range(_MOST_ROUNDS):
@@ -33,6 +35,15 @@ def are_under_ground(cells: Array) -> Array:
             if found.sum() <= _SETTLED * is_under.sum():
                 break
     return is_under
+
+
+def _open_sheets(cells: Array) -> Sheets:
+    """Those that do not lie under a much denser one."""
+    sheets, dense = find_sheets(cells, *_REAL), find_sheets(cells, *_DENSE)
+    above = tuple(np.indices(sheets.labels.shape) * sheets.width // dense.width)
+    is_covered = (dense.labels[above] > 0) & (dense.heights[above] > sheets.heights + STANDING)
+    is_false = np.bincount(sheets.labels.ravel(), is_covered.ravel()) * sheets.width**2 > _COVERED_SHARE * sheets.areas
+    return sheets._replace(labels=np.where(is_false[sheets.labels], 0, sheets.labels))
 
 
 def _are_over(sheets: Sheets, cells: Array) -> Array:

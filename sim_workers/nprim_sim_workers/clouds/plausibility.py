@@ -27,12 +27,10 @@ _PATCH = 8  # cells
 _LEAST_COUNTS = (1, 8)  # of cells in a layer of it: for thinly scanned ground, and for ground over false returns
 _MAJOR_SHARE = 0.25  # of the largest sheet's area
 _LOPSIDED = 3.0  # how many times more must hang than stand, or the reverse
-_BROADER = (
-    2.0  # y's sheet over the others, where nothing says which is up: a corridor is higher than wide, but not twice
-)
+_BROADER = 2.0  # a side's sheet over the others, where nothing says which is up: no corridor is twice as high as wide
 _FAR_BROADER = 6.0  # likewise where things do stand along z: a facade over a strip of street
 _GROUND_SHARE = 0.2  # of a scan's outline; a row of trunks makes a smaller sheet
-_HIGHEST_WALL_M = 6.0  # a bare sheet that faces y and is no higher is a wall
+_HIGHEST_WALL_M = 6.0  # a bare sheet that faces sideways and is no higher is a wall
 _AT_ZERO_M = 0.3  # a roof on posts that end at z = 0 stands on a floor that was left out of the file
 _POSTS_SHARE = 0.1  # of that roof's area, in cells
 
@@ -129,6 +127,13 @@ class _Axis(NamedTuple):
         return not self.points_up and bool(outweighs(self.falling, _LOPSIDED * self.rising, self.area))
 
 
+def _crosses_ground(axis: _Axis, other: _Axis, z: _Axis, is_low: bool) -> bool:
+    """Whether the sheet across a level axis is more like the ground than those across the other two."""
+    broader = _FAR_BROADER if z.points_up else 1.0 if axis.points_up else _BROADER
+    least_area = max(broader * z.area, min(broader, _BROADER) * other.area, _GROUND_SHARE * axis.outline)
+    return axis.area > least_area and (axis.points_up or not is_low)
+
+
 def require_z_up(cells: Array, cell_m: float) -> None:
     """Raises Malformed if the ground seems to be at a side or at the top. A scan with no ground at all passes."""
     sample = cells[:: 1 + len(cells) // 10_000]
@@ -137,15 +142,14 @@ def require_z_up(cells: Array, cell_m: float) -> None:
     cells = cells[~are_under_ground(cells)]
     x, y, z = (_Axis.of(cells, axis) for axis in range(3))
     low_m, high_m = cell_m * cells[:, 2].min(), cell_m * cells[:, 2].max()
-    is_wall = high_m - low_m <= _HIGHEST_WALL_M + cell_m and not y.points_up
+    is_low = high_m - low_m <= _HIGHEST_WALL_M + cell_m
     advice = 'in a scenario file, or up = "z" if it is upright'
-    broader = _FAR_BROADER if z.points_up else 1.0 if y.points_up else _BROADER
-    if y.area > max(broader * z.area, min(broader, _BROADER) * x.area, _GROUND_SHARE * y.outline) and not is_wall:
+    turn = 'turn it, or set up = "z" in a scenario file if it is upright'
+    if _crosses_ground(y, x, z, is_low):
         if y.points_down:
-            raise Malformed(
-                "has its ground across y, with y likely pointing down as a camera's does; turn it, "
-                'or set up = "z" in a scenario file if it is upright'
-            )
+            raise Malformed(f"has its ground across y, with y likely pointing down as a camera's does; {turn}")
         raise Malformed(f'has its ground across y, so its y axis likely points up; set up = "y" {advice}')
+    if (x.points_up or x.points_down) and _crosses_ground(x, y, z, is_low):  # rare, so things must stand on it
+        raise Malformed(f"has its ground across x, so its x axis likely points up or down; {turn}")
     if z.points_down and not (abs(low_m) <= _AT_ZERO_M and z.falling[1] < _POSTS_SHARE * z.area):
         raise Malformed(f'has its ground on top, so its z axis likely points down; set up = "-z" {advice}')

@@ -26,6 +26,7 @@ from nprim_sim_workers.guests.luggage import pack
 from nprim_sim_workers.jobs.identity import source_sha256, with_code
 from nprim_sim_workers.jobs.planner_registry import BASELINE_SENSORS, PLANNERS
 from nprim_sim_workers.jobs.trial import Trial
+from nprim_sim_workers.plausible_settings import require_plausible
 from nprim_sim_workers.release import release
 from nprim_sim_workers.ros.workspace import OFFICIAL_PLANNERS, PREFIX, find_build
 from nprim_sim_workers.simulator import require_able_to_simulate
@@ -107,7 +108,7 @@ def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
             scenario, files = scenario_of(normpath(name), json.dumps(campaign.scenario))
             sites |= files
             trial = _trial(variant, entrant_of(normpath(planner)), normpath(name), scenario, speed_mps, folders)
-            trial.vehicle.conditions.require_plausible()
+            require_plausible(trial)
             require_fair_stops(trial.scenario, files, trial.vehicle.airframe.radius_m)  # a baseline has its tolerance
             planned.setdefault(json.dumps(trial.labels), Planned(trial, campaign.seeds, campaign.traces))
     contents = {one.sha256: one.content for one in map(entrant_of, everyone) if one.sha256 and one.content}

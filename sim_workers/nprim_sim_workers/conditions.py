@@ -7,21 +7,10 @@ from pydantic import Field
 
 from nprim_flight.airframe import POSITION_XYZ, VELOCITY_XYZ, Airframe
 from nprim_models.compiling import compiled
-from nprim_models.errors import InputError
 from nprim_models.geometry import Array, Vector
 from nprim_models.settings import Settings
 
 _GUST_TIME_S = 2.0  # how long a gust keeps its strength and direction
-# Far past what a small drone can fly in, so that a sweep can find where it fails, and a wrong unit is still caught.
-_RANGES = {
-    "wind_mps": (0.0, 40.0),  # a hurricane starts at 33 m/s
-    "gust_mps": (0.0, 20.0),  # two standard deviations are that wind
-    "range_noise_m": (0.0, 2.0),  # a hundred times a Mid-360's
-    "position_noise_m": (0.0, 10.0),  # several times a plain GPS receiver's
-    "velocity_noise_mps": (0.0, 10.0),  # the highest speed limit
-    "drift_mps": (0.0, 10.0),  # likewise
-    "mass_factor": (0.1, 10.0),  # a factor of ten either way is another aircraft
-}
 
 
 class Conditions(Settings):
@@ -34,12 +23,6 @@ class Conditions(Settings):
     velocity_noise_mps: float = Field(0.0, ge=0)
     drift_mps: float = Field(0.0, ge=0)  # of the estimated position, in a direction drawn for each flight
     mass_factor: float = Field(1.0, gt=0)  # the true mass over the one that the controller assumes
-
-    def require_plausible(self) -> None:
-        """For what a user asks to fly. Not a validator, since stored results may hold any values."""
-        for key, (low, high) in _RANGES.items():
-            if not low <= math.hypot(*np.atleast_1d(value := getattr(self, key))) <= high:
-                raise InputError(f"vehicle.conditions.{key} = {value}: its size must be from {low:g} to {high:g}")
 
     def true_airframe(self, nominal: Airframe) -> Airframe:
         """Heavier or lighter, with the same rotors and the same shape."""

@@ -10,9 +10,7 @@ from nprim_orchestrator.stores.results import open_results
 from nprim_sim_workers.clouds.reading import read_cloud
 from nprim_sim_workers.jobs.trial import Episode, Trial
 from rigs import flown, resolved, trial
-from scans import command, sloped, wood, write_scenario  # noqa: F401
-
-# ruff: noqa: F811
+from scans import sloped, wood, write_scenario
 
 DRY_RUN = "bench --dry-run --planners expert --scenarios"
 UNFAIR = {
@@ -32,15 +30,18 @@ UNFAIR = {
     "[forest]\nrooms = [20, 20]": "the limit is 2.2 m",
 }
 ABSURD = [
-    {"wind_mps": [1e6, 0, 0]},
-    {"wind_mps": [0, -30, 30]},
-    {"gust_mps": 1e3},
-    {"range_noise_m": 20},
-    {"position_noise_m": 1e300},
-    {"velocity_noise_mps": 300},
-    {"drift_mps": 50},
-    {"mass_factor": 1e-3},
-    {"mass_factor": 110},
+    "vehicle.conditions.wind_mps = [1e6, 0, 0]",
+    "vehicle.conditions.wind_mps = [0, -30, 30]",
+    "vehicle.conditions.gust_mps = 1e3",
+    "vehicle.conditions.range_noise_m = 20",
+    "vehicle.conditions.position_noise_m = 1e300",
+    "vehicle.conditions.velocity_noise_mps = 300",
+    "vehicle.conditions.drift_mps = 50",
+    "vehicle.conditions.mass_factor = 1e-3",
+    "vehicle.conditions.mass_factor = 110",
+    "vehicle.airframe.motor_lag_s = 30",
+    "vehicle.airframe.drag_per_s = 1e3",
+    "sensor.mount_position_m = [50, 0, 30]",
 ]
 
 
@@ -73,13 +74,41 @@ def test_the_same_in_a_scan(command, tmp_path, text, cause):
     assert cause in command(f"{DRY_RUN} site.toml", is_refused=True)
 
 
-@pytest.mark.parametrize("values", ABSURD)
-def test_absurd_conditions_are_refused(command, tmp_path, values):
-    ((key, value),) = values.items()
-    (tmp_path / "a.toml").write_text(f"vehicle.conditions.{key} = {value}")
-    (tmp_path / "all.toml").write_text(f"samples = 9\ncollect.vehicle.conditions.{key} = {value}")
-    for job in ("bench a.toml --dry-run", "collect --samples 9 --config a.toml", "pipeline all.toml --dry-run"):
-        assert f"vehicle.conditions.{key}" in command(f"{job} --out x", is_refused=True)
+@pytest.mark.parametrize("text", ABSURD)
+def test_absurd_settings_are_refused(command, tmp_path, text):
+    (tmp_path / "a.toml").write_text(text)
+    assert text.split()[0] in command("bench a.toml --dry-run", is_refused=True)
+    assert_not_collected(command, tmp_path, text, text.split()[0])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("tasks.trunks = [40, 90000]", "tasks.trunks reaches 90000, and the limit is 180"),
+        ("tasks.trunks = [100, 250]", "tasks.trunks"),
+        ("tasks.height_m = [20, 30]", "no start and goal"),
+        ("tasks.max_start_acceleration_mps2 = 1e6", "tasks.max_start_acceleration_mps2"),
+        ("tasks.replan_m = [20, 30]", "tasks.replan_m"),
+    ],
+)
+def test_impossible_tasks_are_refused(command, tmp_path, text, cause):
+    assert_not_collected(command, tmp_path, text, cause)
+
+
+def assert_not_collected(command, folder, text, cause):
+    (folder / "a.toml").write_text(text)
+    (folder / "all.toml").write_text(f"samples = 9\ncollect.{text}")
+    for job in ("collect --samples 9 --config a.toml", "pipeline all.toml --dry-run"):
+        assert cause in command(f"{job} --out x", is_refused=True)
+    assert not (folder / "x").exists()
+
+
+def test_no_flight_starts_or_ends_in_a_thick_trunk():
+    forest = {"cylinders": 10, "columns": 10, "rings": 0, "trunk_radius_m": [2, 3]}
+    scenario = {"start": [-10, 0, 3], "goal": [10, 0, 3], "forest": forest}
+    (thick,) = resolved(planners=["expert"], worlds="tuning", scenario=scenario).trials
+    for course in map(thick.course, range(20)):
+        assert course.world.clearance_m(np.array([course.start, *course.goals])).min() >= 0.5
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from time import perf_counter
 
 from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError, NprimError
+from nprim_models.learning.dataset import SHARD_PATTERN
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.shards import ShardStore
@@ -16,7 +17,8 @@ _MAX_FAILED_TASKS, _MAX_LOST_SHARDS = 200, 10  # in a row
 
 
 def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, metrics: Metrics) -> None:
-    collection.vehicle.conditions.require_plausible()
+    if not any(out.glob(SHARD_PATTERN)):  # a dataset that exists has shown that its settings can be flown
+        collection.require_flyable()
     require_able_to_simulate(collection.simulation, collection.sensor)
     cluster.require_fit(Collector(collection))
     with claim_folder(out):

@@ -38,7 +38,6 @@ def pipeline(file: Path, out: Path, dry_run: bool, cluster: Cluster, metrics: Me
     steps = parse(_Pipeline, read_toml(file), str(file))
     recipe = changed(recipe_named(steps.recipe), steps.train, f"{file}, [train]")
     collection = changed(Collection(), steps.collect, f"{file}, [collect]")
-    collection.vehicle.conditions.require_plausible()
     variants = variants_of({"planners": [TRAINED]} | steps.bench, f"{file}, [bench]", {})
 
     def campaign_with(policy: Path) -> Resolved:
@@ -46,6 +45,7 @@ def pipeline(file: Path, out: Path, dry_run: bool, cluster: Cluster, metrics: Me
 
     rehearsed = campaign_with(SHIPPED_POLICIES[steps.recipe])  # so that a mistake shows now, and not in the morning
     if dry_run:
+        collection.require_flyable()
         print(f"{steps.samples:,} samples, and up to {recipe.epochs} epochs of {steps.recipe}.")
         describe(rehearsed, None)
         return

@@ -18,8 +18,9 @@ from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
 from nprim_models.settings import Settings
 from nprim_sim_workers.episode import fly
-from nprim_sim_workers.jobs.tasks import Tasks, random_course, random_map
+from nprim_sim_workers.jobs.tasks import Tasks, random_course, random_map, require_possible
 from nprim_sim_workers.judge import Outcome
+from nprim_sim_workers.plausible_settings import require_plausible
 from nprim_sim_workers.release import reached_from, release
 from nprim_sim_workers.seeds import MAX_SEED, generator, world_seed
 from nprim_sim_workers.simulator import SIMULATORS, Simulation, Simulator, lack_of, prove_simulator
@@ -44,6 +45,11 @@ class Collection(Settings):
         if self.vehicle.navigation.replan_m != Navigation().replan_m:
             raise ValueError("collection draws its replanning distance from tasks.replan_m; set that instead")
         return self
+
+    def require_flyable(self) -> None:
+        """Before any worker starts."""
+        require_plausible(self)
+        require_possible(self.tasks)
 
     @property
     def modules(self) -> frozenset[str]:

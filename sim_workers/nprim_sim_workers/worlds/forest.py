@@ -1,5 +1,6 @@
 """Random maps of cylinders, square columns and rings, sized as the paper's authors size them."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -16,6 +17,7 @@ from nprim_sim_workers.worlds.world import World
 _RING_SEGMENTS = 20
 _RING_THICKNESS_M = 0.1
 _KEPT_FREE_M = 1.5  # to a trunk's centre
+_GAP_M = 0.5  # to the surface of a trunk that is too thick for that to do
 _CANDIDATES = 4096
 _ROUNDS = 50  # random placement jams near 185 trunks in the dense map, so the attempts must be bounded
 _LONGEST_M = 4000.0  # the side of the floor that Gazebo and Isaac Lab are given
@@ -73,10 +75,11 @@ class Forest(Settings):
 
     def _scatter(self, rng: np.random.Generator, kept_free: Array) -> Array:
         centres = np.empty((self.cylinders + self.columns, 2))
-        placed = 0
+        widest_m = max(self.trunk_radius_m or [0]) * (math.sqrt(2) if self.columns else 1)  # a column's corner
+        free_m, placed = max(_KEPT_FREE_M, widest_m + _GAP_M), 0
         for _ in range(_ROUNDS):
             candidates = self._anywhere(rng, _CANDIDATES)
-            allowed = (np.linalg.norm(candidates[:, None] - kept_free, axis=2) >= _KEPT_FREE_M).all(axis=1)
+            allowed = (np.linalg.norm(candidates[:, None] - kept_free, axis=2) >= free_m).all(axis=1)
             placed = _place(centres, placed, candidates[allowed], self.spacing_m)
             if placed == len(centres):
                 return centres

@@ -53,8 +53,8 @@ except NprimError as error:
 """
 
 
-def run(folder, *waits_s):
-    command, environment = [sys.executable, "-c", PROGRAM, *waits_s], ENVIRONMENT | {"TMPDIR": str(folder)}
+def run(folder, *waits_s, program=PROGRAM):
+    command, environment = [sys.executable, "-c", program, *waits_s], ENVIRONMENT | {"TMPDIR": str(folder)}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=400)
     assert not processes_in(folder)
     return done.stdout, done.stderr.splitlines()
@@ -64,6 +64,12 @@ def test_a_slow_start_is_tried_again(tmp_path):
     (tmp_path / "died").touch()
     printed, (note,) = run(tmp_path, "0", "60")
     assert printed == "[[('job', 'flown')]]\n" and "trying again" in note
+
+
+def test_a_program_can_start_a_second_instance_after_its_first(tmp_path):
+    again = "with Cluster(Request(workers=1)) as cluster: cluster.join(); print('joined')"
+    (tmp_path / "died").touch()
+    assert run(tmp_path, "60", "60", program=PROGRAM + again) == ("[[('job', 'flown')]]\njoined\n", [])
 
 
 def test_a_start_that_keeps_failing_ends_in_one_line_with_its_logs(tmp_path):

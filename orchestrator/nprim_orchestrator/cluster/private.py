@@ -22,6 +22,7 @@ from nprim_orchestrator.cluster.request import Request
 _OBJECT_STORE_BYTES = 256 * 2**20  # it holds only the results in transit
 _START_ATTEMPTS = 3  # some of Ray's time limits cannot be set, and a second start finds its files in memory
 _SOCKET_PATH_BYTES = 107  # Linux's limit
+_TOKEN = secrets.token_hex()  # Ray reads it once in a process, so a second instance must have the same
 _PATIENCE = {  # Ray's defaults of 10 to 60 s run out on a busy machine, and some of them then abort the driver
     "RAY_gcs_server_port_wait_time_s": "60",
     "RAY_raylet_start_wait_time_s": "60",
@@ -37,7 +38,7 @@ def private_instance(request: Request) -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # even "disabled" is reported, unless there is no URL to use
         "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback too
-        "RAY_AUTH_TOKEN": secrets.token_hex(),
+        "RAY_AUTH_TOKEN": _TOKEN,
         "PYTHONUSERBASE": site.getuserbase(),
     }
     # Compiled kernels must outlast the instance's home. Path's own expanduser raises for a user who has none.

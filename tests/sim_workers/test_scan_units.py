@@ -54,6 +54,15 @@ def test_a_scan_with_x_upright_is_refused(command, tmp_path, sign):
     assert "ground across x" in command(f"{DRY_RUN} site.toml", is_refused=True)
 
 
+def test_a_small_mesh_in_centimetres_is_refused(command, tmp_path):
+    """A door on a strip of floor, which is small enough to be filled with points as if it were in metres."""
+    corners = "0 0 0\n40 0 0\n40 40 0\n0 40 0\n40 40 210\n40 0 210\n"
+    header = "ply\nformat ascii 1.0\nelement vertex 6\n" + "".join(f"property float {axis}\n" for axis in "xyz")
+    header += "element face 2\nproperty list uchar int vertex_indices\nend_header\n"
+    (tmp_path / "a.ply").write_text(f"{header}{corners}4 0 1 2 3\n4 1 2 4 5\n")
+    assert re.search("centimetres.*unit", command(f"{DRY_RUN} a.ply", is_refused=True))
+
+
 def test_degrees_are_refused(command, tmp_path):
     (tmp_path / "a.las").write_bytes(las(wood() * (1.3e-5, 9e-6, 1) + (8.5, 47.4, 0), scales=(1e-7, 1e-7, 1e-3)))
     assert re.search("degrees.*unit", command(f"{DRY_RUN} a.las", is_refused=True))

@@ -35,7 +35,7 @@ _AT_ZERO_M = 0.3  # a roof on posts that end at z = 0 stands on a floor that was
 _POSTS_SHARE = 0.1  # of that roof's area, in cells
 
 
-def require_metres(points: Array) -> None:
+def require_metres(points: Array, is_mesh: bool) -> None:
     """Raises Malformed if the (n, 3) finite points seem to be degrees, centimetres or millimetres."""
     chosen = np.random.default_rng(0).choice(len(points), min(len(points), _SAMPLE), replace=False)
     sample = np.unique(points[chosen], axis=0)
@@ -54,7 +54,8 @@ def require_metres(points: Array) -> None:
     spacing, height = sampled * np.sqrt(len(chosen) / len(points)), _height_of_things(sample, 4 * sampled)
     is_on_map = ((np.abs(low[:2]) >= _MAP_GRID_M[0]) & (np.abs(low[:2]) <= _MAP_GRID_M[1])).all()
     is_coarse = spacing > _WIDEST_SPACING_M and not is_on_map
-    if is_coarse or height > (_TALLEST_M if spacing > _DENSE_SPACING_M else _TALLEST_TOWER_M):
+    is_dense = spacing <= _DENSE_SPACING_M and not is_mesh  # a mesh's faces were filled densely, whatever its unit
+    if is_coarse or height > (_TALLEST_TOWER_M if is_dense else _TALLEST_M):
         raise Malformed(
             f"would span {_size(size)} m with points {spacing:,.2f} m apart, so it is likely in centimetres "
             f"({_size(size / 100)} m) or millimetres ({_size(size / 1000)} m); "

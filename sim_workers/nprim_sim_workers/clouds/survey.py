@@ -86,11 +86,12 @@ def survey(
 def _cells_of(path: Path, unit: Unit | None, up: Up | None) -> tuple[Array, float, str]:
     """The filled cells, their size in metres, and what the file's coordinate system did to them."""
     cloud = read_cloud(path, unit, up)
-    points, has_crs, conversion = cloud.surfaces(), cloud.has_crs, cloud.conversion
+    points, is_mesh = cloud.surfaces(), len(cloud.triangles) > 0
+    has_crs, conversion = cloud.has_crs, cloud.conversion
     del cloud
     try:
         if not (unit or has_crs):
-            plausibility.require_metres(points)
+            plausibility.require_metres(points, is_mesh)
         cells, cell_m = thinning.occupied_cells(points) if len(points) else (points, 0.0)
         del points
         if not len(cells):

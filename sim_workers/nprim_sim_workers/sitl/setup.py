@@ -41,8 +41,15 @@ OUTSIDE_POSE_INJECTIONS = ("position-jump", "heading-jump", "pose-lost")  # with
 POSE_DELAY_S = 0.08
 ORIGIN_DEG, ORIGIN_M = (47.397742, 8.545594), 488.0  # PX4's customary place
 
-_CURED = ("COM_OBL_RC_ACT", "COM_OF_LOSS_T", "COM_RC_OVERRIDE", "COM_LOW_BAT_ACT", "NAV_RCL_ACT", "COM_RCL_EXCEPT")
-_CURED += ("COM_FLTT_LOW_ACT",)  # Return by default in PX4 1.16
+_CURED = (  # their defaults are refused
+    "COM_OBL_RC_ACT",
+    "COM_OF_LOSS_T",
+    "COM_RC_OVERRIDE",  # PX4 1.18 lacks it, and passes over it
+    "COM_LOW_BAT_ACT",
+    "NAV_RCL_ACT",
+    "COM_RCL_EXCEPT",
+    "COM_FLTT_LOW_ACT",  # only in PX4 1.16
+)
 
 
 class Sitl(Settings):

@@ -17,11 +17,7 @@ _PACE = 1.02  # replanning every 0.5 m settles 2.3 % under a primitive's cruise 
 _CATCH_UP_PER_S = 1.5  # speed for each metre of error: position over velocity gain, 0.95 to 1.67 in our controllers
 _ORDINARY_ERROR_M = 0.05  # a tracking error up to this does not show in the peak speed (measured on tuning worlds)
 _EFFORT_SHARE = 0.75  # of the envelope's accelerations: the rest is for drag, and for correcting errors
-_EASINGS = (
-    1.0,
-    1.2,
-    1.5,
-)  # of the bounds on acceleration and jerk, tried in turn; after that only the speed is bounded
+_EASINGS = (1.0, 1.2, 1.5)  # of the bounds on acceleration and jerk, tried in turn before they are dropped
 _COASTING_SHARE = 0.05  # of a plan's duration: about how long its first acceleration goes on adding speed
 _LEAST_SHARE = 0.5  # of the limit, as in the full guard: in wind or noise a large error is no reason to stop
 

@@ -10,7 +10,7 @@ from nprim_flight.onboard.lookout import Lookout
 from nprim_flight.onboard.preflight import arming_problems
 from nprim_flight.onboard.supervisor import Phase, Supervisor
 from nprim_flight.onboard.watch import Report
-from nprim_flight.px4.messages import SET_INTERVAL, Message, ask_time, command
+from nprim_flight.px4.messages import SET_INTERVAL, Message, command, round_trips
 from nprim_flight.px4.telemetry import STREAMS, Telemetry
 from nprim_models.settings import parse
 from nprim_sim_workers.conditions import Disturbances
@@ -139,7 +139,8 @@ class BenchTop:
     def _control(self, step):
         supervisor = self.supervisor
         if step % 20 == 0 and self.uplink_works:
-            self.autopilot.take(ask_time(self.now_s))
+            for message in round_trips(self.now_s):
+                self.autopilot.take(message)
         while self._on_the_way and self._on_the_way[0][0] + self.delay_s <= self.now_s:
             message = self.edit(self._on_the_way.popleft()[1])
             if message and (odometry := self.telemetry.take(message, self.now_s)):

@@ -14,7 +14,7 @@ from nprim_flight.braking import free_stop
 from nprim_flight.commit import Commit
 from nprim_flight.px4.frames import east_north_m, swap_attitude
 from nprim_flight.px4.gains import Px4Gains
-from nprim_flight.px4.messages import Message, setpoint_message
+from nprim_flight.px4.messages import Message, round_trips, setpoint_message
 from nprim_flight.px4.parameters import TYPES, harmful_parameters
 from nprim_flight.px4.steering import PERIOD_S, AttitudeSteering, MotionSetpoint, MotionSteering
 from nprim_flight.px4.telemetry import Telemetry
@@ -79,6 +79,15 @@ def test_only_the_newest_odometry_is_used_and_it_is_dated_by_round_trips():
     assert telemetry.take(odometry(10.2, 2.0), 500.3).time_s == pytest.approx(500.2)
     assert telemetry.take(odometry(10.1, 1.0), 500.31) is None
     assert telemetry.odometry.state[1] == 2
+
+
+def test_odometry_is_dated_although_no_answer_to_timesync_arrives():
+    telemetry, (_, ping) = Telemetry(), round_trips(500.0)
+    telemetry.take(Message("PING", {"time_usec": 500.007e6, "seq": 3}), 500.008)  # MAVSDK's own
+    telemetry.take(Message("TIMESYNC", {"tc1": 0, "ts1": 10.1e9}), 500.104)
+    assert telemetry.take(odometry(10.1, 1.0), 500.11) is None
+    telemetry.take(ping, 500.008)
+    assert telemetry.take(odometry(10.2, 2.0), 500.3).time_s == pytest.approx(500.2)
 
 
 def test_stock_parameters_are_refused_each_with_its_cure():

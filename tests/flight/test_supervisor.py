@@ -367,6 +367,7 @@ def every_twentieth_odometry(message):
         (lambda b: setattr(b, "edit", editing("ODOMETRY", pose_covariance=[-1.0] + [2.0] * 20)), "no covariance"),
         (lambda b: setattr(b, "edit", lambda m: None if m.name == "CURRENT_MODE" else m), "update it to 1.16 or later"),
         (lambda b: setattr(b, "edit", editing("ODOMETRY", x=5227320.5)), "5,227 km from its origin"),
+        (lambda b: setattr(b, "uplink_works", False), "answers neither PING"),
         (cut_packets_short, "packets arrive damaged"),
         (lambda b: setattr(b, "remote_is_on", False), "no remote control"),
         (lambda b: setattr(b, "planner_runs", False), "planning process"),

@@ -33,6 +33,9 @@ def pace_problems(plan_s: float) -> Iterator[str]:
 def sensing_problems(now_s: float, telemetry: Telemetry, report: Report) -> Iterator[str]:
     """Those that matter to a shadow flight too."""
     odometry, lidar = telemetry.odometry, report.lidar
+    if not telemetry.is_timed:
+        yield "PX4 answers neither PING nor TIMESYNC; check the wire that leads to it, and any router in the link"
+        return
     if odometry is None or now_s - odometry.time_s > ODOMETRY_AGE_S:
         yield "no fresh, valid odometry comes from PX4; check its position estimate, and the link's load"
         return

@@ -30,7 +30,7 @@ from nprim_flight.onboard.watch import Report
 from nprim_flight.px4 import parameters
 from nprim_flight.px4.gains import Px4Gains
 from nprim_flight.px4.link import Link, connect
-from nprim_flight.px4.messages import ask_time
+from nprim_flight.px4.messages import round_trips
 from nprim_flight.px4.steering import PERIOD_S, envelope_under_px4
 from nprim_flight.px4.telemetry import Telemetry
 from nprim_models.errors import NprimError
@@ -181,7 +181,8 @@ class Program:
     def _take_news(self, now_s: float) -> None:
         supervisor = self._supervisor
         if now_s - self._asked_time_s > _ASK_TIME_S:
-            self._link.send(ask_time(now_s))
+            for message in round_trips(now_s):
+                self._link.send(message)
             self._asked_time_s = now_s
         if not supervisor and now_s - self._asked_streams_s > _ASK_STREAMS_S:
             self._link.ask_for_streams()

@@ -97,6 +97,7 @@ class Link:
 
     def send(self, message: Message) -> None:
         target = {"target_system": self._system_id, "target_component": _AUTOPILOT_COMPONENT}
+        target = {name: message.fields.get(name, value) for name, value in target.items()}
         fields = json.dumps(message.fields | target, allow_nan=False)
         with suppress(MavlinkDirectError):  # a link that is down shows in the telemetry
             self._direct.send_message(MavlinkMessage(message.name, 0, 0, *target.values(), fields))

@@ -8,6 +8,7 @@ from nprim_flight.px4.steering import MotionSetpoint, Setpoint
 
 SET_MODE, ARM, SET_INTERVAL = 176, 400, 511  # commands
 LOCAL_NED = 1
+OUR_PING = 2**30  # a sequence number that the pings of PX4 and of MAVSDK do not reach
 _IGNORE_ROLL_AND_PITCH_RATES = 3
 
 
@@ -45,8 +46,10 @@ def set_armed(armed: bool) -> Message:
     return command(ARM, armed)
 
 
-def ask_time(now_s: float) -> Message:
-    return Message("TIMESYNC", {"tc1": 0, "ts1": round(now_s * 1e9)})
+def round_trips(now_s: float) -> tuple[Message, Message]:
+    """Either will do. PX4 leaves the address of its answer to TIMESYNC unset, and MAVSDK then often drops it."""
+    ping = {"time_usec": round(now_s * 1e6), "seq": OUR_PING, "target_system": 0, "target_component": 0}
+    return Message("TIMESYNC", {"tc1": 0, "ts1": round(now_s * 1e9)}), Message("PING", ping)
 
 
 def setpoint_message(setpoint: Setpoint) -> Message:

@@ -10,7 +10,7 @@ import numpy as np
 from nprim_flight.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.clock import ClockOffset
 from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world
-from nprim_flight.px4.messages import ARM, Message
+from nprim_flight.px4.messages import ARM, OUR_PING, Message
 from nprim_models.geometry import Array
 
 # By name: each message's number, and the rate in Hz to ask for. The heartbeat's mode is up to a second late.
@@ -22,9 +22,10 @@ STREAMS = {
     "GPS_RAW_INT": (24, 2),
     "GLOBAL_POSITION_INT": (33, 5),
     "ATTITUDE_TARGET": (83, 10),
+    "TIMESYNC": (111, 10),  # PX4's own requests, which carry its clock
 }
 ODOMETRY_FIELDS = ("x", "y", "z", "vx", "vy", "vz", "rollspeed", "pitchspeed", "yawspeed")
-HEARD = (*STREAMS, "HEARTBEAT", "TIMESYNC", "COMMAND_ACK")
+HEARD = (*STREAMS, "HEARTBEAT", "PING", "COMMAND_ACK")
 ARMED_FLAG, REMOTE_FLAG, ARMABLE_FLAG, ON_GROUND = 128, 1 << 16, 1 << 28, 1
 _FIX_3D, _ACCEPTED = 3, (0, 5)  # done, and in progress
 _CLOCK_WINDOW_S = 2.0
@@ -64,6 +65,11 @@ class Telemetry:
         self._delays_s: deque[float] = deque(maxlen=20)
 
     @property
+    def is_timed(self) -> bool:
+        """Whether PX4's clock is tied to ours."""
+        return bool(self._round_trips_s) and not math.isnan(self._clock.offset_s)
+
+    @property
     def odometry_hz(self) -> float:
         stamps_s = self._stamps_s
         return (len(stamps_s) - 1) / (stamps_s[-1] - stamps_s[0]) if len(stamps_s) > 2 else 0.0
@@ -78,9 +84,12 @@ class Telemetry:
         self.heard_s = arrival_s
         if name == "ODOMETRY":
             return self._take_odometry(fields, arrival_s)
-        if name == "TIMESYNC" and fields["tc1"] and 0 <= arrival_s - fields["ts1"] / 1e9 < 1:  # the answer to ours
-            self._round_trips_s.append(arrival_s - fields["ts1"] / 1e9)
-            self._clock.add(arrival_s, fields["tc1"] / 1e9)
+        if name == "TIMESYNC":
+            self._clock.add(arrival_s, (fields["tc1"] or fields["ts1"]) / 1e9)
+            if fields["tc1"]:  # an answer
+                self._take_round_trip(arrival_s - fields["ts1"] / 1e9)
+        elif name == "PING" and fields["seq"] == OUR_PING:
+            self._take_round_trip(arrival_s - fields["time_usec"] / 1e6)
         elif name == "CURRENT_MODE":
             self.mode, self.intended_mode = fields["custom_mode"], fields["intended_custom_mode"]
             self.mode_s = arrival_s
@@ -103,9 +112,13 @@ class Telemetry:
             self.throttle = thrust if self.throttle is None else (2 * self.throttle + thrust) / 3
         return None
 
+    def _take_round_trip(self, elapsed_s: float) -> None:
+        if 0 <= elapsed_s < 1:  # or else somebody else asked
+            self._round_trips_s.append(elapsed_s)
+
     def _take_odometry(self, fields: Mapping[str, Any], arrival_s: float) -> Odometry | None:
         stamp_s = fields["time_usec"] / 1e6
-        if not self._round_trips_s or (self._stamps_s and stamp_s <= self._stamps_s[-1]):
+        if not self.is_timed or (self._stamps_s and stamp_s <= self._stamps_s[-1]):
             return None
         values = np.array([*(fields[name] for name in ODOMETRY_FIELDS), *fields["q"]], float)
         state = np.array(

@@ -55,6 +55,7 @@ _BASE_MODES = {Mode.OFFBOARD: 17, Mode.POSITION: 81}
 _MODE_COMMANDS = {21: Mode.LAND, 22: Mode.TAKEOFF}
 _ACCEPTED, _REJECTED, _UNSUPPORTED = 0, 1, 3
 _INT32, _FLOAT = 6, 9
+_COMPANION = 195  # the component that MAVSDK takes itself for
 _BOOT_S, _BLIND_S, _STATUS_S = 1.5, 5.0, 0.5
 
 
@@ -100,8 +101,8 @@ class StandIn:
                 self.modes.take_setpoint(setpoint)
         elif name == "MANUAL_CONTROL":
             self.modes.take_sticks(fields["y"] / 1000)
-        elif name == "TIMESYNC" and not fields["tc1"]:
-            self.outbox.append(Message(name, {"tc1": round(1e9 * self._time_s), "ts1": fields["ts1"]}))
+        elif name == "PING" and not fields["target_system"]:  # and not TIMESYNC: PX4's answers are often misaddressed
+            self.outbox.append(Message(name, fields | {"target_system": 1, "target_component": _COMPANION}))
         elif name == "PARAM_REQUEST_READ" and (key := fields["param_id"]) in self.parameters:
             value, kind = self.parameters[key], _INT32 if TYPES.get(key) is int else _FLOAT
             packed = struct.unpack("<f", struct.pack("<i", int(value)))[0] if kind == _INT32 else value
@@ -152,6 +153,7 @@ class StandIn:
                 "battery_remaining": 90,
             },
             "GPS_RAW_INT": {"fix_type": 0 if self._pose else 3},
+            "TIMESYNC": {"tc1": 0, "ts1": round(1e9 * self._time_s)},
             "ATTITUDE_TARGET": {"thrust": modes.throttle},
         }
         return simple[name]

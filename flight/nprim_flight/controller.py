@@ -52,6 +52,14 @@ class Gains(Settings):
     yaw_rate: PositiveFloat = 12.0
     max_tilt_deg: float = Field(70.0, gt=0, lt=90)  # three times the weight holds height up to 70.5 degrees
 
+    def for_motors(self, lag_s: float) -> "Gains":
+        """The defaults suit the default motors, and make slower ones oscillate. So those left as they were give way."""
+        share, defaults = min(1.0, Airframe().motor_lag_s / lag_s), Gains()
+        # The tilt loop slows as the motors do, and the position loop, which had room to spare, by the root of that.
+        shares = {"tilt": share**2, "tilt_rate": share, "position": share, "velocity": math.sqrt(share)}
+        left = {name: part for name, part in shares.items() if getattr(self, name) == getattr(defaults, name)}
+        return self.model_copy(update={name: part * getattr(self, name) for name, part in left.items()})
+
 
 class _Constants(NamedTuple):
     mass: float
@@ -69,6 +77,7 @@ class Se3Controller:
     lead_s = 0.0
 
     def __init__(self, airframe: Airframe, gains: Gains) -> None:
+        gains = gains.for_motors(airframe.motor_lag_s)
         constants = _Constants(
             airframe.mass_kg,
             airframe.inertia_kgm2,

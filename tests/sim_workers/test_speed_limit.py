@@ -74,6 +74,12 @@ def test_it_holds_for_a_heavier_aircraft_with_a_mid360_through_px4(controller, p
     assert_the_limit_holds(planner, guard, [4.0, 7.0], rng, vehicle=vehicle, sensor={"kind": "mid360"})
 
 
+def test_slow_motors_do_not_make_the_default_controller_oscillate():
+    flights = [flight_of("neural-primitive", "full", 4.0, dense(seed), vehicle=HEAVY) for seed in range(14)]
+    assert {flight.outcome for flight in flights} == {"success"}
+    assert max(flight.score.peak_speed_mps for flight in flights) <= 1.02 * 4.0
+
+
 @pytest.mark.parametrize("length_m", [1.5, 3.0, 4.9, 5.5, 8.0])
 def test_it_holds_on_a_leg_that_one_primitive_covers(length_m):
     flight = flight_of("neural-primitive", "full", 4.0, course((length_m, 0.0, 3.0), tolerance_m=0.2))

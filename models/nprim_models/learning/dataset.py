@@ -120,7 +120,9 @@ class Dataset:
         for shard in shards:
             with open_shard(shard) as file:
                 own, episode = json.loads(file.attrs["config"]), file["episode"][:]
-                releases.append(own.pop("release"))
+            if "release" not in own:
+                raise InputError(f"{shard} does not belong in a dataset: it does not say how it was collected")
+            releases.append(own.pop("release"))
             if changes := differences(filled(config, own), filled(own, config)):
                 raise InputError(f"{shard} does not belong with {shards[0].name}: {changes[0]}")
             config = filled(config, own)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: sitl-results.sh DIR PX4. Flies the tables of docs/sitl.md, in about 80 minutes. It resumes.
+# Usage: sitl-results.sh DIR PX4. Flies the tables of docs/sitl.md, for one PX4, in about 70 minutes. It resumes.
 set -euo pipefail
 out=$1 px4=(--px4 "$2")
 
@@ -7,8 +7,7 @@ nprim sitl "${px4[@]}" --episodes 20 --out "$out/flights"
 nprim sitl "${px4[@]}" --episodes 10 --pose outside --out "$out/flights"
 nprim sitl "${px4[@]}" --episodes 20 --control px4-setpoints --out "$out/flights"
 nprim sitl --episodes 5 --out "$out/flights"
-nprim sitl "${px4[@]}" --episodes 3 --fault all --out "$out/faults-px4"
-nprim sitl --episodes 2 --fault all --out "$out/faults-stand-in"
+nprim sitl "${px4[@]}" --fault all --out "$out/faults"
 for control in px4-attitude px4-setpoints; do
   nprim bench --planners neural-primitive --sensor mid360 --control $control --episodes 100 --out "$out/model"
 done

@@ -39,8 +39,9 @@ class Wire:
         return next((time_s for time_s, mode in self.modes if time_s > after_s and mode != Mode.OFFBOARD), math.inf)
 
     def send_as_ground_station(self, message: Message) -> None:
-        """To every system, and past any cut."""
-        self._extra.append(self._ground_station.encode(message))
+        """Past any cut. It is addressed, as PX4 1.17 ignores a change of mode that is sent to every system."""
+        target = {"target_system": self.system, "target_component": 1} if message.name == "COMMAND_LONG" else {}
+        self._extra.append(self._ground_station.encode(Message(message.name, message.fields | target)))
 
     def carry(self, exchange: Callable[[list[bytes]], list[bytes]]) -> None:
         now_s, upward, self._extra = time.monotonic(), self._extra, []

@@ -10,11 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_orchestrator.campaign import variants_of
+from nprim_orchestrator.campaigns import bench, collect
+from nprim_orchestrator.campaigns.campaign import variants_of
+from nprim_orchestrator.campaigns.trials import Folders, resolve
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.cluster.request import Request, WorkerSettings
-from nprim_orchestrator.commands import bench, collect
-from nprim_orchestrator.trials import Folders, resolve
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.collection import Collection, Collector
 from nprim_sim_workers.jobs.trial import Episode

@@ -10,17 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, Airframe
+from nprim_flight.core.airframe import ATTITUDE, Airframe
+from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.topics import CONTROL
-from nprim_flight.px4.gains import Px4Gains
-from nprim_models.geometry import matrix_of
-from nprim_sim_workers.px4_model import Px4Model
-from nprim_sim_workers.simulator import STEP_S
+from nprim_models.core.geometry import matrix_of
+from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.stand_in import setpoint_from
+from nprim_sim_workers.vehicle.px4_model import Px4Model
 
-WINDOW = 200  # setpoints
+FIELD_OF_VIEW = 200  # setpoints
 
 
 def errors(window, rate_gain_per_s, delay_steps):
@@ -43,7 +43,9 @@ def errors(window, rate_gain_per_s, delay_steps):
 windows = []
 for name in sys.argv[1:]:
     records = [record for _, record in FlightLog(Path(name)).read(CONTROL) if record["phase"] == "navigating"]
-    windows += [records[first : first + WINDOW] for first in range(50, len(records) - WINDOW, WINDOW)]
+    windows += [
+        records[first : first + FIELD_OF_VIEW] for first in range(50, len(records) - FIELD_OF_VIEW, FIELD_OF_VIEW)
+    ]
 
 print("rate gain /s  delay steps  tilt RMS deg  position RMS m")
 for gain, steps in product((15.0, 20.0, 25.0, 30.0, 40.0), (0, 1, 2, 3)):

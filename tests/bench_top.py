@@ -5,22 +5,23 @@ from collections import deque
 
 import numpy as np
 
+from nprim_flight.drivers.px4.messages import SET_INTERVAL, Message, command, round_trips
+from nprim_flight.drivers.px4.telemetry import STREAMS, Telemetry
 from nprim_flight.missions.mission import Mission
-from nprim_flight.onboard.lookout import Lookout
+from nprim_flight.onboard.health_monitor import Report
+from nprim_flight.onboard.planning_loop import PlanningLoop
 from nprim_flight.onboard.preflight import arming_problems
 from nprim_flight.onboard.supervisor import Phase, Supervisor
-from nprim_flight.onboard.watch import Report
-from nprim_flight.px4.messages import SET_INTERVAL, Message, command, round_trips
-from nprim_flight.px4.telemetry import STREAMS, Telemetry
-from nprim_models.settings import parse
-from nprim_sim_workers.conditions import Disturbances
-from nprim_sim_workers.simulator import STEP_S
+from nprim_models.core.settings import parse
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.lidar import LidarModel
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
-from nprim_sim_workers.sitl.setup import Sitl
+from nprim_sim_workers.sitl.setup import px4_parameters
 from nprim_sim_workers.sitl.stand_in import StandIn
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.vehicle.conditions import Disturbances
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 from rigs import VEHICLE, shipped
 
@@ -56,11 +57,11 @@ class BenchTop:
         rng, airframe = np.random.default_rng(seed), vehicle.airframe
         self._air, self._gains = Disturbances(vehicle.conditions, np.random.default_rng(seed)), vehicle.px4
         self.body, self.pose = Body(airframe, *start, 0.0), OutsidePose(rng)
-        self.autopilot = StandIn(airframe, Sitl().parameters(vehicle), self.pose)
+        self.autopilot = StandIn(airframe, px4_parameters(Sitl(), vehicle), self.pose)
         self.modes = self.autopilot.modes
         self.records, self.sent, self.states = [], [], []
-        self.lookout = Lookout(self.mission, shipped("neural-primitive"), self.records.append)
-        self.lidar = LidarModel(self.world, true_lidar or self.lookout.sensor, rng)
+        self.planning_loop = PlanningLoop(self.mission, shipped("neural-primitive"), self.records.append)
+        self.lidar = LidarModel(self.world, true_lidar or self.planning_loop.sensor, rng)
         self.telemetry, self.report, self.supervisor = Telemetry(), Report(), None
         self.edit, self.delay_s = lambda message: message, 0.0  # toward the program
         self.planner_runs = self.program_runs = self.uplink_works = self.remote_is_on = True
@@ -94,7 +95,7 @@ class BenchTop:
     def start(self):
         assert self.problems() == []
         self.route = self.mission.route(tuple(self.telemetry.odometry.state[:3]), None)
-        senders = self._send, self.lookout.take
+        senders = self._send, self.planning_loop.take
         self.supervisor = Supervisor(self.mission, self.route, self._gains, 0.3, self.telemetry, *senders, self.now_s)
         self.supervisor.take_report(self.now_s, self.report)
         return self
@@ -108,7 +109,7 @@ class BenchTop:
     def finish(self, within_s=60):
         self.run(within_s, until=lambda: self.supervisor.phase == Phase.DONE)
         assert self.supervisor.phase == Phase.DONE
-        return self.supervisor.trouble and self.supervisor.trouble.fault
+        return self.supervisor.fault_event and self.supervisor.fault_event.fault
 
     def sent_since(self, time_s, name=""):
         return [message for sent_s, message in self.sent if sent_s > time_s and message.name.startswith(name)]
@@ -122,13 +123,13 @@ class BenchTop:
             if self.remote_is_on:
                 self.modes.take_sticks(0.0)
             points, inertial = self.lidar.step((step + 1) * STEP_S, self.body)
-            self.lookout.scanner.add_packets(self.now_s, points + inertial)
+            self.planning_loop.assembler.add_packets(self.now_s, points + inertial)
             thrust = self.autopilot.step((step + 1) * STEP_S, self.body)
             self._on_the_way.extend((self.now_s, message) for message in self.autopilot.outbox)
             self.autopilot.outbox.clear()
             self.body.step(thrust, self._air.wind(STEP_S))
             if step % 4 == 0 and self.planner_runs:
-                self.report = self.lookout.report(self.now_s)
+                self.report = self.planning_loop.report(self.now_s)
                 if self.supervisor and self.program_runs:
                     self._reports.append(self.report)
             while self._reports and self._reports[0].time_s + self.report_delay_s <= self.now_s:
@@ -144,7 +145,7 @@ class BenchTop:
         while self._on_the_way and self._on_the_way[0][0] + self.delay_s <= self.now_s:
             message = self.edit(self._on_the_way.popleft()[1])
             if message and (odometry := self.telemetry.take(message, self.now_s)):
-                self.lookout.take(odometry)
+                self.planning_loop.take(odometry)
                 if supervisor:
                     supervisor.take_odometry(self.now_s, odometry)
         if supervisor:

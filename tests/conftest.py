@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from command_line import BENCH, COLLECT, nprim
 from nprim_orchestrator.cli import main
-from nprim_sim_workers.simulator import Simulation, lack_of
+from nprim_sim_workers.backends.simulator import Simulation, lack_of
 from rigs import write_dataset
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

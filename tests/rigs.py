@@ -8,25 +8,25 @@ from hypothesis import strategies
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.full_guard import FullGuard
 from nprim_flight.safety.speed_limit import SpeedLimited
-from nprim_models.fence import Fence
-from nprim_models.learning.dataset import shard_name
-from nprim_models.learning.field.lessons import SENSOR
-from nprim_models.learning.policy import Policy
-from nprim_models.learning.shipped import SHIPPED_POLICIES
 from nprim_models.planners.expert import ExpertPlanner
-from nprim_models.planners.learned import FieldPlanner
+from nprim_models.planners.fence import Fence
 from nprim_models.planners.protocol import Briefing
+from nprim_models.policies.planners import FieldPlanner
+from nprim_models.policies.policy import Policy
+from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.primitives.library import Expert
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Scan, Sensor
-from nprim_orchestrator.campaign import variants_of
-from nprim_orchestrator.trials import Folders, resolve
-from nprim_sim_workers.episode import fly
+from nprim_models.training.clearance_field import SENSOR
+from nprim_models.training.dataset import shard_name
+from nprim_orchestrator.campaigns.campaign import variants_of
+from nprim_orchestrator.campaigns.trials import Folders, resolve
+from nprim_sim_workers.backends.simulator import Simulation, open_simulator
+from nprim_sim_workers.core.seeds import generator
+from nprim_sim_workers.env.episode import fly
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.collection import Collection, Collector
-from nprim_sim_workers.seeds import generator
-from nprim_sim_workers.simulator import Simulation, open_simulator
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
 from nprim_sim_workers.worlds.world import World
 

@@ -6,7 +6,7 @@ from functools import cache
 import laspy
 import numpy as np
 
-from nprim_sim_workers.clouds import pcd
+from nprim_sim_workers.worlds.clouds import pcd
 
 ROUTE = "[route]\ndistance_m = [10, 14]\n"
 

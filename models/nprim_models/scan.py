@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, Vector
-from nprim_models.settings import Settings
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, Vector
+from nprim_models.core.settings import Settings
 
 SensorKind = Literal["grid", "depth", "mid360"]
 

@@ -1,15 +1,20 @@
-"""Trajectories: anything that can be sampled by time, and the minimum-jerk quintic."""
+"""Trajectories: the protocol that a planner's result must follow, the quintic, and piecewise polynomials."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array
+
+_SAMPLING_S = 0.02  # between the knots of a resampled trajectory: one period of the navigator
 
 
 class Trajectory(Protocol):
+    """A path in the world frame, as a function of the time since it began."""
+
     @property
     def duration_s(self) -> float: ...
 
@@ -17,19 +22,21 @@ class Trajectory(Protocol):
         """(4, 3): position, velocity, acceleration and jerk in the world, for 0 <= time_s <= duration_s."""
 
     def positions(self, times_s: Array) -> Array:
-        """(n, 3)"""
+        """(n, 3): the positions at these times."""
 
 
 @dataclass(frozen=True)
 class Quintic:
+    """One polynomial of the fifth degree for each axis."""
+
     coefficients: Array  # (6, 3), highest power first as in the paper
     duration_s: float
 
     def sample(self, time_s: float) -> Array:
-        return _derivatives(self.coefficients, time_s)
+        return _quintic_derivatives(self.coefficients, time_s)
 
     def positions(self, times_s: Array) -> Array:
-        return _positions(self.coefficients, times_s)
+        return _quintic_positions(self.coefficients, times_s)
 
 
 @compiled
@@ -58,7 +65,7 @@ def quintic_to_rest(start: Array, end: Array, duration_s: float) -> Quintic:
 
 
 @compiled
-def _derivatives(c: Array, t: float) -> Array:
+def _quintic_derivatives(c: Array, t: float) -> Array:
     out = np.empty((4, 3))
     for axis in range(3):
         c5, c4, c3, c2, c1, c0 = c[0, axis], c[1, axis], c[2, axis], c[3, axis], c[4, axis], c[5, axis]
@@ -70,10 +77,97 @@ def _derivatives(c: Array, t: float) -> Array:
 
 
 @compiled
-def _positions(c: Array, times_s: Array) -> Array:
+def _quintic_positions(c: Array, times_s: Array) -> Array:
     out = np.zeros((len(times_s), 3))
     for i in range(len(times_s)):
         for power in range(6):
             for axis in range(3):
                 out[i, axis] = out[i, axis] * times_s[i] + c[power, axis]
+    return out
+
+
+@dataclass(frozen=True)
+class Piecewise:
+    """A piecewise polynomial. B-splines, MINCO trajectories and users' own types are converted to this."""
+
+    coefficients: Array  # (pieces, powers, 3), lowest power first, each in the time since its piece began
+    breaks_s: Array  # (pieces + 1,), from zero
+
+    @classmethod
+    def standing(cls, position: Array, duration_s: float = 1.0) -> "Piecewise":
+        return cls(np.array(position, float).reshape(1, 1, 3), np.array([0.0, duration_s]))
+
+    @classmethod
+    def through(cls, states: Array, times_s: Array) -> "Piecewise":
+        """Quintics through states (n, 3, 3): position, velocity and acceleration."""
+        (p, v, a), (q, w, b), T = states[:-1].swapaxes(0, 1), states[1:].swapaxes(0, 1), np.diff(times_s)[:, None]
+        gaps = np.stack([q - p - v * T - a * T**2 / 2, (w - v - a * T) * T, (b - a) * T**2], axis=1)
+        high = np.array([[10.0, -4.0, 0.5], [-15.0, 7.0, -1.0], [6.0, -3.0, 0.5]]) @ gaps
+        low = np.stack([p, v, a / 2], axis=1)
+        return cls(
+            np.concatenate([low, high / T[:, None] ** np.array([[3], [4], [5]])], axis=1), np.array(times_s, float)
+        )
+
+    @classmethod
+    def like(cls, trajectory: Trajectory) -> "Piecewise":
+        times_s = np.linspace(0, trajectory.duration_s, math.ceil(trajectory.duration_s / _SAMPLING_S) + 1)
+        return cls.through(np.array([trajectory.sample(time_s)[:3] for time_s in times_s], float), times_s)
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.breaks_s[-1])
+
+    def sample(self, time_s: float) -> Array:
+        return derivatives(self.coefficients, self.breaks_s, time_s, 4)
+
+    def positions(self, times_s: Array) -> Array:
+        return _piecewise_positions(self.coefficients, self.breaks_s, times_s)
+
+    def between(self, from_s: float, to_s: float) -> "Piecewise":
+        inner_s = self.breaks_s[(self.breaks_s > from_s) & (self.breaks_s < to_s)]
+        first, powers = _piece_at(self.breaks_s, from_s), self.coefficients.shape[1]
+        coefficients = self.coefficients[first : first + len(inner_s) + 1].copy()
+        factorials = np.cumprod(np.maximum(np.arange(powers), 1))[:, None]
+        coefficients[0] = derivatives(self.coefficients, self.breaks_s, from_s, powers) / factorials
+        return Piecewise(coefficients, np.array([from_s, *inner_s, to_s]) - from_s)
+
+    def then(self, other: "Piecewise") -> "Piecewise":
+        count, powers = len(self.coefficients), max(self.coefficients.shape[1], other.coefficients.shape[1])
+        coefficients = np.zeros((count + len(other.coefficients), powers, 3))
+        coefficients[:count, : self.coefficients.shape[1]] = self.coefficients
+        coefficients[count:, : other.coefficients.shape[1]] = other.coefficients
+        return Piecewise(coefficients, np.append(self.breaks_s, self.duration_s + other.breaks_s[1:]))
+
+
+@compiled
+def _piece_at(breaks_s: Array, time_s: float) -> int:
+    return min(max(int(np.searchsorted(breaks_s, time_s, side="right")) - 1, 0), len(breaks_s) - 2)
+
+
+@compiled
+def derivatives(coefficients: Array, breaks_s: Array, time_s: float, count: int) -> Array:
+    """(count, 3), from the position up. A time outside the trajectory gives its nearer end."""
+    time_s = min(max(time_s, 0.0), breaks_s[-1])
+    piece, out = _piece_at(breaks_s, time_s), np.zeros((count, 3))
+    for order in range(count):
+        for power in range(coefficients.shape[1] - 1, order - 1, -1):
+            factor = 1.0
+            for step in range(order):
+                factor *= power - step
+            for axis in range(3):
+                out[order, axis] = (
+                    out[order, axis] * (time_s - breaks_s[piece]) + factor * coefficients[piece, power, axis]
+                )
+    return out
+
+
+@compiled
+def _piecewise_positions(coefficients: Array, breaks_s: Array, times_s: Array) -> Array:
+    out = np.zeros((len(times_s), 3))
+    for i in range(len(times_s)):
+        time_s = min(max(times_s[i], 0.0), breaks_s[-1])
+        piece = _piece_at(breaks_s, time_s)
+        for power in range(coefficients.shape[1] - 1, -1, -1):
+            for axis in range(3):
+                out[i, axis] = out[i, axis] * (time_s - breaks_s[piece]) + coefficients[piece, power, axis]
     return out

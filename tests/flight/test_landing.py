@@ -5,18 +5,18 @@ import pytest
 from hypothesis import given
 
 from bench_top import HEAVY_AIRCRAFT, BenchTop, editing, heavy_in_wind, mission_to
-from nprim_flight.airframe import level_state
-from nprim_flight.frame_change import FrameChange
+from nprim_flight.core.airframe import level_state
+from nprim_flight.core.frame_change import FrameChange
+from nprim_flight.drivers.px4.messages import Mode
 from nprim_flight.log.reader import FlightLog
-from nprim_flight.log.replay import replay
 from nprim_flight.log.topics import RESUME
 from nprim_flight.log.writer import LogWriter
 from nprim_flight.mapping.ground import GroundMap
 from nprim_flight.mapping.landing_sites import best_site, risk_under
-from nprim_flight.onboard.faults import Fault, Trouble
+from nprim_flight.onboard.faults import Fault, FaultEvent
+from nprim_flight.onboard.replay import replay
 from nprim_flight.onboard.supervisor import Phase
-from nprim_flight.px4.messages import Mode
-from nprim_models.fence import Fence
+from nprim_models.planners.fence import Fence
 from nprim_sim_workers.worlds.world import World
 from rigs import rngs, shipped
 
@@ -102,7 +102,7 @@ def test_with_no_fit_ground_a_low_battery_takes_the_best_that_is_known():
 def test_another_fault_during_the_search_holds_and_does_not_land_blind():
     bench = BenchTop(mission_at(15, 2.75), stumps((15, 0, 0.3, 1.2))).start()
     bench.run(40, until=lambda: bench.supervisor.phase == Phase.SEEKING_GROUND)
-    bench.supervisor.fail(bench.now_s, Trouble(Fault.INTERRUPTED, ""))
+    bench.supervisor.fail(bench.now_s, FaultEvent(Fault.INTERRUPTED, ""))
     assert bench.finish() == Fault.INTERRUPTED and bench.modes.mode == Mode.HOLD
 
 

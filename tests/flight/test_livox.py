@@ -10,20 +10,27 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies
 
-from nprim_flight.airframe import level_state
-from nprim_flight.livox import commands
-from nprim_flight.livox.mount import Lidar
-from nprim_flight.livox.packets import LAYOUTS, MILLIMETRES, decode_imu, decode_points, encode_packet, parse_packet
-from nprim_flight.livox.receiver import Receiver
-from nprim_flight.livox.scanner import Scanner
+from nprim_flight.core.airframe import level_state
+from nprim_flight.drivers.livox import commands
+from nprim_flight.drivers.livox.mount import Lidar
+from nprim_flight.drivers.livox.packets import (
+    LAYOUTS,
+    MILLIMETRES,
+    decode_imu,
+    decode_points,
+    encode_packet,
+    parse_packet,
+)
+from nprim_flight.drivers.livox.receiver import Receiver
+from nprim_flight.estimation.deskewing import ScanAssembler
+from nprim_models.core.geometry import attitude, matrix_of
 from nprim_models.errors import NprimError
-from nprim_models.geometry import attitude, matrix_of
 from nprim_models.scan import Sensor
-from nprim_sim_workers.native.ray_caster import cast
-from nprim_sim_workers.sensing.mid360 import pattern
+from nprim_sim_workers.sensors.mid360 import pattern
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.lidar import LidarModel
 from nprim_sim_workers.sitl.wire import free_ports
+from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.world import World
 from rigs import VEHICLE, rngs
 
@@ -128,17 +135,17 @@ def packet_number(number, clock_s, yaw_deg=0.0):
 
 
 def scans_of(meddle=lambda batch, _: batch, clock_s=lambda _: 77.0, yaw_deg=0.0):
-    scanner, scans, fired = Scanner(SENSOR, yaw_deg, 0.15), [], 0
+    assembler, scans, fired = ScanAssembler(SENSOR, yaw_deg, 0.15), [], 0
     for step in range(1, 141):
         time_s = 0.005 * step
         first, fired = fired, int(time_s / PACKET_S)
-        scanner.add_packets(
+        assembler.add_packets(
             time_s, meddle([packet_number(n, clock_s(time_s), yaw_deg) for n in range(first, fired)], time_s)
         )
         if step % 2:
-            scanner.add_pose(time_s, state_at(time_s))
-        scans += filter(None, [scanner.scan()])
-    return scans, scanner
+            assembler.add_pose(time_s, state_at(time_s))
+        scans += filter(None, [assembler.scan()])
+    return scans, assembler
 
 
 def worst_error_m(scans):
@@ -169,8 +176,8 @@ def test_a_step_in_the_lidars_clock_misplaces_no_point(step_s):
 
 
 def test_one_packet_from_the_future_does_not_move_the_clock():
-    scans, scanner = scans_of(lambda batch, time_s: batch + [packet_number(0, 9e5)] * (time_s > 0.1))
-    assert len(scans) >= 6 and worst_error_m(scans) < 0.015 and scanner.health.packets[2] > 100
+    scans, assembler = scans_of(lambda batch, time_s: batch + [packet_number(0, 9e5)] * (time_s > 0.1))
+    assert len(scans) >= 6 and worst_error_m(scans) < 0.015 and assembler.health.packets[2] > 100
 
 
 well_formed = strategies.tuples(strategies.sampled_from(range(4)), strategies.integers(0, 97), rngs).flatmap(
@@ -190,15 +197,15 @@ SOUND = [packet_number(number, 77.0) for number in range(420)]
 @pytest.mark.filterwarnings("error")
 @given(strategies.lists(strategies.binary(max_size=1500) | well_formed | cut, max_size=30), rngs)
 def test_no_packet_raises_out_of_the_reader(hostile, rng):
-    scanner, moments = Scanner(SENSOR, 0.0, 0.15), rng.integers(1, 21, len(hostile))
+    assembler, moments = ScanAssembler(SENSOR, 0.0, 0.15), rng.integers(1, 21, len(hostile))
     for step in range(1, 21):
         time_s = step * 21 * PACKET_S
         chosen = [packet for packet, moment in zip(hostile, moments, strict=True) if moment == step]
-        scanner.add_packets(time_s, SOUND[21 * (step - 1) : 21 * step] + chosen)
-        scanner.add_pose(time_s, state_at(time_s))
-        if scan := scanner.scan():
+        assembler.add_packets(time_s, SOUND[21 * (step - 1) : 21 * step] + chosen)
+        assembler.add_pose(time_s, state_at(time_s))
+        if scan := assembler.scan():
             assert np.isfinite(scan.points_S).all()
-    assert np.isfinite(scanner.health.mount.up_B or 0).all()
+    assert np.isfinite(assembler.health.mount.up_B or 0).all()
     assert all(commands.unframe(packet, commands.ANSWER) is None for packet in hostile)
 
 

@@ -11,14 +11,14 @@ from mcap_protobuf.decoder import DecoderFactory
 from bench_top import BenchTop, mission_to
 from nprim_flight.log import topics
 from nprim_flight.log.reader import FlightLog
-from nprim_flight.log.replay import replay
 from nprim_flight.log.writer import LogWriter
-from nprim_flight.onboard.courier import Courier
-from nprim_flight.onboard.rehearsal import require_fit_to_fly
+from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
+from nprim_flight.onboard.replay import replay
+from nprim_flight.onboard.warm_up import require_fit_to_fly
+from nprim_models.core.geometry import matrix_of
 from nprim_models.errors import InputError
-from nprim_models.geometry import matrix_of
-from nprim_models.learning.policy import Policy
-from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.policies.policy import Policy
+from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.scan import Sensor
 from rigs import dense, shipped
 
@@ -100,12 +100,12 @@ def test_other_files_are_not_taken_for_logs(flown, tmp_path):
 
 def test_a_stuck_disk_costs_records_and_never_the_senders_time():
     freed, written = threading.Event(), []
-    courier = Courier(lambda item: freed.wait() and written.append(item), capacity=10)
+    sender = NonBlockingSender(lambda item: freed.wait() and written.append(item), capacity=10)
     for number in range(100):
-        courier.send(number)
+        sender.send(number)
     freed.set()
-    courier.close()
-    assert written == sorted(written) and len(written) + courier.dropped == 100 and 10 <= len(written) <= 11
+    sender.close()
+    assert written == sorted(written) and len(written) + sender.dropped == 100 and 10 <= len(written) <= 11
 
 
 def test_a_policy_must_pass_its_self_test_and_suit_the_mount():

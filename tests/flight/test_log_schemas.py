@@ -52,7 +52,7 @@ def plottable(value, path=""):
 
 def stored_flight():
     (log,) = (Path(__file__).parents[1] / "stored/0.1.0/sitl/logs").glob("*.mcap")
-    wanted = topics.SETUP, topics.STATUS, topics.CONTROL, topics.BRIEF, topics.UPDATE
+    wanted = topics.SETUP, topics.STATUS, topics.CONTROL, topics.REQUEST, topics.UPDATE
     return [Record(topic, fields["time_s"], fields) for topic, fields in FlightLog(log).read(*wanted)]
 
 
@@ -65,7 +65,7 @@ def new_flight():
 @pytest.mark.parametrize("flight", [stored_flight, new_flight])
 def test_every_topic_of_a_flight_opens_and_declares_all_that_its_messages_hold(flight):
     messages = logged(flight())
-    assert {topics.BRIEF, topics.UPDATE} <= {topic for topic, _, _ in messages}
+    assert {topics.REQUEST, topics.UPDATE} <= {topic for topic, _, _ in messages}
     for topic, schema, message in messages:
         assert not plottable(message) - declared(schema), topic
 

@@ -10,12 +10,12 @@ from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.check import Check
 from nprim_flight.safety.clearance import first_too_near
 from nprim_flight.safety.grid_search import find_waypoint
-from nprim_models.fence import Fence
+from nprim_models.planners.fence import Fence
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Quintic, quintic_to_rest
-from nprim_sim_workers.native.ray_caster import cast
 from nprim_sim_workers.worlds.forest import Forest
+from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.world import World
 from rigs import BRIEFING, full_guard, map_of, rngs, scan_of
 

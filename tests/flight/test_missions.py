@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from nprim_flight.missions.mission_files import load_mission
 from nprim_models.errors import InputError
-from nprim_orchestrator.mission_files import load_mission
 
 EXAMPLES = Path(__file__).parents[2] / "examples/flight"
 AIRCRAFT = EXAMPLES / "aircraft.toml"

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from nprim_flight.airframe import level_state
-from nprim_flight.braking import free_stop
-from nprim_flight.commit import Commit
-from nprim_flight.navigator import BadTrajectory, Navigation, Navigator
+from nprim_flight.control.braking import free_stop
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.core.airframe import level_state
+from nprim_flight.navigation.navigator import BadTrajectory, Navigation, Navigator
 from nprim_flight.safety.check import Check
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.straight import StraightPlanner
@@ -24,7 +24,9 @@ def at(x, yaw_rad=0.0):
 
 def started(guard=None, goals=((50.0, 0.0, 0.0),), planner=STRAIGHT):
     """A navigator at 4 m/s, and the first plan that it committed."""
-    navigator = Navigator(planner, guard, map_of(), goals, 1.0, Navigation(), Commit(0.0, free_stop(CRUISING), 0.0))
+    navigator = Navigator(
+        planner, guard, map_of(), goals, 1.0, Navigation(), TimedTrajectory(0.0, free_stop(CRUISING), 0.0)
+    )
     return navigator, navigator.update(0.0, at(0.0), [scan_of([])])
 
 
@@ -34,7 +36,7 @@ def wall(x):
 
 def test_nothing_is_planned_before_the_first_scan():
     navigator = Navigator(
-        STRAIGHT, None, map_of(), [(9.0, 0, 0)], 1.0, Navigation(), Commit(0.0, free_stop(CRUISING), 0.0)
+        STRAIGHT, None, map_of(), [(9.0, 0, 0)], 1.0, Navigation(), TimedTrajectory(0.0, free_stop(CRUISING), 0.0)
     )
     assert navigator.update(0.0, at(0.0)) is None
 

@@ -9,27 +9,29 @@ import pytest
 from hypothesis import given
 
 from bench_top import HEAVY_AIRFRAME
-from nprim_flight.airframe import level_state
-from nprim_flight.braking import free_stop
-from nprim_flight.commit import Commit
-from nprim_flight.px4.frames import east_north_m, swap_attitude
-from nprim_flight.px4.gains import Px4Gains
-from nprim_flight.px4.messages import Message, round_trips, setpoint_message
-from nprim_flight.px4.parameters import TYPES, harmful_parameters
-from nprim_flight.px4.steering import PERIOD_S, AttitudeSteering, MotionSetpoint, MotionSteering
-from nprim_flight.px4.telemetry import Telemetry
-from nprim_flight.tracker import Reference, Tracker
-from nprim_models.geometry import matrix_of
+from nprim_flight.control.braking import free_stop
+from nprim_flight.control.px4_steering import PERIOD_S, AttitudeSteering, MotionSteering
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.control.tracker import Reference, Tracker
+from nprim_flight.core.airframe import level_state
+from nprim_flight.drivers.px4.frames import east_north_m, swap_attitude
+from nprim_flight.drivers.px4.gains import Px4Gains
+from nprim_flight.drivers.px4.messages import Message, round_trips, setpoint_message
+from nprim_flight.drivers.px4.parameters import TYPES, harmful_parameters
+from nprim_flight.drivers.px4.setpoints import MotionSetpoint
+from nprim_flight.drivers.px4.telemetry import Telemetry
+from nprim_models.core.geometry import matrix_of
 from nprim_models.planners.protocol import Caution
-from nprim_sim_workers.px4_model import Px4Model
-from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.sitl.body import Body
-from nprim_sim_workers.sitl.setup import Sitl
+from nprim_sim_workers.sitl.setup import px4_parameters
 from nprim_sim_workers.sitl.stand_in import STOCK_PARAMETERS
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.vehicle.px4_model import Px4Model
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from rigs import VEHICLE, course, dense, fly_default, full_guard, rngs
 
-SAFE = STOCK_PARAMETERS | Sitl().parameters(VEHICLE)
+SAFE = STOCK_PARAMETERS | px4_parameters(Sitl(), VEHICLE)
 
 
 def test_east_north_up_becomes_north_east_down():
@@ -167,7 +169,7 @@ def test_the_attitude_filter_of_px4_1_18_is_allowed_for(controller, gains):
     ("port", "cause"), [("locked", "dialout group"), ("absent", "does not exist"), ("plain", "not a serial port")]
 )
 def test_a_serial_port_that_does_not_open_is_explained(port, cause):
-    program = "import os, sys; from nprim_flight.px4.link import connect; os.geteuid() or os.seteuid(65534)"
+    program = "import os, sys; from nprim_flight.drivers.px4.link import connect; os.geteuid() or os.seteuid(65534)"
     with tempfile.TemporaryDirectory() as folder:  # where another user can look, unlike in tmp_path
         for path, mode in ((Path(folder), 0o755), (Path(folder, "locked"), 0), (Path(folder, "plain"), 0o666)):
             path.touch()
@@ -186,7 +188,7 @@ def test_a_failsafe_that_cannot_be_read_is_not_assumed_safe():
 def test_the_hover_throttle_is_learned_in_flight(guess):
     body, airframe = Body(VEHICLE.airframe, 0.0, 0.0, 0.0), VEHICLE.airframe
     body.state = level_state((0.0, 0.0, 5.0), 0.0)
-    tracker = Tracker(Commit(0.0, free_stop(np.array([[0.0, 0, 5], [0, 0, 0], [0, 0, 0]])), 0.0))
+    tracker = Tracker(TimedTrajectory(0.0, free_stop(np.array([[0.0, 0, 5], [0, 0, 0], [0, 0, 0]])), 0.0))
     steering, px4 = AttitudeSteering(airframe, VEHICLE.px4, guess), Px4Model(airframe, VEHICLE.px4, body.state)
     for step in range(1400):
         if step % round(PERIOD_S / STEP_S) == 0:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from nprim_flight.commit import Commit
-from nprim_flight.navigator import BadTrajectory, require_flyable
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.navigation.navigator import BadTrajectory, require_flyable
 from nprim_flight.safety.retiming import Limits, retimed
 from nprim_flight.safety.speed_limit import SpeedLimited
 from nprim_models.planners.protocol import Observation
@@ -65,7 +65,7 @@ def test_a_start_above_the_limit_only_slows_down(rng):
 def test_a_plan_that_ends_in_motion_leaves_room_for_the_stop_that_follows_it():
     gaining = Quintic(np.array([[0.0, 0, 0]] * 3 + [[1, 0, 0], [0, 0, 0], [0, 0, 0]]), 2.0)  # ends at 4 m/s and 2 m/s^2
     fitted = retimed(gaining, gaining.sample(0.0), Limits(4.0))
-    assert speeds_mps(Commit(0.0, fitted, 0.0)._tail).max() <= 4.0
+    assert speeds_mps(TimedTrajectory(0.0, fitted, 0.0)._tail).max() <= 4.0
 
 
 def test_setting_off_is_slowed_to_the_acceleration_and_the_jerk_allowed():

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from bench_top import AIRCRAFT, LIDAR, BenchTop, editing, mission_to
-from nprim_flight.commit import Commit
-from nprim_flight.onboard.faults import Fault, Trouble
-from nprim_flight.onboard.helm import LEASH_M
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.drivers.px4.frames import swap_world
+from nprim_flight.drivers.px4.messages import ARM, SET_MODE, Mode, set_armed, set_mode
+from nprim_flight.onboard.faults import Fault, FaultEvent
+from nprim_flight.onboard.setpoint_generator import LEASH_M
 from nprim_flight.onboard.supervisor import Phase
-from nprim_flight.px4.frames import swap_world
-from nprim_flight.px4.messages import ARM, SET_MODE, Mode, set_armed, set_mode
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 from rigs import dense
 
@@ -42,17 +42,17 @@ def test_a_flight_goes_from_the_ground_through_a_forest_to_a_landing(control):
 def test_a_larger_aircraft_with_its_lidar_on_top_keeps_its_own_clearance():
     aircraft = {"radius_m": 0.3, "lidar": LIDAR | {"position_m": [0.05, 0, 0.1]}}
     bench = in_forest(2, mission_to(40, speed_mps=2, aircraft=aircraft, finish="hold")).start()
-    bench.run(60, until=lambda: bench.position[0] > 0 or bench.supervisor.trouble)
-    assert bench.supervisor.trouble is None and bench.position[0] > 0
+    bench.run(60, until=lambda: bench.position[0] > 0 or bench.supervisor.fault_event)
+    assert bench.supervisor.fault_event is None and bench.position[0] > 0
     assert bench.least_clearance_m > 0.35
 
 
 def raise_in_planner(bench):
-    bench.lookout.plan = lambda observation: 1 / 0
+    bench.planning_loop.plan = lambda observation: 1 / 0
 
 
 FAULTS = {
-    "interrupt": (lambda b: b.supervisor.fail(b.now_s, Trouble(Fault.INTERRUPTED, "")), Fault.INTERRUPTED, 0.02),
+    "interrupt": (lambda b: b.supervisor.fail(b.now_s, FaultEvent(Fault.INTERRUPTED, "")), Fault.INTERRUPTED, 0.02),
     "raise": (raise_in_planner, Fault.PLANNER, 0.25),
     "hang": (lambda b: setattr(b, "planner_runs", False), Fault.PLANNER, 0.3),
     "silent": (lambda b: setattr(b.lidar, "is_silent", True), Fault.LIDAR, 0.5),
@@ -115,7 +115,7 @@ def test_a_small_step_counts_only_if_the_estimator_calls_it_a_reset():
     bench = BenchTop().reach_speed()
     bench.pose.offset_m = bench.pose.offset_m + np.array([0.0, 0.15, 0.0])
     bench.run(0.2)
-    assert bench.supervisor.trouble is None
+    assert bench.supervisor.fault_event is None
     bench.pose.jump(np.array([0.0, 0.15, 0.0]))
     assert bench.finish() == Fault.JUMP
 
@@ -151,7 +151,7 @@ def test_a_pilot_who_goes_back_to_the_first_mode_is_not_overruled():
     bench.start().run(5, until=lambda: bench.modes.is_armed)
     bench.modes.intended, chosen_s = Mode.POSITION, bench.now_s
     bench.run(0.1)
-    assert bench.supervisor.trouble.fault == Fault.PILOT and bench.sent_since(chosen_s) == []
+    assert bench.supervisor.fault_event.fault == Fault.PILOT and bench.sent_since(chosen_s) == []
 
 
 def test_after_a_refusal_to_arm_nothing_more_is_sent():
@@ -170,7 +170,7 @@ def test_a_fault_latches_although_its_cause_goes_away():
 
 def test_a_commit_with_nan_never_reaches_the_autopilot():
     bench = BenchTop().reach_speed()
-    bench.supervisor.helm.commit(Commit(bench.now_s, Quintic(np.full((6, 3), np.nan), 2.0), 0.0))
+    bench.supervisor.setpoint_generator.commit(TimedTrajectory(bench.now_s, Quintic(np.full((6, 3), np.nan), 2.0), 0.0))
     assert bench.finish() == Fault.PLANNER and bench.modes.mode == Mode.HOLD
     assert all(np.isfinite(np.hstack(list(message.fields.values()))).all() for message in bench.sent_since(0))
 
@@ -181,7 +181,10 @@ def test_the_reference_stays_near_an_aircraft_that_is_held_still(control):
     bench.body.held_per_s = 30.0
     for _ in range(300):
         bench.run(0.01)
-        assert math.dist(bench.supervisor.helm.reference_W, bench.telemetry.odometry.state[:3]) < LEASH_M + 0.05
+        assert (
+            math.dist(bench.supervisor.setpoint_generator.reference_W, bench.telemetry.odometry.state[:3])
+            < LEASH_M + 0.05
+        )
     bench.body.held_per_s, held_at = 0.0, bench.position
     assert bench.finish() == Fault.OFF_TRACK
     bench.run(4)
@@ -214,7 +217,7 @@ def test_a_velocity_that_px4_leaves_in_the_old_frame_does_not_steer_the_braking(
     bench.pose.turn(reset_at, math.radians(20))
     bench.edit = lambda m: editing("ODOMETRY", vx=m.fields.get("vx", 0) - 1.3)(m)  # north, by 20 degrees of 4 m/s
     bench.run(3, until=lambda: bench.speed_mps < 0.3)
-    assert bench.supervisor.trouble.fault == Fault.JUMP and bench.speed_mps < 0.3
+    assert bench.supervisor.fault_event.fault == Fault.JUMP and bench.speed_mps < 0.3
     assert abs(bench.position[1] - reset_at[1]) < 0.15
 
 
@@ -222,7 +225,7 @@ def test_a_velocity_that_px4_leaves_in_the_old_frame_does_not_steer_the_braking(
 def test_a_plan_that_comes_late_is_dropped_and_the_flight_goes_on(late_s):
     bench = in_forest(1).start()
     bench.run(20, until=lambda: bench.supervisor.wants_plans)  # plans differ most as it sets off
-    references, tracker = [], bench.supervisor.helm._tracker
+    references, tracker = [], bench.supervisor.setpoint_generator._tracker
     reference = tracker.reference
     tracker.reference = lambda time_s: references.append(reference(time_s)) or references[-1]
     for _ in range(6):
@@ -238,7 +241,7 @@ def test_a_plan_that_comes_late_is_dropped_and_the_flight_goes_on(late_s):
 def test_plans_that_keep_coming_late_end_the_flight():
     bench = BenchTop().reach_speed()
     bench.report_delay_s = 0.12
-    assert bench.finish() == Fault.PLANNER and "too late" in bench.supervisor.trouble.detail
+    assert bench.finish() == Fault.PLANNER and "too late" in bench.supervisor.fault_event.detail
     assert bench.modes.mode == Mode.HOLD
 
 
@@ -327,7 +330,7 @@ def test_nothing_is_streamed_to_an_aircraft_that_somebody_else_armed():
 def test_a_fault_on_the_ground_disarms_and_one_in_the_climb_lands(phase, height_m):
     bench = BenchTop().start()
     bench.run(20, until=lambda: bench.supervisor.phase == phase and bench.position[2] > height_m)
-    bench.supervisor.fail(bench.now_s, Trouble(Fault.INTERRUPTED, ""))
+    bench.supervisor.fail(bench.now_s, FaultEvent(Fault.INTERRUPTED, ""))
     assert bench.finish() == Fault.INTERRUPTED
     bench.run(0.1)
     assert not bench.modes.is_armed and bench.body.is_on_ground

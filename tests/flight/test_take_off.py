@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from bench_top import HEAVY_AIRCRAFT, BenchTop, heavy_in_wind, mission_to
-from nprim_flight.frame_change import FrameChange
+from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.mapping.take_off_column import ROOM_M, TakeOffColumn
 from nprim_flight.onboard.faults import Fault
 from nprim_flight.onboard.supervisor import Phase
-from nprim_models.geometry import attitude, matrix_of
+from nprim_models.core.geometry import attitude, matrix_of
 from nprim_sim_workers.worlds.world import World
 
 
@@ -37,7 +37,7 @@ def test_a_take_off_that_the_wind_ends_comes_down_clear_of_the_nearest_trunk_all
 def test_a_roof_that_shows_only_in_the_climb_is_not_flown_into():
     beams = np.array([(-0.5, y, 7.0, 0.5, y, 7.0, 0.1) for y in np.arange(-1, 1.1, 0.15)])
     bench = BenchTop(mission_to(take_off_m=8), World(capsules=beams - (0.6, 0, 0, 0.6, 0, 0, 0))).start()
-    assert bench.finish() == Fault.TAKE_OFF and "in the way" in bench.supervisor.trouble.detail
+    assert bench.finish() == Fault.TAKE_OFF and "in the way" in bench.supervisor.fault_event.detail
     assert bench.least_clearance_m > 0.15 and not bench.modes.is_armed
 
 
@@ -61,7 +61,7 @@ def test_a_bracket_that_is_turned_about_the_vertical_is_caught_in_the_column(tur
     bench.lidar.bracket = FrameChange(math.radians(turn_deg))
     assert bench.start().finish() == Fault.TAKE_OFF and not bench.modes.is_armed
     assert math.remainder(bench.report.lidar.mount.turn_deg - turn_deg, 360) == pytest.approx(0, abs=3)
-    assert "lidar is turned" in bench.supervisor.trouble.detail
+    assert "lidar is turned" in bench.supervisor.fault_event.detail
     assert np.abs(np.array(bench.states)[:, :2]).max() < 0.2
 
 
@@ -76,7 +76,7 @@ def test_a_lidar_whose_gyroscope_shows_nothing_does_not_leave_the_column(reading
         return points, [one[:24] + bytes(4) + one[28:36] + frozen[36:] for one in inertial if reading == "still"]
 
     bench.lidar.step = spoiled
-    assert bench.finish() == Fault.TAKE_OFF and "gyroscope" in bench.supervisor.trouble.detail
+    assert bench.finish() == Fault.TAKE_OFF and "gyroscope" in bench.supervisor.fault_event.detail
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from nprim_flight.airframe import DESIRED, GRAVITY_MPS2, THRUST, TORQUE, Airframe, level_state
-from nprim_flight.braking import CutShort
-from nprim_flight.commit import Commit
-from nprim_flight.controller import Gains, Se3Controller
-from nprim_flight.safety.envelope import Envelope
-from nprim_flight.tracker import MAX_YAW_RATE_RADPS, Reference, Tracker
-from nprim_models.geometry import matrix_of, yaw_of
+from nprim_flight.control.braking import BrakingTrajectory
+from nprim_flight.control.envelope import Envelope
+from nprim_flight.control.se3 import Gains, Se3Controller
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.control.tracker import MAX_YAW_RATE_RADPS, Reference, Tracker
+from nprim_flight.core.airframe import DESIRED, GRAVITY_MPS2, THRUST, TORQUE, Airframe, level_state
+from nprim_models.core.geometry import matrix_of, yaw_of
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic, quintic_to_rest
-from nprim_sim_workers.native.simulator import NativeSimulator
-from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.backends.native.simulator import NativeSimulator
+from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.worlds.world import World
 from rigs import rngs
 
@@ -20,7 +20,7 @@ CONTROLLER = Se3Controller(Airframe(), Gains())
 
 
 def hold(position, look_rad=0.0, start_s=0.0):
-    return Commit(
+    return TimedTrajectory(
         start_s, quintic_to_rest(np.array([position, [0.0] * 3, [0.0] * 3]), np.array(position), 1.0), look_rad
     )
 
@@ -56,7 +56,7 @@ def test_it_recovers_from_an_offset():
 
 def test_it_follows_the_sharpest_primitive_closely():
     start = np.array([[0.0, 0, 5], [4, 0, 0], [0, 0, 0]])
-    commit = Commit(0.0, quintic_to_rest(start, np.array([3.06, 3.06, 7.5]), 2.0), 0.0)
+    commit = TimedTrajectory(0.0, quintic_to_rest(start, np.array([3.06, 3.06, 7.5]), 2.0), 0.0)
     states = track(Tracker(commit), level_state((0.0, 0.0, 5.0), 0.0, (4.0, 0.0, 0.0)), 2.0)
     assert np.linalg.norm(states[:, :3] - commit.trajectory.positions(np.arange(401) * STEP_S), axis=1).max() < 0.05
 
@@ -77,7 +77,7 @@ def test_it_turns_at_a_bounded_rate():
 
 
 def test_it_stops_by_itself_when_a_trajectory_runs_out_at_speed():
-    steady = Commit(0.0, Quintic(np.array([[0.0, 0, 0]] * 4 + [[4, 0, 0], [0, 0, 5]]), 1.0), 0.0)
+    steady = TimedTrajectory(0.0, Quintic(np.array([[0.0, 0, 0]] * 4 + [[4, 0, 0], [0, 0, 5]]), 1.0), 0.0)
     np.testing.assert_allclose(steady.sample(1 + 1e-9)[:3], steady.sample(1.0)[:3], atol=1e-6)
     states = track(Tracker(steady), level_state((0.0, 0.0, 5.0), 0.0, (4.0, 0.0, 0.0)), 4.0)
     assert np.linalg.norm(states[-1, 3:6]) < 0.01
@@ -88,7 +88,7 @@ def test_it_stops_by_itself_when_a_trajectory_runs_out_at_speed():
 def test_stopping_along_a_path_is_smooth_and_stays_on_it(rng):
     path = quintic_to_rest(2 * rng.normal(size=(3, 3)), 3 * rng.normal(size=3), 2.0)
     from_s = rng.uniform(0, 1.9)
-    stop = CutShort(path, from_s)
+    stop = BrakingTrajectory(path, from_s)
     np.testing.assert_allclose(stop.sample(from_s + 1e-12)[:3], path.sample(from_s)[:3], atol=1e-9)
     np.testing.assert_allclose(stop.sample(stop.duration_s)[1:3], 0, atol=1e-9)
     t, h = rng.uniform(from_s, stop.duration_s), 1e-6
@@ -100,7 +100,9 @@ def test_stopping_along_a_path_is_smooth_and_stays_on_it(rng):
 @pytest.mark.parametrize("speed_mps", [1.0, 1.4, 1.8, 2.2, 3.0, 4.0])
 def test_a_stop_out_of_a_climb_stays_within_the_guards_tilt(speed_mps):
     velocity = speed_mps * np.array([np.cos(0.45), 0, np.sin(0.45)])
-    climb = Commit(0.0, CutShort(Quintic(np.array([[0.0, 0, 0]] * 4 + [velocity, [0, 0, 5]]), 2.0), 0.5), 0.0)
+    climb = TimedTrajectory(
+        0.0, BrakingTrajectory(Quintic(np.array([[0.0, 0, 0]] * 4 + [velocity, [0, 0, 5]]), 2.0), 0.5), 0.0
+    )
     states = track(Tracker(climb), level_state((0.0, 0.0, 5.0), 0.0, velocity), 2.5)
     tilt_deg = np.degrees(np.arccos(min(matrix_of(state[6:])[2, 2] for state in states)))
     assert tilt_deg < Envelope(thrust_mps2=25.0).tilt_deg + 3

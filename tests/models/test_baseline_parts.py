@@ -16,8 +16,8 @@ from nprim_models.baselines.settings import Ego
 from nprim_models.baselines.super import backup, exploratory, polytopes
 from nprim_models.baselines.super.penalties import Demands
 from nprim_models.baselines.voxels import Grid, first_blocked, search
-from nprim_models.piecewise import Piecewise, derivatives
 from nprim_models.scan import Scan
+from nprim_models.trajectory import Piecewise, derivatives
 from rigs import BRIEFING, rngs
 
 few = settings(max_examples=10)

@@ -9,19 +9,19 @@ import pytest
 import torch
 from hypothesis import given, settings
 
-from nprim_models.learning.field.lessons import FieldLessons
-from nprim_models.learning.field.network import ClearanceField
-from nprim_models.learning.inputs import fit_cloud
-from nprim_models.learning.mlp import mlp
-from nprim_models.learning.policy import Policy, export
-from nprim_models.learning.recipes import FieldRecipe
+from nprim_models.planners.network_inputs import fit_cloud
+from nprim_models.policies.clearance_field.network import ClearanceField
+from nprim_models.policies.mlp import mlp
+from nprim_models.policies.policy import Policy, export
+from nprim_models.training.clearance_field import ClearanceFieldTask
+from nprim_models.training.recipes import FieldRecipe
 from rigs import rngs, shipped
 
-EXAMPLE = FieldLessons(FieldRecipe(), 1).example()
+EXAMPLE = ClearanceFieldTask(FieldRecipe(), 1).example()
 
 
 def exported(network):
-    return Policy(export(network, shipped("neural-primitive").card, *EXAMPLE), "test")
+    return Policy(export(network, shipped("neural-primitive").metadata, *EXAMPLE), "test")
 
 
 @settings(max_examples=300)
@@ -67,7 +67,7 @@ def test_a_file_that_computes_anything_else_is_flown_as_it_is(change):
 
 
 def test_a_kernel_is_cached_between_runs_until_a_file_that_it_calls_changes(tmp_path):
-    start = "from nprim_models.compiling import compiled\n"
+    start = "from nprim_models.core.compiling import compiled\n"
     (tmp_path / "nprim_outer.py").write_text(f"{start}from nprim_inner import g\n@compiled\ndef f(): return g()\n")
     program = "from nprim_outer import f; print(f(), len(f.stats.cache_hits))"
     printed = []

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from nprim_models.fence import Fence
+from nprim_models.planners.fence import Fence
 from nprim_models.primitives import closed_form, literal
 from nprim_models.primitives.library import Expert, Library, Problem
 from nprim_models.primitives.solvers import label

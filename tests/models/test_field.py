@@ -6,10 +6,10 @@ import pytest
 import torch
 from hypothesis import given
 
-from nprim_models.frames import velocity_frame
-from nprim_models.learning.field.inputs import field_points
-from nprim_models.learning.field.network import LIBRARY, ClearanceField
-from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.core.frames import velocity_frame
+from nprim_models.planners.point_selection import field_points
+from nprim_models.policies.clearance_field.network import LIBRARY, ClearanceField
+from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.primitives import closed_form, reach
 from nprim_models.trajectory import Quintic, quintic_to_rest
 from rigs import map_of, rngs, shipped
@@ -106,7 +106,7 @@ def test_reach_grows_only_above_the_papers_speed():
 
 def test_the_shipped_file_is_small_and_needs_only_torch(tmp_path):
     assert (SHIPPED_POLICIES["neural-primitive"]).stat().st_size < 1.5 * 2**20
-    assert shipped("neural-primitive").card.provenance["finished"]
+    assert shipped("neural-primitive").metadata.provenance["finished"]
     program = f"""
 import sys, torch
 policy = torch.jit.load({str(SHIPPED_POLICIES["neural-primitive"])!r})

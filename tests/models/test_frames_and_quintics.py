@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from scipy.spatial.transform import Rotation
 
-from nprim_models.frames import velocity_frame
-from nprim_models.geometry import attitude, matrix_of, wrap_angle, yaw_of
+from nprim_models.core.frames import velocity_frame
+from nprim_models.core.geometry import attitude, matrix_of, wrap_angle, yaw_of
 from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.primitives.library import Library

@@ -9,18 +9,18 @@ import torch
 from hypothesis import given
 
 from nprim_models.errors import InputError
-from nprim_models.learning.inputs import PADDING_M, fit_cloud
-from nprim_models.learning.npe2enet import sparse_pooling
-from nprim_models.learning.npe2enet.lessons import augment
-from nprim_models.learning.npe2enet.network import Npe2eNet
-from nprim_models.learning.policy import Card, Policy, export
-from nprim_models.learning.recipes import Npe2eRecipe
-from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.planners.network_inputs import PADDING_M, fit_cloud
+from nprim_models.policies.npe2enet.network import Npe2eNet
+from nprim_models.policies.policy import Policy, PolicyMetadata, export
+from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor
+from nprim_models.training import sparse_pooling
+from nprim_models.training.npe2enet import augment
+from nprim_models.training.recipes import Npe2eRecipe
 from rigs import rngs
 
-CARD = Card(recipe="npe2enet", points=666, sensor=Sensor(), mounts=(), library=Library())
+METADATA = PolicyMetadata(recipe="npe2enet", points=666, sensor=Sensor(), mounts=(), library=Library())
 EXAMPLE = np.ones((1, 666, 3), np.float32), np.ones((1, 7), np.float32)
 
 
@@ -80,7 +80,7 @@ def test_augmentation_has_the_papers_statistics():
 
 
 def test_plain_torch_runs_an_exported_policy(network, inputs, tmp_path):
-    (tmp_path / "policy.pt").write_bytes(export(network, CARD, *EXAMPLE))
+    (tmp_path / "policy.pt").write_bytes(export(network, METADATA, *EXAMPLE))
     torch.save([*inputs, network(*inputs).detach()], tmp_path / "case")
     program = """
 import json, sys, torch
@@ -94,12 +94,12 @@ assert not any(name.startswith("nprim") for name in sys.modules)
 
 
 def test_a_policy_file_holds_no_path_of_the_trainers(network):
-    archive = zipfile.ZipFile(BytesIO(export(network, CARD, *EXAMPLE)))
+    archive = zipfile.ZipFile(BytesIO(export(network, METADATA, *EXAMPLE)))
     assert not any(b"site-packages" in archive.read(name) for name in archive.namelist())
 
 
 def test_wrong_policy_files_are_named_for_what_they_are(network):
-    good = export(network, CARD, *EXAMPLE)
+    good = export(network, METADATA, *EXAMPLE)
     foreign, weights = BytesIO(), BytesIO()
     torch.jit.save(torch.jit.script(torch.nn.Linear(2, 2)), foreign)
     torch.save(network.state_dict(), weights)
@@ -111,7 +111,7 @@ def test_wrong_policy_files_are_named_for_what_they_are(network):
         (weights.getvalue(), "not a TorchScript file that torch .* can load"),
         (bytes(flipped), "damaged"),
         (foreign.getvalue(), "no `settings`"),
-        (export(network, CARD.model_copy(update={"version": 99}), *EXAMPLE), "format 99"),
+        (export(network, METADATA.model_copy(update={"version": 99}), *EXAMPLE), "format 99"),
     ]:
         with pytest.raises(InputError, match=f"p.pt .*{cause}"):
             Policy(content, "p.pt")
@@ -120,4 +120,4 @@ def test_wrong_policy_files_are_named_for_what_they_are(network):
 def test_the_shipped_policy_is_the_papers_network():
     module = torch.jit.load(SHIPPED_POLICIES["npe2enet"])
     Npe2eNet().load_state_dict(module.state_dict())
-    assert Policy((SHIPPED_POLICIES["npe2enet"]).read_bytes(), "shipped").card.provenance["finished"]
+    assert Policy((SHIPPED_POLICIES["npe2enet"]).read_bytes(), "shipped").metadata.provenance["finished"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nprim_models.fence import Fence
+from nprim_models.planners.fence import Fence
 from nprim_models.scan import Scan, Sensor
 from rigs import scan_of
 

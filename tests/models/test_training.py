@@ -7,19 +7,19 @@ import pytest
 import torch
 
 from nprim_models.errors import InputError
-from nprim_models.learning import batches
-from nprim_models.learning.dataset import Dataset, shard_name
-from nprim_models.learning.npe2enet.lessons import Npe2eLessons
-from nprim_models.learning.policy import Policy
-from nprim_models.learning.recipes import FieldRecipe, Npe2eRecipe
-from nprim_models.learning.training import Trainer, learning_rate
+from nprim_models.policies.policy import Policy
+from nprim_models.training import batches
+from nprim_models.training.dataset import DatasetIndex, shard_name
+from nprim_models.training.npe2enet import Npe2eNetTask
+from nprim_models.training.recipes import FieldRecipe, Npe2eRecipe
+from nprim_models.training.trainer import Trainer, learning_rate
 
 SMALL = Npe2eRecipe(points=64, epochs=4, anneal_share=1)
 
 
 @pytest.fixture
 def dataset(dataset_folder):
-    return Dataset.open(dataset_folder)
+    return DatasetIndex.open(dataset_folder)
 
 
 def finish(trainer):
@@ -54,7 +54,7 @@ def test_an_epoch_streams_each_sample_once_and_splits_no_flight(dataset, monkeyp
         tuple(target)
         for episodes in (training, validation)
         for block in blocks
-        for _, _, targets in Npe2eLessons(SMALL).batches(batches.load(block, episodes), rng, training=True)
+        for _, _, targets in Npe2eNetTask(SMALL).batches(batches.load(block, episodes), rng, training=True)
         for target in targets
     ]
     stored = [tuple(c[:3].ravel()) for shard in dataset.shards for c in h5py.File(shard)["coefficients"][:]]
@@ -69,7 +69,7 @@ def test_each_cloud_stays_with_its_own_target(dataset):
             clouds |= {c[:3].tobytes(): part for c, part in zip(file["coefficients"][:], parts, strict=True)}
     recipe, rng = Npe2eRecipe(points=1024), np.random.default_rng(0)
     samples = batches.load(dataset.shards, batches.split_episodes(dataset, recipe)[1])
-    all_points, _, targets = next(Npe2eLessons(recipe).batches(samples, rng, training=False))
+    all_points, _, targets = next(Npe2eNetTask(recipe).batches(samples, rng, training=False))
     for points, target in zip(all_points, targets, strict=True):
         np.testing.assert_array_equal(points[points[:, 0] < 100], clouds[target.tobytes()])
 
@@ -121,10 +121,10 @@ def test_a_damaged_shard_is_named(dataset_folder, tmp_path):
     content[len(content) // 2] ^= 1
     shard.write_bytes(content)
     with pytest.raises(InputError, match=f"{shard.name} is damaged"):
-        finish(Trainer(Dataset.open(folder), SMALL, tmp_path / "checkpoint", None))
+        finish(Trainer(DatasetIndex.open(folder), SMALL, tmp_path / "checkpoint", None))
     shard.write_bytes(content[:5000])
     with pytest.raises(InputError, match=f"{shard.name} is damaged"):
-        Dataset.open(folder)
+        DatasetIndex.open(folder)
 
 
 @pytest.mark.parametrize(
@@ -136,4 +136,4 @@ def test_a_foreign_shard_is_refused(dataset_folder, tmp_path, attribute, value, 
     with h5py.File(folder / shard_name(1), "r+") as file:
         file.attrs[attribute] = value
     with pytest.raises(InputError, match=cause):
-        Dataset.open(folder)
+        DatasetIndex.open(folder)

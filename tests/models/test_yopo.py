@@ -5,14 +5,14 @@ import pytest
 import torch
 
 from nprim_models.baselines.yopo.inputs import REACH_M, SENSOR, image_of
-from nprim_models.baselines.yopo.lessons import YopoLessons
 from nprim_models.baselines.yopo.network import YopoNet
-from nprim_models.fence import FAR_M, Fence
-from nprim_models.learning.dataset import Dataset
-from nprim_models.learning.policy import Policy
-from nprim_models.learning.recipes import RECIPES
-from nprim_models.learning.training import Trainer
-from nprim_models.piecewise import Piecewise
+from nprim_models.planners.fence import FAR_M, Fence
+from nprim_models.policies.policy import Policy
+from nprim_models.training.dataset import DatasetIndex
+from nprim_models.training.recipes import RECIPES
+from nprim_models.training.trainer import Trainer
+from nprim_models.training.yopo import YopoTask
+from nprim_models.trajectory import Piecewise
 from nprim_sim_workers.jobs.tasks import training_scene
 from nprim_sim_workers.worlds.scene import Scene
 from nprim_sim_workers.worlds.world import World
@@ -60,15 +60,15 @@ def test_the_cost_is_that_of_the_flown_quintic(scene):
     ]
     for name, expected in terms.items():
         alone = RECIPE.model_copy(update={f"{term}_weight": float(term == name) for term in terms})
-        cost = YopoLessons(alone, lambda _: scene, 1).costs(*(torch.tensor(np.array(part)).float() for part in given))
+        cost = YopoTask(alone, lambda _: scene, 1).costs(*(torch.tensor(np.array(part)).float() for part in given))
         assert cost.item() == pytest.approx(expected, rel=0.1 if name == "safety" else 1e-3)
 
 
 def test_it_learns_from_a_datasets_maps_and_exports_a_policy(dataset_folder, tmp_path):
-    dataset = Dataset.open(dataset_folder)
+    dataset = DatasetIndex.open(dataset_folder)
     small = RECIPE.model_copy(update={"batch": 8, "epoch_samples": 320, "epochs": 1})
     trainer = Trainer(dataset, small, tmp_path / "checkpoint", partial(training_scene, dataset.config))
     losses = [step.loss for step in trainer.run_epoch()]
     assert np.mean(losses[-10:]) < 0.8 * np.mean(losses[:5])
     policy = Policy(trainer.export(), "small")
-    assert policy.passes_self_test() and (policy.card.sensor, policy.card.mounts) == (SENSOR, ())
+    assert policy.passes_self_test() and (policy.metadata.sensor, policy.metadata.mounts) == (SENSOR, ())

@@ -4,8 +4,8 @@ import pytest
 
 from nprim_models.errors import InputError
 from nprim_models.scan import MID360_TILT_DEG
-from nprim_orchestrator.campaign import read_campaign
-from nprim_orchestrator.trials import Folders, resolve
+from nprim_orchestrator.campaigns.campaign import read_campaign
+from nprim_orchestrator.campaigns.trials import Folders, resolve
 from rigs import resolved, trials_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -25,7 +25,7 @@ from command_line import (
     total,
     wait_until,
 )
-from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.policies.shipped import SHIPPED_POLICIES
 
 # What `ray start --address` does. That command refuses to run while Ray is kept on loopback.
 JOIN = """

@@ -14,16 +14,17 @@ import tomli_w
 
 from bench_top import LIDAR
 from command_line import BIN, free_port, nprim, processes_in, rows, wait_until
+from nprim_flight.drivers.px4.messages import SET_INTERVAL, Mode, set_armed
+from nprim_flight.drivers.px4.messages import command as mavlink_command
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.topics import UPDATE
-from nprim_flight.px4.messages import SET_INTERVAL, Mode, set_armed
-from nprim_flight.px4.messages import command as mavlink_command
 from nprim_models.scan import Sensor
-from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.sitl.rig import Rig
-from nprim_sim_workers.sitl.setup import Sitl
+from nprim_sim_workers.sitl.setup import px4_parameters
 from nprim_sim_workers.sitl.stand_in import StandIn, StandInOnWire
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from rigs import VEHICLE, course
 
 pytestmark = pytest.mark.alone
@@ -46,7 +47,7 @@ class Field:
             np.random.default_rng(0),
         )
         self.autopilot = StandIn(
-            VEHICLE.airframe, Sitl().parameters(VEHICLE) if parameters is None else parameters, None
+            VEHICLE.airframe, px4_parameters(Sitl(), VEHICLE) if parameters is None else parameters, None
         )
         self.heard, take = [], self.autopilot.take
         self.autopilot.take = lambda message: (self.heard.append(message), take(message))
@@ -153,7 +154,7 @@ def test_stock_failsafes_are_refused_and_left_as_they_are(tmp_path):
 
 
 def test_the_doctor_and_a_shadow_flight_command_nothing(tmp_path):
-    field = Field(tmp_path, Sitl().parameters(Vehicle(px4={"mc_ref_w_n": 50.0})))  # as PX4 1.18
+    field = Field(tmp_path, px4_parameters(Sitl(), Vehicle(px4={"mc_ref_w_n": 50.0})))  # as PX4 1.18
     assert field.run("doctor") == 0, field.printed
     assert "pass the pre-flight checks" in field.printed and "FAIL" not in field.printed
     assert "Waiting: the lidar answers but sends no points yet, as its motor takes" in field.printed

@@ -17,17 +17,17 @@ import nprim_models
 import nprim_sim_workers
 from command_line import ENVIRONMENT
 from nprim_models.errors import InputError
-from nprim_models.learning.dataset import Dataset, shard_name
+from nprim_models.training.dataset import DatasetIndex, shard_name
 from nprim_orchestrator.commands import dataset
 from nprim_orchestrator.commands.report import report
 from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.stores.shards import ShardStore
+from nprim_sim_workers.core.release import read_source
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.collection import Collection
 from nprim_sim_workers.jobs.identity import modules_of
+from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.jobs.trial import Episode
-from nprim_sim_workers.release import read_source
-from nprim_sim_workers.sitl.setup import Sitl
 from rigs import flown, resolved, trial, trials_of
 
 PLAIN = """import math
@@ -140,12 +140,12 @@ def test_every_module_that_runs_in_a_flight_counts(campaign):
     finally:
         sys.setprofile(None)
     ours = {module for module in ran if module.startswith("nprim_")}
-    assert "nprim_sim_workers.judge" in ours
+    assert "nprim_sim_workers.env.judge" in ours
     assert ours <= frozenset().union(*modules_of(episode.trial).values())
 
 
 def test_the_flight_program_counts_in_sitl_alone():
-    program = {"nprim_flight.onboard.supervisor", "nprim_flight.livox.scanner", "nprim_sim_workers.sitl.rig"}
+    program = {"nprim_flight.onboard.supervisor", "nprim_flight.estimation.deskewing", "nprim_sim_workers.sitl.rig"}
     assert program <= modules_of(trial(sitl=Sitl()))["shared"]
     assert not program & frozenset().union(*modules_of(trial()).values())
 
@@ -207,7 +207,7 @@ def test_a_shard_that_lacks_a_later_field_belongs_with_new_ones(tmp_path, datase
     dataset.merge([old, dataset_folder], tmp_path / "merged")
     assert ShardStore(old, Collection(), 10**6).collection == Collection()
     shutil.copy(dataset_folder / shard_name(1), old)
-    assert Dataset.open(old).config["expert"] == Dataset.open(dataset_folder).config["expert"]
+    assert DatasetIndex.open(old).config["expert"] == DatasetIndex.open(dataset_folder).config["expert"]
 
 
 def test_a_dataset_keeps_its_own_defaults_and_refuses_what_is_asked_otherwise(tmp_path, dataset_folder):

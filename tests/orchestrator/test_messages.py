@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from nprim_models.settings import differences
+from nprim_models.core.settings import differences
 
 AIRCRAFT = Path(__file__).parents[2] / "examples/flight/aircraft.toml"
 BENCH, DOCTOR = "bench f.toml --dry-run", f"doctor f.toml --aircraft {AIRCRAFT}"

@@ -92,7 +92,7 @@ def test_every_alert_rule_is_evaluated_and_only_the_aircraft_is_in_trouble(watch
 
 
 def test_each_alert_on_a_job_fires_when_it_should(tmp_path):
-    troubles = {
+    fault_events = {
         "NprimStalled": {"nprim_last_progress_timestamp_seconds": "0x20"},
         "NprimVanished": {
             'up{job="nprim"}': "1x14 0x5",
@@ -112,7 +112,7 @@ def test_each_alert_on_a_job_fires_when_it_should(tmp_path):
             "input_series": [{"series": name, "values": values.strip()} for name, values in series.items()],
             "promql_expr_test": [check | {"exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}]}],
         }
-        for alert, series in troubles.items()
+        for alert, series in fault_events.items()
     ]
     (tmp_path / "t.yml").write_text(yaml.safe_dump({"rule_files": [str(PROMETHEUS / "alerts.yml")], "tests": tests}))
     subprocess.run(["promtool", "test", "rules", tmp_path / "t.yml"], check=True)

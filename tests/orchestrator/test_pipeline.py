@@ -25,7 +25,7 @@ from command_line import (
     shards,
     wait_until,
 )
-from nprim_models.learning.dataset import Dataset
+from nprim_models.training.dataset import DatasetIndex
 
 
 def test_a_benchmark_writes_rows_traces_a_record_and_a_report(undisturbed):
@@ -90,7 +90,7 @@ def test_a_collection_killed_outright_resumes_to_the_same_bytes_on_two_workers(u
     end_processes_in(tmp_path)  # one of Ray's agents takes a minute to notice
     nprim(f"{COLLECT} --workers 2 --out data", tmp_path)
     assert shards(tmp_path / "data") == shards(undisturbed / "data")
-    assert 4000 <= Dataset.open(tmp_path / "data").samples < 5000
+    assert 4000 <= DatasetIndex.open(tmp_path / "data").samples < 5000
 
 
 def test_a_local_run_tries_no_address_beyond_loopback_and_leaves_the_home_folder_alone(tmp_path):
@@ -112,5 +112,5 @@ def test_gazebo_workers_collect_the_same_bytes_however_many_they_are(tmp_path):
         nprim(f"collect --sim gazebo --samples 250 --config short.toml --workers {workers} --out {workers}", tmp_path)
     assert len(shards(tmp_path / "1")) > 2
     assert shards(tmp_path / "1") == shards(tmp_path / "2")
-    assert Dataset.open(tmp_path / "1").config["simulation"]["name"] == "gazebo"
+    assert DatasetIndex.open(tmp_path / "1").config["simulation"]["name"] == "gazebo"
     assert processes_in(tmp_path) == []

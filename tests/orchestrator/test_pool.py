@@ -34,7 +34,7 @@ class Runner:
             time.sleep(1000)
         for _ in range(60 * (job == "long")):
             time.sleep(0.1)
-            importlib.import_module("nprim_sim_workers.pulse").PULSE.beats += 1
+            importlib.import_module("nprim_sim_workers.core.heartbeat").HEARTBEAT.beats += 1
         if job == "leak":
             self.hoard.append(b"x" * (2**30 + 2**26))
         return os.getpid()

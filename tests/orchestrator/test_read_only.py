@@ -9,7 +9,7 @@ import pytest
 import nprim_models
 from command_line import BIN, ENVIRONMENT
 from nprim_models.errors import InputError
-from nprim_sim_workers.isaac.simulator import IsaacSimulator
+from nprim_sim_workers.backends.isaac.simulator import IsaacSimulator
 
 _CACHES = ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "MPLCONFIGDIR")
 

@@ -7,10 +7,10 @@ import pytest
 
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
-from nprim_sim_workers.clouds.site import Site
-from nprim_sim_workers.episode import fly
-from nprim_sim_workers.recording import Recording
-from nprim_sim_workers.simulator import open_simulator
+from nprim_sim_workers.backends.simulator import open_simulator
+from nprim_sim_workers.env.episode import fly
+from nprim_sim_workers.env.recording import Recording
+from nprim_sim_workers.worlds.clouds.site import Site
 from nprim_sim_workers.worlds.voxels import Voxels
 from nprim_sim_workers.worlds.world import World
 from rigs import NATIVE, VEHICLE, course

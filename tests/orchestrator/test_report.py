@@ -14,9 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from command_line import nprim, rows
 from nprim_dashboards.catalogue import MAX_NAMES, Metrics
 from nprim_models.errors import InputError, NprimError
+from nprim_orchestrator.campaigns.flight_counts import count_flight
 from nprim_orchestrator.commands.refly import refly
 from nprim_orchestrator.commands.report import report
-from nprim_orchestrator.flight_counts import count_flight
 from nprim_orchestrator.reporting.statistics import holm, paired_test, wilson_interval
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.reporting.tables import cells_of

@@ -13,21 +13,21 @@ from command_line import rows, shards
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.log import topics
 from nprim_flight.log.reader import FlightLog
-from nprim_flight.log.replay import replay
+from nprim_flight.onboard.replay import replay
+from nprim_models.core.config_files import flattened, load
 from nprim_models.errors import InputError
-from nprim_models.learning.dataset import Dataset, read_whole
-from nprim_models.learning.policy import Policy
-from nprim_models.learning.recipes import RECIPES
+from nprim_models.policies.policy import Policy
+from nprim_models.training.dataset import DatasetIndex, read_whole
+from nprim_models.training.recipes import RECIPES
+from nprim_orchestrator.campaigns.bench import bench
+from nprim_orchestrator.campaigns.collect import collect
+from nprim_orchestrator.campaigns.sitl import SITL_CAMPAIGN, sitl
+from nprim_orchestrator.campaigns.train import train
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.cluster.request import Request
 from nprim_orchestrator.commands import dataset
-from nprim_orchestrator.commands.bench import bench
-from nprim_orchestrator.commands.collect import collect
 from nprim_orchestrator.commands.refly import refly
 from nprim_orchestrator.commands.report import report
-from nprim_orchestrator.commands.sitl import SITL_CAMPAIGN, sitl
-from nprim_orchestrator.commands.train import train
-from nprim_orchestrator.config_files import flattened, load
 from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.stores.shards import ShardStore
 from nprim_sim_workers.jobs.benchmark import Benchmarker
@@ -47,7 +47,7 @@ def copy(tmp_path, monkeypatch):
 
 
 def test_the_dataset_has_every_sample_and_label(capsys):
-    opened = Dataset.open(STORED / "dataset")
+    opened = DatasetIndex.open(STORED / "dataset")
     assert (opened.samples, len(opened.shards), opened.config["tasks"]["replan_m"]) == (81, 3, [1.5, 2.0])
     for shard in opened.shards:
         fields = read_whole(shard)
@@ -72,7 +72,7 @@ def test_a_finished_training_is_left_alone(copy, recipe, capsys):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_each_policy_computes_what_it_did_and_flies(recipe):
     policy = Policy((STORED / f"{recipe}.pt").read_bytes(), recipe)
-    assert policy.card.recipe == recipe and policy.passes_self_test()
+    assert policy.metadata.recipe == recipe and policy.passes_self_test()
     campaign = resolved(planners=[str(STORED / f"{recipe}.pt")], scenarios=[str(STORED / "glade.toml")], guard="off")
     (runner := Benchmarker(campaign.trials, campaign.files)).start()
     row = runner.fly(Episode(campaign.trials[0], 0)).measures
@@ -165,15 +165,15 @@ def test_the_dataset_is_complete_and_grows_and_merges_with_each_shards_release(c
     dataset.verify(copy / "merged")
     dataset.inspect(copy / "merged")
     old, new = "0.1.0+3b5b51d2fd", collection.record()["release"]
-    assert Dataset.open(copy / "merged").releases == [new, old, old, old, new]
+    assert DatasetIndex.open(copy / "merged").releases == [new, old, old, old, new]
     assert f"Release {old} collected shard-000001.h5 to shard-000003.h5." in capsys.readouterr().out
     settings = load(RECIPES["neural-primitive"], copy / "neural-primitive.toml")
     train(copy / "merged", "neural-primitive", settings, copy / "new.pt", 1, Metrics())
-    assert Policy((copy / "new.pt").read_bytes(), "new").card.provenance["dataset"]["release"] == [new, old]
+    assert Policy((copy / "new.pt").read_bytes(), "new").metadata.provenance["dataset"]["release"] == [new, old]
 
 
 def test_the_log_has_every_record_and_is_replayed(copy):
-    counts = {topics.SETUP: 1, topics.BRIEF: 1, topics.STATUS: 6, topics.SCAN: 118, topics.UPDATE: 252}
+    counts = {topics.SETUP: 1, topics.REQUEST: 1, topics.STATUS: 6, topics.SCAN: 118, topics.UPDATE: 252}
     counts |= {topics.CONTROL: 855}
     log = FlightLog(LOG)
     assert Counter(topic for topic, _ in log.read(*counts)) == counts and log.is_whole

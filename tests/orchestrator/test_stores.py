@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, strategies
 
 from command_line import rows, shards
+from nprim_models.core.files import append_whole
 from nprim_models.errors import InputError, NprimError
-from nprim_models.files import append_whole
-from nprim_models.learning.dataset import Dataset, read_whole, shard_name
+from nprim_models.training.dataset import DatasetIndex, read_whole, shard_name
 from nprim_orchestrator.commands import dataset
 from nprim_orchestrator.commands.report import report
 from nprim_orchestrator.stores.results import open_results
@@ -18,7 +18,7 @@ from nprim_orchestrator.stores.shards import ShardStore
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.collection import Collection, Collector, Shard
 from nprim_sim_workers.jobs.trial import Episode
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from rigs import flown, trial, write_dataset
 
 LOST = Result.lost("the worker died")
@@ -144,9 +144,9 @@ def test_verify_names_every_damaged_or_missing_shard(dataset_folder, tmp_path, c
 
 def test_a_merge_keeps_each_map_once_and_each_flight_apart(dataset_folder, tmp_path):
     (other := tmp_path / "other").mkdir()
-    parts = [Dataset.open(dataset_folder), Dataset.open(write_dataset(other, 1, Collection(seed=5)))]
+    parts = [DatasetIndex.open(dataset_folder), DatasetIndex.open(write_dataset(other, 1, Collection(seed=5)))]
     dataset.merge([dataset_folder, other, dataset_folder], tmp_path / "merged")
-    merged = Dataset.open(tmp_path / "merged")
+    merged = DatasetIndex.open(tmp_path / "merged")
     assert (merged.samples, merged.config["seed"]) == (sum(part.samples for part in parts), [0, 5])
     assert len(np.unique(np.concatenate(merged.episodes))) == sum(len(one) for part in parts for one in part.episodes)
     np.testing.assert_array_equal(read_whole(merged.shards[-1])["points"], read_whole(parts[1].shards[0])["points"])

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from nprim_models.errors import InputError, NprimError
-from nprim_orchestrator.commands.bench import describe
+from nprim_orchestrator.campaigns.bench import describe
 from nprim_orchestrator.commands.report import report
 from nprim_orchestrator.reporting import charts
 from nprim_orchestrator.reporting.comparison import compare
@@ -18,8 +18,8 @@ from nprim_orchestrator.reporting.style import styles_of
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.reporting.tables import cells_of, pairs_of
 from nprim_orchestrator.stores.results import open_results
+from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.jobs.trial import Episode
-from nprim_sim_workers.sitl.setup import Sitl
 from rigs import flown, resolved, trial, trials_of
 
 TIMES_S = np.random.default_rng(0).normal(17, 0.3, 30)

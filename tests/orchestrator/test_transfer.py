@@ -5,9 +5,9 @@ import pytest
 
 from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError
+from nprim_orchestrator.campaigns import transfer
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.cluster.request import Request
-from nprim_orchestrator.commands import transfer
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.stores.results import open_results
 from nprim_sim_workers.jobs.trial import Episode

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from nprim_models.settings import parse
+from nprim_models.core.settings import parse
 from nprim_orchestrator.stores.results import open_results
-from nprim_sim_workers.clouds.reading import read_cloud
 from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.worlds.clouds.reading import read_cloud
 from rigs import flown, resolved, trial
 from scans import sloped, wood, write_scenario
 

@@ -5,7 +5,7 @@ import pytest
 from filelock import FileLock
 
 from command_line import free_port, shards
-from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.policies.shipped import SHIPPED_POLICIES
 
 FILES = {
     "typo.toml": b"[vehicle.conditions]\nwind_mp = [1, 0, 0]",

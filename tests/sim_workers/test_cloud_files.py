@@ -11,8 +11,8 @@ from hypothesis import given, strategies
 
 from nprim_models.errors import InputError
 from nprim_orchestrator.commands.world import info
-from nprim_orchestrator.flown_worlds import Choice
-from nprim_sim_workers.clouds.reading import Cloud, read_cloud
+from nprim_orchestrator.commands.world_choice import Choice
+from nprim_sim_workers.worlds.clouds.reading import Cloud, read_cloud
 from rigs import rngs
 
 SHARED = Path(__file__).parents[3] / "shared/data"

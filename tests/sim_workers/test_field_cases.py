@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nprim_models.fence import Fence
-from nprim_sim_workers.conditions import Conditions
-from nprim_sim_workers.sensing.grid import GridLidar
-from nprim_sim_workers.simulator import STEP_S
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_models.planners.fence import Fence
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.sensors.grid import GridLidar
+from nprim_sim_workers.vehicle.conditions import Conditions
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 from rigs import course, dense, fly_default, tuning_course
 

@@ -12,17 +12,18 @@ from nprim_flight.safety.speed_limit import SpeedLimited
 from nprim_models.errors import NoWayForward
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.fixed_library import FixedLibraryPlanner
-from nprim_models.planners.learned import Npe2ePlanner
 from nprim_models.planners.protocol import Briefing
 from nprim_models.planners.straight import StraightPlanner
+from nprim_models.policies.planners import Npe2ePlanner
 from nprim_models.primitives import closed_form
 from nprim_models.primitives.library import Expert, Library, Problem
 from nprim_models.scan import Sensor
-from nprim_sim_workers.conditions import Conditions, Disturbances
+from nprim_sim_workers.backends.simulator import Simulation
+from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.jobs.collection import Collection, Collector
 from nprim_sim_workers.jobs.tasks import Tasks
-from nprim_sim_workers.simulator import STEP_S, Simulation
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.vehicle.conditions import Conditions, Disturbances
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 from rigs import BRIEFING, VEHICLE, course, dense, fly_default, fly_with, full_guard, shipped, tuning_course
 

@@ -10,9 +10,9 @@ from command_line import ENVIRONMENT
 PROGRAM = """
 import {first}
 import os
-from nprim_flight.airframe import Airframe
+from nprim_flight.core.airframe import Airframe
 from nprim_models.scan import Sensor
-from nprim_sim_workers.simulator import Simulation, prove_simulator
+from nprim_sim_workers.backends.simulator import Simulation, prove_simulator
 
 prove_simulator(Simulation(name="gazebo"), Airframe(), Sensor())
 print(os.environ["HOME"])

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from nprim_models.fence import Fence
-from nprim_sim_workers.judge import Judge
-from nprim_sim_workers.simulator import STEP_S
+from nprim_models.planners.fence import Fence
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.judge import Judge
 from nprim_sim_workers.worlds.world import World
 from rigs import course
 

@@ -3,12 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nprim_flight.airframe import level_state
+from nprim_flight.core.airframe import level_state
 from nprim_models.errors import InputError
 from nprim_models.scan import MID360_TILT_DEG, Sensor
-from nprim_sim_workers.conditions import Conditions, Disturbances
-from nprim_sim_workers.sensing.mid360 import POINTS_PER_S, Mid360, pattern
-from nprim_sim_workers.simulator import STEP_S, Simulation, require_able_to_simulate
+from nprim_sim_workers.backends.simulator import Simulation, require_able_to_simulate
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.sensors.mid360 import POINTS_PER_S, Mid360, pattern
+from nprim_sim_workers.vehicle.conditions import Conditions, Disturbances
 from nprim_sim_workers.worlds.world import World
 from rigs import dense, fly_default
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, strategies
 
 from nprim_models.errors import InputError
-from nprim_sim_workers.clouds.reading import read_cloud
+from nprim_sim_workers.worlds.clouds.reading import read_cloud
 
 ENCODINGS = ["ascii", "binary_little_endian", "binary_big_endian"]
 # A wall 6 m long and 3 m high, with a doorway 2 m square, and then a floor and a gable.

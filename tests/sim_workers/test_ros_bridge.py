@@ -9,10 +9,10 @@ import pytest
 
 from nprim_models.errors import InputError
 from nprim_models.planners.protocol import Briefing
+from nprim_sim_workers.external.ros import graph
+from nprim_sim_workers.external.ros.planner import OfficialPlanner
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.trial import Episode
-from nprim_sim_workers.ros import graph
-from nprim_sim_workers.ros.planner import OfficialPlanner
 from nprim_sim_workers.worlds.world import World
 from rigs import course, fly_with, trials_of
 

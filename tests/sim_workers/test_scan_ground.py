@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nprim_sim_workers.clouds.reading import read_cloud
-from nprim_sim_workers.native.ray_caster import cast
+from nprim_sim_workers.worlds.clouds.reading import read_cloud
+from nprim_sim_workers.worlds.ray_caster import cast
 from rigs import resolved
 from scans import ROUTE, box, sheet, sloped, wood, write_scenario
 

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
-from nprim_flight.airframe import GRAVITY_MPS2, Airframe, level_state
+from nprim_flight.core.airframe import GRAVITY_MPS2, Airframe, level_state
 from nprim_models.scan import Sensor
-from nprim_sim_workers.conditions import Conditions, Disturbances
-from nprim_sim_workers.sensing.grid import GridLidar
-from nprim_sim_workers.sensing.mid360 import Mid360
-from nprim_sim_workers.simulator import STEP_S, Simulation, open_simulator
+from nprim_sim_workers.backends.simulator import Simulation, open_simulator
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.sensors.grid import GridLidar
+from nprim_sim_workers.sensors.mid360 import Mid360
+from nprim_sim_workers.vehicle.conditions import Conditions, Disturbances
 from nprim_sim_workers.worlds.world import World
 from rigs import NATIVE
 

@@ -9,9 +9,9 @@ import pytest
 from pyproj import CRS, Geod, Transformer
 
 from nprim_models.errors import InputError
-from nprim_models.fence import Fence
-from nprim_sim_workers.clouds.reading import read_cloud
-from nprim_sim_workers.clouds.survey import survey
+from nprim_models.planners.fence import Fence
+from nprim_sim_workers.worlds.clouds.reading import read_cloud
+from nprim_sim_workers.worlds.clouds.voxelising import voxelise
 from rigs import resolved
 from scans import ROUTE, box, las, sheet, sloped, wood, write_scenario
 
@@ -103,14 +103,14 @@ GOOD = {
 @pytest.mark.parametrize("kind", GOOD)
 def test_a_good_scan_is_not_refused(tmp_path, kind):
     write_scenario(tmp_path, points := GOOD[kind]())
-    site = survey(tmp_path / "site.pcd", Fence(), None, ())
+    site = voxelise(tmp_path / "site.pcd", Fence(), None, ())
     assert np.ptp(site.voxels.box, axis=0) == pytest.approx(np.ptp(points, axis=0), abs=7 * site.voxels.cell_m)
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the public scans are not at hand")
 def test_real_scans_pass_and_are_refused_when_turned(tmp_path):
     for name in ("pcl_data/FSite8_red2-utm.pcd", "small_gicp/source.ply", "pcl/car6.pcd", "laspy/vegetation_1_3.las"):
-        assert survey(SHARED / "clouds" / name, Fence(), None, ()).voxels.bricks.any()
+        assert voxelise(SHARED / "clouds" / name, Fence(), None, ()).voxels.bricks.any()
     points = read_cloud(SHARED / "forests/treels/pine_plot.laz").points
     for key, saved_as in SAVED_AS.items():
         with pytest.raises(InputError, match=CAUSES[key]):

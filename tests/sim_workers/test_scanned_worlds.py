@@ -8,17 +8,17 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from nprim_models.errors import InputError
-from nprim_models.fence import Fence
+from nprim_models.planners.fence import Fence
 from nprim_models.scan import Sensor
 from nprim_orchestrator.commands import world as command
-from nprim_orchestrator.flown_worlds import Choice
-from nprim_sim_workers.clouds import pcd
-from nprim_sim_workers.clouds.reading import read_cloud
-from nprim_sim_workers.clouds.survey import survey
+from nprim_orchestrator.commands.world_choice import Choice
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.trial import Episode
-from nprim_sim_workers.native.ray_caster import cast
+from nprim_sim_workers.worlds.clouds import pcd
+from nprim_sim_workers.worlds.clouds.reading import read_cloud
+from nprim_sim_workers.worlds.clouds.voxelising import voxelise
 from nprim_sim_workers.worlds.mesh import triangulate
+from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.voxels import FAR_M, Voxels
 from nprim_sim_workers.worlds.world import World
 from rigs import resolved, rngs, tuning_course
@@ -175,7 +175,7 @@ def spread(low, high, spacing_m):
 
 def site_of(folder, *parts):
     (folder / "a.pcd").write_bytes(pcd.encode(np.vstack(parts)))
-    return survey(folder / "a.pcd", Fence(), None, ())
+    return voxelise(folder / "a.pcd", Fence(), None, ())
 
 
 LAWN = spread((-6, -6, 0), (6, 6, 0), 0.1)

@@ -8,16 +8,17 @@ import psutil
 import pytest
 from scipy.ndimage import maximum_filter, minimum_filter
 
-from nprim_flight.airframe import COMMAND_SIZE, GRAVITY_MPS2, Airframe, level_state
-from nprim_models.geometry import matrix_of
+from nprim_flight.core.airframe import COMMAND_SIZE, GRAVITY_MPS2, Airframe, level_state
+from nprim_models.core.geometry import matrix_of
 from nprim_models.planners.straight import StraightPlanner
 from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor
-from nprim_sim_workers.conditions import Conditions
+from nprim_sim_workers.backends.simulator import Simulation, open_simulator
+from nprim_sim_workers.core.time_step import STEP_S, is_scan_due
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.trial import Episode
-from nprim_sim_workers.simulator import STEP_S, Simulation, is_scan_due, open_simulator
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.vehicle.conditions import Conditions
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.caves import Caves
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.world import World

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from nprim_models.planners.protocol import Briefing
-from nprim_sim_workers.episode import fly
+from nprim_sim_workers.backends.simulator import open_simulator
+from nprim_sim_workers.env.episode import fly
 from nprim_sim_workers.jobs.planner_registry import build
-from nprim_sim_workers.simulator import open_simulator
 from rigs import course, dense, shipped, trials_of
 
 OURS = [

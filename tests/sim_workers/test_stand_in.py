@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from pymavlink import mavutil
 
-from nprim_flight.px4.messages import ARM, SET_MODE, Message, Mode
-from nprim_sim_workers.simulator import STEP_S
+from nprim_flight.drivers.px4.messages import ARM, SET_MODE, Message, Mode
+from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.stand_in import StandIn
 from rigs import VEHICLE

@@ -7,10 +7,10 @@ from scipy.ndimage import label
 from scipy.spatial.distance import pdist
 
 from nprim_models.errors import InputError
-from nprim_sim_workers.native.ray_caster import cast
-from nprim_sim_workers.seeds import generator, world_seed
+from nprim_sim_workers.core.seeds import generator, world_seed
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.mesh import triangulate
+from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.scenario import SCENARIOS
 from nprim_sim_workers.worlds.world import World
 from rigs import rngs

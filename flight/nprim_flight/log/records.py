@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nprim_flight.braking import CutShort
-from nprim_flight.commit import Commit
+from nprim_flight.control.braking import BrakingTrajectory
+from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.log.topics import PATH, RESUME, SCAN, UPDATE, Record
-from nprim_models.geometry import Array, Vector
+from nprim_models.core.geometry import Array, Vector
 from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Quintic, Trajectory
 
@@ -20,7 +20,7 @@ def scan(scan: Scan) -> Record:
     return Record(SCAN, scan.time_s, {"R_WS": R_WS, "p_WS": p_WS, "points": scan.points_S.astype("<f4").tobytes()})
 
 
-def path(time_s: float, commit: Commit) -> Record:
+def path(time_s: float, commit: TimedTrajectory) -> Record:
     times_s = np.linspace(0, commit.trajectory.duration_s, _PATH_POINTS)
     return Record(PATH, time_s, {"positions": commit.trajectory.positions(times_s)})
 
@@ -30,7 +30,7 @@ def update(
     state: Array,
     scan: Scan | None,
     plans: Sequence[Trajectory | None],
-    commit: Commit | None,
+    commit: TimedTrajectory | None,
     effort: Mapping[str, float],
 ) -> Record:
     """One call of the navigator: what went in, what the policy proposed, and what came out."""
@@ -43,11 +43,11 @@ def update(
     return Record(UPDATE, time_s, {**fields, **effort})
 
 
-def resume(time_s: float, stopping: Commit, goals_W: Sequence[Vector], tolerance_m: float) -> Record:
+def resume(time_s: float, stopping: TimedTrajectory, goals_W: Sequence[Vector], tolerance_m: float) -> Record:
     return Record(RESUME, time_s, {"commit": _commit_fields(stopping), "goals_W": goals_W, "tolerance_m": tolerance_m})
 
 
-def _commit_fields(commit: Commit) -> dict[str, Any]:
+def _commit_fields(commit: TimedTrajectory) -> dict[str, Any]:
     return {"start_s": commit.start_s, "look_rad": commit.look_rad} | _trajectory_fields(commit.trajectory)
 
 
@@ -63,7 +63,7 @@ def scan_from(fields: Mapping[str, Any], points: bytes, sensor: Sensor) -> Scan:
 
 
 def _trajectory_fields(trajectory: Trajectory) -> dict[str, Any]:
-    if isinstance(trajectory, CutShort):
+    if isinstance(trajectory, BrakingTrajectory):
         braking = {"brake_s": trajectory.brake_s, "braking_mps2": trajectory.braking_mps2}
         return _trajectory_fields(trajectory.whole) | braking
     assert isinstance(trajectory, Quintic)
@@ -72,8 +72,8 @@ def _trajectory_fields(trajectory: Trajectory) -> dict[str, Any]:
 
 def trajectory_from(fields: Mapping[str, Any]) -> Trajectory:
     whole = Quintic(np.array(fields["coefficients"], float), np.array(fields["duration_s"], float).item())
-    return CutShort(whole, fields["brake_s"], fields["braking_mps2"]) if "brake_s" in fields else whole
+    return BrakingTrajectory(whole, fields["brake_s"], fields["braking_mps2"]) if "brake_s" in fields else whole
 
 
-def commit_from(fields: Mapping[str, Any]) -> Commit:
-    return Commit(fields["start_s"], trajectory_from(fields), fields["look_rad"])
+def commit_from(fields: Mapping[str, Any]) -> TimedTrajectory:
+    return TimedTrajectory(fields["start_s"], trajectory_from(fields), fields["look_rad"])

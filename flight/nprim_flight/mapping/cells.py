@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_models.blocks import BRICK_M, EVIDENCE, Blocks, X, Y, Z, local, offsets
-from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array, minus, norm
-from nprim_models.lanes import LANES, absolute, aligned, bits, floor, fma, load, save, spread, where
+from nprim_models.core.blocks import BRICK_M, EVIDENCE, Blocks, X, Y, Z, local, offsets
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, minus, norm
+from nprim_models.core.simd import SIMD_WIDTH, absolute, aligned, bits, broadcast, floor, fma, load, save, where
 
 _SIDE = 8  # cells along a brick
 _SPAN = 128  # bricks along the directory, which repeats through space: nothing that is kept lies so far apart
@@ -17,7 +17,7 @@ _MOST_BRICKS, _MOST_BLOCKS = 1 << 14, 1 << 15
 # A brick is a row: where among its points each cell's is, counted from LANES; a zero and its blocks; and its size.
 # Brick 0 and block 0 stand for none.
 _BLOCKS = _SIDE**3
-_SIZE = _BLOCKS + 1 + _SIDE**3 // LANES
+_SIZE = _BLOCKS + 1 + _SIDE**3 // SIMD_WIDTH
 
 
 class Index(NamedTuple):
@@ -30,8 +30,8 @@ class Index(NamedTuple):
 
 @compiled
 def empty() -> tuple[Blocks, Index]:
-    points = aligned(_MOST_BLOCKS, 4 * LANES).reshape(-1, 4, LANES)
-    bricks, places = np.empty((_MOST_BRICKS, _SIZE + LANES), np.uint16), np.full(_MOST_BRICKS, _NOWHERE, np.uint32)
+    points = aligned(_MOST_BLOCKS, 4 * SIMD_WIDTH).reshape(-1, 4, SIMD_WIDTH)
+    bricks, places = np.empty((_MOST_BRICKS, _SIZE + SIMD_WIDTH), np.uint16), np.full(_MOST_BRICKS, _NOWHERE, np.uint32)
     free_bricks, free_blocks = _stack(_MOST_BRICKS), _stack(_MOST_BLOCKS)
     index = Index(np.zeros(_NOWHERE + 1, np.uint16), bricks, places, free_bricks, free_blocks)
     centres = aligned(3, _MOST_BLOCKS)
@@ -75,7 +75,7 @@ def insert(blocks: Blocks, index: Index, new: Array, most_evidence: float) -> in
         slots[i] = _slot(bricks, directory[places[i]], cells[i])
     for i in range(len(cells)):
         unknown[count] = i
-        count += np.uint64((slots[i] < 4 * LANES) & (places[i] != _NOWHERE))
+        count += np.uint64((slots[i] < 4 * SIMD_WIDTH) & (places[i] != _NOWHERE))
     for i in unknown[:count]:
         place, cell = places[i], cells[i]
         if not (free_bricks[0] and free_blocks[0]):
@@ -87,21 +87,21 @@ def insert(blocks: Blocks, index: Index, new: Array, most_evidence: float) -> in
         brick = directory[place]
         size = bricks[brick, _SIZE]
         if not bricks[brick, cell]:
-            if not size % LANES:
-                block = bricks[brick, _BLOCKS + 1 + size // LANES] = _pop(free_blocks)
+            if not size % SIMD_WIDTH:
+                block = bricks[brick, _BLOCKS + 1 + size // SIMD_WIDTH] = _pop(free_blocks)
                 for axis in range(4):
-                    save(blocks.points, (block, axis, 0), spread(0))
+                    save(blocks.points, (block, axis, 0), broadcast(0))
                 for axis in range(3):
                     blocks.centres[axis, block] = (_brick_of(new[axis, i]) + 0.5) * BRICK_M
                 used = max(used, block + 1)
-            bricks[brick, cell], bricks[brick, _SIZE] = LANES + size, size + 1
+            bricks[brick, cell], bricks[brick, _SIZE] = SIMD_WIDTH + size, size + 1
         slots[i] = _slot(bricks, brick, cell)
     for i in range(len(cells)):
         x, y, z, evidence = (
             slots[i],
-            slots[i] + np.uint32(LANES),
-            slots[i] + np.uint32(2 * LANES),
-            slots[i] + np.uint32(3 * LANES),
+            slots[i] + np.uint32(SIMD_WIDTH),
+            slots[i] + np.uint32(2 * SIMD_WIDTH),
+            slots[i] + np.uint32(3 * SIMD_WIDTH),
         )
         points[x], points[y], points[z] = new[X, i], new[Y, i], new[Z, i]
         points[evidence] = min(max(points[evidence], np.float32(0)) + new[EVIDENCE, i], np.float32(most_evidence))
@@ -112,7 +112,7 @@ def insert(blocks: Blocks, index: Index, new: Array, most_evidence: float) -> in
 def _slot(bricks: Array, brick: int, cell: int) -> int:
     """Where a cell's X is among all numbers of all blocks. For a cell without a point, that is in block 0."""
     entry = bricks[brick, cell]
-    return 4 * LANES * bricks[brick, np.uint32(_BLOCKS + entry // LANES)] + entry % LANES
+    return 4 * SIMD_WIDTH * bricks[brick, np.uint32(_BLOCKS + entry // SIMD_WIDTH)] + entry % SIMD_WIDTH
 
 
 @inlined
@@ -125,8 +125,8 @@ def _brick_of(coordinate_m: float) -> float:
 def _addresses(new: Array) -> tuple[Array, Array]:
     """Each point's place in the directory, and its cell in that brick."""
     places, cells = np.empty(new.shape[1], np.uint32), np.empty(new.shape[1], np.uint32)
-    for first in range(0, len(cells), LANES):
-        place = cell = spread(0)
+    for first in range(0, len(cells), SIMD_WIDTH):
+        place = cell = broadcast(0)
         is_point = load(new, (EVIDENCE, first)) > 0
         for axis in range(3):
             whole = floor(load(new, (axis, first)) * (_SIDE / BRICK_M))
@@ -143,7 +143,7 @@ def forget(blocks: Blocks, index: Index, centre_W: Array, radius_m: float, faded
     """Free the bricks beyond the radius, and if asked those whose points have all faded."""
     centre, centres, bricks = local(blocks, centre_W), blocks.centres, index.bricks
     for brick in np.flatnonzero(index.places != _NOWHERE):
-        first, end = bricks[brick, _BLOCKS + 1], _BLOCKS + 1 + (bricks[brick, _SIZE] + LANES - 1) // LANES
+        first, end = bricks[brick, _BLOCKS + 1], _BLOCKS + 1 + (bricks[brick, _SIZE] + SIMD_WIDTH - 1) // SIMD_WIDTH
         is_alive = not faded_too
         for part in range(_BLOCKS + 1, end if faded_too else 0):
             is_alive |= bits(load(blocks.points, (bricks[brick, part], EVIDENCE, 0)) > 0) != 0

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_flight.frame_change import FrameChange
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, minus, norm, row_of, vector_at
+from nprim_flight.core.frame_change import FrameChange
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, minus, norm, row_of, vector_at
 
 CELL_M = 0.25
 REACH_M = 38.0  # the Mid-360 sees 40 m, and the grid repeats after twice that

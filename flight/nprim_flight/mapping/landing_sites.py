@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_flight.mapping.ground import CELL_M, RELIEF_M, GroundMap
-from nprim_models.compiling import compiled
-from nprim_models.fence import Fence
-from nprim_models.geometry import Array
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array
+from nprim_models.planners.fence import Fence
 
 _TOUCHDOWN_M = 0.25  # beyond the radius: this part must have been seen almost whole
 _MOST_UNSEEN_UNDER = 0.1  # the share of that part's columns

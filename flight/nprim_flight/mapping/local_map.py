@@ -5,17 +5,17 @@ from collections import deque
 
 import numpy as np
 
+from nprim_flight.core.clock import TIME_TOLERANCE_S
+from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, count_in_view, sensor_pose
 from nprim_flight.mapping.obstacles import KEPT_WITHIN_M, PER_RETURN, Obstacles
 from nprim_flight.mapping.views import Views
-from nprim_flight.mapping.window import Window, axes_in, count_in_view, sensor_pose
-from nprim_flight.tracker import TIME_TOLERANCE_S
-from nprim_models.blocks import NO_BLOCKS, NO_PLANES, Blocks, as_columns, columns, points_within, squared_length
-from nprim_models.compiling import compiled
+from nprim_models.core.blocks import NO_BLOCKS, NO_PLANES, Blocks, as_columns, columns, points_within, squared_length
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, columns_of, plus, rotate, row_of, store_row, unrotate, vector_at
+from nprim_models.core.simd import SIMD_WIDTH, count_of, save, where
+from nprim_models.core.stages import Stages
 from nprim_models.errors import NprimError
-from nprim_models.geometry import Array, columns_of, plus, rotate, row_of, store_row, unrotate, vector_at
-from nprim_models.lanes import LANES, count_of, save, where
 from nprim_models.scan import Scan, Sensor
-from nprim_models.stages import Stages
 
 BACKLOG = 64  # scans; only a planner that never uses the map lets them pile up
 _OWN_BODY_M = 0.02  # beyond the radius: range noise on returns from the arms
@@ -77,7 +77,7 @@ class LocalMap:
             return
         self._sensor, self._rays = sensor, sensor.rows * sensor.columns
         # Space in which no obstacle would be kept must not count as seen.
-        self._window = Window.of(sensor)._replace(range_m=min(sensor.range_m, KEPT_WITHIN_M))
+        self._window = FieldOfView.of(sensor)._replace(range_m=min(sensor.range_m, KEPT_WITHIN_M))
         self._mount = sensor_pose(*sensor.pose(np.eye(3), np.zeros(3)))
         self._views, self._obstacles = Views(self._window), Obstacles(self._window, sensor.ray_spacing_rad)
 
@@ -126,7 +126,7 @@ def _sort_out(
         )
     returns_S, returns, outside = as_columns(points_S, (0.0, 0.0, 0.0)), 0, 0
     outside_S, from_body = np.empty_like(returns_S), unrotate(axes_in(mount), row_of(mount, 3))
-    for first in range(0, len(points_S), LANES):
+    for first in range(0, len(points_S), SIMD_WIDTH):
         x, y, z = vectors = columns(returns_S, first)
         is_real = (squared_length(vectors) >= blind_m**2) & (squared_length(vectors) < np.inf)
         is_outside = is_real & (squared_length((x + from_body[0], y + from_body[1], z + from_body[2])) > own_body_m**2)

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from nprim_flight.mapping import cells
-from nprim_flight.mapping.window import Window, axes_in, locate
-from nprim_models.blocks import EVIDENCE, Blocks, blocks_within, columns, in_axes, local, offsets, squared_length
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, columns_of, minus, norm, row_of, store, vector_at
-from nprim_models.lanes import LANES, aligned, gather, least, load, save, where
+from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
+from nprim_models.core.blocks import EVIDENCE, Blocks, blocks_within, columns, in_axes, local, offsets, squared_length
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, columns_of, minus, norm, row_of, store, vector_at
+from nprim_models.core.simd import SIMD_WIDTH, aligned, gather, load, minimum, save, where
 
 KEPT_WITHIN_M = 30.0
 _SWEEP_EVERY_M, _CROWDED, _ROOMY = 10.0, 0.25, 0.5
@@ -21,7 +21,7 @@ _BEYOND_M = 0.2  # how far past a point the sensor must see for that to count ag
 
 
 class Obstacles:
-    def __init__(self, window: Window, ray_spacing_rad: float) -> None:
+    def __init__(self, window: FieldOfView, ray_spacing_rad: float) -> None:
         self.blocks, self._index = cells.empty()
         self._window, self._certain_within_m = window, _THINNEST_M / ray_spacing_rad
         self._swept_at = np.full(3, np.inf)
@@ -49,7 +49,7 @@ def _update(
     index: cells.Index,
     swept_at: Array,
     returns_S: Array,
-    window: Window,
+    window: FieldOfView,
     pose: Array,
     image: Array,
     certain_within_m: float,
@@ -60,7 +60,7 @@ def _update(
     _doubt(blocks, window, pose, _eroded(image, window), certain_within_m)
 
     new, rows_of_R_WS, sensor = aligned(4, returns_S.shape[1]), columns_of(pose), local(blocks, pose[3])
-    for first in range(0, new.shape[1], LANES):
+    for first in range(0, new.shape[1], SIMD_WIDTH):
         vectors = columns(returns_S, first)
         for axis, part in enumerate(in_axes(rows_of_R_WS, vectors)):
             save(new, (axis, first), part + sensor[axis])
@@ -70,7 +70,7 @@ def _update(
     while not cells.room(index):  # some were left out, perhaps near ones, so far ones must go instead
         blocks, radius_m = Blocks(blocks.origin_W, blocks.centres, blocks.points, used), 0.8 * radius_m
         cells.forget(blocks, index, pose[3], radius_m, True)
-        for first in range(0, new.shape[1], LANES):
+        for first in range(0, new.shape[1], SIMD_WIDTH):
             is_near = squared_length(columns(returns_S, first)) < radius_m**2
             save(new, (EVIDENCE, first), where(is_near, load(new, (EVIDENCE, first)), 0))
         used = cells.insert(blocks, index, new, _MOST_EVIDENCE)
@@ -78,7 +78,7 @@ def _update(
 
 
 @compiled
-def _eroded(image: Array, window: Window) -> Array:
+def _eroded(image: Array, window: FieldOfView) -> Array:
     """The least range in each cell and its neighbours, or a trunk's outline would wear away. The rim sees nothing."""
     width, free_m, level_m = int(window.columns), np.zeros_like(image), np.empty(max(len(image) - 3, 0), np.float32)
     for i in range(len(level_m)):
@@ -91,7 +91,7 @@ def _eroded(image: Array, window: Window) -> Array:
 
 
 @compiled
-def _doubt(blocks: Blocks, window: Window, pose: Array, free_m: Array, certain_within_m: float) -> None:
+def _doubt(blocks: Blocks, window: FieldOfView, pose: Array, free_m: Array, certain_within_m: float) -> None:
     sides = np.zeros((2 if window.half_width_rad < 1.5 else 0, 4))
     sin, cos = math.sin(1.01 * window.half_width_rad), math.cos(1.01 * window.half_width_rad)
     for side, axis in np.ndindex(len(sides), 3):
@@ -100,5 +100,5 @@ def _doubt(blocks: Blocks, window: Window, pose: Array, free_m: Array, certain_w
     for block in blocks_within(blocks, pose[3], window.range_m - _BEYOND_M, sides):
         cell, range_m = locate(window, in_axes(axes, offsets(points, block, sensor)))
         is_looked_through = range_m + _BEYOND_M < gather(free_m, (0,), cell)
-        doubt = where(is_looked_through, least(certain_within_m / range_m, 1), 0)
+        doubt = where(is_looked_through, minimum(certain_within_m / range_m, 1), 0)
         save(points, (block, EVIDENCE, 0), load(points, (block, EVIDENCE, 0)) - doubt)

@@ -5,8 +5,8 @@ from collections import deque
 
 import numpy as np
 
-from nprim_flight.frame_change import FrameChange
-from nprim_models.geometry import Array
+from nprim_flight.core.frame_change import FrameChange
+from nprim_models.core.geometry import Array
 
 MOST_DRIFT_M = 0.75  # from the column's axis; beyond it, the take-off is given up
 _OVERSHOOT_M = 0.75  # how much farther a 10 m/s wind carried a 1.8 kg aircraft on PX4, before it was down again

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from nprim_flight.mapping.window import Window, axes_in, locate
-from nprim_models.blocks import as_columns, columns, in_axes, squared_length
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, cross, dot, minus, norm, plus, row_of, times
-from nprim_models.lanes import LANES, bits, gather, least, most, save, spread
+from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
+from nprim_models.core.blocks import as_columns, columns, in_axes, squared_length
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, cross, dot, minus, norm, plus, row_of, times
+from nprim_models.core.simd import SIMD_WIDTH, bits, broadcast, gather, maximum, minimum, save
 
 _KEPT = 64
 _APART_M, _APART_COSINE = 0.3, math.cos(math.radians(8))  # a view nearer than this to the last is not worth keeping
@@ -16,7 +16,7 @@ _PROBES = 5  # of the body: its front, sides, top and bottom
 
 
 class Views:
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: FieldOfView) -> None:
         self._window = window
         self._images = np.empty((_KEPT, int(window.rows * window.columns) + 1), np.float32)
         self._poses = np.empty((_KEPT, 4, 3))
@@ -45,7 +45,7 @@ class Views:
 
 
 @compiled
-def _add(window: Window, images: Array, poses: Array, count: int, pose: Array, returns_S: Array) -> int:
+def _add(window: FieldOfView, images: Array, poses: Array, count: int, pose: Array, returns_S: Array) -> int:
     """It replaces the last view, unless that one differs from the one before it."""
     last, before = poses[(count - 1) % _KEPT], poses[(count - 2) % _KEPT]
     has_moved = norm(minus(row_of(last, 3), row_of(before, 3))) > _APART_M
@@ -58,9 +58,9 @@ def _add(window: Window, images: Array, poses: Array, count: int, pose: Array, r
 
 
 @compiled
-def _render(image: Array, window: Window, points_S: Array) -> None:
+def _render(image: Array, window: FieldOfView, points_S: Array) -> None:
     cells, ranges_m = np.empty(points_S.shape[1], np.uint32), np.empty(points_S.shape[1], np.float32)
-    for first in range(0, len(cells), LANES):
+    for first in range(0, len(cells), SIMD_WIDTH):
         cell, range_m = locate(window, columns(points_S, first))
         save(cells, (first,), cell)
         save(ranges_m, (first,), range_m)
@@ -90,17 +90,17 @@ def _probes(path: Array, radius_m: float) -> tuple[Array, Array]:
 
 @compiled
 def _first_unseen(
-    path: Array, radius_m: float, trusted: Array, window: Window, images: Array, poses: Array, count: int
+    path: Array, radius_m: float, trusted: Array, window: FieldOfView, images: Array, poses: Array, count: int
 ) -> int:
     (probes_W, places), start = _probes(path, radius_m), row_of(path, 0)
     probes = as_columns(probes_W, start)
-    for first in range(0, len(probes_W), LANES):
+    for first in range(0, len(probes_W), SIMD_WIDTH):
         x, y, z = columns(probes, first)
-        unseen = (1 << min(LANES, len(probes_W) - first)) - 1  # a bit for each lane
+        unseen = (1 << min(SIMD_WIDTH, len(probes_W) - first)) - 1  # a bit for each lane
         for i in range(len(trusted)):
             axis = minus(row_of(trusted, i), start)
-            height = least(most(z, axis[2]), trusted[i, 3] - start[2])
-            unseen &= ~bits(squared_length((x - axis[0], y - axis[1], z - height)) <= spread(trusted[i, 4] ** 2))
+            height = minimum(maximum(z, axis[2]), trusted[i, 3] - start[2])
+            unseen &= ~bits(squared_length((x - axis[0], y - axis[1], z - height)) <= broadcast(trusted[i, 4] ** 2))
         for age in range(min(count, _KEPT)):
             if not unseen:
                 break
@@ -108,7 +108,7 @@ def _first_unseen(
             sensor = minus(row_of(poses[slot], 3), start)
             cell, range_m = locate(window, in_axes(axes_in(poses[slot]), (x - sensor[0], y - sensor[1], z - sensor[2])))
             unseen &= ~bits(range_m < gather(images, (slot, 0), cell))
-        for lane in range(LANES):
+        for lane in range(SIMD_WIDTH):
             if unseen >> lane & 1:
                 return places[first + lane]
     return len(path)

@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from nprim_flight.airframe import Airframe
-from nprim_flight.livox.mount import Lidar
-from nprim_flight.px4.frames import east_north_m
-from nprim_flight.px4.steering import Control
+from nprim_flight.control.px4_steering import Control
+from nprim_flight.core.airframe import Airframe
+from nprim_flight.drivers.livox.mount import Lidar
+from nprim_flight.drivers.px4.frames import east_north_m
+from nprim_models.core.geometry import Vector
+from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
-from nprim_models.fence import FAR_M, Fence
-from nprim_models.geometry import Vector
-from nprim_models.settings import Settings
+from nprim_models.planners.fence import FAR_M, Fence
 
 MOST_GOALS = 1000
 FARTHEST_M, HIGHEST_M = 2000.0, 120.0  # from the take-off point

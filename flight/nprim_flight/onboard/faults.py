@@ -24,7 +24,7 @@ class Fault(str, Enum):
     PILOT = "pilot"
 
 
-class Trouble(NamedTuple):
+class FaultEvent(NamedTuple):
     fault: Fault
     detail: str
 

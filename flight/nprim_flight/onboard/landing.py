@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION_XYZ
+from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ
 from nprim_flight.mapping.ground import REACH_M, GroundMap
 from nprim_flight.mapping.landing_sites import Site, best_site, risk_under
-from nprim_models.fence import Fence
-from nprim_models.geometry import Array, yaw_of
+from nprim_models.core.geometry import Array, yaw_of
+from nprim_models.planners.fence import Fence
 
 WITHIN_M = 12.0  # of where the search began: from 4 m up, the nearest ground in view is 9 m away
 _NEAR_M = 5.0  # for a site beyond this, it first comes down to see whether there is a nearer one

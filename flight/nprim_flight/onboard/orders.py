@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from nprim_flight.commit import Commit
-from nprim_flight.onboard.brief import Brief
-from nprim_flight.px4.telemetry import Odometry
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.drivers.px4.telemetry import Odometry
+from nprim_flight.onboard.navigation_request import NavigationRequest
 
 
 class StartLidar:
@@ -18,9 +18,9 @@ class Climb:
 class Resume(NamedTuple):
     """The aircraft is braking, and not on the last trajectory that was planned. Plan on from there."""
 
-    braking: Commit
+    braking: TimedTrajectory
     must_land: bool  # give up the goals, and find ground near by
 
 
 # A brief starts the navigation, and None ends it.
-Order = Odometry | Climb | Brief | Resume | None
+Order = Odometry | Climb | NavigationRequest | Resume | None

@@ -8,10 +8,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-from nprim_flight.livox.receiver import Receiver
+from nprim_flight.drivers.livox.receiver import Receiver
 from nprim_flight.log.topics import Record
 from nprim_flight.missions.mission import Mission
-from nprim_flight.onboard.courier import Courier
+from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
 from nprim_flight.onboard.orders import StartLidar
 from nprim_models.errors import NprimError
 
@@ -20,30 +20,30 @@ _POLL_S = 0.005
 
 class Ready(NamedTuple):
     policy_sha256: str
-    plan_s: float  # in the rehearsal
+    plan_s: float  # in the warm-up
 
 
 def run(mission: Mission, policy_file: Path, control: Connection, log: Connection) -> None:
     """Sends `Ready`, and then a `Report` every period; or an error, and ends."""
     os.nice(2)
-    courier = Courier[Record](log.send, 300)
+    sender = NonBlockingSender[Record](log.send, 300)
     with suppress(EOFError, ConnectionError):
         try:
-            _serve(mission, policy_file, control, courier)
+            _serve(mission, policy_file, control, sender)
         except NprimError as error:
             control.send(error)
-    courier.close()
+    sender.close()
 
 
-def _serve(mission: Mission, policy_file: Path, control: Connection, log: Courier[Record]) -> None:
+def _serve(mission: Mission, policy_file: Path, control: Connection, log: NonBlockingSender[Record]) -> None:
     try:
-        from nprim_flight.onboard.lookout import REPORT_PERIOD_S, Lookout
-        from nprim_flight.onboard.rehearsal import vetted
+        from nprim_flight.onboard.planning_loop import REPORT_PERIOD_S, PlanningLoop
+        from nprim_flight.onboard.warm_up import vetted
     except (ImportError, OSError) as error:
         raise NprimError(f"the planner does not load ({error}); on a Jetson, install NVIDIA's torch") from None
 
     policy, plan_s = vetted(mission, policy_file)
-    lookout = Lookout(mission, policy, log.send)
+    planning_loop = PlanningLoop(mission, policy, log.send)
     gc.collect()
     gc.freeze()  # or a full collection walks all of torch, in flight
     receiver, reported_s = Receiver(mission.aircraft.lidar), 0.0
@@ -54,10 +54,10 @@ def _serve(mission: Mission, policy_file: Path, control: Connection, log: Courie
             if isinstance(order, StartLidar):
                 receiver.start_stream()
             else:
-                lookout.take(order)
+                planning_loop.take(order)
         datagrams, now_s = receiver.receive(time.monotonic()), time.monotonic()
-        lookout.scanner.add_packets(now_s, datagrams)
+        planning_loop.assembler.add_packets(now_s, datagrams)
         if now_s - reported_s > REPORT_PERIOD_S - _POLL_S / 2:
-            control.send(lookout.report(now_s)._replace(network=receiver.status, log_dropped=log.dropped))
+            control.send(planning_loop.report(now_s)._replace(network=receiver.status, log_dropped=log.dropped))
             reported_s = now_s
         time.sleep(_POLL_S)

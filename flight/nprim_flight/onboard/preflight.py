@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION, POSITION_XYZ, speed_of
-from nprim_flight.livox.scanner import SEEING_RETURNS
+from nprim_flight.control.px4_steering import LEAD_S, PLANNING_DELAY_S
+from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, speed_of
+from nprim_flight.drivers.px4.messages import Mode
+from nprim_flight.drivers.px4.telemetry import Telemetry
+from nprim_flight.estimation.deskewing import SEEING_RETURNS
 from nprim_flight.missions.mission import Mission
+from nprim_flight.onboard.health_monitor import ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S, STATUS_AGE_S, Report
 from nprim_flight.onboard.take_off import blocked_column, wrong_heading
-from nprim_flight.onboard.watch import ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S, STATUS_AGE_S, Report
-from nprim_flight.px4.messages import Mode
-from nprim_flight.px4.steering import LEAD_S, PLANNING_DELAY_S
-from nprim_flight.px4.telemetry import Telemetry
-from nprim_models.geometry import Array, matrix_of
+from nprim_models.core.geometry import Array, matrix_of
 
 NOT_ARMABLE = "PX4 is not ready to arm"
 _LEAST_ODOMETRY_HZ, _MOST_DELAY_S = 45, 0.05

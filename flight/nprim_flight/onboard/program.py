@@ -12,27 +12,27 @@ from importlib.metadata import version
 from pathlib import Path
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_flight.airframe import POSITION_XYZ
+from nprim_flight.control.px4_steering import PERIOD_S, envelope_under_px4
+from nprim_flight.core.airframe import POSITION_XYZ
+from nprim_flight.drivers.px4 import parameters
+from nprim_flight.drivers.px4.gains import Px4Gains
+from nprim_flight.drivers.px4.link import Link, connect
+from nprim_flight.drivers.px4.messages import round_trips
+from nprim_flight.drivers.px4.telemetry import Telemetry
 from nprim_flight.log.topics import SETUP, Record
 from nprim_flight.missions.mission import Mission, Route
-from nprim_flight.onboard.brief import Brief
-from nprim_flight.onboard.courier import Courier
-from nprim_flight.onboard.crew import STOP_SIGNALS, Crew, start_crew
-from nprim_flight.onboard.faults import Fault, Trouble
-from nprim_flight.onboard.helm import warm_up
+from nprim_flight.onboard.faults import Fault, FaultEvent
+from nprim_flight.onboard.health_monitor import Report
+from nprim_flight.onboard.navigation_request import NavigationRequest
+from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
 from nprim_flight.onboard.orders import StartLidar
 from nprim_flight.onboard.planning_process import Ready
 from nprim_flight.onboard.preflight import NOT_ARMABLE, arming_problems, pace_problems, sensing_problems
 from nprim_flight.onboard.recorder import Recorder
+from nprim_flight.onboard.setpoint_generator import warm_up
+from nprim_flight.onboard.subprocesses import STOP_SIGNALS, Subprocesses, start_subprocesses
 from nprim_flight.onboard.supervisor import Phase, Supervisor
 from nprim_flight.onboard.take_off import wrong_heading
-from nprim_flight.onboard.watch import Report
-from nprim_flight.px4 import parameters
-from nprim_flight.px4.gains import Px4Gains
-from nprim_flight.px4.link import Link, connect
-from nprim_flight.px4.messages import round_trips
-from nprim_flight.px4.steering import PERIOD_S, envelope_under_px4
-from nprim_flight.px4.telemetry import Telemetry
 from nprim_models.errors import NprimError
 
 _ASK_TIME_S, _ASK_STREAMS_S = 0.1, 2.0
@@ -52,17 +52,19 @@ def start_program(
     mission: Mission, url: str, policy_file: Path, log_file: Path, metrics: Metrics
 ) -> Iterator["Program"]:
     with ExitStack() as stack:
-        terminal = Courier[str](lambda text: print(text, flush=True), 100)
+        terminal = NonBlockingSender[str](lambda text: print(text, flush=True), 100)
         stack.callback(terminal.close)
-        crew = stack.enter_context(start_crew(mission, policy_file, log_file))
+        subprocesses = stack.enter_context(start_subprocesses(mission, policy_file, log_file))
         warm_up(mission.aircraft)
-        yield Program(mission, stack.enter_context(connect(url)), crew, Recorder(crew.log, metrics, terminal.send))
+        yield Program(
+            mission, stack.enter_context(connect(url)), subprocesses, Recorder(subprocesses.log, metrics, terminal.send)
+        )
 
 
 class Program:
-    def __init__(self, mission: Mission, link: Link, crew: Crew, recorder: Recorder) -> None:
+    def __init__(self, mission: Mission, link: Link, subprocesses: Subprocesses, recorder: Recorder) -> None:
         self.telemetry, self.recorder = Telemetry(), recorder
-        self._mission, self._link, self._crew = mission, link, crew
+        self._mission, self._link, self._subprocesses = mission, link, subprocesses
         self.report = Report()
         self._new_reports: list[Report] = []  # of this cycle: arrival and trouble are told only once
         self._parameters: dict[str, float] = {}
@@ -91,7 +93,7 @@ class Program:
         route = self._await_route(shadow, _PATIENCE_S)
         setup = {"release": version("neural-primitive"), "policy_sha256": self._ready.policy_sha256}
         setup_of_flight = {"mission": self._mission.model_dump(mode="json"), "parameters": self._parameters}
-        self._crew.log.send(Record(SETUP, time.monotonic(), setup | setup_of_flight))
+        self._subprocesses.log.send(Record(SETUP, time.monotonic(), setup | setup_of_flight))
         return route
 
     def wait(self, is_over: Callable[[], bool]) -> None:
@@ -99,7 +101,7 @@ class Program:
         for _ in self._cycles(is_over):
             pass
 
-    def fly(self) -> Trouble | None:
+    def fly(self) -> FaultEvent | None:
         """Check once more, arm, and fly to the end. Returns the fault that ended the flight early, if any did."""
         self._parameters = self._link.read_parameters(parameters.TYPES)
         if problems := list(parameters.harmful_parameters(self._parameters, self._mission.speed_mps)):
@@ -110,27 +112,29 @@ class Program:
         sys.setswitchinterval(0.001)
         route = self._await_route(False, _STEADY_S)  # no waiting now: somebody may walk up to see what is wrong
         stop_signals = _catch_stop_signals()
-        senders = self._link.send, self._crew.orders.send
+        senders = self._link.send, self._subprocesses.orders.send
         supervisor = Supervisor(self._mission, route, gains, timeout_s, self.telemetry, *senders, time.monotonic())
         supervisor.take_report(time.monotonic(), self.report)
         self._supervisor = supervisor
         for now_s in self._cycles(lambda: supervisor.phase == Phase.DONE):
             if stop_signals:
-                supervisor.fail(now_s, Trouble(Fault.INTERRUPTED, f"{signal.Signals(stop_signals.pop()).name} came"))
+                supervisor.fail(now_s, FaultEvent(Fault.INTERRUPTED, f"{signal.Signals(stop_signals.pop()).name} came"))
             supervisor.step(now_s)
-        return supervisor.trouble
+        return supervisor.fault_event
 
     def shadow(self, route: Route) -> None:
         """Plan and log until the last goal or Ctrl-C. Nothing is commanded."""
         assert self.telemetry.odometry is not None
-        stop_signals, trouble, is_turned, state = _catch_stop_signals(), None, False, self.telemetry.odometry.state
+        stop_signals, fault_event, is_turned, state = _catch_stop_signals(), None, False, self.telemetry.odometry.state
         envelope = envelope_under_px4(self._mission.aircraft.airframe, Px4Gains.from_parameters(self._parameters))
-        self._crew.orders.send(Brief.of(self._mission, route, envelope, time.monotonic(), state, shadow=True))
+        self._subprocesses.orders.send(
+            NavigationRequest.of(self._mission, route, envelope, time.monotonic(), state, shadow=True)
+        )
         for now_s in self._cycles(lambda: bool(stop_signals) or any(report.arrived for report in self._new_reports)):
             for report in self._new_reports:
-                if report.trouble and report.trouble != trouble:
-                    trouble = report.trouble
-                    self.recorder.event(now_s, "fault", f"This would have ended the flight: {trouble.detail}")
+                if report.fault_event and report.fault_event != fault_event:
+                    fault_event = report.fault_event
+                    self.recorder.event(now_s, "fault", f"This would have ended the flight: {fault_event.detail}")
                 if not is_turned and (cause := wrong_heading(report.lidar.mount)):
                     is_turned = True
                     self.recorder.event(now_s, "fault", f"This would have ended the take-off: {cause}")
@@ -140,7 +144,7 @@ class Program:
         lidar = self._mission.aircraft.lidar
         is_shared = bool(lidar.multicast or self._parameters.get("EKF2_EV_CTRL", 1))
         if (lidar.mode or ("listen" if is_shared else "own")) == "own" and not self.telemetry.armed:
-            self._crew.orders.send(StartLidar())
+            self._subprocesses.orders.send(StartLidar())
 
     def _await_route(self, shadow: bool, patience_s: float) -> Route:
         telemetry, began_s = self.telemetry, time.monotonic()
@@ -189,11 +193,11 @@ class Program:
             self._asked_streams_s = now_s
         for message, arrival_s in self._link.receive():
             if (odometry := self.telemetry.take(message, arrival_s)) and self._ready:
-                self._crew.orders.send(odometry)
+                self._subprocesses.orders.send(odometry)
                 if supervisor:
                     supervisor.take_odometry(now_s, odometry)
         self._new_reports.clear()
-        for news in self._crew.news():
+        for news in self._subprocesses.news():
             if isinstance(news, Ready):
                 self._ready = news
             elif isinstance(news, Report):
@@ -203,7 +207,7 @@ class Program:
                 if supervisor:
                     supervisor.take_report(now_s, news)
             elif supervisor:
-                supervisor.fail(now_s, Trouble(Fault.PLANNER, str(news)))
+                supervisor.fail(now_s, FaultEvent(Fault.PLANNER, str(news)))
             else:
                 assert isinstance(news, NprimError)
                 raise news

@@ -5,23 +5,23 @@ from collections.abc import Callable
 from typing import Any
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_flight.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.drivers.px4.messages import mode_name
+from nprim_flight.drivers.px4.telemetry import Telemetry
 from nprim_flight.log.topics import CONTROL, EVENT, GAP, POSE, STATUS, Record
-from nprim_flight.onboard.courier import Courier
-from nprim_flight.onboard.faults import Trouble
+from nprim_flight.onboard.faults import FaultEvent
+from nprim_flight.onboard.health_monitor import Report
+from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
 from nprim_flight.onboard.supervisor import Phase, Supervisor
-from nprim_flight.onboard.watch import Report
-from nprim_flight.px4.messages import mode_name
-from nprim_flight.px4.telemetry import Telemetry
 
 _PACKET_RESULTS = ("used", "damaged", "untimely")
 
 
 class Recorder:
-    def __init__(self, log: Courier[Record], metrics: Metrics, say: Callable[[str], None]) -> None:
+    def __init__(self, log: NonBlockingSender[Record], metrics: Metrics, say: Callable[[str], None]) -> None:
         self._log, self._metrics, self._say = log, metrics, say
         self._report, self._dropped = Report(), 0
-        self._status: tuple[Phase, Trouble | None, int | None] | None = None
+        self._status: tuple[Phase, FaultEvent | None, int | None] | None = None
         self._has_noted_gap = False
         self._sent_s: float | None = None
 
@@ -63,7 +63,7 @@ class Recorder:
             return
         self._note_status(now_s, telemetry, supervisor)
         if supervisor.streamed:
-            metrics.flight_error.set(supervisor.helm.error_m)
+            metrics.flight_error.set(supervisor.setpoint_generator.error_m)
             if self._sent_s:
                 metrics.flight_gap.observe(now_s - self._sent_s)
             self._sent_s = now_s
@@ -72,8 +72,8 @@ class Recorder:
                 "state": state,
                 "odometry_age_s": now_s - odometry.time_s,
                 "spread_m": odometry.spread_m,
-                "reference_m": supervisor.helm.reference_W.tolist(),
-                "tracking_error_m": supervisor.helm.error_m,
+                "reference_m": supervisor.setpoint_generator.reference_W.tolist(),
+                "tracking_error_m": supervisor.setpoint_generator.error_m,
                 "height_m": self._report.height_m,
                 "late_plans": supervisor.late_plans,
                 "battery_share": telemetry.battery_share,
@@ -82,17 +82,17 @@ class Recorder:
             self._log.send(Record(CONTROL, now_s, fields))
 
     def _note_status(self, now_s: float, telemetry: Telemetry, supervisor: Supervisor) -> None:
-        phase, trouble, mode = status = supervisor.phase, supervisor.trouble, telemetry.mode
+        phase, fault_event, mode = status = supervisor.phase, supervisor.fault_event, telemetry.mode
         if status == self._status:
             return
-        if trouble and not (self._status and self._status[1]):
-            self._metrics.flight_faults.labels(trouble.fault.value).inc()
-            self.event(now_s, "fault", f"Fault ({trouble.fault.value}): {trouble.detail}")
+        if fault_event and not (self._status and self._status[1]):
+            self._metrics.flight_faults.labels(fault_event.fault.value).inc()
+            self.event(now_s, "fault", f"Fault ({fault_event.fault.value}): {fault_event.detail}")
         if not self._status or phase != self._status[0]:
             self.event(now_s, "phase", f"{phase.name.replace('_', ' ').capitalize()}; PX4 is in {mode_name(mode)}")
         for known in Phase:
             self._metrics.flight_phase.labels(known.name.lower()).set(known == phase)
-        fault, detail = (trouble.fault.value, trouble.detail) if trouble else ("", "")
+        fault, detail = (fault_event.fault.value, fault_event.detail) if fault_event else ("", "")
         fields = {"phase": phase.name.lower(), "mode": mode_name(mode), "fault": fault, "detail": detail}
         self._log.send(Record(STATUS, now_s, fields | {"braking_s": supervisor.braking_s}))
         self._status = status

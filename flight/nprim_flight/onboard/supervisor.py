@@ -9,19 +9,20 @@ from enum import IntEnum
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION_XYZ, level_state, speed_of
+from nprim_flight.control.px4_steering import PLANNING_DELAY_S
+from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ, level_state, speed_of
+from nprim_flight.drivers.px4.gains import Px4Gains
+from nprim_flight.drivers.px4.messages import Message, Mode, mode_name, set_armed, set_mode, setpoint_message
+from nprim_flight.drivers.px4.setpoints import Setpoint
+from nprim_flight.drivers.px4.telemetry import Odometry, Telemetry
 from nprim_flight.missions.mission import Mission, Route
-from nprim_flight.onboard.brief import Brief
-from nprim_flight.onboard.faults import SILENCING, Fault, Trouble
-from nprim_flight.onboard.helm import Helm
+from nprim_flight.onboard.faults import SILENCING, Fault, FaultEvent
+from nprim_flight.onboard.health_monitor import JUMP_M, ODOMETRY_AGE_S, Report, fault_events, jump_between
+from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.orders import Climb, Order, Resume
+from nprim_flight.onboard.setpoint_generator import SetpointGenerator
 from nprim_flight.onboard.take_off import STILL_MPS, TakeOff
-from nprim_flight.onboard.watch import JUMP_M, ODOMETRY_AGE_S, Report, jump_between, troubles
-from nprim_flight.px4.gains import Px4Gains
-from nprim_flight.px4.messages import Message, Mode, mode_name, set_armed, set_mode, setpoint_message
-from nprim_flight.px4.steering import PLANNING_DELAY_S, Setpoint
-from nprim_flight.px4.telemetry import Odometry, Telemetry
-from nprim_models.geometry import Array, yaw_of
+from nprim_models.core.geometry import Array, yaw_of
 
 OFF_TRACK_M = 0.75
 _FRESH_MODE_S, _FRESH_STATE_S = 0.05, 0.08
@@ -65,10 +66,10 @@ class Supervisor:
         """`send` leads to PX4, and `order` to the planning process."""
         assert telemetry.odometry is not None
         self.phase = Phase.ARMING
-        self.trouble: Trouble | None = None  # the first
+        self.fault_event: FaultEvent | None = None  # the first
         self.braking_s: float | None = None
         self.streamed: Message | None = None  # the setpoint sent in the last step
-        self.helm = Helm(mission.aircraft, gains, now_s, telemetry.odometry.state)
+        self.setpoint_generator = SetpointGenerator(mission.aircraft, gains, now_s, telemetry.odometry.state)
         self._mission, self._route, self._telemetry, self._send = mission, route, telemetry, send
         self._order, self._loss_timeout_s = order, loss_timeout_s
         self._odometry, self._spread_m = telemetry.odometry, telemetry.odometry.spread_m
@@ -91,17 +92,17 @@ class Supervisor:
         if jump is None:
             return
         self._take_off.follow(jump.change)
-        self.helm.follow(jump.change)
+        self.setpoint_generator.follow(jump.change)
         # When an outside pose turns, PX4 keeps its velocity in the old frame. With GPS, only the heading was wrong.
         self._is_velocity_wrong |= self.phase in _PLANNED and not (jump.has_turned_velocity or self._telemetry.has_fix)
         if jump.step_m > JUMP_M or self.phase >= Phase.NAVIGATING:  # PX4 resets its heading in every take-off
             size = f"{jump.step_m:.1f} m and {math.degrees(abs(jump.change.turn_rad)):.0f} degrees"
-            self.fail(now_s, Trouble(Fault.JUMP, f"PX4's estimate jumped by {size}"))
+            self.fail(now_s, FaultEvent(Fault.JUMP, f"PX4's estimate jumped by {size}"))
 
     def take_report(self, now_s: float, report: Report) -> None:
         self._report, self._now_s = report, now_s
-        if report.trouble:
-            self.fail(now_s, report.trouble)
+        if report.fault_event:
+            self.fail(now_s, report.fault_event)
         elif self.phase in _PLANNED and report.arrived:
             self._final_modes = [Mode.LAND] if report.is_seeking_ground else [*_HOLD]
             self._brake()
@@ -112,16 +113,16 @@ class Supervisor:
                 self._drop_late_plan()
             elif report.commit:
                 self._late_in_a_row = 0
-                self.helm.commit(report.commit)
+                self.setpoint_generator.commit(report.commit)
 
-    def fail(self, now_s: float, trouble: Trouble) -> None:
+    def fail(self, now_s: float, fault_event: FaultEvent) -> None:
         self._now_s = now_s
         if self.phase >= Phase.WATCHING:
-            if trouble.fault == Fault.INTERRUPTED:
+            if fault_event.fault == Fault.INTERRUPTED:
                 self._enter(Phase.DONE)
             return
-        is_first, self.trouble = self.trouble is None, self.trouble or trouble
-        if trouble.fault in SILENCING:
+        is_first, self.fault_event = self.fault_event is None, self.fault_event or fault_event
+        if fault_event.fault in SILENCING:
             self._enter(Phase.WATCHING)
         elif self.phase <= Phase.ENGAGING:
             if self._armed_s is not None:
@@ -130,10 +131,10 @@ class Supervisor:
         elif self.phase == Phase.CLIMBING:
             self._final_modes, self.braking_s = [Mode.LAND], now_s
             self._enter(Phase.DESCENDING)
-        elif trouble.fault == Fault.BATTERY:
+        elif fault_event.fault == Fault.BATTERY:
             if self.phase in _PLANNED and self._urgent_s == math.inf:
                 self._final_modes, self._urgent_s = [Mode.LAND], now_s
-                self._brief()
+                self._request()
                 self.braking_s = self._resume(must_land=True)
                 self._enter(Phase.SEEKING_GROUND)
         elif self.phase in _PLANNED:
@@ -149,8 +150,8 @@ class Supervisor:
         self._watch_mode()
         self._had_remote |= self._telemetry.has_remote
         if self.phase < Phase.WATCHING:
-            for trouble in troubles(now_s, self._telemetry, self._report, self._spread_m, self._had_remote):
-                self.fail(now_s, trouble)
+            for fault_event in fault_events(now_s, self._telemetry, self._report, self._spread_m, self._had_remote):
+                self.fail(now_s, fault_event)
         if self.phase == Phase.ARMING:
             self._arm()
         elif self.phase in (Phase.ENGAGING, Phase.CLIMBING):
@@ -204,31 +205,31 @@ class Supervisor:
             self._ask(set_mode(Mode.OFFBOARD))
             if elapsed_s > _ANSWER_S:
                 self._fail(Fault.TAKE_OFF, "PX4 did not enter Offboard")
-        elif trouble := self._take_off.trouble(state, self._report, elapsed_s):
-            self.fail(self._now_s, trouble)
+        elif fault_event := self._take_off.fault_event(state, self._report, elapsed_s):
+            self.fail(self._now_s, fault_event)
         elif self._take_off.is_up(state, mount) and self._telemetry.throttle:
-            self.helm.stop_afresh(self._now_s, state)
-            self.helm.use_chosen_control(self._telemetry.throttle)
+            self.setpoint_generator.stop_afresh(self._now_s, state)
+            self.setpoint_generator.use_chosen_control(self._telemetry.throttle)
             self._enter(Phase.NAVIGATING)
 
     def _descend(self) -> None:
         state, is_fresh = self._odometry.state, self._now_s - self._odometry.time_s <= _FRESH_STATE_S
         self._stream(self._take_off.descending(state))
         if not is_fresh or self._take_off.is_down(state, self._now_s - self._phase_s):
-            self.helm.stop_afresh(self._now_s, state)
+            self.setpoint_generator.stop_afresh(self._now_s, state)
             self._enter(Phase.HANDING_OVER)
 
     def _steer(self) -> None:
         is_fresh = self._now_s - self._odometry.time_s <= _FRESH_STATE_S
         state = self._odometry.state_at(self._now_s)
-        overdue_s = self._now_s - self.helm.newest.end_s
+        overdue_s = self._now_s - self.setpoint_generator.newest.end_s
         is_usable = is_fresh and not (self._is_velocity_wrong and overdue_s < 0)
-        self._stream(self.helm.setpoint(self._now_s, state if is_usable else None))
+        self._stream(self.setpoint_generator.setpoint(self._now_s, state if is_usable else None))
         if self.phase >= Phase.BRAKING and not is_fresh and overdue_s > _LEVEL_S:
-            self.helm.leave_feedback_to_px4()
+            self.setpoint_generator.leave_feedback_to_px4()
         if self.phase in _PLANNED:
             if self._now_s - self._phase_s >= _PAUSE_S:  # in which PX4 changes over to the chosen kind of setpoint
-                self._brief()
+                self._request()
             self._watch_course(state)
         elif overdue_s > 0 and self._now_s - self._telemetry.heard_s > 2 * ODOMETRY_AGE_S:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
@@ -239,19 +240,21 @@ class Supervisor:
             self._hand_over()
 
     def _watch_course(self, state: Array) -> None:
-        if self.helm.error_m > OFF_TRACK_M:
-            self._fail(Fault.OFF_TRACK, f"the aircraft is {self.helm.error_m:.2f} m off its trajectory")
-            self.helm.stop_afresh(self._now_s, state)
+        if self.setpoint_generator.error_m > OFF_TRACK_M:
+            self._fail(Fault.OFF_TRACK, f"the aircraft is {self.setpoint_generator.error_m:.2f} m off its trajectory")
+            self.setpoint_generator.stop_afresh(self._now_s, state)
         elif self._route.fence.depth_m(state[None, POSITION_XYZ])[0] < 0:
             self._fail(Fault.FENCE, "the aircraft is outside the fence")
         elif self._now_s - self._urgent_s > _URGENT_SEARCH_S:
             self._brake()
 
-    def _brief(self) -> None:
+    def _request(self) -> None:
         """Starts the navigation, if it has not begun, from where the helm holds the aircraft."""
         if not self.wants_plans:
-            held = level_state(tuple(self.helm.reference_W), yaw_of(self._odometry.state[ATTITUDE:]))
-            self._order(Brief.of(self._mission, self._route, self.helm.envelope, self._now_s, held))
+            held = level_state(tuple(self.setpoint_generator.reference_W), yaw_of(self._odometry.state[ATTITUDE:]))
+            self._order(
+                NavigationRequest.of(self._mission, self._route, self.setpoint_generator.envelope, self._now_s, held)
+            )
             self.wants_plans = True
 
     def _drop_late_plan(self) -> None:
@@ -264,8 +267,8 @@ class Supervisor:
 
     def _resume(self, must_land: bool) -> float:
         """Brake, and have the planner go on from that. Returns when the braking starts."""
-        braking_s, self._resumes = self.helm.brake(self._now_s), self._resumes + 1
-        self._order(Resume(self.helm.newest, must_land))
+        braking_s, self._resumes = self.setpoint_generator.brake(self._now_s), self._resumes + 1
+        self._order(Resume(self.setpoint_generator.newest, must_land))
         return braking_s
 
     def _hand_over(self) -> None:
@@ -290,8 +293,8 @@ class Supervisor:
             self._send(self.streamed)
         else:
             self._fail(Fault.PLANNER, "a setpoint held NaN, and was not sent")
-            self.helm.stop_afresh(self._now_s, self._odometry.state)
-            self.helm.leave_feedback_to_px4()
+            self.setpoint_generator.stop_afresh(self._now_s, self._odometry.state)
+            self.setpoint_generator.leave_feedback_to_px4()
 
     def _ask(self, message: Message) -> bool:
         """Once for each fresh report of the mode."""
@@ -302,12 +305,12 @@ class Supervisor:
         return is_due
 
     def _brake(self) -> None:
-        braking_s = self.helm.brake(self._now_s)
+        braking_s = self.setpoint_generator.brake(self._now_s)
         self.braking_s = self.braking_s or braking_s
         self._enter(Phase.BRAKING)
 
     def _fail(self, fault: Fault, detail: str) -> None:
-        self.fail(self._now_s, Trouble(fault, detail))
+        self.fail(self._now_s, FaultEvent(fault, detail))
 
     def _enter(self, phase: Phase) -> None:
         self.phase, self._phase_s = phase, self._now_s

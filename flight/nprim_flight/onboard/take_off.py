@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCITY_XYZ, speed_of
-from nprim_flight.frame_change import FrameChange
-from nprim_flight.livox.mount_check import MountEvidence
+from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCITY_XYZ, speed_of
+from nprim_flight.core.frame_change import FrameChange
+from nprim_flight.drivers.px4.setpoints import MotionSetpoint
+from nprim_flight.estimation.mount_check import MountEvidence
 from nprim_flight.mapping.take_off_column import MOST_DRIFT_M, ROOM_M
 from nprim_flight.missions.mission import Mission, Route
-from nprim_flight.onboard.faults import Fault, Trouble
-from nprim_flight.onboard.watch import Report
-from nprim_flight.px4.steering import MotionSetpoint
-from nprim_models.geometry import Array, matrix_of, yaw_of
+from nprim_flight.onboard.faults import Fault, FaultEvent
+from nprim_flight.onboard.health_monitor import Report
+from nprim_models.core.geometry import Array, matrix_of, yaw_of
 
 _CLIMB_MPS = 1.0
 STILL_MPS = 0.25
@@ -94,19 +94,21 @@ class TakeOff:
         is_overdue = elapsed_s > _RETURN_S + self._mission.take_off_m / _DESCENT_MPS
         return is_overdue or (state[POSITION + 2] < self._ground_m + _THERE_M and speed_of(state) < STILL_MPS)
 
-    def trouble(self, state: Array, report: Report, elapsed_s: float) -> Trouble | None:
+    def fault_event(self, state: Array, report: Report, elapsed_s: float) -> FaultEvent | None:
         mount = report.lidar.mount
         if cause := blocked_column(self._mission, report, self._top_W[2]) or wrong_heading(mount):
-            return Trouble(Fault.TAKE_OFF, cause)
+            return FaultEvent(Fault.TAKE_OFF, cause)
         offset = (state[POSITION_XYZ] - self._top_W)[:2]
         coming_m = math.hypot(*offset + _LOOKAHEAD_S * state[VELOCITY_XYZ][:2]) - _LOOKAHEAD_SLACK_M
         if max(math.hypot(*offset), coming_m) > MOST_DRIFT_M:
-            return Trouble(Fault.OFF_TRACK, "the aircraft drifted out of its take-off column")
+            return FaultEvent(Fault.OFF_TRACK, "the aircraft drifted out of its take-off column")
         if elapsed_s <= _LIFT_OFF_S + self._mission.take_off_m / _CLIMB_MPS:
             return None
         if self._rocking_s is not None and mount.turn_deg is None:
-            return Trouble(Fault.TAKE_OFF, "the gyroscopes of the lidar and PX4 did not show which way the lidar faces")
-        return Trouble(Fault.TAKE_OFF, "the aircraft did not come to rest at its take-off height")
+            return FaultEvent(
+                Fault.TAKE_OFF, "the gyroscopes of the lidar and PX4 did not show which way the lidar faces"
+            )
+        return FaultEvent(Fault.TAKE_OFF, "the aircraft did not come to rest at its take-off height")
 
     def _on_axis(self, state: Array, lead_m: float, rate_mps: float, acceleration: Array) -> MotionSetpoint:
         position, yaw_rad = np.array([*self._top_W[:2], state[POSITION + 2] + lead_m]), yaw_of(state[ATTITUDE:])

@@ -4,7 +4,7 @@ import math
 
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.clearance import MARGIN_M, first_too_near
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Briefing, Caution, Observation
 from nprim_models.trajectory import Trajectory, evenly
 

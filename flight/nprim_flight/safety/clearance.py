@@ -3,10 +3,10 @@
 import numpy as np
 
 from nprim_flight.mapping.local_map import LocalMap
-from nprim_models.blocks import Blocks, points_within
-from nprim_models.compiling import compiled
-from nprim_models.fence import depths_m
-from nprim_models.geometry import Array, Vector, distance_to_segment, dot, minus, norm, row_of, store
+from nprim_models.core.blocks import Blocks, points_within
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, Vector, distance_to_segment, dot, minus, norm, row_of, store
+from nprim_models.planners.fence import depths_m
 from nprim_models.planners.protocol import Briefing
 
 MARGIN_M = 0.1  # beyond the aircraft's radius: the gaps between the map's points, and ordinary tracking error

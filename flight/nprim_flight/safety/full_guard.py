@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from nprim_flight.braking import JERK_MPS3, CutShort, stop_duration_s
+from nprim_flight.control.braking import JERK_MPS3, BrakingTrajectory, stop_duration_s
+from nprim_flight.control.envelope import Envelope
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.check import CHECKED_SHARE
 from nprim_flight.safety.clearance import MARGIN_M, first_too_near
-from nprim_flight.safety.envelope import Envelope
 from nprim_flight.safety.recent_peak import RecentPeak
 from nprim_flight.safety.router import Router
 from nprim_flight.safety.speed_limit import SpeedLimit
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, minus, norm, row_of
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, minus, norm, row_of
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.protocol import Briefing, Caution, Observation
 from nprim_models.trajectory import Trajectory, evenly
@@ -73,7 +73,7 @@ class FullGuard:
         parts = (self._verified_part(candidate, surroundings) for candidate in fitted if candidate)
         return next(filter(None, parts), None)
 
-    def _verified_part(self, plan: Trajectory, surroundings: LocalMap) -> CutShort | None:
+    def _verified_part(self, plan: Trajectory, surroundings: LocalMap) -> BrakingTrajectory | None:
         """The plan, braking in time to stop within what is known to be free; or None if that leaves too little."""
         if math.hypot(*plan.sample(0.0)[3].tolist()) > _MOST_JERK_MPS3:
             return None
@@ -86,7 +86,7 @@ class FullGuard:
         brake_s = _latest_braking_s(path, known, plan.duration_s, braking_mps2)
         if brake_s < min(_UNBRAKED_S, plan.duration_s / 4):
             return None
-        verified = CutShort(plan, brake_s, braking_mps2)
+        verified = BrakingTrajectory(plan, brake_s, braking_mps2)
         path, step_s = (
             verified.positions(evenly(0.0, verified.duration_s, _PLACES)),
             verified.duration_s / (_PLACES - 1),

@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from nprim_flight.mapping.obstacles import KEPT_WITHIN_M
-from nprim_models.compiling import compiled
-from nprim_models.fence import Fence
-from nprim_models.geometry import Array
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array
+from nprim_models.planners.fence import Fence
 
 _CELL_M = 0.15
 _COMFORT_M = 0.5  # beyond what it must keep off; nearer cells cost more

@@ -3,7 +3,7 @@
 from typing import Literal, Protocol
 
 from nprim_flight.mapping.local_map import LocalMap
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Caution, Observation
 from nprim_models.trajectory import Trajectory
 

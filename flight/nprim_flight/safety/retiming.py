@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_flight.braking import BRAKING_MPS2, stop_duration_s
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, Vector, dot, norm, plus, row_of, times
+from nprim_flight.control.braking import BRAKING_MPS2, stop_duration_s
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, Vector, dot, norm, plus, row_of, times
 from nprim_models.trajectory import Quintic
 
 _SAMPLES = 64  # a peak between two of them passes both by under 0.2 %

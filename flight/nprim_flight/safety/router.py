@@ -9,8 +9,8 @@ from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.mapping.obstacles import KEPT_WITHIN_M
 from nprim_flight.safety.grid_search import find_waypoint
 from nprim_flight.safety.space_search import find_waypoint_in_space
+from nprim_models.core.geometry import Array
 from nprim_models.errors import NoWayForward
-from nprim_models.geometry import Array
 from nprim_models.planners.protocol import Briefing
 
 _PROGRESS_M = 0.5

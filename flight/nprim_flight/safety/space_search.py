@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from nprim_models.compiling import compiled
-from nprim_models.fence import Fence
-from nprim_models.geometry import Array
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array
+from nprim_models.planners.fence import Fence
 
 REACH_M = np.array([15.0, 15.0, 6.0])
 _WIDE_M, _TALL_M = 0.4, 0.15  # a cell: one step along and one up make 21 degrees

@@ -8,7 +8,7 @@ speed and turn no harder than the aircraft can follow, and to leave room for cat
 import math
 from dataclasses import replace
 
-from nprim_flight.safety.envelope import Envelope
+from nprim_flight.control.envelope import Envelope
 from nprim_flight.safety.retiming import Limits, retimed
 from nprim_models.planners.protocol import Observation, Planner
 from nprim_models.trajectory import Quintic, Trajectory

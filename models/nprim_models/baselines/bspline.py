@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array
-from nprim_models.piecewise import Piecewise
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array
+from nprim_models.trajectory import Piecewise
 
 
 def fit(samples: Array, span_s: float, ends: Array) -> Array:

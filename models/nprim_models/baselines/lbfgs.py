@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array
 
 _DECREASE, _CURVATURE, _MOST_TRIALS, _PAST = 1e-4, 0.9, 40, 3
 

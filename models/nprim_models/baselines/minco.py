@@ -7,9 +7,9 @@ it needs no pivoting.
 import numpy as np
 
 from nprim_models.baselines.lbfgs import copy_into
-from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array, plus, row_of, store
-from nprim_models.piecewise import Piecewise
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, plus, row_of, store
+from nprim_models.trajectory import Piecewise
 
 
 def through(start: Array, waypoints: Array, end: Array, durations_s: Array) -> Piecewise:

@@ -6,8 +6,8 @@ import numpy as np
 
 from nprim_models.baselines.settings import Ego, Fast
 from nprim_models.baselines.voxels import Grid, cell_of, grid_round, is_within
-from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array, Vector, minus, norm, plus, row_of
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Vector, minus, norm, plus, row_of
 from nprim_models.planners.protocol import Briefing
 from nprim_models.scan import Scan, Sensor
 

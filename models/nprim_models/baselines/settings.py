@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from nprim_models.settings import Settings
+from nprim_models.core.settings import Settings
 
 
 class _VoxelPlanner(Settings):

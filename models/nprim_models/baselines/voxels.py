@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_models.compiling import compiled, inlined
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Vector, row_of, store
 from nprim_models.errors import NprimError
-from nprim_models.geometry import Array, Vector, row_of, store
 from nprim_models.planners.protocol import Briefing
 
 _AROUND_M = (15.0, 15.0, 7.0)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nprim_models.core.geometry import Array
 from nprim_models.errors import NoWayForward
-from nprim_models.geometry import Array
-from nprim_models.learning.inputs import downsample
 from nprim_models.planners.local_frame import LocalFrame
+from nprim_models.planners.network_inputs import downsample
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.primitives.library import Expert, Labels, Problem
 from nprim_models.primitives.solvers import label

@@ -6,8 +6,8 @@ it starts with an acceleration of its own, whatever the aircraft's is.
 
 import numpy as np
 
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array
 from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.primitives import reach

@@ -6,11 +6,11 @@ library and one policy serve any speed limit.
 
 import numpy as np
 
-from nprim_models.compiling import compiled
-from nprim_models.fence import Fence
-from nprim_models.frames import points_in_frame, velocity_frame
-from nprim_models.geometry import Array, columns_of, minus, rotate, row_of, store, times, unrotate, vector_at
-from nprim_models.learning.field.inputs import field_points
+from nprim_models.core.compiling import compiled
+from nprim_models.core.frames import points_in_frame, velocity_frame
+from nprim_models.core.geometry import Array, columns_of, minus, rotate, row_of, store, times, unrotate, vector_at
+from nprim_models.planners.fence import Fence
+from nprim_models.planners.point_selection import field_points
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.primitives.library import CLEARANCE_CAP_M, Library, Problem
 from nprim_models.trajectory import Quintic

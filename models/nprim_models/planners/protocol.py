@@ -5,11 +5,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from nprim_models.blocks import Blocks
-from nprim_models.fence import Fence
-from nprim_models.geometry import Array
+from nprim_models.core.blocks import Blocks
+from nprim_models.core.geometry import Array
+from nprim_models.core.stages import Stages
+from nprim_models.planners.fence import Fence
 from nprim_models.scan import Scan, Sensor
-from nprim_models.stages import Stages
 from nprim_models.trajectory import Trajectory
 
 

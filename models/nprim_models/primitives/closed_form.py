@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from nprim_models.blocks import along, as_columns, columns, squared_length
-from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array, Vector, dot, row_of
-from nprim_models.lanes import LANES, Lanes, aligned, count_of, fma, least, load, save, squeeze
+from nprim_models.core.blocks import along, as_columns, columns, squared_length
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Vector, dot, row_of
+from nprim_models.core.simd import SIMD_WIDTH, SimdVector, aligned, count_of, fma, load, minimum, save, squeeze
 from nprim_models.primitives.library import (
     CLEARANCE_CAP_M,
     COLLISION_STEPS,
@@ -105,21 +105,21 @@ def _costs(
 def _clearances(basis: Array, duration_s: float, ends: Array, radius_m: float, points: Array, walls: Array) -> Array:
     table, rearmost_end = _tabulate(basis, duration_s, COLLISION_STEPS + 1, 0), ends[:, 0].min()
     all_points, all_ends = as_columns(points, (0.0, 0.0, 0.0)), as_columns(ends, (0.0, 0.0, 0.0))
-    near, squared = aligned(4, len(points) + LANES), aligned(1, len(ends))
+    near, squared = aligned(4, len(points) + SIMD_WIDTH), aligned(1, len(ends))
     inside_m = np.full_like(squared, CLEARANCE_CAP_M)
     squared[:] = CLEARANCE_CAP_M**2
     for k in range(len(table)):
         drift, blend = row_of(table, k), table[k, 3]
         count = _near_shell(all_points, drift, blend, radius_m, rearmost_end, near)
-        for first in range(0, len(ends), LANES):
+        for first in range(0, len(ends), SIMD_WIDTH):
             end, best = columns(all_ends, first), load(squared, (0, first))
             for pair in range(count // 2 + 1):  # two at a time, since each minimum waits for the last
                 j = 2 * pair
-                best = least(best, least(_squared(near, j, end), _squared(near, j + 1, end)))
+                best = minimum(best, minimum(_squared(near, j, end), _squared(near, j + 1, end)))
             save(squared, (0, first), best)
             for w in range(len(walls)):
                 depth_m = fma(along(row_of(walls, w), end), blend, dot(row_of(walls, w), drift) + walls[w, 3])
-                save(inside_m, (0, first), least(depth_m, load(inside_m, (0, first))))
+                save(inside_m, (0, first), minimum(depth_m, load(inside_m, (0, first))))
     return np.array([min(math.sqrt(max(squared[0, i], 0.0)), inside_m[0, i]) for i in range(len(ends))])
 
 
@@ -131,7 +131,7 @@ def _near_shell(points: Array, drift: Vector, blend: float, radius_m: float, rea
     """
     inner, outer = max(0.0, blend * radius_m - CLEARANCE_CAP_M) ** 2, (blend * radius_m + CLEARANCE_CAP_M) ** 2
     count = 0
-    for first in range(0, points.shape[1], LANES):
+    for first in range(0, points.shape[1], SIMD_WIDTH):
         x, y, z = columns(points, first)
         offset = x - drift[0], y - drift[1], z - drift[2]
         squared = squared_length(offset)
@@ -145,7 +145,7 @@ def _near_shell(points: Array, drift: Vector, blend: float, radius_m: float, rea
 
 
 @inlined
-def _squared(near: Array, j: int, end: Lanes) -> Lanes:
+def _squared(near: Array, j: int, end: SimdVector) -> SimdVector:
     return fma(near[0, j], end[0], fma(near[1, j], end[1], fma(near[2, j], end[2], near[3, j])))
 
 

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array
+from nprim_models.core.settings import Settings
 from nprim_models.scan import ray_grid
-from nprim_models.settings import Settings
 
 LIMIT_SAMPLES = 20  # the paper's N_s
 COST_STEPS = 10  # the paper's N, as its authors set it

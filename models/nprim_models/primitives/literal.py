@@ -8,7 +8,7 @@ import osqp
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
 from nprim_models.primitives.library import (
     CLEARANCE_CAP_M,
     COLLISION_STEPS,

@@ -1,53 +1,13 @@
 """The `nprim` command. Each command imports its own work, so that `--help` is quick and a light install runs."""
 
-import errno
-import logging
-import signal
-import sys
-from typing import NoReturn
-
-import typer
-
-from nprim_models.errors import InputError, NprimError, shortened
+from nprim_flight.cli import commands as aircraft
+from nprim_flight.cli.running import application, run
 from nprim_orchestrator.cli import flying, jobs, looking
 
-_LONGEST_WORD = 300  # characters: a deep path fits
-_LONGEST_REFUSAL = 1000  # characters: a wrong key fits, with all the keys of the largest table
-
-app = typer.Typer(
-    help="Collect, train, benchmark and fly learned quadrotor planners.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+app = application(
+    "Collect, train, benchmark and fly learned quadrotor planners.", jobs.app, looking.app, flying.app, aircraft.app
 )
-for group in (jobs, looking, flying):
-    app.add_typer(group.app)
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it warns of a read-only home, and then does without
-    try:
-        status = app(sys.argv[1:] or ["--help"], prog_name="nprim", standalone_mode=False)
-    except typer.TyperException as error:
-        _fail(2, error.format_message())
-    except InputError as error:
-        _fail(2, str(error))
-    except NprimError as error:
-        _fail(1, str(error))
-    except OSError as error:
-        if error.errno in (errno.EACCES, errno.EROFS) and error.filename:
-            _fail(2, f"cannot use {error.filename}: {error.strerror}; work on a copy, in a folder you can write to")
-        _fail(2 if error.errno == errno.ENAMETOOLONG else 1, str(error))
-    except ModuleNotFoundError as error:
-        on_jetson = ", or on a Jetson, NVIDIA's build" if error.name == "torch" else ""
-        _fail(1, f"this command needs {error.name}: install the project with its `sim` extra{on_jetson}")
-    if status:  # Typer turns Ctrl-C into a status
-        _fail(1, "interrupted; finished work is kept, and the same command resumes")
-
-
-def _fail(status: int, message: str) -> NoReturn:
-    """A refusal may repeat input of any size. Other failures list all that is wrong, and are not cut."""
-    line = " ".join(shortened(word, _LONGEST_WORD) for word in " ".join(message.splitlines()).split(" "))
-    print(f"nprim: {shortened(line, _LONGEST_REFUSAL) if status == 2 else line}", file=sys.stderr)
-    sys.exit(status)
+    run(app)

@@ -1,33 +1,16 @@
-"""The commands of the flight program."""
+"""The commands that run the flight program without an aircraft: sitl and replay."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from nprim_flight.cli.options import LOOPBACK, MetricsHost, MetricsPort, Pushgateway
 from nprim_models.errors import InputError
-from nprim_models.learning.shipped import SHIPPED_POLICIES, policy_path
-from nprim_orchestrator.cli.options import (
-    FINAL_METRICS,
-    LOOPBACK,
-    Config,
-    Folder,
-    MetricsHost,
-    MetricsPort,
-    PolicyName,
-    Pushgateway,
-    Px4Build,
-    Seed,
-    Speed,
-    Traces,
-    job,
-    split,
-)
+from nprim_models.policies.shipped import existing_policy_path
+from nprim_orchestrator.cli.options import FINAL_METRICS, Config, Folder, Px4Build, Seed, Speed, Traces, job, split
 
 app = Typer()
-AircraftFile = Annotated[Path | None, Option(metavar="FILE.toml", help="The aircraft, if the mission has none.")]
-_MISSION, _URL = "A TOML file, or a QGroundControl .plan.", "Such as serial:///dev/ttyTHS1:921600."
 
 
 @app.command()
@@ -49,8 +32,8 @@ def sitl(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Fly `nprim fly` itself through a simulated world, over real sockets."""
-    from nprim_orchestrator.commands.sitl import SITL_CAMPAIGN, sitl
-    from nprim_orchestrator.config_files import load
+    from nprim_models.core.config_files import load
+    from nprim_orchestrator.campaigns.sitl import SITL_CAMPAIGN, sitl
 
     options = {
         "planners": None if policy is None else [policy],
@@ -66,46 +49,6 @@ def sitl(
 
 
 @app.command()
-def fly(
-    mission: Annotated[Path, Argument(help=_MISSION)],
-    connect: Annotated[str, Option(metavar="URL", help=_URL)],
-    aircraft: AircraftFile = None,
-    speed: Annotated[float | None, Option(help="The speed limit in m/s. Default: the mission's, or 2.")] = None,
-    policy: PolicyName = "neural-primitive",
-    log: Annotated[Path | None, Option(metavar="FILE.mcap", help="Default: a new file in flights/.")] = None,
-    shadow: Annotated[bool, Option("--shadow", help="Plan and log while a pilot flies; command nothing.")] = False,
-    arm: Annotated[bool, Option("--arm", help="Arm and take off without asking, once the checks pass.")] = False,
-    metrics_port: MetricsPort = None,
-    metrics_host: MetricsHost = LOOPBACK,
-    pushgateway: Pushgateway = None,
-) -> None:
-    """Fly a real aircraft: check it, arm it, take it through its goals and land it."""
-    from nprim_orchestrator.commands.fly import fly
-    from nprim_orchestrator.mission_files import load_mission
-
-    loaded, policy_file = load_mission(mission, aircraft, speed), _policy_file(policy)
-    log = log or Path("flights", f"{datetime.now():%Y-%m-%d_%H%M%S}.mcap")
-    with job("fly", Path(f"{log}.prom"), metrics_port, metrics_host, pushgateway) as metrics:
-        fly(loaded, connect, policy_file, log, shadow, arm, metrics)
-
-
-@app.command()
-def doctor(
-    mission: Annotated[Path | None, Argument(help=_MISSION)] = None,
-    connect: Annotated[str | None, Option(metavar="URL", help=_URL)] = None,
-    aircraft: AircraftFile = None,
-    policy: PolicyName = "neural-primitive",
-) -> None:
-    """Check that this computer, and the aircraft if a link is given, are fit to fly. It arms nothing."""
-    from nprim_orchestrator.commands.doctor import doctor
-    from nprim_orchestrator.mission_files import load_mission
-
-    if not mission and (connect or aircraft):
-        raise InputError("checking the aircraft takes a mission: nprim doctor MISSION --connect URL")
-    doctor(load_mission(mission, aircraft, None) if mission else None, connect, _policy_file(policy))
-
-
-@app.command()
 def replay(
     source: Annotated[Path, Argument(metavar="LOG|DIR", help="A flight log, or a benchmark's folder.")],
     flight: Annotated[str | None, Argument(help="In a folder: an episode_id, or a row's number.")] = None,
@@ -118,14 +61,8 @@ def replay(
         from nprim_orchestrator.commands.refly import refly
 
         return refly(source, flight)
-    from nprim_models.learning.policy import read_policy_file
+    from nprim_models.policies.policy import read_policy_file
     from nprim_orchestrator.commands.replay import replay_log
 
-    file = _policy_file(policy or "neural-primitive")
+    file = existing_policy_path(policy or "neural-primitive")
     replay_log(source, read_policy_file(file), file.name)
-
-
-def _policy_file(name: str) -> Path:
-    if not (path := policy_path(name, Path())).is_file():
-        raise InputError(f"policy file {name} does not exist; the shipped policies are {', '.join(SHIPPED_POLICIES)}")
-    return path

@@ -5,19 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from nprim_flight.cli.options import LOOPBACK, MetricsHost, MetricsPort, PolicyName, Pushgateway
 from nprim_models.errors import InputError
 from nprim_orchestrator.cli.options import (
     FINAL_METRICS,
-    LOOPBACK,
     Address,
     Config,
     DryRun,
     FastLidar,
     Folder,
-    MetricsHost,
-    MetricsPort,
-    PolicyName,
-    Pushgateway,
     Px4Build,
     Seed,
     Sim,
@@ -50,8 +46,8 @@ def collect(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Fly the expert through random maps, into a dataset."""
-    from nprim_orchestrator.commands.collect import collect
-    from nprim_orchestrator.config_files import load
+    from nprim_models.core.config_files import load
+    from nprim_orchestrator.campaigns.collect import collect
     from nprim_sim_workers.jobs.collection import Collection
 
     options = {
@@ -79,12 +75,12 @@ def train(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Train a policy on a dataset, and export it as TorchScript."""
-    from nprim_models.learning.recipes import recipe_named
-    from nprim_orchestrator.config_files import load
+    from nprim_models.core.config_files import load
+    from nprim_models.training.recipes import recipe_named
 
     settings = load(recipe_named(recipe), config, {"epochs": epochs, "seed": seed})
 
-    from nprim_orchestrator.commands.train import train
+    from nprim_orchestrator.campaigns.train import train
 
     with job("train", Path(f"{out}.prom"), metrics_port, metrics_host, pushgateway) as metrics:
         train(dataset, recipe, settings, out, threads, metrics)
@@ -131,8 +127,8 @@ def bench(
     """Fly planners through the same seeded worlds, into a table and a report."""
     if not (out or dry_run):
         raise InputError("say where to write with --out DIR, or add --dry-run")
-    from nprim_orchestrator.campaign import read_campaign
-    from nprim_orchestrator.trials import Folders, resolve
+    from nprim_orchestrator.campaigns.campaign import read_campaign
+    from nprim_orchestrator.campaigns.trials import Folders, resolve
 
     options = {
         "planners": split(planners),
@@ -150,7 +146,7 @@ def bench(
     folders = Folders(Path() if planners else beside_file, Path() if scenarios else beside_file, beside_file)
     resolved = resolve(read_campaign(campaign, options, split(studies)), folders)
 
-    from nprim_orchestrator.commands.bench import bench, describe
+    from nprim_orchestrator.campaigns.bench import bench, describe
 
     if dry_run or out is None:
         return describe(resolved, out)
@@ -172,7 +168,7 @@ def pipeline(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Collect, train and benchmark, skipping what is done."""
-    from nprim_orchestrator.commands.pipeline import pipeline
+    from nprim_orchestrator.campaigns.pipeline import pipeline
 
     watched = job("pipeline", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
     with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
@@ -195,7 +191,7 @@ def transfer(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Find how much margin a policy has on your aircraft: through each simulator, and in ever worse conditions."""
-    from nprim_orchestrator.commands.transfer import transfer
+    from nprim_orchestrator.campaigns.transfer import transfer
 
     watched = job("transfer", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
     with watched as metrics, cluster_of(address, workers, worker_file) as cluster:

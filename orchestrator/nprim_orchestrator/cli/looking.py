@@ -89,7 +89,7 @@ def info(
 ) -> None:
     """Count its points and give their bounds."""
     from nprim_orchestrator.commands.world import info
-    from nprim_orchestrator.flown_worlds import Choice
+    from nprim_orchestrator.commands.world_choice import Choice
 
     info(source, Choice(seed, stream, scenario, flight), as_json)
 
@@ -105,7 +105,7 @@ def draw(
 ) -> None:
     """Draw it from above, as it is flown."""
     from nprim_orchestrator.commands.world import draw
-    from nprim_orchestrator.flown_worlds import Choice
+    from nprim_orchestrator.commands.world_choice import Choice
 
     draw(source, Choice(seed, stream, scenario, flight), out)
 
@@ -121,7 +121,7 @@ def export(
 ) -> None:
     """Write it for Gazebo, Isaac Sim or a point cloud viewer."""
     from nprim_orchestrator.commands.world import export
-    from nprim_orchestrator.flown_worlds import Choice
+    from nprim_orchestrator.commands.world_choice import Choice
 
     export(source, Choice(seed, stream, scenario, flight), out)
 

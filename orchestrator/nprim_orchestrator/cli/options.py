@@ -19,15 +19,11 @@ Seed = Annotated[int | None, Option(help="Default: 0.")]
 Speed = Annotated[float | None, Option(help="The speed limit in m/s. Default: 4.")]
 Traces = Annotated[bool, Option("--traces", help="Keep each flight's path as HDF5.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Check the settings and count the work, but do none.")]
-PolicyName = Annotated[str, Option(metavar="FILE.pt", help="A policy file, or a shipped policy's name.")]
 Px4Build = Annotated[Path | None, Option(metavar="PATH", help="A PX4 SITL build. Default: the stand-in.")]
 Workers = Annotated[int | None, Option(min=1, max=10_000, help="Default: one for each core at hand.")]
 Address = Annotated[str | None, Option(metavar="ray://HOST:PORT", help="A Ray cluster; on one of its nodes, `auto`.")]
 WorkerFile = Annotated[Path | None, Option("--worker-config", metavar="FILE.toml", help="What a worker asks Ray for.")]
-MetricsPort = Annotated[int | None, Option(min=1, max=65535, help="Serve Prometheus metrics on this port.")]
-MetricsHost = Annotated[str, Option(metavar="ADDRESS", help="The interface to serve them on.")]
-Pushgateway = Annotated[str | None, Option(metavar="URL", help="Push their final values there.")]
-LOOPBACK, FINAL_METRICS = "127.0.0.1", "metrics.prom"
+FINAL_METRICS = "metrics.prom"
 
 
 def split(names: str | None) -> list[str] | None:
@@ -35,9 +31,9 @@ def split(names: str | None) -> list[str] | None:
 
 
 def cluster_of(address: str | None, workers: int | None, worker_file: Path | None) -> "Cluster":
+    from nprim_models.core.config_files import load
     from nprim_orchestrator.cluster.instance import Cluster
     from nprim_orchestrator.cluster.request import Request, WorkerSettings
-    from nprim_orchestrator.config_files import load
 
     return Cluster(Request(address, workers, load(WorkerSettings(), worker_file)))
 
@@ -45,8 +41,8 @@ def cluster_of(address: str | None, workers: int | None, worker_file: Path | Non
 @contextmanager
 def job(command: str, final: Path, port: int | None, host: str, pushgateway: str | None) -> Iterator["Metrics"]:
     """`final` is the file for the last values of its metrics, beside what it writes."""
+    from nprim_flight.log.live_metrics import live_metrics
     from nprim_orchestrator.cluster.request import require_lasting
-    from nprim_orchestrator.watching import live_metrics
 
     require_lasting(final.parent)
     with live_metrics(command, final, port, host, pushgateway) as metrics:

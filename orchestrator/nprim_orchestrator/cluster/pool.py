@@ -17,7 +17,7 @@ from nprim_orchestrator.cluster import worker
 from nprim_orchestrator.cluster.deaths import Deaths, Place
 from nprim_orchestrator.cluster.nodes import Nodes
 from nprim_orchestrator.cluster.request import Request
-from nprim_sim_workers.release import release
+from nprim_sim_workers.core.release import release
 
 Job = TypeVar("Job")
 Output = TypeVar("Output")
@@ -26,7 +26,7 @@ _Out = TypeVar("_Out", covariant=True)
 
 ATTEMPTS = 3
 _REVIEW_S, _START_S = 1.0, 900.0  # a first start compiles
-_PULSES_PER_PATIENCE = 4
+_HEARTBEATS_PER_PATIENCE = 4
 
 ray.cloudpickle.register_pickle_by_value(worker)
 
@@ -53,7 +53,7 @@ class Lost:
 
 
 @dataclass(eq=False)
-class _Hand(Generic[Job]):
+class _WorkerHandle(Generic[Job]):
     actor: Any
     hired_s: float = field(default_factory=time.monotonic)
     place: Place | None = None  # until Ray has placed it
@@ -77,15 +77,17 @@ class Pool(Generic[Job, Output]):
         self._runner, self._code = ray.put(ray.cloudpickle.dumps(runner)), (release(modules), modules)
         memory_gib = (request.worker.memory_gib or runner.memory_gib) if request.address else 0
         self._needs = {"num_cpus": request.worker.cpus, "num_gpus": request.worker.gpus, "memory": memory_gib * 2**30}
-        self._actor_class: Any = ray.remote(concurrency_groups={"pulse": 1})(worker.Worker)  # type: ignore[call-overload]
-        self._hands: set[_Hand[Job]] = set()
-        self._idle: list[_Hand[Job]] = []
+        self._actor_class: Any = ray.remote(concurrency_groups={"heartbeat": 1})(worker.Worker)  # type: ignore[call-overload]
+        self._handles: set[_WorkerHandle[Job]] = set()
+        self._idle: list[_WorkerHandle[Job]] = []
         self._busy = 0
         room = f"{request.worker.cpus:g} CPU, {request.worker.gpus:g} GPU and {memory_gib:g} GiB free"
         labels = [f"{name} = {value}" for name, value in request.worker.labels.items()]
         self._nodes = Nodes(bool(request.address), ", and ".join([room, *labels]), metrics)
         self._deaths = Deaths(is_private=not request.address)
-        self._replies: queue.SimpleQueue[tuple[_Hand[Job], Callable[..., None], Future[Any]]] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[tuple[_WorkerHandle[Job], Callable[..., None], Future[Any]]] = (
+            queue.SimpleQueue()
+        )
         self._retries: deque[tuple[Job, int]] = deque()
         self._finished: list[tuple[Job, Output | Lost]] = []
 
@@ -111,30 +113,30 @@ class Pool(Generic[Job, Output]):
                     return
                 self._take_replies()
                 if time.monotonic() >= review_s:
-                    self._check_pulses()
+                    self._check_heartbeats()
                     self._resize(most if upcoming is not None else self._busy + len(self._retries))
                     review_s = time.monotonic() + _REVIEW_S
         finally:
-            for hand in list(self._hands):
-                self._dismiss(hand)
+            for handle in list(self._handles):
+                self._dismiss(handle)
             self._metrics.workers.set(0)
 
-    def _ask(self, hand: _Hand[Job], reference: Any, then: Callable[..., None]) -> None:
-        reference.future().add_done_callback(lambda reply: self._replies.put((hand, then, reply)))
+    def _ask(self, handle: _WorkerHandle[Job], reference: Any, then: Callable[..., None]) -> None:
+        reference.future().add_done_callback(lambda reply: self._replies.put((handle, then, reply)))
 
     def _take_replies(self) -> None:
         try:
             replies = [self._replies.get(timeout=_REVIEW_S / 4)]
         except queue.Empty:
             return
-        for hand, then, reply in replies + [self._replies.get() for _ in range(self._replies.qsize())]:
-            if hand in self._hands and (error := reply.exception()):
+        for handle, then, reply in replies + [self._replies.get() for _ in range(self._replies.qsize())]:
+            if handle in self._handles and (error := reply.exception()):
                 if isinstance(error, ray.exceptions.RayTaskError):
-                    self._fail(hand, _cause_of(error.cause))
+                    self._fail(handle, _cause_of(error.cause))
                 else:
-                    self._lose(hand, f"the worker died ({type(error).__name__})")
-            elif hand in self._hands:
-                then(hand, reply.result())
+                    self._lose(handle, f"the worker died ({type(error).__name__})")
+            elif handle in self._handles:
+                then(handle, reply.result())
         self._metrics.workers.set(len(self._idle) + self._busy)
 
     def _resize(self, most: int) -> None:
@@ -144,88 +146,92 @@ class Pool(Generic[Job, Output]):
         fit = [node for node in nodes if node["NodeID"] not in unfit]
         are_all_unfit = bool(nodes) and not fit
         lack = unfit[nodes[0]["NodeID"]] if are_all_unfit and not (self._busy or self._idle) else None
-        self._nodes.mind_waiting(any(hand.node for hand in self._hands), lack)
+        self._nodes.mind_waiting(any(handle.node for handle in self._handles), lack)
         if are_all_unfit and not self._request.address:
-            most = min(most, len(self._hands))
+            most = min(most, len(self._handles))
         room = int(sum(node["Resources"]["CPU"] // self._request.worker.cpus for node in fit))
         wanted = min(most, self._request.workers or room + 1 + room // 4)
         elsewhere = {"ray.io/node-id": f"!in({','.join(unfit)})"} if unfit else {}
-        for _ in range(wanted - len(self._hands)):
+        for _ in range(wanted - len(self._handles)):
             placed = self._actor_class.options(label_selector=self._request.worker.labels | elsewhere, **self._needs)
-            self._hands.add(hand := _Hand[Job](placed.remote()))
-            self._ask(hand, hand.actor.arrive.remote(), self._arrived)
-        spare = sorted((hand for hand in self._hands if not hand.attempt), key=lambda hand: hand.is_ready)
-        for hand in spare[: max(len(self._hands) - most, 0)]:  # so that a cluster can shrink while the last jobs finish
-            self._dismiss(hand)
+            self._handles.add(handle := _WorkerHandle[Job](placed.remote()))
+            self._ask(handle, handle.actor.arrive.remote(), self._arrived)
+        spare = sorted((handle for handle in self._handles if not handle.attempt), key=lambda handle: handle.is_ready)
+        for handle in spare[
+            : max(len(self._handles) - most, 0)
+        ]:  # so that a cluster can shrink while the last jobs finish
+            self._dismiss(handle)
 
-    def _arrived(self, hand: _Hand[Job], place: tuple[Any, ...]) -> None:
-        hand.place, hand.lively_s = Place(*place), time.monotonic()
-        self._ask(hand, hand.actor.start.remote(*self._code, self._runner), self._started)
+    def _arrived(self, handle: _WorkerHandle[Job], place: tuple[Any, ...]) -> None:
+        handle.place, handle.lively_s = Place(*place), time.monotonic()
+        self._ask(handle, handle.actor.start.remote(*self._code, self._runner), self._started)
 
-    def _started(self, hand: _Hand[Job], lack: str | None) -> None:
+    def _started(self, handle: _WorkerHandle[Job], lack: str | None) -> None:
         if lack is None:
-            hand.is_ready = True
-            self._nodes.note_start(hand.node)
-            self._idle.append(hand)
+            handle.is_ready = True
+            self._nodes.note_start(handle.node)
+            self._idle.append(handle)
         else:
-            self._nodes.shun(hand.node or "", lack)
-            self._dismiss(hand)
+            self._nodes.shun(handle.node or "", lack)
+            self._dismiss(handle)
 
     def _assign(self, job: Job, number: int) -> None:
-        hand = self._idle.pop()
-        hand.attempt, self._busy = (job, number), self._busy + 1
-        hand.lively_s = hand.asked_s = time.monotonic()
-        self._ask(hand, hand.actor.run.remote(job), self._done)
+        handle = self._idle.pop()
+        handle.attempt, self._busy = (job, number), self._busy + 1
+        handle.lively_s = handle.asked_s = time.monotonic()
+        self._ask(handle, handle.actor.run.remote(job), self._done)
 
-    def _done(self, hand: _Hand[Job], reply: tuple[Output, bool]) -> None:
-        assert hand.attempt is not None
+    def _done(self, handle: _WorkerHandle[Job], reply: tuple[Output, bool]) -> None:
+        assert handle.attempt is not None
         output, is_overgrown = reply
-        self._finished.append((hand.attempt[0], output))
-        hand.attempt, self._busy = None, self._busy - 1
-        self._idle.append(hand)
+        self._finished.append((handle.attempt[0], output))
+        handle.attempt, self._busy = None, self._busy - 1
+        self._idle.append(handle)
         if is_overgrown:
             self._metrics.workers_recycled.inc()
-            self._dismiss(hand)
+            self._dismiss(handle)
 
-    def _check_pulses(self) -> None:
+    def _check_heartbeats(self) -> None:
         """Time counts only while it is asking, so a driver that was itself held up blames no worker."""
         now_s, patience_s = time.monotonic(), self._request.worker.patience_s
-        for hand in list(self._hands):
-            if hand.attempt and hand.asked_s - hand.lively_s > patience_s:
-                self._lose(hand, f"the worker hung for {patience_s:g} s")
-            elif hand.attempt and (since_s := now_s - hand.asked_s) > (period_s := patience_s / _PULSES_PER_PATIENCE):
-                hand.asked_s, hand.lively_s = now_s, hand.lively_s + since_s - period_s
-                self._ask(hand, hand.actor.pulse.options(concurrency_group="pulse").remote(), self._felt)
-            elif hand.node and not hand.is_ready and now_s - hand.lively_s > _START_S:
-                self._lose(hand, f"the worker did not start in {_START_S:g} s")
+        for handle in list(self._handles):
+            if handle.attempt and handle.asked_s - handle.lively_s > patience_s:
+                self._lose(handle, f"the worker hung for {patience_s:g} s")
+            elif handle.attempt and (since_s := now_s - handle.asked_s) > (
+                period_s := patience_s / _HEARTBEATS_PER_PATIENCE
+            ):
+                handle.asked_s, handle.lively_s = now_s, handle.lively_s + since_s - period_s
+                self._ask(handle, handle.actor.heartbeat.options(concurrency_group="heartbeat").remote(), self._felt)
+            elif handle.node and not handle.is_ready and now_s - handle.lively_s > _START_S:
+                self._lose(handle, f"the worker did not start in {_START_S:g} s")
 
-    def _felt(self, hand: _Hand[Job], beats: int) -> None:
-        if beats != hand.beats:
-            hand.beats, hand.lively_s = beats, time.monotonic()
+    def _felt(self, handle: _WorkerHandle[Job], beats: int) -> None:
+        if beats != handle.beats:
+            handle.beats, handle.lively_s = beats, time.monotonic()
 
-    def _lose(self, hand: _Hand[Job], cause: str) -> None:
+    def _lose(self, handle: _WorkerHandle[Job], cause: str) -> None:
         """It failed without saying why, so its log is all there is to go by."""
-        if hand.place:
-            self._deaths.tell(hand.place, cause)
-        self._fail(hand, cause)
+        if handle.place:
+            self._deaths.tell(handle.place, cause)
+        self._fail(handle, cause)
 
-    def _fail(self, hand: _Hand[Job], cause: str) -> None:
+    def _fail(self, handle: _WorkerHandle[Job], cause: str) -> None:
         self._metrics.worker_failures.inc()
-        self._dismiss(hand)
-        if hand.attempt:
-            (job, number), self._busy = hand.attempt, self._busy - 1
+        self._dismiss(handle)
+        if handle.attempt:
+            (job, number), self._busy = handle.attempt, self._busy - 1
             if number < ATTEMPTS:
                 self._retries.append((job, number + 1))
             else:
                 self._finished.append((job, Lost(cause)))
-        elif not hand.is_ready:
-            self._nodes.note_failed_start(hand.node, hand.hired_s, cause)
+        elif not handle.is_ready:
+            self._nodes.note_failed_start(handle.node, handle.hired_s, cause)
 
-    def _dismiss(self, hand: _Hand[Job]) -> None:
-        self._hands.remove(hand)
-        if hand in self._idle:
-            self._idle.remove(hand)
-        ray.kill(hand.actor)
+    def _dismiss(self, handle: _WorkerHandle[Job]) -> None:
+        self._handles.remove(handle)
+        if handle in self._idle:
+            self._idle.remove(handle)
+        ray.kill(handle.actor)
 
 
 def _cause_of(error: BaseException) -> str:

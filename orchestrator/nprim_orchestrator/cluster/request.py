@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
-from nprim_models.settings import Settings
 
 
 class WorkerSettings(Settings):

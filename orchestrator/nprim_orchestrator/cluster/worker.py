@@ -19,7 +19,7 @@ class Worker:
     def start(self, wanted: str, modules: frozenset[str] | None, pickled_runner: bytes) -> str | None:
         """Why this node cannot do the work, if it cannot."""
         try:
-            from nprim_sim_workers.release import release
+            from nprim_sim_workers.core.release import release
         except ImportError:
             return "neural-primitive is not installed"
         try:
@@ -39,11 +39,11 @@ class Worker:
         """The output, and whether this process has grown too large to keep."""
         return self._runner.run(job), self._resident_bytes() - self._start_bytes > _MAX_GROWTH_BYTES
 
-    def pulse(self) -> int:
+    def heartbeat(self) -> int:
         """It answers on a thread of its own, while a job runs."""
-        from nprim_sim_workers.pulse import PULSE
+        from nprim_sim_workers.core.heartbeat import HEARTBEAT
 
-        return PULSE.beats
+        return HEARTBEAT.beats
 
     @staticmethod
     def _resident_bytes() -> int:

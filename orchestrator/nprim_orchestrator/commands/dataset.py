@@ -10,14 +10,14 @@ import h5py
 import numpy as np
 
 from nprim_models.errors import InputError
-from nprim_models.learning.dataset import SHARD_PATTERN, Dataset, open_shard, read_whole, shard_name
+from nprim_models.training.dataset import SHARD_PATTERN, DatasetIndex, open_shard, read_whole, shard_name
 from nprim_orchestrator.stores.folder import made_whole
 from nprim_orchestrator.stores.shards import collection_of
 from nprim_orchestrator.stores.stored_settings import changes_between
 
 
 def inspect(folder: Path) -> None:
-    _name_lost(dataset := Dataset.open(folder))
+    _name_lost(dataset := DatasetIndex.open(folder))
     config, points, speeds_mps = dataset.config, 0, 0.0
     for shard in dataset.shards:
         with open_shard(shard) as file:
@@ -48,11 +48,11 @@ def verify(folder: Path) -> None:
         raise InputError(f"{len(faults)} shards of {folder} are damaged or missing")
     if faults:
         raise InputError(faults[0])
-    _name_lost(dataset := Dataset.open(folder))
+    _name_lost(dataset := DatasetIndex.open(folder))
     print(f"{folder} is undamaged: {dataset.samples:,} samples in {len(names):,} shards.")
 
 
-def _name_lost(dataset: Dataset) -> None:
+def _name_lost(dataset: DatasetIndex) -> None:
     for shard, episodes in zip(dataset.shards, dataset.episodes, strict=True):
         if not len(episodes):
             with open_shard(shard) as file:
@@ -62,7 +62,7 @@ def _name_lost(dataset: Dataset) -> None:
 
 def merge(folders: Sequence[Path], out: Path) -> None:
     """Datasets that differ only in their seeds and releases, with each map once. A shard keeps its release."""
-    datasets = [Dataset.open(folder) for folder in folders]
+    datasets = [DatasetIndex.open(folder) for folder in folders]
     seeds = sorted({int(seed) for dataset in datasets for seed in np.ravel(dataset.config["seed"])})
     first, *later = (collection_of(dataset.config | {"seed": 0}) for dataset in datasets)
     for folder, collection in zip(folders[1:], later, strict=True):
@@ -80,4 +80,4 @@ def merge(folders: Sequence[Path], out: Path) -> None:
                     file["episode"][:] = len(worlds) * per_map + fields["episode"] % per_map
                 worlds.add(world)
     repeated = sum(len(episodes) > 0 for dataset in datasets for episodes in dataset.episodes) - len(worlds)
-    print(f"{out} holds {Dataset.open(out).samples:,} samples. {repeated:,} maps that came twice were taken once.")
+    print(f"{out} holds {DatasetIndex.open(out).samples:,} samples. {repeated:,} maps that came twice were taken once.")

@@ -19,7 +19,7 @@ from nprim_models.errors import NprimError
 from nprim_orchestrator.perf.planning import gazebo_rows, memory_notes, planning_rows
 from nprim_orchestrator.perf.rows import Row
 from nprim_orchestrator.reporting.terminal import print_table
-from nprim_sim_workers.simulator import Simulation, lack_of
+from nprim_sim_workers.backends.simulator import Simulation, lack_of
 
 _SHARDS_PER_FLIGHT, _FLIGHTS_PER_GAZEBO_FLIGHT = 3, 3
 _LEARNING_NEEDS = ("greenlet", "h5py", "osqp", "ray", "tomli_w")

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import torch
 
-from nprim_flight.airframe import POSITION_XYZ
+from nprim_flight.core.airframe import POSITION_XYZ
+from nprim_models.core.files import write_whole, written_whole
 from nprim_models.errors import InputError
-from nprim_models.files import write_whole, written_whole
 from nprim_orchestrator.commands.replay import replay_log
 from nprim_orchestrator.reporting.animation import animate
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.stores.comparability import code_changes
 from nprim_orchestrator.stores.results import TABLE, open_results
-from nprim_sim_workers.clouds.site import decode_site
+from nprim_sim_workers.env.recording import Recording
 from nprim_sim_workers.jobs.benchmark import OUTLINE_STEPS, Benchmarker
 from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.trial import Episode
-from nprim_sim_workers.recording import Recording
+from nprim_sim_workers.worlds.clouds.site import decode_site
 
 
 def refly(folder: Path, flight: str) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 
 from nprim_flight.log.reader import FlightLog
-from nprim_flight.log.replay import Comparison, replay
 from nprim_flight.log.topics import GAP, SETUP, STATUS
-from nprim_models.learning.policy import Policy
+from nprim_flight.onboard.replay import Comparison, replay
+from nprim_models.policies.policy import Policy
 
 _SAME_M = 0.01
 _MOST_LINES = 20

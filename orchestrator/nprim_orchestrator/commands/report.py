@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from nprim_models.core.files import write_whole
 from nprim_models.errors import InputError, NprimError
-from nprim_models.files import write_whole
 from nprim_orchestrator.reporting.comparison import compare
 from nprim_orchestrator.reporting.html import render
 from nprim_orchestrator.reporting.latex import to_latex

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from nprim_models.core.files import write_whole
 from nprim_models.errors import InputError
-from nprim_models.fence import Fence
-from nprim_models.files import write_whole
-from nprim_orchestrator.flown_worlds import Choice, find_course
-from nprim_sim_workers.clouds import SUFFIXES, pcd
-from nprim_sim_workers.clouds.reading import read_cloud
-from nprim_sim_workers.clouds.survey import survey
+from nprim_models.planners.fence import Fence
+from nprim_orchestrator.commands.world_choice import Choice, find_course
+from nprim_sim_workers.worlds.clouds import SUFFIXES, pcd
+from nprim_sim_workers.worlds.clouds.reading import read_cloud
+from nprim_sim_workers.worlds.clouds.voxelising import voxelise
 from nprim_sim_workers.worlds.exports import surface_points, to_obj, to_usd
 from nprim_sim_workers.worlds.mesh import triangulate
 from nprim_sim_workers.worlds.scenario import Course
@@ -47,7 +47,7 @@ def draw(source: str, choice: Choice, out: Path) -> None:
 
 
 def export(source: str, choice: Choice, out: Path) -> None:
-    from nprim_sim_workers.gazebo import sdf
+    from nprim_sim_workers.backends.gazebo import sdf
 
     kind, course = _kind_of(out, ("sdf", "usd", "usda", "pcd")), _course_of(source, choice)
     if kind == "pcd":
@@ -69,7 +69,7 @@ def _course_of(source: str, choice: Choice, say: Callable[[str], None] = print) 
     """A bare cloud is whole and has no goal, unless one of the worlds that are flown in it is asked for."""
     if not (_is_cloud(source) and choice == Choice()):
         return find_course(source, choice, say)
-    site = survey(Path(source), Fence(), None, ())
+    site = voxelise(Path(source), Fence(), None, ())
     say(f"{source}: {site.summary}.")
     return Course(site.world, site.voxels.corner, 0.0, (), 1.0, Fence(), origin=site.origin)
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from nprim_models.errors import NprimError
-from nprim_models.learning.policy import Policy
 from nprim_models.planners.protocol import Briefing
-from nprim_orchestrator.campaign import variants_of
-from nprim_orchestrator.trials import Folders, resolve
-from nprim_sim_workers.episode import Flight, fly
+from nprim_models.policies.policy import Policy
+from nprim_orchestrator.campaigns.campaign import variants_of
+from nprim_orchestrator.campaigns.trials import Folders, resolve
+from nprim_sim_workers.backends.simulator import open_simulator
+from nprim_sim_workers.core.seeds import generator
+from nprim_sim_workers.env.episode import Flight, fly
+from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.jobs.planner_registry import build
 from nprim_sim_workers.jobs.trial import Trial
-from nprim_sim_workers.judge import Outcome
-from nprim_sim_workers.seeds import generator
-from nprim_sim_workers.simulator import open_simulator
 
 
 class Timing:
@@ -29,7 +29,7 @@ class Timing:
         self.sensor = f"{sensor.columns * sensor.rows:,} rays at {sensor.rate_hz:g} Hz"
         self._flights: list[Flight] = []
         self._wall_s = 0.0
-        self._fly(self._trial.rehearsal, 0)
+        self._fly(self._trial.warm_up, 0)
         self._fly(self._trial, 0)
 
     def fly_another(self) -> None:

@@ -13,16 +13,16 @@ from time import perf_counter
 import numpy as np
 import tomli_w
 
+from nprim_models.core.files import write_whole
 from nprim_models.errors import NprimError
-from nprim_models.files import write_whole
-from nprim_models.learning.dataset import read_whole
 from nprim_models.primitives.library import Expert, Problem
 from nprim_models.primitives.solvers import label
+from nprim_models.training.dataset import read_whole
 from nprim_orchestrator.perf.rows import Row, times_ms
 from nprim_orchestrator.stores.results import TABLE
+from nprim_sim_workers.core.processes import last_words
+from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.jobs.collection import Collection, Collector
-from nprim_sim_workers.judge import Outcome
-from nprim_sim_workers.processes import last_words
 
 _PAPERS_SAMPLE_MS, _PAPERS_MINUTES = 80.0, 22 * 60.0
 _TARGET_MINUTES, _GOOD_RATE = 15.0, 0.97

@@ -6,8 +6,8 @@ from statistics import median
 
 import numpy as np
 
-from nprim_models.learning.policy import Policy
-from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.policies.policy import Policy
+from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_orchestrator.perf.flights import Timing
 from nprim_orchestrator.perf.rows import Row, times_ms
 
@@ -19,7 +19,7 @@ _MANY_POINTS = 1000  # more than it is given in 99 of 100 plans in `dense`
 def planning_rows(flights: int) -> Iterator[Row | str]:
     """All take turns, world by world, so that a machine whose speed drifts favours none. A string is a note."""
     network, rng = Policy(SHIPPED_POLICIES["npe2enet"].read_bytes(), "npe2enet"), np.random.default_rng(0)
-    inputs = rng.random((1, network.card.points or 0, 3), np.float32), rng.random((1, 7), np.float32)
+    inputs = rng.random((1, network.metadata.points or 0, 3), np.float32), rng.random((1, 7), np.float32)
     check, full, paper = Timing(_OURS, guard="check"), Timing(_OURS), Timing("npe2enet", guard="off")
     rivals, forwards_ms = {name: Timing(name) for name in _RIVALS}, []
     for _ in range(flights):

@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from PIL import Image
 
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
 from nprim_orchestrator.reporting.top_view import draw_course
-from nprim_sim_workers.recording import Recording
-from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.recording import Recording
 from nprim_sim_workers.worlds.scenario import Course
 
 _FRAME_S, _MOST_FRAMES, _LAST_FRAME_MS = 0.1, 200, 2500

@@ -14,7 +14,7 @@ from nprim_orchestrator.reporting.statistics import LEVEL, paired_test, wilson_i
 from nprim_orchestrator.reporting.style import data_url
 from nprim_orchestrator.reporting.summary import Summary, on_same_worlds
 from nprim_orchestrator.reporting.tables import Cells, cells_of
-from nprim_sim_workers.judge import Outcome
+from nprim_sim_workers.env.judge import Outcome
 
 
 class Sweep(NamedTuple):

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from nprim_models.core.files import write_whole
 from nprim_models.errors import InputError
-from nprim_models.files import write_whole
 from nprim_orchestrator.reporting.page import Report
 from nprim_orchestrator.reporting.summary import Summary, by_setting, summarise
 from nprim_orchestrator.reporting.tables import LEGEND, PLAN_MS, cells_of

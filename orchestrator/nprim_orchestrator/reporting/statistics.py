@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
 
 LEVEL = 0.05
 

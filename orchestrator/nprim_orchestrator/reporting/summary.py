@@ -8,12 +8,12 @@ from typing import Any, get_args
 
 import numpy as np
 
-from nprim_models.geometry import Array
-from nprim_models.stages import Stage
+from nprim_models.core.geometry import Array
+from nprim_models.core.stages import Stage
 from nprim_orchestrator.reporting.statistics import wilson_interval
 from nprim_orchestrator.stores.comparability import setting_of, table_changes
+from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.jobs.trial import Trial
-from nprim_sim_workers.judge import Outcome
 
 OVERSPEED = 1.02  # of the speed limit, in still air: the benchmark's rule
 OVERSPEED_IN_WIND = 1.1  # likewise; wind can push an aircraft past a limit that its plan keeps

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
 from nprim_orchestrator.reporting.statistics import half_interval, paired_test, shift_test
 from nprim_orchestrator.reporting.summary import OUTCOMES, STAGES, Summary, on_same_worlds
-from nprim_sim_workers.judge import Outcome
+from nprim_sim_workers.env.judge import Outcome
 
 PLAN_MS = "median plan ms"
 LEGEND = (

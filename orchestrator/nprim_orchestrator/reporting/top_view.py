@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Rectangle
 
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
 from nprim_orchestrator.reporting.style import Style
-from nprim_sim_workers.judge import Outcome
+from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.worlds.scenario import Course
 from nprim_sim_workers.worlds.voxels import Voxels
 

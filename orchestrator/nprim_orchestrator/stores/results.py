@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from nprim_models.core.files import append_whole, write_whole, written_whole
+from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError, NprimError
-from nprim_models.files import append_whole, write_whole, written_whole
-from nprim_models.geometry import Array
-from nprim_models.learning.shipped import SHIPPED_POLICIES
+from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_orchestrator.stores.comparability import TASK, code_changes, setting_changes, table_changes, table_of
 from nprim_orchestrator.stores.spreadsheet import to_csv
 from nprim_orchestrator.stores.stored_settings import is_stated, restored
+from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.trial import Episode, Trial
-from nprim_sim_workers.judge import Outcome
 
 VERSION = 1
 DATABASE, TABLE, RECORD, REPORT = "results.sqlite", "episodes.csv", "run.json", "report.html"

@@ -12,9 +12,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from nprim_models.core.files import PARTIAL_PATTERN, write_whole
 from nprim_models.errors import InputError
-from nprim_models.files import PARTIAL_PATTERN, write_whole
-from nprim_models.learning.dataset import SHARD_PATTERN, filled, open_shard, shard_name
+from nprim_models.training.dataset import SHARD_PATTERN, filled, open_shard, shard_name
 from nprim_orchestrator.stores.stored_settings import changes_between, is_stated, restored
 from nprim_sim_workers.jobs.collection import Collection, Drop, Shard
 

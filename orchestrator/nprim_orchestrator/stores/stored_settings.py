@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any, cast, get_args, get_origin
 
-from nprim_models.settings import S, Settings, differences
-from nprim_orchestrator.config_files import flattened
+from nprim_models.core.config_files import flattened
+from nprim_models.core.settings import S, Settings, differences
 
 
 def restored(model: type[S], stored: Mapping[str, Any]) -> S:

@@ -10,30 +10,30 @@ from typing import Any
 import h5py
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.safety.guard import Guard
+from nprim_models.core.geometry import Array, Vector
 from nprim_models.errors import InputError
-from nprim_models.geometry import Array, Vector
-from nprim_models.learning.policy import Policy
 from nprim_models.planners.protocol import Briefing, Planner
-from nprim_sim_workers.episode import Flight, Witness, fly
-from nprim_sim_workers.guests.host import GuestPlanner, Host
-from nprim_sim_workers.jobs.planner_registry import build
-from nprim_sim_workers.jobs.trial import Episode, Trial
-from nprim_sim_workers.judge import Outcome
-from nprim_sim_workers.ros.planner import OfficialPlanner
-from nprim_sim_workers.ros.workspace import PREFIX
-from nprim_sim_workers.seeds import generator
-from nprim_sim_workers.simulator import (
+from nprim_models.policies.policy import Policy
+from nprim_sim_workers.backends.simulator import (
     SIMULATORS,
-    STEP_S,
     Simulation,
     Simulator,
     lack_of,
     open_simulator,
     prove_simulator,
 )
-from nprim_sim_workers.squadron import fly_together
+from nprim_sim_workers.core.seeds import generator
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.episode import Flight, Observer, fly
+from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.env.vector import fly_together
+from nprim_sim_workers.external.plugins.proxy import PlannerProxy, PluginProcess
+from nprim_sim_workers.external.ros.planner import OfficialPlanner
+from nprim_sim_workers.external.ros.workspace import PREFIX
+from nprim_sim_workers.jobs.planner_registry import build
+from nprim_sim_workers.jobs.trial import Episode, Trial
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import Scenario
 
@@ -77,8 +77,10 @@ class Benchmarker:
     def start(self) -> None:
         files, trials = self._files, self._trials
         self._policies = {sha: Policy(files[sha], sha) for sha in {trial.policy_sha256 for trial in trials} if sha}
-        self._hosts = {
-            trial.planner: Host(trial.planner, files[trial.code_sha256]) for trial in trials if trial.code_sha256
+        self._plugin_processes = {
+            trial.planner: PluginProcess(trial.planner, files[trial.code_sha256])
+            for trial in trials
+            if trial.code_sha256
         }
         first = self._trials[0]
         prove_simulator(first.simulation, first.vehicle.airframe, first.sensor)
@@ -88,7 +90,7 @@ class Benchmarker:
             for trial in trials
             if not (trial.code_sha256 or trial.build)
         }.values():
-            self.fly(Episode(trial.rehearsal, 0))
+            self.fly(Episode(trial.warm_up, 0))
         for trial in {trial.build.sha256: trial for trial in trials if trial.build}.values():
             woken = self.fly(Episode(trial.model_copy(update={"scenario": _ARRIVED, "simulation": Simulation()}), 0))
             if cause := woken.measures["detail"]:
@@ -98,7 +100,7 @@ class Benchmarker:
         """All of one trial, and no more than it can fly at once."""
         return fly_together(episodes[0].trial.simulation, [partial(self.fly, episode, None) for episode in episodes])
 
-    def fly(self, episode: Episode, witness: Witness | None = None, simulator: Simulator | None = None) -> Result:
+    def fly(self, episode: Episode, observer: Observer | None = None, simulator: Simulator | None = None) -> Result:
         trial, seed = episode.trial, episode.seed
         policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
         try:
@@ -109,7 +111,7 @@ class Benchmarker:
         seat, rng = simulator or open_simulator(trial.simulation), generator(trial.worlds, "conditions", seed)
 
         def flown_by(planner: Planner, guard: Guard | None = None) -> Flight:
-            return fly(seat, course, planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages, witness)
+            return fly(seat, course, planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages, observer)
 
         guard = None
         if trial.build:
@@ -118,7 +120,7 @@ class Benchmarker:
                 flight = flown_by(nodes)
             flight = replace(flight, plan_s=nodes.plan_s, busy_s=sum(nodes.plan_s), replans=len(nodes.plan_s))
         elif trial.code_sha256:
-            flight = flown_by(GuestPlanner(self._hosts[trial.planner], briefing, trial.sensor))
+            flight = flown_by(PlannerProxy(self._plugin_processes[trial.planner], briefing, trial.sensor))
         else:
             planner, guard = build(trial, briefing, policy, generator(trial.worlds, "planner", seed))
             flight = flown_by(planner, guard)

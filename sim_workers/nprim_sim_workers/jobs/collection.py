@@ -8,24 +8,24 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from nprim_flight.navigator import Navigation
+from nprim_flight.navigation.navigator import Navigation
+from nprim_models.core.files import write_whole
+from nprim_models.core.settings import Settings
 from nprim_models.errors import NprimError
-from nprim_models.files import write_whole
-from nprim_models.learning.dataset import encode_shard, shard_name
 from nprim_models.planners.demonstrator import Demonstration, Demonstrator
 from nprim_models.planners.protocol import Briefing
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
-from nprim_models.settings import Settings
-from nprim_sim_workers.episode import fly
+from nprim_models.training.dataset import encode_shard, shard_name
+from nprim_sim_workers.backends.simulator import SIMULATORS, Simulation, Simulator, lack_of, prove_simulator
+from nprim_sim_workers.core.release import reached_from, release
+from nprim_sim_workers.core.seeds import MAX_SEED, generator, world_seed
+from nprim_sim_workers.env.episode import fly
+from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.env.vector import fly_together
+from nprim_sim_workers.jobs.plausible_settings import require_plausible
 from nprim_sim_workers.jobs.tasks import Tasks, random_course, random_map, require_possible
-from nprim_sim_workers.judge import Outcome
-from nprim_sim_workers.plausible_settings import require_plausible
-from nprim_sim_workers.release import reached_from, release
-from nprim_sim_workers.seeds import MAX_SEED, generator, world_seed
-from nprim_sim_workers.simulator import SIMULATORS, Simulation, Simulator, lack_of, prove_simulator
-from nprim_sim_workers.squadron import fly_together
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 
 

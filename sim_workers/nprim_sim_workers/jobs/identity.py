@@ -5,31 +5,31 @@ import io
 import zipfile
 from functools import cache
 
+from nprim_sim_workers.backends.simulator import SIMULATORS
+from nprim_sim_workers.core.release import hash_of, reached_from, read_source
 from nprim_sim_workers.jobs import planner_registry
 from nprim_sim_workers.jobs.trial import Code, Trial
-from nprim_sim_workers.release import hash_of, reached_from, read_source
-from nprim_sim_workers.simulator import SIMULATORS
 
-_CAVES, _MID360 = "nprim_sim_workers.worlds.caves", "nprim_sim_workers.sensing.mid360"
-_PX4 = ("nprim_flight.px4.steering", "nprim_sim_workers.px4_model")
+_CAVES, _MID360 = "nprim_sim_workers.worlds.caves", "nprim_sim_workers.sensors.mid360"
+_PX4 = ("nprim_flight.control.px4_steering", "nprim_sim_workers.vehicle.px4_model")
 # By module or package, its imports of what only some trials run. Those count where a trial names them.
 # Any other import counts always, so one that is missing here makes identity too strict, and never too loose.
 _ALTERNATIVES = {
-    "nprim_sim_workers.episode": (_MID360,),
-    "nprim_sim_workers.vehicle": _PX4,
+    "nprim_sim_workers.env.episode": (_MID360,),
+    "nprim_sim_workers.vehicle.vehicle": _PX4,
     "nprim_sim_workers.worlds.scenario": (_CAVES,),
     "nprim_sim_workers.jobs": (
         "nprim_flight.safety.check",
         "nprim_flight.safety.full_guard",
         "nprim_models.baselines",
-        "nprim_models.learning",
+        "nprim_models.policies",
+        "nprim_models.training",
         "nprim_models.planners.expert",
         "nprim_models.planners.fixed_library",
-        "nprim_models.planners.learned",
         "nprim_models.planners.straight",
         "nprim_models.primitives",
-        "nprim_sim_workers.guests",
-        "nprim_sim_workers.ros",
+        "nprim_sim_workers.external.plugins",
+        "nprim_sim_workers.external.ros",
         "nprim_sim_workers.sitl",
         planner_registry.__name__,
     ),
@@ -79,11 +79,11 @@ def source_sha256(archive: bytes) -> str:
 
 def _planner_roots(trial: Trial) -> tuple[str, ...]:
     if trial.build:
-        return ("nprim_sim_workers.ros",)
+        return ("nprim_sim_workers.external.ros",)
     if trial.code_sha256:
-        return ("nprim_sim_workers.guests",)
+        return ("nprim_sim_workers.external.plugins",)
     if trial.policy_sha256:
-        own = "nprim_models.baselines.yopo.planner" if trial.baseline else "nprim_models.planners.learned"
+        own = "nprim_models.baselines.yopo.planner" if trial.baseline else "nprim_models.policies.planners"
         return planner_registry.__name__, own
     return planner_registry.__name__, *planner_registry.modules_named_by(trial.planner)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
+from nprim_models.core.geometry import Array
+from nprim_models.core.settings import Settings, parse
 from nprim_models.errors import InputError
-from nprim_models.geometry import Array
-from nprim_models.settings import Settings, parse
-from nprim_sim_workers.seeds import generator
+from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
 from nprim_sim_workers.worlds.scene import Scene

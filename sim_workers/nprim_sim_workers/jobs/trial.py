@@ -8,20 +8,20 @@ from typing import Any, Literal
 
 from nprim_flight.safety.guard import GuardLevel
 from nprim_models.baselines.settings import Baselines
+from nprim_models.core.settings import Settings, fingerprint
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
-from nprim_models.settings import Settings, fingerprint
-from nprim_sim_workers.ros.workspace import Build
-from nprim_sim_workers.seeds import generator
-from nprim_sim_workers.simulator import Simulation
-from nprim_sim_workers.sitl.setup import Sitl
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.backends.simulator import Simulation
+from nprim_sim_workers.core.seeds import generator
+from nprim_sim_workers.external.ros.workspace import Build
+from nprim_sim_workers.jobs.sitl_settings import Sitl
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import Course, Scenario
 
 BenchStream = Literal["benchmark", "tuning"]
 _SITL_LABELS = ("pose", "fault", "px4_release")  # one that is unset is left out, so that stored labels still match
-_REHEARSAL = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
+_WARM_UP = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
     forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
 )
 
@@ -88,9 +88,9 @@ class Trial(Settings):
         return [*filter(None, [self.policy_sha256, self.code_sha256, self.scenario.site_sha256])]
 
     @property
-    def rehearsal(self) -> "Trial":
+    def warm_up(self) -> "Trial":
         """A short flight that compiles and loads what this one runs."""
-        return self.model_copy(update={"scenario": _REHEARSAL, "simulation": Simulation(), "worlds": "tuning"})
+        return self.model_copy(update={"scenario": _WARM_UP, "simulation": Simulation(), "worlds": "tuning"})
 
     def course(self, seed: int, files: Mapping[str, bytes] | None = None) -> Course:
         return self.scenario.course(generator(self.worlds, "world", seed), files)

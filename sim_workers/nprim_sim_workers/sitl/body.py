@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nprim_flight.airframe import (
+from nprim_flight.core.airframe import (
     ATTITUDE,
     ATTITUDE_WXYZ,
     BODY_RATE,
@@ -14,10 +14,10 @@ from nprim_flight.airframe import (
     Airframe,
     level_state,
 )
-from nprim_models.geometry import Array, attitude, matrix_of, yaw_of
-from nprim_sim_workers.actuators import Actuators
-from nprim_sim_workers.native.simulator import integrate
-from nprim_sim_workers.simulator import STEP_S
+from nprim_models.core.geometry import Array, attitude, matrix_of, yaw_of
+from nprim_sim_workers.backends.native.simulator import integrate
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.vehicle.actuators import Actuators
 
 LEGS_M = 0.1  # below the radius
 _GRIP_PER_S = 20.0  # how quickly the floor, or whatever holds the aircraft, stops it

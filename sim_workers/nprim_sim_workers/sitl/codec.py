@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pymavlink.dialects.v20 import development as dialect
 
-from nprim_flight.px4.messages import Message
+from nprim_flight.drivers.px4.messages import Message
 
 _CLASSES = {kind.msgname: kind for kind in dialect.mavlink_map.values()}
 NUMBERS = {name: kind.id for name, kind in _CLASSES.items()}

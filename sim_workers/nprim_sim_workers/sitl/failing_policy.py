@@ -6,9 +6,9 @@ from pathlib import Path
 
 import torch
 
-from nprim_models.learning.field.network import LIBRARY
+from nprim_models.policies.clearance_field.network import LIBRARY
+from nprim_sim_workers.jobs.sitl_settings import Injection
 from nprim_sim_workers.sitl.injection import AFTER_M, AT_SPEED_SHARE
-from nprim_sim_workers.sitl.setup import Injection
 
 
 class _FailingPolicy(torch.nn.Module):

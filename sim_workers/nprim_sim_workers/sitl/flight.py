@@ -11,15 +11,15 @@ from pathlib import Path
 import psutil
 import tomli_w
 
-from nprim_flight.airframe import POSITION_XYZ, speed_of
-from nprim_flight.px4.messages import Mode
+from nprim_flight.core.airframe import POSITION_XYZ, speed_of
+from nprim_flight.drivers.px4.messages import Mode
 from nprim_models.errors import NprimError
+from nprim_sim_workers.core.processes import child, last_words
+from nprim_sim_workers.core.seeds import generator
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.judge import timeout_s
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.trial import Episode, Trial
-from nprim_sim_workers.judge import timeout_s
-from nprim_sim_workers.processes import child, last_words
-from nprim_sim_workers.seeds import generator
-from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.sitl import injection
 from nprim_sim_workers.sitl.failing_policy import write_failing_policy
 from nprim_sim_workers.sitl.mission import mission_for
@@ -53,7 +53,7 @@ def fly_sitl(episode: Episode, policy: bytes, px4: Path | None, folder: Path, tr
             sys.executable,
             "-P",
             "-m",
-            "nprim_orchestrator",
+            "nprim_flight",
             "fly",
             str(mission_file),
             "--connect",

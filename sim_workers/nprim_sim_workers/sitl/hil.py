@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from nprim_flight.airframe import (
+from nprim_flight.core.airframe import (
     ATTITUDE,
     ATTITUDE_WXYZ,
     BODY_RATE,
@@ -18,10 +18,10 @@ from nprim_flight.airframe import (
     VELOCITY_XYZ,
     Airframe,
 )
-from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world
-from nprim_flight.px4.messages import Message
-from nprim_models.geometry import Array, matrix_of
-from nprim_sim_workers.simulator import STEP_S
+from nprim_flight.drivers.px4.frames import swap_attitude, swap_body, swap_world
+from nprim_flight.drivers.px4.messages import Message
+from nprim_models.core.geometry import Array, matrix_of
+from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.setup import ORIGIN_M, place_deg

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import psutil
 
-from nprim_flight.airframe import POSITION_XYZ
-from nprim_flight.px4.messages import Message, Mode, set_mode
+from nprim_flight.core.airframe import POSITION_XYZ
+from nprim_flight.drivers.px4.messages import Message, Mode, set_mode
+from nprim_sim_workers.jobs.sitl_settings import Injection
 from nprim_sim_workers.sitl.codec import NUMBERS
 from nprim_sim_workers.sitl.rig import Rig
-from nprim_sim_workers.sitl.setup import Injection
 
 AFTER_M, AT_SPEED_SHARE = 15.0, 0.92  # a fault strikes this far from the start, once the speed is up
 CEILING_M = 0.45  # above the start, for the fault `fence`

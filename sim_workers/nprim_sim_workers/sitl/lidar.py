@@ -6,15 +6,15 @@ from contextlib import suppress
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, POSITION_XYZ
-from nprim_flight.frame_change import FrameChange
-from nprim_flight.livox import commands
-from nprim_flight.livox.packets import IMU, LAYOUTS, MILLIMETRES, POINTS_PER_PACKET, POINTS_PER_S, encode_packet
-from nprim_models.geometry import Array, matrix_of
+from nprim_flight.core.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, POSITION_XYZ
+from nprim_flight.core.frame_change import FrameChange
+from nprim_flight.drivers.livox import commands
+from nprim_flight.drivers.livox.packets import IMU, LAYOUTS, MILLIMETRES, POINTS_PER_PACKET, POINTS_PER_S, encode_packet
+from nprim_models.core.geometry import Array, matrix_of
 from nprim_models.scan import Sensor
-from nprim_sim_workers.native.ray_caster import cast
-from nprim_sim_workers.sensing.mid360 import DROPOUT_SHARE, RANGE_NOISE_M, pattern
+from nprim_sim_workers.sensors.mid360 import DROPOUT_SHARE, RANGE_NOISE_M, pattern
 from nprim_sim_workers.sitl.body import Body
+from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.world import World
 
 Address = tuple[str, int]

@@ -5,10 +5,10 @@ from collections import deque
 
 import numpy as np
 
-from nprim_flight.airframe import POSITION_XYZ, VELOCITY_XYZ
-from nprim_flight.frame_change import FrameChange
-from nprim_models.geometry import Array
-from nprim_sim_workers.simulator import STEP_S
+from nprim_flight.core.airframe import POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.core.frame_change import FrameChange
+from nprim_models.core.geometry import Array
+from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sitl.setup import POSE_DELAY_S
 
 _EVERY_STEPS = 20  # 10 Hz, the lidar's frame rate

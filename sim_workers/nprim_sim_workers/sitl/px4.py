@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nprim_flight.airframe import COMMAND_SIZE, Airframe
-from nprim_flight.px4.messages import Message
+from nprim_flight.core.airframe import COMMAND_SIZE, Airframe
+from nprim_flight.drivers.px4.messages import Message
+from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError, NprimError
-from nprim_models.geometry import Array
-from nprim_sim_workers.processes import child
+from nprim_sim_workers.core.processes import child
 from nprim_sim_workers.sitl import hil
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.codec import Codec

@@ -8,23 +8,24 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nprim_flight.airframe import COMMAND_SIZE
-from nprim_flight.livox.commands import IMU_DESTINATION, POINT_DESTINATION
-from nprim_flight.px4.messages import Message
-from nprim_flight.px4.steering import MotionSetpoint
-from nprim_models.geometry import Array
+from nprim_flight.core.airframe import COMMAND_SIZE
+from nprim_flight.drivers.livox.commands import IMU_DESTINATION, POINT_DESTINATION
+from nprim_flight.drivers.px4.messages import Message
+from nprim_flight.drivers.px4.setpoints import MotionSetpoint
+from nprim_models.core.geometry import Array
 from nprim_models.scan import Sensor
-from nprim_sim_workers.conditions import Disturbances
-from nprim_sim_workers.px4_model import Px4Model
-from nprim_sim_workers.simulator import STEP_S
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.lidar import SPIN_UP_S, LidarModel, LidarServer
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.px4 import start_px4
-from nprim_sim_workers.sitl.setup import Sitl
+from nprim_sim_workers.sitl.setup import px4_parameters
 from nprim_sim_workers.sitl.stand_in import StandIn, StandInOnWire
 from nprim_sim_workers.sitl.wire import Wire, free_ports
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_sim_workers.vehicle.conditions import Disturbances
+from nprim_sim_workers.vehicle.px4_model import Px4Model
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Course
 
 _WIND_STEPS, _STICK_STEPS = 20, 4
@@ -106,7 +107,7 @@ def start_rig(
     rng: np.random.Generator,
     console: Path,
 ) -> Iterator[tuple[Rig, Autopilot]]:
-    rig, parameters = Rig(course, vehicle, sensor, setup, rng), setup.parameters(vehicle)
+    rig, parameters = Rig(course, vehicle, sensor, setup, rng), px4_parameters(setup, vehicle)
     with rig.wire.socket, rig.lidar_server.socket, ExitStack() as stack:
         if px4:
             yield rig, stack.enter_context(start_px4(px4, vehicle.airframe, parameters, rig.pose, rig.rng, console))

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import psutil
 
-from nprim_flight.airframe import POSITION, POSITION_XYZ, VELOCITY, VELOCITY_XYZ
+from nprim_flight.core.airframe import POSITION, POSITION_XYZ, VELOCITY, VELOCITY_XYZ
+from nprim_flight.drivers.px4.messages import mode_name
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.topics import CONTROL, STATUS, UPDATE
 from nprim_flight.onboard.faults import Fault
-from nprim_flight.px4.messages import mode_name
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.judge import Judge, Outcome
 from nprim_sim_workers.jobs.benchmark import Result, encode_trace, outline_of
 from nprim_sim_workers.jobs.trial import Episode
-from nprim_sim_workers.judge import Judge, Outcome
-from nprim_sim_workers.simulator import STEP_S
 from nprim_sim_workers.sitl.rig import Rig
 from nprim_sim_workers.worlds.scenario import Course
 

@@ -1,43 +1,16 @@
-"""What sets a SITL flight apart from a benchmark's, and the PX4 parameters that it flies with."""
+"""The PX4 parameters that a SITL flight flies with, and where on Earth it takes place."""
 
 import math
-from typing import Literal, get_args
 
 import numpy as np
 
-from nprim_flight.airframe import POSITION
-from nprim_flight.px4.frames import EARTH_RADIUS_M
-from nprim_flight.px4.parameters import RULES
-from nprim_models.geometry import Array
-from nprim_models.settings import Settings
-from nprim_sim_workers.vehicle import Vehicle
+from nprim_flight.core.airframe import POSITION
+from nprim_flight.drivers.px4.frames import EARTH_RADIUS_M
+from nprim_flight.drivers.px4.parameters import RULES
+from nprim_models.core.geometry import Array
+from nprim_sim_workers.jobs.sitl_settings import Sitl
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 
-Injection = Literal[
-    "none",
-    "interrupt",
-    "policy-raises",
-    "policy-nan",
-    "planner-hang",
-    "planner-kill",
-    "lidar-silent",
-    "lidar-covered",
-    "odometry-stale",
-    "odometry-nan",
-    "position-jump",
-    "heading-jump",
-    "pose-lost",
-    "held",
-    "fence",
-    "battery-low",
-    "remote-lost",
-    "sticks",
-    "mode-switch",
-    "link-lost",
-    "program-stall",
-    "program-kill",
-]
-INJECTIONS: tuple[Injection, ...] = get_args(Injection)
-OUTSIDE_POSE_INJECTIONS = ("position-jump", "heading-jump", "pose-lost")  # with GPS, PX4 would just reject a jump
 POSE_DELAY_S = 0.08
 ORIGIN_DEG, ORIGIN_M = (47.397742, 8.545594), 488.0  # PX4's customary place
 
@@ -52,24 +25,15 @@ _CURED = (  # their defaults are refused
 )
 
 
-class Sitl(Settings):
-    px4_sha256: str | None = None  # of the program; None is the stand-in
-    pose: Literal["gps", "outside"] = "gps"
-    fault: Injection = "none"
-
-    @property
-    def name(self) -> str:
-        return "sitl-px4" if self.px4_sha256 else "sitl-stand-in"
-
-    def parameters(self, vehicle: Vehicle) -> dict[str, float]:
-        """The failsafes that `nprim fly` demands, the gains, and the estimator's source."""
-        parameters: dict[str, float] = {name: RULES[name].cure for name in _CURED}
-        gains = vehicle.px4.model_dump(exclude_unset=True, exclude_none=True)
-        parameters |= {name.upper(): value for name, value in gains.items()}
-        if self.pose == "outside":
-            parameters |= {"EKF2_EV_CTRL": 11, "EKF2_HGT_REF": 3, "EKF2_MAG_TYPE": 5, "EKF2_GPS_CTRL": 0}
-            parameters |= {"EKF2_EV_DELAY": 1e3 * POSE_DELAY_S, "SYS_HAS_GPS": 0, "SYS_HAS_MAG": 0}
-        return parameters
+def px4_parameters(sitl: Sitl, vehicle: Vehicle) -> dict[str, float]:
+    """The failsafes that `nprim fly` demands, the gains, and the estimator's source."""
+    parameters: dict[str, float] = {name: RULES[name].cure for name in _CURED}
+    gains = vehicle.px4.model_dump(exclude_unset=True, exclude_none=True)
+    parameters |= {name.upper(): value for name, value in gains.items()}
+    if sitl.pose == "outside":
+        parameters |= {"EKF2_EV_CTRL": 11, "EKF2_HGT_REF": 3, "EKF2_MAG_TYPE": 5, "EKF2_GPS_CTRL": 0}
+        parameters |= {"EKF2_EV_DELAY": 1e3 * POSE_DELAY_S, "SYS_HAS_GPS": 0, "SYS_HAS_MAG": 0}
+    return parameters
 
 
 def place_deg(state: Array) -> tuple[float, float]:

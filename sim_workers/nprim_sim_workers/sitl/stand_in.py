@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE_WXYZ, BODY_RATE, POSITION, POSITION_XYZ, VELOCITY, Airframe
-from nprim_flight.px4.frames import swap_attitude, swap_body, swap_world, swap_yaw
-from nprim_flight.px4.gains import Px4Gains
-from nprim_flight.px4.messages import ARM, LOCAL_NED, SET_INTERVAL, SET_MODE, Message, Mode
-from nprim_flight.px4.parameters import TYPES
-from nprim_flight.px4.steering import AttitudeSetpoint, MotionSetpoint, Setpoint
-from nprim_flight.px4.telemetry import ARMABLE_FLAG, ARMED_FLAG, ODOMETRY_FIELDS, REMOTE_FLAG, STREAMS
-from nprim_models.geometry import Array
+from nprim_flight.core.airframe import ATTITUDE_WXYZ, BODY_RATE, POSITION, POSITION_XYZ, VELOCITY, Airframe
+from nprim_flight.drivers.px4.frames import swap_attitude, swap_body, swap_world, swap_yaw
+from nprim_flight.drivers.px4.gains import Px4Gains
+from nprim_flight.drivers.px4.messages import ARM, LOCAL_NED, SET_INTERVAL, SET_MODE, Message, Mode
+from nprim_flight.drivers.px4.parameters import TYPES
+from nprim_flight.drivers.px4.setpoints import AttitudeSetpoint, MotionSetpoint, Setpoint
+from nprim_flight.drivers.px4.telemetry import ARMABLE_FLAG, ARMED_FLAG, ODOMETRY_FIELDS, REMOTE_FLAG, STREAMS
+from nprim_models.core.geometry import Array
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.codec import Codec
 from nprim_sim_workers.sitl.outside_pose import OutsidePose

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from nprim_flight.airframe import ATTITUDE, COMMAND_SIZE, POSITION, POSITION_XYZ, VELOCITY_XYZ, Airframe
-from nprim_flight.px4.gains import Px4Gains
-from nprim_flight.px4.messages import Mode
-from nprim_flight.px4.steering import MotionSetpoint, Setpoint
-from nprim_models.geometry import Array, yaw_of
-from nprim_sim_workers.px4_model import Px4Model
-from nprim_sim_workers.simulator import STEP_S
+from nprim_flight.core.airframe import ATTITUDE, COMMAND_SIZE, POSITION, POSITION_XYZ, VELOCITY_XYZ, Airframe
+from nprim_flight.drivers.px4.gains import Px4Gains
+from nprim_flight.drivers.px4.messages import Mode
+from nprim_flight.drivers.px4.setpoints import MotionSetpoint, Setpoint
+from nprim_models.core.geometry import Array, yaw_of
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.vehicle.px4_model import Px4Model
 
 _SPOOL_UP_S, _IDLE_S, _LANDING_SEEN_S = 1.0, 10.0, 1.0
 _KIND_S, _REMOTE_LOSS_S = 0.5, 0.5

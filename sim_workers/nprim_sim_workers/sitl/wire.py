@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from nprim_flight.px4.messages import Message, Mode
-from nprim_flight.px4.telemetry import ARMED_FLAG
+from nprim_flight.drivers.px4.messages import Message, Mode
+from nprim_flight.drivers.px4.telemetry import ARMED_FLAG
 from nprim_sim_workers.sitl.codec import NUMBERS, Codec, number_of
 
 SETPOINTS = (NUMBERS["SET_POSITION_TARGET_LOCAL_NED"], NUMBERS["SET_ATTITUDE_TARGET"])

@@ -3,9 +3,9 @@
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from nprim_models.core.geometry import Array
+from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
-from nprim_models.geometry import Array
-from nprim_models.settings import Settings
 from nprim_sim_workers.worlds.voxels import Voxels
 
 _CELL_M = 0.2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
 from nprim_sim_workers.worlds.mesh import triangulate
 from nprim_sim_workers.worlds.world import World
 
@@ -42,7 +42,7 @@ def Xform "Forest"
 
 def surface_points(world: World) -> Array:
     """The centre of each cube, or points on each solid. The endless floor has none."""
-    from nprim_sim_workers.clouds.reading import Cloud
+    from nprim_sim_workers.worlds.clouds.reading import Cloud
 
     if world.voxels:
         return world.voxels.centres()

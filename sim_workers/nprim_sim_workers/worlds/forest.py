@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from nprim_models.compiling import compiled
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, Vector
+from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
-from nprim_models.geometry import Array, Vector
-from nprim_models.settings import Settings
 from nprim_sim_workers.worlds.structures import NARROWEST_ROOM_M, Walls, wires
 from nprim_sim_workers.worlds.world import World
 

@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
+from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
-from nprim_models.geometry import Array
 from nprim_sim_workers.worlds.voxels import Voxels
 from nprim_sim_workers.worlds.world import World
 

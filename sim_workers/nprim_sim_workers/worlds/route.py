@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import PositiveFloat
 
+from nprim_models.core.geometry import Array
+from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
-from nprim_models.geometry import Array
-from nprim_models.settings import Settings
 from nprim_sim_workers.worlds.world import World
 
 _ROOM_M, _CANDIDATES, _ROUNDS = 0.8, 8192, 40

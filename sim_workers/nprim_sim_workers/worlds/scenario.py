@@ -9,13 +9,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, model_validator
 
+from nprim_models.core.geometry import Array, Vector
+from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
-from nprim_models.fence import FAR_M, Fence
-from nprim_models.geometry import Array, Vector
-from nprim_models.settings import Settings
-from nprim_sim_workers.clouds import Unit, Up
-from nprim_sim_workers.clouds.site import Site, decode_site
+from nprim_models.planners.fence import FAR_M, Fence
 from nprim_sim_workers.worlds.caves import Caves
+from nprim_sim_workers.worlds.clouds import Unit, Up
+from nprim_sim_workers.worlds.clouds.site import Site, decode_site
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.route import Route
 from nprim_sim_workers.worlds.world import World

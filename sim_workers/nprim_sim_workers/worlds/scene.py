@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nprim_models.fence import Fence
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
+from nprim_models.planners.fence import Fence
 from nprim_models.scan import Sensor
-from nprim_sim_workers.native.ray_caster import cast, turned
+from nprim_sim_workers.worlds.ray_caster import cast, turned
 from nprim_sim_workers.worlds.world import World
 
 _CELL_M, _BEYOND_M, _FAR_M = 0.2, np.array([16.0, 2.0, 2.0]), 4.0

@@ -9,9 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
-from nprim_models.geometry import Array
-from nprim_sim_workers.clouds.site import Site, decode_site
+from nprim_sim_workers.worlds.clouds.site import Site, decode_site
 from nprim_sim_workers.worlds.scenario import Scenario
 
 _LONGEST_M = 20_000.0  # of a course: over an hour at 4 m/s, which is more than a battery holds

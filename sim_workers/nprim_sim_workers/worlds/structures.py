@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from nprim_models.geometry import Array, Vector
+from nprim_models.core.geometry import Array, Vector
 
 Point = tuple[float, float]
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array, Vector
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Vector
 
 FAR_M = 2.0  # no clearance is looked for beyond this
 _WIDEST_GAP, _CLOSING_ROUNDS = 2, 2  # in cells

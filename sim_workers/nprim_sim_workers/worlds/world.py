@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array, Vector, distance_to_segment, minus, norm, plus, row_of, vector_at
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Vector, distance_to_segment, minus, norm, plus, row_of, vector_at
 from nprim_sim_workers.worlds.voxels import Voxels
 
 

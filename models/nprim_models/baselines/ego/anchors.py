@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_models.baselines.voxels import Grid, is_blocked, search
-from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array, Vector, dot, minus, norm, plus, row_of, store, times
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store, times
 
 _MOST_PER_POINT, _MOST_NODES, _MERGED_SAMPLES, _MOST_PUSHES = 48, 100_000, 3, 100
 

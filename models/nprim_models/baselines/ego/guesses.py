@@ -7,8 +7,8 @@ import numpy as np
 
 from nprim_models.baselines import minco
 from nprim_models.baselines.settings import Ego
-from nprim_models.geometry import Array
-from nprim_models.piecewise import Piecewise
+from nprim_models.core.geometry import Array
+from nprim_models.trajectory import Piecewise
 
 _PART_M, _LEAST_SAMPLES, _REFINEMENT = 4.0, 7, 1.5
 

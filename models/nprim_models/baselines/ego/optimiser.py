@@ -6,8 +6,8 @@ from nprim_models.baselines.bspline import overspeed, roughness
 from nprim_models.baselines.ego.anchors import Anchors, new_stretches, plane_of
 from nprim_models.baselines.lbfgs import copy_into, minimise
 from nprim_models.baselines.voxels import Grid
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, dot, minus, norm, plus, row_of, times
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, dot, minus, norm, plus, row_of, times
 
 COLLISION_WEIGHT, _FEASIBILITY_WEIGHT = 0.5, 0.1
 _MEMORY, _MOST_EVALUATIONS = 16, 300

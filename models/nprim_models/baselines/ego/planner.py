@@ -11,10 +11,10 @@ from nprim_models.baselines.ego.guesses import Guess, Guesser
 from nprim_models.baselines.occupancy import CELL_M, Occupancy
 from nprim_models.baselines.settings import Ego
 from nprim_models.baselines.voxels import first_blocked
-from nprim_models.geometry import Array
-from nprim_models.piecewise import Piecewise
+from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Sensor
+from nprim_models.trajectory import Piecewise
 
 _NEAR_GOAL_M, _NEAREST_TARGET_M, _EMERGENCY_S, _STOPPED_MPS = 2.0, 0.2, 1.0, 0.1
 _MOST_REBOUNDS, _ATTEMPTS, _TOLERANCE = 20, 3, 1.05

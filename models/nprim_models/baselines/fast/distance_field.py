@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from nprim_models.baselines.voxels import Grid, cell_of, is_within
-from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array, Vector, row_of
-from nprim_models.lanes import LANES, absolute, bits, least, load, root, save, spread, where
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Vector, row_of
+from nprim_models.core.simd import SIMD_WIDTH, absolute, bits, broadcast, load, minimum, root, save, where
 
 FAR_M = 100.0  # the field stores how much nearer than this a voxel is, so that it starts as zeros
 _NONE = 1e9
@@ -20,7 +20,7 @@ def update(field: Array, grid: Grid, box: Array) -> None:
     if not blocked.size:
         return
     nx, ny, nz = blocked.shape
-    is_blocked = np.zeros((nx, ny, -(-nz // LANES) * LANES), np.float32)
+    is_blocked = np.zeros((nx, ny, -(-nz // SIMD_WIDTH) * SIMD_WIDTH), np.float32)
     for x, y in np.ndindex(nx, ny):
         source, target = grid.blocked[x0 + x, y0 + y, z0:z1], is_blocked[x, y]
         for z in range(nz):
@@ -38,31 +38,31 @@ def _distances(is_blocked: Array, nz: int, target: float) -> Array:
     """In cells, to the nearest voxel that holds the target. It is exact, and goes one axis at a time."""
     nx, ny, width = is_blocked.shape
     first, second = np.empty_like(is_blocked), np.empty_like(is_blocked)
-    for y, part in np.ndindex(ny, width // LANES):
-        z, apart = part * LANES, spread(_NONE)
+    for y, part in np.ndindex(ny, width // SIMD_WIDTH):
+        z, apart = part * SIMD_WIDTH, broadcast(_NONE)
         for x in range(nx):
             apart = where(absolute(load(is_blocked, (x, y, z)) - target) < 0.5, 0, apart + 1)
             save(first, (x, y, z), apart)
         for x in range(nx - 1, -1, -1):
-            apart = least(apart + 1, load(first, (x, y, z)))
-            save(first, (x, y, z), least(apart * apart, _NONE))
-    for x, y, part in np.ndindex(nx, ny, width // LANES):
-        z, step = part * LANES, 1
+            apart = minimum(apart + 1, load(first, (x, y, z)))
+            save(first, (x, y, z), minimum(apart * apart, _NONE))
+    for x, y, part in np.ndindex(nx, ny, width // SIMD_WIDTH):
+        z, step = part * SIMD_WIDTH, 1
         best = load(first, (x, y, z))
-        real = (1 << min(LANES, nz - z)) - 1
+        real = (1 << min(SIMD_WIDTH, nz - z)) - 1
         while step < ny and bits(best > step * step) & real:  # nothing farther along the axis can be nearer
-            either = least(load(first, (x, max(y - step, 0), z)), load(first, (x, min(y + step, ny - 1), z)))
-            best, step = least(best, either + step * step), step + 1
+            either = minimum(load(first, (x, max(y - step, 0), z)), load(first, (x, min(y + step, ny - 1), z)))
+            best, step = minimum(best, either + step * step), step + 1
         save(second, (x, y, z), best)
     column = np.full(3 * width, _NONE, np.float32)
     for x, y in np.ndindex(nx, ny):
         for z in range(nz):
             column[width + z] = second[x, y, z]
-        for z in range(0, width, LANES):
-            best, step, real = load(column, (width + z,)), 1, (1 << min(LANES, nz - z)) - 1
+        for z in range(0, width, SIMD_WIDTH):
+            best, step, real = load(column, (width + z,)), 1, (1 << min(SIMD_WIDTH, nz - z)) - 1
             while step < nz and bits(best > step * step) & real:
-                either = least(load(column, (width + z - step,)), load(column, (width + z + step,)))
-                best, step = least(best, either + step * step), step + 1
+                either = minimum(load(column, (width + z - step,)), load(column, (width + z + step,)))
+                best, step = minimum(best, either + step * step), step + 1
             save(first, (x, y, z), root(best))
     return first
 

@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from nprim_models.baselines.voxels import Grid, cell_of, is_blocked
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, Vector, dot, minus, norm, plus, row_of, store, times, vector_at
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store, times, vector_at
 
 _TIME_WEIGHT, _HEURISTIC_WEIGHT = 10.0, 5 * 2.0001
 _EDGE_S, _FIRST_EDGE_S, _FIRST_EDGES, _EDGE_SAMPLES, _SHOT_SAMPLES = 0.6, 0.8, 20, 5, 10

@@ -8,8 +8,8 @@ from nprim_models.baselines.bspline import overspeed, rates, roughness
 from nprim_models.baselines.fast.distance_field import interpolate
 from nprim_models.baselines.lbfgs import copy_into, minimise
 from nprim_models.baselines.voxels import Grid
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, norm, row_of
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, norm, row_of
 
 _SMOOTHNESS, _DISTANCE, _FEASIBILITY, _END = 10.0, 5.0, 1e-5, 0.01
 _MEMORY, _MOST_EVALUATIONS = 16, 300

@@ -9,10 +9,10 @@ from nprim_models.baselines import bspline
 from nprim_models.baselines.fast import distance_field, kinodynamic, optimiser
 from nprim_models.baselines.occupancy import Occupancy
 from nprim_models.baselines.settings import Fast
-from nprim_models.geometry import Array
-from nprim_models.piecewise import Piecewise
+from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Sensor
+from nprim_models.trajectory import Piecewise
 
 _NEAR_GOAL_M, _CHECKED_M, _UNSAFE_M, _TIGHT_GOAL_M, _LEAST_SPANS = 2.0, 6.0, 0.1, 0.3, 8
 _ROUND_GOAL = np.array(

@@ -8,9 +8,9 @@ from nprim_models.baselines import minco
 from nprim_models.baselines.lbfgs import minimise
 from nprim_models.baselines.settings import Aims
 from nprim_models.baselines.super.penalties import Demands, duration_of, is_acceptable, penalties, variable_of
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, row_of, store, store_row, vector_at
-from nprim_models.piecewise import Piecewise, derivatives
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, row_of, store, store_row, vector_at
+from nprim_models.trajectory import Piecewise, derivatives
 
 _INTERVALS, _MEMORY, _MOST_EVALUATIONS = 12, 256, 3000
 _EARLIEST_S = 0.01

@@ -7,7 +7,7 @@ import numpy as np
 from nprim_models.baselines.settings import Super
 from nprim_models.baselines.super import polytopes
 from nprim_models.baselines.super.occupancy import Occupancy, last_in_sight, occupied_in
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
 
 _LEAST_OVERLAP_M = 0.01
 

@@ -8,9 +8,9 @@ from nprim_models.baselines.settings import Aims
 from nprim_models.baselines.super import penalties as terms
 from nprim_models.baselines.super.penalties import Demands, duration_of, is_acceptable, penalties, variable_of
 from nprim_models.baselines.super.polytopes import hinge
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, dot, minus, plus, row_of, store
-from nprim_models.piecewise import Piecewise
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, dot, minus, plus, row_of, store
+from nprim_models.trajectory import Piecewise
 
 _INTERVALS, _MEMORY, _MOST_EVALUATIONS = 15, 256, 3000
 _SNAP = (24.0, 120.0, 360.0, 840.0)  # the fourth derivative's factors

@@ -6,8 +6,8 @@ import numpy as np
 
 from nprim_models.baselines.settings import Super
 from nprim_models.baselines.voxels import Grid, cell_of, centre_of, grid_round, is_within
-from nprim_models.compiling import compiled
-from nprim_models.geometry import Array, Vector, distance_to_segment, minus, norm, row_of, vector_at
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, Vector, distance_to_segment, minus, norm, row_of, vector_at
 from nprim_models.planners.protocol import Briefing
 from nprim_models.scan import Scan, Sensor
 

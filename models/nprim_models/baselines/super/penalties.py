@@ -8,8 +8,8 @@ import numpy as np
 from nprim_models.baselines.minco import basis
 from nprim_models.baselines.settings import Aims
 from nprim_models.baselines.super.polytopes import hinge
-from nprim_models.compiling import compiled, inlined
-from nprim_models.geometry import Array, Vector, dot, plus, row_of, store_row, times
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Vector, dot, plus, row_of, store_row, times
 
 CORRIDOR, SPEED, ACCELERATION, BODY_RATE, THRUST = range(5)
 _GRAVITY = (0.0, 0.0, 9.81)

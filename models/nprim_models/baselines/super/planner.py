@@ -8,10 +8,10 @@ from nprim_models.baselines.settings import Super
 from nprim_models.baselines.super import backup, corridor, exploratory
 from nprim_models.baselines.super.occupancy import Occupancy
 from nprim_models.baselines.voxels import first_blocked, search
-from nprim_models.geometry import Array
-from nprim_models.piecewise import Piecewise
+from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Sensor
+from nprim_models.trajectory import Piecewise
 
 _PERIOD_S, _AHEAD_S, _MOST_NODES, _ON_GOAL_M = 1 / 15, 0.08, 60_000, 0.1
 _GUIDE_TIME_SHARE, _SHORTEST_PIECE_S = 0.8, 0.1

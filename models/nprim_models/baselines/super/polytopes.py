@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from nprim_models.baselines.lbfgs import minimise
-from nprim_models.compiling import compiled
-from nprim_models.geometry import (
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import (
     Array,
     Vector,
     cross,

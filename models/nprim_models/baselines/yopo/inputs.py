@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nprim_models.fence import Fence
-from nprim_models.geometry import Array
+from nprim_models.core.geometry import Array
+from nprim_models.planners.fence import Fence
 from nprim_models.scan import Sensor
 
 SENSOR = Sensor(kind="depth", range_m=20.0, rate_hz=30.0, columns=160, rows=96, mount_tilt_deg=5.0)

@@ -1,14 +1,15 @@
 """Flies YOPO's cheapest trajectory, anew on every image. There is no map, no check and no fallback."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from nprim_models.baselines.yopo.inputs import REACH_M, image_of, state_of
-from nprim_models.learning.policy import Policy
-from nprim_models.piecewise import Piecewise
+from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Sensor
+from nprim_models.trajectory import Piecewise
 
 _YAW_RATE_RADPS = 0.3 * math.pi
 
@@ -16,9 +17,9 @@ _YAW_RATE_RADPS = 0.3 * math.pi
 class YopoPlanner:
     gaze = Gaze(0.0, _YAW_RATE_RADPS)
 
-    def __init__(self, briefing: Briefing, policy: Policy, sensor: Sensor) -> None:
+    def __init__(self, briefing: Briefing, network: Callable[[Array, Array], Array], sensor: Sensor) -> None:
         self.sensor = sensor
-        self._briefing, self._policy = briefing, policy
+        self._briefing, self._network = briefing, network
 
     def plan(self, observation: Observation) -> Piecewise | None:
         if not observation.scans:
@@ -30,7 +31,7 @@ class YopoPlanner:
         with self._briefing.stages("model"):
             image = image_of(scan.sensor, scan.ranges_m, R_WS, p_WS, self._briefing.fence)
             state = state_of(start[1] @ R_WS, start[2] @ R_WS, goal_W @ R_WS, speed_mps)
-            candidates = self._policy.infer(image[None], state[None, None])[0, 0]
+            candidates = self._network(image[None], state[None, None])[0, 0]
         with self._briefing.stages("back_end"):
             units = np.array([[REACH_M], [speed_mps], [speed_mps**2 / REACH_M]])
             end = units * candidates[candidates[:, 9].argmin(), :9].reshape(3, 3) @ R_WS.T

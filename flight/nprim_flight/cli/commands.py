@@ -1,0 +1,56 @@
+"""The aircraft's commands: fly and doctor. Each imports its own work, so that `--help` is quick."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from nprim_flight.cli.options import LOOPBACK, MetricsHost, MetricsPort, PolicyName, Pushgateway
+from nprim_models.errors import InputError
+from nprim_models.policies.shipped import existing_policy_path
+
+app = Typer()
+AircraftFile = Annotated[Path | None, Option(metavar="FILE.toml", help="The aircraft, if the mission has none.")]
+_MISSION, _URL = "A TOML file, or a QGroundControl .plan.", "Such as serial:///dev/ttyTHS1:921600."
+
+
+@app.command()
+def fly(
+    mission: Annotated[Path, Argument(help=_MISSION)],
+    connect: Annotated[str, Option(metavar="URL", help=_URL)],
+    aircraft: AircraftFile = None,
+    speed: Annotated[float | None, Option(help="The speed limit in m/s. Default: the mission's, or 2.")] = None,
+    policy: PolicyName = "neural-primitive",
+    log: Annotated[Path | None, Option(metavar="FILE.mcap", help="Default: a new file in flights/.")] = None,
+    shadow: Annotated[bool, Option("--shadow", help="Plan and log while a pilot flies; command nothing.")] = False,
+    arm: Annotated[bool, Option("--arm", help="Arm and take off without asking, once the checks pass.")] = False,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = LOOPBACK,
+    pushgateway: Pushgateway = None,
+) -> None:
+    """Fly a real aircraft: check it, arm it, take it through its goals and land it."""
+    from nprim_flight.cli.fly import fly
+    from nprim_flight.log.live_metrics import live_metrics
+    from nprim_flight.missions.mission_files import load_mission
+
+    loaded, policy_file = load_mission(mission, aircraft, speed), existing_policy_path(policy)
+    log = log or Path("flights", f"{datetime.now():%Y-%m-%d_%H%M%S}.mcap")
+    with live_metrics("fly", Path(f"{log}.prom"), metrics_port, metrics_host, pushgateway) as metrics:
+        fly(loaded, connect, policy_file, log, shadow, arm, metrics)
+
+
+@app.command()
+def doctor(
+    mission: Annotated[Path | None, Argument(help=_MISSION)] = None,
+    connect: Annotated[str | None, Option(metavar="URL", help=_URL)] = None,
+    aircraft: AircraftFile = None,
+    policy: PolicyName = "neural-primitive",
+) -> None:
+    """Check that this computer, and the aircraft if a link is given, are fit to fly. It arms nothing."""
+    from nprim_flight.cli.doctor import doctor
+    from nprim_flight.missions.mission_files import load_mission
+
+    if not mission and (connect or aircraft):
+        raise InputError("checking the aircraft takes a mission: nprim doctor MISSION --connect URL")
+    doctor(load_mission(mission, aircraft, None) if mission else None, connect, existing_policy_path(policy))

@@ -1,0 +1,1 @@
+"""From trajectories to setpoints and thrust: braking, the tracker and the controllers."""

@@ -1,0 +1,68 @@
+"""What a way of steering can be trusted to follow. The full guard lets nothing beyond it through."""
+
+import math
+from dataclasses import dataclass
+
+from nprim_flight.control.braking import BRAKING_MPS2, JERK_MPS3
+from nprim_flight.core.airframe import GRAVITY_MPS2, Airframe
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, minus, norm, row_of, times
+
+_THRUST_SHARE = 0.85  # the rest is the controller's
+_MIN_LIFT_MPS2 = 0.4 * GRAVITY_MPS2
+_SPEED_SHARE = 1.005  # of the limit: retiming finds a plan's peak from samples, to within 0.2 %
+
+
+@dataclass(frozen=True)
+class Envelope:
+    thrust_mps2: float
+    tilt_deg: float = 62.0
+    braking_mps2: float = BRAKING_MPS2
+    climb_mps: float = math.inf
+    descent_mps: float = math.inf
+    speed_step_mps: float = math.inf  # how far above its present speed a plan may aim
+    jerk_mps3: float = JERK_MPS3  # along the path, while gaining speed
+    speed_share: float = 1.0  # of the limit, that a plan may use; the rest is for the controller's overshoot
+
+    @property
+    def accelerations_mps2(self) -> tuple[float, float]:
+        """The most that it allows at a steady height, and the most that it allows both up and down."""
+        by_thrust_mps2 = math.sqrt(max(0.0, self.thrust_mps2**2 - GRAVITY_MPS2**2))
+        level_mps2 = min(by_thrust_mps2, GRAVITY_MPS2 * math.tan(math.radians(self.tilt_deg)))
+        return level_mps2, min(max(0.0, self.thrust_mps2 - GRAVITY_MPS2), GRAVITY_MPS2 - _MIN_LIFT_MPS2)
+
+    def allows(self, path: Array, step_s: float, speed_mps: float) -> bool:
+        """A path of places that are evenly spaced in time, under a speed limit. Above it, it may only slow down."""
+        limits = float(speed_mps), float(self.thrust_mps2), float(self.climb_mps), float(self.descent_mps)
+        return _allows(path, step_s, math.tan(math.radians(self.tilt_deg)), *limits)
+
+
+def usable_thrust_mps2(airframe: Airframe) -> float:
+    return _THRUST_SHARE * airframe.thrust_to_weight * GRAVITY_MPS2
+
+
+@compiled
+def _allows(
+    path: Array,
+    step_s: float,
+    tilt_tangent: float,
+    speed_mps: float,
+    thrust_mps2: float,
+    climb_mps: float,
+    descent_mps: float,
+) -> bool:
+    before = times(1 / step_s, minus(row_of(path, 1), row_of(path, 0)))
+    for k in range(1, len(path)):
+        velocity = times(1 / step_s, minus(row_of(path, k), row_of(path, k - 1)))
+        x, y, z = times(1 / step_s, minus(velocity, before))
+        fastest_mps = max(_SPEED_SHARE * speed_mps, norm(before))
+        sideways, lift, before = math.sqrt(x * x + y * y), z + GRAVITY_MPS2, velocity
+        if not (
+            norm(velocity) <= fastest_mps
+            and -descent_mps <= velocity[2] <= climb_mps
+            and sideways**2 + lift**2 <= thrust_mps2**2
+            and lift >= _MIN_LIFT_MPS2
+            and sideways <= tilt_tangent * lift
+        ):
+            return False
+    return True

@@ -1,0 +1,165 @@
+"""The two ways to steer through PX4: where to be, or which way to lean and how hard to push."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from nprim_flight.control.envelope import Envelope, usable_thrust_mps2
+from nprim_flight.control.tracker import Reference
+from nprim_flight.core.airframe import ATTITUDE, GRAVITY_MPS2, POSITION_XYZ, VELOCITY, VELOCITY_XYZ, Airframe
+from nprim_flight.core.frame_change import FrameChange
+from nprim_flight.drivers.px4.gains import Px4Gains
+from nprim_flight.drivers.px4.setpoints import AttitudeSetpoint, MotionSetpoint
+from nprim_models.core.geometry import Array, attitude, matrix_of
+
+Control = Literal["px4-setpoints", "px4-attitude"]
+
+PERIOD_S = 0.01  # between setpoints
+LEAD_S = 0.015  # from a setpoint to the body's response, beside the attitude loop's own lag
+PLANNING_DELAY_S = 0.06  # time to plan, plus the lead
+_AGE_S = 0.012  # of the setpoint that PX4 is using, on average
+_MOST_LEAD_RAD = math.radians(55)  # beyond this PX4 is at its highest rate
+_BRAKING_MPS2 = 6.0
+_SPEED_STEP_MPS = 2.0  # setting off at full pace would ask for a faster tilt than PX4 allows
+_JERK_MPS3 = 25.0  # two thirds of what PX4's highest tilt rate, 220 degrees a second, gives
+_SPEED_SHARE = 0.99  # of the limit: in the model of PX4, on tuning worlds, flights pass their plans by up to 2 %
+_TILT_SHARE = 0.9  # of PX4's limit
+_LEAST_LIFT_MPS2 = 0.3 * GRAVITY_MPS2
+
+_POSITION_GAINS, _VELOCITY_GAINS = np.array([4.0, 4.0, 6.0]), np.array([3.0, 3.0, 5.0])
+_TRIM_GAINS, _MOST_TRIM_MPS2 = np.array([1.5, 1.5, 0.0]), 3.0  # for wind; the hover throttle trims the height
+_TILT_GAIN_PER_S = 8.0
+_HOVER_TIME_S = 1.0
+_HOVER_RATIO = 1.35  # to the throttle at take-off: more than a battery sags, and less than a gust would teach
+
+
+def envelope_under_px4(airframe: Airframe, gains: Px4Gains) -> Envelope:
+    tilt_deg = _TILT_SHARE * gains.mpc_tiltmax_air
+    return Envelope(
+        usable_thrust_mps2(airframe),
+        tilt_deg,
+        min(_BRAKING_MPS2, 0.75 * GRAVITY_MPS2 * math.tan(math.radians(tilt_deg))),
+        gains.mpc_z_vel_max_up,
+        gains.mpc_z_vel_max_dn,
+        _SPEED_STEP_MPS,
+        _JERK_MPS3,
+        _SPEED_SHARE,
+    )
+
+
+class _FilterInverse:
+    """A lead-lag that undoes the filter which PX4 has on attitude setpoints from 1.18 on. Call it every PERIOD_S.
+
+    Aiming farther ahead would not do: the lean holds the measured tilt, and a lag in that loop makes it ring.
+    """
+
+    def __init__(self, gains: Px4Gains) -> None:
+        self._gains, self._lead_s, self._lag_s = gains, gains.filter_lag_s, gains.feed_forward_s
+        self._last: tuple[Array, Array] | None = None  # the lean that was wanted, and the one that was sent for it
+
+    def lean_to_send(self, lean: Array) -> Array:
+        if not self._lead_s:
+            return lean
+        wanted, sent = self._last or (lean, lean)
+        sent = (self._lag_s * sent + PERIOD_S * lean + self._lead_s * (lean - wanted)) / (self._lag_s + PERIOD_S)
+        self._last = lean, sent
+        return _limited(sent, self._gains)
+
+
+class MotionSteering:
+    """PX4 closes the loop on its own estimate. The acceleration sent is the one that makes it fly the reference."""
+
+    def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
+        self._drag_per_s, self._gains = airframe.drag_per_s, gains
+        self._filter_inverse = _FilterInverse(gains)
+
+    def setpoint(self, state: Array | None, reference: Reference) -> MotionSetpoint:
+        position, velocity, acceleration, _ = reference.motion
+        lean, size = _feed_forward(reference.motion, np.zeros(3), self._drag_per_s, self._gains)
+        lean = self._filter_inverse.lean_to_send(lean)
+        # PX4 leans as if the lift were one g, divides the lift by that lean's cosine, and damps the acceleration.
+        sideways = GRAVITY_MPS2 * lean + self._gains.mpc_xy_vel_d_acc * acceleration[:2]
+        wanted = np.append(sideways, size / math.hypot(*lean, 1.0) - GRAVITY_MPS2)
+        position, velocity = position + _AGE_S * velocity, velocity + _AGE_S * acceleration
+        return MotionSetpoint(position, velocity, wanted, reference.yaw_rad, reference.yaw_rate_radps)
+
+
+def _feed_forward(motion: Array, trim_mps2: Array, drag_per_s: float, gains: Px4Gains) -> tuple[Array, float]:
+    """The lean to ask for and the thrust per unit mass, for an aircraft that is exactly on its reference."""
+    _, velocity, acceleration, jerk = motion
+    thrust = acceleration + drag_per_s * velocity + trim_mps2 + (0.0, 0.0, GRAVITY_MPS2)
+    thrust[2] = max(thrust[2], _LEAST_LIFT_MPS2)
+    size = math.hypot(*thrust)
+    return _lean_to_turn(thrust / size, (jerk + drag_per_s * acceleration) / size, gains), size
+
+
+def _lean_to_turn(up: Array, turning_per_s: Array, gains: Px4Gains) -> Array:
+    """The tilt to ask PX4 for, as x and y over z, so that its lagging loop turns the body's z axis at this rate."""
+    across = gains.tilt_lag_s * (turning_per_s - (turning_per_s @ up) * up)
+    wanted_rad = math.hypot(*across)
+    angle = min(wanted_rad, _MOST_LEAD_RAD)
+    aim = math.cos(angle) * up + math.sin(angle) * across / max(wanted_rad, 1e-9)
+    return _limited(aim[:2] / max(aim[2], 0.1), gains)
+
+
+def _limited(lean: Array, gains: Px4Gains) -> Array:
+    """PX4 applies no tilt limit to an attitude setpoint."""
+    return lean * min(1.0, math.tan(math.radians(gains.mpc_tiltmax_air)) / max(math.hypot(*lean), 1e-9))
+
+
+class AttitudeSteering:
+    """The outer loop of the SE(3) controller. Call it every PERIOD_S: it learns the hover throttle as it flies."""
+
+    def __init__(self, airframe: Airframe, gains: Px4Gains, hover_throttle: float) -> None:
+        self.hover_throttle = hover_throttle
+        self._airframe, self._gains = airframe, gains
+        self._most_lean = math.tan(math.radians(gains.mpc_tiltmax_air))
+        self._hover_range = hover_throttle / _HOVER_RATIO, min(0.9, hover_throttle * _HOVER_RATIO)
+        self._trim = np.zeros(3)
+        self._lift_share = 1.0  # of the weight, as last commanded
+        self._climb_mps: float | None = None
+        self._filter_inverse = _FilterInverse(gains)
+
+    def setpoint(self, state: Array | None, reference: Reference) -> AttitudeSetpoint:
+        """Without a state it flies blind, which is good for the second that braking takes."""
+        if state is None:
+            lean, size = _feed_forward(reference.motion, self._trim, self._airframe.drag_per_s, self._gains)
+            self._climb_mps = None
+            return _attitude_setpoint(
+                self._filter_inverse.lean_to_send(lean), self.hover_throttle * size / GRAVITY_MPS2, reference
+            )
+        position, velocity, acceleration, jerk = reference.motion
+        self._learn_hover(float(state[VELOCITY + 2]))
+        drag_per_s, up = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])[:, 2]
+        push = acceleration + drag_per_s * velocity
+        error = position - state[POSITION_XYZ]
+        self._trim = np.clip(self._trim + _TRIM_GAINS * error * PERIOD_S, -_MOST_TRIM_MPS2, _MOST_TRIM_MPS2)
+        push += _POSITION_GAINS * error + self._trim
+        push += _VELOCITY_GAINS * (velocity - state[VELOCITY_XYZ])
+        # Sideways force needs lift. Among trunks it matters more than getting down from too high.
+        for_sideways = min(math.hypot(*push[:2]) / self._most_lean, GRAVITY_MPS2 + acceleration[2])
+        lift = max(GRAVITY_MPS2 + push[2], for_sideways, _LEAST_LIFT_MPS2)
+        wanted = np.append(_limited(push[:2] / lift, self._gains), 1.0)
+        turning = (jerk + drag_per_s * acceleration) / (lift * math.hypot(*wanted))
+        lean = _lean_to_turn(up, turning + _TILT_GAIN_PER_S * (wanted / math.hypot(*wanted) - up), self._gains)
+        throttle = min(1.0, self.hover_throttle * lift / GRAVITY_MPS2 / max(up[2], 0.5))
+        self._lift_share = throttle * up[2] / self.hover_throttle
+        return _attitude_setpoint(self._filter_inverse.lean_to_send(lean), throttle, reference)
+
+    def follow(self, change: FrameChange) -> None:
+        """The wind stays where it was."""
+        self._trim, self._filter_inverse = change.vectors(self._trim), _FilterInverse(self._gains)
+
+    def _learn_hover(self, climb_mps: float) -> None:
+        if self._climb_mps is not None:
+            expected_mps2 = GRAVITY_MPS2 * (self._lift_share - 1) - self._airframe.drag_per_s * climb_mps
+            shortfall_mps = expected_mps2 * PERIOD_S - (climb_mps - self._climb_mps)
+            learned = self.hover_throttle * (1 + shortfall_mps / (GRAVITY_MPS2 * _HOVER_TIME_S))
+            self.hover_throttle = min(max(learned, self._hover_range[0]), self._hover_range[1])
+        self._climb_mps = climb_mps
+
+
+def _attitude_setpoint(lean: Array, throttle: float, reference: Reference) -> AttitudeSetpoint:
+    q_WB = attitude(tuple(np.append(lean, 1.0) / math.hypot(*lean, 1.0)), reference.yaw_rad)
+    return AttitudeSetpoint(np.array(q_WB), min(1.0, throttle), reference.yaw_rate_radps)

@@ -1,0 +1,1 @@
+"""The airframe, the layout of a state, clocks and changes of frame."""

@@ -1,0 +1,1 @@
+"""The links to PX4 and to the Livox lidar."""

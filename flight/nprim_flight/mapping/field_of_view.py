@@ -1,0 +1,77 @@
+"""A sensor's volume in view, and where in a range image of it a point falls."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nprim_models.core.blocks import as_columns, columns, in_axes, squared_length
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Axes, row_of
+from nprim_models.core.simd import SIMD_WIDTH, SimdVector, absolute, count_of, floor, fma, maximum, minimum, root, where
+from nprim_models.scan import Sensor
+
+_CELL_RAD = math.radians(2)
+_EDGE_SHARE = 0.003  # the outermost rays lie on the very edge
+
+
+class FieldOfView(NamedTuple):
+    half_width_rad: float
+    lowest_rad: float
+    highest_rad: float
+    blind_m: float
+    range_m: float
+    rows: float  # of its images, which are flat, and have one more cell at the end for all that is out of view
+    columns: float
+
+    @classmethod
+    def of(cls, sensor: Sensor) -> "FieldOfView":
+        width_rad, lowest_rad, highest_rad = map(math.radians, sensor.view_deg)
+        rows, columns = (math.ceil(span_rad / _CELL_RAD - 1e-6) for span_rad in (highest_rad - lowest_rad, width_rad))
+        return cls(width_rad / 2, lowest_rad, highest_rad, sensor.blind_m, sensor.range_m, float(rows), float(columns))
+
+
+def sensor_pose(R_WS: Array, p_WS: Array) -> Array:
+    """(4, 3): the sensor's axes, then its position."""
+    return np.array([*R_WS.T, p_WS])
+
+
+@inlined
+def axes_in(pose: Array) -> Axes:
+    return row_of(pose, 0), row_of(pose, 1), row_of(pose, 2)
+
+
+@inlined
+def _atan2(y: SimdVector, x: SimdVector) -> SimdVector:
+    """To 0.1 degree, at a fraction of the cost."""
+    rise, run = absolute(y), absolute(x)
+    slope = minimum(rise, run) / maximum(maximum(rise, run), 1e-30)
+    angle = slope * fma(1 - slope, fma(0.0663, slope, 0.2447), math.pi / 4)
+    angle = where(rise > run, math.pi / 2 - angle, angle)
+    angle = where(x < 0, math.pi - angle, angle)
+    return where(y < 0, 0 - angle, angle)
+
+
+@inlined
+def locate(window: FieldOfView, points_S: SimdVector) -> tuple[SimdVector, SimdVector]:
+    """Each point's cell in an image, and its range."""
+    (x, y, z), rows, columns = points_S, window.rows, window.columns
+    range_m = root(squared_length(points_S))
+    across = fma(_atan2(y, x), 0.5 / window.half_width_rad, 0.5)
+    up = (_atan2(z, root(fma(x, x, y * y))) - window.lowest_rad) * (1 / (window.highest_rad - window.lowest_rad))
+    is_in_range = (range_m >= window.blind_m) & (range_m <= window.range_m)
+    is_in_view = is_in_range & (maximum(absolute(across - 0.5), absolute(up - 0.5)) <= 0.5 + _EDGE_SHARE)
+    row, column = (
+        minimum(floor(maximum(up, 0) * rows), rows - 1),
+        minimum(floor(maximum(across, 0) * columns), columns - 1),
+    )
+    return where(is_in_view, fma(row, columns, column), rows * columns), range_m
+
+
+@compiled
+def count_in_view(window: FieldOfView, pose: Array, points_W: Array) -> int:
+    offsets, count = as_columns(points_W, row_of(pose, 3)), 0
+    for first in range(0, len(points_W), SIMD_WIDTH):
+        cell, _ = locate(window, in_axes(axes_in(pose), columns(offsets, first)))
+        count += count_of(cell < window.rows * window.columns)
+    return count

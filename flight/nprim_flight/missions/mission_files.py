@@ -1,0 +1,31 @@
+"""A mission from the user's files."""
+
+from pathlib import Path
+
+from nprim_flight.missions.mission import Aircraft, Mission
+from nprim_flight.missions.plan_file import read_plan
+from nprim_models.core.config_files import read_text, read_toml
+from nprim_models.core.settings import parse
+from nprim_models.errors import InputError
+
+
+def load_mission(file: Path, aircraft_file: Path | None, speed_mps: float | None) -> Mission:
+    if file.suffix.lower() == ".plan":
+        values, notes = read_plan(read_text(file), str(file), uses_speed=speed_mps is None)
+    else:
+        values, notes = read_toml(file), []
+    if aircraft_file:
+        if "aircraft" in values:
+            raise InputError(f"{file} describes an aircraft, and so does --aircraft; keep one")
+        values["aircraft"] = aircraft = read_toml(aircraft_file)
+        parse(Aircraft, aircraft, str(aircraft_file))
+    if "aircraft" not in values:
+        raise InputError(f"{file} describes no aircraft; add --aircraft FILE.toml, with its radius and lidar")
+    if speed_mps is not None:
+        parse(Mission, values | {"speed_mps": Mission.model_fields["speed_mps"].default}, str(file))
+        mission = parse(Mission, values | {"speed_mps": speed_mps})
+    else:
+        mission = parse(Mission, values, str(file))
+    for note in notes:
+        print(f"{note}.", flush=True)
+    return mission

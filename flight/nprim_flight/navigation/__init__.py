@@ -1,0 +1,1 @@
+"""The navigators, which decide when to plan and what to fly."""

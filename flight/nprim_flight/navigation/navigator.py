@@ -1,0 +1,170 @@
+"""The slow half of the loop: a time, a state and scans in, now and then a commit out. It owns no clock."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from nprim_flight.control.braking import BrakingTrajectory, free_stop
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCITY
+from nprim_flight.core.clock import TIME_TOLERANCE_S
+from nprim_flight.mapping.local_map import BACKLOG, LocalMap
+from nprim_flight.safety.guard import Guard
+from nprim_flight.safety.recent_peak import RecentPeak
+from nprim_models.core.frames import AT_REST_MPS
+from nprim_models.core.geometry import Array, Vector, yaw_of
+from nprim_models.core.settings import Settings
+from nprim_models.errors import NprimError
+from nprim_models.planners.protocol import Caution, Observation, Planner
+from nprim_models.scan import Scan
+from nprim_models.trajectory import Trajectory
+
+_REPLAN_SHARE = 2 / 3  # of a trajectory's duration (the paper's)
+_BEFORE_BRAKING_S = 0.04  # a plan that the guard cut short is renewed this long before it would brake
+ARRIVAL_SHARE = 0.9  # of the tolerance: the estimate that it is judged by is not exact
+_ERROR_MEMORY_S = 1.0  # about as long as a controller takes to catch up
+_ON_GOAL_M = 0.02
+_FACING_RAD = math.radians(20)
+_SHARPEST_TURN_RAD = math.radians(70)  # beyond this, stopping to turn is quicker and sees more than a loop
+
+
+class Navigation(Settings):
+    replan_m: float = Field(0.5, gt=0)  # the paper's
+    delay_s: float = Field(0.02, ge=0, le=1)  # from asking for a plan to flying it
+
+
+class BadTrajectory(NprimError):
+    """A planner returned something that cannot be flown."""
+
+
+class Navigator:
+    def __init__(
+        self,
+        planner: Planner,
+        guard: Guard | None,
+        surroundings: LocalMap,
+        goals_W: Sequence[Vector],
+        tolerance_m: float,
+        settings: Navigation,
+        first: TimedTrajectory,
+    ) -> None:
+        self.goals_left = list(goals_W)
+        self.replans = 0
+        self._planner, self._guard, self._surroundings = planner, guard, surroundings
+        self._guard_takes_charge = guard is not None and guard.takes_charge
+        if guard:
+            surroundings.set_up(planner.sensor)
+        self._arrival_m = ARRIVAL_SHARE * tolerance_m
+        self._settings = settings
+        self._issue(first)
+        self._planned_at: list[float] | None = None  # None while no plan for the present goal is running
+        self._threatened = False
+        self._stopping = True
+        self._arriving = False
+        self._error_m = RecentPeak(_ERROR_MEMORY_S)
+        self._unasked: deque[Scan] = deque(maxlen=BACKLOG)
+
+    def update(self, time_s: float, state: Array, scans: Sequence[Scan] = ()) -> TimedTrajectory | None:
+        """Call this often, with the scans that came since the last call."""
+        position = state[POSITION_XYZ].tolist()
+        if scans:
+            self._take_in(time_s, position, scans)
+        while self.goals_left and math.dist(position, self.goals_left[0]) <= self._arrival_m:
+            del self.goals_left[0]
+            self._planned_at = None
+        if not self._surroundings.has_scan or time_s < self._commit.start_s - TIME_TOLERANCE_S:
+            return None
+
+        start_s = time_s + self._settings.delay_s
+        if not self.goals_left or (self._guard_takes_charge and self._surroundings.is_blind(time_s)):
+            return self._stop(start_s)
+        return self._replan(start_s, state) if self._is_due(time_s, position) else None
+
+    def _take_in(self, time_s: float, position: list[float], scans: Sequence[Scan]) -> None:
+        for scan in scans:
+            self._surroundings.add(scan)
+            self._unasked.append(scan)
+        flown_s = time_s - self._commit.start_s
+        if flown_s >= -TIME_TOLERANCE_S:
+            error_m = math.dist(position, self._commit.sample(time_s)[0].tolist())
+            self._error_m.note(time_s, error_m)
+            if self._guard:
+                self._guard.note_tracking_error(time_s, error_m)
+        if self._guard:
+            self._threatened = self._guard.is_threatened(self._commit.trajectory, max(0.0, flown_s), self._surroundings)
+
+    def _is_due(self, time_s: float, position: list[float]) -> bool:
+        """The paper's three triggers: distance flown, time flown, and a collision ahead."""
+        if self._arriving and self._planned_at is not None:
+            return self._threatened or time_s >= self._commit.end_s
+        return (
+            self._planned_at is None
+            or math.dist(position, self._planned_at) >= self._settings.replan_m
+            or time_s - self._commit.start_s >= self._due_s
+            or self._threatened
+        )
+
+    def _replan(self, start_s: float, state: Array) -> TimedTrajectory | None:
+        measured, heading_rad = state[POSITION : VELOCITY + 3].reshape(2, 3), yaw_of(state[ATTITUDE:])
+        # From the reference, not the measured state: measured acceleration feeds model errors back into the plan.
+        start = self._commit.sample(start_s)[:3]
+        goal_W = np.array(self.goals_left[0])
+        if self._guard:
+            goal_W = self._guard.waypoint(start_s, start[0], goal_W, self._arrival_m, self._surroundings)
+        (x, y, _), velocity, _ = start.tolist()
+        east, north, speed_mps = goal_W.item(0) - x, goal_W.item(1) - y, math.hypot(*velocity)
+        bearing_rad = math.atan2(north, east) if math.hypot(east, north) > self._arrival_m / 2 else heading_rad
+        turn_rad = abs(math.remainder(bearing_rad - heading_rad, math.tau))
+        if speed_mps < AT_REST_MPS and turn_rad > _FACING_RAD:
+            return self._look(start_s, start, bearing_rad)
+        if self._guard_takes_charge and turn_rad > _SHARPEST_TURN_RAD:
+            return self._stop(start_s)
+
+        caution, scans = self._guard.caution() if self._guard else Caution(), tuple(self._unasked)
+        observation = Observation(
+            start_s, start, heading_rad, goal_W, self._surroundings, caution, measured, scans, self._error_m.value
+        )
+        self._unasked.clear()
+        trajectory = self._planner.plan(observation)
+        self.replans += 1
+        if trajectory is not None:
+            require_flyable(trajectory)
+        if self._guard:
+            trajectory = self._guard.review(trajectory, observation, self._surroundings)
+        if trajectory is None:
+            return self._stop(start_s) if self._threatened and self._guard_takes_charge else None
+        self._planned_at, self._threatened, self._stopping = measured[0].tolist(), False, False
+        # A plan that ends on the goal is left to finish while a guard watches it: ever shorter ones would hunt.
+        end_W = trajectory.sample(trajectory.duration_s)[0].tolist()
+        self._arriving = self._guard is not None and math.dist(end_W, self.goals_left[0]) < _ON_GOAL_M
+        return self._issue(TimedTrajectory(start_s, trajectory, bearing_rad))
+
+    def _look(self, start_s: float, start: Array, bearing_rad: float) -> TimedTrajectory | None:
+        """Turn on the spot, so as not to set off into space that the sensor has not faced."""
+        if self._stopping and abs(math.remainder(bearing_rad - self._commit.look_rad, math.tau)) < _FACING_RAD / 2:
+            return None
+        self._planned_at, self._stopping = None, True
+        return self._issue(TimedTrajectory(start_s, free_stop(start), bearing_rad))
+
+    def _stop(self, start_s: float) -> TimedTrajectory | None:
+        """Brake along the trajectory that is running."""
+        if self._stopping:
+            return None
+        self._planned_at, self._stopping = None, True
+        return self._issue(self._commit.braking_from(start_s))
+
+    def _issue(self, commit: TimedTrajectory) -> TimedTrajectory:
+        self._commit, trajectory = commit, commit.trajectory
+        self._due_s = _REPLAN_SHARE * trajectory.duration_s
+        if isinstance(trajectory, BrakingTrajectory):
+            self._due_s = min(self._due_s, trajectory.brake_s - self._settings.delay_s - _BEFORE_BRAKING_S)
+        return commit
+
+
+def require_flyable(trajectory: Trajectory) -> None:
+    duration_s = trajectory.duration_s
+    if not (0 < duration_s < math.inf and math.isfinite(sum(np.ravel(trajectory.sample(duration_s)).tolist()))):
+        raise BadTrajectory("the planner's trajectory is empty or holds NaN or infinite values")

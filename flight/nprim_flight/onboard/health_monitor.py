@@ -1,0 +1,92 @@
+"""The watch that is kept in flight, on the autopilot, the lidar and the planner."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.core.airframe import ATTITUDE, BODY_RATE, POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.core.frame_change import FrameChange
+from nprim_flight.drivers.livox.receiver import LidarNetwork
+from nprim_flight.drivers.px4.telemetry import Odometry, Telemetry
+from nprim_flight.estimation.deskewing import LidarHealth
+from nprim_flight.onboard.faults import Fault, FaultEvent
+from nprim_models.core.geometry import wrap_angle, yaw_of
+
+ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S = 0.15, 0.25, 0.35
+LOW_BATTERY_SHARE, STATUS_AGE_S = 0.2, 5.0
+JUMP_M, _JUMP_RAD = 0.3, math.radians(15)
+_RESET_SHARE = 0.3  # of those, where the estimator itself says that it was reset
+_SPREAD_GROWTH_M = 0.1
+
+
+class Report(NamedTuple):
+    """What the planning process says, fifty times a second."""
+
+    time_s: float = -math.inf
+    lidar: LidarHealth = LidarHealth()
+    ceiling_m: float = math.inf  # the height of the lowest thing in the take-off column
+    height_m: float = math.nan  # over the ground that the lidar saw there
+    resumes: int = 0  # the orders to resume that it has taken; a commit from before the last one leads nowhere
+    is_seeking_ground: bool = False
+    network: LidarNetwork = LidarNetwork()
+    commit: TimedTrajectory | None = None
+    plan_s: float = 0.0  # wall time for that commit
+    arrived: bool = False  # at the last goal or, for a landing, over ground to land on
+    fault_event: FaultEvent | None = None
+    log_dropped: int = 0
+
+
+def fault_events(
+    now_s: float, telemetry: Telemetry, report: Report, spread_at_start_m: float, had_remote: bool
+) -> Iterator[FaultEvent]:
+    """Root causes first: without odometry, the scans stop too."""
+    odometry = telemetry.odometry
+    assert odometry is not None
+    if now_s - telemetry.invalid_s < ODOMETRY_AGE_S:
+        yield FaultEvent(Fault.ODOMETRY, "PX4's odometry holds NaN")
+    if (age_s := now_s - odometry.time_s) > ODOMETRY_AGE_S:
+        if now_s - telemetry.heard_s > ODOMETRY_AGE_S - 0.04:
+            yield FaultEvent(Fault.LINK, f"nothing has come from PX4 for {now_s - telemetry.heard_s:.2f} s")
+        yield FaultEvent(Fault.ODOMETRY, f"PX4's odometry is {age_s:.2f} s old")
+    if math.isinf(odometry.spread_m):
+        yield FaultEvent(Fault.POSE, "PX4 no longer says how sure it is of its position")
+    elif odometry.spread_m > spread_at_start_m + max(_SPREAD_GROWTH_M, spread_at_start_m / 2):
+        yield FaultEvent(
+            Fault.POSE, f"PX4 is losing its position: the uncertainty has grown to {odometry.spread_m:.2f} m"
+        )
+    is_stale = now_s - telemetry.status_s > STATUS_AGE_S
+    if is_stale or telemetry.battery_share is None or telemetry.battery_share < LOW_BATTERY_SHARE:
+        yield FaultEvent(Fault.BATTERY, f"the battery is under {LOW_BATTERY_SHARE:.0%}, or no longer reported")
+    if had_remote and not telemetry.has_remote:
+        yield FaultEvent(Fault.REMOTE, "PX4 has lost the remote control")
+    if now_s - report.time_s > PLANNER_SILENCE_S:
+        yield FaultEvent(Fault.PLANNER, f"the planner has been silent for {now_s - report.time_s:.2f} s")
+    if report.time_s - report.lidar.scan_s > SCAN_AGE_S:
+        yield FaultEvent(Fault.LIDAR, "whole scans have stopped coming from the lidar")
+    if report.lidar.covered:
+        yield FaultEvent(Fault.LIDAR, "what the lidar had in view has vanished, as if it were covered")
+
+
+class Jump(NamedTuple):
+    step_m: float
+    change: FrameChange
+    has_turned_velocity: bool  # along with the heading, if that turned
+
+
+def jump_between(before: Odometry, after: Odometry) -> Jump | None:
+    """The step in position and yaw that motion does not explain, if it is large."""
+    elapsed_s, mean = after.time_s - before.time_s, (before.state + after.state) / 2
+    step = (after.state - before.state)[POSITION_XYZ] - elapsed_s * mean[VELOCITY_XYZ]
+    turn_rad = wrap_angle(yaw_of(after.state[ATTITUDE:]) - yaw_of(before.state[ATTITUDE:]))
+    share = 1.0 if after.resets == before.resets else _RESET_SHARE
+    is_step = math.hypot(*step) > share * JUMP_M + elapsed_s**2
+    is_turn = abs(turn_rad) > share * _JUMP_RAD + 2 * abs(elapsed_s) * np.linalg.norm(mean[BODY_RATE:])
+    if not (is_step or is_turn):
+        return None
+    turn_rad -= elapsed_s * mean[BODY_RATE + 2]
+    change = FrameChange.about(after.state[POSITION_XYZ] - step, turn_rad * is_turn, step)
+    was, velocity = before.state[VELOCITY_XYZ], after.state[VELOCITY_XYZ]
+    return Jump(math.hypot(*step), change, math.dist(velocity, change.vectors(was)) <= math.dist(velocity, was))

@@ -1,0 +1,40 @@
+"""All that the planning process is told. It is apart from that process, so that the control loop needs no torch."""
+
+from nprim_flight.control.envelope import Envelope
+from nprim_flight.missions.mission import Mission, Route
+from nprim_models.core.geometry import Array
+from nprim_models.core.settings import Settings
+from nprim_models.planners.protocol import Briefing
+from nprim_models.scan import Sensor
+
+
+class NavigationRequest(Settings):
+    route: Route
+    speed_mps: float
+    tolerance_m: float
+    radius_m: float
+    sensor: Sensor
+    envelope: Envelope
+    time_s: float
+    state: tuple[float, ...]  # at that time
+    shadow: bool
+
+    @classmethod
+    def of(
+        cls, mission: Mission, route: Route, envelope: Envelope, time_s: float, state: Array, shadow: bool = False
+    ) -> "NavigationRequest":
+        return cls(
+            route=route,
+            speed_mps=mission.speed_mps,
+            tolerance_m=mission.tolerance_m,
+            radius_m=mission.aircraft.radius_m,
+            sensor=mission.aircraft.lidar.sensor(mission.speed_mps),
+            envelope=envelope,
+            time_s=time_s,
+            state=tuple(state.tolist()),
+            shadow=shadow,
+        )
+
+    @property
+    def briefing(self) -> Briefing:
+        return Briefing(self.speed_mps, self.radius_m, self.route.fence)

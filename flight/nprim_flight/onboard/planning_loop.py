@@ -1,0 +1,184 @@
+"""The work of the planning process, without its clock and sockets: scans and plans out of packets and poses."""
+
+import math
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+from nprim_flight.control.braking import free_stop
+from nprim_flight.control.px4_steering import PLANNING_DELAY_S
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.core.airframe import speed_of
+from nprim_flight.drivers.px4.telemetry import Odometry
+from nprim_flight.estimation.deskewing import ScanAssembler
+from nprim_flight.estimation.wind import WindEstimate
+from nprim_flight.log import records
+from nprim_flight.log.topics import REQUEST, Record
+from nprim_flight.mapping.ground import GroundMap
+from nprim_flight.mapping.take_off_column import TakeOffColumn
+from nprim_flight.missions.mission import Mission
+from nprim_flight.onboard.faults import Fault, FaultEvent
+from nprim_flight.onboard.guidance import Guidance, policy_planner
+from nprim_flight.onboard.health_monitor import ODOMETRY_AGE_S, Report, jump_between
+from nprim_flight.onboard.landing import WITHIN_M, Go, LandingSearch, Moves
+from nprim_flight.onboard.navigation_request import NavigationRequest
+from nprim_flight.onboard.orders import Climb, Order, Resume
+from nprim_flight.onboard.take_off import STILL_MPS
+from nprim_models.core.geometry import Array, Vector
+from nprim_models.errors import NoWayForward
+from nprim_models.planners.protocol import Observation
+from nprim_models.policies.policy import Policy
+from nprim_models.scan import Scan
+from nprim_models.trajectory import Trajectory
+
+REPORT_PERIOD_S = 0.02
+_PAUSE_S = 0.5  # between the moves of a landing, for a turn to end and the lidar to look
+_SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gusts it never does
+
+
+class PlanningLoop:
+    def __init__(self, mission: Mission, policy: Policy, log: Callable[[Record], None]) -> None:
+        aircraft = mission.aircraft
+        self.sensor = aircraft.lidar.sensor(mission.speed_mps)
+        self.assembler = ScanAssembler(self.sensor, aircraft.lidar.yaw_deg, aircraft.radius_m)
+        self.ground, self._column = GroundMap(), TakeOffColumn(aircraft.radius_m)
+        self._wind = WindEstimate(aircraft.drag_per_s)
+        self._mission, self._policy, self._log = mission, policy, log
+        self._odometry: Odometry | None = None
+        self._request: NavigationRequest | None = None
+        self._guidance: Guidance | None = None
+        self._height_m, self._busy_s, self._resumes = math.nan, 0.0, 0
+        self._plans: list[Trajectory | None] = []
+        self._is_seeking_ground = self._is_urgent = False
+        self._moves: Moves | None = None
+
+    def take(self, order: Order) -> None:
+        if isinstance(order, Odometry):
+            self._take_odometry(order)
+        elif isinstance(order, Climb):
+            self._column.is_climbing = True
+        elif isinstance(order, Resume):
+            self._take_resume(order)
+        else:
+            self._take_request(order)
+
+    def plan(self, observation: Observation) -> Trajectory | None:
+        """The policy's plan, kept for the log as it was before the guard saw it."""
+        self._plans.append(self._planner.plan(observation))
+        return self._plans[-1]
+
+    def report(self, now_s: float) -> Report:
+        """Call it every REPORT_PERIOD_S."""
+        began_s, scan, guidance = perf_counter(), self.assembler.scan(), self._guidance
+        if scan:
+            self._log(records.scan(scan))
+            self.ground.add(scan.time_s, scan.p_WB, self.assembler.returns_W)
+            self._height_m = self.ground.height_m(scan.p_WB)
+        if scan and not guidance:
+            self._column.add(scan.R_WB, scan.p_WB, self.assembler.returns_W)
+        report = Report(now_s, self.assembler.health, self._column.ceiling_m, self._height_m, self._resumes)
+        if not (guidance and self._request and self._odometry) or now_s - self._odometry.time_s > ODOMETRY_AGE_S:
+            return report
+        state = self._odometry.state_at(now_s)
+        commit, fault_event = self._navigate(guidance, now_s, state, scan)
+        self._busy_s += perf_counter() - began_s
+        effort = {"plan_s": self._busy_s, "interventions": guidance.guard.interventions}
+        self._log(records.update(now_s, state, scan, self._plans, commit, effort))
+        report = report._replace(
+            commit=commit, plan_s=self._busy_s, arrived=not guidance.goals_left, fault_event=fault_event
+        )
+        if commit:
+            self._log(records.path(now_s, commit))
+            self._busy_s = 0.0
+        self._is_seeking_ground |= report.arrived and self._mission.finish == "land" and not self._request.shadow
+        if self._is_seeking_ground:
+            report = self._seek_ground(guidance, self._request, state, report._replace(arrived=False))
+        if report.arrived or (report.fault_event and not self._request.shadow):
+            self._guidance = None
+        return report._replace(is_seeking_ground=self._is_seeking_ground)
+
+    def _take_odometry(self, odometry: Odometry) -> None:
+        before, self._odometry = self._odometry, odometry
+        if jump := before and jump_between(before, odometry):
+            self.assembler.forget_poses()
+            self.ground.follow(jump.change)
+            self._column.follow(jump.change)
+            # A jump ends a flight's navigation. A shadow flight goes on, and its obstacle map starts afresh.
+            if self._guidance and self._request and self._request.shadow:
+                route = self._request.route.model_copy(update={"goals_W": tuple(self._guidance.goals_left)})
+                self._take_request(self._request.model_copy(update={"route": route, "time_s": odometry.time_s}))
+        elif before and self._column.is_climbing:
+            self._wind.add(before, odometry)
+        self.assembler.add_pose(odometry.time_s, odometry.state)
+
+    def _take_request(self, request: NavigationRequest | None) -> None:
+        self._request, self._guidance = request, Guidance(request, self) if request else None
+        self._moves, self._is_seeking_ground, self._is_urgent = None, False, False
+        if request:
+            self._planner = policy_planner(self._policy, request)
+            self._log(Record(REQUEST, request.time_s, request.model_dump(mode="json")))
+
+    def _take_resume(self, order: Resume) -> None:
+        self._resumes += 1
+        if order.must_land:
+            self._moves, self._is_seeking_ground, self._is_urgent = None, True, True
+        if guidance := self._guidance:
+            self._resume(guidance, order.braking, [] if order.must_land else guidance.goals_left, guidance.tolerance_m)
+
+    def _resume(
+        self, guidance: Guidance, stopping: TimedTrajectory, goals_W: Sequence[Vector], tolerance_m: float
+    ) -> None:
+        assert self._odometry is not None
+        self._log(records.resume(self._odometry.time_s, stopping, list(goals_W), tolerance_m))
+        guidance.resume(stopping, goals_W, tolerance_m)
+
+    def _seek_ground(self, guidance: Guidance, request: NavigationRequest, state: Array, report: Report) -> Report:
+        """Starts the search's next move, once the aircraft is at rest after the last."""
+        start_s, rested_s = report.time_s + PLANNING_DELAY_S, report.time_s - guidance.running.end_s
+        if (
+            report.fault_event and report.fault_event.fault == Fault.STUCK
+        ):  # there may be other ground that it can reach
+            self._resume(guidance, guidance.running.braking_from(start_s), [], guidance.tolerance_m)
+            return report._replace(commit=guidance.running, fault_event=None)
+        if (
+            report.fault_event
+            or guidance.goals_left
+            or rested_s < (_PAUSE_S if speed_of(state) < STILL_MPS else _SETTLE_S)
+        ):
+            return report
+        try:
+            if self._moves:
+                move = self._moves.send(state)
+            else:
+                take_off_ground_m = request.route.hover_W[2] - self._mission.take_off_m
+                search = LandingSearch(
+                    self.ground, self._wind.push_mps2, request.radius_m, request.route.fence, take_off_ground_m
+                )
+                self._moves = search.moves(state, self._is_urgent)
+                move = next(self._moves)
+        except StopIteration as end:
+            cause = f"no seen, level and free ground to land on lies within {WITHIN_M:g} m"
+            return report._replace(
+                arrived=end.value, fault_event=None if end.value else FaultEvent(Fault.NO_GROUND, cause)
+            )
+        if isinstance(move, Go):
+            self._resume(guidance, guidance.running, [tuple(move.goal_W.tolist())], move.tolerance_m)
+            return report
+        turn = TimedTrajectory(start_s, free_stop(guidance.running.sample(start_s)), move.heading_rad)
+        self._resume(guidance, turn, [], guidance.tolerance_m)
+        return report._replace(commit=turn)
+
+    def _navigate(
+        self, guidance: Guidance, now_s: float, state: Array, scan: Scan | None
+    ) -> tuple[TimedTrajectory | None, FaultEvent | None]:
+        commit, fault_event = None, None
+        self._plans.clear()
+        try:
+            commit = guidance.update(now_s, state, [scan] if scan else [])
+            if scan and guidance.surroundings.is_blind(scan.time_s):
+                fault_event = FaultEvent(Fault.LIDAR, "obstacles that should be in view have vanished from the scans")
+        except NoWayForward as error:
+            fault_event = FaultEvent(Fault.STUCK, str(error))
+        except Exception as error:  # whatever it is, the aircraft must brake
+            cause = str(error).strip().rpartition("\n")[2]  # TorchScript puts a traceback first
+            fault_event = FaultEvent(Fault.PLANNER, f"{type(error).__name__}: {cause}")
+        return commit, fault_event

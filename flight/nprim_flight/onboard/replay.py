@@ -1,0 +1,97 @@
+"""Running the navigator again on a log.
+
+The logged plans keep it on the flown course, whatever the policy under test says. That policy is asked each question
+that the flown one was, from the same state and map, so one difference does not spill into the next.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.core.airframe import POSITION_XYZ
+from nprim_flight.log import topics
+from nprim_flight.log.reader import FlightLog
+from nprim_flight.log.records import commit_from, scan_from, trajectory_from
+from nprim_flight.onboard.guidance import Guidance, policy_planner
+from nprim_flight.onboard.navigation_request import NavigationRequest
+from nprim_models.core.geometry import Array
+from nprim_models.errors import InputError, NprimError
+from nprim_models.planners.protocol import Observation
+from nprim_models.policies.policy import Policy
+from nprim_models.trajectory import Trajectory
+
+_SHARES = np.linspace(0, 1, 21)
+
+
+class Comparison(NamedTuple):
+    """One call of the navigator in which there was a plan or a commit. Infinity: only one side had one."""
+
+    time_s: float  # since navigation began
+    position_W: Array
+    plan_m: float | None  # the farthest that the policy's plan lies from the logged one
+    commit_m: float | None  # and the navigator's commit
+
+
+def replay(log: FlightLog, policy: Policy) -> Iterator[Comparison]:
+    rerun, points = None, b""
+    for topic, content in log.read(topics.REQUEST, topics.SCAN, topics.RESUME, topics.UPDATE):
+        if topic == topics.REQUEST:
+            rerun = _Rerun(NavigationRequest.model_validate(content), policy)
+        elif topic == topics.SCAN:
+            points = content
+        elif rerun and topic == topics.RESUME:
+            rerun.resume(content)
+        elif rerun and (comparison := rerun.compare(content, points)):
+            yield comparison
+    if rerun is None:
+        raise InputError(f"{log.path} holds no navigation: the flight ended before or during its take-off")
+
+
+class _Rerun:
+    def __init__(self, request: NavigationRequest, policy: Policy) -> None:
+        self.sensor = request.sensor
+        self._logged_plans: list[Any] = []
+        self._plan_m: float | None = None
+        self._began_s = request.time_s
+        self._planner, self._guidance = policy_planner(policy, request), Guidance(request, self)
+
+    def plan(self, observation: Observation) -> Trajectory | None:
+        if not self._logged_plans:
+            raise NprimError("the flown policy gave no plan here")
+        fields = self._logged_plans.pop(0)
+        logged, self._plan_m = fields and trajectory_from(fields), math.inf
+        with suppress(torch.jit.Error, RuntimeError):  # a policy that fails has no plan
+            self._plan_m = _apart_m(logged, self._planner.plan(observation))
+        return logged
+
+    def resume(self, fields: Mapping[str, Any]) -> None:
+        self._guidance.resume(commit_from(fields["commit"]), list(map(tuple, fields["goals_W"])), fields["tolerance_m"])
+
+    def compare(self, update: Mapping[str, Any], points: bytes) -> Comparison | None:
+        state, commit = np.array(update["state"]), None
+        self._logged_plans = list(update["plans"])
+        self._plan_m = math.inf if update["plans"] else None
+        scans = [scan_from(update["scan"], points, self.sensor)] if update["scan"] else []
+        with suppress(NprimError):  # the flight ended here too, or else the commits differ
+            commit = self._guidance.update(update["time_s"], state, scans)
+        logged = update["commit"] and commit_from(update["commit"])
+        commit_m = _commits_apart_m(logged, commit) if logged or commit else None
+        if self._plan_m is None and commit_m is None:
+            return None
+        return Comparison(update["time_s"] - self._began_s, state[POSITION_XYZ], self._plan_m, commit_m)
+
+
+def _commits_apart_m(one: TimedTrajectory | None, other: TimedTrajectory | None) -> float:
+    return _apart_m(one.trajectory, other.trajectory) if one and other and one.start_s == other.start_s else math.inf
+
+
+def _apart_m(one: Trajectory | None, other: Trajectory | None) -> float:
+    if one is None or other is None:
+        return 0.0 if one is other else math.inf
+    offsets = one.positions(one.duration_s * _SHARES) - other.positions(other.duration_s * _SHARES)
+    return float(np.nan_to_num(np.linalg.norm(offsets, axis=1), nan=np.inf, posinf=np.inf).max())

@@ -1,0 +1,91 @@
+"""From commits to setpoints that are safe to send: near the aircraft, and in the frame that PX4 now believes in."""
+
+import math
+
+import numpy as np
+
+from nprim_flight.control.braking import free_stop
+from nprim_flight.control.envelope import Envelope
+from nprim_flight.control.px4_steering import LEAD_S, AttitudeSteering, MotionSteering, envelope_under_px4
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.control.tracker import Reference, Tracker
+from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ, VELOCITY_XYZ, level_state
+from nprim_flight.core.frame_change import FrameChange
+from nprim_flight.drivers.px4.gains import Px4Gains
+from nprim_flight.drivers.px4.messages import setpoint_message
+from nprim_flight.drivers.px4.setpoints import Setpoint
+from nprim_flight.missions.mission import Aircraft
+from nprim_models.core.geometry import Array, wrap_angle, yaw_of
+
+LEASH_M = 1.0  # no setpoint is farther than this from the aircraft
+
+
+class SetpointGenerator:
+    def __init__(self, aircraft: Aircraft, gains: Px4Gains, time_s: float, state: Array) -> None:
+        """It starts by bringing this state to rest."""
+        self.envelope = envelope_under_px4(aircraft.airframe, gains)
+        self.error_m = 0.0
+        self._aircraft, self._gains = aircraft, gains
+        self._steering: MotionSteering | AttitudeSteering = MotionSteering(aircraft.airframe, gains)
+        self.stop_afresh(time_s, state)
+
+    def use_chosen_control(self, hover_throttle: float) -> None:
+        if self._aircraft.control == "px4-attitude":
+            self._steering = AttitudeSteering(self._aircraft.airframe, self._gains, hover_throttle)
+
+    def leave_feedback_to_px4(self) -> None:
+        """Do it at rest: PX4 takes up to half a second to change over, and keeps its last attitude meanwhile."""
+        self._steering = MotionSteering(self._aircraft.airframe, self._gains)
+
+    def commit(self, commit: TimedTrajectory) -> None:
+        self.newest = commit
+        self._tracker.commit(commit)
+
+    def brake(self, time_s: float) -> float:
+        """Along the last verified trajectory. Returns when the braking starts."""
+        start_s = max(time_s + LEAD_S, self.newest.start_s)
+        self.commit(self.newest.braking_from(start_s))
+        return start_s
+
+    def stop_afresh(self, time_s: float, state: Array) -> None:
+        """From where the aircraft is, for when it is no longer on its trajectory."""
+        self.newest = stop_from(time_s, state, self.envelope)
+        self._tracker = Tracker(self.newest, LEAD_S)
+        self.reference_W = state[POSITION_XYZ]
+        self._change: FrameChange | None = None  # of the frame, since the trajectory was planned
+
+    def follow(self, change: FrameChange) -> None:
+        """The estimate was reset and the trees stayed, so the trajectory moves and turns with the frame."""
+        self._change = self._change.then(change) if self._change else change
+        if isinstance(self._steering, AttitudeSteering):
+            self._steering.follow(change)
+
+    def setpoint(self, time_s: float, state: Array | None) -> Setpoint:
+        reference = self._tracker.reference(time_s)
+        if self._change:
+            motion = self._change.vectors(reference.motion)
+            motion[0] += self._change.shift_m
+            reference = Reference(motion, reference.yaw_rad + self._change.turn_rad, reference.yaw_rate_radps)
+        if state is not None:
+            error = reference.motion[0] - state[POSITION_XYZ]
+            self.error_m = math.hypot(*error)
+            reference.motion[0] -= error * max(0.0, 1 - LEASH_M / max(self.error_m, 1e-9))
+        self.reference_W = reference.motion[0]
+        return self._steering.setpoint(state, reference)
+
+
+def stop_from(time_s: float, state: Array, envelope: Envelope) -> TimedTrajectory:
+    start = np.array([state[POSITION_XYZ], state[VELOCITY_XYZ], np.zeros(3)])
+    return TimedTrajectory(time_s, free_stop(start, envelope.braking_mps2), yaw_of(state[ATTITUDE:]))
+
+
+def warm_up(aircraft: Aircraft) -> None:
+    """Compile on the ground what the helm runs in the air."""
+    state = level_state((0.0, 0.0, 0.0), 0.0, (1.0, 0.0, 0.0))
+    setpoint_generator = SetpointGenerator(aircraft, Px4Gains(), 0.0, state)
+    setpoint_generator.use_chosen_control(0.5)
+    setpoint_generator.brake(0.0)
+    for time_s in (0.0, 0.1, 9.0):
+        setpoint_message(setpoint_generator.setpoint(time_s, state))
+    setpoint_generator.setpoint(9.0, None)
+    wrap_angle(0.0)  # the watch calls it, and a cached kernel that does so too leaves it unloaded

@@ -1,0 +1,1 @@
+"""Geometry, settings, files and the helpers of compiled code, on which everything else stands."""

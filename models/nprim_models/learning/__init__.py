@@ -1,1 +1,0 @@
-"""Datasets, Npe2eNet, training and policy files."""

@@ -1,1 +1,0 @@
-"""The paper's network and how it learns."""

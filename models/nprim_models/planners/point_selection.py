@@ -1,0 +1,81 @@
+"""Which points the clearance field is asked about."""
+
+import math
+
+import numpy as np
+
+from nprim_models.core.blocks import (
+    EVIDENCE,
+    Blocks,
+    X,
+    Y,
+    Z,
+    blocks_within,
+    columns,
+    in_axes,
+    local,
+    offsets,
+    squared_length,
+)
+from nprim_models.core.compiling import compiled
+from nprim_models.core.frames import points_in_frame
+from nprim_models.core.geometry import Array, columns_of, rotate, row_of, store
+from nprim_models.core.simd import SIMD_WIDTH, absolute, aligned, floor, fma, load, save, where
+from nprim_models.primitives.library import CLEARANCE_CAP_M
+
+# The fan of primitives, widened by the comfort distance and the drift that acceleration adds.
+_ASIDE_M, _BEHIND_M, _RISE = 1.2, 0.5, 0.6
+_FAN_V = np.array(
+    [[1, 0, 0, _BEHIND_M], [1, 1, 0, _ASIDE_M], [1, -1, 0, _ASIDE_M], [_RISE, 0, 1, _ASIDE_M], [_RISE, 0, -1, _ASIDE_M]]
+)
+_FARTHEST_M = 30.0  # all that a map keeps; single precision could number no more cells
+_CELLS_M, _BANDS = (0.12, 0.2, 0.28), (0.1, 0.4)  # the bands end at these shares of the squared reach
+
+
+@compiled
+def field_points(blocks: Blocks, walls_W: Array, R_WV: Array, origin_W: Array, reach_m: float) -> Array:
+    """(n, 3) in frame V: of the remembered points and those on walls, one to a cell near the fan of primitives."""
+    axes, planes = columns_of(R_WV), _FAN_V.copy()
+    for plane in range(len(planes)):
+        store(planes[plane], 0, rotate(axes, row_of(planes, plane)))
+    chosen, origin = blocks_within(blocks, origin_W, reach_m + CLEARANCE_CAP_M, planes), local(blocks, origin_W)
+    points_V, first = aligned(3, SIMD_WIDTH * len(chosen) + len(walls_W)), 0
+    for block in chosen:
+        is_point = load(blocks.points, (block, EVIDENCE, 0)) > 0
+        for axis, part in enumerate(in_axes(axes, offsets(blocks.points, block, origin))):
+            save(points_V, (axis, first), where(is_point, part, np.nan))
+        first += SIMD_WIDTH
+    walls_V = points_in_frame(walls_W, R_WV, origin_W)
+    for i in range(points_V.shape[1] - first):
+        for axis in range(3):
+            points_V[axis, first + i] = walls_V[i, axis] if i < len(walls_V) else np.nan
+    return _thinned(points_V, reach_m)
+
+
+@compiled
+def _thinned(points_V: Array, reach_m: float) -> Array:
+    """Cells grow with distance, where there is time to correct. Each band has a grid of the same shape."""
+    within_m = min(reach_m + CLEARANCE_CAP_M, _FARTHEST_M)
+    half = math.ceil(within_m / _CELLS_M[2]) + 1
+    band_m = min(reach_m, _FARTHEST_M)
+    behind = math.ceil(_BEHIND_M / _CELLS_M[0])
+    cells, deep, wide = np.empty(points_V.shape[1], np.uint32), behind + half, 2 * half
+    for first in range(0, len(cells), SIMD_WIDTH):
+        x, y, z = vectors = columns(points_V, first)
+        squared = squared_length(vectors)
+        is_near, is_middle = squared < _BANDS[0] * band_m**2, squared < _BANDS[1] * band_m**2
+        per_m = where(is_near, 1 / _CELLS_M[0], where(is_middle, 1 / _CELLS_M[1], 1 / _CELLS_M[2]))
+        cell = where(is_near, 0, where(is_middle, deep, 2 * deep)) + floor(x * per_m) + behind
+        cell = fma(fma(cell, wide, floor(y * per_m) + half), wide, floor(z * per_m) + half)
+        is_in_fan = (absolute(y) <= x + _ASIDE_M) & (absolute(z) <= fma(_RISE, x, _ASIDE_M)) & (x >= -_BEHIND_M)
+        save(cells, (first,), where(is_in_fan & (squared <= within_m**2), cell, 0))
+
+    is_free, kept, count = np.ones(3 * deep * wide**2, np.uint8), np.empty(len(cells), np.uint32), np.uint64(0)
+    is_free[0] = 0
+    for i in range(len(cells)):  # a branch here would be mispredicted
+        cell, kept[count] = cells[i], i
+        count, is_free[cell] = count + is_free[cell], 0
+    thinned = np.empty((count, 3), np.float32)
+    for row, i in enumerate(kept[:count]):
+        thinned[row, 0], thinned[row, 1], thinned[row, 2] = points_V[X, i], points_V[Y, i], points_V[Z, i]
+    return thinned

@@ -1,0 +1,1 @@
+"""Policy files, the networks in them, and the planners that fly them."""

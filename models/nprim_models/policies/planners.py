@@ -1,0 +1,66 @@
+"""Planners that fly a TorchScript policy. It gives nine coefficients, and the present state gives the other nine."""
+
+from functools import cached_property
+
+import numpy as np
+
+from nprim_models.core.geometry import Array
+from nprim_models.planners.local_frame import LocalFrame
+from nprim_models.planners.network_inputs import fit_cloud, network_state, perturb
+from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.policies.policy import Policy
+from nprim_models.primitives import reach
+from nprim_models.primitives.library import Library
+from nprim_models.scan import Sensor
+from nprim_models.trajectory import Quintic
+
+
+class _PolicyPlanner:
+    def __init__(
+        self, briefing: Briefing, policy: Policy, sensor: Sensor, rng: np.random.Generator, input_noise: float = 0.0
+    ) -> None:
+        self.sensor = sensor
+        self._briefing, self._policy, self._rng, self._input_noise = briefing, policy, rng, input_noise
+
+    def _noisy(self, values: Array) -> Array:
+        return perturb(values, self._input_noise, self._rng) if self._input_noise else values
+
+
+class Npe2ePlanner(_PolicyPlanner):
+    """The paper's: the newest scan alone, and one fixed reach."""
+
+    def plan(self, observation: Observation) -> Quintic:
+        metadata = self._policy.metadata
+        assert metadata.points is not None
+        frame = LocalFrame(observation, self._briefing, metadata.library)
+        cloud = fit_cloud(self._noisy(frame.cloud()), metadata.points, self._rng)
+        state = self._noisy(network_state(frame.start[1], frame.start[2], frame.goal))
+        with self._briefing.stages("model"):
+            learned = self._policy.infer(cloud[None], state[None])
+        return frame.completed(learned[0], metadata.library.duration_s)
+
+
+class FieldPlanner(_PolicyPlanner):
+    """Ours: remembered points, and a reach that follows the speed limit, the goal and the room ahead."""
+
+    @cached_property
+    def _library(self) -> Library:
+        return reach.grown_for(self._policy.metadata.library, self._briefing.speed_mps)
+
+    def plan(self, observation: Observation) -> Quintic:
+        library = self._library
+        frame = LocalFrame(observation, self._briefing, library)
+        points = self._noisy(frame.field_points(library.radius_m))
+        motion = *frame.start.ravel().tolist()[3:], *frame.goal.tolist()
+        state = np.array((*motion, library.radius_m, library.duration_s, frame.spare_m), np.float32)
+        if self._input_noise:
+            state[:9] = self._noisy(state[:9])
+        with self._briefing.stages("model"):
+            output = self._policy.infer(points, state)
+        return frame.completed(output, output.item(9))
+
+
+POLICY_PLANNERS: dict[str, type[Npe2ePlanner | FieldPlanner]] = {
+    "npe2enet": Npe2ePlanner,
+    "neural-primitive": FieldPlanner,
+}

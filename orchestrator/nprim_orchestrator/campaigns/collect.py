@@ -1,0 +1,66 @@
+"""`nprim collect`: expert flights into a dataset."""
+
+from pathlib import Path
+from time import perf_counter
+
+from nprim_dashboards.catalogue import Metrics
+from nprim_models.errors import InputError, NprimError
+from nprim_models.training.dataset import SHARD_PATTERN
+from nprim_orchestrator.campaigns.progress import progress_bar
+from nprim_orchestrator.cluster.instance import Cluster
+from nprim_orchestrator.stores.folder import claim_folder
+from nprim_orchestrator.stores.shards import ShardStore
+from nprim_sim_workers.backends.simulator import require_able_to_simulate
+from nprim_sim_workers.jobs.collection import Collection, Collector
+
+_MAX_FAILED_TASKS, _MAX_LOST_SHARDS = 200, 10  # in a row
+
+
+def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, metrics: Metrics) -> None:
+    if not any(out.glob(SHARD_PATTERN)):  # a dataset that exists has shown that its settings can be flown
+        collection.require_flyable()
+    require_able_to_simulate(collection.simulation, collection.sensor)
+    cluster.require_fit(Collector(collection))
+    with claim_folder(out):
+        store = ShardStore(out, collection, samples)
+        if store.kept:
+            print(f"{out} keeps the settings that it began with, where the default differs: {'; '.join(store.kept)}.")
+        before, began = store.samples, perf_counter()
+        metrics.collect_missing.set(store.missing_samples)
+        if store.missing_samples:
+            cluster.join()
+            with store.open_to_workers() as drop:
+                _fill(store, Collector(store.collection, drop), samples, cluster, metrics)
+        store.drop_surplus()
+    print(f"{out} holds {store.samples:,} samples ({store.samples - before:,} new, in {perf_counter() - began:.0f} s).")
+
+
+def _fill(store: ShardStore, collector: Collector, samples: int, cluster: Cluster, metrics: Metrics) -> None:
+    from nprim_orchestrator.cluster.pool import Lost, Pool
+
+    failed_tasks = lost_shards = 0
+    with progress_bar("samples", samples, samples - store.missing_samples) as bar:
+        pool = Pool(collector, cluster.request, metrics, collector.collection.modules)
+        for batch in pool.map(store.missing_shards()):
+            for index, shard in batch:
+                if isinstance(shard, Lost):
+                    if (lost_shards := lost_shards + 1) == _MAX_LOST_SHARDS:
+                        raise NprimError(f"{lost_shards} shards in a row failed on every attempt: {shard.cause}")
+                    print(f"Shard {index} failed on every attempt, and is left empty: {shard.cause}")
+                    metrics.collect_shards.labels("lost").inc()
+                    store.add(index, collector.lost(index, shard.cause))
+                    continue
+                store.add(index, shard)
+                metrics.collect_shards.labels("direct" if shard.content is None else "driver").inc()
+                metrics.collect_samples.inc(shard.samples)
+                for outcome in shard.outcomes:
+                    metrics.collect_tasks.labels(outcome.value).inc()
+                failed_tasks = 0 if shard.samples else failed_tasks + len(shard.outcomes)
+                lost_shards = 0
+            bar.show(samples - store.missing_samples)
+            metrics.collect_missing.set(store.missing_samples)
+            metrics.note_progress()
+            if not store.missing_samples:
+                return
+            if failed_tasks >= _MAX_FAILED_TASKS:
+                raise InputError(f"the expert failed {failed_tasks} tasks in a row: these settings cannot be flown")

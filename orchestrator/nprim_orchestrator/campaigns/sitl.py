@@ -1,0 +1,137 @@
+"""`nprim sitl`: the flight program against an autopilot, into the same rows and report as a benchmark's."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from nprim_dashboards.catalogue import Metrics
+from nprim_flight.control.px4_steering import Control
+from nprim_flight.missions.mission import Aircraft, Mission
+from nprim_flight.onboard.warm_up import require_fit_to_fly
+from nprim_models.core.settings import differences, parse
+from nprim_models.errors import InputError, NprimError, unknown_name
+from nprim_models.policies.policy import Policy
+from nprim_orchestrator.campaigns.campaign import Campaign, Variant
+from nprim_orchestrator.campaigns.flight_counts import count_flight, count_stored
+from nprim_orchestrator.campaigns.trials import Folders, resolve
+from nprim_orchestrator.reporting.publishing import publish
+from nprim_orchestrator.reporting.summary import Summary
+from nprim_orchestrator.stores.folder import claim_folder
+from nprim_orchestrator.stores.results import open_results
+from nprim_sim_workers.jobs.benchmark import Result
+from nprim_sim_workers.jobs.identity import with_code
+from nprim_sim_workers.jobs.sitl_settings import INJECTIONS, OUTSIDE_POSE_INJECTIONS, Sitl
+from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.sitl.flight import fly_sitl
+from nprim_sim_workers.sitl.mission import mission_for
+from nprim_sim_workers.sitl.px4 import find_px4
+
+SITL_CAMPAIGN = parse(
+    Campaign,
+    {
+        "planners": ["neural-primitive"],
+        "episodes": 1,
+        "sensor": {"kind": "mid360"},
+        "vehicle": {"controller": Aircraft.model_fields["control"].default},
+    },
+)
+# What the flight program decides for itself.
+_FIXED: dict[str, Any] = {
+    "guard": True,
+    "input_noise": True,
+    "simulation": True,
+    "expert": True,
+    "baselines": True,
+    "delays_s": True,
+    "sensor": set(Campaign().sensor.model_dump()) - {"mount_position_m", "mount_tilt_deg"},
+    "vehicle": {
+        "gains": True,
+        "navigation": True,
+        "conditions": {"drift_mps", "range_noise_m", "position_noise_m", "velocity_noise_mps"},
+    },
+}
+_TRIES = 2
+
+
+def sitl(
+    campaign: Campaign,
+    px4_path: Path | None,
+    pose: str,
+    faults: Sequence[str],
+    out: Path,
+    metrics: Metrics,
+    quiet: bool = False,
+) -> list[Summary]:
+    px4 = px4_path and find_px4(px4_path)
+    trials, policy = _trials(campaign, px4, pose, faults)
+    if not px4:
+        print("The autopilot is a stand-in, not PX4. For the real one, add --px4 PATH.")
+    with claim_folder(out), open_results(out, create=True) as store:
+        files = dict.fromkeys(trials[0].file_hashes, policy)
+        store.admit(trials, files, lambda trial: set(campaign.seeds) <= set(store.finished_seeds(trial, False)))
+        store.export()
+        (out / "logs").mkdir(exist_ok=True)
+        finished = [(trial, set(store.finished_seeds(trial, with_trace=False))) for trial in trials]
+        missing = [Episode(trial, seed) for seed in campaign.seeds for trial, seeds in finished if seed not in seeds]
+        metrics.bench_missing.set(len(missing))
+        metrics.workers.set(1)
+        count_stored(metrics, store)
+        for episode in missing:
+            result = _fly(episode, policy, px4, out / "logs", campaign.traces)
+            store.add([(episode, result)])
+            count_flight(metrics, episode.trial, result)
+            store.export()
+            print(_line(episode, result), flush=True)
+        return publish(store, quiet)
+
+
+def _trials(campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[str]) -> tuple[list[Trial], bytes]:
+    if changes := differences(SITL_CAMPAIGN.model_dump(include=_FIXED), campaign.model_dump(include=_FIXED)):
+        raise InputError(f"the flight program sets {changes[0].split()[0]} itself; remove it from the settings")
+    if campaign.vehicle.controller == "se3":
+        raise unknown_name("control", "se3", get_args(Control))
+    if unknown := [fault for fault in faults if fault not in (*INJECTIONS, "all")] or ([] if faults else [""]):
+        raise unknown_name("fault", unknown[0], (*INJECTIONS, "all"))
+    if len(campaign.planners) > 1:
+        raise InputError("SITL flies one policy; name only one in planners")
+    resolved = resolve([Variant(campaign)], Folders())
+    if not resolved.trials[0].policy_sha256:
+        raise InputError(f"{campaign.planners[0]} is not a policy, and only policies fly an aircraft")
+    if any(trial.scenario.cloud or trial.scenario.caves for trial in resolved.trials):
+        raise InputError("SITL takes off from a level floor, so it cannot fly a scan or caves")
+    (content,) = resolved.files.values()
+    px4_sha256, trials = px4 and hashlib.sha256(px4.read_bytes()).hexdigest(), []
+    for trial in resolved.trials:
+        require_fit_to_fly(Policy(content, trial.planner), trial.planner, trial.sensor)
+        parse(Mission, mission_for(trial, trial.course(0), {"address": "127.0.0.1"}))
+        for fault in dict.fromkeys(INJECTIONS[1:] if "all" in faults else faults):
+            source = "outside" if pose == "gps" and fault in OUTSIDE_POSE_INJECTIONS else pose
+            setup = parse(Sitl, {"px4_sha256": px4_sha256, "pose": source, "fault": fault})
+            trials.append(with_code(trial.model_copy(update={"sitl": setup})))
+    return trials, content
+
+
+def _fly(episode: Episode, policy: bytes, px4: Path | None, folder: Path, trace: bool) -> Result:
+    """A flight that never left the ground, or lost its PX4, is tried again."""
+    for _ in range(_TRIES):
+        try:
+            return fly_sitl(episode, policy, px4, folder, trace)
+        except NprimError as error:
+            cause = str(error)
+    return Result.lost(cause)
+
+
+def _line(episode: Episode, result: Result) -> str:
+    assert episode.trial.sitl is not None
+    row, fault = result.measures, episode.trial.sitl.fault
+    parts = [
+        f"seed {episode.seed}",
+        None if fault == "none" else fault,
+        row["outcome"],
+        row.get("ended"),
+        row["detail"],
+    ]
+    if row.get("reaction_s") is not None:
+        parts.append(f"braking after {row['reaction_s']:.2f} s, stopped in {row['stop_m']:.1f} m")
+    return "; ".join(filter(None, parts))

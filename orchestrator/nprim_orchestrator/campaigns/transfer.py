@@ -1,0 +1,99 @@
+"""`nprim transfer`: one policy on one airframe, through every simulator at hand and ever worse conditions."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from nprim_dashboards.catalogue import Metrics
+from nprim_flight.core.airframe import Airframe
+from nprim_models.core.config_files import changed, read_toml
+from nprim_models.core.files import write_whole
+from nprim_models.core.settings import parse
+from nprim_models.errors import InputError, NprimError
+from nprim_models.scan import Sensor
+from nprim_orchestrator.campaigns.bench import bench
+from nprim_orchestrator.campaigns.campaign import variants_of
+from nprim_orchestrator.campaigns.sitl import SITL_CAMPAIGN, sitl
+from nprim_orchestrator.campaigns.trials import Folders, resolve
+from nprim_orchestrator.cluster.instance import Cluster
+from nprim_orchestrator.reporting import margins
+from nprim_orchestrator.reporting.summary import Summary
+from nprim_orchestrator.reporting.terminal import print_table
+from nprim_orchestrator.stores.folder import claim_folder
+from nprim_orchestrator.stores.results import ResultStore, open_results
+from nprim_sim_workers.backends.simulator import SIMULATORS
+from nprim_sim_workers.jobs.trial import Trial
+from nprim_sim_workers.sitl.px4 import find_px4
+
+_SITL_SHARE = 10  # its flights run in real time, so it flies one for this many of the others
+
+
+class _AirframeFile(Airframe):
+    sensor: Sensor = Sensor()
+
+
+def transfer(
+    policy: str,
+    airframe_file: Path,
+    scenario: str,
+    episodes: int,
+    px4: Path | None,
+    out: Path,
+    cluster: Cluster,
+    metrics: Metrics,
+) -> None:
+    airframe = read_toml(airframe_file)
+    parse(_AirframeFile, airframe, str(airframe_file))
+    sensor = airframe.pop("sensor", {})
+    base = {"planners": [policy], "scenarios": [scenario], "episodes": episodes, "sensor": sensor}
+    base |= {"vehicle": {"airframe": airframe, "controller": "px4-attitude"}}
+    studies: dict[str, Any] = {key: {"sweep": {key: list(sweep.values)}} for key, sweep in margins.SWEEPS.items()}
+    studies = {"native": {}} | studies | {margins.SPEED: {"speeds_mps": list(margins.SPEEDS_MPS)}}
+    native = resolve(variants_of(base | {"studies": studies}, "", {}), Folders())
+    if not (first := native.trials[0]).policy_sha256 or first.baseline:
+        raise InputError(f"{policy} is not a policy that can fly an aircraft")
+
+    px4, skipped = px4 and find_px4(px4), dict[str, str]()
+    with claim_folder(out):
+        _require_same_subject(out / "simulated", first)
+        lines = bench(native, out / "simulated", cluster, metrics, quiet=True)
+        for name in (name for name in SIMULATORS if name != "native"):
+            rung = base | {"studies": {name: {"simulation": {"name": name, "fast_lidar": True}}}}
+            try:
+                lines = bench(
+                    resolve(variants_of(rung, "", {}), Folders()), out / "simulated", cluster, metrics, quiet=True
+                )
+            except NprimError as error:
+                skipped[name] = str(error)
+        level = "dense" if first.scenario.cloud or first.scenario.caves else scenario
+        lines += _through_px4(base | {"scenarios": [level]}, px4, out / "sitl", metrics, skipped)
+        page, tables = margins.render_margins(lines, skipped, policy, str(airframe_file))
+        write_whole(out / "transfer.html", page)
+    for title, rows in tables.items():
+        print_table(title, rows)
+    for name, why in skipped.items():
+        print(f"\nNot flown in {name}: {why}.")
+    print(f"\nReport: {(out / 'transfer.html').resolve()}")
+
+
+def _require_same_subject(folder: Path, trial: Trial) -> None:
+    """A benchmark's folder would take another policy, world or sensor beside the first, and a report is of one."""
+    if ResultStore.exists_in(folder):
+        with open_results(folder, create=False) as store:
+            subjects = {(one.planner, one.scenario_name, one.sensor.name) for one in store.trials()}
+        if others := subjects - {(trial.planner, trial.scenario_name, trial.sensor.name)}:
+            raise InputError(f"{folder.parent} is a report on {', '.join(others.pop())}; choose another --out")
+
+
+def _through_px4(
+    base: dict[str, Any], px4: Path | None, out: Path, metrics: Metrics, skipped: dict[str, str]
+) -> list[Summary]:
+    if base["sensor"].get("kind") != "mid360":
+        skipped["SITL"] = 'the flight program reads only a Mid-360, and the airframe has no sensor.kind = "mid360"'
+        return []
+    try:
+        campaign = changed(SITL_CAMPAIGN, base | {"episodes": math.ceil(base["episodes"] / _SITL_SHARE)})
+        return sitl(campaign, px4, "gps", ["none"], out, metrics, quiet=True)
+    except InputError as error:  # that the flight program refuses this aircraft is a finding
+        skipped["SITL"] = str(error)
+        return []

@@ -1,0 +1,1 @@
+"""The simulators: native, Gazebo and Isaac Lab."""

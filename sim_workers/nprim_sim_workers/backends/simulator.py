@@ -1,0 +1,97 @@
+"""The one protocol behind which every simulator stands, and the registry of them."""
+
+import os
+import sys
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from pydantic import model_validator
+
+from nprim_flight.core.airframe import Airframe, level_state
+from nprim_models.core.geometry import Array
+from nprim_models.core.settings import Settings
+from nprim_models.errors import InputError, NprimError, unknown_name
+from nprim_models.scan import Sensor
+from nprim_sim_workers.worlds.world import World
+
+
+class Entry(NamedTuple):
+    module: str
+    memory_gib: float  # that a worker may come to use before it is replaced
+    drones: int = 1  # flown at once; where that is more, its `reset` also takes a world, and `step` a wind, for each
+
+
+SIMULATORS = {
+    "native": Entry("nprim_sim_workers.backends.native.simulator", 1.0),
+    "gazebo": Entry("nprim_sim_workers.backends.gazebo.simulator", 2.0),
+    "isaac": Entry("nprim_sim_workers.backends.isaac.simulator", 2.5, 8),
+}
+
+
+class Simulator(Protocol):
+    """Steps a batch of n drones that neither see nor touch each other. Contact is the judge's to find."""
+
+    def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array) -> None:
+        """Start at `states` (n, STATE_SIZE), with the rotors at hover thrust. Nothing of earlier flights remains."""
+
+    def step(self, commands: Array, wind_W: Array) -> Array:
+        """Apply `commands` (n, COMMAND_SIZE) in a wind (3,) for STEP_S, and return the new states."""
+
+    def ranges(self) -> Array:
+        """(n, rays), as `Scan.from_ranges` takes them. Ask after a reset, and whenever `is_scan_due` from then on."""
+
+
+class Simulation(Settings):
+    name: str = "native"
+    fast_lidar: bool = False  # the native ray caster in place of the simulator's own
+    perfect_tracking: bool = False  # the drone is wherever its reference is
+
+    @model_validator(mode="after")
+    def _exists(self) -> "Simulation":
+        if self.name not in SIMULATORS:
+            raise ValueError(unknown_name("simulator", self.name, SIMULATORS))
+        if self.perfect_tracking and self.name != "native":
+            raise ValueError("only the native simulator has perfect tracking")
+        if self.fast_lidar and self.name == "native":
+            raise ValueError("the native simulator always uses the fast lidar; it is an option for the others")
+        return self
+
+
+@cache
+def open_simulator(simulation: Simulation) -> Simulator:
+    """This process's simulator of that kind, started on first use. Each module offers `start(simulation)`."""
+    try:
+        module = import_module(SIMULATORS[simulation.name].module)
+    except ImportError as error:
+        raise NprimError(f"{simulation.name} does not load ({error}); run `make env` again") from error
+    return module.start(simulation)
+
+
+def prove_simulator(simulation: Simulation, airframe: Airframe, sensor: Sensor) -> None:
+    """Start it in an empty world, so that one that cannot run here fails before any flight is blamed."""
+    open_simulator(simulation).reset(World(), airframe, sensor, level_state((0.0, 0.0, 1.0), 0.0)[None])
+
+
+def require_able_to_simulate(simulation: Simulation, sensor: Sensor) -> None:
+    own_kinds = {"gazebo": ("grid",), "isaac": ("grid", "depth")}.get(simulation.name)
+    if own_kinds and sensor.kind not in own_kinds and not simulation.fast_lidar:
+        raise InputError(
+            f"{simulation.name}'s own lidar cannot cast the rays of a {sensor.kind} sensor; add --fast-lidar"
+        )
+
+
+def isaac_python() -> Path:
+    """`make isaac` puts its environment beside ours."""
+    return Path(os.environ.get("NPRIM_ISAAC_PYTHON", f"{sys.prefix}-isaac/bin/python"))
+
+
+def lack_of(simulation: Simulation) -> str | None:
+    """What this machine lacks to run it."""
+    if simulation.name == "gazebo" and not (find_spec("gz") and find_spec("gz.sim")):
+        return "Gazebo is not installed: put micromamba on the PATH, delete .venv and run `make env`"
+    if simulation.name == "isaac" and not isaac_python().exists():
+        return "Isaac Lab is not installed: run `make isaac`, or name its Python in NPRIM_ISAAC_PYTHON"
+    return None

@@ -1,0 +1,1 @@
+"""The episode, stepped with `reset` and `step`, and the judge that scores it."""

@@ -1,0 +1,139 @@
+"""The one judge: how a flight ended and how good it was, from the true world and the flown path alone."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from nprim_flight.core.airframe import POSITION_XYZ, VELOCITY_XYZ
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.worlds.scenario import Course
+
+_RESOLUTION_M = 0.03  # of the path: it overstates clearance by under 1 mm at the aircraft's radius
+_STUCK_M, _STUCK_STEPS = 1.0, round(10.0 / STEP_S)
+
+
+class Outcome(str, Enum):
+    SUCCESS = "success"
+    COLLISION = "collision"
+    STUCK = "stuck"
+    TIMEOUT = "timeout"
+    OUT_OF_BOUNDS = "out_of_bounds"
+    ABORTED = "aborted"
+    PLANNER_ERROR = "planner_error"
+    INFRASTRUCTURE_ERROR = "infrastructure_error"
+
+
+@dataclass(frozen=True)
+class Score:
+    length_m: float  # flown, plus the straight distance left
+    time_s: float
+    jerk_integral: float  # of the flown path, in m^2/s^5
+    min_clearance_m: float  # from the aircraft's centre to the nearest surface
+    peak_speed_mps: float
+
+
+def timeout_s(course: Course, speed_mps: float) -> float:
+    return 20 + 3 * course.straight_m(course.start) / speed_mps
+
+
+class Judge:
+    def __init__(self, course: Course, radius_m: float, speed_mps: float) -> None:
+        self.last_step = 0  # the last one judged; once there is an outcome, the one at which the flight ended
+        self._course = course
+        self._radius_m = radius_m
+        self._timeout_step = math.ceil(timeout_s(course, speed_mps) / STEP_S)
+        self._goals_reached = 0
+        self._min_clearance_m = math.inf
+
+    def watch(self, states: Array) -> Outcome | None:
+        """Given every state so far, one per step, judge those that are new."""
+        positions = states[: self._timeout_step + 1, POSITION_XYZ]
+        first = self.last_step
+        path, per_step = _refine(positions[first:].copy())
+        clearances_m = self._course.world.clearance_m(path)
+        ends = {  # on a tie, the earlier entry stands
+            Outcome.COLLISION: _first_below(clearances_m, self._radius_m),
+            Outcome.OUT_OF_BOUNDS: _first_below(self._course.fence.depth_m(path), 0.0),
+        }
+        ends[Outcome.SUCCESS] = self._arrival(path[: min(ends.values()) + 1])
+        outcome = min(ends, key=ends.__getitem__)
+        end = min(ends[outcome], len(path) - 1)
+        self.last_step = first + math.ceil(end / per_step)
+        self._min_clearance_m = min(self._min_clearance_m, float(clearances_m[: end + 1].min()))
+
+        if ends[outcome] < len(path):
+            return outcome
+        if self._is_stuck(positions):
+            return Outcome.STUCK
+        return Outcome.TIMEOUT if self.last_step >= self._timeout_step else None
+
+    def score(self, states: Array) -> Score:
+        flown = states[: self.last_step + 1]
+        positions, velocities = flown[:, POSITION_XYZ], flown[:, VELOCITY_XYZ]
+        goals_behind = min(self._goals_reached, len(self._course.goals) - 1)
+        left_m = self._course.straight_m(tuple(positions[-1]), goals_behind)
+        return Score(
+            length_m=float(np.linalg.norm(np.diff(positions, axis=0), axis=1).sum() + left_m),
+            time_s=round(self.last_step * STEP_S, 6),
+            jerk_integral=float(((np.diff(velocities, n=2, axis=0) / STEP_S**2) ** 2).sum() * STEP_S),
+            min_clearance_m=self._min_clearance_m,
+            peak_speed_mps=float(np.linalg.norm(velocities, axis=1).max()),
+        )
+
+    def _arrival(self, path: Array) -> int:
+        """Tick off goals in turn; return where the path reaches the last, or an index past any path."""
+        index = 0
+        for goal in self._course.goals[self._goals_reached :]:
+            index += _first_within(path[index:], goal, self._course.tolerance_m)
+            if index >= len(path):
+                break
+            self._goals_reached += 1
+        return index
+
+    def _is_stuck(self, positions: Array) -> bool:
+        if len(positions) <= _STUCK_STEPS or math.dist(positions[-1], positions[-_STUCK_STEPS - 1]) >= _STUCK_M:
+            return False
+        recent = positions[-_STUCK_STEPS - 1 :]
+        return bool(np.linalg.norm(recent - recent[0], axis=1).max() < _STUCK_M)
+
+
+_NEVER = 2**40
+
+
+@compiled
+def _first_below(values: Array, limit: float) -> int:
+    for index in range(len(values)):
+        if values[index] < limit:
+            return index
+    return _NEVER
+
+
+@compiled
+def _first_within(path: Array, goal: Vector, tolerance_m: float) -> int:
+    for index in range(len(path)):
+        offset = minus(row_of(path, index), goal)
+        if dot(offset, offset) <= tolerance_m**2:
+            return index
+    return _NEVER
+
+
+@compiled
+def _refine(positions: Array) -> tuple[Array, int]:
+    """The path with points put between its steps where these are long, and the number of points per step."""
+    longest_m = 0.0
+    for k in range(1, len(positions)):
+        step_m = norm(minus(row_of(positions, k), row_of(positions, k - 1)))
+        if not math.isfinite(step_m):
+            raise ValueError("the simulation has diverged")
+        longest_m = max(longest_m, step_m)
+    per_step = max(1, math.ceil(longest_m / _RESOLUTION_M))
+    path = np.empty(((len(positions) - 1) * per_step + 1, 3))
+    for index in range(len(path)):
+        k, part = divmod(index, per_step)
+        place = row_of(positions, k)
+        store_row(path, index, plus(place, part / per_step, minus(row_of(positions, k + 1), place)) if part else place)
+    return path, per_step

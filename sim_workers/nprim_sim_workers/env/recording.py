@@ -1,0 +1,122 @@
+"""All that a planner was shown and decided in one simulated flight, kept so that it can be explained."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+import numpy as np
+
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.core.airframe import ATTITUDE, BODY_RATE, POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.log import topics
+from nprim_flight.log.topics import Record
+from nprim_flight.log.writer import LogWriter
+from nprim_models.core.geometry import Array
+from nprim_models.scan import Scan
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.episode import Flight
+from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.worlds.clouds.site import Site
+from nprim_sim_workers.worlds.scenario import Course
+
+_MOST_POINTS, _POSE_STEPS, _PLAN_POINTS = 4000, 4, 40
+_SAME_SURFACE_M, _SAME_PLACE_M = 0.25, 0.03
+_GROUND_M = 0.3  # from a scan's ground height, which is one figure for a whole patch of cubes
+_PLAN_STEP_S = 0.005  # 5 cm at the highest speed limit, so that no wire slips between a plan's points
+_MOST_CHECKED_POINTS = 20_000  # of a plan: a user's may be of any length
+
+
+class Recording:
+    def __init__(self) -> None:
+        self._scans: list[tuple[float, Array]] = []  # world points
+        self._commits: list[TimedTrajectory] = []
+
+    def see(self, time_s: float, scans: Sequence[Scan], commit: TimedTrajectory | None) -> None:
+        self._scans += [(scan.time_s, scan.points_W.astype(np.float32)) for scan in scans]
+        self._commits += [commit] if commit else []
+
+    def end(self, flight: Flight) -> None:
+        self.flight = flight
+
+    def at(self, time_s: float) -> tuple[Array, Array]:
+        """The newest returns, and the rest of the plan that was running."""
+        scans = self._scans[: bisect_right(self._scans, time_s, key=lambda scan: scan[0])]
+        commit = self._running(time_s)
+        return scans[-1][1] if scans else np.empty((0, 3)), _path(commit, time_s) if commit else np.empty((0, 3))
+
+    def explain(self, course: Course, radius_m: float, site: Site | None = None) -> Iterator[str]:
+        """How the flight ended, in sentences. `site` is the scan that it flew in, if any."""
+        flight, world = self.flight, course.world
+        (x, y, z), end_s = flight.states[-1, POSITION_XYZ], flight.score.time_s
+        speed_mps = float(np.linalg.norm(flight.states[-1, VELOCITY_XYZ]))
+        cause = f": {flight.detail}" if flight.detail else ""
+        where = "at ({:.2f}, {:.2f}, {:.2f}) and {:.1f} m/s".format(*np.add((x, y, z), course.origin), speed_mps)
+        yield f"It ends in {flight.outcome.value} after {end_s:.2f} s, {where}{cause}."
+        if flight.outcome is not Outcome.COLLISION:
+            return
+        place, reference = np.array([x, y, z]), flight.references_W[-1]
+        slope = world.clearance_m(place + _SAME_PLACE_M * np.eye(3)) - world.clearance_m(
+            place - _SAME_PLACE_M * np.eye(3)
+        )
+        contact = place - radius_m * slope / max(float(np.linalg.norm(slope)), 1e-9)
+        yield f"It struck {_surface_near(place, course, site)}."
+        seen_s = [
+            time_s
+            for time_s, points in self._scans
+            if time_s <= end_s and (np.linalg.norm(points - contact, axis=1) < _SAME_SURFACE_M).any()
+        ]
+        if seen_s:
+            yield f"The sensor showed that spot from {end_s - seen_s[0]:.2f} to {end_s - seen_s[-1]:.2f} s before."
+        else:
+            yield "The sensor never showed that spot."
+        if commit := self._running(end_s):
+            points = int(min(2 + commit.trajectory.duration_s / _PLAN_STEP_S, _MOST_CHECKED_POINTS))
+            path, off_m = _path(commit, end_s, points), np.linalg.norm(place - reference)
+            clearances_m = world.clearance_m(path)
+            if (collides := clearances_m < radius_m).any():  # the first stretch that does, as no more is ever flown
+                first = int(collides.argmax())
+                stretch = slice(first, first + int(np.append(collides[first:], False).argmin()))
+                path, clearances_m = path[stretch], clearances_m[stretch]
+            surface = _surface_near(path[0 if collides.any() else clearances_m.argmin()], course, site)
+            way = f"passes {clearances_m.min():.2f} m from" if clearances_m.min() > 0 else "goes into"
+            verdict = "the plan itself collides" if collides.any() else "the plan was clear, and was not tracked"
+            yield (
+                f"Its plan was {end_s - commit.start_s:.2f} s old and {way} {surface}, "
+                f"and the aircraft was {off_m:.2f} m off it: {verdict}."
+            )
+
+    def write_mcap(self, file: IO[bytes], ending: str) -> None:
+        """With the flight log's topics for Foxglove."""
+        states, mount = self.flight.states, {"R_WS": np.eye(3), "p_WS": np.zeros(3)}
+        records = [
+            Record(topics.POSE, step * STEP_S, {"position": states[step, :3], "q_WB": states[step, ATTITUDE:BODY_RATE]})
+            for step in range(0, len(states), _POSE_STEPS)
+        ]
+        for time_s, points in self._scans:
+            thinned = points[:: 1 + len(points) // _MOST_POINTS].astype("<f4")
+            records.append(Record(topics.SCAN, time_s, mount | {"points": thinned.tobytes()}))
+        records += [Record(topics.PATH, one.start_s, {"positions": _path(one, one.start_s)}) for one in self._commits]
+        end_s, log = self.flight.score.time_s, LogWriter(file, epoch_s=0.0, profile="nprim-replay")
+        for record in sorted((one for one in records if one.time_s <= end_s), key=lambda one: one.time_s):
+            log.write(record)
+        log.write(Record(topics.EVENT, end_s, {"name": self.flight.outcome.value, "text": ending}))
+        log.finish()
+
+    def _running(self, time_s: float) -> TimedTrajectory | None:
+        index = bisect_right(self._commits, time_s, key=lambda commit: commit.start_s)
+        return self._commits[index - 1] if index else None
+
+
+def _surface_near(place: Array, course: Course, site: Site | None) -> str:
+    """The nearest one, by name."""
+    (clearance_m,) = course.world.clearance_m(place[None])
+    if clearance_m >= place[2]:
+        return "the floor"
+    if site and place[2] - max(clearance_m, 0) - site.ground_at(place) < _GROUND_M:
+        return "the ground"
+    return "an obstacle"
+
+
+def _path(commit: TimedTrajectory, from_s: float, points: int = _PLAN_POINTS) -> Array:
+    duration_s = commit.trajectory.duration_s
+    return commit.trajectory.positions(np.linspace(min(from_s - commit.start_s, duration_s), duration_s, points))

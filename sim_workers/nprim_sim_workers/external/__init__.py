@@ -1,0 +1,1 @@
+"""Planners that run in other processes: users' own, and the official ROS nodes."""

@@ -1,0 +1,42 @@
+"""The settings that only a SITL trial has: its autopilot, its source of pose and the fault to inject."""
+
+from typing import Literal, get_args
+
+from nprim_models.core.settings import Settings
+
+Injection = Literal[
+    "none",
+    "interrupt",
+    "policy-raises",
+    "policy-nan",
+    "planner-hang",
+    "planner-kill",
+    "lidar-silent",
+    "lidar-covered",
+    "odometry-stale",
+    "odometry-nan",
+    "position-jump",
+    "heading-jump",
+    "pose-lost",
+    "held",
+    "fence",
+    "battery-low",
+    "remote-lost",
+    "sticks",
+    "mode-switch",
+    "link-lost",
+    "program-stall",
+    "program-kill",
+]
+INJECTIONS: tuple[Injection, ...] = get_args(Injection)
+OUTSIDE_POSE_INJECTIONS = ("position-jump", "heading-jump", "pose-lost")  # with GPS, PX4 would just reject a jump
+
+
+class Sitl(Settings):
+    px4_sha256: str | None = None  # of the program; None is the stand-in
+    pose: Literal["gps", "outside"] = "gps"
+    fault: Injection = "none"
+
+    @property
+    def name(self) -> str:
+        return "sitl-px4" if self.px4_sha256 else "sitl-stand-in"

@@ -1,0 +1,77 @@
+"""What disturbs a flight: wind, sensor noise, and an aircraft that is not quite the one the controller knows."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+
+from nprim_flight.core.airframe import POSITION_XYZ, VELOCITY_XYZ, Airframe
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, Vector
+from nprim_models.core.settings import Settings
+
+_GUST_TIME_S = 2.0  # how long a gust keeps its strength and direction
+
+
+class Conditions(Settings):
+    """Noise values are standard deviations. The default is still air, an exact state and a noisy lidar."""
+
+    wind_mps: Vector = (0.0, 0.0, 0.0)
+    gust_mps: float = Field(0.0, ge=0)  # on each axis
+    range_noise_m: float = Field(0.01, ge=0)
+    position_noise_m: float = Field(0.0, ge=0)
+    velocity_noise_mps: float = Field(0.0, ge=0)
+    drift_mps: float = Field(0.0, ge=0)  # of the estimated position, in a direction drawn for each flight
+    mass_factor: float = Field(1.0, gt=0)  # the true mass over the one that the controller assumes
+
+    def true_airframe(self, nominal: Airframe) -> Airframe:
+        """Heavier or lighter, with the same rotors and the same shape."""
+        factor = self.mass_factor
+        shares = {name: getattr(nominal, name) / factor for name in ("thrust_to_weight", "drag_per_s")}
+        return nominal.model_copy(update={"mass_kg": nominal.mass_kg * factor, **shares})
+
+
+class Disturbances:
+    """One flight's draw of the conditions."""
+
+    def __init__(self, conditions: Conditions, rng: np.random.Generator) -> None:
+        self._conditions = conditions
+        # A stream each, so that every planner meets the same gusts however many returns its sensor gets.
+        self._wind_rng, self._range_rng, self._state_rng = rng.spawn(3)
+        self._gust = conditions.gust_mps * self._wind_rng.standard_normal(3)
+        self._mean_wind = np.array(conditions.wind_mps)
+        self._exact_state = not (conditions.position_noise_m or conditions.velocity_noise_mps or conditions.drift_mps)
+        way = rng.spawn(1)[0].standard_normal(3) if conditions.drift_mps else np.ones(3)
+        self._drift_mps = conditions.drift_mps * way / np.linalg.norm(way)
+
+    def wind(self, elapsed_s: float) -> Array:
+        """The wind, `elapsed_s` after the last call: its mean plus a first-order Gauss-Markov gust."""
+        if not self._conditions.gust_mps:
+            return self._mean_wind
+        kept = math.exp(-elapsed_s / _GUST_TIME_S)
+        fresh = self._conditions.gust_mps * math.sqrt(1 - kept**2) * self._wind_rng.standard_normal(3)
+        self._gust = kept * self._gust + fresh
+        return self._gust + self._mean_wind
+
+    def measure(self, ranges_m: Array) -> Array:
+        draws = self._range_rng.standard_normal(np.count_nonzero(np.isfinite(ranges_m)))
+        return _with_noise(ranges_m, self._conditions.range_noise_m, draws)
+
+    def estimate(self, state: Array, time_s: float) -> Array:
+        if self._exact_state:
+            return state
+        estimate = state.copy()
+        estimate[POSITION_XYZ] += self._state_rng.normal(0.0, self._conditions.position_noise_m, 3)
+        estimate[POSITION_XYZ] += time_s * self._drift_mps
+        estimate[VELOCITY_XYZ] += self._state_rng.normal(0.0, self._conditions.velocity_noise_mps, 3)
+        return estimate
+
+
+@compiled
+def _with_noise(ranges_m: Array, noise_m: float, draws: Array) -> Array:
+    measured_m, used = ranges_m.copy(), 0
+    for i in range(len(ranges_m)):
+        if math.isfinite(ranges_m[i]):
+            measured_m[i] += noise_m * draws[used]
+            used += 1
+    return measured_m

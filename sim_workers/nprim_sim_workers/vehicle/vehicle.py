@@ -1,0 +1,67 @@
+"""The simulated aircraft, and the path from a reference to its rotors."""
+
+from typing import Literal, Protocol
+
+from nprim_flight.control import px4_steering
+from nprim_flight.control.braking import JERK_MPS3
+from nprim_flight.control.envelope import Envelope, usable_thrust_mps2
+from nprim_flight.control.se3 import Gains, Se3Controller
+from nprim_flight.control.tracker import Reference
+from nprim_flight.core.airframe import Airframe
+from nprim_flight.drivers.px4.gains import Px4Gains
+from nprim_flight.navigation.navigator import Navigation
+from nprim_models.core.geometry import Array
+from nprim_models.core.settings import Settings
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.vehicle.conditions import Conditions
+from nprim_sim_workers.vehicle.px4_model import Px4Model
+
+
+class Controller(Protocol):
+    lead_s: float
+
+    def command(self, state: Array, reference: Reference) -> Array:
+        """Called every STEP_S."""
+
+
+class Vehicle(Settings):
+    """The aircraft, its flight code's settings and the air that it flies in."""
+
+    airframe: Airframe = Airframe()
+    controller: Literal["se3"] | px4_steering.Control = "se3"
+    gains: Gains = Gains()
+    px4: Px4Gains = Px4Gains()
+    navigation: Navigation = Navigation()
+    conditions: Conditions = Conditions()
+
+    @property
+    def envelope(self) -> Envelope:
+        if self.controller == "se3":
+            # The jerk was set for the default motors. Slower ones tilt the aircraft more slowly.
+            jerk_mps3 = JERK_MPS3 * min(1.0, Airframe().motor_lag_s / self.airframe.motor_lag_s)
+            return Envelope(usable_thrust_mps2(self.airframe), jerk_mps3=jerk_mps3)
+        return px4_steering.envelope_under_px4(self.airframe, self.px4)
+
+    def build_controller(self, state: Array) -> Controller:
+        return Se3Controller(self.airframe, self.gains) if self.controller == "se3" else _ThroughPx4(self, state)
+
+
+class _ThroughPx4:
+    """The flight program's own steering, into a model of PX4."""
+
+    lead_s = px4_steering.LEAD_S
+
+    def __init__(self, vehicle: Vehicle, state: Array) -> None:
+        self._px4 = Px4Model(vehicle.airframe, vehicle.px4, state)
+        self._steering = (
+            px4_steering.AttitudeSteering(vehicle.airframe, vehicle.px4, self._px4.throttle)
+            if vehicle.controller == "px4-attitude"
+            else px4_steering.MotionSteering(vehicle.airframe, vehicle.px4)
+        )
+        self._steps = 0
+
+    def command(self, state: Array, reference: Reference) -> Array:
+        if self._steps % round(px4_steering.PERIOD_S / STEP_S) == 0:
+            self._setpoint = self._steering.setpoint(state, reference)
+        self._steps += 1
+        return self._px4.command(state, self._setpoint)

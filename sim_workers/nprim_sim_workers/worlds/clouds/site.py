@@ -1,0 +1,47 @@
+"""The world that was made of a scan. It travels to the workers as a few megabytes."""
+
+import io
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from nprim_models.core.geometry import Array, Vector
+from nprim_sim_workers.worlds.voxels import Voxels
+from nprim_sim_workers.worlds.world import World
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    origin: Vector  # of the simulator's frame, in the scan's coordinates; the floor is level with it
+    voxels: Voxels
+    ground_m: Array  # (x, y): its height in each square `patch_m` wide, from the voxels' corner; NaN where unknown
+    patch_m: float
+    summary: str = ""  # of the scan, for the user; it does not travel
+
+    def ground_at(self, places: Array) -> Array:
+        patches = np.floor((places[..., :2] - self.voxels.corner[:2]) / self.patch_m).astype(int)
+        within = patches.clip(0, np.array(self.ground_m.shape) - 1)
+        return np.where((patches == within).all(axis=-1), self.ground_m[within[..., 0], within[..., 1]], np.nan)
+
+    @cached_property
+    def world(self) -> World:
+        """The same one for every flight, so that a simulator can keep its mesh."""
+        return World(voxels=self.voxels)
+
+    def encode(self) -> bytes:
+        buffer, (corner, cell_m, bricks) = io.BytesIO(), self.voxels
+        filled = np.flatnonzero(bricks)
+        numbers = {"origin": self.origin, "corner": corner, "sizes_m": (cell_m, self.patch_m)}
+        arrays = {"shape": bricks.shape, "steps": np.diff(filled, prepend=0), "words": bricks.ravel()[filled]}
+        np.savez_compressed(buffer, **numbers, **arrays, ground_m=self.ground_m)  # type: ignore[arg-type]
+        return buffer.getvalue()
+
+
+@lru_cache(4)
+def decode_site(content: bytes) -> Site:
+    stored = np.load(io.BytesIO(content))
+    bricks, (cell_m, patch_m) = np.zeros(stored["shape"], np.uint64), stored["sizes_m"].tolist()
+    bricks.reshape(-1)[np.cumsum(stored["steps"])] = stored["words"]
+    voxels = Voxels(tuple(stored["corner"].tolist()), cell_m, bricks)
+    return Site(tuple(stored["origin"].tolist()), voxels, stored["ground_m"], patch_m)

@@ -1,0 +1,178 @@
+"""An exact ray caster with occlusion, for any pattern of rays from one origin.
+
+Rays are sorted into sectors of bearing, so each solid in range is tested only against the rays that face it.
+"""
+
+import math
+
+import numpy as np
+
+from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ
+from nprim_models.core.compiling import compiled, fused
+from nprim_models.core.geometry import Array, Vector, dot, matrix_of, minus, norm, plus, row_of, times, vector_at
+from nprim_models.scan import Sensor
+from nprim_sim_workers.worlds.world import World, column_frame
+
+_SECTORS = 256
+
+
+def cast_sensor(world: World, sensor: Sensor, states: Array) -> Array:
+    """(n, rays): what the sensor on each drone measures."""
+    rays_S = sensor.rays_S
+    ranges_m = np.empty((len(states), len(rays_S)))
+    for drone, state in enumerate(states):
+        R_WS, p_WS = sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION_XYZ])
+        ranges_m[drone] = cast(world, p_WS, turned(rays_S, R_WS), sensor.range_m)
+    return ranges_m
+
+
+def cast(world: World, origin_W: Array, rays_W: Array, range_m: float) -> Array:
+    """The distance along each unit ray to the first surface, or +inf if there is none in range."""
+    ranges_m = _cast(origin_W, rays_W, range_m, world.cylinders, world.columns, world.capsules)
+    if world.voxels:
+        world.voxels.shorten(ranges_m, origin_W, rays_W, range_m)
+    return ranges_m
+
+
+@compiled
+def turned(rays_S: Array, R_WS: Array) -> Array:
+    """`rays_S @ R_WS.T`, which BLAS is slow at and rounds as the processor suits."""
+    rays_W, rows = np.empty_like(rays_S), (row_of(R_WS, 0), row_of(R_WS, 1), row_of(R_WS, 2))
+    for i in range(len(rays_S)):
+        x, y, z = row_of(rays_S, i)
+        for axis in range(3):
+            rays_W[i, axis] = fused(z, rows[axis][2], fused(y, rows[axis][1], x * rows[axis][0]))
+    return rays_W
+
+
+@compiled
+def _cast(origin_W: Array, rays: Array, range_m: float, cylinders: Array, columns: Array, capsules: Array) -> Array:
+    origin = vector_at(origin_W, 0)
+    order, starts = _sort_by_sector(rays)
+    ranges = np.empty(len(rays))
+    for i in range(len(rays)):
+        ranges[i] = -origin[2] / rays[i, 2] if rays[i, 2] < 0 else np.inf
+
+    for cylinder in cylinders:
+        x, y = origin[0] - cylinder[0], origin[1] - cylinder[1]
+        radius, top = cylinder[2], cylinder[3] - origin[2]
+        first, last = _facing(starts, -x, -y, radius, range_m)
+        for slot in range(first, last):
+            i = order[slot]
+            near, far = _through_circle(x, y, rays[i, 0], rays[i, 1], radius)
+            ranges[i] = min(ranges[i], _enter_prism(near, far, rays[i, 2], top))
+
+    for column in columns:
+        half_length, half_width, top = column[2], column[3], column[5] - origin[2]
+        x, y = origin[0] - column[0], origin[1] - column[1]
+        first, last = _facing(starts, -x, -y, math.hypot(half_length, half_width), range_m)
+        x, y = column_frame(column, x, y)
+        cos, minus_sin = column_frame(column, 1.0, 0.0)
+        for slot in range(first, last):
+            i = order[slot]
+            near_x, far_x = _through_slab(x, cos * rays[i, 0] - minus_sin * rays[i, 1], half_length)
+            near_y, far_y = _through_slab(y, minus_sin * rays[i, 0] + cos * rays[i, 1], half_width)
+            ranges[i] = min(ranges[i], _enter_prism(max(near_x, near_y), min(far_x, far_y), rays[i, 2], top))
+
+    for n in range(len(capsules)):
+        a, b = minus(row_of(capsules, n), origin), minus((capsules[n, 3], capsules[n, 4], capsules[n, 5]), origin)
+        radius = capsules[n, 6]
+        if min(a[0], b[0]) > range_m + radius or max(a[0], b[0]) < -range_m - radius:
+            continue
+        centre = times(0.5, plus(a, 1.0, b))
+        bound = norm(minus(a, centre)) + radius
+        first, last = _facing(starts, centre[0], centre[1], bound, range_m)
+        for slot in range(first, last):
+            i = order[slot]
+            ray = row_of(rays, i)
+            if dot(centre, centre) - dot(centre, ray) ** 2 <= bound**2:
+                ranges[i] = min(ranges[i], _enter_capsule(ray, a, b, radius))
+
+    for i in range(len(rays)):
+        ranges[i] = np.inf if ranges[i] > range_m else ranges[i]
+    return ranges
+
+
+@compiled
+def _sector(x: float, y: float) -> int:
+    """Grows with the bearing like atan2, at a fraction of its cost."""
+    slope = y / (abs(x) + abs(y) + 1e-300)
+    return int((1 + slope if x >= 0 else 3 - slope) * (_SECTORS / 4)) % _SECTORS
+
+
+@compiled
+def _sort_by_sector(rays: Array) -> tuple[Array, Array]:
+    """Ray indices by sector, listed twice over so that a span can wrap; and where each sector starts in that list."""
+    sectors = np.empty(len(rays), np.uint8)
+    starts = np.zeros(_SECTORS + 1, np.int64)
+    for i in range(len(rays)):
+        sectors[i] = _sector(rays[i, 0], rays[i, 1])
+    for own in sectors:
+        starts[own + 1] += 1
+    for sector in range(_SECTORS):
+        starts[sector + 1] += starts[sector]
+    order, filled = np.empty(2 * len(rays), np.uint32), starts.astype(np.uint32)
+    for i in range(len(rays)):
+        order[filled[sectors[i]]] = order[filled[sectors[i]] + len(rays)] = i
+        filled[sectors[i]] += 1
+    return order, starts
+
+
+@compiled
+def _facing(starts: Array, x: float, y: float, radius: float, range_m: float) -> tuple[int, int]:
+    """The span of sorted rays that can meet an upright cylinder of this radius at (x, y)."""
+    squared = x * x + y * y
+    if squared > (range_m + radius) ** 2:
+        return 0, 0
+    if squared <= (1.01 * radius) ** 2:
+        return 0, starts[-1]
+    tangent = math.sqrt(squared - radius**2)
+    right = _sector(x * tangent + y * radius, y * tangent - x * radius)
+    left = _sector(x * tangent - y * radius, y * tangent + x * radius)
+    return starts[right], starts[left + 1] + (starts[-1] if left < right else 0)
+
+
+@compiled
+def _through_circle(x: float, y: float, dx: float, dy: float, radius: float) -> tuple[float, float]:
+    a, b, c = dx * dx + dy * dy, x * dx + y * dy, x * x + y * y - radius**2
+    if a < 1e-18 and c <= 0:
+        return -np.inf, np.inf
+    if a < 1e-18 or b * b < a * c:
+        return np.inf, -np.inf
+    root = math.sqrt(b * b - a * c)
+    return (-b - root) / a, (-b + root) / a
+
+
+@compiled
+def _through_slab(x: float, dx: float, half: float) -> tuple[float, float]:
+    one, other = (-half - x) / dx, (half - x) / dx
+    return min(one, other), max(one, other)
+
+
+@compiled
+def _enter_prism(near: float, far: float, dz: float, top: float) -> float:
+    """Where a ray enters an upright solid, given where it crosses the footprint and how far above it the top is."""
+    if dz > 0:
+        far = min(far, top / dz)
+    elif top < 0:
+        near = max(near, top / dz if dz < 0 else np.inf)
+    near = max(near, 0.0)
+    return near if near <= far else np.inf
+
+
+@compiled
+def _enter_sphere(ray: Vector, centre: Vector, radius: float) -> float:
+    along = dot(ray, centre)
+    inside = radius**2 - dot(centre, centre) + along**2
+    return max(0.0, along - math.sqrt(inside)) if inside >= 0 and along > 0 else np.inf
+
+
+@compiled
+def _enter_capsule(ray: Vector, a: Vector, b: Vector, radius: float) -> float:
+    entry = min(_enter_sphere(ray, a, radius), _enter_sphere(ray, b, radius))
+    length = norm(minus(b, a))
+    axis = times(1 / length, minus(b, a))
+    ray_across, a_across = plus(ray, -dot(ray, axis), axis), plus(a, -dot(a, axis), axis)
+    lean = norm(ray_across)
+    side = _enter_sphere(times(1 / lean, ray_across), a_across, radius) / lean
+    return min(entry, side) if 0 <= side * dot(ray, axis) - dot(a, axis) <= length else entry

@@ -17,12 +17,12 @@ from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.cluster.request import Request, WorkerSettings
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.collection import Collection, Collector
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 
 kind, count, out = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
 campaign = resolve(variants_of({"planners": ["expert"], "episodes": min(count, 10**6)}, "", {}), Folders())
 (runner := Benchmarker(campaign.trials, {})).start()
-result, shard = runner.fly(Episode(campaign.trials[0], 0)), Collector(Collection()).run(0)
+result, shard = runner.fly(EpisodeSpec(campaign.trials[0], 0)), Collector(Collection()).run(0)
 
 
 class InstantFlights(Benchmarker):

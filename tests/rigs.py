@@ -10,7 +10,7 @@ from nprim_flight.safety.full_guard import FullGuard
 from nprim_flight.safety.speed_limit import SpeedLimited
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.fence import Fence
-from nprim_models.planners.protocol import Briefing
+from nprim_models.planners.protocol import Briefing, SelfPacedPlanner
 from nprim_models.policies.planners import FieldPlanner
 from nprim_models.policies.policy import Policy
 from nprim_models.policies.shipped import SHIPPED_POLICIES
@@ -24,6 +24,7 @@ from nprim_orchestrator.campaigns.trials import Folders, resolve
 from nprim_sim_workers.backends.simulator import Simulation, open_simulator
 from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.env.episode import fly
+from nprim_sim_workers.env.flight import Setup
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.collection import Collection, Collector
 from nprim_sim_workers.vehicle.vehicle import Vehicle
@@ -84,11 +85,13 @@ def course(*goals, world=None, heading_rad=0.0, fence=BRIEFING.fence, tolerance_
     return Course(world or World(), (0.0, 0.0, 3.0), heading_rad, goals, tolerance_m, fence)
 
 
-def fly_with(course, planner=None, guard=None, simulation=NATIVE, vehicle=VEHICLE, speed_mps=4.0):
+def fly_with(course, planner=None, guard=None, simulation=NATIVE, vehicle=VEHICLE, speed_mps=4.0, observer=None):
     """The expert flies, unless another planner is given."""
     briefing = Briefing(speed_mps, 0.15, course.fence)
     planner = planner or SpeedLimited(ExpertPlanner(briefing, Expert(), Sensor()), speed_mps, vehicle.envelope)
-    return fly(open_simulator(simulation), course, planner, guard, vehicle, speed_mps, np.random.default_rng(0))
+    rng, is_self_paced = np.random.default_rng(0), isinstance(planner, SelfPacedPlanner)
+    setup = Setup(course, planner.sensor, vehicle, speed_mps, rng, guard, is_self_paced, observer=observer)
+    return fly(open_simulator(simulation), setup, planner)
 
 
 def resolved(**campaign):

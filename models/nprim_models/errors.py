@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-MOST_ECHOED = 100  # characters of a value that a message repeats: a SHA-256 fits, and so does a dotted key
+MAX_ECHOED = 100  # characters of a value that a message repeats: a SHA-256 fits, and so does a dotted key
 
 
 class NprimError(Exception):
@@ -23,7 +23,7 @@ class NoWayForward(NprimError):
     """Raised by a planner that gives up. The flight ends `stuck`."""
 
 
-def shortened(text: str, most: int = MOST_ECHOED) -> str:
+def shortened(text: str, most: int = MAX_ECHOED) -> str:
     """With its middle left out, if it has more than `most` characters."""
     return text if len(text) <= most else f"{text[: most // 2]}...{text[-most // 2 :]}"
 

@@ -170,7 +170,7 @@ def test_a_fault_latches_although_its_cause_goes_away():
 
 def test_a_commit_with_nan_never_reaches_the_autopilot():
     bench = BenchTop().reach_speed()
-    bench.supervisor.setpoint_generator.commit(TimedTrajectory(bench.now_s, Quintic(np.full((6, 3), np.nan), 2.0), 0.0))
+    bench.supervisor.setpoint_generator.follow(TimedTrajectory(bench.now_s, Quintic(np.full((6, 3), np.nan), 2.0), 0.0))
     assert bench.finish() == Fault.PLANNER and bench.modes.mode == Mode.HOLD
     assert all(np.isfinite(np.hstack(list(message.fields.values()))).all() for message in bench.sent_since(0))
 

@@ -63,13 +63,13 @@ def test_it_follows_the_sharpest_primitive_closely():
 
 def test_a_commit_takes_over_at_its_own_time():
     tracker = Tracker(hold([0.0, 0.0, 1.0]))
-    tracker.commit(hold([0.0, 0.0, 2.0], start_s=0.5))
+    tracker.follow(hold([0.0, 0.0, 2.0], start_s=0.5))
     assert [tracker.reference(time_s).motion[0, 2] for time_s in (0.499, 0.5)] == [1, 2]
 
 
 def test_it_turns_at_a_bounded_rate():
     tracker = Tracker(hold([0.0, 0.0, 5.0]))
-    tracker.commit(hold([0.0, 0.0, 5.0], look_rad=3.0))
+    tracker.follow(hold([0.0, 0.0, 5.0], look_rad=3.0))
     states = track(tracker, level_state((0.0, 0.0, 5.0), 0.0), 4.0)
     assert yaw_of(states[-1, 6:]) == pytest.approx(3.0, abs=0.01)
     assert np.abs(states[:, 12]).max() < 1.25 * MAX_YAW_RATE_RADPS

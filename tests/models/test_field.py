@@ -72,10 +72,10 @@ def test_in_open_air_it_heads_exactly_for_the_goal_and_ends_on_a_near_one():
 def test_it_swerves_round_a_trunk_and_slows_before_a_wall():
     trunk = [(3.5, y, z) for y in (-0.2, 0, 0.2) for z in np.arange(-4, 4, 0.2)]
     wall = [(2.6, y, z) for y in np.arange(-5, 5, 0.2) for z in np.arange(-4, 4, 0.2)]
-    for points, least_m, most_m in ((trunk, 4.9, 5.1), (wall, 1, 3.1)):
+    for points, min_m, max_m in ((trunk, 4.9, 5.1), (wall, 1, 3.1)):
         path = path_of(plan(points))
         assert np.linalg.norm(path[:, None] - np.array(points), axis=2).min() > 0.3
-        assert least_m < np.linalg.norm(path[-1]) < most_m
+        assert min_m < np.linalg.norm(path[-1]) < max_m
 
 
 @given(rngs)

@@ -27,7 +27,7 @@ from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.collection import Collection
 from nprim_sim_workers.jobs.identity import modules_of
 from nprim_sim_workers.jobs.sitl_settings import Sitl
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from rigs import flown, resolved, trial, trials_of
 
 PLAIN = """import math
@@ -70,7 +70,7 @@ def store_one_flight_each(folder, trials):
     folder.mkdir(exist_ok=True)
     with open_results(folder, create=True) as store:
         store.admit(trials, {})
-        store.add([(Episode(one, 0), flown()) for one in trials])
+        store.add([(EpisodeSpec(one, 0), flown()) for one in trials])
 
 
 def test_a_hash_ignores_style_and_is_the_same_on_every_python():
@@ -133,7 +133,7 @@ def test_only_a_change_in_what_flies_ends_a_campaign_and_none_ends_a_dataset(tmp
 def test_every_module_that_runs_in_a_flight_counts(campaign):
     asked = resolved(**campaign, worlds="tuning", scenario={"start": [-27, 0, 3], "goal": [-20, 0, 3]})
     (runner := Benchmarker(asked.trials, asked.files)).start()
-    episode, ran = Episode(asked.trials[0], 0), set()
+    episode, ran = EpisodeSpec(asked.trials[0], 0), set()
     sys.setprofile(lambda frame, *_: ran.add(frame.f_globals.get("__name__", "")))
     try:
         runner.fly(episode)
@@ -157,7 +157,7 @@ def test_a_users_planner_may_gain_a_comment_and_no_more(tmp_path, monkeypatch):
     def admit(source):
         Path("commented.py").write_text(source, encoding="utf-8")
         store_one_flight_each(tmp_path / "run", trials := trials_of(planners=["commented:Planner"]))
-        return Episode(trials[0], 0).id
+        return EpisodeSpec(trials[0], 0).id
 
     assert admit(PLAIN) == admit(RESTYLED)
     with pytest.raises(InputError, match="source_sha256 was"):

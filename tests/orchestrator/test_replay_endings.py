@@ -7,13 +7,11 @@ import pytest
 
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
-from nprim_sim_workers.backends.simulator import open_simulator
-from nprim_sim_workers.env.episode import fly
 from nprim_sim_workers.env.recording import Recording
 from nprim_sim_workers.worlds.clouds.site import Site
 from nprim_sim_workers.worlds.voxels import Voxels
 from nprim_sim_workers.worlds.world import World
-from rigs import NATIVE, VEHICLE, course
+from rigs import VEHICLE, course, fly_with
 
 
 class Line:
@@ -33,7 +31,7 @@ class Line:
 
 def explained(velocity, world, *site):
     way, recording = course((40.0, 0.0, 3.0), world=world), Recording()
-    fly(open_simulator(NATIVE), way, Line(velocity), None, VEHICLE, 4.0, np.random.default_rng(0), None, recording)
+    fly_with(way, Line(velocity), observer=recording)
     text = " ".join(recording.explain(way, VEHICLE.airframe.radius_m, *site))
     assert "ends in collision" in text and not re.search(r"-[\d.]+ [ms] ", text), text
     return text

@@ -22,7 +22,7 @@ from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.reporting.tables import cells_of
 from nprim_orchestrator.stores.results import open_results
 from nprim_sim_workers.jobs.benchmark import Benchmarker, Result
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from rigs import flown, trial, trials_of
 
 LOST = Result.lost("the worker died")
@@ -34,7 +34,7 @@ def run_in(folder, results, first_seed=0, of=None):
     of = of or trial()
     with open_results(folder, create=True) as store:
         store.admit([of], {})
-        store.add([(Episode(of, seed), result) for seed, result in enumerate(results, first_seed)])
+        store.add([(EpisodeSpec(of, seed), result) for seed, result in enumerate(results, first_seed)])
         store.export()
     return folder
 
@@ -76,7 +76,7 @@ def test_a_swept_tilt_gets_its_figure(tmp_path):
     for tilted in trials_of(planners=["expert"], sweep={"sensor": {"mount_tilt_deg": [0, -10]}}):
         with open_results(tmp_path, create=True) as store:
             store.admit([tilted], {})
-            store.add([(Episode(tilted, 0), flown())])
+            store.add([(EpisodeSpec(tilted, 0), flown())])
     report([tmp_path])
     assert list(tmp_path.glob("report/*success-against-sensor-mount-tilt-deg.pdf"))
 
@@ -149,7 +149,7 @@ def test_a_gate_does_not_pass_for_want_of_anything_to_compare(tmp_path):
 def test_a_row_is_flown_again_and_explained(tmp_path, capsys):
     (straight,) = trials_of(planners=["straight"], worlds="tuning", scenario={"start": [-27, 0, 3]})
     (runner := Benchmarker([straight], {})).start()
-    (row,) = rows(run_in(tmp_path, [runner.fly(Episode(straight, 0))], of=straight))
+    (row,) = rows(run_in(tmp_path, [runner.fly(EpisodeSpec(straight, 0))], of=straight))
     refly(tmp_path, "1")
     printed = capsys.readouterr().out
     assert f"collision after {float(row['time_s']):.2f} s" in printed and "not the flight" not in printed

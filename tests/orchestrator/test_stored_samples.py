@@ -32,7 +32,7 @@ from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.stores.shards import ShardStore
 from nprim_sim_workers.jobs.benchmark import Benchmarker
 from nprim_sim_workers.jobs.collection import Collection, Collector
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from rigs import flown, resolved, write_dataset
 
 STORED = Path(__file__).parents[1] / "stored/0.1.0"
@@ -75,7 +75,7 @@ def test_each_policy_computes_what_it_did_and_flies(recipe):
     assert policy.metadata.recipe == recipe and policy.passes_self_test()
     campaign = resolved(planners=[str(STORED / f"{recipe}.pt")], scenarios=[str(STORED / "glade.toml")], guard="off")
     (runner := Benchmarker(campaign.trials, campaign.files)).start()
-    row = runner.fly(Episode(campaign.trials[0], 0)).measures
+    row = runner.fly(EpisodeSpec(campaign.trials[0], 0)).measures
     assert row["outcome"] not in ("planner_error", "infrastructure_error") and row["replans"] > 0, row
 
 
@@ -137,7 +137,7 @@ def test_a_finished_benchmark_is_not_refused_and_gains_no_flights_of_other_code(
     ]
     with open_results(copy / "results", create=False) as store:
         store.admit([faster := resolved(planners=["straight"], speeds_mps=[5]).trials[0]], {})
-        store.add([(Episode(faster, 0), flown())])
+        store.add([(EpisodeSpec(faster, 0), flown())])
         assert len(store.trials()) == 5
 
 

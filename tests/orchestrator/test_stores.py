@@ -17,7 +17,7 @@ from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.stores.shards import ShardStore
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.collection import Collection, Collector, Shard
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 from rigs import flown, trial, write_dataset
 
@@ -44,16 +44,16 @@ def test_a_deleted_shard_is_collected_again_and_a_smaller_request_deletes_none(d
 
 def test_an_episodes_id_follows_everything_that_decides_it():
     changes = [{}, {"speed_mps": 3.0}, {"policy_sha256": "0"}, {"code": None}, {"worlds": "tuning"}]
-    ids = [Episode(trial(**change), seed).id for change in changes for seed in (0, 1)]
+    ids = [EpisodeSpec(trial(**change), seed).id for change in changes for seed in (0, 1)]
     assert len(set(ids)) == len(ids)
-    assert Episode(trial(release="9"), 0).id == ids[0]
+    assert EpisodeSpec(trial(release="9"), 0).id == ids[0]
 
 
 def test_other_settings_under_the_same_labels_are_refused_and_other_labels_are_added(tmp_path):
     windy = trial(vehicle=Vehicle(conditions={"gust_mps": 2}))
     with open_results(tmp_path, create=True) as store:
         store.admit([trial()], {})
-        store.add([(Episode(trial(), 0), flown())])
+        store.add([(EpisodeSpec(trial(), 0), flown())])
         with pytest.raises(InputError, match=r"vehicle\.conditions\.gust_mps was 0\.0 and is now 2\.0"):
             store.admit([trial(speed_mps=2.0), windy], {})
         store.admit([trial(), trial(speed_mps=2.0)], {})
@@ -64,11 +64,11 @@ def test_lost_flights_and_missing_traces_are_flown_again_and_count_once(tmp_path
     with open_results(tmp_path, create=True) as store:
         store.admit([trial()], {})
         for seed, result in enumerate([LOST, flown(), Result({"outcome": "success"}, trace=b"trace")]):
-            store.add([(Episode(trial(), seed), result)])
+            store.add([(EpisodeSpec(trial(), seed), result)])
         assert set(store.finished_seeds(trial(), with_trace=False)) == {1, 2}
         assert set(store.finished_seeds(trial(), with_trace=True)) == {2}
-        store.add([(Episode(trial(), 0), flown("collision"))])
-        store.add([(Episode(trial(), 1), LOST)])
+        store.add([(EpisodeSpec(trial(), 0), flown("collision"))])
+        store.add([(EpisodeSpec(trial(), 1), LOST)])
         store.export()
     assert [row["outcome"] for row in rows(tmp_path)] == ["collision", "success", "success"]
 
@@ -76,10 +76,10 @@ def test_lost_flights_and_missing_traces_are_flown_again_and_count_once(tmp_path
 def test_a_trace_added_later_changes_nothing_else_in_its_row(tmp_path):
     with open_results(tmp_path, create=True) as store:
         store.admit([trial()], {})
-        store.add([(Episode(trial(), 0), flown(plan_ms_p50=1))])
+        store.add([(EpisodeSpec(trial(), 0), flown(plan_ms_p50=1))])
         with pytest.raises(InputError, match="flies differently"):
-            store.add([(Episode(trial(), 0), Result({"outcome": "stuck"}, trace=b"trace"))])
-        store.add([(Episode(trial(), 0), Result({"outcome": "success", "plan_ms_p50": 2}, trace=b"trace"))])
+            store.add([(EpisodeSpec(trial(), 0), Result({"outcome": "stuck"}, trace=b"trace"))])
+        store.add([(EpisodeSpec(trial(), 0), Result({"outcome": "success", "plan_ms_p50": 2}, trace=b"trace"))])
         (row,) = store.rows(trial())
     assert (row["plan_ms_p50"], (tmp_path / row["trace"]).read_bytes()) == (1, b"trace")
 
@@ -98,7 +98,7 @@ def test_a_full_disk_loses_no_stored_flight_and_leaves_no_torn_row(tmp_path):
             store.admit([expert], {})
             store.export()
             for seed in range(1000):
-                store.add([(Episode(expert, seed), flown())])
+                store.add([(EpisodeSpec(expert, seed), flown())])
                 stored.append(seed)
         with pytest.raises(OSError, match=r"episodes\.csv"):
             append_whole(tmp_path / "episodes.csv", b"x" * 200_000)

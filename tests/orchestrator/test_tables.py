@@ -19,7 +19,7 @@ from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.reporting.tables import cells_of, pairs_of
 from nprim_orchestrator.stores.results import open_results
 from nprim_sim_workers.jobs.sitl_settings import Sitl
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from rigs import flown, resolved, trial, trials_of
 
 TIMES_S = np.random.default_rng(0).normal(17, 0.3, 30)
@@ -34,7 +34,7 @@ def add(folder, trials, **measures):
     folder.mkdir(exist_ok=True)
     with open_results(folder, create=True) as store:
         store.admit(trials, {})
-        store.add([(Episode(one, 0), flown(**{"length_m": 64, "time_s": 17} | measures)) for one in trials])
+        store.add([(EpisodeSpec(one, 0), flown(**{"length_m": 64, "time_s": 17} | measures)) for one in trials])
     return folder
 
 

@@ -10,7 +10,7 @@ from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.cluster.request import Request
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.stores.results import open_results
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from rigs import flown
 
 AIRFRAME = Path(__file__).parents[2] / "examples/airframe.toml"
@@ -35,7 +35,11 @@ def run(tmp_path, monkeypatch, capsys):
         with open_results(out, create=True) as store:
             store.admit(resolved.trials, {})
             store.add(
-                [(Episode(one.trial, seed), made_up(one.trial, seed)) for one in resolved.planned for seed in one.seeds]
+                [
+                    (EpisodeSpec(one.trial, seed), made_up(one.trial, seed))
+                    for one in resolved.planned
+                    for seed in one.seeds
+                ]
             )
             seen.extend(resolved.trials)
             return [summarise(trial, store.rows(trial)) for trial in store.trials()]

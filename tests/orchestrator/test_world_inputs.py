@@ -7,7 +7,7 @@ import pytest
 
 from nprim_models.core.settings import parse
 from nprim_orchestrator.stores.results import open_results
-from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.worlds.clouds.reading import read_cloud
 from rigs import flown, resolved, trial
 from scans import sloped, wood, write_scenario
@@ -137,7 +137,7 @@ def store_run(folder, seeds, **campaign):
     folder.mkdir()
     with open_results(folder, create=True) as store:
         store.admit(run.trials, run.files)
-        store.add([(Episode(one, seed), flown()) for one in run.trials for seed in seeds])
+        store.add([(EpisodeSpec(one, seed), flown()) for one in run.trials for seed in seeds])
     return run
 
 
@@ -164,7 +164,7 @@ def test_a_folder_with_several_worlds_needs_a_choice_and_no_other_file(command, 
     assert "--scenario" in command("world draw run --out a.png", is_refused=True)
     assert "no such flight" in command("world draw run --seed 1 --out a.png", is_refused=True)
     course = run.trials[-1].course(0, run.files)
-    for choice in ("--scenario site.toml", f"--flight {Episode(run.trials[-1], 0).id}"):
+    for choice in ("--scenario site.toml", f"--flight {EpisodeSpec(run.trials[-1], 0).id}"):
         assert "from ({:.2f}, {:.2f}, {:.2f}) to".format(*course.start) in command(f"world info run {choice}")
     assert json.loads(command("world info run --scenario site.toml --json"))["points"] > 20_000
 

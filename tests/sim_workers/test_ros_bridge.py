@@ -12,7 +12,7 @@ from nprim_models.planners.protocol import Briefing
 from nprim_sim_workers.external.ros import graph
 from nprim_sim_workers.external.ros.planner import OfficialPlanner
 from nprim_sim_workers.jobs.benchmark import Benchmarker
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from nprim_sim_workers.worlds.world import World
 from rigs import course, fly_with, trials_of
 
@@ -81,7 +81,7 @@ def test_a_flight_gets_its_row_however_the_node_fares(tmp_path, monkeypatch, beh
     monkeypatch.setattr(graph, "STEP_S", 2.0 if behaviour == "hangs" else graph.STEP_S)
     trial = official(tmp_path, "ego", behaviour)
     (runner := Benchmarker([trial], {})).start()
-    row = runner.fly(Episode(trial, 0)).measures
+    row = runner.fly(EpisodeSpec(trial, 0)).measures
     assert (row["outcome"], row["replans"]) == (outcome, 1)
     assert detail in row["detail"]
 

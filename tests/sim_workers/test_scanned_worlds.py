@@ -13,7 +13,7 @@ from nprim_models.scan import Sensor
 from nprim_orchestrator.commands import world as command
 from nprim_orchestrator.commands.world_choice import Choice
 from nprim_sim_workers.jobs.benchmark import Benchmarker
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from nprim_sim_workers.worlds.clouds import pcd
 from nprim_sim_workers.worlds.clouds.reading import read_cloud
 from nprim_sim_workers.worlds.clouds.voxelising import voxelise
@@ -101,7 +101,7 @@ def test_a_flight_is_traced_in_the_scans_own_coordinates(plot):
     for planner in ("neural-primitive", "straight"):
         campaign = campaign_in(plot, FIXED, planner)
         (runner := Benchmarker(campaign.trials, campaign.files)).start()
-        result = runner.fly(Episode(campaign.trials[0], 0, traced=True))
+        result = runner.fly(EpisodeSpec(campaign.trials[0], 0, traced=True))
         with h5py.File(io.BytesIO(result.trace)) as trace:
             path = trace["position_m"][:]
         np.testing.assert_allclose(path[0], CORNER + (1.5, 6, 2.4), rtol=0, atol=1e-6)

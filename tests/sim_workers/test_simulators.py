@@ -16,7 +16,7 @@ from nprim_models.scan import Sensor
 from nprim_sim_workers.backends.simulator import Simulation, open_simulator
 from nprim_sim_workers.core.time_step import STEP_S, is_scan_due
 from nprim_sim_workers.jobs.benchmark import Benchmarker
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from nprim_sim_workers.vehicle.conditions import Conditions
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.caves import Caves
@@ -192,7 +192,7 @@ def test_a_flight_in_isaac_lab_is_the_same_alone_and_in_any_company():
         vehicle={"conditions": {"gust_mps": 1}},
     )
     (runner := Benchmarker([trial], {})).start()
-    together, alone = (runner.run([Episode(trial, seed) for seed in seeds]) for seeds in ((0, 1, 2), (1,)))
+    together, alone = (runner.run([EpisodeSpec(trial, seed) for seed in seeds]) for seeds in ((0, 1, 2), (1,)))
     assert len({result.measures["length_m"] for result in together}) == 3
     assert {result.measures["outcome"] for result in together} == {"success"}
     np.testing.assert_array_equal(together[1].outline, alone[0].outline)

@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 
 from nprim_models.planners.protocol import Briefing
-from nprim_sim_workers.backends.simulator import open_simulator
-from nprim_sim_workers.env.episode import fly
 from nprim_sim_workers.jobs.planner_registry import build
-from rigs import course, dense, shipped, trials_of
+from rigs import course, dense, fly_with, shipped, trials_of
 
 OURS = [
     *((policy, guard) for policy in ("neural-primitive", "npe2enet") for guard in ("off", "check", "full")),
@@ -34,7 +32,7 @@ def flight_of(planner, guard, limit_mps, course, **campaign):
     trial = trials_of(planners=[planner], guard=guard, speeds_mps=[limit_mps], **campaign)[0]
     briefing, rng = Briefing(limit_mps, trial.vehicle.airframe.radius_m, course.fence), np.random.default_rng(0)
     built = build(trial, briefing, shipped(planner) if trial.policy_sha256 else None, rng)
-    return fly(open_simulator(trial.simulation), course, *built, trial.vehicle, limit_mps, rng)
+    return fly_with(course, *built, trial.simulation, trial.vehicle, limit_mps)
 
 
 def legs(rng, limit_mps):

@@ -19,7 +19,7 @@ from nprim_models.core.settings import parse
 from nprim_models.errors import NprimError
 from nprim_models.scan import MID360_TILT_DEG
 
-_LEAST_BUFFER_BYTES = 200_000  # 90 ms of the lidar's packets, and Linux's default
+_MIN_BUFFER_BYTES = 200_000  # 90 ms of the lidar's packets, and Linux's default
 _ANY_MISSION = {
     "goals": [{"east_m": 10, "north_m": 0, "up_m": 2}],
     "aircraft": {"radius_m": 0.15, "lidar": {"address": "127.0.0.1", "tilt_deg": MID360_TILT_DEG}},
@@ -44,7 +44,7 @@ def _findings(mission: Mission | None, url: str | None, policy_file: Path) -> It
     )
     if (limit := Path("/proc/sys/net/core/rmem_max")).exists():
         size = int(limit.read_text(encoding="ascii"))
-        yield size >= _LEAST_BUFFER_BYTES, f"net.core.rmem_max is {size}; the lidar needs {_LEAST_BUFFER_BYTES}"
+        yield size >= _MIN_BUFFER_BYTES, f"net.core.rmem_max is {size}; the lidar needs {_MIN_BUFFER_BYTES}"
     for name, cure in (("mavsdk", "reinstall this project"), ("torch", "on a Jetson, install NVIDIA's build")):
         try:
             with redirect_stderr(io.StringIO()):  # beside the wrong NumPy, torch prints a page; one line says it below

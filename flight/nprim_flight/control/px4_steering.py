@@ -19,16 +19,16 @@ PERIOD_S = 0.01  # between setpoints
 LEAD_S = 0.015  # from a setpoint to the body's response, beside the attitude loop's own lag
 PLANNING_DELAY_S = 0.06  # time to plan, plus the lead
 _AGE_S = 0.012  # of the setpoint that PX4 is using, on average
-_MOST_LEAD_RAD = math.radians(55)  # beyond this PX4 is at its highest rate
+_MAX_LEAD_RAD = math.radians(55)  # beyond this PX4 is at its highest rate
 _BRAKING_MPS2 = 6.0
 _SPEED_STEP_MPS = 2.0  # setting off at full pace would ask for a faster tilt than PX4 allows
 _JERK_MPS3 = 25.0  # two thirds of what PX4's highest tilt rate, 220 degrees a second, gives
 _SPEED_SHARE = 0.99  # of the limit: in the model of PX4, on tuning worlds, flights pass their plans by up to 2 %
 _TILT_SHARE = 0.9  # of PX4's limit
-_LEAST_LIFT_MPS2 = 0.3 * GRAVITY_MPS2
+_MIN_LIFT_MPS2 = 0.3 * GRAVITY_MPS2
 
 _POSITION_GAINS, _VELOCITY_GAINS = np.array([4.0, 4.0, 6.0]), np.array([3.0, 3.0, 5.0])
-_TRIM_GAINS, _MOST_TRIM_MPS2 = np.array([1.5, 1.5, 0.0]), 3.0  # for wind; the hover throttle trims the height
+_TRIM_GAINS, _MAX_TRIM_MPS2 = np.array([1.5, 1.5, 0.0]), 3.0  # for wind; the hover throttle trims the height
 _TILT_GAIN_PER_S = 8.0
 _HOVER_TIME_S = 1.0
 _HOVER_RATIO = 1.35  # to the throttle at take-off: more than a battery sags, and less than a gust would teach
@@ -89,7 +89,7 @@ def _feed_forward(motion: Array, trim_mps2: Array, drag_per_s: float, gains: Px4
     """The lean to ask for and the thrust per unit mass, for an aircraft that is exactly on its reference."""
     _, velocity, acceleration, jerk = motion
     thrust = acceleration + drag_per_s * velocity + trim_mps2 + (0.0, 0.0, GRAVITY_MPS2)
-    thrust[2] = max(thrust[2], _LEAST_LIFT_MPS2)
+    thrust[2] = max(thrust[2], _MIN_LIFT_MPS2)
     size = math.hypot(*thrust)
     return _lean_to_turn(thrust / size, (jerk + drag_per_s * acceleration) / size, gains), size
 
@@ -98,7 +98,7 @@ def _lean_to_turn(up: Array, turning_per_s: Array, gains: Px4Gains) -> Array:
     """The tilt to ask PX4 for, as x and y over z, so that its lagging loop turns the body's z axis at this rate."""
     across = gains.tilt_lag_s * (turning_per_s - (turning_per_s @ up) * up)
     wanted_rad = math.hypot(*across)
-    angle = min(wanted_rad, _MOST_LEAD_RAD)
+    angle = min(wanted_rad, _MAX_LEAD_RAD)
     aim = math.cos(angle) * up + math.sin(angle) * across / max(wanted_rad, 1e-9)
     return _limited(aim[:2] / max(aim[2], 0.1), gains)
 
@@ -114,7 +114,7 @@ class AttitudeSteering:
     def __init__(self, airframe: Airframe, gains: Px4Gains, hover_throttle: float) -> None:
         self.hover_throttle = hover_throttle
         self._airframe, self._gains = airframe, gains
-        self._most_lean = math.tan(math.radians(gains.mpc_tiltmax_air))
+        self._max_lean = math.tan(math.radians(gains.mpc_tiltmax_air))
         self._hover_range = hover_throttle / _HOVER_RATIO, min(0.9, hover_throttle * _HOVER_RATIO)
         self._trim = np.zeros(3)
         self._lift_share = 1.0  # of the weight, as last commanded
@@ -134,12 +134,12 @@ class AttitudeSteering:
         drag_per_s, up = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])[:, 2]
         push = acceleration + drag_per_s * velocity
         error = position - state[POSITION_XYZ]
-        self._trim = np.clip(self._trim + _TRIM_GAINS * error * PERIOD_S, -_MOST_TRIM_MPS2, _MOST_TRIM_MPS2)
+        self._trim = np.clip(self._trim + _TRIM_GAINS * error * PERIOD_S, -_MAX_TRIM_MPS2, _MAX_TRIM_MPS2)
         push += _POSITION_GAINS * error + self._trim
         push += _VELOCITY_GAINS * (velocity - state[VELOCITY_XYZ])
         # Sideways force needs lift. Among trunks it matters more than getting down from too high.
-        for_sideways = min(math.hypot(*push[:2]) / self._most_lean, GRAVITY_MPS2 + acceleration[2])
-        lift = max(GRAVITY_MPS2 + push[2], for_sideways, _LEAST_LIFT_MPS2)
+        for_sideways = min(math.hypot(*push[:2]) / self._max_lean, GRAVITY_MPS2 + acceleration[2])
+        lift = max(GRAVITY_MPS2 + push[2], for_sideways, _MIN_LIFT_MPS2)
         wanted = np.append(_limited(push[:2] / lift, self._gains), 1.0)
         turning = (jerk + drag_per_s * acceleration) / (lift * math.hypot(*wanted))
         lean = _lean_to_turn(up, turning + _TILT_GAIN_PER_S * (wanted / math.hypot(*wanted) - up), self._gains)

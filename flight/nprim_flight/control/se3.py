@@ -103,8 +103,8 @@ def _thrust_vector(k: _Constants, state: Array, reference: Array) -> Vector:
     wanted = plus(wanted, k.position_gain, minus(row_of(reference, 0), vector_at(state, POSITION)))
     wanted = plus(wanted, k.velocity_gain, minus(velocity, vector_at(state, VELOCITY)))
     lift = min(max(wanted[2] + GRAVITY_MPS2, _MIN_LIFT_MPS2), k.max_acceleration)
-    most_sideways = min(lift * k.max_tilt_tangent, math.sqrt(k.max_acceleration**2 - lift**2))
-    share = min(1.0, most_sideways / max(math.hypot(wanted[0], wanted[1]), 1e-12))
+    max_sideways = min(lift * k.max_tilt_tangent, math.sqrt(k.max_acceleration**2 - lift**2))
+    share = min(1.0, max_sideways / max(math.hypot(wanted[0], wanted[1]), 1e-12))
     return share * wanted[0], share * wanted[1], lift
 
 

@@ -29,7 +29,7 @@ class Tracker:
         self._yaw_rad = first.look_rad
         self._last_s = first.start_s
 
-    def commit(self, commit: TimedTrajectory) -> None:
+    def follow(self, commit: TimedTrajectory) -> None:
         """It takes over at its own start time."""
         self._waiting.append(commit)
 
@@ -56,7 +56,7 @@ class Tracker:
 
 
 @compiled
-def _turned(yaw_rad: float, wanted_rad: float, most_radps: float, elapsed_s: float) -> tuple[float, float]:
+def _turned(yaw_rad: float, wanted_rad: float, max_radps: float, elapsed_s: float) -> tuple[float, float]:
     """The new yaw, and its bounded rate."""
-    rate = max(-most_radps, min(most_radps, _YAW_GAIN_PER_S * wrap_angle(wanted_rad - yaw_rad)))
+    rate = max(-max_radps, min(max_radps, _YAW_GAIN_PER_S * wrap_angle(wanted_rad - yaw_rad)))
     return yaw_rad + rate * min(elapsed_s, 1 / _YAW_GAIN_PER_S), rate  # a late call must not overshoot

@@ -20,9 +20,9 @@ from nprim_models.scan import Scan, Sensor
 SEEING_RETURNS = 500  # in a scan, at any range
 _FEW_RETURNS, _SAMPLE = 5, 20
 _CLOCK_WINDOW_S, _CLOCK_SLACK_S = 1.0, 0.05
-_LEAST_SHARE = 0.8  # of a scan's rays: those that were lost would otherwise read as open air
+_MIN_SHARE = 0.8  # of a scan's rays: those that were lost would otherwise read as open air
 _OWN_BODY_M = 0.06  # beyond the radius: three times the range noise
-_MOST_WAITING, _POSES = 2000, 100
+_MAX_WAITING, _POSES = 2000, 100
 
 
 class LidarHealth(NamedTuple):
@@ -81,7 +81,7 @@ class ScanAssembler:
             elif packet.stamp_s < earliest_s or packet.stamp_s > latest_s:  # never, while the offset is NaN
                 self._counts["untimely"] += 1
                 doubted = True
-            elif len(self._waiting) < _MOST_WAITING:
+            elif len(self._waiting) < _MAX_WAITING:
                 self._counts["used"] += 1
                 self._waiting[packet.stamp_s] = packet
                 ends_s.append(packet.stamp_s + packet.duration_s)
@@ -103,7 +103,7 @@ class ScanAssembler:
         ready = [
             packet for packet in ready if packet.stamp_s + offset_s >= max(poses[0, 0], self._cut_s - 2 * period_s)
         ]
-        if sum(packet.points for packet in ready) < _LEAST_SHARE * POINTS_PER_S * min(elapsed_s, period_s):
+        if sum(packet.points for packet in ready) < _MIN_SHARE * POINTS_PER_S * min(elapsed_s, period_s):
             return None
 
         parts = [decode_points(list(packets)) for _, packets in groupby(ready, lambda packet: packet.kind)]

@@ -14,10 +14,10 @@ import numpy as np
 from nprim_models.core.geometry import Array
 
 _FORCE_SMOOTHING = 0.02  # for each sample at 200 Hz: a time constant of 0.25 s
-_MOST_READING = 100.0  # in g or rad/s: far beyond the IMU's range
+_MAX_READING = 100.0  # in g or rad/s: far beyond the IMU's range
 _WINDOW_S = 0.1  # rates are averaged over this, which removes the rotors' vibration
-_LEAST_SAMPLES = 3  # from each gyroscope in a window
-_LEAST_RATE_RADPS = 0.1  # well above the bias of either gyroscope
+_MIN_SAMPLES = 3  # from each gyroscope in a window
+_MIN_RATE_RADPS = 0.1  # well above the bias of either gyroscope
 _ENOUGH_RADPS2 = 0.6  # the sum of the squared rates: about 1.2 s of the take-off's rocking
 _KEPT_WINDOWS = 50
 _KEPT_SAMPLES = 100
@@ -48,7 +48,7 @@ class MountCheck:
         return MountEvidence(up_B, math.degrees(cmath.phase(factor)), abs(factor))
 
     def add_imu(self, time_s: float, rate_L: Array, force_L: Array) -> None:
-        if (np.abs(force_L) < _MOST_READING).all() and (np.abs(rate_L) < _MOST_READING).all():
+        if (np.abs(force_L) < _MAX_READING).all() and (np.abs(rate_L) < _MAX_READING).all():
             before_L = force_L if self._force_L is None else self._force_L
             self._force_L = before_L + _FORCE_SMOOTHING * (force_L - before_L)
             self._lidar_rates.append((time_s, complex(*self._R_BL[:2] @ rate_L)))
@@ -63,5 +63,5 @@ class MountCheck:
             [rate for stamp_s, rate in rates if begin_s <= stamp_s < end_s]
             for rates in (self._body_rates, self._lidar_rates)
         )
-        if min(len(body), len(lidar)) >= _LEAST_SAMPLES and abs(sum(body) / len(body)) > _LEAST_RATE_RADPS:
+        if min(len(body), len(lidar)) >= _MIN_SAMPLES and abs(sum(body) / len(body)) > _MIN_RATE_RADPS:
             self._windows.append((sum(body) / len(body), sum(lidar) / len(lidar)))

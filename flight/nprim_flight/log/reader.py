@@ -15,7 +15,7 @@ from zstandard import ZstdError
 from nprim_flight.log import topics
 from nprim_models.errors import InputError
 
-_MOST_RECORD_BYTES = 64 * 2**20
+_MAX_RECORD_BYTES = 64 * 2**20
 
 
 class FlightLog:
@@ -41,7 +41,7 @@ class FlightLog:
         is_ours = False
         with self.path.open("rb") as file:
             try:
-                for record in StreamReader(file, validate_crcs=True, record_size_limit=_MOST_RECORD_BYTES).records:
+                for record in StreamReader(file, validate_crcs=True, record_size_limit=_MAX_RECORD_BYTES).records:
                     if isinstance(record, Header):
                         is_ours = self._is_ours(record)
                     if not is_ours:

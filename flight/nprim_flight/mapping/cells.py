@@ -13,7 +13,7 @@ _SIDE = 8  # cells along a brick
 _SPAN = 128  # bricks along the directory, which repeats through space: nothing that is kept lies so far apart
 _SPAN_M = _SPAN * BRICK_M
 _NOWHERE = _SPAN**3
-_MOST_BRICKS, _MOST_BLOCKS = 1 << 14, 1 << 15
+_MAX_BRICKS, _MAX_BLOCKS = 1 << 14, 1 << 15
 # A brick is a row: where among its points each cell's is, counted from LANES; a zero and its blocks; and its size.
 # Brick 0 and block 0 stand for none.
 _BLOCKS = _SIDE**3
@@ -30,11 +30,11 @@ class Index(NamedTuple):
 
 @compiled
 def empty() -> tuple[Blocks, Index]:
-    points = aligned(_MOST_BLOCKS, 4 * SIMD_WIDTH).reshape(-1, 4, SIMD_WIDTH)
-    bricks, places = np.empty((_MOST_BRICKS, _SIZE + SIMD_WIDTH), np.uint16), np.full(_MOST_BRICKS, _NOWHERE, np.uint32)
-    free_bricks, free_blocks = _stack(_MOST_BRICKS), _stack(_MOST_BLOCKS)
+    points = aligned(_MAX_BLOCKS, 4 * SIMD_WIDTH).reshape(-1, 4, SIMD_WIDTH)
+    bricks, places = np.empty((_MAX_BRICKS, _SIZE + SIMD_WIDTH), np.uint16), np.full(_MAX_BRICKS, _NOWHERE, np.uint32)
+    free_bricks, free_blocks = _stack(_MAX_BRICKS), _stack(_MAX_BLOCKS)
     index = Index(np.zeros(_NOWHERE + 1, np.uint16), bricks, places, free_bricks, free_blocks)
-    centres = aligned(3, _MOST_BLOCKS)
+    centres = aligned(3, _MAX_BLOCKS)
     bricks[0, :], centres[:, 0] = 0, np.nan
     return Blocks(np.zeros(3), centres, points, 1), index
 
@@ -61,11 +61,11 @@ def _push(stack: Array, item: int) -> None:
 @compiled
 def room(index: Index) -> float:
     """The share that is free."""
-    return min(index.free_blocks[0] / _MOST_BLOCKS, index.free_bricks[0] / _MOST_BRICKS)
+    return min(index.free_blocks[0] / _MAX_BLOCKS, index.free_bricks[0] / _MAX_BRICKS)
 
 
 @compiled
-def insert(blocks: Blocks, index: Index, new: Array, most_evidence: float) -> int:
+def insert(blocks: Blocks, index: Index, new: Array, max_evidence: float) -> int:
     """`new` is (4, n): X, Y, Z and the evidence to add. Returns what `blocks.used` has become."""
     (places, cells), points, used = _addresses(new), blocks.points.reshape(-1), blocks.used
     slots, unknown, count = np.empty(len(cells), np.uint32), np.empty(len(cells), np.uint32), np.uint64(0)
@@ -104,7 +104,7 @@ def insert(blocks: Blocks, index: Index, new: Array, most_evidence: float) -> in
             slots[i] + np.uint32(3 * SIMD_WIDTH),
         )
         points[x], points[y], points[z] = new[X, i], new[Y, i], new[Z, i]
-        points[evidence] = min(max(points[evidence], np.float32(0)) + new[EVIDENCE, i], np.float32(most_evidence))
+        points[evidence] = min(max(points[evidence], np.float32(0)) + new[EVIDENCE, i], np.float32(max_evidence))
     return used
 
 

@@ -12,8 +12,8 @@ from nprim_models.core.geometry import Array
 from nprim_models.planners.fence import Fence
 
 _TOUCHDOWN_M = 0.25  # beyond the radius: this part must have been seen almost whole
-_MOST_UNSEEN_UNDER = 0.1  # the share of that part's columns
-_MOST_UNSEEN = 0.25  # and of all the room's: trunks cast shadows
+_MAX_UNSEEN_UNDER = 0.1  # the share of that part's columns
+_MAX_UNSEEN = 0.25  # and of all the room's: trunks cast shadows
 _STEEPEST = math.tan(math.radians(12))  # the aircraft must neither slide nor tip
 _UNSEEN_RISK = 0.2  # of a column, where that of an obstacle is 1
 _RISK_PER_M = 0.002  # of the way there, so that the nearest of equal sites wins
@@ -107,7 +107,7 @@ def _risk(
             moment_x, moment_y, spread = moment_x + x * rise_m, moment_y + y * rise_m, spread + (x * x + y * y) / 2
     slope_x, slope_y = moment_x / max(spread, 1e-9), moment_y / max(spread, 1e-9)
 
-    is_seen = unseen_under <= _MOST_UNSEEN_UNDER * under and seen >= (1 - _MOST_UNSEEN) * len(disc)
+    is_seen = unseen_under <= _MAX_UNSEEN_UNDER * under and seen >= (1 - _MAX_UNSEEN) * len(disc)
     risk = under * max(0.0, math.hypot(slope_x, slope_y) / _STEEPEST - 1)
     for offset, x, y, beyond_m in disc:
         nearness = (1.1 - max(beyond_m, 0.0) / room_m) ** 2

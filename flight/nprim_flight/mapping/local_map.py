@@ -77,9 +77,12 @@ class LocalMap:
             return
         self._sensor, self._rays = sensor, sensor.rows * sensor.columns
         # Space in which no obstacle would be kept must not count as seen.
-        self._window = FieldOfView.of(sensor)._replace(range_m=min(sensor.range_m, KEPT_WITHIN_M))
+        self._field_of_view = FieldOfView.of(sensor)._replace(range_m=min(sensor.range_m, KEPT_WITHIN_M))
         self._mount = sensor_pose(*sensor.pose(np.eye(3), np.zeros(3)))
-        self._views, self._obstacles = Views(self._window), Obstacles(self._window, sensor.ray_spacing_rad)
+        self._views, self._obstacles = (
+            Views(self._field_of_view),
+            Obstacles(self._field_of_view, sensor.ray_spacing_rad),
+        )
 
     def _catch_up(self) -> None:
         while self._backlog:
@@ -89,7 +92,7 @@ class LocalMap:
     def _take_in(self, scan: Scan) -> None:
         self.set_up(scan.sensor)
         pose, returns_S, outside_S, returns, outside = _sort_out(
-            scan.points_S, scan.R_WB, scan.p_WB, self._mount, self._window.blind_m, self._own_body_m
+            scan.points_S, scan.R_WB, scan.p_WB, self._mount, self._field_of_view.blind_m, self._own_body_m
         )
         # A covered lidar reports what open air does. Once it is taken to be covered, only real returns undo that.
         if outside + scan.far_returns >= _SOME_RETURNS:
@@ -104,7 +107,7 @@ class LocalMap:
 
     def _expects_returns(self, pose: Array) -> bool:
         """Whether obstacles that have returned more than once lie well inside the view."""
-        window = self._window
+        window = self._field_of_view
         inner = window._replace(
             half_width_rad=window.half_width_rad - _EDGE_RAD,
             lowest_rad=window.lowest_rad + _EDGE_RAD,

@@ -16,7 +16,7 @@ _SWEEP_EVERY_M, _CROWDED, _ROOMY = 10.0, 0.25, 0.5
 # Evidence counts the returns that a wire of this thickness would have been expected to give. So a false return
 # fades within a second or two, and a real wire is not erased by rays that merely straddle it.
 _THINNEST_M = 0.02
-PER_RETURN, _MOST_EVIDENCE = 4.0, 12.0
+PER_RETURN, _MAX_EVIDENCE = 4.0, 12.0
 _BEYOND_M = 0.2  # how far past a point the sensor must see for that to count against it
 
 
@@ -65,7 +65,7 @@ def _update(
         for axis, part in enumerate(in_axes(rows_of_R_WS, vectors)):
             save(new, (axis, first), part + sensor[axis])
         save(new, (EVIDENCE, first), where(squared_length(vectors) < KEPT_WITHIN_M**2, PER_RETURN, 0))
-    used = cells.insert(blocks, index, new, _MOST_EVIDENCE)
+    used = cells.insert(blocks, index, new, _MAX_EVIDENCE)
     radius_m = KEPT_WITHIN_M
     while not cells.room(index):  # some were left out, perhaps near ones, so far ones must go instead
         blocks, radius_m = Blocks(blocks.origin_W, blocks.centres, blocks.points, used), 0.8 * radius_m
@@ -73,7 +73,7 @@ def _update(
         for first in range(0, new.shape[1], SIMD_WIDTH):
             is_near = squared_length(columns(returns_S, first)) < radius_m**2
             save(new, (EVIDENCE, first), where(is_near, load(new, (EVIDENCE, first)), 0))
-        used = cells.insert(blocks, index, new, _MOST_EVIDENCE)
+        used = cells.insert(blocks, index, new, _MAX_EVIDENCE)
     return used
 
 

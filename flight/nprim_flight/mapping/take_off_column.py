@@ -8,9 +8,9 @@ import numpy as np
 from nprim_flight.core.frame_change import FrameChange
 from nprim_models.core.geometry import Array
 
-MOST_DRIFT_M = 0.75  # from the column's axis; beyond it, the take-off is given up
+MAX_DRIFT_M = 0.75  # from the column's axis; beyond it, the take-off is given up
 _OVERSHOOT_M = 0.75  # how much farther a 10 m/s wind carried a 1.8 kg aircraft on PX4, before it was down again
-ROOM_M = MOST_DRIFT_M + _OVERSHOOT_M  # beyond the radius
+ROOM_M = MAX_DRIFT_M + _OVERSHOOT_M  # beyond the radius
 _SLACK_M = 0.1  # asked for on top before arming, so that noise does not end a climb that was allowed
 _GRASS_M = 0.15  # above the aircraft's centre as it stands: it has risen by more before it drifts
 _UNEVENNESS = 0.15  # what that grows by for each metre beyond the radius

@@ -15,7 +15,7 @@ from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
 from nprim_models.planners.fence import FAR_M, Fence
 
-MOST_GOALS = 1000
+MAX_GOALS = 1000
 FARTHEST_M, HIGHEST_M = 2000.0, 120.0  # from the take-off point
 _FENCE_ASIDE_M, _FENCE_ABOVE_M = 10.0, 5.0
 _INSIDE_M = 0.25  # beyond the radius
@@ -69,7 +69,7 @@ class Route(Settings):
 
 
 class Mission(Settings):
-    goals: tuple[Goal, ...] = Field(min_length=1, max_length=MOST_GOALS)
+    goals: tuple[Goal, ...] = Field(min_length=1, max_length=MAX_GOALS)
     speed_mps: float = Field(2.0, ge=0.5, le=4)  # the highest that has been flown through PX4
     take_off_m: float = Field(2.0, ge=1, le=30)
     tolerance_m: float = Field(0.5, ge=0.3, le=10)

@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-from nprim_flight.missions.mission import MOST_GOALS, Goal, Mission
+from nprim_flight.missions.mission import MAX_GOALS, Goal, Mission
 from nprim_models.errors import InputError
 
 _WAYPOINT, _RETURN, _LAND, _TAKE_OFF, _CHANGE_SPEED = 16, 20, 21, 22, 178
 _VERTICAL_SPEEDS = (2, 3)  # of the kinds of speed
 _ABOVE_LAUNCH = (3, 6)  # MAVLink's frames
-_MOST_LISTED = 3  # in one line of a message
+_MAX_LISTED = 3  # in one line of a message
 _CAMERA_COMMANDS = {  # of MAVLink's common set
     *(80, 195, 196, 197, 198, 201),  # where the camera looks: a region of interest
     *(204, 205, 220, 1000, 1001),  # the gimbal
@@ -56,8 +56,8 @@ def read_plan(text: str, name: str, uses_speed: bool = True) -> Plan:
         reader.read(number, item)
     if uses_speed:
         reader.choose_speed(file.mission.hoverSpeed)
-    if (count := len(reader.goals)) > MOST_GOALS:
-        reader.problems.append(f"it has {count:,} waypoints; the limit is {MOST_GOALS:,}")
+    if (count := len(reader.goals)) > MAX_GOALS:
+        reader.problems.append(f"it has {count:,} waypoints; the limit is {MAX_GOALS:,}")
     if reader.problems:
         raise InputError(f"{name}: {_listed(reader.problems, '; ')}")
     if not count:
@@ -174,5 +174,5 @@ class _Reader:
 
 
 def _listed(items: list[str], between: str) -> str:
-    more = [f"and {len(items) - _MOST_LISTED:,} more"] if len(items) > _MOST_LISTED else []
-    return between.join(items[:_MOST_LISTED] + more)
+    more = [f"and {len(items) - _MAX_LISTED:,} more"] if len(items) > _MAX_LISTED else []
+    return between.join(items[:_MAX_LISTED] + more)

@@ -1,4 +1,8 @@
-"""The slow half of the loop: a time, a state and scans in, now and then a commit out. It owns no clock."""
+"""The slow half of the loop: receding-horizon replanning, which turns states and scans into timed trajectories.
+
+A navigator owns no clock and no planner. `update` says when a plan is due, by returning the planner's observation, and
+`accept` takes the answer. `navigate` does both for a caller that has the planner at hand.
+"""
 
 import math
 from collections import deque
@@ -18,8 +22,8 @@ from nprim_models.core.frames import AT_REST_MPS
 from nprim_models.core.geometry import Array, Vector, yaw_of
 from nprim_models.core.settings import Settings
 from nprim_models.errors import NprimError
-from nprim_models.planners.protocol import Caution, Observation, Planner
-from nprim_models.scan import Scan
+from nprim_models.planners.protocol import Caution, Gaze, Observation, Planner
+from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Trajectory
 
 _REPLAN_SHARE = 2 / 3  # of a trajectory's duration (the paper's)
@@ -41,9 +45,11 @@ class BadTrajectory(NprimError):
 
 
 class Navigator:
+    """Asks for a plan on the paper's three triggers, and passes each plan through the guard, if there is one."""
+
     def __init__(
         self,
-        planner: Planner,
+        sensor: Sensor,
         guard: Guard | None,
         surroundings: LocalMap,
         goals_W: Sequence[Vector],
@@ -53,10 +59,10 @@ class Navigator:
     ) -> None:
         self.goals_left = list(goals_W)
         self.replans = 0
-        self._planner, self._guard, self._surroundings = planner, guard, surroundings
+        self._guard, self._surroundings = guard, surroundings
         self._guard_takes_charge = guard is not None and guard.takes_charge
         if guard:
-            surroundings.set_up(planner.sensor)
+            surroundings.set_up(sensor)
         self._arrival_m = ARRIVAL_SHARE * tolerance_m
         self._settings = settings
         self._issue(first)
@@ -67,50 +73,62 @@ class Navigator:
         self._error_m = RecentPeak(_ERROR_MEMORY_S)
         self._unasked: deque[Scan] = deque(maxlen=BACKLOG)
 
-    def update(self, time_s: float, state: Array, scans: Sequence[Scan] = ()) -> TimedTrajectory | None:
-        """Call this often, with the scans that came since the last call."""
+    @property
+    def has_arrived(self) -> bool:
+        """Whether, by the estimated position, every goal has been reached."""
+        return not self.goals_left
+
+    def update(self, time_s: float, state: Array, scans: Sequence[Scan] = ()) -> Observation | TimedTrajectory | None:
+        """Take in the estimated state, and the scans that came since the last call. Call this at about 50 Hz.
+
+        Returns:
+            An observation if a plan is due, which must be answered with `accept` before the next call; a trajectory
+            if the navigator itself brakes or turns on the spot; or None if the running trajectory goes on.
+        """
         position = state[POSITION_XYZ].tolist()
         if scans:
             self._take_in(time_s, position, scans)
         while self.goals_left and math.dist(position, self.goals_left[0]) <= self._arrival_m:
             del self.goals_left[0]
             self._planned_at = None
-        if not self._surroundings.has_scan or time_s < self._commit.start_s - TIME_TOLERANCE_S:
+        if not self._surroundings.has_scan or time_s < self._running.start_s - TIME_TOLERANCE_S:
             return None
 
         start_s = time_s + self._settings.delay_s
         if not self.goals_left or (self._guard_takes_charge and self._surroundings.is_blind(time_s)):
             return self._stop(start_s)
-        return self._replan(start_s, state) if self._is_due(time_s, position) else None
+        return self._observe(start_s, state) if self._is_due(time_s, position) else None
 
     def _take_in(self, time_s: float, position: list[float], scans: Sequence[Scan]) -> None:
         for scan in scans:
             self._surroundings.add(scan)
             self._unasked.append(scan)
-        flown_s = time_s - self._commit.start_s
+        flown_s = time_s - self._running.start_s
         if flown_s >= -TIME_TOLERANCE_S:
-            error_m = math.dist(position, self._commit.sample(time_s)[0].tolist())
+            error_m = math.dist(position, self._running.sample(time_s)[0].tolist())
             self._error_m.note(time_s, error_m)
             if self._guard:
                 self._guard.note_tracking_error(time_s, error_m)
         if self._guard:
-            self._threatened = self._guard.is_threatened(self._commit.trajectory, max(0.0, flown_s), self._surroundings)
+            self._threatened = self._guard.is_threatened(
+                self._running.trajectory, max(0.0, flown_s), self._surroundings
+            )
 
     def _is_due(self, time_s: float, position: list[float]) -> bool:
         """The paper's three triggers: distance flown, time flown, and a collision ahead."""
         if self._arriving and self._planned_at is not None:
-            return self._threatened or time_s >= self._commit.end_s
+            return self._threatened or time_s >= self._running.end_s
         return (
             self._planned_at is None
             or math.dist(position, self._planned_at) >= self._settings.replan_m
-            or time_s - self._commit.start_s >= self._due_s
+            or time_s - self._running.start_s >= self._due_s
             or self._threatened
         )
 
-    def _replan(self, start_s: float, state: Array) -> TimedTrajectory | None:
+    def _observe(self, start_s: float, state: Array) -> Observation | TimedTrajectory | None:
         measured, heading_rad = state[POSITION : VELOCITY + 3].reshape(2, 3), yaw_of(state[ATTITUDE:])
         # From the reference, not the measured state: measured acceleration feeds model errors back into the plan.
-        start = self._commit.sample(start_s)[:3]
+        start = self._running.sample(start_s)[:3]
         goal_W = np.array(self.goals_left[0])
         if self._guard:
             goal_W = self._guard.waypoint(start_s, start[0], goal_W, self._arrival_m, self._surroundings)
@@ -124,11 +142,17 @@ class Navigator:
             return self._stop(start_s)
 
         caution, scans = self._guard.caution() if self._guard else Caution(), tuple(self._unasked)
-        observation = Observation(
+        self._observation = Observation(
             start_s, start, heading_rad, goal_W, self._surroundings, caution, measured, scans, self._error_m.value
         )
         self._unasked.clear()
-        trajectory = self._planner.plan(observation)
+        self._bearing_rad = bearing_rad
+        return self._observation
+
+    def accept(self, trajectory: Trajectory | None, gaze: Gaze | None = None) -> TimedTrajectory | None:
+        """Take the planner's answer to the last observation, and return what is to be flown, if anything is new."""
+        observation = self._observation
+        start_s = observation.time_s
         self.replans += 1
         if trajectory is not None:
             require_flyable(trajectory)
@@ -136,15 +160,15 @@ class Navigator:
             trajectory = self._guard.review(trajectory, observation, self._surroundings)
         if trajectory is None:
             return self._stop(start_s) if self._threatened and self._guard_takes_charge else None
-        self._planned_at, self._threatened, self._stopping = measured[0].tolist(), False, False
+        self._planned_at, self._threatened, self._stopping = observation.measured[0].tolist(), False, False
         # A plan that ends on the goal is left to finish while a guard watches it: ever shorter ones would hunt.
         end_W = trajectory.sample(trajectory.duration_s)[0].tolist()
         self._arriving = self._guard is not None and math.dist(end_W, self.goals_left[0]) < _ON_GOAL_M
-        return self._issue(TimedTrajectory(start_s, trajectory, bearing_rad))
+        return self._issue(TimedTrajectory(start_s, trajectory, self._bearing_rad))
 
     def _look(self, start_s: float, start: Array, bearing_rad: float) -> TimedTrajectory | None:
         """Turn on the spot, so as not to set off into space that the sensor has not faced."""
-        if self._stopping and abs(math.remainder(bearing_rad - self._commit.look_rad, math.tau)) < _FACING_RAD / 2:
+        if self._stopping and abs(math.remainder(bearing_rad - self._running.look_rad, math.tau)) < _FACING_RAD / 2:
             return None
         self._planned_at, self._stopping = None, True
         return self._issue(TimedTrajectory(start_s, free_stop(start), bearing_rad))
@@ -154,14 +178,22 @@ class Navigator:
         if self._stopping:
             return None
         self._planned_at, self._stopping = None, True
-        return self._issue(self._commit.braking_from(start_s))
+        return self._issue(self._running.braking_from(start_s))
 
-    def _issue(self, commit: TimedTrajectory) -> TimedTrajectory:
-        self._commit, trajectory = commit, commit.trajectory
+    def _issue(self, timed: TimedTrajectory) -> TimedTrajectory:
+        self._running, trajectory = timed, timed.trajectory
         self._due_s = _REPLAN_SHARE * trajectory.duration_s
         if isinstance(trajectory, BrakingTrajectory):
             self._due_s = min(self._due_s, trajectory.brake_s - self._settings.delay_s - _BEFORE_BRAKING_S)
-        return commit
+        return timed
+
+
+def navigate(
+    navigator: Navigator, planner: Planner, time_s: float, state: Array, scans: Sequence[Scan] = ()
+) -> TimedTrajectory | None:
+    """One cycle of the navigator, in which the planner is asked if a plan is due."""
+    answer = navigator.update(time_s, state, scans)
+    return navigator.accept(planner.plan(answer)) if isinstance(answer, Observation) else answer
 
 
 def require_flyable(trajectory: Trajectory) -> None:

@@ -10,16 +10,18 @@ from nprim_flight.core.airframe import ATTITUDE, POSITION, VELOCITY
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.navigation.navigator import ARRIVAL_SHARE, Navigation, require_flyable
 from nprim_models.core.geometry import Array, Vector, yaw_of
-from nprim_models.planners.protocol import Observation, SelfPacedPlanner
+from nprim_models.planners.protocol import Gaze, Observation
 from nprim_models.scan import Scan
+from nprim_models.trajectory import Trajectory
 
 
 class SelfPacedNavigator:
-    """It asks on every call, and flies whatever comes back."""
+    """Asks for a plan on every call, and flies whatever comes back. Its methods are those of `Navigator`."""
+
+    has_arrived = False  # the planner itself decides where to stop
 
     def __init__(
         self,
-        planner: SelfPacedPlanner,
         surroundings: LocalMap,
         goals_W: Sequence[Vector],
         tolerance_m: float,
@@ -27,10 +29,10 @@ class SelfPacedNavigator:
         first: TimedTrajectory,
     ) -> None:
         self.replans = 0
-        self._planner, self._surroundings, self._goals_W, self._commit = planner, surroundings, list(goals_W), first
+        self._surroundings, self._goals_W, self._running = surroundings, list(goals_W), first
         self._arrival_m, self._delay_s = ARRIVAL_SHARE * tolerance_m, settings.delay_s
 
-    def update(self, time_s: float, state: Array, scans: Iterable[Scan] = ()) -> TimedTrajectory | None:
+    def update(self, time_s: float, state: Array, scans: Iterable[Scan] = ()) -> Observation | None:
         scans, start_s = tuple(scans), time_s + self._delay_s
         for scan in scans:
             self._surroundings.add(scan)
@@ -39,14 +41,17 @@ class SelfPacedNavigator:
             del self._goals_W[0]
         if not self._surroundings.has_scan:
             return None
-        start, heading_rad = self._commit.sample(start_s)[:3], yaw_of(state[ATTITUDE:])
+        start, heading_rad = self._running.sample(start_s)[:3], yaw_of(state[ATTITUDE:])
         goal_W = np.array(self._goals_W[0])
-        observation = Observation(
+        self._observation = Observation(
             start_s, start, heading_rad, goal_W, self._surroundings, measured=measured, scans=scans
         )
-        if (trajectory := self._planner.plan(observation)) is None:
+        return self._observation
+
+    def accept(self, trajectory: Trajectory | None, gaze: Gaze | None = None) -> TimedTrajectory | None:
+        if trajectory is None:
             return None
         require_flyable(trajectory)
         self.replans += 1
-        self._commit = TimedTrajectory(start_s, trajectory, heading_rad, self._planner.gaze)
-        return self._commit
+        self._running = TimedTrajectory(self._observation.time_s, trajectory, self._observation.heading_rad, gaze)
+        return self._running

@@ -7,7 +7,7 @@ import numpy as np
 from nprim_flight.control.px4_steering import PLANNING_DELAY_S
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.mapping.local_map import LocalMap
-from nprim_flight.navigation.navigator import Navigation, Navigator
+from nprim_flight.navigation.navigator import Navigation, Navigator, navigate
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.setpoint_generator import stop_from
 from nprim_flight.safety.full_guard import FullGuard
@@ -35,7 +35,7 @@ class Guidance:
         """Go on from a trajectory that brakes or rests, with the same map and guard."""
         self.running, self.tolerance_m, settings = stopping, tolerance_m, Navigation(delay_s=PLANNING_DELAY_S)
         self._navigator = Navigator(
-            self._planner, self.guard, self.surroundings, goals_W, tolerance_m, settings, stopping
+            self._planner.sensor, self.guard, self.surroundings, goals_W, tolerance_m, settings, stopping
         )
 
     def update(self, time_s: float, state: Array, scans: Sequence[Scan]) -> TimedTrajectory | None:
@@ -44,7 +44,7 @@ class Guidance:
                 return None
             # Somebody else is flying, so each plan starts afresh from where they have taken the aircraft.
             self._start(stop_from(time_s, state, self._request.envelope), self.goals_left)
-        commit = self._navigator.update(time_s, state, scans)
+        commit = navigate(self._navigator, self._planner, time_s, state, scans)
         self.running = commit or self.running
         return commit
 

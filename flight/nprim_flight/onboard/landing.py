@@ -17,16 +17,16 @@ _NEAR_M = 5.0  # for a site beyond this, it first comes down to see whether ther
 _DRIFT_M = 0.6  # beyond the radius: room for gusts, and for the errors of the estimate and the map
 _STIFFNESS_PER_S2 = 1.7  # of PX4's stock position loop, which yields to the wind when it takes over
 _SITE_TOLERANCE_M = 0.3
-_MOST_SITES = 4  # that are flown to
+_MAX_SITES = 4  # that are flown to
 _TURNS = 6  # of a look round: the lidar sees the ground well over 60 degrees
 _LOOKING_M = 2.5  # the height to which a ramp leads
-_LEAST_DROP_M = 0.5  # for which a ramp is worth flying
+_MIN_DROP_M = 0.5  # for which a ramp is worth flying
 _RAMP_SLOPE = math.tan(math.radians(12))  # half of what the lidar sees below the way ahead
 _RAMP_M = 9.0  # each way from where the search began
 _RAMP_WIDTH_M = 2.0  # to each side
 _RAMP_TOLERANCE_M = 1.0
 _RAMP_BEARINGS = 8
-_MOST_RAMPS = 50  # enough from the highest goal
+_MAX_RAMPS = 50  # enough from the highest goal
 
 
 class Turn(NamedTuple):
@@ -58,11 +58,11 @@ class LandingSearch:
             if not risk and (self._tried_W or self._is_near(state[POSITION_XYZ])):  # and not at the far end of a ramp
                 return True
             site = self._best_site(state, _SITE_TOLERANCE_M)
-            site = site if site and not site.risk and len(self._tried_W) < _MOST_SITES else None
+            site = site if site and not site.risk and len(self._tried_W) < _MAX_SITES else None
             is_near = site and self._is_near(site.place_W)
-            if not (is_near or is_urgent) and ramps < _MOST_RAMPS and (ramp := self._ramp(state[POSITION_XYZ])):
+            if not (is_near or is_urgent) and ramps < _MAX_RAMPS and (ramp := self._ramp(state[POSITION_XYZ])):
                 before_m, state = state[POSITION_XYZ][2], (yield ramp)
-                ramps = ramps + 1 if state[POSITION_XYZ][2] < before_m - _LEAST_DROP_M / 2 else _MOST_RAMPS
+                ramps = ramps + 1 if state[POSITION_XYZ][2] < before_m - _MIN_DROP_M / 2 else _MAX_RAMPS
             elif site:
                 self._tried_W.append(site.place_W)
                 state = yield Go(site.place_W, _SITE_TOLERANCE_M)
@@ -91,7 +91,7 @@ class LandingSearch:
         tops_m = np.where(np.isfinite(standing_m), position_W[2], level_m)
         # Water returns nothing, so unseen ground is not taken to be far down.
         ground_m = np.median(level_m) if len(level_m) else self._take_off_ground_m
-        best, most_m = None, _LEAST_DROP_M
+        best, max_m = None, _MIN_DROP_M
         inside_m = self._radius_m + _RAMP_TOLERANCE_M
         low_W, high_W = np.add(self._fence.min, inside_m), np.subtract(self._fence.max, inside_m)
         for bearing_rad in np.arange(_RAMP_BEARINGS) * math.tau / _RAMP_BEARINGS:
@@ -100,6 +100,6 @@ class LandingSearch:
             along = np.clip((places_W - position_W[:2]) @ way / max(way @ way, 1e-9), 0, 1)
             is_under = np.linalg.norm(places_W - position_W[:2] - along[:, None] * way, axis=1) < _RAMP_WIDTH_M
             lowest_m = max(tops_m[is_under].max(initial=ground_m) + _LOOKING_M, low_W[2])
-            if (drop_m := min(_RAMP_SLOPE * math.hypot(*way), position_W[2] - lowest_m)) > most_m:
-                best, most_m = Go(position_W + np.append(way, -drop_m), _RAMP_TOLERANCE_M), drop_m
+            if (drop_m := min(_RAMP_SLOPE * math.hypot(*way), position_W[2] - lowest_m)) > max_m:
+                best, max_m = Go(position_W + np.append(way, -drop_m), _RAMP_TOLERANCE_M), drop_m
         return best

@@ -16,8 +16,8 @@ from nprim_flight.onboard.take_off import blocked_column, wrong_heading
 from nprim_models.core.geometry import Array, matrix_of
 
 NOT_ARMABLE = "PX4 is not ready to arm"
-_LEAST_ODOMETRY_HZ, _MOST_DELAY_S = 45, 0.05
-_LEAST_BATTERY_SHARE, _MOST_SPREAD_M = 0.4, 1.0
+_MIN_ODOMETRY_HZ, _MAX_DELAY_S = 45, 0.05
+_MIN_BATTERY_SHARE, _MAX_SPREAD_M = 0.4, 1.0
 _NEVER_ARMABLE = (Mode.OFFBOARD, Mode.LAND)  # left over from the last flight; the next one arms in Hold
 _FARTHEST_M = 100_000.0  # from the local origin: there, single precision steps by 8 mm
 _FEW_PACKETS = 0.1  # as a share of those used: half of what costs a scan
@@ -39,10 +39,10 @@ def sensing_problems(now_s: float, telemetry: Telemetry, report: Report) -> Iter
     if odometry is None or now_s - odometry.time_s > ODOMETRY_AGE_S:
         yield "no fresh, valid odometry comes from PX4; check its position estimate, and the link's load"
         return
-    if telemetry.odometry_hz < _LEAST_ODOMETRY_HZ:
-        need = f"{_LEAST_ODOMETRY_HZ} Hz is needed"
+    if telemetry.odometry_hz < _MIN_ODOMETRY_HZ:
+        need = f"{_MIN_ODOMETRY_HZ} Hz is needed"
         yield f"odometry comes at {telemetry.odometry_hz:.0f} Hz, and {need}; use 921600 baud or more, and MAV_x_RATE 0"
-    elif telemetry.odometry_delay_s > _MOST_DELAY_S:
+    elif telemetry.odometry_delay_s > _MAX_DELAY_S:
         yield f"odometry comes {telemetry.odometry_delay_s:.2f} s late; use a wired link, with no router in it"
     if now_s - report.time_s > PLANNER_SILENCE_S:
         yield "the planning process does not answer; check the lidar's address and this computer's load"
@@ -84,8 +84,8 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
         yield "PX4 does not report the aircraft as landed and disarmed; set it down"
     if telemetry.battery_share is None or now_s - telemetry.status_s > STATUS_AGE_S:
         yield "PX4 does not report the battery; set up its power module"
-    elif telemetry.battery_share < _LEAST_BATTERY_SHARE:
-        yield f"the battery is at {telemetry.battery_share:.0%}; charge it to {_LEAST_BATTERY_SHARE:.0%} or more"
+    elif telemetry.battery_share < _MIN_BATTERY_SHARE:
+        yield f"the battery is at {telemetry.battery_share:.0%}; charge it to {_MIN_BATTERY_SHARE:.0%} or more"
     if mission.aircraft.needs_remote and not telemetry.has_remote:
         yield "PX4 hears no remote control, so nobody could take over; switch it on, or set needs_remote = false"
     if problems or telemetry.odometry is None:
@@ -99,7 +99,7 @@ def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report
         yield f"PX4 puts the aircraft {away_m / 1000:,.0f} km from its origin, so its positions are coarse; {cure}"
     if math.isinf(spread_m := telemetry.odometry.spread_m):
         yield "PX4's odometry has no covariance, so a loss of position would go unnoticed; use EKF2"
-    elif spread_m > _MOST_SPREAD_M:
+    elif spread_m > _MAX_SPREAD_M:
         yield f"PX4 knows its position only to {spread_m:.1f} m; wait for a better fix, or give it lidar odometry"
     if up_B is None:
         yield "the lidar's accelerometer is silent, so its mount cannot be checked; turn its IMU stream on"

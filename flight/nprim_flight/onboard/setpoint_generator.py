@@ -37,14 +37,14 @@ class SetpointGenerator:
         """Do it at rest: PX4 takes up to half a second to change over, and keeps its last attitude meanwhile."""
         self._steering = MotionSteering(self._aircraft.airframe, self._gains)
 
-    def commit(self, commit: TimedTrajectory) -> None:
+    def follow(self, commit: TimedTrajectory) -> None:
         self.newest = commit
-        self._tracker.commit(commit)
+        self._tracker.follow(commit)
 
     def brake(self, time_s: float) -> float:
         """Along the last verified trajectory. Returns when the braking starts."""
         start_s = max(time_s + LEAD_S, self.newest.start_s)
-        self.commit(self.newest.braking_from(start_s))
+        self.follow(self.newest.braking_from(start_s))
         return start_s
 
     def stop_afresh(self, time_s: float, state: Array) -> None:
@@ -54,7 +54,7 @@ class SetpointGenerator:
         self.reference_W = state[POSITION_XYZ]
         self._change: FrameChange | None = None  # of the frame, since the trajectory was planned
 
-    def follow(self, change: FrameChange) -> None:
+    def change_frame(self, change: FrameChange) -> None:
         """The estimate was reset and the trees stayed, so the trajectory moves and turns with the frame."""
         self._change = self._change.then(change) if self._change else change
         if isinstance(self._steering, AttitudeSteering):

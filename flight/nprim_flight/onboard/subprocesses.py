@@ -16,7 +16,7 @@ from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
 from nprim_models.errors import InputError, NprimError
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_LEAST_FREE_BYTES = 500 * 2**20  # five minutes in the thickest forest
+_MIN_FREE_BYTES = 500 * 2**20  # five minutes in the thickest forest
 
 
 class Subprocesses:
@@ -63,8 +63,8 @@ def start_subprocesses(mission: Mission, policy_file: Path, log_file: Path) -> I
 def _create(log_file: Path) -> None:
     try:
         log_file.parent.mkdir(parents=True, exist_ok=True)
-        if shutil.disk_usage(log_file.parent).free < _LEAST_FREE_BYTES:
-            raise NprimError(f"under {_LEAST_FREE_BYTES >> 20} MiB is free for the log in {log_file.parent}; make room")
+        if shutil.disk_usage(log_file.parent).free < _MIN_FREE_BYTES:
+            raise NprimError(f"under {_MIN_FREE_BYTES >> 20} MiB is free for the log in {log_file.parent}; make room")
         log_file.touch(exist_ok=False)
     except OSError as error:
         raise InputError(f"cannot create the log {log_file}: {error.strerror}; choose another --log") from None

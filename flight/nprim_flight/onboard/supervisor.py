@@ -29,8 +29,8 @@ _FRESH_MODE_S, _FRESH_STATE_S = 0.05, 0.08
 _LEVEL_S = 0.1  # after braking, for the attitude to settle
 _ANSWER_S = 3.0  # for PX4 to show that it did as asked
 _PAUSE_S, _SETTLE_S = 0.6, 2.0
-_MOST_LATE_S = 0.02  # past a plan's start: by then it is at most 0.02 m/s from the one that is running
-_MOST_LATE_PLANS = 5  # in a row
+_MAX_LATE_S = 0.02  # past a plan's start: by then it is at most 0.02 m/s from the one that is running
+_MAX_LATE_PLANS = 5  # in a row
 _URGENT_SEARCH_S = 60.0  # for ground to land on, with a low battery
 _HOLD = (Mode.HOLD, Mode.LAND)  # Hold keeps clear of what is below. PX4 refuses it when it lacks a position
 
@@ -92,7 +92,7 @@ class Supervisor:
         if jump is None:
             return
         self._take_off.follow(jump.change)
-        self.setpoint_generator.follow(jump.change)
+        self.setpoint_generator.change_frame(jump.change)
         # When an outside pose turns, PX4 keeps its velocity in the old frame. With GPS, only the heading was wrong.
         self._is_velocity_wrong |= self.phase in _PLANNED and not (jump.has_turned_velocity or self._telemetry.has_fix)
         if jump.step_m > JUMP_M or self.phase >= Phase.NAVIGATING:  # PX4 resets its heading in every take-off
@@ -109,11 +109,11 @@ class Supervisor:
         elif self.phase in _PLANNED and report.resumes == self._resumes:
             if report.is_seeking_ground and self.phase == Phase.NAVIGATING:
                 self._enter(Phase.SEEKING_GROUND)
-            if report.commit and now_s > report.time_s + PLANNING_DELAY_S + _MOST_LATE_S:
+            if report.commit and now_s > report.time_s + PLANNING_DELAY_S + _MAX_LATE_S:
                 self._drop_late_plan()
             elif report.commit:
                 self._late_in_a_row = 0
-                self.setpoint_generator.commit(report.commit)
+                self.setpoint_generator.follow(report.commit)
 
     def fail(self, now_s: float, fault_event: FaultEvent) -> None:
         self._now_s = now_s
@@ -260,10 +260,10 @@ class Supervisor:
     def _drop_late_plan(self) -> None:
         """The aircraft has flown past where it began, so flying it would step the reference."""
         self.late_plans, self._late_in_a_row = self.late_plans + 1, self._late_in_a_row + 1
-        if self._late_in_a_row < _MOST_LATE_PLANS:
+        if self._late_in_a_row < _MAX_LATE_PLANS:
             self._resume(must_land=False)
         else:
-            self._fail(Fault.PLANNER, f"{_MOST_LATE_PLANS} plans in a row came too late to be flown")
+            self._fail(Fault.PLANNER, f"{_MAX_LATE_PLANS} plans in a row came too late to be flown")
 
     def _resume(self, must_land: bool) -> float:
         """Brake, and have the planner go on from that. Returns when the braking starts."""

@@ -8,7 +8,7 @@ from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCIT
 from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.setpoints import MotionSetpoint
 from nprim_flight.estimation.mount_check import MountEvidence
-from nprim_flight.mapping.take_off_column import MOST_DRIFT_M, ROOM_M
+from nprim_flight.mapping.take_off_column import MAX_DRIFT_M, ROOM_M
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.faults import Fault, FaultEvent
 from nprim_flight.onboard.health_monitor import Report
@@ -23,7 +23,7 @@ _LIFT_OFF_S = 15.0  # allowed beside the climb itself
 _ROCKING_FROM_M = 0.5  # above the ground
 _ROCKING_MPS2 = 1.2  # the aircraft then rocks by about 3 degrees and 1 cm
 _ROCKING_HZ = 1.25
-_MOST_TURN_DEG = 8.0  # of the lidar about the vertical: four times what vibration makes of it
+_MAX_TURN_DEG = 8.0  # of the lidar about the vertical: four times what vibration makes of it
 _RATE_RATIOS = 0.5, 2.0  # between two gyroscopes that are on one body
 _RETURN_PER_S2 = 1.5  # added to PX4's stiffness, which is 1.7 on stock gains
 _RETURN_PER_S = 1.0  # and to its damping, which is 1.8
@@ -46,7 +46,7 @@ def wrong_heading(mount: MountEvidence) -> str | None:
         return None
     if not _RATE_RATIOS[0] < mount.rate_ratio < _RATE_RATIOS[1]:
         return "the lidar's gyroscope does not move with PX4's; check that the lidar is fixed to the frame"
-    if abs(mount.turn_deg) > _MOST_TURN_DEG:
+    if abs(mount.turn_deg) > _MAX_TURN_DEG:
         turn = f"{abs(mount.turn_deg):.0f} degrees to the {'left' if mount.turn_deg > 0 else 'right'}"
         return f"the lidar is turned {turn} of its stated mount; turn its bracket, or correct aircraft.lidar.yaw_deg"
     return None
@@ -100,7 +100,7 @@ class TakeOff:
             return FaultEvent(Fault.TAKE_OFF, cause)
         offset = (state[POSITION_XYZ] - self._top_W)[:2]
         coming_m = math.hypot(*offset + _LOOKAHEAD_S * state[VELOCITY_XYZ][:2]) - _LOOKAHEAD_SLACK_M
-        if max(math.hypot(*offset), coming_m) > MOST_DRIFT_M:
+        if max(math.hypot(*offset), coming_m) > MAX_DRIFT_M:
             return FaultEvent(Fault.OFF_TRACK, "the aircraft drifted out of its take-off column")
         if elapsed_s <= _LIFT_OFF_S + self._mission.take_off_m / _CLIMB_MPS:
             return None

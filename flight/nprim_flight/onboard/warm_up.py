@@ -68,7 +68,7 @@ def warm_up(mission: Mission, policy: Policy) -> float:
             scan, began_s = _scan_of_yard(request.sensor, tenth / 10, state), perf_counter()
             if commit := guidance.update(tenth / 10, state, [scan]):
                 plans_s.append(perf_counter() - began_s)
-                tracker.commit(commit)
+                tracker.follow(commit)
     guidance.surroundings.add(Scan(request.sensor, 10.0, scan.R_WB, scan.p_WB, np.empty((0, 3)), np.empty(0)))
     guidance.surroundings.is_blind(10.0)
     find_waypoint(np.zeros((1, 2)), np.array([-2.0, 0.0]), np.array([2.0, 0.0]), 0.5, _ROUTE.fence, 0.3)

@@ -20,14 +20,14 @@ def first_too_near(path: Array, surroundings: LocalMap, briefing: Briefing, marg
 
     An aircraft that starts inside the margin may still leave it: it must only come no nearer.
     """
-    wanted_m, least_m, fence = briefing.radius_m + margin_m, briefing.radius_m + _LAST_RESORT_M, briefing.fence
-    return _first_too_near(path, surroundings.blocks, fence.min, fence.max, wanted_m, least_m)
+    wanted_m, min_m, fence = briefing.radius_m + margin_m, briefing.radius_m + _LAST_RESORT_M, briefing.fence
+    return _first_too_near(path, surroundings.blocks, fence.min, fence.max, wanted_m, min_m)
 
 
 @compiled
-def _first_too_near(path: Array, blocks: Blocks, low: Vector, high: Vector, wanted_m: float, least_m: float) -> int:
+def _first_too_near(path: Array, blocks: Blocks, low: Vector, high: Vector, wanted_m: float, min_m: float) -> int:
     inside_m, first = depths_m(path, low, high), 0
-    while first < len(path) and inside_m[first] >= _required_m(inside_m[0], wanted_m, least_m):
+    while first < len(path) and inside_m[first] >= _required_m(inside_m[0], wanted_m, min_m):
         first += 1
     points, start, at_start_m = _points_round(path, blocks, wanted_m + 2 * _SLACK_M), row_of(path, 0), np.inf
     for j in range(len(points)):
@@ -36,7 +36,7 @@ def _first_too_near(path: Array, blocks: Blocks, low: Vector, high: Vector, want
         point = row_of(points, j)
         required_m, own_m = wanted_m, norm(minus(point, start))
         if own_m < wanted_m + _LEAVING_M:
-            required_m = max(_required_m(at_start_m, wanted_m, least_m), min(least_m, own_m - 1e-9))
+            required_m = max(_required_m(at_start_m, wanted_m, min_m), min(min_m, own_m - 1e-9))
         for k in range(1, first):
             if distance_to_segment(point, row_of(path, k - 1), row_of(path, k)) < required_m:
                 first = k
@@ -45,9 +45,9 @@ def _first_too_near(path: Array, blocks: Blocks, low: Vector, high: Vector, want
 
 
 @compiled
-def _required_m(at_start_m: float, wanted_m: float, least_m: float) -> float:
-    # The slack lets it slide along a surface. It ends at `least_m`, or many plans could add it up to a collision.
-    return min(wanted_m, at_start_m - (_SLACK_M if at_start_m > least_m else 1e-9))
+def _required_m(at_start_m: float, wanted_m: float, min_m: float) -> float:
+    # The slack lets it slide along a surface. It ends at `min_m`, or many plans could add it up to a collision.
+    return min(wanted_m, at_start_m - (_SLACK_M if at_start_m > min_m else 1e-9))
 
 
 @compiled

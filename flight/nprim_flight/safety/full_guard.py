@@ -23,7 +23,7 @@ _UNBRAKED_S = 0.1  # a plan must be good for this long before braking has to sta
 _WORTHWHILE_M = 0.5  # and lead this far, or the trusted bubble could creep along in small steps
 _BUBBLE_M = 0.25  # beyond the radius: from there on, the whole body fits in a 60 degree view
 _ORDINARY_ERROR_M = 0.02  # the tracking error that the fixed margin covers
-_MOST_JERK_MPS3 = 1.5 * JERK_MPS3  # at a plan's start; plans of 90 to 120 left the aircraft 0.3 m off its path
+_MAX_JERK_MPS3 = 1.5 * JERK_MPS3  # at a plan's start; plans of 90 to 120 left the aircraft 0.3 m off its path
 _ERROR_MEMORY_S = 3.0
 _SLOWING_M, _SLOWEST_SHARE = (0.15, 0.5), 0.5  # between these tracking errors, the speed falls to this share
 
@@ -75,7 +75,7 @@ class FullGuard:
 
     def _verified_part(self, plan: Trajectory, surroundings: LocalMap) -> BrakingTrajectory | None:
         """The plan, braking in time to stop within what is known to be free; or None if that leaves too little."""
-        if math.hypot(*plan.sample(0.0)[3].tolist()) > _MOST_JERK_MPS3:
+        if math.hypot(*plan.sample(0.0)[3].tolist()) > _MAX_JERK_MPS3:
             return None
         path = plan.positions(evenly(0.0, plan.duration_s, _PLACES))
         clear = first_too_near(path, surroundings, self._briefing, self.margin_m)

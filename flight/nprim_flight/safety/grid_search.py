@@ -14,7 +14,7 @@ _CELL_M = 0.15
 _COMFORT_M = 0.5  # beyond what it must keep off; nearer cells cost more
 _BORDER_M = 2.0  # round all that is mapped, so that there is always a way round the outside
 _LOOK_AHEAD_M = 7.0
-_LEAST_AHEAD_M = 1.0
+_MIN_AHEAD_M = 1.0
 
 
 def find_waypoint(
@@ -37,10 +37,10 @@ def find_waypoint(
 
 
 @compiled
-def _room(points: Array, width: int, height: int, most_m: float) -> Array:
-    """Each cell's distance to the nearest point, up to `most_m`."""
-    squared = np.full((width, height), (most_m / _CELL_M) ** 2)
-    span = math.ceil(most_m / _CELL_M)
+def _room(points: Array, width: int, height: int, max_m: float) -> Array:
+    """Each cell's distance to the nearest point, up to `max_m`."""
+    squared = np.full((width, height), (max_m / _CELL_M) ** 2)
+    span = math.ceil(max_m / _CELL_M)
     for x, y in points:
         for i in range(max(0, int(x) - span), min(width, int(x) + span + 2)):
             for j in range(max(0, int(y) - span), min(height, int(y) + span + 2)):
@@ -104,6 +104,6 @@ def _farthest_in_line(room_m: Array, cells: Array) -> int:
                 break
         else:
             farthest = k
-        if ahead_m <= _LEAST_AHEAD_M:
+        if ahead_m <= _MIN_AHEAD_M:
             farthest = k
     return farthest

@@ -12,7 +12,7 @@ from nprim_models.trajectory import Quintic
 
 _SAMPLES = 64  # a peak between two of them passes both by under 0.2 %
 _STRETCH_STEP = 1.04  # of the duration; finer than most ranges of durations that fit
-_MOST_STRETCH = 3.0  # enough for a 5 m primitive to set off toward 10 m/s
+_MAX_STRETCH = 3.0  # enough for a 5 m primitive to set off toward 10 m/s
 _HALVINGS = 5  # of that step, which leaves the duration within 0.13 % of the shortest
 _REACH_SHARES = (1.0, 0.8, 0.6, 0.4)  # a nearer end cuts off an acceleration sooner than any stretching does
 _FLOWN_SHARE = 0.25  # of a plan's duration: the next one normally takes over before that
@@ -47,7 +47,7 @@ def _quickest_fit(c: Array, T: float, a0: Vector, limits: tuple[float, ...]) -> 
         return True, c, T
     for share in _REACH_SHARES:
         too_quick = share
-        while too_quick < _MOST_STRETCH * share:
+        while too_quick < _MAX_STRETCH * share:
             enough = too_quick * _STRETCH_STEP
             if _fits(_variant(c, T, a0, share, enough), enough * T, a0, limits):
                 for _ in range(_HALVINGS):
@@ -80,7 +80,7 @@ def _variant(c: Array, T: float, a0: Vector, share: float, stretch: float) -> Ar
 
 @compiled
 def _fits(c: Array, T: float, a0: Vector, limits: tuple[float, ...]) -> bool:
-    most_mps, level_mps2, vertical_mps2, most_mps3 = limits
+    max_mps, level_mps2, vertical_mps2, max_mps3 = limits
     speed_mps, effort = np.inf, _ROUNDING * _effort(row_of(c, 4), a0, level_mps2, vertical_mps2)
     for k in range(_SAMPLES + 1):
         t = T * (k / _SAMPLES) ** 2  # closest at the start, which may be at the limit and still gaining
@@ -89,16 +89,16 @@ def _fits(c: Array, T: float, a0: Vector, limits: tuple[float, ...]) -> bool:
             half_jerk, acceleration = plus(acceleration, t, half_jerk), plus(velocity, t, acceleration)
             velocity = plus(times(5.0 - row, row_of(c, row)), t, velocity)
         last_mps, speed_mps = speed_mps, norm(velocity)
-        if speed_mps > max(most_mps, last_mps):
+        if speed_mps > max(max_mps, last_mps):
             return False
-        if dot(velocity, acceleration) > 0 and 2 * abs(dot(velocity, half_jerk)) > most_mps3 * speed_mps:
+        if dot(velocity, acceleration) > 0 and 2 * abs(dot(velocity, half_jerk)) > max_mps3 * speed_mps:
             return False
         if t <= _FLOWN_SHARE * T:
             last_effort, effort = effort, _effort(velocity, acceleration, level_mps2, vertical_mps2)
             if effort > max(1.0, last_effort):
                 return False
     # A regressed plan need not end at rest, and if none follows it the tracker brakes from there.
-    return speed_mps + _COAST_SHARE * norm(acceleration) * stop_duration_s(speed_mps, BRAKING_MPS2) <= most_mps
+    return speed_mps + _COAST_SHARE * norm(acceleration) * stop_duration_s(speed_mps, BRAKING_MPS2) <= max_mps
 
 
 @compiled

@@ -11,9 +11,9 @@ from nprim_models.planners.fence import Fence
 
 REACH_M = np.array([15.0, 15.0, 6.0])
 _WIDE_M, _TALL_M = 0.4, 0.15  # a cell: one step along and one up make 21 degrees
-_COMFORT_M, _LOOK_AHEAD_M, _LEAST_AHEAD_M = 0.5, 6.0, 1.0
+_COMFORT_M, _LOOK_AHEAD_M, _MIN_AHEAD_M = 0.5, 6.0, 1.0
 _CLIMB_COST_M, _TURN_COST_M = 0.3, 3.0  # or it would zigzag up on the spot, into what it cannot see
-_MOST_NODES, _GREED = 20_000, 1.3
+_MAX_NODES, _GREED = 20_000, 1.3
 
 
 def find_waypoint_in_space(
@@ -40,17 +40,15 @@ def find_waypoint_in_space(
 
 
 @compiled
-def _room(points: Array, width: int, depth: int, height: int, most_m: float) -> Array:
-    """Each cell's distance to the nearest point, up to `most_m`."""
-    squared = np.full((width, depth, height), most_m**2, np.float32)
+def _room(points: Array, width: int, depth: int, height: int, max_m: float) -> Array:
+    """Each cell's distance to the nearest point, up to `max_m`."""
+    squared = np.full((width, depth, height), max_m**2, np.float32)
     for x, y, z in points:
-        for i in range(max(0, math.ceil((x - most_m) / _WIDE_M)), min(width, math.floor((x + most_m) / _WIDE_M) + 1)):
-            for j in range(
-                max(0, math.ceil((y - most_m) / _WIDE_M)), min(depth, math.floor((y + most_m) / _WIDE_M) + 1)
-            ):
+        for i in range(max(0, math.ceil((x - max_m) / _WIDE_M)), min(width, math.floor((x + max_m) / _WIDE_M) + 1)):
+            for j in range(max(0, math.ceil((y - max_m) / _WIDE_M)), min(depth, math.floor((y + max_m) / _WIDE_M) + 1)):
                 level = (i * _WIDE_M - x) ** 2 + (j * _WIDE_M - y) ** 2
                 for k in range(
-                    max(0, math.ceil((z - most_m) / _TALL_M)), min(height, math.floor((z + most_m) / _TALL_M) + 1)
+                    max(0, math.ceil((z - max_m) / _TALL_M)), min(height, math.floor((z + max_m) / _TALL_M) + 1)
                 ):
                     squared[i, j, k] = min(squared[i, j, k], level + (k * _TALL_M - z) ** 2)
     return np.sqrt(squared)
@@ -62,7 +60,7 @@ def _search(room_m: Array, start: Array, goal: Array, arrival_m: float) -> Array
     width, depth, height = room_m.shape
     rooms = room_m.ravel()
     costs, parents = np.full(rooms.size, np.inf, np.float32), np.full(rooms.size, -1, np.int32)
-    done, index, left = np.zeros(rooms.size, np.bool_), (start[0] * depth + start[1]) * height + start[2], _MOST_NODES
+    done, index, left = np.zeros(rooms.size, np.bool_), (start[0] * depth + start[1]) * height + start[2], _MAX_NODES
     costs[index], frontier = 0.0, [(0.0, index)]
     while left:
         if not frontier:
@@ -110,10 +108,10 @@ def _farthest_in_line(room_m: Array, cells: Array) -> int:
         if math.hypot(dx, dy) * _WIDE_M > _LOOK_AHEAD_M or abs(dz) > math.hypot(dx, dy):
             break
         tightest_m, steps = min(tightest_m, room_m[cells[k, 0], cells[k, 1], cells[k, 2]]), max(abs(dx), abs(dy), 1)
-        least_m = np.inf
+        min_m = np.inf
         for step in range(steps + 1):
             x, y, z = cells[0] + (cells[k] - cells[0]) * step / steps
-            least_m = min(least_m, room_m[round(x), round(y), round(z)])
-        if least_m >= tightest_m - 0.05 or math.hypot(dx, dy) * _WIDE_M <= _LEAST_AHEAD_M:
+            min_m = min(min_m, room_m[round(x), round(y), round(z)])
+        if min_m >= tightest_m - 0.05 or math.hypot(dx, dy) * _WIDE_M <= _MIN_AHEAD_M:
             farthest = max(k, 1)
     return farthest

@@ -19,7 +19,7 @@ _ORDINARY_ERROR_M = 0.05  # a tracking error up to this does not show in the pea
 _EFFORT_SHARE = 0.75  # of the envelope's accelerations: the rest is for drag, and for correcting errors
 _EASINGS = (1.0, 1.2, 1.5)  # of the bounds on acceleration and jerk, tried in turn before they are dropped
 _COASTING_SHARE = 0.05  # of a plan's duration: about how long its first acceleration goes on adding speed
-_LEAST_SHARE = 0.5  # of the limit, as in the full guard: in wind or noise a large error is no reason to stop
+_MIN_SHARE = 0.5  # of the limit, as in the full guard: in wind or noise a large error is no reason to stop
 
 
 class SpeedLimit:
@@ -32,24 +32,24 @@ class SpeedLimit:
 
     def paced(self, observation: Observation) -> Observation:
         """What to ask a planner, so that its plan needs little or no retiming."""
-        aim_mps = min(self._most_mps(observation), math.hypot(*observation.start[1].tolist()) + self._step_mps)
+        aim_mps = min(self._max_mps(observation), math.hypot(*observation.start[1].tolist()) + self._step_mps)
         share = _PACE * min(observation.caution.speed_share, aim_mps / self._speed_mps)
         return replace(observation, caution=observation.caution._replace(speed_share=share))
 
     def fitted(self, plan: Quintic, observation: Observation) -> Quintic | None:
         """None if no variant keeps to the limit. The running plan does, so it can go on until one is found."""
-        start, most_mps = observation.start, self._most_mps(observation)
-        if most_mps < self._planned_mps:  # a tracking error has just lowered it, perhaps under a rising speed
+        start, max_mps = observation.start, self._max_mps(observation)
+        if max_mps < self._planned_mps:  # a tracking error has just lowered it, perhaps under a rising speed
             coasting_mps = math.hypot(*(start[1] + _COASTING_SHARE * plan.duration_s * start[2]).tolist())
-            most_mps = min(self._planned_mps, max(most_mps, coasting_mps))
+            max_mps = min(self._planned_mps, max(max_mps, coasting_mps))
         for agility in self._agilities:
-            if fitted := retimed(plan, start, Limits(most_mps, *agility)):
+            if fitted := retimed(plan, start, Limits(max_mps, *agility)):
                 return fitted
         return None
 
-    def _most_mps(self, observation: Observation) -> float:
+    def _max_mps(self, observation: Observation) -> float:
         catch_up_mps = _CATCH_UP_PER_S * max(0.0, observation.tracking_error_m - _ORDINARY_ERROR_M)
-        return max(self._planned_mps - catch_up_mps, _LEAST_SHARE * self._speed_mps)
+        return max(self._planned_mps - catch_up_mps, _MIN_SHARE * self._speed_mps)
 
 
 class SpeedLimited:

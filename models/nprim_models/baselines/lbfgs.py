@@ -9,7 +9,7 @@ import numpy as np
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array
 
-_DECREASE, _CURVATURE, _MOST_TRIALS, _PAST = 1e-4, 0.9, 40, 3
+_DECREASE, _CURVATURE, _MAX_TRIALS, _PAST = 1e-4, 0.9, 40, 3
 
 
 @inlined
@@ -18,7 +18,7 @@ def minimise(
     x: Array,
     problem: Any,
     memory: int,
-    most_evaluations: int,
+    max_evaluations: int,
     gradient_tolerance: float,
     cost_tolerance: float,
 ) -> float:
@@ -31,7 +31,7 @@ def minimise(
     curvatures = np.empty(memory)
     direction, last, slope, step, low, high = np.zeros(len(x)), np.inf, 0.0, 0.0, 0.0, np.inf
     iterations = stored = trials = 0
-    for evaluation in range(most_evaluations):
+    for evaluation in range(max_evaluations):
         value = cost(x, gradient, problem)
         if value == -np.inf:
             return value
@@ -52,7 +52,7 @@ def minimise(
             direction = _direction(gradient, moves, changes, curvatures, stored)
             slope, step, low, high, trials = _dot(gradient, direction), 1.0, 0.0, np.inf, -1
         trials += 1
-        if trials > _MOST_TRIALS:
+        if trials > _MAX_TRIALS:
             break
         if trials:
             step = 2 * step if high == np.inf else (low + high) / 2

@@ -12,7 +12,7 @@ from nprim_models.errors import NprimError
 from nprim_models.planners.protocol import Briefing
 
 _AROUND_M = (15.0, 15.0, 7.0)
-_MOST_CELLS = 400_000_000
+_MAX_CELLS = 400_000_000
 _TILE = 32  # the search looks a node up by its cell, modulo this
 Cell = tuple[int, int, int]
 
@@ -33,7 +33,7 @@ def box_round(briefing: Briefing, start: Array, goal: Array, inside_m: float) ->
 def grid_round(briefing: Briefing, start: Array, goal: Array, cell_m: float, inside_m: float) -> Grid:
     low, high = box_round(briefing, start, goal, inside_m)
     shape = np.maximum((high - low) / cell_m + 1e-6, 1).astype(int)
-    if math.prod(shape.tolist()) > _MOST_CELLS:
+    if math.prod(shape.tolist()) > _MAX_CELLS:
         raise NprimError("the course is too large for this planner's fixed map")
     return Grid(tuple(low.tolist()), cell_m, np.zeros(shape, np.uint8))
 
@@ -74,13 +74,13 @@ def first_blocked(grid: Grid, points: Array) -> int:
 
 
 @compiled
-def search(grid: Grid, start: Vector, goal: Vector, diagonal: bool, longest_m: float, most_nodes: int) -> Array:
+def search(grid: Grid, start: Vector, goal: Vector, diagonal: bool, longest_m: float, max_nodes: int) -> Array:
     """A* over 26 neighbours, to the goal or until a path is this long. Gives cell centres, or none if it fails.
 
     The heuristic is the diagonal distance or the Euclidean one. The node budget stands for a time limit.
     """
     first, last = cell_of(grid.origin, grid.cell_m, start), cell_of(grid.origin, grid.cell_m, goal)
-    room, blocked = most_nodes + 27, grid.blocked
+    room, blocked = max_nodes + 27, grid.blocked
     cells, costs, parents = np.empty((room, 3), np.int64), np.empty(room), np.empty(room, np.int64)
     closed, numbers = np.empty(room, np.bool_), np.full(_TILE**3, -1, np.int32)
     clashes = np.empty(room, np.int32)  # the node before it in the same place of `numbers`
@@ -94,7 +94,7 @@ def search(grid: Grid, start: Vector, goal: Vector, diagonal: bool, longest_m: f
         1,
         [(0.0, 0)],
     )
-    while queue and count < most_nodes:
+    while queue and count < max_nodes:
         node = heapq.heappop(queue)[1]
         if closed[node]:
             continue

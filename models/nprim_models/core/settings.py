@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from nprim_models.errors import MOST_ECHOED, InputError, shortened, unknown_name
+from nprim_models.errors import MAX_ECHOED, InputError, shortened, unknown_name
 
 
 class Settings(BaseModel):
@@ -53,7 +53,7 @@ def fingerprint(values: Any) -> str:
 
 def differences(old: Any, new: Any, key: str = "") -> list[str]:
     """Each leaf at which two pieces of JSON data differ, in words."""
-    if isinstance(old, list) and isinstance(new, list) and len(repr(old)) > MOST_ECHOED:
+    if isinstance(old, list) and isinstance(new, list) and len(repr(old)) > MAX_ECHOED:
         old, new = dict(enumerate(old)), dict(enumerate(new))  # shortened, the two could look the same
     if isinstance(old, dict) and isinstance(new, dict):
         return [

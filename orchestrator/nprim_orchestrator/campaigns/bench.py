@@ -18,7 +18,7 @@ from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.results import IsFinished, ResultStore, open_results
 from nprim_sim_workers.jobs.benchmark import Benchmarker, Result, drones_at_once
 from nprim_sim_workers.jobs.identity import modules_of
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 
 
 def describe(resolved: Resolved, out: Path | None) -> None:
@@ -91,11 +91,11 @@ def _fly(
     modules = frozenset[str]().union(*(part for one, _ in missing for part in modules_of(one.trial).values()))
     count = sum(int(flags.sum()) for _, flags in missing)
 
-    def run(jobs: Iterator[Sequence[Episode]]) -> list[Episode]:
+    def run(jobs: Iterator[Sequence[EpisodeSpec]]) -> list[EpisodeSpec]:
         """Returns the episodes of lost batches: only the one that kills its worker should be lost."""
-        suspects: list[Episode] = []
+        suspects: list[EpisodeSpec] = []
         for batch in Pool(runner, cluster.request, metrics, modules).map(jobs, count):
-            flown: list[tuple[Episode, Result]] = []
+            flown: list[tuple[EpisodeSpec, Result]] = []
             for episodes, results in batch:
                 if not isinstance(results, Lost):
                     flown += zip(episodes, results, strict=True)
@@ -113,12 +113,12 @@ def _fly(
         run([episode] for episode in suspects)
 
 
-def _jobs(missing: Sequence[tuple[Planned, np.ndarray]]) -> Iterator[Sequence[Episode]]:
+def _jobs(missing: Sequence[tuple[Planned, np.ndarray]]) -> Iterator[Sequence[EpisodeSpec]]:
     """World by world, so that an interrupted run is still a paired comparison."""
     size = max(drones_at_once(one.trial) for one, _ in missing)
     for first in range(0, max(len(flags) for _, flags in missing), size):
         for one, flags in missing:
             indices = first + np.flatnonzero(flags[first : first + size])
-            episodes = [Episode(one.trial, one.seeds[i], one.traces) for i in indices]
+            episodes = [EpisodeSpec(one.trial, one.seeds[i], one.traces) for i in indices]
             most = drones_at_once(one.trial)
             yield from (episodes[start : start + most] for start in range(0, len(episodes), most))

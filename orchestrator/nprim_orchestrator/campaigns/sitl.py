@@ -22,7 +22,7 @@ from nprim_orchestrator.stores.results import open_results
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.sitl_settings import INJECTIONS, OUTSIDE_POSE_INJECTIONS, Sitl
-from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.sitl.flight import fly_sitl
 from nprim_sim_workers.sitl.mission import mission_for
 from nprim_sim_workers.sitl.px4 import find_px4
@@ -73,7 +73,9 @@ def sitl(
         store.export()
         (out / "logs").mkdir(exist_ok=True)
         finished = [(trial, set(store.finished_seeds(trial, with_trace=False))) for trial in trials]
-        missing = [Episode(trial, seed) for seed in campaign.seeds for trial, seeds in finished if seed not in seeds]
+        missing = [
+            EpisodeSpec(trial, seed) for seed in campaign.seeds for trial, seeds in finished if seed not in seeds
+        ]
         metrics.bench_missing.set(len(missing))
         metrics.workers.set(1)
         count_stored(metrics, store)
@@ -112,7 +114,7 @@ def _trials(campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[st
     return trials, content
 
 
-def _fly(episode: Episode, policy: bytes, px4: Path | None, folder: Path, trace: bool) -> Result:
+def _fly(episode: EpisodeSpec, policy: bytes, px4: Path | None, folder: Path, trace: bool) -> Result:
     """A flight that never left the ground, or lost its PX4, is tried again."""
     for _ in range(_TRIES):
         try:
@@ -122,7 +124,7 @@ def _fly(episode: Episode, policy: bytes, px4: Path | None, folder: Path, trace:
     return Result.lost(cause)
 
 
-def _line(episode: Episode, result: Result) -> str:
+def _line(episode: EpisodeSpec, result: Result) -> str:
     assert episode.trial.sitl is not None
     row, fault = result.measures, episode.trial.sitl.fault
     parts = [

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -14,6 +13,7 @@ from typing import Any
 from nprim_flight.control.px4_steering import PLANNING_DELAY_S
 from nprim_models.baselines.settings import Baselines
 from nprim_models.core.config_files import flattened
+from nprim_models.core.plugins import is_plugin_name
 from nprim_models.core.settings import parse
 from nprim_models.errors import InputError, unknown_name
 from nprim_models.policies.policy import Policy, PolicyMetadata, read_policy_file
@@ -24,7 +24,7 @@ from nprim_orchestrator.campaigns.campaign import Campaign, Variant
 from nprim_orchestrator.campaigns.scenario_files import find_scenario
 from nprim_sim_workers.backends.simulator import require_able_to_simulate
 from nprim_sim_workers.core.release import release
-from nprim_sim_workers.external.plugins.bundle import pack
+from nprim_sim_workers.external.plugins.bundle import pack_planner
 from nprim_sim_workers.external.ros.workspace import OFFICIAL_PLANNERS, PREFIX, find_build
 from nprim_sim_workers.jobs.identity import source_sha256, with_code
 from nprim_sim_workers.jobs.planner_registry import BASELINE_SENSORS, PLANNERS
@@ -142,9 +142,9 @@ def _entrant(name: str, folder: Path, policies: dict[str, Path]) -> _Entrant:
     if name in PLANNERS or name in OFFICIAL_PLANNERS:
         baseline = name.removeprefix(PREFIX)
         return _Entrant(name, baseline, BASELINE_SENSORS[baseline]) if baseline in BASELINE_SENSORS else _Entrant(name)
-    if re.fullmatch(r"[\w.]+:\w+", name):
-        plugin = pack(name, folder)
-        return _Entrant(name, None, plugin.sensor, plugin.code)
+    if is_plugin_name(name):
+        code, own_sensor = pack_planner(name, folder)
+        return _Entrant(name, None, own_sensor, code)
     if not (name in policies or name.lower().endswith(".pt")):
         raise unknown_name(
             "planner", name, [*SHIPPED_POLICIES, *PLANNERS, *OFFICIAL_PLANNERS, "FILE.pt", "module:Class"]

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
-_MOST_TOLD = 10  # a planner that kills every worker would fill the screen and the disk
+from nprim_models.core import overrides
+
+_MAX_TOLD = 10  # a planner that kills every worker would fill the screen and the disk
 _KEPT_BYTES = 2**20  # of the end of each stream
 
 
@@ -25,9 +26,9 @@ class Deaths:
 
     def tell(self, place: Place, cause: str) -> None:
         self._count += 1
-        if self._count <= _MOST_TOLD:
+        if self._count <= _MAX_TOLD:
             log = _kept(place.logs) if self._is_private else f"is {place.logs[1]} on {place.host}"
-            last = " (further ones are only counted, in the metrics)" if self._count == _MOST_TOLD else ""
+            last = " (further ones are only counted, in the metrics)" if self._count == _MAX_TOLD else ""
             print(f"{cause[0].upper()}{cause[1:]}; its log {log}{last}", file=sys.stderr)
 
 
@@ -54,5 +55,5 @@ def without_rays_reports() -> Iterator[None]:
         if not any(line.startswith("A worker died") for line in data["lines"]):
             show(data, ignore_prefix)
 
-    with patch.object(worker, "print_to_stdstream", show_others):
+    with overrides.attribute(worker, "print_to_stdstream", show_others):
         yield

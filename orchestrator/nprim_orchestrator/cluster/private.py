@@ -12,10 +12,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from unittest.mock import patch
 
 import psutil
 
+from nprim_models.core import overrides
 from nprim_models.errors import InputError, NprimError, shortened
 from nprim_orchestrator.cluster.request import Request
 
@@ -43,7 +43,7 @@ def private_instance(request: Request) -> Iterator[None]:
     }
     # Compiled kernels must outlast the instance's home. Path's own expanduser raises for a user who has none.
     defaults = _PATIENCE | {"XDG_CACHE_HOME": os.path.expanduser("~/.cache")}  # noqa: PTH111
-    with _home() as home, patch.dict(os.environ, defaults | dict(os.environ) | private), _started(request, home):
+    with _home() as home, overrides.environment(defaults | dict(os.environ) | private), _started(request, home):
         import ray
 
         if request.worker.gpus > ray.cluster_resources().get("GPU", 0):
@@ -77,7 +77,7 @@ def _started(request: Request, home: Path) -> ExitStack:
         with ExitStack() as stack:
             stack.callback(_end, set(psutil.Process().children(recursive=True)))
             try:
-                with patch.dict(os.environ, {"HOME": str(home), "TMPDIR": str(home)}):  # for the processes it starts
+                with overrides.environment({"HOME": str(home), "TMPDIR": str(home)}):  # for the processes it starts
                     ray.init(
                         "local",
                         num_cpus=math.ceil((request.workers or 1) * request.worker.cpus),

@@ -17,7 +17,7 @@ from nprim_orchestrator.stores.results import TABLE, open_results
 from nprim_sim_workers.env.recording import Recording
 from nprim_sim_workers.jobs.benchmark import OUTLINE_STEPS, Benchmarker
 from nprim_sim_workers.jobs.identity import with_code
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from nprim_sim_workers.worlds.clouds.site import decode_site
 
 
@@ -44,7 +44,7 @@ def refly(folder: Path, flight: str) -> None:
         if lack := runner.lack():
             raise InputError(lack)
         runner.start()
-        again = runner.fly(Episode(trial, row["seed"]), recording).measures
+        again = runner.fly(EpisodeSpec(trial, row["seed"]), recording).measures
         if (again["outcome"], again["time_s"]) != (row["outcome"], row["time_s"]):
             ended = row["outcome"] + ("" if row["time_s"] is None else f" after {row['time_s']:.2f} s")
             cause = "the code" if changes else "the machine, a library or a ROS node"

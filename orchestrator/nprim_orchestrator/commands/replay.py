@@ -12,7 +12,7 @@ from nprim_flight.onboard.replay import Comparison, replay
 from nprim_models.policies.policy import Policy
 
 _SAME_M = 0.01
-_MOST_LINES = 20
+_MAX_LINES = 20
 
 
 def replay_log(path: Path, content: bytes, name: str) -> None:
@@ -37,9 +37,9 @@ def _show(what: str, distances: Sequence[tuple[Comparison, float | None]]) -> No
     compared = [(one, apart_m) for one, apart_m in distances if apart_m is not None]
     different = [(one, apart_m) for one, apart_m in compared if apart_m > _SAME_M]
     print(f"{len(different)} of {len(compared)} {what} differ from the log by over {_SAME_M:g} m.")
-    if len(different) > _MOST_LINES:
-        print(f"The {_MOST_LINES} largest:")
-    largest = sorted(different, key=lambda pair: -pair[1])[:_MOST_LINES]
+    if len(different) > _MAX_LINES:
+        print(f"The {_MAX_LINES} largest:")
+    largest = sorted(different, key=lambda pair: -pair[1])[:_MAX_LINES]
     for one, apart_m in sorted(largest, key=lambda pair: pair[0].time_s):
         east, north, up = one.position_W
         size = f"{apart_m:.2f} m apart" if math.isfinite(apart_m) else "only one side has one"

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from nprim_models.errors import NprimError
-from nprim_models.planners.protocol import Briefing
+from nprim_models.planners.protocol import Briefing, SelfPacedPlanner
 from nprim_models.policies.policy import Policy
 from nprim_orchestrator.campaigns.campaign import variants_of
 from nprim_orchestrator.campaigns.trials import Folders, resolve
 from nprim_sim_workers.backends.simulator import open_simulator
 from nprim_sim_workers.core.seeds import generator
-from nprim_sim_workers.env.episode import Flight, fly
+from nprim_sim_workers.env.episode import fly
+from nprim_sim_workers.env.flight import Flight, Setup
 from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.jobs.planner_registry import build
 from nprim_sim_workers.jobs.trial import Trial
@@ -61,7 +62,10 @@ class Timing:
         course, rng = trial.course(seed), generator("tuning", "planner", seed)
         briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, course.fence)
         planner, guard = build(trial, briefing, self._policy, rng)
-        flight = fly(open_simulator(trial.simulation), course, planner, guard, trial.vehicle, trial.speed_mps, rng)
+        setup = Setup(
+            course, trial.sensor, trial.vehicle, trial.speed_mps, rng, guard, isinstance(planner, SelfPacedPlanner)
+        )
+        flight = fly(open_simulator(trial.simulation), setup, planner)
         if flight.outcome is Outcome.PLANNER_ERROR:
             raise NprimError(f"{trial.planner} fails here: {flight.detail}")
         return flight

@@ -14,7 +14,7 @@ from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.recording import Recording
 from nprim_sim_workers.worlds.scenario import Course
 
-_FRAME_S, _MOST_FRAMES, _LAST_FRAME_MS = 0.1, 200, 2500
+_FRAME_S, _MAX_FRAMES, _LAST_FRAME_MS = 0.1, 200, 2500
 _CLOSE_M, _BAND_M = np.array([9.0, 3.6]), 0.75
 
 
@@ -38,7 +38,7 @@ def animate(course: Course, positions: Array, recording: Recording, radius_m: fl
     figure.set_layout_engine("none")
     close.xaxis.set_visible(False)  # its label stays on the canvas, and would be drawn over itself
 
-    stride, frames = max(round(_FRAME_S / STEP_S), len(positions) // _MOST_FRAMES), []
+    stride, frames = max(round(_FRAME_S / STEP_S), len(positions) // _MAX_FRAMES), []
     for step in [*range(0, len(positions) - 1, stride), len(positions) - 1]:
         place, (seen, planned) = positions[step], recording.at(step * STEP_S)
         returns.set_data(*seen[np.abs(seen[:, 2] - place[2]) < _BAND_M, :2].T)

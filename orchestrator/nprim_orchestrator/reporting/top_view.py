@@ -17,7 +17,7 @@ from nprim_sim_workers.worlds.scenario import Course
 from nprim_sim_workers.worlds.voxels import Voxels
 
 _CLOSE_M = np.array([7.5, 4.0])
-_SLICE_M, _OVER_GROUND_M, _MOST_PIXELS = 0.6, 2.2, 1500
+_SLICE_M, _OVER_GROUND_M, _MAX_PIXELS = 0.6, 2.2, 1500
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def draw_course(axes: Axes, course: Course, height_m: float | None = None) -> No
 def _draw_cubes(axes: Axes, voxels: Voxels, course: Course, height_m: float | None) -> None:
     """A slice at this height, or one that tilts from the start's to the goal's; for a bare scan, above the ground."""
     (left, bottom, floor), (right, top, _) = voxels.box
-    step = 1 + 4 * max(voxels.bricks.shape) // _MOST_PIXELS
+    step = 1 + 4 * max(voxels.bricks.shape) // _MAX_PIXELS
     columns = step * np.indices([4 * count // step for count in voxels.bricks.shape[:2]]).reshape(2, -1).T
     if course.goals:
         start, way = np.array(course.start), np.subtract(course.goals[-1], course.start)

@@ -21,7 +21,7 @@ from nprim_orchestrator.stores.stored_settings import is_stated, restored
 from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.identity import with_code
-from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 
 VERSION = 1
 DATABASE, TABLE, RECORD, REPORT = "results.sqlite", "episodes.csv", "run.json", "report.html"
@@ -137,13 +137,13 @@ class ResultStore:
             if row["outcome"] != Outcome.INFRASTRUCTURE_ERROR and (has_trace or not with_trace):
                 yield row["seed"]
 
-    def add(self, flown: Sequence[tuple[Episode, Result]]) -> None:
+    def add(self, flown: Sequence[tuple[EpisodeSpec, Result]]) -> None:
         """In one transaction."""
         with self._database:
             new = [row for episode, result in flown if (row := self._add(episode, result))]
         append_whole(self.folder / TABLE, to_csv(map(row.get, self._columns) for row in new))
 
-    def _add(self, episode: Episode, result: Result) -> Row | None:
+    def _add(self, episode: EpisodeSpec, result: Result) -> Row | None:
         """Returns the row, unless it takes the place of one."""
         trial, key = episode.trial, (self._number(episode.trial), episode.seed)
         identity = {"episode_id": episode.id, "seed": episode.seed, "tolerance_m": trial.scenario.tolerance_m}

@@ -14,26 +14,26 @@ from nprim_flight.log.writer import LogWriter
 from nprim_models.core.geometry import Array
 from nprim_models.scan import Scan
 from nprim_sim_workers.core.time_step import STEP_S
-from nprim_sim_workers.env.episode import Flight
+from nprim_sim_workers.env.flight import Flight
 from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.worlds.clouds.site import Site
 from nprim_sim_workers.worlds.scenario import Course
 
-_MOST_POINTS, _POSE_STEPS, _PLAN_POINTS = 4000, 4, 40
+_MAX_POINTS, _POSE_STEPS, _PLAN_POINTS = 4000, 4, 40
 _SAME_SURFACE_M, _SAME_PLACE_M = 0.25, 0.03
 _GROUND_M = 0.3  # from a scan's ground height, which is one figure for a whole patch of cubes
 _PLAN_STEP_S = 0.005  # 5 cm at the highest speed limit, so that no wire slips between a plan's points
-_MOST_CHECKED_POINTS = 20_000  # of a plan: a user's may be of any length
+_MAX_CHECKED_POINTS = 20_000  # of a plan: a user's may be of any length
 
 
 class Recording:
     def __init__(self) -> None:
         self._scans: list[tuple[float, Array]] = []  # world points
-        self._commits: list[TimedTrajectory] = []
+        self._plans: list[TimedTrajectory] = []
 
-    def see(self, time_s: float, scans: Sequence[Scan], commit: TimedTrajectory | None) -> None:
+    def see(self, time_s: float, scans: Sequence[Scan], timed: TimedTrajectory | None) -> None:
         self._scans += [(scan.time_s, scan.points_W.astype(np.float32)) for scan in scans]
-        self._commits += [commit] if commit else []
+        self._plans += [timed] if timed else []
 
     def end(self, flight: Flight) -> None:
         self.flight = flight
@@ -41,8 +41,8 @@ class Recording:
     def at(self, time_s: float) -> tuple[Array, Array]:
         """The newest returns, and the rest of the plan that was running."""
         scans = self._scans[: bisect_right(self._scans, time_s, key=lambda scan: scan[0])]
-        commit = self._running(time_s)
-        return scans[-1][1] if scans else np.empty((0, 3)), _path(commit, time_s) if commit else np.empty((0, 3))
+        timed = self._running(time_s)
+        return scans[-1][1] if scans else np.empty((0, 3)), _path(timed, time_s) if timed else np.empty((0, 3))
 
     def explain(self, course: Course, radius_m: float, site: Site | None = None) -> Iterator[str]:
         """How the flight ended, in sentences. `site` is the scan that it flew in, if any."""
@@ -69,9 +69,9 @@ class Recording:
             yield f"The sensor showed that spot from {end_s - seen_s[0]:.2f} to {end_s - seen_s[-1]:.2f} s before."
         else:
             yield "The sensor never showed that spot."
-        if commit := self._running(end_s):
-            points = int(min(2 + commit.trajectory.duration_s / _PLAN_STEP_S, _MOST_CHECKED_POINTS))
-            path, off_m = _path(commit, end_s, points), np.linalg.norm(place - reference)
+        if timed := self._running(end_s):
+            points = int(min(2 + timed.trajectory.duration_s / _PLAN_STEP_S, _MAX_CHECKED_POINTS))
+            path, off_m = _path(timed, end_s, points), np.linalg.norm(place - reference)
             clearances_m = world.clearance_m(path)
             if (collides := clearances_m < radius_m).any():  # the first stretch that does, as no more is ever flown
                 first = int(collides.argmax())
@@ -81,7 +81,7 @@ class Recording:
             way = f"passes {clearances_m.min():.2f} m from" if clearances_m.min() > 0 else "goes into"
             verdict = "the plan itself collides" if collides.any() else "the plan was clear, and was not tracked"
             yield (
-                f"Its plan was {end_s - commit.start_s:.2f} s old and {way} {surface}, "
+                f"Its plan was {end_s - timed.start_s:.2f} s old and {way} {surface}, "
                 f"and the aircraft was {off_m:.2f} m off it: {verdict}."
             )
 
@@ -93,9 +93,9 @@ class Recording:
             for step in range(0, len(states), _POSE_STEPS)
         ]
         for time_s, points in self._scans:
-            thinned = points[:: 1 + len(points) // _MOST_POINTS].astype("<f4")
+            thinned = points[:: 1 + len(points) // _MAX_POINTS].astype("<f4")
             records.append(Record(topics.SCAN, time_s, mount | {"points": thinned.tobytes()}))
-        records += [Record(topics.PATH, one.start_s, {"positions": _path(one, one.start_s)}) for one in self._commits]
+        records += [Record(topics.PATH, one.start_s, {"positions": _path(one, one.start_s)}) for one in self._plans]
         end_s, log = self.flight.score.time_s, LogWriter(file, epoch_s=0.0, profile="nprim-replay")
         for record in sorted((one for one in records if one.time_s <= end_s), key=lambda one: one.time_s):
             log.write(record)
@@ -103,8 +103,8 @@ class Recording:
         log.finish()
 
     def _running(self, time_s: float) -> TimedTrajectory | None:
-        index = bisect_right(self._commits, time_s, key=lambda commit: commit.start_s)
-        return self._commits[index - 1] if index else None
+        index = bisect_right(self._plans, time_s, key=lambda timed: timed.start_s)
+        return self._plans[index - 1] if index else None
 
 
 def _surface_near(place: Array, course: Course, site: Site | None) -> str:
@@ -117,6 +117,6 @@ def _surface_near(place: Array, course: Course, site: Site | None) -> str:
     return "an obstacle"
 
 
-def _path(commit: TimedTrajectory, from_s: float, points: int = _PLAN_POINTS) -> Array:
-    duration_s = commit.trajectory.duration_s
-    return commit.trajectory.positions(np.linspace(min(from_s - commit.start_s, duration_s), duration_s, points))
+def _path(timed: TimedTrajectory, from_s: float, points: int = _PLAN_POINTS) -> Array:
+    duration_s = timed.trajectory.duration_s
+    return timed.trajectory.positions(np.linspace(min(from_s - timed.start_s, duration_s), duration_s, points))

@@ -2,40 +2,36 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import h5py
 import numpy as np
 
 from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
-from nprim_flight.safety.guard import Guard
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.errors import InputError
-from nprim_models.planners.protocol import Briefing, Planner
+from nprim_models.planners.protocol import Briefing, Planner, SelfPacedPlanner
 from nprim_models.policies.policy import Policy
 from nprim_sim_workers.backends.simulator import (
     SIMULATORS,
     Simulation,
-    Simulator,
     lack_of,
-    open_simulator,
     prove_simulator,
 )
 from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.core.time_step import STEP_S
-from nprim_sim_workers.env.episode import Flight, Observer, fly
+from nprim_sim_workers.env.flight import Flight, Observer, Setup
 from nprim_sim_workers.env.judge import Outcome
-from nprim_sim_workers.env.vector import fly_together
+from nprim_sim_workers.env.vector import fly_all
 from nprim_sim_workers.external.plugins.proxy import PlannerProxy, PluginProcess
 from nprim_sim_workers.external.ros.planner import OfficialPlanner
 from nprim_sim_workers.external.ros.workspace import PREFIX
 from nprim_sim_workers.jobs.planner_registry import build
-from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.worlds.forest import Forest
-from nprim_sim_workers.worlds.scenario import Scenario
+from nprim_sim_workers.worlds.scenario import Course, Scenario
 
 TRACE_VERSION = 1
 _ROS_MEMORY_GIB = 2.5
@@ -90,56 +86,83 @@ class Benchmarker:
             for trial in trials
             if not (trial.code_sha256 or trial.build)
         }.values():
-            self.fly(Episode(trial.warm_up, 0))
+            self.fly(EpisodeSpec(trial.warm_up, 0))
         for trial in {trial.build.sha256: trial for trial in trials if trial.build}.values():
-            woken = self.fly(Episode(trial.model_copy(update={"scenario": _ARRIVED, "simulation": Simulation()}), 0))
+            woken = self.fly(
+                EpisodeSpec(trial.model_copy(update={"scenario": _ARRIVED, "simulation": Simulation()}), 0)
+            )
             if cause := woken.measures["detail"]:
                 raise InputError(f"{trial.planner} does not start: {cause}")
 
-    def run(self, episodes: Sequence[Episode]) -> list[Result]:
-        """All of one trial, and no more than it can fly at once."""
-        return fly_together(episodes[0].trial.simulation, [partial(self.fly, episode, None) for episode in episodes])
+    def run(self, episodes: Sequence[EpisodeSpec], observer: Observer | None = None) -> list[Result]:
+        """Fly episodes of one trial, no more of them than `drones_at_once`."""
+        results, prepared = dict[int, Result](), dict[int, tuple[Setup, Planner]]()
+        with ExitStack() as processes:
+            for index, episode in enumerate(episodes):
+                try:
+                    course = episode.trial.course(episode.seed, self._files)
+                except InputError as error:  # others of its worlds could be made, so this one alone is lost
+                    results[index] = Result.lost(str(error))
+                else:
+                    prepared[index] = self._prepare(episode, course, processes, observer)
+            setups, planners = [one[0] for one in prepared.values()], [one[1] for one in prepared.values()]
+            flights = fly_all(episodes[0].trial.simulation, setups, planners)
+        for index, setup, planner, flight in zip(prepared, setups, planners, flights, strict=True):
+            if isinstance(planner, OfficialPlanner):  # its time is that of its nodes, and not of our waiting for them
+                flight = replace(flight, plan_s=planner.plan_s, busy_s=sum(planner.plan_s), replans=len(planner.plan_s))
+            results[index] = _result(episodes[index], setup, flight)
+        return [results[index] for index in range(len(episodes))]
 
-    def fly(self, episode: Episode, observer: Observer | None = None, simulator: Simulator | None = None) -> Result:
-        trial, seed = episode.trial, episode.seed
-        policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
-        try:
-            course = trial.course(seed, self._files)
-        except InputError as error:  # others of its worlds could be made, so this one alone is lost
-            return Result.lost(str(error))
+    def fly(self, episode: EpisodeSpec, observer: Observer | None = None) -> Result:
+        return self.run([episode], observer)[0]
+
+    def _prepare(
+        self, episode: EpisodeSpec, course: Course, processes: ExitStack, observer: Observer | None
+    ) -> tuple[Setup, Planner]:
+        trial = episode.trial
         briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, course.fence)
-        seat, rng = simulator or open_simulator(trial.simulation), generator(trial.worlds, "conditions", seed)
-
-        def flown_by(planner: Planner, guard: Guard | None = None) -> Flight:
-            return fly(seat, course, planner, guard, trial.vehicle, trial.speed_mps, rng, briefing.stages, observer)
-
+        planner: Planner
         guard = None
         if trial.build:
             name = trial.planner.removeprefix(PREFIX)
-            with closing(OfficialPlanner(name, trial.build, briefing, trial.baselines, trial.sensor)) as nodes:
-                flight = flown_by(nodes)
-            flight = replace(flight, plan_s=nodes.plan_s, busy_s=sum(nodes.plan_s), replans=len(nodes.plan_s))
+            nodes = OfficialPlanner(name, trial.build, briefing, trial.baselines, trial.sensor)
+            planner = processes.enter_context(closing(nodes))
         elif trial.code_sha256:
-            flight = flown_by(PlannerProxy(self._plugin_processes[trial.planner], briefing, trial.sensor))
+            planner = PlannerProxy(self._plugin_processes[trial.planner], briefing, trial.sensor)
         else:
-            planner, guard = build(trial, briefing, policy, generator(trial.worlds, "planner", seed))
-            flight = flown_by(planner, guard)
-        p50_ms, p99_ms = (1e3 * np.percentile(flight.plan_s, [50, 99])).tolist() if flight.plan_s else (None, None)
-        measures = asdict(flight.score) | {
-            "outcome": flight.outcome.value,
-            "detail": flight.detail,
-            "tracking_rms_m": flight.tracking_rms_m,
-            "acceleration_jump_mps2": flight.acceleration_jump_mps2,
-            "plan_ms_p50": p50_ms,
-            "plan_ms_p99": p99_ms,
-            "replans": flight.replans,
-            "guard_interventions": guard.interventions if guard else 0,
-            "planning_ms_per_s": 1e3 * flight.busy_s / max(flight.score.time_s, STEP_S),
-        }
-        spent_s = briefing.stages.spent_s | {"other": max(flight.busy_s - sum(briefing.stages.spent_s.values()), 0.0)}
-        measures |= {f"{stage}_ms": 1e3 * total_s / max(len(flight.plan_s), 1) for stage, total_s in spent_s.items()}
-        trace = encode_trace(episode, flight.states, flight.references_W, course.origin) if episode.traced else None
-        return Result(measures, outline_of(flight.states), flight.plan_s, trace)
+            policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
+            planner, guard = build(trial, briefing, policy, generator(trial.worlds, "planner", episode.seed))
+        setup = Setup(
+            course,
+            trial.sensor,
+            trial.vehicle,
+            trial.speed_mps,
+            generator(trial.worlds, "conditions", episode.seed),
+            guard,
+            is_self_paced=isinstance(planner, SelfPacedPlanner),
+            stages=briefing.stages,
+            observer=observer,
+        )
+        return setup, planner
+
+
+def _result(episode: EpisodeSpec, setup: Setup, flight: Flight) -> Result:
+    p50_ms, p99_ms = (1e3 * np.percentile(flight.plan_s, [50, 99])).tolist() if flight.plan_s else (None, None)
+    measures = asdict(flight.score) | {
+        "outcome": flight.outcome.value,
+        "detail": flight.detail,
+        "tracking_rms_m": flight.tracking_rms_m,
+        "acceleration_jump_mps2": flight.acceleration_jump_mps2,
+        "plan_ms_p50": p50_ms,
+        "plan_ms_p99": p99_ms,
+        "replans": flight.replans,
+        "guard_interventions": flight.interventions,
+        "planning_ms_per_s": 1e3 * flight.busy_s / max(flight.score.time_s, STEP_S),
+    }
+    spent_s = setup.stages.spent_s | {"other": max(flight.busy_s - sum(setup.stages.spent_s.values()), 0.0)}
+    measures |= {f"{stage}_ms": 1e3 * total_s / max(len(flight.plan_s), 1) for stage, total_s in spent_s.items()}
+    trace = encode_trace(episode, flight.states, flight.references_W, setup.course.origin) if episode.traced else None
+    return Result(measures, outline_of(flight.states), flight.plan_s, trace)
 
 
 def outline_of(states: Array) -> Array:
@@ -147,7 +170,7 @@ def outline_of(states: Array) -> Array:
     return np.vstack([positions[::OUTLINE_STEPS], positions[-1:]], dtype=np.float32)
 
 
-def encode_trace(episode: Episode, states: Array, references_W: Array | None, origin: Vector = (0, 0, 0)) -> bytes:
+def encode_trace(episode: EpisodeSpec, states: Array, references_W: Array | None, origin: Vector = (0, 0, 0)) -> bytes:
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format="nprim-trace", version=TRACE_VERSION, episode_id=episode.id)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +16,12 @@ from nprim_models.planners.protocol import Briefing
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
 from nprim_models.training.dataset import encode_shard, shard_name
-from nprim_sim_workers.backends.simulator import SIMULATORS, Simulation, Simulator, lack_of, prove_simulator
+from nprim_sim_workers.backends.simulator import SIMULATORS, Simulation, lack_of, prove_simulator
 from nprim_sim_workers.core.release import reached_from, release
 from nprim_sim_workers.core.seeds import MAX_SEED, generator, world_seed
-from nprim_sim_workers.env.episode import fly
+from nprim_sim_workers.env.flight import Setup
 from nprim_sim_workers.env.judge import Outcome
-from nprim_sim_workers.env.vector import fly_together
+from nprim_sim_workers.env.vector import fly_all
 from nprim_sim_workers.jobs.plausible_settings import require_plausible
 from nprim_sim_workers.jobs.tasks import Tasks, random_course, random_map, require_possible
 from nprim_sim_workers.vehicle.vehicle import Vehicle
@@ -109,20 +108,21 @@ class Collector:
         seed = world_seed(config.seed, index)
         world = random_map(tasks, generator("training", "world", seed))
         kept: dict[int, list[Demonstration]] = {}
-        outcomes = []
-        flights = [partial(self._fly_task, world, seed, task) for task in range(tasks.per_map)]
-        for task, (outcome, steps) in enumerate(fly_together(config.simulation, flights)):
-            outcomes.append(outcome)
-            if outcome is Outcome.SUCCESS:
+        outcomes: list[Outcome] = []
+        setups, teachers = zip(*(self._prepare(world, seed, task) for task in range(tasks.per_map)), strict=True)
+        for task, flight in enumerate(fly_all(config.simulation, setups, teachers)):
+            if flight.outcome is Outcome.PLANNER_ERROR:
+                raise NprimError(f"the expert failed in map {seed}: {flight.detail}")
+            outcomes.append(flight.outcome)
+            if flight.outcome is Outcome.SUCCESS:
+                steps = [step for step in teachers[task].demonstrations if step.time_s <= flight.score.time_s]
                 kept[index * tasks.per_map + task] = steps
         content = encode_shard(kept, seed, config.record())
         return Shard(
             None if self.drop and self.drop.takes(index, content) else content, sum(map(len, kept.values())), outcomes
         )
 
-    def _fly_task(
-        self, world: World, seed: int, task: int, simulator: Simulator
-    ) -> tuple[Outcome, list[Demonstration]]:
+    def _prepare(self, world: World, seed: int, task: int) -> tuple[Setup, Demonstrator]:
         config = self.collection
         rng = generator("training", "task", seed, task)
         course = random_course(world, config.tasks, config.speed_mps, rng)
@@ -131,7 +131,4 @@ class Collector:
         briefing = Briefing(config.speed_mps, vehicle.airframe.radius_m, course.fence)
         teacher = Demonstrator(briefing, config.expert, config.sensor, generator("training", "planner", seed, task))
         conditions_rng = generator("training", "conditions", seed, task)
-        flight = fly(simulator, course, teacher, None, vehicle, config.speed_mps, conditions_rng)
-        if flight.outcome is Outcome.PLANNER_ERROR:
-            raise NprimError(f"the expert failed in map {seed}: {flight.detail}")
-        return flight.outcome, [step for step in teacher.demonstrations if step.time_s <= flight.score.time_s]
+        return Setup(course, config.sensor, vehicle, config.speed_mps, conditions_rng), teacher

@@ -15,7 +15,7 @@ _PX4 = ("nprim_flight.control.px4_steering", "nprim_sim_workers.vehicle.px4_mode
 # By module or package, its imports of what only some trials run. Those count where a trial names them.
 # Any other import counts always, so one that is missing here makes identity too strict, and never too loose.
 _ALTERNATIVES = {
-    "nprim_sim_workers.env.episode": (_MID360,),
+    "nprim_sim_workers.env.closed_loop": (_MID360,),
     "nprim_sim_workers.vehicle.vehicle": _PX4,
     "nprim_sim_workers.worlds.scenario": (_CAVES,),
     "nprim_sim_workers.jobs": (

@@ -18,8 +18,8 @@ from nprim_sim_workers.worlds.world import World
 _BENCHMARK = SCENARIOS["dense"]  # tasks share its size, fence and tolerance, never its worlds
 _ROOM_M = 1.0  # round starts and goals (the authors' value)
 _CANDIDATES = 4096
-_MOST_TRUNKS = 180  # random placement jammed at 177 to 194 in 150 maps, and at under 180 in two
-_MOST_ACCELERATION_MPS2 = 20.0  # of a start: all that the default aircraft has beyond its weight
+_MAX_TRUNKS = 180  # random placement jammed at 177 to 194 in 150 maps, and at under 180 in two
+_MAX_ACCELERATION_MPS2 = 20.0  # of a start: all that the default aircraft has beyond its weight
 _FARTHEST_REPLAN_M = 5.0  # the length of a primitive
 
 
@@ -44,8 +44,8 @@ class Tasks(Settings):
 def require_possible(tasks: Tasks) -> None:
     """Not a validator, since a stored dataset may hold any values."""
     for key, value, most in (
-        ("trunks", tasks.trunks[1], _MOST_TRUNKS),
-        ("max_start_acceleration_mps2", tasks.max_start_acceleration_mps2, _MOST_ACCELERATION_MPS2),
+        ("trunks", tasks.trunks[1], _MAX_TRUNKS),
+        ("max_start_acceleration_mps2", tasks.max_start_acceleration_mps2, _MAX_ACCELERATION_MPS2),
         ("replan_m", tasks.replan_m[1], _FARTHEST_REPLAN_M),
     ):
         if value > most:

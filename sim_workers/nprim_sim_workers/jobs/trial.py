@@ -97,7 +97,9 @@ class Trial(Settings):
 
 
 @dataclass(frozen=True)
-class Episode:
+class EpisodeSpec:
+    """A trial and a seed, which together decide one episode."""
+
     trial: Trial
     seed: int
     traced: bool = False

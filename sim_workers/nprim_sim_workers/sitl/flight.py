@@ -19,7 +19,7 @@ from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.judge import timeout_s
 from nprim_sim_workers.jobs.benchmark import Result
-from nprim_sim_workers.jobs.trial import Episode, Trial
+from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.sitl import injection
 from nprim_sim_workers.sitl.failing_policy import write_failing_policy
 from nprim_sim_workers.sitl.mission import mission_for
@@ -32,7 +32,7 @@ _STILL_MPS = 0.3
 _LOOK_STEPS, _USAGE_STEPS = 20, 400
 
 
-def fly_sitl(episode: Episode, policy: bytes, px4: Path | None, folder: Path, trace: bool) -> Result:
+def fly_sitl(episode: EpisodeSpec, policy: bytes, px4: Path | None, folder: Path, trace: bool) -> Result:
     """The flight's log, and what the program and PX4 printed, go in `folder`."""
     trial, course = episode.trial, episode.trial.course(episode.seed)
     assert trial.sitl is not None

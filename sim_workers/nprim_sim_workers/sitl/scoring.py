@@ -17,7 +17,7 @@ from nprim_models.core.geometry import Array
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.judge import Judge, Outcome
 from nprim_sim_workers.jobs.benchmark import Result, encode_trace, outline_of
-from nprim_sim_workers.jobs.trial import Episode
+from nprim_sim_workers.jobs.trial import EpisodeSpec
 from nprim_sim_workers.sitl.rig import Rig
 from nprim_sim_workers.worlds.scenario import Course
 
@@ -37,7 +37,7 @@ class Observed:
         self.usage.append((now_s, cpu_s, sum(process.memory_info().rss for process in self._family)))
 
 
-def score(episode: Episode, course: Course, rig: Rig, observed: Observed, log: Path, trace: bool) -> Result:
+def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, log: Path, trace: bool) -> Result:
     """The course is judged from the top of the take-off. A collision at any time, landing included, overrules that."""
     trial, states = episode.trial, np.array(rig.states)
     records: dict[str, list[Any]] = {STATUS: [], CONTROL: [], UPDATE: []}
@@ -54,8 +54,8 @@ def score(episode: Episode, course: Course, rig: Rig, observed: Observed, log: P
     if verdict is None or (ended_early and verdict == Outcome.STUCK):
         verdict = _OUTCOMES.get(troubled["fault"], Outcome.ABORTED) if troubled else Outcome.ABORTED
     positions = np.ascontiguousarray(states[:, POSITION_XYZ])
-    least_m = min(course.world.clearance_m(part).min() for part in np.array_split(positions, len(states) // 50 + 1))
-    if least_m < trial.vehicle.airframe.radius_m:
+    min_m = min(course.world.clearance_m(part).min() for part in np.array_split(positions, len(states) // 50 + 1))
+    if min_m < trial.vehicle.airframe.radius_m:
         verdict = Outcome.COLLISION
 
     plans_s = [update["plan_s"] for update in records[UPDATE] if update["commit"]]
@@ -74,7 +74,7 @@ def score(episode: Episode, course: Course, rig: Rig, observed: Observed, log: P
         "simulator_lag_ms": 1e3 * rig.lag_s,
     }
     if verdict == Outcome.COLLISION:
-        measures["min_clearance_m"] = float(least_m)
+        measures["min_clearance_m"] = float(min_m)
     measures |= _load(rig, observed) | _reaction(episode, rig, states, observed, troubled)
     if trial.sitl and trial.sitl.fault != "none" and math.isnan(measures["struck_at_mps"]) and not troubled:
         measures["detail"] = "the fault never struck: the aircraft was not at speed far enough from the start"
@@ -96,7 +96,7 @@ def _load(rig: Rig, observed: Observed) -> dict[str, float]:
     }
 
 
-def _reaction(episode: Episode, rig: Rig, states: Array, observed: Observed, troubled: Any) -> dict[str, float]:
+def _reaction(episode: EpisodeSpec, rig: Rig, states: Array, observed: Observed, troubled: Any) -> dict[str, float]:
     """From the moment that the fault struck. A failing policy strikes unseen, so its detection stands for that."""
     assert episode.trial.sitl is not None
     detected_s = troubled["time_s"] if troubled else math.nan

@@ -45,9 +45,9 @@ from nprim_sim_workers.core.time_step import STEP_S
 
 RATE_GAIN_PER_S, DELAY_STEPS = 25.0, 1
 _YAW_RATE_GAIN_PER_S = 6.0
-_MOST_RATE_RADPS = math.radians(220)  # MC_ROLLRATE_MAX
-_MOST_FED_FORWARD_RADPS = math.radians(100)  # MC_REF_FF_MAX
-_LEAST_THROTTLE = 0.12  # MPC_THR_MIN
+_MAX_RATE_RADPS = math.radians(220)  # MC_ROLLRATE_MAX
+_MAX_FED_FORWARD_RADPS = math.radians(100)  # MC_REF_FF_MAX
+_MIN_THROTTLE = 0.12  # MPC_THR_MIN
 _SMOOTHING = 1 - math.exp(-2 * math.pi * 5 * STEP_S)  # MPC_VELD_LP
 
 
@@ -132,7 +132,7 @@ def _follow_motion(
     share = min(1.0, k.tilt_tangent * GRAVITY_MPS2 / max(math.hypot(wanted[0], wanted[1]), 1e-12))
     lean = (share * wanted[0], share * wanted[1], GRAVITY_MPS2)
     up = times(1 / norm(lean), lean)
-    throttle = min(1.0, max(_LEAST_THROTTLE, k.hover_throttle * (1 + wanted[2] / GRAVITY_MPS2) / up[2]))
+    throttle = min(1.0, max(_MIN_THROTTLE, k.hover_throttle * (1 + wanted[2] / GRAVITY_MPS2) / up[2]))
     produced = (up[0] * throttle * GRAVITY_MPS2 / k.hover_throttle, up[1] * throttle * GRAVITY_MPS2 / k.hover_throttle)
     if math.hypot(wanted[0], wanted[1]) > math.hypot(*produced):  # anti-windup
         for axis in range(2):
@@ -155,7 +155,7 @@ def _filter(
         filtered[1, axis] = (filtered[1, axis] - frequency_radps * growth) * decay
     up = times(1 / norm(row_of(filtered, 0)), row_of(filtered, 0))
     turning = times(fed_forward, cross(up, row_of(filtered, 1)))
-    share = _MOST_FED_FORWARD_RADPS / max(norm(turning), _MOST_FED_FORWARD_RADPS)
+    share = _MAX_FED_FORWARD_RADPS / max(norm(turning), _MAX_FED_FORWARD_RADPS)
     return attitude(up, yaw_of(q_WD)), plus(rate_W, share, turning)
 
 
@@ -168,6 +168,6 @@ def _torque(k: _Constants, state: Array, q_WD: Array, rate_W: Vector) -> Vector:
     turning = unrotate(actual, rate_W)
     torque = np.empty(3)
     for axis in range(3):
-        rate = min(max(k.attitude[axis] * errors[axis] + turning[axis], -_MOST_RATE_RADPS), _MOST_RATE_RADPS)
+        rate = min(max(k.attitude[axis] * errors[axis] + turning[axis], -_MAX_RATE_RADPS), _MAX_RATE_RADPS)
         torque[axis] = k.rate[axis] * (rate - state[BODY_RATE + axis])
     return torque[0], torque[1], torque[2]

@@ -42,9 +42,9 @@ class Forest(Settings):
 
     def require_within_limits(self) -> None:
         """Not a validator, since stored results may hold larger ones."""
-        for key, most_m in {"size_m": _LONGEST_M, "ring_height_m": _LONGEST_M, "trunk_radius_m": _THICKEST_M}.items():
-            if max(lengths_m := getattr(self, key) or [0]) > most_m:
-                raise InputError(f"forest.{key} is {list(lengths_m)}, and the limit is {most_m:,.0f} m")
+        for key, max_m in {"size_m": _LONGEST_M, "ring_height_m": _LONGEST_M, "trunk_radius_m": _THICKEST_M}.items():
+            if max(lengths_m := getattr(self, key) or [0]) > max_m:
+                raise InputError(f"forest.{key} is {list(lengths_m)}, and the limit is {max_m:,.0f} m")
         if all(self.rooms) and (narrowest_m := np.divide(self.size_m[:2], self.rooms).min()) < NARROWEST_ROOM_M:
             raise InputError(
                 f"forest.rooms would be {narrowest_m:.2g} m wide, and the limit is {NARROWEST_ROOM_M:g} m, "

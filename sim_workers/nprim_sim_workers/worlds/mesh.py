@@ -11,13 +11,13 @@ from nprim_sim_workers.worlds.world import World
 
 _CYLINDER_SIDES = 24
 _CAPSULE_SIDES = 6
-_MOST_RENDERED = 2_000_000
+_MAX_RENDERED = 2_000_000
 _FLOOR_HALF_M = 2000.0
 
 
 def for_lidar(world: World) -> tuple[Array, Array]:
     vertices, triangles = triangulate(world)
-    if len(triangles) > _MOST_RENDERED:
+    if len(triangles) > _MAX_RENDERED:
         raise InputError(f"the world has {len(triangles):,} triangles, too many for this lidar; add --fast-lidar")
     return vertices, triangles
 

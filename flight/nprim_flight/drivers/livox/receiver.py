@@ -11,7 +11,7 @@ from nprim_flight.drivers.livox.mount import Lidar
 from nprim_models.errors import NprimError
 
 _BUFFER_BYTES = 4 * 2**20  # the system may grant less
-_MOST_AT_ONCE = 2000  # so that a flood cannot hold up planning
+_MAX_AT_ONCE = 2000  # so that a flood cannot hold up planning
 _ASK_EVERY_S = 1.0
 _DONE = (0x00, 0x21)  # return codes: success, and success with a setting that takes effect after a reboot
 _NOT_NOW = 0x02  # the return code of a unit whose state does not allow the command yet
@@ -49,7 +49,7 @@ class Receiver:
         datagrams = []
         for stream in self._streams:
             with suppress(BlockingIOError):
-                for _ in range(_MOST_AT_ONCE):
+                for _ in range(_MAX_AT_ONCE):
                     datagram, (sender, _) = stream.recvfrom(2048)
                     if sender == self._address:
                         datagrams.append(datagram)

@@ -78,8 +78,8 @@ def _unreported(name: str) -> str:
 
 def harmful_parameters(parameters: Mapping[str, float], speed_mps: float) -> Iterator[str]:
     """Each with its cause and its cure."""
-    most_mps = _SPEED_ROOM * speed_mps
-    rules = RULES | {"MPC_XY_VEL_MAX": _Rule(lambda mps: mps >= most_mps, most_mps, "PX4 would fall behind the plan")}
+    max_mps = _SPEED_ROOM * speed_mps
+    rules = RULES | {"MPC_XY_VEL_MAX": _Rule(lambda mps: mps >= max_mps, max_mps, "PX4 would fall behind the plan")}
     if parameters.get("COM_POS_LOW_EPH", -1) > 0:
         rules["COM_POS_LOW_ACT"] = _Rule(_one_of(0, 1, 2, 5), 5, _hold_or_land("a poor position estimate"))
     yield from missing_gains(parameters)

@@ -8,7 +8,7 @@ from nprim_models.baselines.voxels import Grid, is_blocked, search
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store, times
 
-_MOST_PER_POINT, _MOST_NODES, _MERGED_SAMPLES, _MOST_PUSHES = 48, 100_000, 3, 100
+_MAX_PER_POINT, _MAX_NODES, _MERGED_SAMPLES, _MAX_PUSHES = 48, 100_000, 3, 100
 
 
 class Anchors(NamedTuple):
@@ -17,7 +17,7 @@ class Anchors(NamedTuple):
 
 
 def no_anchors(points: Array) -> Anchors:
-    return Anchors(np.empty((len(points), _MOST_PER_POINT, 6)), np.zeros(len(points), np.int64))
+    return Anchors(np.empty((len(points), _MAX_PER_POINT, 6)), np.zeros(len(points), np.int64))
 
 
 @inlined
@@ -77,7 +77,7 @@ def new_stretches(grid: Grid, points: Array, anchors: Anchors) -> list[tuple[int
 @compiled
 def _pushed_free(grid: Grid, point: Vector, away_from: Vector) -> Vector:
     away = minus(point, away_from)
-    for _ in range(_MOST_PUSHES):
+    for _ in range(_MAX_PUSHES):
         if not is_blocked(grid, point):
             break
         point = plus(point, grid.cell_m / max(norm(away), 1e-9), away)
@@ -90,7 +90,7 @@ def way_round(grid: Grid, points: Array, before: int, after: int) -> Array:
     start, end = _pushed_free(grid, start, end), _pushed_free(grid, end, start)
     if is_blocked(grid, start) or is_blocked(grid, end):
         return np.empty((0, 3))
-    return search(grid, start, end, True, np.inf, _MOST_NODES)
+    return search(grid, start, end, True, np.inf, _MAX_NODES)
 
 
 @compiled
@@ -135,6 +135,6 @@ def add_anchors(grid: Grid, points: Array, before: int, after: int, path: Array,
         nearest = found[0]
         for candidate in found:
             nearest = candidate if abs(candidate - i) < abs(nearest - i) else nearest
-        if anchors.counts[i] < _MOST_PER_POINT:
+        if anchors.counts[i] < _MAX_PER_POINT:
             anchors.planes[i, anchors.counts[i]] = planes[nearest]
             anchors.counts[i] += 1

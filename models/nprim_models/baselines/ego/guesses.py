@@ -10,7 +10,7 @@ from nprim_models.baselines.settings import Ego
 from nprim_models.core.geometry import Array
 from nprim_models.trajectory import Piecewise
 
-_PART_M, _LEAST_SAMPLES, _REFINEMENT = 4.0, 7, 1.5
+_PART_M, _MIN_SAMPLES, _REFINEMENT = 4.0, 7, 1.5
 
 
 class Guess(NamedTuple):
@@ -69,7 +69,7 @@ class Guesser:
             times_s = np.arange(0.0, duration_s, span_s)
             samples = curve.positions(times_s)
             gaps_m = np.linalg.norm(np.diff(samples, axis=0), axis=1)
-            if len(samples) >= _LEAST_SAMPLES and gaps_m.max() <= _REFINEMENT * self._settings.spacing_m:
+            if len(samples) >= _MIN_SAMPLES and gaps_m.max() <= _REFINEMENT * self._settings.spacing_m:
                 return Guess(samples, span_s, np.array([start[1], target[1], start[2], curve.sample(times_s[-1])[2]]))
             span_s /= _REFINEMENT
 
@@ -84,7 +84,7 @@ class Guesser:
         step_m = self._settings.spacing_m
         if not step_m / 4 < arc_m[-1] < 3 * self._settings.horizon_m:
             return None
-        while arc_m[-1] / step_m < _LEAST_SAMPLES - 2:
+        while arc_m[-1] / step_m < _MIN_SAMPLES - 2:
             step_m /= _REFINEMENT
         samples = np.column_stack([np.interp(np.arange(0.0, arc_m[-1] + 1e-9, step_m), arc_m, axis) for axis in path.T])
         return Guess(np.vstack([samples, target[0]]), span_s, np.array([start[1], target[1], start[2], np.zeros(3)]))

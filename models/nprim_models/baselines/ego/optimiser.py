@@ -10,7 +10,7 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, dot, minus, norm, plus, row_of, times
 
 COLLISION_WEIGHT, _FEASIBILITY_WEIGHT = 0.5, 0.1
-_MEMORY, _MOST_EVALUATIONS = 16, 300
+_MEMORY, _MAX_EVALUATIONS = 16, 300
 _SMOOTH_ENOUGH, _FIRST_CHECK = 0.1, 4
 _ALONG_SHARE = 1 / 25  # sliding along the curve costs little
 
@@ -48,7 +48,7 @@ def rebound(
 ) -> bool:
     """Moves the free control points. False: it stopped at a collision that needs new anchors."""
     x, problem = points[3:-3].copy().ravel(), (points, span_s, limits, grid, anchors, clearance_m, weight, np.zeros(1))
-    converged = minimise(rebound_cost, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.01, 0.0) > -np.inf
+    converged = minimise(rebound_cost, x, problem, _MEMORY, _MAX_EVALUATIONS, 0.01, 0.0) > -np.inf
     points[3:-3] = x.reshape(-1, 3)
     return converged
 
@@ -78,5 +78,5 @@ def refit_cost(x: Array, gradient: Array, problem: _Refit) -> float:
 def refit(points: Array, span_s: float, limits: Limits) -> None:
     x = points[3:-3].copy().ravel()
     problem = points, span_s, limits, (points[:-2] + 4 * points[1:-1] + points[2:]) / 6
-    minimise(refit_cost, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.001, 0.0)
+    minimise(refit_cost, x, problem, _MEMORY, _MAX_EVALUATIONS, 0.001, 0.0)
     points[3:-3] = x.reshape(-1, 3)

@@ -17,7 +17,7 @@ from nprim_models.scan import Sensor
 from nprim_models.trajectory import Piecewise
 
 _NEAR_GOAL_M, _NEAREST_TARGET_M, _EMERGENCY_S, _STOPPED_MPS = 2.0, 0.2, 1.0, 0.1
-_MOST_REBOUNDS, _ATTEMPTS, _TOLERANCE = 20, 3, 1.05
+_MAX_REBOUNDS, _ATTEMPTS, _TOLERANCE = 20, 3, 1.05
 _CHECKED_SHARE = 2 / 3
 _NO_ACCELERATION = np.zeros((1, 3))
 
@@ -99,7 +99,7 @@ class EgoPlanner:
     def _rebound(self, points: Array, span_s: float) -> bool:
         grid, planes, weight = self._map.grid, anchors.no_anchors(points), optimiser.COLLISION_WEIGHT
         stretches, attempts = anchors.colliding_stretches(grid, points), 0
-        for _ in range(_MOST_REBOUNDS):
+        for _ in range(_MAX_REBOUNDS):
             with self._briefing.stages("front_end"):
                 for before, after in stretches:
                     if after < 0 or not len(path := anchors.way_round(grid, points, before, after)):

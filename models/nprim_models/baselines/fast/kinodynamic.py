@@ -11,7 +11,7 @@ from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, ro
 
 _TIME_WEIGHT, _HEURISTIC_WEIGHT = 10.0, 5 * 2.0001
 _EDGE_S, _FIRST_EDGE_S, _FIRST_EDGES, _EDGE_SAMPLES, _SHOT_SAMPLES = 0.6, 0.8, 20, 5, 10
-_MOST_NODES, _NEAR_GOAL_M = 100_000, 1.0
+_MAX_NODES, _NEAR_GOAL_M = 100_000, 1.0
 _POSITION, _VELOCITY, _INPUT, _DURATION, _COST, _SCORE, _PARENT, _CLOSED, _WIDTH = 0, 3, 6, 9, 10, 11, 12, 13, 14
 
 
@@ -40,11 +40,11 @@ def search(
     grid: Grid, start: Array, goal: Vector, limits: tuple[float, float], horizon_m: float, keeps_acceleration: bool
 ) -> tuple[Array, Array, bool]:
     """The path as cubics (n, 4, 3) with their durations, and whether it ends on the goal. It is empty on failure."""
-    nodes, count, origin = np.empty((_MOST_NODES, _WIDTH)), 1, row_of(start, 0)
+    nodes, count, origin = np.empty((_MAX_NODES, _WIDTH)), 1, row_of(start, 0)
     nodes[0], nodes[0, _PARENT] = 0.0, -1
     nodes[0, :_INPUT] = start[:2].ravel()
     numbers, queue = {cell_of(grid.origin, grid.cell_m, origin): 0}, [(0.0, 0)]
-    while queue and count < _MOST_NODES - 125:
+    while queue and count < _MAX_NODES - 125:
         node = heapq.heappop(queue)[1]
         position, velocity = vector_at(nodes[node], _POSITION), vector_at(nodes[node], _VELOCITY)
         offset = minus(goal, position)

@@ -12,8 +12,8 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, norm, row_of
 
 _SMOOTHNESS, _DISTANCE, _FEASIBILITY, _END = 10.0, 5.0, 1e-5, 0.01
-_MEMORY, _MOST_EVALUATIONS = 16, 300
-_PASSES, _MOST_STRETCH, _SLACK = 3, 1.1, 1e-4
+_MEMORY, _MAX_EVALUATIONS = 16, 300
+_PASSES, _MAX_STRETCH, _SLACK = 3, 1.1, 1e-4
 
 Limits = tuple[float, float]
 _Problem = tuple[Array, float, Limits, Array, Grid, float, Array]
@@ -49,7 +49,7 @@ def optimise(
     last = len(points) - 3 * is_end_fixed
     x, end = points[3:last].copy().ravel(), (points[-3] + 4 * points[-2] + points[-1]) / 6
     problem = (points, span_s, limits, field, grid, clearance_m, end)
-    minimise(cost_of, x, problem, _MEMORY, _MOST_EVALUATIONS, 1e-6, 1e-7)
+    minimise(cost_of, x, problem, _MEMORY, _MAX_EVALUATIONS, 1e-6, 1e-7)
     points[3:last] = x.reshape(-1, 3)
 
 
@@ -61,12 +61,12 @@ def stretch(points: Array, knots_s: Array, limits: Limits) -> None:
             excess = np.abs(rates(points, knots_s)[0][i]).max() / limits[0]
             if excess > 1 + _SLACK:
                 _lengthen(
-                    knots_s, i + 1, 3, (min(excess + _SLACK, _MOST_STRETCH) - 1) * (knots_s[i + 4] - knots_s[i + 1]) / 3
+                    knots_s, i + 1, 3, (min(excess + _SLACK, _MAX_STRETCH) - 1) * (knots_s[i + 4] - knots_s[i + 1]) / 3
                 )
         for i in range(len(points) - 2):
             excess = math.sqrt(np.abs(rates(points, knots_s)[1][i]).max() / limits[1])
             if excess > 1 + _SLACK:
-                added_s = (min(excess + _SLACK, _MOST_STRETCH) - 1) * (knots_s[i + 4] - knots_s[i + 2]) / 2
+                added_s = (min(excess + _SLACK, _MAX_STRETCH) - 1) * (knots_s[i + 4] - knots_s[i + 2]) / 2
                 _lengthen(knots_s, 1 if i in (1, 2) else i + 2, 4 if i in (1, 2) else 2, added_s)
 
 

@@ -14,7 +14,7 @@ from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Piecewise
 
-_NEAR_GOAL_M, _CHECKED_M, _UNSAFE_M, _TIGHT_GOAL_M, _LEAST_SPANS = 2.0, 6.0, 0.1, 0.3, 8
+_NEAR_GOAL_M, _CHECKED_M, _UNSAFE_M, _TIGHT_GOAL_M, _MIN_SPANS = 2.0, 6.0, 0.1, 0.3, 8
 _ROUND_GOAL = np.array(
     [
         (radius * math.cos(angle), radius * math.sin(angle), height)
@@ -85,7 +85,7 @@ class FastPlanner:
                 return None
         with self._briefing.stages("back_end"):
             path = Piecewise(cubics, np.append(0.0, np.cumsum(durations_s)))
-            spans = max(_LEAST_SPANS, int(path.duration_s * self._limits[0] / settings.spacing_m))
+            spans = max(_MIN_SPANS, int(path.duration_s * self._limits[0] / settings.spacing_m))
             span_s, end = path.duration_s / spans, path.sample(path.duration_s)
             ends = np.array([start[1], end[1] if is_at_goal else start[1], start[2], end[2]])  # as the original does
             points = bspline.fit(path.positions(span_s * np.arange(spans + 1)), span_s, ends)

@@ -12,7 +12,7 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, row_of, store, store_row, vector_at
 from nprim_models.trajectory import Piecewise, derivatives
 
-_INTERVALS, _MEMORY, _MOST_EVALUATIONS = 12, 256, 3000
+_INTERVALS, _MEMORY, _MAX_EVALUATIONS = 12, 256, 3000
 _EARLIEST_S = 0.01
 
 _Problem = tuple[Demands, Array, Array, float, Array]
@@ -45,7 +45,7 @@ def _switch_s(angle: float, latest_s: float) -> float:
 
 @compiled
 def _minimise(x: Array, problem: _Problem) -> float:
-    minimise(cost_of, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.0, problem[0].tolerance)
+    minimise(cost_of, x, problem, _MEMORY, _MAX_EVALUATIONS, 0.0, problem[0].tolerance)
     return cost_of(x, np.empty_like(x), problem)
 
 

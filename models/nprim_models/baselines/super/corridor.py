@@ -9,7 +9,7 @@ from nprim_models.baselines.super import polytopes
 from nprim_models.baselines.super.occupancy import Occupancy, last_in_sight, occupied_in
 from nprim_models.core.geometry import Array
 
-_LEAST_OVERLAP_M = 0.01
+_MIN_OVERLAP_M = 0.01
 
 
 def around(occupancy: Occupancy, settings: Super, start: Array, end: Array) -> Array | None:
@@ -47,7 +47,7 @@ def along(occupancy: Occupancy, settings: Super, path: Array) -> tuple[list[Arra
             bridge = around(occupancy, settings, path[first], path[first])
             if (
                 bridge is None
-                or min(overlap(side, bridge, path[first])[3] for side in (chain[-1], planes)) <= _LEAST_OVERLAP_M
+                or min(overlap(side, bridge, path[first])[3] for side in (chain[-1], planes)) <= _MIN_OVERLAP_M
             ):
                 return None
             chain.append(bridge)

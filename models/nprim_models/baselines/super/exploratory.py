@@ -12,7 +12,7 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, dot, minus, plus, row_of, store
 from nprim_models.trajectory import Piecewise
 
-_INTERVALS, _MEMORY, _MOST_EVALUATIONS = 15, 256, 3000
+_INTERVALS, _MEMORY, _MAX_EVALUATIONS = 15, 256, 3000
 _SNAP = (24.0, 120.0, 360.0, 840.0)  # the fourth derivative's factors
 
 _Problem = tuple[Demands, Array, Array, Array, Array]
@@ -43,7 +43,7 @@ def optimise(
 
 @compiled
 def _minimise(x: Array, problem: _Problem) -> float:
-    minimise(cost_of, x, problem, _MEMORY, _MOST_EVALUATIONS, 0.0, problem[0].tolerance)
+    minimise(cost_of, x, problem, _MEMORY, _MAX_EVALUATIONS, 0.0, problem[0].tolerance)
     return cost_of(x, np.empty_like(x), problem)
 
 

@@ -13,7 +13,7 @@ from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Piecewise
 
-_PERIOD_S, _AHEAD_S, _MOST_NODES, _ON_GOAL_M = 1 / 15, 0.08, 60_000, 0.1
+_PERIOD_S, _AHEAD_S, _MAX_NODES, _ON_GOAL_M = 1 / 15, 0.08, 60_000, 0.1
 _GUIDE_TIME_SHARE, _SHORTEST_PIECE_S = 0.8, 0.1
 
 
@@ -84,7 +84,7 @@ class SuperPlanner:
             if (free := self._map.nearest_free(path[-1])) is None:
                 return None
             ends = tuple(free.tolist()), tuple(aim_W.tolist())
-            onward = search(self._map.inflated, *ends, False, settings.horizon_m - arc_m[-1], _MOST_NODES)
+            onward = search(self._map.inflated, *ends, False, settings.horizon_m - arc_m[-1], _MAX_NODES)
             if not len(onward):
                 return None
             if math.dist(onward[-1], aim_W) < self._map.inflated.cell_m:

@@ -1,16 +1,15 @@
 """The worker's side of a user's planner: it starts its process, stands in for it, and gives up on it."""
 
 import dataclasses
-import io
 import os
 import sys
 import tempfile
 import weakref
-import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from nprim_models.core.plugins import unpack_plugin
 from nprim_models.errors import NprimError
 from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Sensor
@@ -45,7 +44,7 @@ class PluginProcess:
 
     def _open(self) -> None:
         folder = self._room.enter_context(tempfile.TemporaryDirectory(prefix="nprim-planner-"))
-        zipfile.ZipFile(io.BytesIO(self._code)).extractall(folder)
+        unpack_plugin(self._code, Path(folder))
         command = [sys.executable, "-m", "nprim_sim_workers.external.plugins.server", self._name]
         self._process, self._pipe = self._room.enter_context(piped_child(command, Path(os.devnull), cwd=folder))
         self._plans = 0

@@ -4,18 +4,19 @@ import dataclasses
 import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from nprim_flight.mapping.local_map import LocalMap
+from nprim_models.core.plugins import load_plugin
 from nprim_models.errors import NoWayForward, NprimError
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.trajectory import Piecewise, Quintic
-from nprim_sim_workers.external.plugins.bundle import find_class
 
 
 class _PlannerServer:
     def __init__(self, name: str, briefing: Briefing) -> None:
-        self.planner, self._stages = find_class(name)(briefing), briefing.stages
+        self.planner, self._stages = load_plugin(name, Path(), "planner")(briefing), briefing.stages
         self._surroundings = LocalMap(briefing.radius_m, briefing.stages)
 
     def plan(self, observation: Observation) -> tuple[Quintic | Piecewise | None, dict[str, float], Any]:

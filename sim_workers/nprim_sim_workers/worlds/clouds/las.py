@@ -12,7 +12,7 @@ from nprim_sim_workers.worlds.clouds.crs import CrsRecords
 from nprim_sim_workers.worlds.clouds.records import Malformed
 
 _NOISE_CLASSES = (7, 18)  # ASPRS's low and high noise
-_MOST_RECORDS = 1000  # extended ones; a greater count is damage, and reading them would take minutes
+_MAX_RECORDS = 1000  # extended ones; a greater count is damage, and reading them would take minutes
 _IN_KEY, _IN_DOUBLES = 0, 34736  # where a GeoTIFF key's value is
 
 
@@ -22,15 +22,15 @@ def read(file: IO[bytes]) -> tuple[Array, CrsRecords]:
     try:
         with laspy.open(file, closefd=False, read_evlrs=False) as reader:
             header, count, seen, kept = reader.header, reader.header.point_count, 0, 0
-            least_bytes = 0.1 if header.are_points_compressed else header.point_format.size
-            records.require_plausible(count, count * least_bytes <= size - header.offset_to_point_data)
+            min_bytes = 0.1 if header.are_points_compressed else header.point_format.size
+            records.require_plausible(count, count * min_bytes <= size - header.offset_to_point_data)
             points = np.empty((count, 3))
             for chunk in reader.chunk_iterator(2**20):
                 is_dropped = np.isin(chunk.classification, _NOISE_CLASSES) | np.array(chunk.withheld, bool)
                 part = np.column_stack([chunk.x, chunk.y, chunk.z])[~is_dropped]
                 points[kept : kept + len(part)] = part
                 seen, kept = seen + len(chunk), kept + len(part)
-            if 0 < header.number_of_evlrs < _MOST_RECORDS:
+            if 0 < header.number_of_evlrs < _MAX_RECORDS:
                 reader.read_evlrs()
     except (laspy.LaspyException, LazrsError, ValueError, OverflowError, MemoryError) as error:
         raise Malformed(f"is truncated or damaged: {error}") from None

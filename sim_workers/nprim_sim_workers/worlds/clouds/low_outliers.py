@@ -11,12 +11,12 @@ _DENSE = (8, 48)  # three quarters of its columns
 _PASSES = (_DENSE, (4, 8), (8, 16), (8, 8), (8, 4), (8, 2), (8, 1))
 _REAL = (4, 4)  # likewise, for a sheet that is too dense to be false, such as a pit's floor that wider patches miss
 _COVERED_SHARE = 0.7  # of such a sheet, under dense ground: it is then false after all, since a pit is open above
-_MOST_ROUNDS = 12  # of a pass; they reach under a crown 20 m wide
+_MAX_ROUNDS = 12  # of a pass; they reach under a crown 20 m wide
 _SETTLED = 0.005  # of all false returns so far: a round that finds no more than this is the last
 _MARGIN = 2  # cells under the ground that are its own roughness
 _TRUNK_RADIUS = 8  # cells: how far a pass reaches into a hole in its sheet, where thinner ground may be
 _HOLE_SLOPE = 0.25  # how fast the ground may fall in a hole that shows none, such as a puddle
-_LEAST_SHARE = 0.05  # of the scan's area; a smaller sheet may be the top of something
+_MIN_SHARE = 0.05  # of the scan's area; a smaller sheet may be the top of something
 _MIRRORED_SHARE = 0.6  # of what stands on a sheet. With more than this under it, it is a roof or an upper floor
 
 
@@ -27,7 +27,7 @@ def are_under_ground(cells: Array) -> Array:
     is_real = _are_over(_open_sheets(cells), cells)
     for width, least in _PASSES:
         # Each round clears the rim of a sheet, which lets it grow over false returns that are denser than it is.
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             left = ~is_under
             if not (sheets := find_sheets(rest := cells[left], width, least)).labels.any():
                 break
@@ -72,5 +72,5 @@ def _are_under(sheets: Sheets, cells: Array, is_upright: Array, is_last: bool) -
         np.array([np.bincount(owners[chosen], minlength=len(areas)) for chosen in (side & is_upright, side)])
         for side in (is_below, is_above)
     )
-    is_ground = (areas >= _LEAST_SHARE * sheets.outline(cells)) & ~outweighs(below, _MIRRORED_SHARE * above, areas)
+    is_ground = (areas >= _MIN_SHARE * sheets.outline(cells)) & ~outweighs(below, _MIRRORED_SHARE * above, areas)
     return is_below & is_ground[owners]

@@ -10,7 +10,7 @@ from nprim_models.core.geometry import Array
 from nprim_sim_workers.worlds.clouds import records
 from nprim_sim_workers.worlds.clouds.records import Column, Malformed
 
-_MOST_EXPANSION = 88  # LZF's longest match over its cost
+_MAX_EXPANSION = 88  # LZF's longest match over its cost
 
 
 def read(file: IO[bytes]) -> Array:
@@ -49,7 +49,7 @@ def _read_compressed(file: IO[bytes], columns: list[Column], count: int) -> Arra
     if unpacked != count * records.offsets_of(columns)[-1]:
         columns = [column for column in columns if column.name != "_"]
     offsets, places = records.offsets_of(columns), records.places_of(columns)
-    fits = unpacked == count * offsets[-1] <= _MOST_EXPANSION * packed and packed <= records.bytes_left(file)
+    fits = unpacked == count * offsets[-1] <= _MAX_EXPANSION * packed and packed <= records.bytes_left(file)
     records.require_plausible(count, fits)
     try:
         content = lzf.decompress(file.read(packed), unpacked)

@@ -14,7 +14,7 @@ from nprim_sim_workers.worlds.clouds.sheets import STANDING, Sheets, are_upright
 _SAMPLE = 100_000  # points that the unit is judged by
 _WIDEST_DEG = 1.0  # 111 km, more than any one scan
 _NARROWEST_M = 0.005  # no scan in metres is so narrow
-_MOST_SLENDER = 200.0  # height over width; a lone mast is stouter, and a site in degrees is thousands
+_MAX_SLENDER = 200.0  # height over width; a lone mast is stouter, and a site in degrees is thousands
 _WIDEST_SPACING_M = 4.0  # a scan on foot in centimetres often has more, and in metres only a model of terrain
 _MAP_GRID_M = (1e5, 4e7)  # the range of a map's eastings and northings, where such a model lies
 _TALLEST_M = 150.0  # over any tree; in centimetres a room is 250 high
@@ -24,7 +24,7 @@ _TALL_SHARE = 0.05  # of the points; fewer may be birds or clouds
 
 _WINDOW = 1000  # cells to each side of the scan's middle, by which its up axis is judged
 _PATCH = 8  # cells
-_LEAST_COUNTS = (1, 8)  # of cells in a layer of it: for thinly scanned ground, and for ground over false returns
+_MIN_COUNTS = (1, 8)  # of cells in a layer of it: for thinly scanned ground, and for ground over false returns
 _MAJOR_SHARE = 0.25  # of the largest sheet's area
 _LOPSIDED = 3.0  # how many times more must hang than stand, or the reverse
 _BROADER = 2.0  # a side's sheet over the others, where nothing says which is up: no corridor is twice as high as wide
@@ -43,7 +43,7 @@ def require_metres(points: Array, is_mesh: bool) -> None:
         return
     low, high = np.quantile(sample, [0.001, 0.999], axis=0, method="nearest")
     size, width = high - low, (high - low)[:2].max()
-    is_sliver = 0 < width < _WIDEST_DEG and (width < _NARROWEST_M or size[2] > _MOST_SLENDER * width)
+    is_sliver = 0 < width < _WIDEST_DEG and (width < _NARROWEST_M or size[2] > _MAX_SLENDER * width)
     if is_sliver and np.abs([low[:2], high[:2]]).max() <= 360:
         raise Malformed(
             f"spans {_size(size)}, so x and y are likely degrees, which no `unit` converts: project it to metres, "
@@ -86,9 +86,7 @@ class _Side(NamedTuple):
     def of(cls, cells: Array, axis: int, sign: int) -> "_Side":
         turned = np.roll(cells, 2 - axis, axis=1) * np.array([1, 1, sign], np.int32)
         turned -= turned.min(axis=0)
-        return cls(
-            turned, max((find_sheets(turned, _PATCH, n) for n in _LEAST_COUNTS), key=lambda one: one.areas.max())
-        )
+        return cls(turned, max((find_sheets(turned, _PATCH, n) for n in _MIN_COUNTS), key=lambda one: one.areas.max()))
 
     def standing(self, largest_area: float) -> Array:
         """How many cells stand on its sheets, as `outweighs` takes them. A small sheet counts only under open sky."""
@@ -131,8 +129,8 @@ class _Axis(NamedTuple):
 def _crosses_ground(axis: _Axis, other: _Axis, z: _Axis, is_low: bool) -> bool:
     """Whether the sheet across a level axis is more like the ground than those across the other two."""
     broader = _FAR_BROADER if z.points_up else 1.0 if axis.points_up else _BROADER
-    least_area = max(broader * z.area, min(broader, _BROADER) * other.area, _GROUND_SHARE * axis.outline)
-    return axis.area > least_area and (axis.points_up or not is_low)
+    min_area = max(broader * z.area, min(broader, _BROADER) * other.area, _GROUND_SHARE * axis.outline)
+    return axis.area > min_area and (axis.points_up or not is_low)
 
 
 def require_z_up(cells: Array, cell_m: float) -> None:

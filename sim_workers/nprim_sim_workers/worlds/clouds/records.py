@@ -10,7 +10,7 @@ import numpy as np
 from nprim_models.core.geometry import Array
 
 MAX_POINTS = 60_000_000
-_MOST_HEADER_LINES, _LONGEST_LINE = 1000, 2**16
+_MAX_HEADER_LINES, _LONGEST_LINE = 1000, 2**16
 
 
 class Malformed(Exception):
@@ -25,7 +25,7 @@ class Column(NamedTuple):
 
 def header_lines(file: IO[bytes]) -> Iterator[list[str]]:
     """Each line's words."""
-    for _ in range(_MOST_HEADER_LINES):
+    for _ in range(_MAX_HEADER_LINES):
         if not (line := file.readline(_LONGEST_LINE)):
             break
         if words := line.decode("utf-8-sig", errors="replace").split():

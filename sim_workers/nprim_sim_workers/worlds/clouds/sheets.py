@@ -18,8 +18,8 @@ _LAYER = 5  # cells: four columns of the steepest ground span this
 _LAYERS_ABOVE = 3  # that a surface is compared with
 _DENSER = 2.0  # a surface over those layers; the underside of foliage or of scattered points is no denser than the rest
 STANDING = 10  # cells from a sheet, past which something stands on it or hangs from it
-_LEAST_NEIGHBOURS = 5  # of a patch's eight: those on a straight edge have five, and those on a line two
-_LEAST_AREA = 600  # columns: 6 m² at 0.1 m, more than the top of a bush or a table
+_MIN_NEIGHBOURS = 5  # of a patch's eight: those on a straight edge have five, and those on a line two
+_MIN_AREA = 600  # columns: 6 m² at 0.1 m, more than the top of a bush or a table
 _UPRIGHT_GAP = 4  # cells up to the next one in a trunk or a wall
 _UPRIGHT_SHARE = 0.005  # of a sheet's columns; scattered points at a tenth of its density reach a quarter of this
 _LOOSE_SHARE = 0.15  # likewise, for cells of any kind; false returns are rarer than this
@@ -64,9 +64,9 @@ def find_sheets(cells: Array, width: int, least: int) -> Sheets:
     # On a plane, however it slopes, a patch is at the median of the nine round it.
     is_smooth = np.isclose(heights, ndimage.median_filter(heights, 3, mode="nearest"), 0, 1 + width / 4)
     links = _links(smooth := np.where(is_smooth, heights, np.inf), width)
-    is_inner = np.bincount(links.ravel(), minlength=heights.size).reshape(shape) >= _LEAST_NEIGHBOURS
+    is_inner = np.bincount(links.ravel(), minlength=heights.size).reshape(shape) >= _MIN_NEIGHBOURS
     pieces = joined_pieces(np.where(is_inner, smooth, np.inf), width)[0]
-    is_broad = np.bincount(pieces) * width**2 >= _LEAST_AREA
+    is_broad = np.bincount(pieces) * width**2 >= _MIN_AREA
     return Sheets(width, heights, (is_broad.cumsum() * is_broad)[pieces].reshape(shape))
 
 

@@ -14,9 +14,9 @@ _BITS = 21
 _MASK = (1 << _BITS) - 1
 _MIDDLE = 1 << (_BITS - 1)  # points over 100 km from the median are stray in any case
 # Blocks are four cells wide, and a cell's company is the number of cells in the 27 blocks round it.
-THIN_BLOCK, _LEAST_COMPANY, _SOME_COMPANY = 6, 4, 12
+THIN_BLOCK, _MIN_COMPANY, _SOME_COMPANY = 6, 4, 12
 _LINK, _SHORTEST_CHAIN = 6.2, 6
-_MOST_THIN = 1_500_000  # cells in thin blocks; more would take minutes to join up
+_MAX_THIN = 1_500_000  # cells in thin blocks; more would take minutes to join up
 
 
 def _keys(cells: Array) -> Array:
@@ -59,7 +59,7 @@ def occupied_cells(points: Array) -> tuple[Array, float]:
         keys = _distinct(_coarser(keys, 1) if halvings else keys)[0]
         blocks, counts = _distinct(_coarser(keys, 2))
         has_neighbours, thin = counts[counts > 1].sum() >= len(keys) / 3, counts[counts <= THIN_BLOCK].sum()
-        if has_neighbours and thin <= _MOST_THIN and 2 * cell_m >= step_m:
+        if has_neighbours and thin <= _MAX_THIN and 2 * cell_m >= step_m:
             break
     return _cells(_without_strays(keys, blocks, counts)) + ((centre - _MIDDLE) >> halvings).astype(np.int32), cell_m
 
@@ -75,5 +75,5 @@ def _without_strays(keys: Array, blocks: Array, counts: Array) -> Array:
     doubtful = np.flatnonzero(np.isin(_coarser(keys, 2), thin[company < _SOME_COMPANY]))
     links = cKDTree(_cells(keys[doubtful])).query_pairs(_LINK, output_type="ndarray")
     chains = connected_components(coo_array((np.ones(len(links)), links.T), (len(doubtful),) * 2), directed=False)[1]
-    is_lonely = np.isin(_coarser(keys[doubtful], 2), thin[company < _LEAST_COMPANY])
+    is_lonely = np.isin(_coarser(keys[doubtful], 2), thin[company < _MIN_COMPANY])
     return np.delete(keys, doubtful[is_lonely & (np.bincount(chains)[chains] < _SHORTEST_CHAIN)])

@@ -17,10 +17,10 @@ from nprim_sim_workers.worlds.clouds.records import Malformed
 from nprim_sim_workers.worlds.clouds.site import Site
 from nprim_sim_workers.worlds.voxels import Voxels
 
-_MOST_CELLS = 2**32  # half a gigabyte of bits; at 0.1 m, for instance 320 x 320 x 40 m
-_MOST_COLUMNS = 2**26  # the ground takes some 50 bytes for each; at 0.1 m, 820 x 820 m
-_MOST_TILED = 80_000_000  # filled cells: a gigabyte of indices
-_MOST_TILES = 100_000  # each is copied in Python
+_MAX_CELLS = 2**32  # half a gigabyte of bits; at 0.1 m, for instance 320 x 320 x 40 m
+_MAX_COLUMNS = 2**26  # the ground takes some 50 bytes for each; at 0.1 m, 820 x 820 m
+_MAX_TILED = 80_000_000  # filled cells: a gigabyte of indices
+_MAX_TILES = 100_000  # each is copied in Python
 _SEEN_M = 20.0  # beyond the fence
 _UNDER_STOPS_M = 1.0  # room between a start or goal and the floor
 _DEEPEST_FLOOR_M = 5.0  # under the scan; a stop that would need more is refused as under the ground
@@ -108,10 +108,10 @@ def _size(lengths_m: Array) -> str:
 
 
 def _require_within_limits(shape: Array, cell_m: float, what: str) -> None:
-    if shape[:2].prod(dtype=float) > _MOST_COLUMNS:
-        size, limit = _size(shape[:2] * cell_m), f"{_MOST_COLUMNS * cell_m**2:,.0f} m²"
-    elif shape.prod(dtype=float) > _MOST_CELLS:
-        size, limit = _size(shape * cell_m), f"{_MOST_CELLS * cell_m**3:,.0f} m³"
+    if shape[:2].prod(dtype=float) > _MAX_COLUMNS:
+        size, limit = _size(shape[:2] * cell_m), f"{_MAX_COLUMNS * cell_m**2:,.0f} m²"
+    elif shape.prod(dtype=float) > _MAX_CELLS:
+        size, limit = _size(shape * cell_m), f"{_MAX_CELLS * cell_m**3:,.0f} m³"
     else:
         return
     raise InputError(f"{what} spans {size} m, and the limit is {limit}; set a fence round the flight")
@@ -129,7 +129,7 @@ def _tiled(cells: Array, size: Array, astray: float) -> Array:
     first = cells.min(axis=0) * np.array([1, 1, 0], np.int32)
     plot, tiles = cells - first, []
     widths = plot.max(axis=0)[:2] + 1
-    counts, most = -(-size // widths), max(1, min(_MOST_TILES, _MOST_TILED // len(plot)))
+    counts, most = -(-size // widths), max(1, min(_MAX_TILES, _MAX_TILED // len(plot)))
     if counts.prod() > most:
         raise InputError(
             f"tile_m asks for {counts.prod():,} copies of the scan, and the limit for this one is {most:,}"

@@ -1,0 +1,100 @@
+"""Users' own code, named as `module:Name`: finding it, and packing it for workers that share no disk.
+
+A module is looked for among the installed ones, and then in a folder: the working folder, or that of the file that
+names it. Whatever it imports from that folder, at its top, is packed with it.
+"""
+
+import hashlib
+import io
+import re
+import sys
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from nprim_models.core import overrides
+from nprim_models.errors import InputError
+
+_MAX_BYTES = 256 * 2**20  # of a bundle, which every worker is sent and every results folder keeps
+
+
+class Bundle(NamedTuple):
+    target: Any  # what the name stands for
+    code: bytes  # a zip archive of its modules; of an installed module it holds only the hash
+
+
+def is_plugin_name(name: str) -> bool:
+    return re.fullmatch(r"[\w.]+:\w+", name) is not None
+
+
+def load_plugin(name: str, folder: Path, kind: str) -> Any:
+    """Import `module:Name`. `kind` says what it is meant to be, such as "planner", for the error message."""
+    module, _, attribute = name.partition(":")
+    invalidate_caches()  # the file may be newer than Python's listing of its folder
+    try:
+        with overrides.attribute(sys, "path", [*sys.path, str(folder.resolve())]):
+            return getattr(import_module(module), attribute)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot load the {kind} {name}: {type(error).__name__}: {error}") from None
+
+
+def pack_plugin(name: str, folder: Path, kind: str) -> Bundle:
+    """Import `module:Name` afresh, and pack what that took from the folder: modules, and packages with all files."""
+    folder = folder.resolve()
+    with _without_modules_from(folder):
+        target = load_plugin(name, folder, kind)
+        own = sys.modules[name.partition(":")[0]]
+        local = _modules_from(folder)
+    tops = {folder / module.partition(".")[0] for module in local}
+    found = [file for top in tops for file in (top.with_suffix(".py"), *top.rglob("*")) if file.is_file()]
+    files = sorted(file for file in found if not _is_hidden(file.relative_to(folder)))
+    if sum(file.stat().st_size for file in files) > _MAX_BYTES:
+        raise InputError(f"the package of {name} is over {_MAX_BYTES >> 20} MiB; install it on the workers instead")
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as packed:
+        if own.__name__ not in local and (installed := getattr(own, "__file__", None)):
+            packed.comment = hashlib.sha256(Path(installed).read_bytes()).hexdigest().encode()
+        for file in files:
+            packed.writestr(zipfile.ZipInfo(file.relative_to(folder).as_posix()), file.read_bytes())
+    return Bundle(target, archive.getvalue())
+
+
+def unpack_plugin(code: bytes, folder: Path) -> None:
+    """Write a bundle's files into a folder, from which `load_plugin` can then import it."""
+    zipfile.ZipFile(io.BytesIO(code)).extractall(folder)
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith((".", "__pycache__")) for part in path.parts)
+
+
+def _modules_from(folder: Path) -> dict[str, ModuleType]:
+    """The imported modules whose top-level module or package lies directly in the folder, apart from our own."""
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if not name.startswith(("nprim", "__main__")) and _lies_in(module, folder / name.partition(".")[0])
+    }
+
+
+def _lies_in(module: ModuleType, top: Path) -> bool:
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    return isinstance(file, str) and (file == f"{top}.py" or Path(file).is_relative_to(top))
+
+
+@contextmanager
+def _without_modules_from(folder: Path) -> Iterator[None]:
+    """So that what is packed does not depend on what the program, or another plugin, has already imported."""
+    before = _modules_from(folder)
+    for name in before:
+        del sys.modules[name]
+    try:
+        yield
+    finally:
+        for name in _modules_from(folder):
+            del sys.modules[name]
+        sys.modules.update(before)

@@ -1,0 +1,176 @@
+"""One drone's sensor, navigator, tracker, controller and judge, between a simulator's states and its commands."""
+
+import math
+from collections.abc import Callable
+from time import perf_counter
+
+import numpy as np
+
+from nprim_flight.control.braking import free_stop
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.control.tracker import Tracker
+from nprim_flight.core.airframe import level_state
+from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.navigation.navigator import Navigator
+from nprim_flight.navigation.self_paced import SelfPacedNavigator
+from nprim_models.core.geometry import Array
+from nprim_models.errors import HarnessError, NoWayForward, NprimError
+from nprim_models.planners.protocol import Observation
+from nprim_models.scan import Scan
+from nprim_sim_workers.core.heartbeat import HEARTBEAT
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.decision import Decision
+from nprim_sim_workers.env.flight import Flight, Setup
+from nprim_sim_workers.env.judge import Judge, Outcome
+from nprim_sim_workers.sensors.grid import GridLidar
+from nprim_sim_workers.sensors.mid360 import Mid360
+from nprim_sim_workers.vehicle.conditions import Disturbances
+
+_NAVIGATOR_STEPS = 4  # 50 Hz, as on the aircraft
+_WIND_STEPS = 20  # 10 Hz: a gust lasts for seconds
+_JUDGE_STEPS = 50  # the judge looks back over every step, so this sets only how long a finished flight runs on
+_INITIAL_CAPACITY = 4096  # steps: 20 s, which most flights fit in
+_SETTLING_S = 1.0  # after the last trajectory's end, before a drone that believes it has arrived counts as stuck
+
+
+class ClosedLoop:
+    """It owns neither the simulator nor the planner, so that one simulator can step many drones at once.
+
+    For each step of the simulator, call `sense`, then `accept` if that returned an observation, and then `command`.
+    """
+
+    def __init__(self, setup: Setup, ranges: Callable[[], Array]) -> None:
+        """`ranges` gives what the simulator's own sensor measures for this drone at the present step."""
+        course, vehicle, sensor = setup.course, setup.vehicle, setup.sensor
+        self.setup = setup
+        self.step = -1  # of the state that was last sensed
+        self.state = level_state(course.start, course.heading_rad, course.velocity)  # the true one
+        self.wind_W = np.zeros(3)
+        self.flight: Flight | None = None  # once it is over
+
+        start = np.array([course.start, course.velocity, course.acceleration])
+        self._running = TimedTrajectory(0.0, free_stop(start), course.heading_rad)
+        surroundings = LocalMap(vehicle.airframe.radius_m, setup.stages)
+        route = surroundings, course.goals, course.tolerance_m, vehicle.navigation, self._running
+        self._navigator = SelfPacedNavigator(*route) if setup.is_self_paced else Navigator(sensor, setup.guard, *route)
+        self._controller = vehicle.build_controller(self.state)
+        self._tracker = Tracker(self._running, self._controller.lead_s)
+        self._judge = Judge(course, vehicle.airframe.radius_m, setup.speed_mps)
+        self._disturbances = Disturbances(vehicle.conditions, setup.rng)
+        self._lidar = (
+            Mid360(course.world, sensor, self._disturbances, setup.rng)
+            if sensor.kind == "mid360"
+            else GridLidar(ranges, sensor, self._disturbances)
+        )
+
+        self._states = np.empty((_INITIAL_CAPACITY, len(self.state)))
+        self._motions = np.empty((_INITIAL_CAPACITY, 4, 3))
+        self._scans: list[Scan] = []  # since the navigator's last cycle
+        self._failure: tuple[Outcome, str] | None = None  # of the navigator or the planner
+        self._verdict: Outcome | None = None  # of the judge
+        self._jump_mps2 = self._busy_s = 0.0
+        self._plan_s: list[float] = []
+
+    @property
+    def states(self) -> Array:
+        """(n, STATE_SIZE): the true states so far, STEP_S apart."""
+        return self.flight.states if self.flight else self._states[: self.step + 1]
+
+    def sense(self, state: Array) -> Observation | None:
+        """Take the true state at the next step. Returns the planner's observation if a plan is due."""
+        self.step = step = self.step + 1
+        if step == len(self._states):
+            self._states, self._motions = np.concatenate([self._states] * 2), np.concatenate([self._motions] * 2)
+        self.state = self._states[step] = state
+        self._estimate = estimate = self._disturbances.estimate(state, step * STEP_S)
+        if scan := self._lidar.poll(step, state, estimate):
+            self._scans.append(scan)
+        if step % _NAVIGATOR_STEPS:
+            return None
+
+        began_s = perf_counter()
+        try:
+            answer = self._navigator.update(step * STEP_S, estimate, self._scans)
+        except Exception as error:
+            answer, self._failure = None, _failure_from(error)
+        self._busy_s += perf_counter() - began_s
+        if not isinstance(answer, Observation):
+            self._end_cycle(answer)
+            return None
+        if self.setup.judges_each_plan:
+            self._verdict = self._judge.watch(self.states)
+        return None if self._verdict else answer
+
+    def accept(self, decision: Decision) -> None:
+        """Take the answer to the observation that `sense` returned."""
+        began_s = perf_counter()
+        try:
+            if decision.error:
+                raise decision.error
+            timed = self._navigator.accept(decision.trajectory, decision.gaze)
+        except Exception as error:
+            timed, self._failure = None, _failure_from(error)
+        self._busy_s += decision.planning_s + perf_counter() - began_s
+        self._end_cycle(timed)
+
+    def command(self) -> Array | None:
+        """(COMMAND_SIZE,) for the simulator's next step, which flies in `wind_W`; or None once the flight is over."""
+        step = self.step
+        reference = self._tracker.reference(step * STEP_S)
+        self._motions[step] = reference.motion
+        if (self._failure or step % _JUDGE_STEPS == 0) and not self._verdict:
+            self._verdict = self._judge.watch(self.states)
+        if self._failure or self._verdict:
+            self._finish()
+            return None
+        if step % _WIND_STEPS == 0:
+            self.wind_W = self._disturbances.wind(_WIND_STEPS * STEP_S)
+        return self._controller.command(self._estimate, reference)
+
+    def _end_cycle(self, timed: TimedTrajectory | None) -> None:
+        time_s = self.step * STEP_S
+        HEARTBEAT.beats += 1
+        if self.setup.observer:
+            self.setup.observer.see(time_s, self._scans, timed)
+        self._scans.clear()
+        if timed:
+            self._tracker.follow(timed)
+            takeover_s = max(time_s, timed.start_s)
+            jump_mps2 = math.dist(timed.sample(takeover_s)[2], self._running.sample(takeover_s)[2])
+            self._running, self._jump_mps2 = timed, max(self._jump_mps2, jump_mps2)
+            self._plan_s.append(self._busy_s)
+            self._busy_s = 0.0
+        if not self._failure and self._navigator.has_arrived and time_s > self._running.end_s + _SETTLING_S:
+            self._failure = Outcome.STUCK, "it stopped at the goal by its own estimate, which is wrong"
+
+    def _finish(self) -> None:
+        # What the judge finds happened first, except at the first step: a planner that cannot start gets no success.
+        if self._failure and (not self._verdict or self.step == 0):
+            outcome, detail = self._failure
+        else:
+            assert self._verdict is not None
+            outcome, detail = self._verdict, ""
+        flown, guard = slice(self._judge.last_step + 1), self.setup.guard
+        self.flight = Flight(
+            outcome,
+            detail,
+            self._judge.score(self._states),
+            self._states[flown].copy(),
+            self._motions[flown, 0].copy(),
+            self._jump_mps2,
+            self._navigator.replans,
+            guard.interventions if guard else 0,
+            self._plan_s,
+            sum(self._plan_s) + self._busy_s,
+        )
+        if self.setup.observer:
+            self.setup.observer.end(self.flight)
+
+
+def _failure_from(error: Exception) -> tuple[Outcome, str]:
+    """How a flight ends when planning raises. A fault of our own machinery is raised again, so the job is retried."""
+    if isinstance(error, HarnessError):
+        raise error
+    if isinstance(error, NoWayForward):
+        return Outcome.STUCK, str(error)
+    return Outcome.PLANNER_ERROR, str(error) if isinstance(error, NprimError) else f"{type(error).__name__}: {error}"

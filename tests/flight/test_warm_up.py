@@ -8,7 +8,7 @@ PROGRAM = """
 import gc
 from bench_top import BenchTop, mission_to
 from nprim_flight.onboard.setpoint_generator import warm_up
-from nprim_flight.onboard.warm_up import rehearse
+from nprim_flight.onboard.warm_up import warm_up
 from rigs import shipped, tuning_course
 
 def compiled():
@@ -18,7 +18,7 @@ def compiled():
 
 mission = mission_to(40)
 warm_up(mission.aircraft)
-rehearse(mission, shipped("neural-primitive"))
+warm_up(mission, shipped("neural-primitive"))
 before = compiled()
 bench = BenchTop(mission, tuning_course("trap", 1).world, start=(-32.0, 0.0)).start()
 bench.run(25, until=lambda: bench.position[0] > 0)

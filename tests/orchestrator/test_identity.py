@@ -103,11 +103,11 @@ def test_only_a_change_in_what_flies_ends_a_campaign_and_none_ends_a_dataset(tmp
     for package in (nprim_flight, nprim_models, nprim_sim_workers):
         shutil.copytree(package.__path__[0], tmp_path / "source" / package.__name__)
     for file, addition in {
-        "nprim_sim_workers/judge.py": "# a comment",
+        "nprim_sim_workers/env/judge.py": "# a comment",
         "nprim_models/planners/expert.py": '"""Words."""',
         "nprim_sim_workers/sitl/rig.py": "UNRELATED = 1",
-        "nprim_sim_workers/ros/graph.py": "UNRELATED = 1",
-        "nprim_flight/onboard/watch.py": "def half_written(",
+        "nprim_sim_workers/external/ros/graph.py": "UNRELATED = 1",
+        "nprim_flight/onboard/health_monitor.py": "def half_written(",
         "nprim_models/baselines/super/corridor.py": "UNRELATED = 1",
         "nprim_models/baselines/ego/anchors.py": "REAL = 1",
     }.items():

@@ -22,7 +22,11 @@ def scan_steps(simulation, kind, rate_hz):
     simulator, state = open_simulator(simulation), level_state((0.0, 0.0, 1.0), 0.0)
     simulator.reset(world, Airframe(), sensor, state[None])
     noise = Disturbances(Conditions(), rng)
-    lidar = Mid360(world, sensor, noise, rng) if kind == "mid360" else GridLidar(simulator, sensor, noise)
+    lidar = (
+        Mid360(world, sensor, noise, rng)
+        if kind == "mid360"
+        else GridLidar(lambda: simulator.ranges()[0], sensor, noise)
+    )
     steps = []
     for step in range(round(FLOWN_S / STEP_S) + 1):
         steps += [step] if lidar.poll(step, state, state) and step else []

@@ -62,7 +62,7 @@ def refusal(command, tmp_path, dataset_folder):
         ("bench --out x --scenarios dens", "did you mean 'dense'"),
         ("bench --out x --scenarios crowded.toml", "crowded.toml: only"),
         ("bench --out x --scenarios buried.toml", "buried.toml: start must be above the floor"),
-        ("bench --out x --sensor livox", "'depth' or 'mid360'"),
+        ("bench --out x --sensor livox", "grid, depth, mid360"),
         ("bench --out x --address nonsense", "HOST:PORT"),
         ("bench typo.toml --out x", "did you mean 'vehicle.conditions.wind_mps'"),
         ("bench flag.toml --out x", "flag.toml: episodes = True"),

@@ -8,7 +8,8 @@ from nprim_models.errors import InputError
 from nprim_models.scan import MID360_TILT_DEG, Sensor
 from nprim_sim_workers.backends.simulator import Simulation, require_able_to_simulate
 from nprim_sim_workers.core.time_step import STEP_S
-from nprim_sim_workers.sensors.mid360 import POINTS_PER_S, Mid360, pattern
+from nprim_sim_workers.sensors.mid360 import POINTS_PER_S, Mid360Scanner, pattern
+from nprim_sim_workers.sensors.model import SensorSetup
 from nprim_sim_workers.vehicle.conditions import Conditions, Disturbances
 from nprim_sim_workers.worlds.world import World
 from rigs import dense, fly_default
@@ -49,7 +50,7 @@ def test_it_does_not_repeat_so_coverage_grows():
 
 def test_a_sweep_taken_at_speed_lands_on_the_true_surface_with_noise_and_dropouts():
     world, rng = World(cylinders=np.array([[0.0, 3, 0.5, 99], [4.0, 0, 0.5, 99]])), np.random.default_rng(0)
-    lidar = Mid360(world, TILTED, Disturbances(Conditions(range_noise_m=0), rng), rng)
+    lidar = Mid360Scanner(SensorSetup(TILTED, world, 0.15, None, Disturbances(Conditions(range_noise_m=0), rng), rng))
     states = [level_state((7 * STEP_S * step, 0.0, 50.0), 2 * STEP_S * step) for step in range(21)]
     *nothing, scan = [lidar.poll(step, state, state) for step, state in enumerate(states)]
     assert not any(nothing)

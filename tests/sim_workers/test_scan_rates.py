@@ -7,8 +7,7 @@ from nprim_flight.core.airframe import GRAVITY_MPS2, Airframe, level_state
 from nprim_models.scan import Sensor
 from nprim_sim_workers.backends.simulator import Simulation, open_simulator
 from nprim_sim_workers.core.time_step import STEP_S
-from nprim_sim_workers.sensors.grid import GridLidar
-from nprim_sim_workers.sensors.mid360 import Mid360
+from nprim_sim_workers.sensors.model import SensorSetup, build_sensor_model
 from nprim_sim_workers.vehicle.conditions import Conditions, Disturbances
 from nprim_sim_workers.worlds.world import World
 from rigs import NATIVE
@@ -22,11 +21,7 @@ def scan_steps(simulation, kind, rate_hz):
     simulator, state = open_simulator(simulation), level_state((0.0, 0.0, 1.0), 0.0)
     simulator.reset(world, Airframe(), sensor, state[None])
     noise = Disturbances(Conditions(), rng)
-    lidar = (
-        Mid360(world, sensor, noise, rng)
-        if kind == "mid360"
-        else GridLidar(lambda: simulator.ranges()[0], sensor, noise)
-    )
+    lidar = build_sensor_model(SensorSetup(sensor, world, 0.15, lambda: simulator.ranges()[0], noise, rng))
     steps = []
     for step in range(round(FLOWN_S / STEP_S) + 1):
         steps += [step] if lidar.poll(step, state, state) and step else []

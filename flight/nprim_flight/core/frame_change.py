@@ -1,4 +1,4 @@
-"""What a reset of the estimator does to the world frame: a turn about the vertical, and then a shift."""
+"""What a reset of the estimator does to the world frame: a rotation about the vertical, then a translation."""
 
 import math
 from dataclasses import dataclass, field
@@ -12,14 +12,14 @@ from nprim_models.core.geometry import Array
 
 @dataclass(frozen=True)
 class FrameChange:
-    """It takes coordinates in the old frame to those of the same thing in the new one."""
+    """Converts coordinates in the old world frame to those of the same thing in the new one."""
 
     turn_rad: float = 0.0
     shift_m: Array = field(default_factory=lambda: np.zeros(3))
 
     @classmethod
     def about(cls, pivot: Array, turn_rad: float, step_m: Array | float = 0.0) -> "FrameChange":
-        """A turn about the pivot, which itself moves by the step."""
+        """Return a rotation about the pivot, which itself moves by `step_m`."""
         return cls(turn_rad, pivot + step_m - cls(turn_rad).vectors(pivot))
 
     @cached_property
@@ -32,15 +32,19 @@ class FrameChange:
         return FrameChange(-self.turn_rad, -self.shift_m @ self._rotation)
 
     def then(self, later: "FrameChange") -> "FrameChange":
+        """Return this change followed by a later one."""
         return FrameChange(self.turn_rad + later.turn_rad, later.points(self.shift_m))
 
     def vectors(self, vectors: Array) -> Array:
+        """Convert directions or velocities (..., 3), which are only rotated."""
         return vectors @ self._rotation.T
 
     def points(self, points: Array) -> Array:
+        """Convert positions (..., 3)."""
         return self.vectors(points) + self.shift_m
 
     def state(self, state: Array) -> Array:
+        """Convert a state. Its body rate does not change."""
         changed, (w, x, y, z) = state.copy(), state[ATTITUDE_WXYZ].tolist()
         cos, sin = math.cos(self.turn_rad / 2), math.sin(self.turn_rad / 2)
         changed[POSITION_XYZ], changed[VELOCITY_XYZ] = (

@@ -19,7 +19,7 @@ from nprim_models.errors import InputError, unknown_name
 from nprim_models.policies.policy import Policy, PolicyMetadata, read_policy_file
 from nprim_models.policies.shipped import SHIPPED_POLICIES, policy_path
 from nprim_models.primitives.reach import sensor_for
-from nprim_models.scan import MID360_TILT_DEG, Sensor
+from nprim_models.scan import Sensor
 from nprim_orchestrator.campaigns.campaign import Campaign, Variant
 from nprim_orchestrator.campaigns.scenario_files import find_scenario
 from nprim_sim_workers.backends.simulator import require_able_to_simulate
@@ -215,9 +215,9 @@ def _own_sensor(campaign: Campaign, entrant: _Entrant, speed_mps: float) -> Sens
 
 def _with_changes(own: Sensor, changes: Sensor, planner: str) -> Sensor:
     chosen: dict[str, Any] = changes.model_dump(include=changes.model_fields_set)
-    if chosen.get("kind") == "mid360":
-        chosen.setdefault("mount_tilt_deg", MID360_TILT_DEG)
+    if "kind" in chosen and changes.spec.mount_tilt_deg is not None:
+        chosen.setdefault("mount_tilt_deg", changes.spec.mount_tilt_deg)
     for key in ("kind", "rows", "columns"):
-        if own.kind == "depth" and chosen.get(key, getattr(own, key)) != getattr(own, key):
+        if own.spec.is_camera and chosen.get(key, getattr(own, key)) != getattr(own, key):
             raise InputError(f"{planner} takes a {own.columns} x {own.rows} depth image, so sensor.{key} cannot change")
     return parse(Sensor, own.model_dump() | chosen, f"the sensor of {planner}")

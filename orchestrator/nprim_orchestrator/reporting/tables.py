@@ -35,8 +35,8 @@ def cells_of(line: Summary) -> Cells:
         means["time s"] += " (too fast)"
     replans, rejected = line.known("replans").sum(), line.known("guard_interventions").sum()
     stages = " / ".join(f"{100 * share:.0f}" for share in line.stage_shares)
-    size = f"{sensor.columns} x {sensor.rows}"
-    rays = {"grid": f", {size}", "depth": f", {size} depth", "mid360": ""}[sensor.kind]
+    size = f"{sensor.columns} x {sensor.rows}{' depth' if sensor.spec.is_camera else ''}"
+    rays = "" if sensor.spec.view_deg else f", {size}"
     return {
         "planner": line.planner,
         "guard": line.guard,

@@ -76,8 +76,7 @@ def prove_simulator(simulation: Simulation, airframe: Airframe, sensor: Sensor) 
 
 
 def require_able_to_simulate(simulation: Simulation, sensor: Sensor) -> None:
-    own_kinds = {"gazebo": ("grid",), "isaac": ("grid", "depth")}.get(simulation.name)
-    if own_kinds and sensor.kind not in own_kinds and not simulation.fast_lidar:
+    if simulation.name not in ("native", *sensor.spec.cast_by) and not simulation.fast_lidar:
         raise InputError(
             f"{simulation.name}'s own lidar cannot cast the rays of a {sensor.kind} sensor; add --fast-lidar"
         )

@@ -22,8 +22,7 @@ from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.decision import Decision
 from nprim_sim_workers.env.flight import Flight, Setup
 from nprim_sim_workers.env.judge import Judge, Outcome
-from nprim_sim_workers.sensors.grid import GridLidar
-from nprim_sim_workers.sensors.mid360 import Mid360
+from nprim_sim_workers.sensors.model import SensorSetup, build_sensor_model
 from nprim_sim_workers.vehicle.conditions import Disturbances
 
 _NAVIGATOR_STEPS = 4  # 50 Hz, as on the aircraft
@@ -57,10 +56,8 @@ class ClosedLoop:
         self._tracker = Tracker(self._running, self._controller.lead_s)
         self._judge = Judge(course, vehicle.airframe.radius_m, setup.speed_mps)
         self._disturbances = Disturbances(vehicle.conditions, setup.rng)
-        self._lidar = (
-            Mid360(course.world, sensor, self._disturbances, setup.rng)
-            if sensor.kind == "mid360"
-            else GridLidar(ranges, sensor, self._disturbances)
+        self._lidar = build_sensor_model(
+            SensorSetup(sensor, course.world, vehicle.airframe.radius_m, ranges, self._disturbances, setup.rng)
         )
 
         self._states = np.empty((_INITIAL_CAPACITY, len(self.state)))
@@ -85,6 +82,7 @@ class ClosedLoop:
         self._estimate = estimate = self._disturbances.estimate(state, step * STEP_S)
         if scan := self._lidar.poll(step, state, estimate):
             self._scans.append(scan)
+            self._busy_s += self._lidar.processing_s
         if step % _NAVIGATOR_STEPS:
             return None
 

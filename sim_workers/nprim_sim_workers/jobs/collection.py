@@ -53,7 +53,8 @@ class Collection(Settings):
     @property
     def modules(self) -> frozenset[str]:
         """Those that a collection runs."""
-        return reached_from([__name__, SIMULATORS[self.simulation.name].module.rpartition(".")[0]])
+        backend = SIMULATORS[self.simulation.name].module.rpartition(".")[0]
+        return reached_from([__name__, backend, self.sensor.spec.module])
 
     def record(self) -> dict[str, Any]:
         """What each shard stores of this, with the release of the code that collects: another may label otherwise."""

@@ -5,17 +5,17 @@ import io
 import zipfile
 from functools import cache
 
+from nprim_models.scan import SensorSpec
 from nprim_sim_workers.backends.simulator import SIMULATORS
 from nprim_sim_workers.core.release import hash_of, reached_from, read_source
 from nprim_sim_workers.jobs import planner_registry
 from nprim_sim_workers.jobs.trial import Code, Trial
 
-_CAVES, _MID360 = "nprim_sim_workers.worlds.caves", "nprim_sim_workers.sensors.mid360"
+_CAVES = "nprim_sim_workers.worlds.caves"
 _PX4 = ("nprim_flight.control.px4_steering", "nprim_sim_workers.vehicle.px4_model")
 # By module or package, its imports of what only some trials run. Those count where a trial names them.
 # Any other import counts always, so one that is missing here makes identity too strict, and never too loose.
 _ALTERNATIVES = {
-    "nprim_sim_workers.env.closed_loop": (_MID360,),
     "nprim_sim_workers.vehicle.vehicle": _PX4,
     "nprim_sim_workers.worlds.scenario": (_CAVES,),
     "nprim_sim_workers.jobs": (
@@ -53,8 +53,9 @@ def modules_of(trial: Trial) -> dict[str, frozenset[str]]:
     planner = list(_planner_roots(trial))
     if trial.scenario.caves:
         shared.append(_CAVES)
-    if trial.sensor.kind == "mid360":
-        (planner if trial.is_own_mount else shared).append(_MID360)
+    shared.append(default_sensor := SensorSpec().module)
+    if trial.sensor.spec.module != default_sensor:
+        (planner if trial.is_own_mount else shared).append(trial.sensor.spec.module)
     if trial.vehicle.controller != "se3":
         shared += _PX4
     if trial.sitl:

@@ -1,19 +1,22 @@
-"""A sensor that takes its whole grid of rays at one instant, as the simulator measures them."""
-
-from collections.abc import Callable
+"""A sensor that casts all its rays at one instant: the paper's grid lidar, or a depth camera."""
 
 from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ
 from nprim_models.core.geometry import Array, matrix_of
-from nprim_models.scan import Scan, Sensor
+from nprim_models.scan import Scan
 from nprim_sim_workers.core.time_step import STEP_S, is_scan_due
-from nprim_sim_workers.vehicle.conditions import Disturbances
+from nprim_sim_workers.sensors.model import SensorSetup
 
 
 class GridLidar:
-    def __init__(self, ranges: Callable[[], Array], sensor: Sensor, disturbances: Disturbances) -> None:
-        self._ranges, self._sensor, self._disturbances = ranges, sensor, disturbances
+    """Adds noise to the ranges that the simulator measures, and stamps them with the estimated pose."""
+
+    processing_s = 0.0  # its scans need no deskewing
+
+    def __init__(self, setup: SensorSetup) -> None:
+        self._ranges, self._sensor, self._disturbances = setup.ranges, setup.sensor, setup.disturbances
 
     def poll(self, step: int, state: Array, estimate: Array) -> Scan | None:
+        """See `SensorModel.poll`."""
         if not is_scan_due(self._sensor, step):
             return None
         ranges_m = self._disturbances.measure(self._ranges())

@@ -11,11 +11,10 @@ from nprim_flight.core.airframe import ATTITUDE, POSITION
 from nprim_flight.drivers.livox.packets import POINTS_PER_S
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, matrix_of
-from nprim_models.scan import Scan, Sensor
+from nprim_models.scan import Scan
 from nprim_sim_workers.core.time_step import STEP_S, is_scan_due
-from nprim_sim_workers.vehicle.conditions import Disturbances
+from nprim_sim_workers.sensors.model import SensorSetup
 from nprim_sim_workers.worlds.ray_caster import cast, turned
-from nprim_sim_workers.worlds.world import World
 
 REACH_M = 15.0  # simulated; the real one sees 40 m
 _LASERS = 4
@@ -60,12 +59,15 @@ def pattern(first: int, count: int) -> Array:
     return rays
 
 
-class Mid360:
+class Mid360Scanner:
     """Each ray leaves from where the drone is at that moment, and is placed by the estimate of that moment."""
 
     _SLICE_STEPS = 2
 
-    def __init__(self, world: World, sensor: Sensor, disturbances: Disturbances, rng: np.random.Generator) -> None:
+    processing_s = 0.0
+
+    def __init__(self, setup: SensorSetup) -> None:
+        sensor, world, _, _, disturbances, rng = setup
         self._world, self._sensor, self._disturbances, self._rng = world, sensor, disturbances, rng
         self._rays_per_slice = round(POINTS_PER_S * STEP_S * self._SLICE_STEPS)
         self._next_ray = _LASERS * int(rng.integers(POINTS_PER_S))  # it was spinning before the flight began

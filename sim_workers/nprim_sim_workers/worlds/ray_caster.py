@@ -1,4 +1,4 @@
-"""An exact ray caster with occlusion, for any pattern of rays from one origin.
+"""An exact ray caster with occlusion, for any pattern of rays from one origin or close around it.
 
 Rays are sorted into sectors of bearing, so each solid in range is tested only against the rays that face it.
 """
@@ -26,11 +26,14 @@ def cast_sensor(world: World, sensor: Sensor, states: Array) -> Array:
     return ranges_m
 
 
-def cast(world: World, origin_W: Array, rays_W: Array, range_m: float) -> Array:
-    """The distance along each unit ray to the first surface, or +inf if there is none in range."""
-    ranges_m = _cast(origin_W, rays_W, range_m, world.cylinders, world.columns, world.capsules)
+def cast(world: World, origin_W: Array, rays_W: Array, range_m: float, offsets_W: Array | None = None) -> Array:
+    """The distance along each unit ray to the first surface, or +inf if there is none in range.
+
+    For a sensor that moves while it scans, `offsets_W` (n, 3) says how far from `origin_W` each ray starts.
+    """
+    ranges_m = _cast(origin_W, offsets_W, rays_W, range_m, world.cylinders, world.columns, world.capsules)
     if world.voxels:
-        world.voxels.shorten(ranges_m, origin_W, rays_W, range_m)
+        world.voxels.shorten(ranges_m, origin_W if offsets_W is None else origin_W + offsets_W, rays_W, range_m)
     return ranges_m
 
 
@@ -46,47 +49,70 @@ def turned(rays_S: Array, R_WS: Array) -> Array:
 
 
 @compiled
-def _cast(origin_W: Array, rays: Array, range_m: float, cylinders: Array, columns: Array, capsules: Array) -> Array:
+def _offset(offsets: Array | None, i: int) -> Vector:
+    if offsets is None:
+        return 0.0, 0.0, 0.0
+    return row_of(offsets, i)
+
+
+@compiled
+def _cast(
+    origin_W: Array,
+    offsets: Array | None,
+    rays: Array,
+    range_m: float,
+    cylinders: Array,
+    columns: Array,
+    capsules: Array,
+) -> Array:
     origin = vector_at(origin_W, 0)
     order, starts = _sort_by_sector(rays)
     ranges = np.empty(len(rays))
+    spread_m2 = 0.0
     for i in range(len(rays)):
-        ranges[i] = -origin[2] / rays[i, 2] if rays[i, 2] < 0 else np.inf
+        offset = _offset(offsets, i)
+        spread_m2 = max(spread_m2, dot(offset, offset))
+        ranges[i] = -(origin[2] + offset[2]) / rays[i, 2] if rays[i, 2] < 0 else np.inf
+    spread_m = math.sqrt(spread_m2)  # solids are widened by it when choosing the rays that may meet them
 
     for cylinder in cylinders:
         x, y = origin[0] - cylinder[0], origin[1] - cylinder[1]
         radius, top = cylinder[2], cylinder[3] - origin[2]
-        first, last = _facing(starts, -x, -y, radius, range_m)
+        first, last = _facing(starts, -x, -y, radius + spread_m, range_m)
         for slot in range(first, last):
             i = order[slot]
-            near, far = _through_circle(x, y, rays[i, 0], rays[i, 1], radius)
-            ranges[i] = min(ranges[i], _enter_prism(near, far, rays[i, 2], top))
+            dx, dy, dz = _offset(offsets, i)
+            near, far = _through_circle(x + dx, y + dy, rays[i, 0], rays[i, 1], radius)
+            ranges[i] = min(ranges[i], _enter_prism(near, far, rays[i, 2], top - dz))
 
     for column in columns:
         half_length, half_width, top = column[2], column[3], column[5] - origin[2]
         x, y = origin[0] - column[0], origin[1] - column[1]
-        first, last = _facing(starts, -x, -y, math.hypot(half_length, half_width), range_m)
+        first, last = _facing(starts, -x, -y, math.hypot(half_length, half_width) + spread_m, range_m)
         x, y = column_frame(column, x, y)
         cos, minus_sin = column_frame(column, 1.0, 0.0)
         for slot in range(first, last):
             i = order[slot]
-            near_x, far_x = _through_slab(x, cos * rays[i, 0] - minus_sin * rays[i, 1], half_length)
-            near_y, far_y = _through_slab(y, minus_sin * rays[i, 0] + cos * rays[i, 1], half_width)
-            ranges[i] = min(ranges[i], _enter_prism(max(near_x, near_y), min(far_x, far_y), rays[i, 2], top))
+            dx, dy, dz = _offset(offsets, i)
+            start_x, start_y = x + (cos * dx - minus_sin * dy), y + (minus_sin * dx + cos * dy)
+            near_x, far_x = _through_slab(start_x, cos * rays[i, 0] - minus_sin * rays[i, 1], half_length)
+            near_y, far_y = _through_slab(start_y, minus_sin * rays[i, 0] + cos * rays[i, 1], half_width)
+            ranges[i] = min(ranges[i], _enter_prism(max(near_x, near_y), min(far_x, far_y), rays[i, 2], top - dz))
 
     for n in range(len(capsules)):
         a, b = minus(row_of(capsules, n), origin), minus((capsules[n, 3], capsules[n, 4], capsules[n, 5]), origin)
         radius = capsules[n, 6]
-        if min(a[0], b[0]) > range_m + radius or max(a[0], b[0]) < -range_m - radius:
+        if min(a[0], b[0]) > range_m + radius + spread_m or max(a[0], b[0]) < -range_m - radius - spread_m:
             continue
         centre = times(0.5, plus(a, 1.0, b))
-        bound = norm(minus(a, centre)) + radius
+        bound = norm(minus(a, centre)) + radius + spread_m
         first, last = _facing(starts, centre[0], centre[1], bound, range_m)
         for slot in range(first, last):
             i = order[slot]
             ray = row_of(rays, i)
             if dot(centre, centre) - dot(centre, ray) ** 2 <= bound**2:
-                ranges[i] = min(ranges[i], _enter_capsule(ray, a, b, radius))
+                offset = _offset(offsets, i)
+                ranges[i] = min(ranges[i], _enter_capsule(ray, minus(a, offset), minus(b, offset), radius))
 
     for i in range(len(rays)):
         ranges[i] = np.inf if ranges[i] > range_m else ranges[i]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, Vector
+from nprim_models.core.geometry import Array, Vector, row_of
 
 FAR_M = 2.0  # no clearance is looked for beyond this
 _WIDEST_GAP, _CLOSING_ROUNDS = 2, 2  # in cells
@@ -46,8 +46,9 @@ class Voxels(NamedTuple):
         return self.cell_m * _distances(self.bricks, (points - self.corner) / self.cell_m, FAR_M / self.cell_m)
 
     def shorten(self, ranges_m: Array, origin_W: Array, rays_W: Array, range_m: float) -> None:
-        """Each range, to where its ray first meets a cube."""
-        _shorten(self.bricks, self.cell_m, ranges_m, (origin_W - self.corner) / self.cell_m, rays_W, range_m)
+        """Each range, to where its ray first meets a cube. `origin_W` is (3,), or (n, 3) with one for each ray."""
+        origins = np.atleast_2d((origin_W - self.corner) / self.cell_m)
+        _shorten(self.bricks, self.cell_m, ranges_m, origins, rays_W, range_m)
 
 
 @inlined
@@ -147,9 +148,10 @@ def _leaving(origin: float, inverse: float, cell: int, size: int) -> float:
 
 
 @compiled
-def _shorten(bricks: Array, cell_m: float, ranges_m: Array, origin: Array, rays: Array, range_m: float) -> None:
+def _shorten(bricks: Array, cell_m: float, ranges_m: Array, origins: Array, rays: Array, range_m: float) -> None:
     inverse = np.empty(3)
     for n in range(len(rays)):
+        origin = row_of(origins, min(n, len(origins) - 1))
         along, end = 0.0, min(ranges_m[n], range_m) / cell_m
         for axis in range(3):
             inverse[axis] = 1 / (rays[n, axis] if abs(rays[n, axis]) > 1e-12 else 1e-12)

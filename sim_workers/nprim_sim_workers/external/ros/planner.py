@@ -68,7 +68,7 @@ class OfficialPlanner:
         self._profile = profile = PROFILES[self._name](task)
         outgoing = {
             profile.odometry: messages.ODOMETRY,
-            profile.view: messages.IMAGE if self.sensor.kind == "depth" else messages.CLOUD,
+            profile.view: messages.IMAGE if self.sensor.spec.is_camera else messages.CLOUD,
             profile.goal[0]: profile.goal[1],
         } | ({profile.camera: messages.POSE} if profile.camera else {})
         self._graph.launch(profile.nodes, outgoing, [*filter(None, [profile.command, profile.plans])])
@@ -107,7 +107,7 @@ class OfficialPlanner:
             return [self._stamped(profile.view, messages.cloud(points_W - self._origin_W))]
         ranges_m = np.minimum(scan.ranges_m, fence.ranges_m(p_WS, R_WS, sensor.rays_S))
         seen = (ranges_m >= sensor.blind_m) & (ranges_m <= sensor.range_m)
-        if sensor.kind != "depth":
+        if not sensor.spec.is_camera:
             points = ranges_m[seen, None] * sensor.rays_S[seen] @ R_WS.T + (p_WS - self._origin_W)
             return [self._stamped(profile.view, messages.cloud(points))]
         depth_m = np.nan_to_num(sensor.depth_m(np.where(seen, ranges_m, np.nan)), nan=profile.no_return_m)

@@ -78,7 +78,7 @@ def _spline_planner(task: Task, settings: Ego | Fast, grid: str, own: dict[str, 
     }
     planner = Node(PLANNER, [files["planner"], f"/{grid}/odom:=/odom_world"], parameters)
     server = Node("server", [files["server"]], {"traj_server/time_forward": ahead_s})
-    view, camera = (f"/{grid}/depth", f"/{grid}/pose") if sensor.kind == "depth" else (f"/{grid}/cloud", None)
+    view, camera = (f"/{grid}/depth", f"/{grid}/pose") if sensor.spec.is_camera else (f"/{grid}/cloud", None)
     goal = "/waypoint_generator/waypoints", messages.PATH
     return Profile([planner, server], "/odom_world", view, goal, "/position_cmd", "/planning/bspline", camera)
 

@@ -1,0 +1,42 @@
+"""The interface of a simulated sensor. `nprim_models.scan.SENSOR_KINDS` names the class for each kind."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from nprim_models.core.geometry import Array
+from nprim_models.scan import Scan, Sensor
+from nprim_sim_workers.vehicle.conditions import Disturbances
+from nprim_sim_workers.worlds.world import World
+
+
+class SensorSetup(NamedTuple):
+    """All that a sensor model is built from, for one flight."""
+
+    sensor: Sensor
+    world: World
+    radius_m: float  # of the aircraft that carries it
+    ranges: Callable[[], Array]  # what the simulator measures along `sensor.rays_S` at the present step
+    disturbances: Disturbances
+    rng: np.random.Generator
+
+
+class SensorModel(Protocol):
+    """A simulated sensor. Its constructor takes a `SensorSetup`.
+
+    Attributes:
+        processing_s: The wall time that flight code spent on making the last scan, which is charged to planning.
+            It leaves out the time spent on simulating the sensor.
+    """
+
+    processing_s: float
+
+    def poll(self, step: int, state: Array, estimate: Array) -> Scan | None:
+        """Take the true and the estimated state at each step in turn, and return a scan if one ends on this step."""
+
+
+def build_sensor_model(setup: SensorSetup) -> SensorModel:
+    """Build the model that the registry names for this kind of sensor."""
+    return resolve_name(setup.sensor.spec.model)(setup)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from nprim_flight.cli.options import LOOPBACK, MetricsHost, MetricsPort, PolicyName, Pushgateway
+from nprim_dashboards import LOOPBACK
+from nprim_flight.cli.options import MetricsHost, MetricsPort, PolicyName, Pushgateway
 from nprim_models.errors import InputError
 from nprim_models.policies.shipped import existing_policy_path
 

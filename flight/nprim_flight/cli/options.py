@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Option
 
-LOOPBACK = "127.0.0.1"
 MetricsPort = Annotated[int | None, Option(min=1, max=65535, help="Serve Prometheus metrics on this port.")]
 MetricsHost = Annotated[str, Option(metavar="ADDRESS", help="The interface to serve them on.")]
 Pushgateway = Annotated[str | None, Option(metavar="URL", help="Push their final values there.")]

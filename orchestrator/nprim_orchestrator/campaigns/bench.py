@@ -12,6 +12,7 @@ from nprim_orchestrator.campaigns.flight_counts import count_flight, count_store
 from nprim_orchestrator.campaigns.progress import progress_bar
 from nprim_orchestrator.campaigns.trials import Planned, Resolved
 from nprim_orchestrator.cluster.instance import Cluster
+from nprim_orchestrator.cluster.runner import Lost
 from nprim_orchestrator.reporting.publishing import publish
 from nprim_orchestrator.reporting.summary import Summary
 from nprim_orchestrator.stores.folder import claim_folder
@@ -49,7 +50,6 @@ def bench(resolved: Resolved, out: Path, cluster: Cluster, metrics: Metrics, qui
         count_stored(metrics, store)
         metrics.bench_missing.set(left := sum(int(_missing(store, one).sum()) for one in resolved.planned))
         if left:
-            cluster.join()
             try:
                 with progress_bar("flights", resolved.flights, resolved.flights - left) as bar:
                     for group in by_simulator.values():
@@ -85,8 +85,6 @@ def _fly(
     missing = [(one, flags) for one in group if (flags := _missing(store, one)).any()]
     if not missing:
         return
-    from nprim_orchestrator.cluster.pool import Lost, Pool
-
     runner = Benchmarker([one.trial for one, _ in missing], files)
     modules = frozenset[str]().union(*(part for one, _ in missing for part in modules_of(one.trial).values()))
     count = sum(int(flags.sum()) for _, flags in missing)
@@ -94,7 +92,7 @@ def _fly(
     def run(jobs: Iterator[Sequence[EpisodeSpec]]) -> list[EpisodeSpec]:
         """Returns the episodes of lost batches: only the one that kills its worker should be lost."""
         suspects: list[EpisodeSpec] = []
-        for batch in Pool(runner, cluster.request, metrics, modules).map(jobs, count):
+        for batch in cluster.map(runner, jobs, metrics, modules, count):
             flown: list[tuple[EpisodeSpec, Result]] = []
             for episodes, results in batch:
                 if not isinstance(results, Lost):

@@ -67,7 +67,9 @@ class Variant:
 
 
 def read_campaign(file: Path | None, options: Mapping[str, Any], studies: list[str] | None = None) -> list[Variant]:
-    return variants_of(read_toml(file) if file else {}, str(file or ""), options, studies)
+    """A sweep among the options is added to the file's."""
+    values = overlay(read_toml(file) if file else {}, {"sweep": options.get("sweep")})
+    return variants_of(values, str(file or ""), {key: options[key] for key in options if key != "sweep"}, studies)
 
 
 def variants_of(

@@ -8,12 +8,14 @@ from nprim_models.errors import InputError, NprimError
 from nprim_models.training.dataset import SHARD_PATTERN
 from nprim_orchestrator.campaigns.progress import progress_bar
 from nprim_orchestrator.cluster.instance import Cluster
+from nprim_orchestrator.cluster.runner import Lost
 from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.shards import ShardStore
 from nprim_sim_workers.backends.simulator import require_able_to_simulate
 from nprim_sim_workers.jobs.collection import Collection, Collector
 
-_MAX_FAILED_TASKS, _MAX_LOST_SHARDS = 200, 10  # in a row
+_MAX_FAILED_TASKS = 200  # in a row: the settings are then taken to be unflyable
+_MAX_LOST_SHARDS = 10  # in a row: the fault is then not that of one map
 
 
 def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, metrics: Metrics) -> None:
@@ -28,7 +30,6 @@ def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, m
         before, began = store.samples, perf_counter()
         metrics.collect_missing.set(store.missing_samples)
         if store.missing_samples:
-            cluster.join()
             with store.open_to_workers() as drop:
                 _fill(store, Collector(store.collection, drop), samples, cluster, metrics)
         store.drop_surplus()
@@ -36,12 +37,9 @@ def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, m
 
 
 def _fill(store: ShardStore, collector: Collector, samples: int, cluster: Cluster, metrics: Metrics) -> None:
-    from nprim_orchestrator.cluster.pool import Lost, Pool
-
     failed_tasks = lost_shards = 0
     with progress_bar("samples", samples, samples - store.missing_samples) as bar:
-        pool = Pool(collector, cluster.request, metrics, collector.collection.modules)
-        for batch in pool.map(store.missing_shards()):
+        for batch in cluster.map(collector, store.missing_shards(), metrics, collector.collection.modules):
             for index, shard in batch:
                 if isinstance(shard, Lost):
                     if (lost_shards := lost_shards + 1) == _MAX_LOST_SHARDS:

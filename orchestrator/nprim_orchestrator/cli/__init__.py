@@ -2,10 +2,14 @@
 
 from nprim_flight.cli import commands as aircraft
 from nprim_flight.cli.running import application, run
-from nprim_orchestrator.cli import flying, jobs, looking
+from nprim_orchestrator.cli import flight_program, inspection, jobs
 
 app = application(
-    "Collect, train, benchmark and fly learned quadrotor planners.", jobs.app, looking.app, flying.app, aircraft.app
+    "Collect, train, benchmark and fly learned quadrotor planners.",
+    jobs.app,
+    inspection.app,
+    flight_program.app,
+    aircraft.app,
 )
 
 

@@ -1,14 +1,14 @@
 """The commands that run long: collect, train, bench, and all three in turn."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from nprim_flight.cli.options import LOOPBACK, MetricsHost, MetricsPort, PolicyName, Pushgateway
+from nprim_dashboards import LOOPBACK
+from nprim_flight.cli.options import MetricsHost, MetricsPort, PolicyName, Pushgateway
 from nprim_models.errors import InputError
 from nprim_orchestrator.cli.options import (
-    FINAL_METRICS,
     Address,
     Config,
     DryRun,
@@ -21,8 +21,6 @@ from nprim_orchestrator.cli.options import (
     Traces,
     WorkerFile,
     Workers,
-    cluster_of,
-    job,
     split,
 )
 
@@ -46,19 +44,23 @@ def collect(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Fly the expert through random maps, into a dataset."""
-    from nprim_models.core.config_files import load
-    from nprim_orchestrator.campaigns.collect import collect
-    from nprim_sim_workers.jobs.collection import Collection
+    from nprim_orchestrator.api.collect import collect
 
-    options = {
-        "seed": seed,
-        "simulation": {"name": sim, "fast_lidar": fast_lidar or None},
-        "expert": {"solver": solver},
-    }
-    collection = load(Collection(), config, options)
-    watched = job("collect", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
-    with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
-        collect(collection, samples, out, cluster, metrics)
+    collect(
+        out,
+        samples=samples,
+        seed=seed,
+        sim=sim,
+        config=config,
+        simulation={"fast_lidar": fast_lidar or None},
+        expert={"solver": solver},
+        workers=workers,
+        address=address,
+        worker_config=worker_file,
+        metrics_port=metrics_port,
+        metrics_host=metrics_host,
+        pushgateway=pushgateway,
+    )
 
 
 @app.command()
@@ -75,15 +77,20 @@ def train(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Train a policy on a dataset, and export it as TorchScript."""
-    from nprim_models.core.config_files import load
-    from nprim_models.training.recipes import recipe_named
+    from nprim_orchestrator.api.train import train
 
-    settings = load(recipe_named(recipe), config, {"epochs": epochs, "seed": seed})
-
-    from nprim_orchestrator.campaigns.train import train
-
-    with job("train", Path(f"{out}.prom"), metrics_port, metrics_host, pushgateway) as metrics:
-        train(dataset, recipe, settings, out, threads, metrics)
+    train(
+        dataset,
+        out,
+        recipe=recipe,
+        epochs=epochs,
+        seed=seed,
+        config=config,
+        threads=threads,
+        metrics_port=metrics_port,
+        metrics_host=metrics_host,
+        pushgateway=pushgateway,
+    )
 
 
 @app.command()
@@ -127,10 +134,9 @@ def bench(
     """Fly planners through the same seeded worlds, into a table and a report."""
     if not (out or dry_run):
         raise InputError("say where to write with --out DIR, or add --dry-run")
-    from nprim_orchestrator.campaigns.campaign import read_campaign
-    from nprim_orchestrator.campaigns.trials import Folders, resolve
+    from nprim_orchestrator.api.bench import bench, describe
 
-    options = {
+    settings: dict[str, Any] = {
         "planners": split(planners),
         "scenarios": split(scenarios),
         "episodes": episodes,
@@ -142,17 +148,20 @@ def bench(
         "vehicle": {"controller": control},
         "traces": traces or None,
     }
-    beside_file = campaign.parent if campaign else Path()
-    folders = Folders(Path() if planners else beside_file, Path() if scenarios else beside_file, beside_file)
-    resolved = resolve(read_campaign(campaign, options, split(studies)), folders)
-
-    from nprim_orchestrator.campaigns.bench import bench, describe
-
     if dry_run or out is None:
-        return describe(resolved, out)
-    watched = job("bench", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
-    with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
-        bench(resolved, out, cluster, metrics)
+        return describe(campaign, settings, split(studies), out)
+    bench(
+        campaign,
+        out=out,
+        studies=split(studies),
+        workers=workers,
+        address=address,
+        worker_config=worker_file,
+        metrics_port=metrics_port,
+        metrics_host=metrics_host,
+        pushgateway=pushgateway,
+        **settings,
+    )
 
 
 @app.command()
@@ -168,9 +177,10 @@ def pipeline(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Collect, train and benchmark, skipping what is done."""
+    from nprim_orchestrator.api.arguments import FINAL_METRICS, cluster_of, job_metrics
     from nprim_orchestrator.campaigns.pipeline import pipeline
 
-    watched = job("pipeline", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
+    watched = job_metrics("pipeline", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
     with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
         pipeline(file, out, dry_run, cluster, metrics)
 
@@ -191,9 +201,10 @@ def transfer(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Find how much margin a policy has on your aircraft: through each simulator, and in ever worse conditions."""
+    from nprim_orchestrator.api.arguments import FINAL_METRICS, cluster_of, job_metrics
     from nprim_orchestrator.campaigns.transfer import transfer
 
-    watched = job("transfer", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
+    watched = job_metrics("transfer", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
     with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
         transfer(policy, airframe, scenario, episodes, px4, out, cluster, metrics)
 
@@ -205,6 +216,7 @@ def download(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder, here.")],
 ) -> None:
     """Bring back the results of a job from `ray job submit`."""
+    from nprim_orchestrator.api.arguments import cluster_of
     from nprim_orchestrator.stores.folder import require_new
 
     require_new(out)

@@ -1,15 +1,9 @@
 """Options that several commands take."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
-
-if TYPE_CHECKING:
-    from nprim_dashboards.catalogue import Metrics
-    from nprim_orchestrator.cluster.instance import Cluster
 
 Folder = Annotated[Path, Option(metavar="DIR", help="Where to write. Running again on it resumes.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Further settings; options win over it.")]
@@ -23,27 +17,7 @@ Px4Build = Annotated[Path | None, Option(metavar="PATH", help="A PX4 SITL build.
 Workers = Annotated[int | None, Option(min=1, max=10_000, help="Default: one for each core at hand.")]
 Address = Annotated[str | None, Option(metavar="ray://HOST:PORT", help="A Ray cluster; on one of its nodes, `auto`.")]
 WorkerFile = Annotated[Path | None, Option("--worker-config", metavar="FILE.toml", help="What a worker asks Ray for.")]
-FINAL_METRICS = "metrics.prom"
 
 
 def split(names: str | None) -> list[str] | None:
     return None if names is None else [name.strip() for name in names.split(",") if name.strip()]
-
-
-def cluster_of(address: str | None, workers: int | None, worker_file: Path | None) -> "Cluster":
-    from nprim_models.core.config_files import load
-    from nprim_orchestrator.cluster.instance import Cluster
-    from nprim_orchestrator.cluster.request import Request, WorkerSettings
-
-    return Cluster(Request(address, workers, load(WorkerSettings(), worker_file)))
-
-
-@contextmanager
-def job(command: str, final: Path, port: int | None, host: str, pushgateway: str | None) -> Iterator["Metrics"]:
-    """`final` is the file for the last values of its metrics, beside what it writes."""
-    from nprim_flight.log.live_metrics import live_metrics
-    from nprim_orchestrator.cluster.request import require_lasting
-
-    require_lasting(final.parent)
-    with live_metrics(command, final, port, host, pushgateway) as metrics:
-        yield metrics

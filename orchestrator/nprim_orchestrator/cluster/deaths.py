@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from nprim_models.core import overrides
 
-_MAX_TOLD = 10  # a planner that kills every worker would fill the screen and the disk
+_MAX_REPORTED = 10  # a planner that kills every worker would fill the screen and the disk
 _KEPT_BYTES = 2**20  # of the end of each stream
 
 
 class Place(NamedTuple):
     node: str  # Ray's id
     host: str
-    logs: tuple[str, str]  # the files of the worker's standard output and error, on that host
+    logs: tuple[str, ...]  # the files of the worker's standard output and error, on that host
 
 
 class Deaths:
@@ -24,15 +24,15 @@ class Deaths:
         """A private instance's logs go with it, so they are copied. A cluster's stay on its nodes."""
         self._is_private, self._count = is_private, 0
 
-    def tell(self, place: Place, cause: str) -> None:
+    def report(self, place: Place, cause: str) -> None:
         self._count += 1
-        if self._count <= _MAX_TOLD:
-            log = _kept(place.logs) if self._is_private else f"is {place.logs[1]} on {place.host}"
-            last = " (further ones are only counted, in the metrics)" if self._count == _MAX_TOLD else ""
+        if self._count <= _MAX_REPORTED:
+            log = _kept(place.logs) if self._is_private else f"is {place.logs[-1]} on {place.host}"
+            last = " (further ones are only counted, in the metrics)" if self._count == _MAX_REPORTED else ""
             print(f"{cause[0].upper()}{cause[1:]}; its log {log}{last}", file=sys.stderr)
 
 
-def _kept(logs: tuple[str, str]) -> str:
+def _kept(logs: tuple[str, ...]) -> str:
     try:
         with tempfile.NamedTemporaryFile(prefix="nprim-worker-", suffix=".log", delete=False) as kept:
             for log in map(Path, logs):

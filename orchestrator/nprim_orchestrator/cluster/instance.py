@@ -1,32 +1,38 @@
-"""Joins a Ray cluster, or starts a private instance."""
+"""Where jobs run: on a Ray cluster, on a private Ray instance, or in one local process."""
 
 import logging
 import os
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError
 from nprim_orchestrator.cluster.deaths import without_rays_reports
+from nprim_orchestrator.cluster.local import LocalPool
 from nprim_orchestrator.cluster.private import private_instance
 from nprim_orchestrator.cluster.request import Request, is_ray_job
+from nprim_orchestrator.cluster.runner import Job, Lost, Output, Runner
 
-_CONNECT_TIMEOUT_S, _JOIN_ATTEMPTS = 10, 3
+_CONNECT_TIMEOUT_S = 10  # a listening port answers well within this, on any network
+_JOIN_ATTEMPTS = 3  # the process that Ray's client server starts for us sometimes fails
 
 
 class Cluster(ExitStack):
-    """Joined only once there is work. Ray reads its environment on import, so import it only after that."""
+    """Ray is joined or started only once there is work for more than one worker, or for a cluster."""
 
     def __init__(self, request: Request) -> None:
         super().__init__()
-        address = request.address or ("auto" if is_ray_job() else None)
+        # A program that has called `ray.init` itself means its work to go there.
+        self._is_joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        address = request.address or ("auto" if is_ray_job() or self._is_joined else None)
         self.request = replace(
-            request, address=address, workers=request.workers or (None if address else cores_at_hand())
+            request, address=address, workers=request.workers or (None if address else available_cores())
         )
-        self._is_joined = False
 
     def require_fit(self, runner: Any) -> None:
         """On a cluster, each node is asked when a worker lands on it."""
@@ -34,6 +40,23 @@ class Cluster(ExitStack):
             raise InputError(lack)
         if not self.request.address and self.request.worker.labels:
             raise InputError("labels choose among a cluster's nodes; give its --address, or remove them")
+
+    def map(
+        self,
+        runner: Runner[Job, Output],
+        jobs: Iterator[Job],
+        metrics: Metrics,
+        modules: frozenset[str],
+        max_workers: int = sys.maxsize,
+    ) -> Iterator[list[tuple[Job, Output | Lost]]]:
+        """Run the jobs, and yield them with their outputs as they finish. `modules` are those that the jobs run."""
+        request = self.request
+        if not (self._is_joined or request.address or request.worker.gpus) and 1 in (request.workers, max_workers):
+            return LocalPool(runner, request, metrics, modules).map(jobs)
+        self.join()
+        from nprim_orchestrator.cluster.pool import Pool  # Ray reads its environment on import, and `join` sets that
+
+        return Pool(runner, request, metrics, modules).map(jobs, max_workers)
 
     def join(self) -> None:
         if not self._is_joined:
@@ -43,7 +66,7 @@ class Cluster(ExitStack):
             self._is_joined = True
 
 
-def cores_at_hand() -> int:
+def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -53,7 +76,7 @@ def _remote(address: str) -> Iterator[None]:
         _require_listening(address)
     import ray
 
-    for attempt in range(1, _JOIN_ATTEMPTS + 1):  # the process that Ray's client server starts for us sometimes fails
+    for attempt in range(1, _JOIN_ATTEMPTS + 1):
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
             break

@@ -7,8 +7,10 @@ from collections import defaultdict
 from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import NprimError
 
-_FAILED_STARTS = 3
-_NOTE_S, _UNFIT_NOTE_S, _WAITING_FOR_FIT_S = 30.0, 0.5, 600.0
+_FAILED_STARTS = 3  # in a row, after which a node is left out
+_NOTE_S = 30.0  # without a placed worker, before the user is told what is waited for
+_UNFIT_NOTE_S = 0.5  # the same, where the cause is already known
+_WAITING_FOR_FIT_S = 600.0  # long enough for an autoscaler to start another kind of node
 
 
 class Nodes:
@@ -20,7 +22,7 @@ class Nodes:
         self._has_started = self._has_noted = False
         self._placed_s = time.monotonic()  # when a worker was last on a node
 
-    def shun(self, node: str, cause: str) -> None:
+    def exclude(self, node: str, cause: str) -> None:
         self.unfit[node] = cause
         self._metrics.unfit_nodes.set(len(self.unfit))
 
@@ -28,17 +30,17 @@ class Nodes:
         self._has_started = True
         self._failed_starts.pop(node, None)
 
-    def note_failed_start(self, node: str | None, hired_s: float, cause: str) -> None:
-        """A node's loss takes all its workers at once, so only failures of workers hired in turn count against it."""
+    def note_failed_start(self, node: str | None, created_s: float, cause: str) -> None:
+        """A node's loss takes all its workers at once, so only failures of workers started in turn count against it."""
         failures_s = self._failed_starts[node]
-        if hired_s > max(failures_s, default=-1.0):
+        if created_s > max(failures_s, default=-1.0):
             failures_s.append(time.monotonic())
         if len(failures_s) >= _FAILED_STARTS and node:
-            self.shun(node, f"workers fail to start: {cause}")
+            self.exclude(node, f"workers fail to start: {cause}")
         elif len(failures_s) >= _FAILED_STARTS**2 and not self._has_started:
             raise NprimError(f"workers fail to start: {cause}")
 
-    def mind_waiting(self, is_any_placed: bool, lack: str | None) -> None:
+    def check_waiting(self, is_any_placed: bool, lack: str | None) -> None:
         """`lack` is why no node can run the work, if none can. A cluster may yet get one that can."""
         if is_any_placed:
             self._placed_s, self._has_noted = time.monotonic(), False

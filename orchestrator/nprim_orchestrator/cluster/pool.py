@@ -1,4 +1,4 @@
-"""Keeps Ray actors busy, one job each. It follows the cluster's size, and replaces workers that die, hang or grow."""
+"""A pool of Ray actors, with one job each. It follows the cluster's size, and replaces workers that fail or grow."""
 
 import queue
 import sys
@@ -7,59 +7,32 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic
 
 import ray
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_models.errors import InputError
 from nprim_orchestrator.cluster import worker
 from nprim_orchestrator.cluster.deaths import Deaths, Place
 from nprim_orchestrator.cluster.nodes import Nodes
 from nprim_orchestrator.cluster.request import Request
+from nprim_orchestrator.cluster.runner import ATTEMPTS, START_TIMEOUT_S, Job, Lost, Output, Runner, cause_of
 from nprim_sim_workers.core.release import release
 
-Job = TypeVar("Job")
-Output = TypeVar("Output")
-_In = TypeVar("_In", contravariant=True)
-_Out = TypeVar("_Out", covariant=True)
-
-ATTEMPTS = 3
-_REVIEW_S, _START_S = 1.0, 900.0  # a first start compiles
-_HEARTBEATS_PER_PATIENCE = 4
+_REVIEW_S = 1.0  # between checks of the cluster's size and the workers' heartbeats
+_HEARTBEATS_PER_PATIENCE = 4  # so that one late answer does not count as a hang
 
 ray.cloudpickle.register_pickle_by_value(worker)
-
-
-class Runner(Protocol[_In, _Out]):
-    """Each worker gets a copy. `run` must depend on its job alone, so that a retry gives the same output."""
-
-    @property
-    def memory_gib(self) -> float: ...
-
-    def lack(self) -> str | None:
-        """What this machine lacks for it, if anything."""
-
-    def start(self) -> None: ...
-
-    def run(self, job: _In, /) -> _Out: ...
-
-
-@dataclass(frozen=True)
-class Lost:
-    """Stands for the output of a job that failed on every attempt."""
-
-    cause: str
 
 
 @dataclass(eq=False)
 class _WorkerHandle(Generic[Job]):
     actor: Any
-    hired_s: float = field(default_factory=time.monotonic)
+    created_s: float = field(default_factory=time.monotonic)
     place: Place | None = None  # until Ray has placed it
     is_ready: bool = False
     attempt: tuple[Job, int] | None = None  # the job that it holds, and how often that has been tried
-    lively_s: float = 0.0  # when it last showed progress
+    progressed_s: float = 0.0  # when it last showed progress
     asked_s: float = 0.0
     beats: int = -1
 
@@ -81,9 +54,9 @@ class Pool(Generic[Job, Output]):
         self._handles: set[_WorkerHandle[Job]] = set()
         self._idle: list[_WorkerHandle[Job]] = []
         self._busy = 0
-        room = f"{request.worker.cpus:g} CPU, {request.worker.gpus:g} GPU and {memory_gib:g} GiB free"
+        needs = f"{request.worker.cpus:g} CPU, {request.worker.gpus:g} GPU and {memory_gib:g} GiB free"
         labels = [f"{name} = {value}" for name, value in request.worker.labels.items()]
-        self._nodes = Nodes(bool(request.address), ", and ".join([room, *labels]), metrics)
+        self._nodes = Nodes(bool(request.address), ", and ".join([needs, *labels]), metrics)
         self._deaths = Deaths(is_private=not request.address)
         self._replies: queue.SimpleQueue[tuple[_WorkerHandle[Job], Callable[..., None], Future[Any]]] = (
             queue.SimpleQueue()
@@ -91,8 +64,8 @@ class Pool(Generic[Job, Output]):
         self._retries: deque[tuple[Job, int]] = deque()
         self._finished: list[tuple[Job, Output | Lost]] = []
 
-    def map(self, jobs: Iterator[Job], most: int = sys.maxsize) -> Iterator[list[tuple[Job, Output | Lost]]]:
-        """Outputs as they finish, several at once if the caller falls behind. It hires no more than `most` workers.
+    def map(self, jobs: Iterator[Job], max_workers: int = sys.maxsize) -> Iterator[list[tuple[Job, Output | Lost]]]:
+        """Outputs as they finish, several at once if the caller falls behind.
 
         Jobs are drawn only as workers come free, so there may be endlessly many, and each worker has one in flight.
         """
@@ -114,14 +87,14 @@ class Pool(Generic[Job, Output]):
                 self._take_replies()
                 if time.monotonic() >= review_s:
                     self._check_heartbeats()
-                    self._resize(most if upcoming is not None else self._busy + len(self._retries))
+                    self._resize(max_workers if upcoming is not None else self._busy + len(self._retries))
                     review_s = time.monotonic() + _REVIEW_S
         finally:
             for handle in list(self._handles):
-                self._dismiss(handle)
+                self._stop_worker(handle)
             self._metrics.workers.set(0)
 
-    def _ask(self, handle: _WorkerHandle[Job], reference: Any, then: Callable[..., None]) -> None:
+    def _call(self, handle: _WorkerHandle[Job], reference: Any, then: Callable[..., None]) -> None:
         reference.future().add_done_callback(lambda reply: self._replies.put((handle, then, reply)))
 
     def _take_replies(self) -> None:
@@ -132,56 +105,56 @@ class Pool(Generic[Job, Output]):
         for handle, then, reply in replies + [self._replies.get() for _ in range(self._replies.qsize())]:
             if handle in self._handles and (error := reply.exception()):
                 if isinstance(error, ray.exceptions.RayTaskError):
-                    self._fail(handle, _cause_of(error.cause))
+                    self._fail(handle, cause_of(error.cause))
                 else:
                     self._lose(handle, f"the worker died ({type(error).__name__})")
             elif handle in self._handles:
                 then(handle, reply.result())
         self._metrics.workers.set(len(self._idle) + self._busy)
 
-    def _resize(self, most: int) -> None:
+    def _resize(self, max_workers: int) -> None:
         """On a cluster it asks for a quarter more than there is room for, which is what makes an autoscaler grow it."""
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         unfit = self._nodes.unfit
         fit = [node for node in nodes if node["NodeID"] not in unfit]
         are_all_unfit = bool(nodes) and not fit
         lack = unfit[nodes[0]["NodeID"]] if are_all_unfit and not (self._busy or self._idle) else None
-        self._nodes.mind_waiting(any(handle.node for handle in self._handles), lack)
+        self._nodes.check_waiting(any(handle.node for handle in self._handles), lack)
         if are_all_unfit and not self._request.address:
-            most = min(most, len(self._handles))
-        room = int(sum(node["Resources"]["CPU"] // self._request.worker.cpus for node in fit))
-        wanted = min(most, self._request.workers or room + 1 + room // 4)
+            max_workers = min(max_workers, len(self._handles))
+        capacity = int(sum(node["Resources"]["CPU"] // self._request.worker.cpus for node in fit))
+        wanted = min(max_workers, self._request.workers or capacity + 1 + capacity // 4)
         elsewhere = {"ray.io/node-id": f"!in({','.join(unfit)})"} if unfit else {}
         for _ in range(wanted - len(self._handles)):
             placed = self._actor_class.options(label_selector=self._request.worker.labels | elsewhere, **self._needs)
             self._handles.add(handle := _WorkerHandle[Job](placed.remote()))
-            self._ask(handle, handle.actor.arrive.remote(), self._arrived)
+            self._call(handle, handle.actor.locate.remote(), self._on_placed)
         spare = sorted((handle for handle in self._handles if not handle.attempt), key=lambda handle: handle.is_ready)
         for handle in spare[
-            : max(len(self._handles) - most, 0)
+            : max(len(self._handles) - max_workers, 0)
         ]:  # so that a cluster can shrink while the last jobs finish
-            self._dismiss(handle)
+            self._stop_worker(handle)
 
-    def _arrived(self, handle: _WorkerHandle[Job], place: tuple[Any, ...]) -> None:
-        handle.place, handle.lively_s = Place(*place), time.monotonic()
-        self._ask(handle, handle.actor.start.remote(*self._code, self._runner), self._started)
+    def _on_placed(self, handle: _WorkerHandle[Job], place: tuple[Any, ...]) -> None:
+        handle.place, handle.progressed_s = Place(*place), time.monotonic()
+        self._call(handle, handle.actor.start.remote(*self._code, self._runner), self._on_started)
 
-    def _started(self, handle: _WorkerHandle[Job], lack: str | None) -> None:
+    def _on_started(self, handle: _WorkerHandle[Job], lack: str | None) -> None:
         if lack is None:
             handle.is_ready = True
             self._nodes.note_start(handle.node)
             self._idle.append(handle)
         else:
-            self._nodes.shun(handle.node or "", lack)
-            self._dismiss(handle)
+            self._nodes.exclude(handle.node or "", lack)
+            self._stop_worker(handle)
 
     def _assign(self, job: Job, number: int) -> None:
         handle = self._idle.pop()
         handle.attempt, self._busy = (job, number), self._busy + 1
-        handle.lively_s = handle.asked_s = time.monotonic()
-        self._ask(handle, handle.actor.run.remote(job), self._done)
+        handle.progressed_s = handle.asked_s = time.monotonic()
+        self._call(handle, handle.actor.run.remote(job), self._on_done)
 
-    def _done(self, handle: _WorkerHandle[Job], reply: tuple[Output, bool]) -> None:
+    def _on_done(self, handle: _WorkerHandle[Job], reply: tuple[Output, bool]) -> None:
         assert handle.attempt is not None
         output, is_overgrown = reply
         self._finished.append((handle.attempt[0], output))
@@ -189,35 +162,37 @@ class Pool(Generic[Job, Output]):
         self._idle.append(handle)
         if is_overgrown:
             self._metrics.workers_recycled.inc()
-            self._dismiss(handle)
+            self._stop_worker(handle)
 
     def _check_heartbeats(self) -> None:
         """Time counts only while it is asking, so a driver that was itself held up blames no worker."""
         now_s, patience_s = time.monotonic(), self._request.worker.patience_s
         for handle in list(self._handles):
-            if handle.attempt and handle.asked_s - handle.lively_s > patience_s:
+            if handle.attempt and handle.asked_s - handle.progressed_s > patience_s:
                 self._lose(handle, f"the worker hung for {patience_s:g} s")
             elif handle.attempt and (since_s := now_s - handle.asked_s) > (
                 period_s := patience_s / _HEARTBEATS_PER_PATIENCE
             ):
-                handle.asked_s, handle.lively_s = now_s, handle.lively_s + since_s - period_s
-                self._ask(handle, handle.actor.heartbeat.options(concurrency_group="heartbeat").remote(), self._felt)
-            elif handle.node and not handle.is_ready and now_s - handle.lively_s > _START_S:
-                self._lose(handle, f"the worker did not start in {_START_S:g} s")
+                handle.asked_s, handle.progressed_s = now_s, handle.progressed_s + since_s - period_s
+                self._call(
+                    handle, handle.actor.heartbeat.options(concurrency_group="heartbeat").remote(), self._on_heartbeat
+                )
+            elif handle.node and not handle.is_ready and now_s - handle.progressed_s > START_TIMEOUT_S:
+                self._lose(handle, f"the worker did not start in {START_TIMEOUT_S:g} s")
 
-    def _felt(self, handle: _WorkerHandle[Job], beats: int) -> None:
+    def _on_heartbeat(self, handle: _WorkerHandle[Job], beats: int) -> None:
         if beats != handle.beats:
-            handle.beats, handle.lively_s = beats, time.monotonic()
+            handle.beats, handle.progressed_s = beats, time.monotonic()
 
     def _lose(self, handle: _WorkerHandle[Job], cause: str) -> None:
         """It failed without saying why, so its log is all there is to go by."""
         if handle.place:
-            self._deaths.tell(handle.place, cause)
+            self._deaths.report(handle.place, cause)
         self._fail(handle, cause)
 
     def _fail(self, handle: _WorkerHandle[Job], cause: str) -> None:
         self._metrics.worker_failures.inc()
-        self._dismiss(handle)
+        self._stop_worker(handle)
         if handle.attempt:
             (job, number), self._busy = handle.attempt, self._busy - 1
             if number < ATTEMPTS:
@@ -225,17 +200,10 @@ class Pool(Generic[Job, Output]):
             else:
                 self._finished.append((job, Lost(cause)))
         elif not handle.is_ready:
-            self._nodes.note_failed_start(handle.node, handle.hired_s, cause)
+            self._nodes.note_failed_start(handle.node, handle.created_s, cause)
 
-    def _dismiss(self, handle: _WorkerHandle[Job]) -> None:
+    def _stop_worker(self, handle: _WorkerHandle[Job]) -> None:
         self._handles.remove(handle)
         if handle in self._idle:
             self._idle.remove(handle)
         ray.kill(handle.actor)
-
-
-def _cause_of(error: BaseException) -> str:
-    """Wrong input would fail everywhere, so it ends the run."""
-    if isinstance(error, InputError):
-        raise InputError(*error.args) from None
-    return f"{type(error).__name__}: {error}"

@@ -9,6 +9,7 @@ import signal
 import site
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -39,10 +40,8 @@ def private_instance(request: Request) -> Iterator[None]:
         "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # even "disabled" is reported, unless there is no URL to use
         "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback too
         "RAY_AUTH_TOKEN": _TOKEN,
-        "PYTHONUSERBASE": site.getuserbase(),
     }
-    # Compiled kernels must outlast the instance's home. Path's own expanduser raises for a user who has none.
-    defaults = _PATIENCE | {"XDG_CACHE_HOME": os.path.expanduser("~/.cache")}  # noqa: PTH111
+    defaults = _PATIENCE | kept_variables()
     with _home() as home, overrides.environment(defaults | dict(os.environ) | private), _started(request, home):
         import ray
 
@@ -51,13 +50,26 @@ def private_instance(request: Request) -> Iterator[None]:
         yield
 
 
+def home_variables(home: Path) -> dict[str, str]:
+    """For workers, so that whatever their simulators write goes into a folder that is removed afterwards."""
+    return {"HOME": str(home), "TMPDIR": str(home)}
+
+
+def kept_variables() -> dict[str, str]:
+    """What workers must still find in the user's own home: installed packages and compiled kernels."""
+    cache = os.path.expanduser("~/.cache")  # noqa: PTH111  Path's own raises for a user who has none.
+    return {"PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": cache}
+
+
 @contextmanager
 def _home() -> Iterator[Path]:
     """Ray's socket paths must be short, so this follows Ray's own default and not TMPDIR."""
     parent = Path(os.environ.get("RAY_TMPDIR") or "/tmp").absolute()
     longest = f"/nprim-12345678/session_2000-01-01_00-00-00_000000_{os.getpid()}/sockets/plasma_store"
-    if len(os.fsencode(parent)) > (most := _SOCKET_PATH_BYTES - len(longest)):
-        raise InputError(f"{parent} is too long for Ray's sockets; set RAY_TMPDIR to a path of at most {most} bytes")
+    if len(os.fsencode(parent)) > (max_bytes := _SOCKET_PATH_BYTES - len(longest)):
+        raise InputError(
+            f"{parent} is too long for Ray's sockets; set RAY_TMPDIR to a path of at most {max_bytes} bytes"
+        )
     try:
         parent.mkdir(parents=True, exist_ok=True)
         folder = tempfile.TemporaryDirectory(prefix="nprim-", dir=parent, ignore_cleanup_errors=True)
@@ -72,12 +84,15 @@ def _home() -> Iterator[Path]:
 def _started(request: Request, home: Path) -> ExitStack:
     """Closing it ends the instance."""
     import ray
+    from ray._private import ray_constants
 
     for attempt in range(1, _START_ATTEMPTS + 1):
         with ExitStack() as stack:
+            # Ray reads this variable on import, which in a user's own program may have come first.
+            stack.enter_context(overrides.attribute(ray_constants, "ENABLE_RAY_CLUSTER", False))
             stack.callback(_end, set(psutil.Process().children(recursive=True)))
             try:
-                with overrides.environment({"HOME": str(home), "TMPDIR": str(home)}):  # for the processes it starts
+                with overrides.environment(home_variables(home)):  # for the processes it starts
                     ray.init(
                         "local",
                         num_cpus=math.ceil((request.workers or 1) * request.worker.cpus),
@@ -99,15 +114,17 @@ def _started(request: Request, home: Path) -> ExitStack:
     raise NprimError(f"Ray did not start in {_START_ATTEMPTS} tries ({cause}); its logs are in {kept}")
 
 
-def _end(elders: set[psutil.Process]) -> None:
+def _end(earlier: set[psutil.Process]) -> None:
     """Ends Ray and all our processes but these. Some of its agents outlive its shutdown by many seconds."""
     import ray
 
-    interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
-    started = set(psutil.Process().children(recursive=True)) - elders
+    is_main = threading.current_thread() is threading.main_thread()  # the only one that gets signals
+    interrupt = is_main and signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
+    started = set(psutil.Process().children(recursive=True)) - earlier
     ray.shutdown()
     for process in started:
         with suppress(psutil.NoSuchProcess):
             process.kill()
     psutil.wait_procs(started, timeout=2)
-    signal.signal(signal.SIGINT, interrupt)
+    if is_main:
+        signal.signal(signal.SIGINT, interrupt)

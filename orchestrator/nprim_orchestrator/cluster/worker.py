@@ -1,4 +1,7 @@
-"""The Ray actor. It travels by value and imports none of ours until it starts, so any node can say it is unfit."""
+"""A worker, as a Ray actor or a local process.
+
+Ray sends the class by value, and it imports none of our code until it starts, so a node that lacks it can say so.
+"""
 
 import pickle
 import socket
@@ -8,7 +11,7 @@ _MAX_GROWTH_BYTES = 2**30  # Gazebo keeps every mesh that it has loaded
 
 
 class Worker:
-    def arrive(self) -> tuple[str, str, tuple[str, str]]:
+    def locate(self) -> tuple[str, str, tuple[str, str]]:
         """The fields of its `Place`, once Ray has found it room."""
         import ray
 

@@ -62,7 +62,12 @@ class Simulation(Settings):
 
 @cache
 def open_simulator(simulation: Simulation) -> Simulator:
-    """This process's simulator of that kind, started on first use. Each module offers `start(simulation)`."""
+    """This process's shared simulator of that kind, for flights that each run to their end before the next."""
+    return start_simulator(simulation)
+
+
+def start_simulator(simulation: Simulation) -> Simulator:
+    """A new simulator. Each module in the registry offers `start(simulation)`."""
     try:
         module = import_module(SIMULATORS[simulation.name].module)
     except ImportError as error:

@@ -9,7 +9,7 @@ import numpy as np
 from nprim_flight.control.braking import free_stop
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.control.tracker import Tracker
-from nprim_flight.core.airframe import level_state
+from nprim_flight.core.airframe import POSITION_XYZ, level_state
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.navigation.navigator import Navigator
 from nprim_flight.navigation.self_paced import SelfPacedNavigator
@@ -72,6 +72,11 @@ class ClosedLoop:
     def states(self) -> Array:
         """(n, STATE_SIZE): the true states so far, STEP_S apart."""
         return self.flight.states if self.flight else self._states[: self.step + 1]
+
+    @property
+    def distance_left_m(self) -> float:
+        """In straight lines through the goals that the judge has not yet seen reached."""
+        return self._judge.distance_left_m(self.states[-1, POSITION_XYZ])
 
     def sense(self, state: Array) -> Observation | None:
         """Take the true state at the next step. Returns the planner's observation if a plan is due."""
@@ -160,6 +165,7 @@ class ClosedLoop:
             guard.interventions if guard else 0,
             self._plan_s,
             sum(self._plan_s) + self._busy_s,
+            self.setup.course.origin,
         )
         if self.setup.observer:
             self.setup.observer.end(self.flight)

@@ -26,6 +26,11 @@ class Episode:
         return self._loop.states
 
     @property
+    def distance_left_m(self) -> float:
+        """From the true position, in straight lines through the goals that are left."""
+        return self._loop.distance_left_m
+
+    @property
     def flight(self) -> Flight | None:
         """The record of the episode, once it is over."""
         return self._loop.flight

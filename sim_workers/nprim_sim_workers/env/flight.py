@@ -10,7 +10,7 @@ import numpy as np
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.core.airframe import POSITION_XYZ
 from nprim_flight.safety.guard import Guard
-from nprim_models.core.geometry import Array
+from nprim_models.core.geometry import Array, Vector
 from nprim_models.core.stages import Stages
 from nprim_models.scan import Scan, Sensor
 from nprim_sim_workers.env.judge import Outcome, Score
@@ -32,6 +32,7 @@ class Flight:
     interventions: int  # plans that the guard rejected or replaced
     plan_s: list[float]  # wall time for each new trajectory, from raw scans on
     busy_s: float  # wall time of all planning, including that after the last new trajectory
+    origin: Vector  # of the simulator's frame, in the scenario's
 
     @property
     def tracking_rms_m(self) -> float:

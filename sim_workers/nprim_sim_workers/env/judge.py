@@ -71,11 +71,13 @@ class Judge:
             return Outcome.STUCK
         return Outcome.TIMEOUT if self.last_step >= self._timeout_step else None
 
+    def distance_left_m(self, position: Array) -> float:
+        return self._course.straight_m(tuple(position), min(self._goals_reached, len(self._course.goals) - 1))
+
     def score(self, states: Array) -> Score:
         flown = states[: self.last_step + 1]
         positions, velocities = flown[:, POSITION_XYZ], flown[:, VELOCITY_XYZ]
-        goals_behind = min(self._goals_reached, len(self._course.goals) - 1)
-        left_m = self._course.straight_m(tuple(positions[-1]), goals_behind)
+        left_m = self.distance_left_m(positions[-1])
         return Score(
             length_m=float(np.linalg.norm(np.diff(positions, axis=0), axis=1).sum() + left_m),
             time_s=round(self.last_step * STEP_S, 6),

@@ -70,7 +70,8 @@ class Benchmarker:
         lacks = (lack_of(trial.simulation) or (trial.build.lack() if trial.build else None) for trial in self._trials)
         return next(filter(None, lacks), None)
 
-    def start(self) -> None:
+    def load(self) -> None:
+        """Load the planners' files, which is all that `run` needs."""
         files, trials = self._files, self._trials
         self._policies = {sha: Policy(files[sha], sha) for sha in {trial.policy_sha256 for trial in trials} if sha}
         self._plugin_processes = {
@@ -78,7 +79,11 @@ class Benchmarker:
             for trial in trials
             if trial.code_sha256
         }
-        first = self._trials[0]
+
+    def start(self) -> None:
+        """Load, prove the simulator and warm every planner up, as a worker does before its first job."""
+        self.load()
+        trials, first = self._trials, self._trials[0]
         prove_simulator(first.simulation, first.vehicle.airframe, first.sensor)
         # Compiling and loading must not be charged to the first flight's planning time.
         for trial in {

@@ -1,4 +1,4 @@
-"""The commands that look at what the others make."""
+"""The commands that inspect results, datasets, worlds and speed."""
 
 from pathlib import Path
 from typing import Annotated, Literal

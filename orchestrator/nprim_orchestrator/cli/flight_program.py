@@ -5,10 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from nprim_flight.cli.options import LOOPBACK, MetricsHost, MetricsPort, Pushgateway
+from nprim_dashboards import LOOPBACK
+from nprim_flight.cli.options import MetricsHost, MetricsPort, Pushgateway
 from nprim_models.errors import InputError
 from nprim_models.policies.shipped import existing_policy_path
-from nprim_orchestrator.cli.options import FINAL_METRICS, Config, Folder, Px4Build, Seed, Speed, Traces, job, split
+from nprim_orchestrator.cli.options import Config, Folder, Px4Build, Seed, Speed, Traces, split
 
 app = Typer()
 
@@ -32,20 +33,25 @@ def sitl(
     pushgateway: Pushgateway = None,
 ) -> None:
     """Fly `nprim fly` itself through a simulated world, over real sockets."""
-    from nprim_models.core.config_files import load
-    from nprim_orchestrator.campaigns.sitl import SITL_CAMPAIGN, sitl
+    from nprim_orchestrator.api.sitl import sitl
 
-    options = {
-        "planners": None if policy is None else [policy],
-        "scenarios": None if scenario is None else [scenario],
-        "episodes": episodes,
-        "seed": seed,
-        "speeds_mps": None if speed is None else [speed],
-        "vehicle": {"controller": control},
-        "traces": traces or None,
-    }
-    with job("sitl", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway) as metrics:
-        sitl(load(SITL_CAMPAIGN, config, options), px4, pose, split(faults) or [], out, metrics)
+    sitl(
+        policy,
+        out=out,
+        scenario=scenario,
+        episodes=episodes,
+        seed=seed,
+        speed_mps=speed,
+        px4=px4,
+        pose=pose,
+        faults=split(faults) or [],
+        config=config,
+        vehicle={"controller": control},
+        traces=traces or None,
+        metrics_port=metrics_port,
+        metrics_host=metrics_host,
+        pushgateway=pushgateway,
+    )
 
 
 @app.command()

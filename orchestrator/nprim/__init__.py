@@ -1,0 +1,60 @@
+"""Neural-Primitive: collect expert flights, train a planner on them, and benchmark it.
+
+    import nprim
+
+    flight = nprim.fly("neural-primitive", "dense", seed=0)
+    policy = nprim.train(nprim.collect("runs/data", samples=10_000), "runs/policy.pt", epochs=2)
+    table = nprim.load_results(nprim.bench(planners=[policy, "super"], episodes=20, out="runs/bench"))
+
+Importing it also registers the Gymnasium environment `nprim:Flight-v0`. All of it is simulation: an aircraft is flown
+only by the command `nprim fly`.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nprim_models.errors import InputError as InputError
+    from nprim_models.errors import NprimError as NprimError
+    from nprim_orchestrator.api.bench import bench as bench
+    from nprim_orchestrator.api.collect import collect as collect
+    from nprim_orchestrator.api.flight_env import FlightEnv as FlightEnv
+    from nprim_orchestrator.api.fly import Flight as Flight
+    from nprim_orchestrator.api.fly import fly as fly
+    from nprim_orchestrator.api.results import load_results as load_results
+    from nprim_orchestrator.api.reward import Transition as Transition
+    from nprim_orchestrator.api.reward import default_reward as default_reward
+    from nprim_orchestrator.api.sitl import sitl as sitl
+    from nprim_orchestrator.api.train import train as train
+
+# Each name is imported on first use, since torch and pandas take seconds to load and the aircraft has no pandas.
+_MODULES = {
+    "InputError": "nprim_models.errors",
+    "NprimError": "nprim_models.errors",
+    "bench": "nprim_orchestrator.api.bench",
+    "collect": "nprim_orchestrator.api.collect",
+    "FlightEnv": "nprim_orchestrator.api.flight_env",
+    "Flight": "nprim_orchestrator.api.fly",
+    "fly": "nprim_orchestrator.api.fly",
+    "load_results": "nprim_orchestrator.api.results",
+    "Transition": "nprim_orchestrator.api.reward",
+    "default_reward": "nprim_orchestrator.api.reward",
+    "sitl": "nprim_orchestrator.api.sitl",
+    "train": "nprim_orchestrator.api.train",
+}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'nprim' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if find_spec("gymnasium"):  # the aircraft's install has none
+    import_module("gymnasium").register("Flight-v0", "nprim:FlightEnv")

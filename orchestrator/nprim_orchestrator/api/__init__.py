@@ -1,0 +1,1 @@
+"""The functions and classes that `import nprim` exports. The simulation commands call these."""

@@ -1,0 +1,66 @@
+"""`nprim.collect`."""
+
+from pathlib import Path
+from typing import Any
+
+from nprim_dashboards import LOOPBACK
+from nprim_models.core.config_files import load
+from nprim_orchestrator.api.arguments import (
+    FINAL_METRICS,
+    PathLike,
+    as_path,
+    cluster_of,
+    job_metrics,
+    optional_path,
+    require_count,
+    settings_from,
+)
+from nprim_orchestrator.campaigns import collect as collecting
+from nprim_sim_workers.jobs.collection import Collection
+
+
+def collect(
+    out: PathLike,
+    *,
+    samples: int,
+    seed: int | None = None,
+    sim: str | None = None,
+    config: PathLike | None = None,
+    workers: int | None = None,
+    address: str | None = None,
+    worker_config: PathLike | None = None,
+    metrics_port: int | None = None,
+    metrics_host: str = LOOPBACK,
+    pushgateway: str | None = None,
+    **settings: Any,
+) -> Path:
+    """Fly the expert through random training maps, and store its plans as a dataset. Calling it again resumes.
+
+    Args:
+        out: The dataset's folder.
+        samples: Collect at least this many. One sample is one plan, and a flight gives about a hundred.
+        seed: Datasets with different seeds share no map. Default: 0.
+        sim: `native` (the default), `gazebo` or `isaac`.
+        config: A TOML file of settings. Arguments win over it.
+        workers: How many run at once. Default: one for each core. With one, Ray is not started.
+        address: A Ray cluster, as `ray://HOST:PORT` or `auto`. Default: the one that this program has joined, if any.
+        worker_config: A TOML file of what each worker asks Ray for.
+        metrics_port: Serve Prometheus metrics on this port while it runs.
+        metrics_host: The interface to serve them on.
+        pushgateway: The URL of a Pushgateway for their final values.
+        **settings: Any key of that file, with a dict for a table, such as `sensor={"kind": "mid360"}`.
+
+    Returns:
+        The dataset's folder.
+
+    Raises:
+        InputError: A setting is wrong, or the folder holds a dataset that was collected with other settings.
+    """
+    options = settings_from({"seed": seed, "simulation": {"name": sim}}, settings)
+    collection, folder = load(Collection(), optional_path(config), options), as_path(out)
+    with (
+        job_metrics("collect", folder / FINAL_METRICS, metrics_port, metrics_host, pushgateway) as metrics,
+        cluster_of(address, workers, worker_config) as cluster,
+    ):
+        collecting.collect(collection, require_count("samples", samples), folder, cluster, metrics)
+    return folder

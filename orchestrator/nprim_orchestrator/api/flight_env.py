@@ -1,0 +1,229 @@
+"""The Gymnasium environment `nprim:Flight-v0`: the benchmark's episode, with the agent as its planner."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, get_args
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from nprim_flight.core.airframe import POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.safety.check import Check
+from nprim_flight.safety.full_guard import FullGuard
+from nprim_flight.safety.guard import Guard, GuardLevel
+from nprim_flight.safety.speed_limit import SpeedLimit
+from nprim_models.core.config_files import changed
+from nprim_models.core.geometry import Array
+from nprim_models.errors import InputError, NprimError, unknown_name
+from nprim_models.planners.expert import ExpertPlanner
+from nprim_models.planners.local_frame import LocalFrame
+from nprim_models.planners.network_inputs import PADDING_M, network_state
+from nprim_models.planners.network_io import (
+    DEFAULT_IMAGE_SHAPE,
+    DEFAULT_POINTS,
+    InputKind,
+    coefficients_to,
+    encode_cloud,
+)
+from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.primitives.solvers import label
+from nprim_models.scan import Sensor
+from nprim_orchestrator.api.arguments import PathLike
+from nprim_orchestrator.api.reward import Transition, default_reward
+from nprim_orchestrator.api.trial import one_trial
+from nprim_sim_workers.backends.simulator import lack_of, start_simulator
+from nprim_sim_workers.core.seeds import Stream, generator
+from nprim_sim_workers.env.decision import Decision
+from nprim_sim_workers.env.episode import Episode
+from nprim_sim_workers.env.flight import Setup
+from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.jobs.collection import Collection
+
+_ACTION_SIZES = {"position": 3, "full": 9}
+_STATE_BOUND = 100.0  # Gymnasium wants finite bounds; no speed or acceleration that an airframe allows comes near
+
+Inputs = dict[str, Array]
+
+
+class FlightEnv(gymnasium.Env[Inputs, Array]):
+    """A step is one replan: the agent chooses a primitive's end state, which is flown until the next plan is due.
+
+    Observations and actions are those that `export_policy` declares, so an agent that is trained here flies unchanged
+    in a benchmark. Both are in frame V, whose x axis points along the velocity.
+
+    Args:
+        scenario: A built-in name, a scenario file or a scan.
+        speed_mps: The speed limit, to which each plan is retimed. Default: 4.
+        guard: The safety filter between the agent and the aircraft: `off`, `check` or `full`.
+        input: `range_image`, of shape (16, 24), or `points`, of shape (666, 3). It is the key of that part of the
+            observation. The other key, `state`, holds the speed, the acceleration and the goal's direction.
+        input_shape: Another shape for that input.
+        action: `position` is an end at rest, as a share of the primitives' 5 m reach. `full` adds the end's velocity
+            and acceleration.
+        reward: A function from a `Transition` to a number.
+        worlds: The stream that worlds are drawn from: `training`, `tuning` or `benchmark`. They share no world.
+        sim: `native` (the default), `gazebo` or `isaac`.
+        config: A campaign file with further settings. Arguments win over it.
+        **settings: Any key of that file, with a dict for a table, such as `vehicle={"conditions": {"gust_mps": 2}}`.
+    """
+
+    def __init__(
+        self,
+        scenario: PathLike = "dense",
+        *,
+        speed_mps: float | None = None,
+        guard: GuardLevel = "off",
+        input: InputKind = "range_image",
+        input_shape: tuple[int, int] | None = None,
+        action: str = "position",
+        reward: Callable[[Transition], float] = default_reward,
+        worlds: Stream = "training",
+        sim: str | None = None,
+        config: PathLike | None = None,
+        render_mode: None = None,
+        **settings: Any,
+    ) -> None:
+        for kind, name, valid in (
+            ("guard", guard, get_args(GuardLevel)),
+            ("input", input, get_args(InputKind)),
+            ("action", action, tuple(_ACTION_SIZES)),
+            ("worlds", worlds, get_args(Stream)),
+        ):
+            if name not in valid:
+                raise unknown_name(kind, str(name), valid)
+        if "seed" in settings:
+            raise InputError("give the seed to `reset`, as Gymnasium does")
+        arguments = {
+            "planners": ["expert"],
+            "scenarios": [scenario],
+            "speeds_mps": None if speed_mps is None else [speed_mps],
+            "simulation": {"name": sim},
+        }
+        self._trial, self._files = one_trial(config, arguments, settings)
+        if lack := lack_of(self._trial.simulation):
+            raise InputError(lack)
+        self._sensor = self._trial.sensor
+        if "range_m" not in self._trial.shared_sensor_keys:  # the expert's grows with the speed; a policy's does not
+            self._sensor = self._sensor.model_copy(update={"range_m": Sensor().range_m})
+        self._teacher = changed(Collection().expert, self._trial.expert.model_dump(exclude_unset=True))
+        self._library = self._teacher.library
+        self._speed_limit = SpeedLimit(self._trial.speed_mps, self._trial.vehicle.envelope)
+        self._guard_level, self._input, self._reward, self._worlds = guard, input, reward, worlds
+        self._episode: Episode | None = None
+
+        self._shape = tuple(input_shape or ((DEFAULT_POINTS, 3) if input == "points" else DEFAULT_IMAGE_SHAPE))
+        if len(self._shape) != 2 or min(self._shape) < 1 or (input == "points" and self._shape[1] != 3):
+            raise InputError(f"input_shape must be (points, 3) or (rows, columns), and is {input_shape}")
+        low, high = (-PADDING_M, PADDING_M) if input == "points" else (0.0, 1.0)
+        self.observation_space = spaces.Dict(  # type: ignore[assignment]
+            {input: spaces.Box(low, high, self._shape), "state": spaces.Box(-_STATE_BOUND, _STATE_BOUND, (7,))}
+        )
+        self.action_space = spaces.Box(-1.0, 1.0, (_ACTION_SIZES[action],))
+
+    def reset(
+        self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[Inputs, dict[str, Any]]:
+        """Start a flight in the world of this seed, or else in the next of a sequence that the last seed set."""
+        super().reset(seed=seed)
+        self._seed = int(self.np_random.integers(2**62)) if seed is None else seed
+        trial = self._trial
+        self._course = trial.scenario.course(generator(self._worlds, "world", self._seed), self._files)
+        self._briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, self._course.fence)
+        self._guard, self._rng = self._new_guard(), generator(self._worlds, "planner", self._seed)
+        conditions_rng = generator(self._worlds, "conditions", self._seed)
+        setup = Setup(
+            self._course,
+            self._sensor,
+            trial.vehicle,
+            trial.speed_mps,
+            conditions_rng,
+            self._guard,
+            judges_each_plan=True,
+        )
+        self._episode = episode = self._episode or Episode(start_simulator(trial.simulation))
+        if (observation := episode.reset(setup)) is None:
+            assert episode.flight is not None
+            raise NprimError(f"the flight of seed {self._seed} ends in {episode.flight.outcome.value} before any plan")
+        self._observe(observation)
+        return self._copy_of_inputs(), self._info(episode)
+
+    def step(self, action: Array) -> tuple[Inputs, float, bool, bool, dict[str, Any]]:
+        """Fly the primitive to this end state until the next plan is due. Only a timeout counts as truncation."""
+        episode, action = self._episode, np.array(action, float)
+        if episode is None or episode.flight:
+            raise gymnasium.error.ResetNeeded("no flight is under way; call reset")
+        if action.shape != self.action_space.shape or not np.isfinite(action).all():
+            raise InputError(f"an action is {self.action_space.shape} finite numbers, and this one is {action}")
+        coefficients = coefficients_to(action, self._frame.start, self._library)
+        plan = self._speed_limit.fitted(self._frame.to_world(coefficients, self._library.duration_s), self._observation)
+
+        first, began_s, left_m, replaced = (
+            len(episode.states) - 1,
+            episode.time_s,
+            episode.distance_left_m,
+            self._replaced,
+        )
+        if observation := episode.step(Decision(plan)):
+            self._observe(observation)
+        path, flight = episode.states[first:], episode.flight
+        transition = Transition(
+            action,
+            elapsed_s=episode.time_s - began_s,
+            progress_m=left_m - episode.distance_left_m,
+            min_clearance_m=float(self._course.world.clearance_m(path[:, POSITION_XYZ].copy()).min()),
+            position_m=path[:, POSITION_XYZ] + self._course.origin,
+            velocity_mps=path[:, VELOCITY_XYZ].copy(),
+            was_replaced=self._replaced > replaced,
+            outcome=flight.outcome.value if flight else None,
+        )
+        truncated = transition.outcome == Outcome.TIMEOUT
+        terminated = transition.outcome is not None and not truncated
+        return self._copy_of_inputs(), float(self._reward(transition)), terminated, truncated, self._info(episode)
+
+    def close(self) -> None:
+        self._episode = None
+
+    @property
+    def _replaced(self) -> int:
+        return self._guard.interventions if self._guard else 0
+
+    def _new_guard(self) -> Guard | None:
+        if self._guard_level == "full":
+            fallback = ExpertPlanner(self._briefing, self._trial.expert, self._sensor)
+            return FullGuard(self._briefing, self._trial.vehicle.envelope, fallback)
+        return Check(self._briefing) if self._guard_level == "check" else None
+
+    def _observe(self, observation: Observation) -> None:
+        self._observation = observation
+        self._frame = frame = LocalFrame(self._speed_limit.paced(observation), self._briefing, self._library)
+        cloud = frame.cloud()
+        self._inputs = {
+            self._input: encode_cloud(cloud, self._input, self._shape, self._sensor, self._library, self._rng),
+            "state": network_state(frame.start[1], frame.start[2], frame.goal),
+        }
+        self._labels = label(self._teacher, frame.problem(cloud))
+
+    def _copy_of_inputs(self) -> Inputs:
+        """After the last step there is no new observation, so the one before is given again."""
+        return {name: values.copy() for name, values in self._inputs.items()}
+
+    def _info(self, episode: Episode) -> dict[str, Any]:
+        labels, ranking = self._labels, self._labels.ranking(self._teacher)
+        # With no safe primitive the paper's expert gives up. A learner still needs a label, so it gets the clearest.
+        choice = int(ranking[0] if len(ranking) else np.lexsort((labels.clearance_m, labels.feasible))[-1])
+        action = np.zeros(self.action_space.shape or (), np.float32)
+        action[:3] = self._library.end_points_V[choice] / self._library.radius_m
+        info = {
+            "expert_action": action,
+            "expert_is_safe": len(ranking) > 0,
+            "expert_choice": choice,
+            "expert_clearance_m": labels.clearance_m.astype(np.float32),
+            "expert_feasible": labels.feasible.copy(),
+            "seed": self._seed,
+            "time_s": episode.time_s,
+            "position_m": episode.states[-1, POSITION_XYZ] + self._course.origin,
+            "guard_interventions": self._replaced,
+        }
+        if flight := episode.flight:
+            info |= {"outcome": flight.outcome.value, "is_success": flight.outcome is Outcome.SUCCESS}
+        return info

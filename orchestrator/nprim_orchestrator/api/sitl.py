@@ -1,0 +1,73 @@
+"""`nprim.sitl`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from nprim_dashboards import LOOPBACK
+from nprim_models.core.config_files import load
+from nprim_orchestrator.api.arguments import (
+    FINAL_METRICS,
+    PathLike,
+    as_list,
+    as_path,
+    job_metrics,
+    optional_path,
+    settings_from,
+)
+from nprim_orchestrator.campaigns import sitl as software_in_the_loop
+
+
+def sitl(
+    policy: PathLike | None = None,
+    *,
+    out: PathLike,
+    scenario: PathLike | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    speed_mps: float | None = None,
+    px4: PathLike | None = None,
+    pose: str = "gps",
+    faults: str | Sequence[str] = "none",
+    config: PathLike | None = None,
+    metrics_port: int | None = None,
+    metrics_host: str = LOOPBACK,
+    pushgateway: str | None = None,
+    **settings: Any,
+) -> Path:
+    """Fly the aircraft's own flight program through a simulated world, in real time and over real sockets.
+
+    Args:
+        policy: A policy file, or a shipped policy's name. Default: `neural-primitive`.
+        out: The results' folder. Calling it again on the same folder resumes.
+        scenario: A built-in name or a scenario file. Default: `dense`.
+        episodes: Flights for each fault. One takes most of a minute. Default: 1.
+        seed: Runs with different seeds share no world. Default: 0.
+        speed_mps: The speed limit. Default: 4.
+        px4: A PX4 SITL build. Default: our stand-in autopilot, which is not PX4.
+        pose: The estimator's source: `gps`, or `outside` for a late and drifting external pose.
+        faults: Faults to inject, one a flight, or `all`.
+        config: A TOML file of a campaign's settings. Arguments win over it.
+        metrics_port: Serve Prometheus metrics on this port while it runs.
+        metrics_host: The interface to serve them on.
+        pushgateway: The URL of a Pushgateway for their final values.
+        **settings: Any key of that file, with a dict for a table.
+
+    Returns:
+        The results' folder, for `load_results`.
+
+    Raises:
+        InputError: A setting is wrong, or the policy is not fit to fly an aircraft.
+    """
+    arguments = {
+        "planners": as_list(policy),
+        "scenarios": as_list(scenario),
+        "episodes": episodes,
+        "seed": seed,
+        "speeds_mps": None if speed_mps is None else [speed_mps],
+    }
+    campaign = load(software_in_the_loop.SITL_CAMPAIGN, optional_path(config), settings_from(arguments, settings))
+    folder = as_path(out)
+    with job_metrics("sitl", folder / FINAL_METRICS, metrics_port, metrics_host, pushgateway) as metrics:
+        software_in_the_loop.sitl(campaign, optional_path(px4), pose, as_list(faults) or [], folder, metrics)
+    return folder

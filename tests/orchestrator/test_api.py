@@ -28,7 +28,7 @@ def test_a_flight_is_the_benchmarks_row_of_the_same_seed(undisturbed):
 
 def test_results_load_as_the_table_that_was_written(undisturbed):
     table = nprim.load_results(undisturbed / "bench")
-    written = pd.read_csv(undisturbed / "bench/episodes.csv", float_precision="round_trip")
+    written = pd.read_csv(undisturbed / "bench/episodes.csv")
     pd.testing.assert_frame_equal(table.replace("", np.nan), written, check_dtype=False)
     assert table.time_s.dtype == float and table.seed.dtype == int
 

@@ -10,8 +10,9 @@ from hypothesis import given
 
 from nprim_models.errors import InputError
 from nprim_models.planners.network_inputs import PADDING_M, fit_cloud
+from nprim_models.policies.metadata import PolicyMetadata
 from nprim_models.policies.npe2enet.network import Npe2eNet
-from nprim_models.policies.policy import Policy, PolicyMetadata, export
+from nprim_models.policies.policy import Policy, export
 from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor

@@ -18,7 +18,7 @@ def test_every_row_is_measured_beside_its_baseline():
     assert "full guard 1/1" in arrivals
     assert all(0 < time < math.inf for row in rows for time in (row.ours, row.theirs))
     assert [row.baseline.split(",")[0] for row in rows[3:7]] == ["fast", "ego", "super", "yopo"]
-    assert "7,680 rays at 10 Hz" in rows[0].work and len(rows) == 11
+    assert "7,680 rays at 10 Hz" in rows[0].work and len(rows) == 10
 
 
 def test_the_policy_needs_less_memory_than_the_papers():

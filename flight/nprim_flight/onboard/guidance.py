@@ -15,7 +15,6 @@ from nprim_flight.safety.speed_limit import SpeedLimited
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.protocol import Planner
-from nprim_models.policies.planners import POLICY_PLANNERS
 from nprim_models.policies.policy import Policy
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Scan
@@ -57,7 +56,5 @@ class Guidance:
 
 
 def policy_planner(policy: Policy, request: NavigationRequest) -> Planner:
-    planner = POLICY_PLANNERS[policy.metadata.recipe](
-        request.briefing, policy, request.sensor, np.random.default_rng(0)
-    )
+    planner = policy.planner(request.briefing, request.sensor, np.random.default_rng(0))
     return SpeedLimited(planner, request.speed_mps, request.envelope)

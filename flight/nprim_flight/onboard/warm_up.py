@@ -42,13 +42,8 @@ def vetted(mission: Mission, policy_file: Path) -> tuple[Policy, float]:
 def require_fit_to_fly(policy: Policy, name: str, sensor: Sensor) -> None:
     if not policy.passes_self_test():
         raise InputError(f"{name} fails its self-test: here it does not compute what it did in training; reinstall it")
-    tilts_deg = [mount.tilt_deg for mount in policy.metadata.mounts if mount.kind == sensor.kind]
-    if not tilts_deg:
-        raise InputError(f"{name} was not trained for a {sensor.kind}; fly neural-primitive")
-    if not any(low <= sensor.mount_tilt_deg <= high for low, high in tilts_deg):
-        allowed = " or ".join(f"{low:g} to {high:g}" for low, high in tilts_deg)
-        problem = f"was not trained for a tilt of {sensor.mount_tilt_deg:g} degrees"
-        raise InputError(f"{name} {problem}; mount the lidar at {allowed} (nose down)")
+    if problem := policy.metadata.mount_problem(sensor):
+        raise InputError(f"{name} {problem}")
 
 
 def warm_up(mission: Mission, policy: Policy) -> float:

@@ -1,39 +1,53 @@
-"""Which compiled network, if any, computes what a policy file does."""
+"""Fast paths: code that computes the same as a policy's TorchScript, in less time.
 
-import io
-import re
-import zipfile
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+A policy's metadata chooses the fast path. A user may have wrapped or edited the network and kept its metadata, so the
+fast path is used only if the module has the expected classes and both give the same outputs on a set of test inputs.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, Protocol
+
+import numpy as np
+import torch
 
 from nprim_models.core.geometry import Array
-from nprim_models.policies.clearance_field.inference import ClearanceFieldInference
-from nprim_models.policies.npe2enet.inference import Npe2eNetInference
-from nprim_models.policies.shipped import SHIPPED_POLICIES
+from nprim_models.policies.torchscript import run_module
 
-_NETWORKS: dict[str, Any] = {"neural-primitive": ClearanceFieldInference, "npe2enet": Npe2eNetInference}
+_RELATIVE_TOLERANCE = 1e-3  # single-precision sums in another order differ by less
+_ABSOLUTE_TOLERANCE = 1e-4  # likewise, for outputs near zero
 
 
-def compiled_network(recipe: str, content: bytes, module: Any) -> Callable[[Array, Array], Array] | None:
-    """Only for a file that differs from the shipped one in nothing but its numbers: tests hold those two together."""
-    if recipe not in _NETWORKS or _program(content) != _shipped_program(recipe):
-        return None
+class FastPath(Protocol):
+    """A faster equivalent of one class of network."""
+
+    def __init__(self, module: Any) -> None:
+        """Take the weights and constants of a TorchScript module. Raise ValueError if it is of another design."""
+
+    def __call__(self, points: Array, state: Array) -> Array:
+        """What the module's `forward` gives."""
+
+    def test_inputs(self, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+        """Points and states that cover what a flight asks of the network."""
+
+
+def verified(fast_path_class: type[FastPath], module: Any, examples: Iterable[tuple[Array, Array]]) -> FastPath | None:
+    """The fast path for a module, or None if it cannot be built or does not give the module's own outputs."""
     if not all(parameter.isfinite().all() for parameter in module.parameters()):
+        return None  # compiled code would drop a NaN that torch passes on
+    try:
+        fast_path = fast_path_class(module)
+        with torch.jit.optimized_execution(False):  # optimising the graph takes longer than all of these calls
+            for inputs in chain(examples, fast_path.test_inputs(np.random.default_rng(0))):
+                fast, plain = fast_path(*inputs), run_module(module, *inputs)
+                if fast.shape != plain.shape or not np.allclose(fast, plain, _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE):
+                    return None
+    except (AssertionError, AttributeError, RuntimeError, ValueError, torch.jit.Error):
         return None
-    network = _NETWORKS[recipe](module)
-    return network if network.layers.can_tile else None
+    return fast_path
 
 
-@cache
-def _shipped_program(recipe: str) -> frozenset[bytes]:
-    return _program(SHIPPED_POLICIES[recipe].read_bytes())
-
-
-def _program(content: bytes) -> frozenset[bytes]:
-    """Its TorchScript source, without the layers' widths or the serial numbers of torch's classes."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        sources = [archive.read(name) for name in archive.namelist() if name.endswith(".py")]
-    return frozenset(
-        re.sub(rb"___torch_mangle_\d+\.|\w+_features : Final\[int\] = \d+", b"", source) for source in sources
-    )
+def require_class(module: Any, name: str) -> None:
+    """Raise ValueError unless a TorchScript module was made from a class of this name, not a wrapper or subclass."""
+    if module.original_name != name:
+        raise ValueError(f"{module.original_name} is not {name}")

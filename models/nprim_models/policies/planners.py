@@ -1,4 +1,4 @@
-"""Planners that fly a TorchScript policy. It gives nine coefficients, and the present state gives the other nine."""
+"""The planners of the built-in policies. A network gives nine coefficients, and the start gives the other nine."""
 
 from functools import cached_property
 
@@ -15,7 +15,9 @@ from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
 
 
-class _PolicyPlanner:
+class PolicyPlanner:
+    """What the planners of all policies share. `input_noise` is a proportion of each input value."""
+
     def __init__(
         self, briefing: Briefing, policy: Policy, sensor: Sensor, rng: np.random.Generator, input_noise: float = 0.0
     ) -> None:
@@ -26,8 +28,8 @@ class _PolicyPlanner:
         return perturb(values, self._input_noise, self._rng) if self._input_noise else values
 
 
-class Npe2ePlanner(_PolicyPlanner):
-    """The paper's: the newest scan alone, and one fixed reach."""
+class Npe2ePlanner(PolicyPlanner):
+    """Flies the paper's network, which is given only the newest scan and plans primitives of one fixed length."""
 
     def plan(self, observation: Observation) -> Quintic:
         metadata = self._policy.metadata
@@ -40,8 +42,8 @@ class Npe2ePlanner(_PolicyPlanner):
         return frame.completed(learned[0], metadata.library.duration_s)
 
 
-class FieldPlanner(_PolicyPlanner):
-    """Ours: remembered points, and a reach that follows the speed limit, the goal and the room ahead."""
+class FieldPlanner(PolicyPlanner):
+    """Flies the clearance field on the map's points. Primitives grow with the speed limit, and shorten in clutter."""
 
     @cached_property
     def _library(self) -> Library:
@@ -58,9 +60,3 @@ class FieldPlanner(_PolicyPlanner):
         with self._briefing.stages("model"):
             output = self._policy.infer(points, state)
         return frame.completed(output, output.item(9))
-
-
-POLICY_PLANNERS: dict[str, type[Npe2ePlanner | FieldPlanner]] = {
-    "npe2enet": Npe2ePlanner,
-    "neural-primitive": FieldPlanner,
-}

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from nprim_models.core.geometry import Array
 from nprim_models.policies.clearance_field.network import LIBRARY, ClearanceField
-from nprim_models.policies.policy import Mount
+from nprim_models.policies.metadata import MID360_MOUNT, Mount
 from nprim_models.primitives import closed_form, reach
 from nprim_models.scan import Sensor
 from nprim_models.training.batches import Samples, shuffled_batches
@@ -21,7 +21,7 @@ from nprim_models.training.recipes import FieldRecipe
 
 # The field depends on no sensor. Rows half a degree apart cannot straddle a 2 cm wire within braking distance at 4 m/s.
 SENSOR = Sensor(rows=120)
-_MOUNTS = (Mount(kind="grid", tilt_deg=(0, 0)), Mount(kind="mid360", tilt_deg=(-30, -10)))  # see docs/sensors.md
+_MOUNTS = (Mount(kind="grid", tilt_deg=(0, 0)), MID360_MOUNT)
 
 _EXACT_WITHIN_M = 1.0  # beyond this distance it only has to know that a point is far
 _HALF_WINDOW_RAD = np.radians([LIBRARY.horizontal_deg / 2 + 9, LIBRARY.vertical_deg / 2 + 9])

@@ -18,7 +18,8 @@ from nprim_models.core.files import write_whole
 from nprim_models.core.geometry import Array
 from nprim_models.core.settings import differences
 from nprim_models.errors import InputError, NprimError
-from nprim_models.policies.policy import PolicyMetadata, export
+from nprim_models.policies.metadata import PolicyMetadata
+from nprim_models.policies.policy import export
 from nprim_models.training.batches import Samples, blocks, load, split_episodes
 from nprim_models.training.clearance_field import ClearanceFieldTask
 from nprim_models.training.dataset import DatasetIndex

@@ -16,7 +16,8 @@ from nprim_models.core.config_files import flattened
 from nprim_models.core.plugins import is_plugin_name
 from nprim_models.core.settings import parse
 from nprim_models.errors import InputError, unknown_name
-from nprim_models.policies.policy import Policy, PolicyMetadata, read_policy_file
+from nprim_models.policies.metadata import PolicyMetadata
+from nprim_models.policies.policy import Policy, read_policy_file
 from nprim_models.policies.shipped import SHIPPED_POLICIES, policy_path
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Sensor
@@ -151,8 +152,7 @@ def _entrant(name: str, folder: Path, policies: dict[str, Path]) -> _Entrant:
         )
     content = read_policy_file(policies.get(name) or policy_path(name, folder))
     metadata = Policy(content, name).metadata
-    sensor = None if metadata.recipe == "neural-primitive" else metadata.sensor
-    return _Entrant(name, "yopo" if metadata.recipe == "yopo" else None, sensor, content, metadata)
+    return _Entrant(name, metadata.baseline, None, content, metadata)
 
 
 def _trial(
@@ -208,7 +208,9 @@ def _vehicle(vehicle: Vehicle, delay_s: float | None) -> Vehicle:
 
 def _own_sensor(campaign: Campaign, entrant: _Entrant, speed_mps: float) -> Sensor:
     """A planner whose primitives grow with speed also looks farther."""
-    own = entrant.sensor or sensor_for(entrant.metadata.sensor if entrant.metadata else Sensor(), speed_mps)
+    if entrant.metadata:
+        return entrant.metadata.sensor_at(speed_mps)
+    own = entrant.sensor or sensor_for(Sensor(), speed_mps)
     takes_depth = entrant.baseline in ("ego", "fast") and getattr(campaign.baselines, entrant.baseline).input == "depth"
     return own.model_copy(update={"kind": "depth"}) if takes_depth and entrant.name in OFFICIAL_PLANNERS else own
 

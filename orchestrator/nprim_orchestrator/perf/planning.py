@@ -20,10 +20,10 @@ def planning_rows(flights: int) -> Iterator[Row | str]:
     """All take turns, world by world, so that a machine whose speed drifts favours none. A string is a note."""
     network, rng = Policy(SHIPPED_POLICIES["npe2enet"].read_bytes(), "npe2enet"), np.random.default_rng(0)
     inputs = rng.random((1, network.metadata.points or 0, 3), np.float32), rng.random((1, 7), np.float32)
-    check, full, paper = Timing(_OURS, guard="check"), Timing(_OURS), Timing("npe2enet", guard="off")
+    check, full = Timing(_OURS, guard="check"), Timing(_OURS)
     rivals, forwards_ms = {name: Timing(name) for name in _RIVALS}, []
     for _ in range(flights):
-        for timing in (check, full, paper):
+        for timing in (check, full):
             timing.fly_another()
             forwards_ms += times_ms(lambda: network.forward(*inputs), 50)
         for timing in rivals.values():
@@ -36,9 +36,8 @@ def planning_rows(flights: int) -> Iterator[Row | str]:
     for name, rival in rivals.items():
         theirs = f"{name}, {rival.sensor}", rival.planning_ms_per_s
         yield Row("Planning for a second of flight", full.planning_ms_per_s, *theirs, "ms/s", 1)
-    yield Row(f"A replan of npe2enet, {paper.sensor}", paper.plan_ms(), *forward, 1.5)
     yield Row(f"A native flight with the full guard, {full.sensor}", full.wall_ms_per_s, *_REAL_TIME, 75)
-    flown = {"ours with the check": check, "with the full guard": full, "npe2enet unguarded": paper} | rivals
+    flown = {"ours with the check": check, "with the full guard": full} | rivals
     yield f"Arrivals: {', '.join(f'{name} {timing.arrivals}' for name, timing in flown.items())}."
 
 

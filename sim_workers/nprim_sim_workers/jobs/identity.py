@@ -5,6 +5,7 @@ import io
 import zipfile
 from functools import cache
 
+from nprim_models.policies.registry import POLICY_KINDS
 from nprim_models.scan import SensorSpec
 from nprim_sim_workers.backends.simulator import SIMULATORS
 from nprim_sim_workers.core.release import hash_of, reached_from, read_source
@@ -84,8 +85,9 @@ def _planner_roots(trial: Trial) -> tuple[str, ...]:
     if trial.code_sha256:
         return ("nprim_sim_workers.external.plugins",)
     if trial.policy_sha256:
-        own = "nprim_models.baselines.yopo.planner" if trial.baseline else "nprim_models.policies.planners"
-        return planner_registry.__name__, own
+        # A trial records which baseline its policy is, but not which of the other kinds.
+        kinds = [kind for name, kind in POLICY_KINDS.items() if (name if kind.is_baseline else None) == trial.baseline]
+        return planner_registry.__name__, *(module for kind in kinds for module in kind.flight_modules)
     return planner_registry.__name__, *planner_registry.modules_named_by(trial.planner)
 
 

@@ -15,12 +15,10 @@ from nprim_models.baselines.fast.planner import FastPlanner
 from nprim_models.baselines.super import occupancy as super_occupancy
 from nprim_models.baselines.super.planner import SuperPlanner
 from nprim_models.baselines.yopo import inputs as yopo_inputs
-from nprim_models.baselines.yopo.planner import YopoPlanner
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.fixed_library import FixedLibraryPlanner
 from nprim_models.planners.protocol import Briefing, Planner
 from nprim_models.planners.straight import StraightPlanner
-from nprim_models.policies.planners import POLICY_PLANNERS
 from nprim_models.policies.policy import Policy
 from nprim_sim_workers.jobs.trial import Trial
 
@@ -52,9 +50,9 @@ def build(
     if policy is None:
         planner = PLANNERS[trial.planner](briefing, trial, rng)
         return planner if trial.baseline else SpeedLimited(planner, briefing.speed_mps, trial.vehicle.envelope), None
-    if policy.metadata.recipe == "yopo":
-        return YopoPlanner(briefing, policy.infer, trial.sensor), None
-    planner = POLICY_PLANNERS[policy.metadata.recipe](briefing, policy, trial.sensor, rng, trial.input_noise)
+    planner = policy.planner(briefing, trial.sensor, rng, trial.input_noise)
+    if policy.metadata.baseline:
+        return planner, None
     planner = SpeedLimited(planner, briefing.speed_mps, trial.vehicle.envelope)
     if trial.guard == "off":
         return planner, None

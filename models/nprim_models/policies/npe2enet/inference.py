@@ -1,68 +1,32 @@
-"""`Npe2eNet.forward` in compiled code, from a policy file's own weights."""
+"""The fast path of Npe2eNet: its own TorchScript, frozen, on a cloud without the repeated padding."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 
-from nprim_models.core.compiling import compiled
-from nprim_models.core.geometry import Array, row_of
-from nprim_models.core.simd import SIMD_WIDTH, aligned, load, maximum, save
-from nprim_models.planners.network_inputs import PADDING_M
-from nprim_models.policies.compiled_layers import TILE, Layers, apply_to_one, apply_to_tile
-
-_CELLS, _NEAR_M = 512, 40.0  # a grid of 2 x 1 x 1 m cells, which repeats
+from nprim_models.core.geometry import Array
+from nprim_models.planners.network_inputs import PADDING_M, fit_cloud, network_state
+from nprim_models.planners.network_io import DEFAULT_POINTS
+from nprim_models.policies.fast_path import require_class
+from nprim_models.policies.torchscript import run_module
 
 
 class Npe2eNetInference:
+    """The network takes a maximum over the points, so one padding point has the same effect as many."""
+
     def __init__(self, module: Any) -> None:
-        self.layers = Layers.of(module.per_point)
-        self._rest = Layers.of(module.refine), Layers.of(module.fuse), Layers.of(module.head)
+        require_class(module, "Npe2eNet")
+        self._frozen = torch.jit.freeze(module)
 
     def __call__(self, points: Array, state: Array) -> Array:
-        return _forward(points, state, self.layers, *self._rest)
+        real_points = np.count_nonzero(points[..., 0] != PADDING_M, axis=1).max()
+        return run_module(self._frozen, points[:, : real_points + 1], state)
 
-
-@compiled
-def _forward(points: Array, state: Array, per_point: Layers, refine: Layers, fuse: Layers, head: Layers) -> Array:
-    assert points.shape[1] > 0 and points.shape[2] == per_point.widths[0] == 3 and len(state) == len(points)
-    outputs = np.empty((len(points), head.widths[-1]), np.float32)
-    for row in range(len(points)):
-        descriptor = apply_to_one(refine, _pooled(per_point, points[row]))
-        fused = apply_to_one(fuse, np.concatenate((descriptor, state[row])))
-        for column, output in enumerate(apply_to_one(head, np.maximum(fused, np.float32(0)))):
-            outputs[row, column] = output
-    return outputs
-
-
-@compiled
-def _pooled(layers: Layers, cloud: Array) -> Array:
-    count = len(cloud)
-    while count > 1 and cloud[count - 2, 0] == cloud[count - 1, 0] == PADDING_M:
-        count -= 1  # a repeated point moves no maximum
-    order = _by_cell(cloud[:count])
-    widest, channels = layers.widths.max(), layers.widths[-1]
-    values, spare, best = aligned(widest, TILE), aligned(widest, TILE), aligned(channels, SIMD_WIDTH)
-    best[:] = -np.inf
-    for first in range(0, count, TILE):
-        for i, axis in np.ndindex(TILE, 3):
-            values[axis, i] = cloud[order[min(first + i, count - 1)], axis]
-        features = apply_to_tile(layers, values, spare)
-        for channel, part in np.ndindex(channels, TILE // SIMD_WIDTH):
-            save(best, (channel, 0), maximum(load(best, (channel, 0)), load(features, (channel, part * SIMD_WIDTH))))
-    return np.array([best[channel].max() for channel in range(channels)])
-
-
-@compiled
-def _by_cell(cloud: Array) -> Array:
-    """An order that puts neighbours in one tile, where they leave the same units dead. The maximum is the same."""
-    cells, starts = np.zeros(len(cloud), np.uint32), np.zeros(_CELLS + 1, np.uint32)
-    for i in range(len(cloud)):
-        x, y, z = row_of(cloud, i)
-        if abs(x) + abs(y) + abs(z) < _NEAR_M:
-            cells[i] = (32 * int(y + _NEAR_M) + 8 * (int(x + _NEAR_M) // 2 % 4) + int(z + _NEAR_M) % 8) % _CELLS
-        starts[cells[i] + 1] += 1
-    order, filled = np.empty(len(cloud), np.uint32), starts.cumsum()
-    for i, cell in enumerate(cells):
-        order[filled[cell]] = i
-        filled[cell] += 1
-    return order
+    def test_inputs(self, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+        """A trunk ahead of an aircraft in flight, in clouds with much, little and no padding."""
+        for count in (0, 5, 50, 300, 500, 600, 650, DEFAULT_POINTS):
+            trunk = rng.uniform((1, -1, 0), (4, 1, 0)) + rng.normal(0, (0.1, 0.1, 1.0), (count, 3))
+            state = network_state(rng.uniform(0, 4, 1), rng.normal(0, 1, 3), rng.normal((1, 0, 0), 0.3))
+            yield fit_cloud(trunk, DEFAULT_POINTS, rng)[None], state[None]

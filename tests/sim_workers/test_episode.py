@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nprim_flight.safety.speed_limit import SpeedLimited
-from nprim_models.errors import HarnessError, NoWayForward
+from nprim_models.errors import HarnessError, NoWayForward, NprimError
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.straight import StraightPlanner
 from nprim_models.primitives.library import Expert, Library
@@ -98,3 +98,12 @@ def test_a_fault_of_the_harness_is_not_charged_to_the_planner():
     episode.reset(setup(0))
     with pytest.raises(HarnessError):
         episode.step(Decision(None, error=HarnessError("the bridge broke")))
+
+
+def test_an_episode_whose_simulator_was_taken_over_does_not_fly_on_in_another_world():
+    simulator = start_simulator(NATIVE)
+    first, second = Episode(simulator), Episode(simulator)
+    first.reset(setup(0))
+    second.reset(setup(1))
+    with pytest.raises(NprimError, match="taken over"):
+        first.step(Decision(None))

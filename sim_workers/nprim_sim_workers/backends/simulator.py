@@ -22,11 +22,12 @@ class Entry(NamedTuple):
     module: str
     memory_gib: float  # that a worker may come to use before it is replaced
     drones: int = 1  # flown at once; where that is more, its `reset` also takes a world, and `step` a wind, for each
+    is_one_per_process: bool = False  # a second one would crash the process
 
 
 SIMULATORS = {
     "native": Entry("nprim_sim_workers.backends.native.simulator", 1.0),
-    "gazebo": Entry("nprim_sim_workers.backends.gazebo.simulator", 2.0),
+    "gazebo": Entry("nprim_sim_workers.backends.gazebo.simulator", 2.0, is_one_per_process=True),
     "isaac": Entry("nprim_sim_workers.backends.isaac.simulator", 2.5, 8),
 }
 
@@ -63,11 +64,16 @@ class Simulation(Settings):
 @cache
 def open_simulator(simulation: Simulation) -> Simulator:
     """This process's shared simulator of that kind, for flights that each run to their end before the next."""
-    return start_simulator(simulation)
+    return _start(simulation)
 
 
 def start_simulator(simulation: Simulation) -> Simulator:
-    """A new simulator. Each module in the registry offers `start(simulation)`."""
+    """A simulator of the caller's own, or the shared one where a process can have only one."""
+    return (open_simulator if SIMULATORS[simulation.name].is_one_per_process else _start)(simulation)
+
+
+def _start(simulation: Simulation) -> Simulator:
+    """Each module in the registry offers `start(simulation)`."""
     try:
         module = import_module(SIMULATORS[simulation.name].module)
     except ImportError as error:

@@ -1,6 +1,9 @@
 """One flight in a simulator, stepped from outside: a step takes a plan, and runs until the next one is due."""
 
+from weakref import WeakKeyDictionary
+
 from nprim_models.core.geometry import Array
+from nprim_models.errors import NprimError
 from nprim_models.planners.protocol import Observation, Planner
 from nprim_sim_workers.backends.simulator import Simulator
 from nprim_sim_workers.core.time_step import STEP_S
@@ -8,9 +11,11 @@ from nprim_sim_workers.env.closed_loop import ClosedLoop
 from nprim_sim_workers.env.decision import Decision, decide
 from nprim_sim_workers.env.flight import Flight, Setup
 
+_LAST_RESET_BY: WeakKeyDictionary[Simulator, int] = WeakKeyDictionary()  # the id of an episode
+
 
 class Episode:
-    """Its course is a pure function of the setup and the decisions. Nothing else may use its simulator meanwhile."""
+    """The flight is a pure function of the setup and the decisions."""
 
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
@@ -40,12 +45,18 @@ class Episode:
         self._loop = loop = ClosedLoop(setup, lambda: self._simulator.ranges()[0])
         airframe = setup.vehicle.conditions.true_airframe(setup.vehicle.airframe)
         self._simulator.reset(setup.course.world, airframe, setup.sensor, loop.state[None])
+        _LAST_RESET_BY[self._simulator] = id(self)
         return loop.sense(loop.state) or self._run()
 
     def step(self, decision: Decision) -> Observation | None:
         """Answer the last observation. Returns the next one, or None if the flight ended first."""
         if self.flight:
             raise RuntimeError("the episode is over; call reset")
+        if _LAST_RESET_BY[self._simulator] != id(self):
+            raise NprimError(
+                "another flight has taken over this one's simulator. Gazebo runs once in a process, "
+                'so give each environment its own, as with vectorization_mode="async"'
+            )
         self._loop.accept(decision)
         return self._run()
 

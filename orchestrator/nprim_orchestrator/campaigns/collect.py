@@ -30,8 +30,8 @@ def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, m
         before, began = store.samples, perf_counter()
         metrics.collect_missing.set(store.missing_samples)
         if store.missing_samples:
-            with store.open_to_workers() as drop:
-                _fill(store, Collector(store.collection, drop), samples, cluster, metrics)
+            with store.open_to_workers() as shared_folder:
+                _fill(store, Collector(store.collection, shared_folder), samples, cluster, metrics)
         store.drop_surplus()
     print(f"{out} holds {store.samples:,} samples ({store.samples - before:,} new, in {perf_counter() - began:.0f} s).")
 

@@ -8,6 +8,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 
 class Bar:
+    """One bar, which counts finished units of work."""
+
     def __init__(self, progress: Progress, unit: str, total: int, done: int) -> None:
         self._progress, self._task = progress, progress.add_task(unit, total=total, completed=done)
 

@@ -14,12 +14,16 @@ _KEPT_BYTES = 2**20  # of the end of each stream
 
 
 class Place(NamedTuple):
+    """Where a worker runs."""
+
     node: str  # Ray's id
     host: str
     logs: tuple[str, ...]  # the files of the worker's standard output and error, on that host
 
 
 class Deaths:
+    """Reports the first few workers that die or hang."""
+
     def __init__(self, is_private: bool) -> None:
         """A private instance's logs go with it, so they are copied. A cluster's stay on its nodes."""
         self._is_private, self._count = is_private, 0

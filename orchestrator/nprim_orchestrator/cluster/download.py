@@ -9,8 +9,8 @@ from filelock import FileLock, Timeout
 from nprim_models.errors import InputError
 from nprim_orchestrator.stores.folder import LOCK, made_whole
 
-_PIECE_BYTES = 16 * 2**20
-_ON_HEAD = {"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}}
+_PIECE_BYTES = 16 * 2**20  # of a file in one message, so that neither side holds a whole one
+_ON_HEAD = {"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}}  # Ray's resource that only the head has
 
 
 class _Reader:
@@ -34,7 +34,7 @@ class _Reader:
 
 
 def download(remote: str, out: Path) -> int:
-    """Returns the number of files."""
+    """Copy the folder `remote` on the head to `out`, and return the number of files."""
     reader: Any = ray.remote(_Reader).options(**_ON_HEAD).remote()
     if isinstance(sizes := ray.get(reader.open.remote(remote)), str):
         raise InputError(sizes)

@@ -14,6 +14,8 @@ _WAITING_FOR_FIT_S = 600.0  # long enough for an autoscaler to start another kin
 
 
 class Nodes:
+    """Keeps track of the nodes on which workers cannot start, and tells the user what a run is waiting for."""
+
     def __init__(self, may_grow: bool, needs: str, metrics: Metrics) -> None:
         """`needs` says in words what a worker asks for."""
         self.unfit: dict[str, str] = {}  # why, by node

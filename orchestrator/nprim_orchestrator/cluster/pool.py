@@ -27,6 +27,8 @@ ray.cloudpickle.register_pickle_by_value(worker)
 
 @dataclass(eq=False)
 class _WorkerHandle(Generic[Job]):
+    """The driver's record of one Ray actor."""
+
     actor: Any
     created_s: float = field(default_factory=time.monotonic)
     place: Place | None = None  # until Ray has placed it
@@ -42,6 +44,8 @@ class _WorkerHandle(Generic[Job]):
 
 
 class Pool(Generic[Job, Output]):
+    """Runs jobs on Ray. A job whose worker dies, hangs or raises is tried again on another."""
+
     def __init__(
         self, runner: Runner[Job, Output], request: Request, metrics: Metrics, modules: frozenset[str] | None = None
     ) -> None:
@@ -107,7 +111,7 @@ class Pool(Generic[Job, Output]):
                 if isinstance(error, ray.exceptions.RayTaskError):
                     self._fail(handle, cause_of(error.cause))
                 else:
-                    self._lose(handle, f"the worker died ({type(error).__name__})")
+                    self._fail_with_log(handle, f"the worker died ({type(error).__name__})")
             elif handle in self._handles:
                 then(handle, reply.result())
         self._metrics.workers.set(len(self._idle) + self._busy)
@@ -169,7 +173,7 @@ class Pool(Generic[Job, Output]):
         now_s, patience_s = time.monotonic(), self._request.worker.patience_s
         for handle in list(self._handles):
             if handle.attempt and handle.asked_s - handle.progressed_s > patience_s:
-                self._lose(handle, f"the worker hung for {patience_s:g} s")
+                self._fail_with_log(handle, f"the worker hung for {patience_s:g} s")
             elif handle.attempt and (since_s := now_s - handle.asked_s) > (
                 period_s := patience_s / _HEARTBEATS_PER_PATIENCE
             ):
@@ -178,14 +182,14 @@ class Pool(Generic[Job, Output]):
                     handle, handle.actor.heartbeat.options(concurrency_group="heartbeat").remote(), self._on_heartbeat
                 )
             elif handle.node and not handle.is_ready and now_s - handle.progressed_s > START_TIMEOUT_S:
-                self._lose(handle, f"the worker did not start in {START_TIMEOUT_S:g} s")
+                self._fail_with_log(handle, f"the worker did not start in {START_TIMEOUT_S:g} s")
 
     def _on_heartbeat(self, handle: _WorkerHandle[Job], beats: int) -> None:
         if beats != handle.beats:
             handle.beats, handle.progressed_s = beats, time.monotonic()
 
-    def _lose(self, handle: _WorkerHandle[Job], cause: str) -> None:
-        """It failed without saying why, so its log is all there is to go by."""
+    def _fail_with_log(self, handle: _WorkerHandle[Job], cause: str) -> None:
+        """The worker failed without saying why, so the user is shown its log."""
         if handle.place:
             self._deaths.report(handle.place, cause)
         self._fail(handle, cause)

@@ -21,6 +21,8 @@ class WorkerSettings(Settings):
 
 @dataclass(frozen=True)
 class Request:
+    """Where to run, on how many workers, and what each needs."""
+
     address: str | None = None  # of a cluster; without one, a private instance is started
     workers: int | None = None
     worker: WorkerSettings = WorkerSettings()  # noqa: RUF009  It is immutable.

@@ -17,7 +17,7 @@ from nprim_orchestrator.stores.stored_settings import changes_between
 
 
 def inspect(folder: Path) -> None:
-    _name_lost(dataset := DatasetIndex.open(folder))
+    _report_lost_shards(dataset := DatasetIndex.open(folder))
     config, points, speeds_mps = dataset.config, 0, 0.0
     for shard in dataset.shards:
         with open_shard(shard) as file:
@@ -48,11 +48,11 @@ def verify(folder: Path) -> None:
         raise InputError(f"{len(faults)} shards of {folder} are damaged or missing")
     if faults:
         raise InputError(faults[0])
-    _name_lost(dataset := DatasetIndex.open(folder))
+    _report_lost_shards(dataset := DatasetIndex.open(folder))
     print(f"{folder} is undamaged: {dataset.samples:,} samples in {len(names):,} shards.")
 
 
-def _name_lost(dataset: DatasetIndex) -> None:
+def _report_lost_shards(dataset: DatasetIndex) -> None:
     for shard, episodes in zip(dataset.shards, dataset.episodes, strict=True):
         if not len(episodes):
             with open_shard(shard) as file:
@@ -61,7 +61,7 @@ def _name_lost(dataset: DatasetIndex) -> None:
 
 
 def merge(folders: Sequence[Path], out: Path) -> None:
-    """Datasets that differ only in their seeds and releases, with each map once. A shard keeps its release."""
+    """Copy datasets that differ only in their seeds and releases into one, with each map once."""
     datasets = [DatasetIndex.open(folder) for folder in folders]
     seeds = sorted({int(seed) for dataset in datasets for seed in np.ravel(dataset.config["seed"])})
     first, *later = (collection_of(dataset.config | {"seed": 0}) for dataset in datasets)

@@ -21,8 +21,9 @@ from nprim_orchestrator.perf.rows import Row
 from nprim_orchestrator.reporting.terminal import print_table
 from nprim_sim_workers.backends.simulator import Simulation, lack_of
 
-_SHARDS_PER_FLIGHT, _FLIGHTS_PER_GAZEBO_FLIGHT = 3, 3
-_LEARNING_NEEDS = ("greenlet", "h5py", "osqp", "ray", "tomli_w")
+_SHARDS_PER_FLIGHT = 3  # collected for each of `--flights`, so that one option sizes the whole run
+_FLIGHTS_PER_GAZEBO_FLIGHT = 3  # Gazebo is many times slower, so it flies fewer
+_LEARNING_NEEDS = ("h5py", "osqp", "ray", "tomli_w")  # which the base install lacks
 
 
 def perf(flights: int, trains: bool) -> None:
@@ -49,7 +50,7 @@ def _groups(flights: int, training_cores: list[int]) -> Iterator[Iterable[Row | 
     if all(map(find_spec, _LEARNING_NEEDS)):
         from nprim_orchestrator.perf.learning import collection_rows, policy_rows
 
-        yield _as_a_worker(collection_rows, _SHARDS_PER_FLIGHT * flights)
+        yield _in_new_process(collection_rows, _SHARDS_PER_FLIGHT * flights)
         yield policy_rows(training_cores) if training_cores else []
     else:
         yield ["Left out: the expert, collection and training need the `sim` extra."]
@@ -57,11 +58,11 @@ def _groups(flights: int, training_cores: list[int]) -> Iterator[Iterable[Row | 
         yield [f"Left out: {lack}."]
     else:
         for fast_lidar in (False, True):
-            yield _as_a_worker(gazebo_rows, math.ceil(flights / _FLIGHTS_PER_GAZEBO_FLIGHT), fast_lidar)
+            yield _in_new_process(gazebo_rows, math.ceil(flights / _FLIGHTS_PER_GAZEBO_FLIGHT), fast_lidar)
 
 
-def _as_a_worker(rows: Callable[..., Iterable[Row]], *arguments: int) -> Iterator[Row]:
-    """In a new process, on the same core. A second Gazebo in one process looks for the first at every step."""
+def _in_new_process(rows: Callable[..., Iterable[Row]], *arguments: int) -> Iterator[Row]:
+    """Measure as a worker would, on the same core. A process can hold only one Gazebo."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         yield from pool.submit(_listed, rows, *arguments).result()
 

@@ -20,7 +20,7 @@ from nprim_sim_workers.jobs.trial import Trial
 
 
 class Timing:
-    """Of one planner in `dense`, over all its flights so far."""
+    """The planning and wall times of one planner in `dense`, over all its flights so far."""
 
     def __init__(self, planner: str, **campaign: Any) -> None:
         resolved = resolve(variants_of({"planners": [planner], "worlds": "tuning", **campaign}, "", {}), Folders())
@@ -51,7 +51,7 @@ class Timing:
 
     @property
     def wall_ms_per_s(self) -> float:
-        """With the world's making and all its simulation."""
+        """Wall time for a second of flight, including the making of the world and all simulation."""
         return 1e3 * self._wall_s / self._flown_s
 
     @property

@@ -20,13 +20,15 @@ from nprim_models.primitives.solvers import label
 from nprim_models.training.dataset import read_whole
 from nprim_orchestrator.perf.rows import Row, times_ms
 from nprim_orchestrator.stores.results import TABLE
-from nprim_sim_workers.core.processes import last_words
+from nprim_sim_workers.core.processes import last_lines
 from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.jobs.collection import Collection, Collector
 
-_PAPERS_SAMPLE_MS, _PAPERS_MINUTES = 80.0, 22 * 60.0
-_TARGET_MINUTES, _GOOD_RATE = 15.0, 0.97
-_BRIEFLY = {  # its size was chosen on tuning worlds
+_PAPERS_SAMPLE_MS = 80.0  # to collect one sample: its 22 hours for a million
+_PAPERS_MINUTES = 22 * 60.0  # the paper's time for a million samples
+_TARGET_MINUTES = 15.0  # ours, from nothing to a policy
+_GOOD_RATE = 0.97  # the paper's success on `dense`, which the policy must match for its time to count
+_SMALL_PIPELINE = {  # its size was chosen on tuning worlds
     "samples": 10_000,
     "train": {"epochs": 2},
     "bench": {"guard": "check", "episodes": 200},
@@ -72,9 +74,9 @@ def _label_row(shard: Path) -> Row:
 
 
 def policy_rows(cores: Sequence[int]) -> Iterator[Row]:
-    """With nothing compiled. The flights that score the policy count too."""
+    """Times a small pipeline from an empty kernel cache, including the flights that score its policy."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "pipeline.toml").write_text(tomli_w.dumps(_BRIEFLY), encoding="utf-8")
+        Path(folder, "pipeline.toml").write_text(tomli_w.dumps(_SMALL_PIPELINE), encoding="utf-8")
         command = [sys.executable, "-m", "nprim_orchestrator", "pipeline", "pipeline.toml", "--out", "run"]
         environment, began_s = os.environ | {"NUMBA_CACHE_DIR": folder}, perf_counter()
         output = Path(folder, "output")
@@ -94,10 +96,12 @@ def policy_rows(cores: Sequence[int]) -> Iterator[Row]:
             process.wait()
         minutes = (perf_counter() - began_s) / 60
         if process.returncode:
-            raise NprimError(f"the pipeline failed: {last_words(output)}")
+            raise NprimError(f"the pipeline failed: {last_lines(output)}")
         with Path(folder, "run", "bench", TABLE).open(encoding="utf-8", newline="") as file:
             won = [row["outcome"] == Outcome.SUCCESS for row in csv.DictReader(file)]
-    work = f"To a policy that crosses {sum(won)} of {len(won)}: {_BRIEFLY['samples']:,} samples, {len(cores)} cores"
+    work = (
+        f"To a policy that crosses {sum(won)} of {len(won)}: {_SMALL_PIPELINE['samples']:,} samples, {len(cores)} cores"
+    )
     theirs, target = (
         ("the paper's figure, for a million samples", _PAPERS_MINUTES, "min"),
         _PAPERS_MINUTES / _TARGET_MINUTES,

@@ -11,8 +11,9 @@ from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_orchestrator.perf.flights import Timing
 from nprim_orchestrator.perf.rows import Row, times_ms
 
-_OURS, _RIVALS = "neural-primitive", ("fast", "ego", "super", "yopo")
-_REAL_TIME = "real time", 1e3, "ms/s"
+_OURS = "neural-primitive"
+_RIVALS = ("fast", "ego", "super", "yopo")
+_REAL_TIME = "real time", 1e3, "ms/s"  # as a row's baseline, its time and its unit
 _MANY_POINTS = 1000  # more than it is given in 99 of 100 plans in `dense`
 
 

@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
 
 def times_ms(work: Callable[[], object], repeats: int) -> list[float]:
-    """After three more, in which TorchScript optimises itself and kernels load."""
+    """The time of each call, after three untimed ones in which TorchScript optimises itself and kernels load."""
     spent_ms = []
     for _ in range(repeats + 3):
         began_s = perf_counter()

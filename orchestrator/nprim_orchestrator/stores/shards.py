@@ -16,7 +16,7 @@ from nprim_models.core.files import PARTIAL_PATTERN, write_whole
 from nprim_models.errors import InputError
 from nprim_models.training.dataset import SHARD_PATTERN, filled, open_shard, shard_name
 from nprim_orchestrator.stores.stored_settings import changes_between, is_stated, restored
-from nprim_sim_workers.jobs.collection import Collection, Drop, Shard
+from nprim_sim_workers.jobs.collection import Collection, Shard, SharedFolder
 
 _WAITING = ".waiting"
 _ALWAYS_STATED = ("simulation.name", "simulation.fast_lidar", "expert.solver")  # leaving their options out is a choice
@@ -64,14 +64,14 @@ class ShardStore:
                 yield index
 
     @contextmanager
-    def open_to_workers(self) -> Iterator[Drop]:
+    def open_to_workers(self) -> Iterator[SharedFolder]:
         """A worker that can see this run's token shares the folder, and writes its shards there itself."""
         for stale in self._folder.glob(".token-*"):
             stale.unlink()
         token = self._folder.resolve() / f".token-{uuid.uuid4().hex}"
         token.touch()
         try:
-            yield Drop(token, _WAITING)
+            yield SharedFolder(token, _WAITING)
         finally:
             token.unlink()
 

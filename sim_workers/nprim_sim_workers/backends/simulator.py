@@ -19,6 +19,8 @@ from nprim_sim_workers.worlds.world import World
 
 
 class Entry(NamedTuple):
+    """A simulator in the registry."""
+
     module: str
     memory_gib: float  # that a worker may come to use before it is replaced
     drones: int = 1  # flown at once; where that is more, its `reset` also takes a world, and `step` a wind, for each
@@ -46,6 +48,8 @@ class Simulator(Protocol):
 
 
 class Simulation(Settings):
+    """Which simulator flies, and with which shortcuts."""
+
     name: str = "native"
     fast_lidar: bool = False  # the native ray caster in place of the simulator's own
     perfect_tracking: bool = False  # the drone is wherever its reference is
@@ -99,7 +103,7 @@ def isaac_python() -> Path:
 
 
 def lack_of(simulation: Simulation) -> str | None:
-    """What this machine lacks to run it."""
+    """What this machine lacks to run the simulator, in words, or None."""
     if simulation.name == "gazebo" and not (find_spec("gz") and find_spec("gz.sim")):
         return "Gazebo is not installed: put micromamba on the PATH, delete .venv and run `make env`"
     if simulation.name == "isaac" and not isaac_python().exists():

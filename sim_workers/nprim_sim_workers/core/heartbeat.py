@@ -1,4 +1,4 @@
-"""A count of this process's simulated steps. It is how a long job is told from a hung one."""
+"""A count of this process's simulated steps. The driver watches it to tell a long job from a hung one."""
 
 from dataclasses import dataclass
 

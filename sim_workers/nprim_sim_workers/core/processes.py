@@ -11,11 +11,12 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
-_SET_PARENT_DEATH_SIGNAL = 1
+_SET_PARENT_DEATH_SIGNAL = 1  # PR_SET_PDEATHSIG in Linux's prctl.h
 
 
 @contextmanager
 def child(command: Sequence[str], output: Path, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """Run a command whose output goes to a file. It and its children are killed at the end, or if we die."""
     prctl = ctypes.CDLL(None).prctl
     with output.open("ab") as file:
         process = subprocess.Popen(
@@ -39,7 +40,7 @@ def child(command: Sequence[str], output: Path, **options: Any) -> Iterator[subp
 def piped_child(
     command: Sequence[str], output: Path, **options: Any
 ) -> Iterator[tuple[subprocess.Popen[bytes], Connection]]:
-    """Its last argument is the descriptor of its end of the pipe."""
+    """`child`, with a pipe to it. The descriptor of its end is added as its last argument."""
     ours, theirs = Pipe()
     with (
         ours,
@@ -50,7 +51,7 @@ def piped_child(
         yield process, ours
 
 
-def last_words(output: Path, lines: int = 1) -> str:
-    """Without terminal colours."""
+def last_lines(output: Path, lines: int = 1) -> str:
+    """The end of a process's output as one line, without terminal colours."""
     printed = output.read_text(encoding="utf-8", errors="replace").strip().splitlines()
     return re.sub(r"\x1b\[[\d;]*m", "", " ".join(printed[-lines:])) or "it printed nothing"

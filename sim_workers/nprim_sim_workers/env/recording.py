@@ -19,14 +19,19 @@ from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.worlds.clouds.site import Site
 from nprim_sim_workers.worlds.scenario import Course
 
-_MAX_POINTS, _POSE_STEPS, _PLAN_POINTS = 4000, 4, 40
-_SAME_SURFACE_M, _SAME_PLACE_M = 0.25, 0.03
+_MAX_POINTS = 4000  # of a scan in the log, which keeps the file small
+_POSE_STEPS = 4  # between logged poses: 50 Hz
+_PLAN_POINTS = 40  # enough to draw a plan smoothly
+_SAME_SURFACE_M = 0.25  # a return this near the point of contact shows the surface that was hit
+_GRADIENT_STEP_M = 0.03  # of the finite difference that gives the surface's normal
 _GROUND_M = 0.3  # from a scan's ground height, which is one figure for a whole patch of cubes
 _PLAN_STEP_S = 0.005  # 5 cm at the highest speed limit, so that no wire slips between a plan's points
 _MAX_CHECKED_POINTS = 20_000  # of a plan: a user's may be of any length
 
 
 class Recording:
+    """An episode's `Observer` that keeps every scan and plan."""
+
     def __init__(self) -> None:
         self._scans: list[tuple[float, Array]] = []  # world points
         self._plans: list[TimedTrajectory] = []
@@ -55,8 +60,8 @@ class Recording:
         if flight.outcome is not Outcome.COLLISION:
             return
         place, reference = np.array([x, y, z]), flight.references_W[-1]
-        slope = world.clearance_m(place + _SAME_PLACE_M * np.eye(3)) - world.clearance_m(
-            place - _SAME_PLACE_M * np.eye(3)
+        slope = world.clearance_m(place + _GRADIENT_STEP_M * np.eye(3)) - world.clearance_m(
+            place - _GRADIENT_STEP_M * np.eye(3)
         )
         contact = place - radius_m * slope / max(float(np.linalg.norm(slope)), 1e-9)
         yield f"It struck {_surface_near(place, course, site)}."
@@ -86,7 +91,7 @@ class Recording:
             )
 
     def write_mcap(self, file: IO[bytes], ending: str) -> None:
-        """With the flight log's topics for Foxglove."""
+        """Write the flight as an MCAP file for Foxglove, with the flight log's topics."""
         states, mount = self.flight.states, {"R_WS": np.eye(3), "p_WS": np.zeros(3)}
         records = [
             Record(topics.POSE, step * STEP_S, {"position": states[step, :3], "q_WB": states[step, ATTITUDE:BODY_RATE]})
@@ -108,7 +113,7 @@ class Recording:
 
 
 def _surface_near(place: Array, course: Course, site: Site | None) -> str:
-    """The nearest one, by name."""
+    """The name of the nearest surface."""
     (clearance_m,) = course.world.clearance_m(place[None])
     if clearance_m >= place[2]:
         return "the floor"

@@ -46,13 +46,13 @@ class Collection(Settings):
         return self
 
     def require_flyable(self) -> None:
-        """Before any worker starts."""
+        """Refuse settings that cannot be flown, before any worker starts."""
         require_plausible(self)
         require_possible(self.tasks)
 
     @property
     def modules(self) -> frozenset[str]:
-        """Those that a collection runs."""
+        """The modules that a collection runs."""
         backend = SIMULATORS[self.simulation.name].module.rpartition(".")[0]
         return reached_from([__name__, backend, self.sensor.spec.module])
 
@@ -63,20 +63,22 @@ class Collection(Settings):
 
 @dataclass(frozen=True)
 class Shard:
+    """The output of one job."""
+
     content: bytes | None  # None once the worker has written it itself
     samples: int
     outcomes: list[Outcome]  # of all tasks, kept or not
 
 
 @dataclass(frozen=True)
-class Drop:
+class SharedFolder:
     """The dataset's folder, for workers that share it with the driver."""
 
     token: Path  # a file in it
     suffix: str
 
-    def takes(self, index: int, content: bytes) -> bool:
-        """After any failure the shard goes by the driver, which can say what is wrong."""
+    def try_write(self, index: int, content: bytes) -> bool:
+        """Write a shard, and return whether that worked. If not, it goes to the driver, which can say what is wrong."""
         with suppress(OSError):
             if self.token.exists():
                 write_whole(self.token.with_name(shard_name(index) + self.suffix), content)
@@ -86,8 +88,10 @@ class Drop:
 
 @dataclass(frozen=True)
 class Collector:
+    """What each worker of a collection runs."""
+
     collection: Collection
-    drop: Drop | None = None
+    shared_folder: SharedFolder | None = None
 
     @property
     def memory_gib(self) -> float:
@@ -120,7 +124,9 @@ class Collector:
                 kept[index * tasks.per_map + task] = steps
         content = encode_shard(kept, seed, config.record())
         return Shard(
-            None if self.drop and self.drop.takes(index, content) else content, sum(map(len, kept.values())), outcomes
+            None if self.shared_folder and self.shared_folder.try_write(index, content) else content,
+            sum(map(len, kept.values())),
+            outcomes,
         )
 
     def _prepare(self, world: World, seed: int, task: int) -> tuple[Setup, Demonstrator]:

@@ -16,8 +16,8 @@ from nprim_sim_workers.worlds.scene import Scene
 from nprim_sim_workers.worlds.world import World
 
 _BENCHMARK = SCENARIOS["dense"]  # tasks share its size, fence and tolerance, never its worlds
-_ROOM_M = 1.0  # round starts and goals (the authors' value)
-_CANDIDATES = 4096
+_CLEARANCE_M = 1.0  # round starts and goals (the authors' value)
+_CANDIDATES = 4096  # pairs of a start and a goal that are tried before the settings are taken to allow none
 _MAX_TRUNKS = 180  # random placement jammed at 177 to 194 in 150 maps, and at under 180 in two
 _MAX_ACCELERATION_MPS2 = 20.0  # of a start: all that the default aircraft has beyond its weight
 _FARTHEST_REPLAN_M = 5.0  # the length of a primitive
@@ -89,7 +89,8 @@ def _start_and_goal(world: World, tasks: Tasks, rng: np.random.Generator) -> Arr
     for shares in rng.random((_CANDIDATES, 2, 3)):
         pair = low + (high - low) * shares
         if math.dist(*pair.tolist()) >= tasks.min_distance_m and all(
-            min(_BENCHMARK.fence.depth_m(place)[0], world.clearance_m(place)[0]) >= _ROOM_M for place in pair[:, None]
+            min(_BENCHMARK.fence.depth_m(place)[0], world.clearance_m(place)[0]) >= _CLEARANCE_M
+            for place in pair[:, None]
         ):
             return pair
-    raise InputError(f"found no start and goal {_ROOM_M:g} m clear of everything; loosen the [tasks] table")
+    raise InputError(f"found no start and goal {_CLEARANCE_M:g} m clear of everything; loosen the [tasks] table")

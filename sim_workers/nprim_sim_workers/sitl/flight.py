@@ -14,7 +14,7 @@ import tomli_w
 from nprim_flight.core.airframe import POSITION_XYZ, speed_of
 from nprim_flight.drivers.px4.messages import Mode
 from nprim_models.errors import NprimError
-from nprim_sim_workers.core.processes import child, last_words
+from nprim_sim_workers.core.processes import child, last_lines
 from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.judge import timeout_s
@@ -63,7 +63,7 @@ def fly_sitl(episode: EpisodeSpec, policy: bytes, px4: Path | None, folder: Path
         with child([*command, "--policy", str(policy_file), "--log", str(log)], printed) as process:
             observed = _turn_world(rig, autopilot, psutil.Process(process.pid), trial, course)
     if not rig.wire.setpoints_s:
-        raise NprimError(f"the flight program did not take off: {last_words(printed)}")
+        raise NprimError(f"the flight program did not take off: {last_lines(printed)}")
     return score(episode, course, rig, observed, log, trace)
 
 

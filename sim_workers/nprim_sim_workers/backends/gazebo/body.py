@@ -33,13 +33,13 @@ class Body:
         self._attitude = Quaterniond(q)
         return [p.x(), p.y(), p.z(), v.x(), v.y(), v.z(), q.w(), q.x(), q.y(), q.z(), w.x(), w.y(), w.z()]
 
-    def push(self, wrench: list[float]) -> None:
-        """For one step: a force in the world, and a torque in the body as last read."""
+    def apply_wrench(self, wrench: list[float]) -> None:
+        """Apply a force in the world's frame, and a torque in the body's as it was last read, for one step."""
         torque_W = self._attitude.rotate_vector(Vector3d(*wrench[3:]))
         self._link.add_world_wrench(self._ecm, Vector3d(*wrench[:3]), torque_W)
 
-    def place(self, state: Array) -> None:
-        """So that the coming step ends in this state."""
+    def teleport(self, state: Array) -> None:
+        """Set the pose and velocity such that the coming step ends in this state."""
         ecm, attitude = self._ecm, Quaterniond(*state[ATTITUDE_WXYZ])
         velocity = Vector3d(*state[VELOCITY_XYZ])
         self._model.set_world_pose_cmd(ecm, Pose3d(Vector3d(*state[POSITION_XYZ]) - velocity * STEP_S, attitude))

@@ -10,7 +10,7 @@ from functools import cache
 
 import psutil
 
-_DISCOVERY_PORTS = (10317, 10318)
+_DISCOVERY_PORTS = (10317, 10318)  # gz-transport's, for messages and for services
 
 
 @cache  # every node in the process must see the same partition

@@ -9,7 +9,7 @@ from nprim_models.scan import Sensor
 from nprim_sim_workers.core.time_step import STEP_S
 
 LINK = "body"
-_CUBE_PIXELS = 512
+_CUBE_PIXELS = 512  # a side of the lidar's cube map; see `oversampling`
 
 _SENSORS = """<plugin filename="gz-sim-sensors-system" name="gz::sim::systems::Sensors">
       <render_engine>ogre2</render_engine>

@@ -15,7 +15,7 @@ from gz.transport import Node
 from nprim_models.errors import NprimError
 from nprim_sim_workers.backends.gazebo import isolation, sdf
 
-_SERVICE_TIMEOUT_MS = 10_000
+_SERVICE_TIMEOUT_MS = 10_000  # the server is in this process, so only a stalled machine takes this long
 
 
 class GazeboError(NprimError):

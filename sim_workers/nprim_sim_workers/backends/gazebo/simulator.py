@@ -24,16 +24,18 @@ from nprim_sim_workers.worlds.ray_caster import cast_sensor
 from nprim_sim_workers.worlds.world import World
 
 _FRAME_TIMEOUT_S = 90.0  # the first frame compiles shaders
-_SETTLING_STEPS = 4
+_SETTLING_STEPS = 4  # for a teleport, or a new model, to reach the physics and the renderer
 _LAST_FRAME_S = 0.1  # for the thread that delivered a frame to leave Python; it needs well under 1 ms of CPU
 
 
 class GazeboSimulator:
+    """One server, kept between flights. Its drones are spawned again only when the airframe or the sensor changes."""
+
     def __init__(self, own_lidar: bool) -> None:
         self._own_lidar = own_lidar
         with isolation.private_home():
             self._server = Server(renders=own_lidar)
-        self._fleet: tuple[Airframe, Sensor, int] | None = None
+        self._spawned: tuple[Airframe, Sensor, int] | None = None
         self._drones: dict[str, Body] = {}
         self._feeds: list[LidarFeed] = []
         self._world: World | None = None
@@ -42,13 +44,13 @@ class GazeboSimulator:
 
     def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array) -> None:
         self._sensor, self._actuators = sensor, Actuators(airframe, len(states))
-        if self._fleet != (airframe, sensor, len(states)):
+        if self._spawned != (airframe, sensor, len(states)):
             with isolation.private_home():  # the renderer starts with the first lidar
                 self._spawn(airframe, sensor, states)
-            self._fleet = (airframe, sensor, len(states))
+            self._spawned = (airframe, sensor, len(states))
         with tempfile.TemporaryDirectory() as folder:
             if self._own_lidar and world is not self._world:
-                self._plant(world, Path(folder))
+                self._load_world(world, Path(folder))
             self._world = world
             self._hold_until_frame(states)
         self._reset_step = self._server.steps
@@ -56,7 +58,7 @@ class GazeboSimulator:
     def step(self, commands: Array, wind_W: Array) -> Array:
         wrenches = self._actuators.step(self._states, commands, wind_W).tolist()
         for body, wrench in zip(self._drones.values(), wrenches, strict=True):
-            body.push(wrench)
+            body.apply_wrench(wrench)
         if self._own_lidar and sdf.steps_per_frame(self._sensor) == 1:
             self._listen(is_scan_due(self._sensor, self._server.steps + 1 - self._reset_step))
         self._advance()
@@ -77,7 +79,7 @@ class GazeboSimulator:
 
     def _hold(self, states: Array) -> None:
         for body, state in zip(self._drones.values(), states, strict=True):
-            body.place(state)
+            body.teleport(state)
         self._advance()
 
     def _hold_until_frame(self, states: Array) -> None:
@@ -118,7 +120,7 @@ class GazeboSimulator:
             self._hold(states)
             time.sleep(0.002)
 
-    def _plant(self, world: World, folder: Path) -> None:
+    def _load_world(self, world: World, folder: Path) -> None:
         if self._forest:
             self._server.remove(self._forest)
         self._forest = f"forest_{uuid.uuid4().hex}"  # meshes are cached by name: a reused one keeps the old forest

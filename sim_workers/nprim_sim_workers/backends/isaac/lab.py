@@ -1,4 +1,4 @@
-"""The process that holds Isaac Lab. Its own Python runs it, so it imports none of ours, and speaks only in arrays.
+"""The process that holds Isaac Lab. Its own Python runs it, so it imports none of ours, and exchanges only arrays.
 
 Every drone has a forest of its own, and all share one origin: a flight does not depend on its place in the batch.
 """
@@ -16,7 +16,8 @@ from isaaclab.sensors.ray_caster.patterns import PatternBaseCfg
 from isaaclab_newton.physics import FeatherstoneSolverCfg, NewtonCfg
 from isaaclab_newton.sensors import NewtonRaycastSensorCfg
 
-_TO_XYZW, _TO_WXYZ = [0, 1, 2, 7, 8, 9, 6], [3, 0, 1, 2]
+_TO_XYZW = [0, 1, 2, 7, 8, 9, 6]  # from our state to Isaac Lab's pose, whose quaternion has w last
+_TO_WXYZ = [3, 0, 1, 2]  # and from its quaternion to ours
 
 
 class Lab:

@@ -17,7 +17,7 @@ from nprim_models.core.geometry import Array, matrix_of
 from nprim_models.errors import InputError, NprimError
 from nprim_models.scan import Sensor
 from nprim_sim_workers.backends.simulator import Simulation, isaac_python
-from nprim_sim_workers.core.processes import last_words, piped_child
+from nprim_sim_workers.core.processes import last_lines, piped_child
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.vehicle.actuators import Actuators
 from nprim_sim_workers.worlds.exports import to_usd
@@ -106,7 +106,7 @@ class IsaacSimulator:
                 raise NprimError(f"Isaac Lab gave no answer in {_ANSWER_S:g} s")
             return self._pipe.recv()
         except (EOFError, ConnectionError):
-            raise NprimError(f"Isaac Lab ended: {last_words(self._folder / 'output', 3)}") from None
+            raise NprimError(f"Isaac Lab ended: {last_lines(self._folder / 'output', 3)}") from None
 
 
 def _kernel_cache() -> Path:

@@ -14,7 +14,7 @@ from subprocess import Popen
 from typing import Any
 
 from nprim_models.errors import HarnessError, InputError, NprimError
-from nprim_sim_workers.core.processes import child, last_words, piped_child
+from nprim_sim_workers.core.processes import child, last_lines, piped_child
 from nprim_sim_workers.external.ros import messages
 from nprim_sim_workers.external.ros.threads import Threads, cpu_s
 
@@ -113,4 +113,4 @@ class Graph:
                 raise kind(f"{name} ended with status {process.returncode}: {self._last_words(name)}")
 
     def _last_words(self, name: str) -> str:
-        return last_words(self.folder / f"{name}.out")[:200]
+        return last_lines(self.folder / f"{name}.out")[:200]

@@ -1,7 +1,12 @@
-"""Every metric that the project exports, defined once. Units are base units."""
+"""Every Prometheus metric that the project exports, defined once, in base units.
 
-from collections.abc import Iterator
+A metric of a column of episodes.csv, or of a field of the flight log's control record, needs only its entry here.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, start_http_server
 
@@ -44,18 +49,19 @@ class Metrics:
         self.bench_episodes = self._counter("bench_episodes", "Flights finished.", *_TRIAL, "outcome")
         self.bench_stored = self._gauge("bench_stored_episodes", "With those of earlier runs.", *_TRIAL, "outcome")
         self.bench_missing = self._gauge("bench_missing_episodes", "Flights still to fly.")
-        self.bench_replans = self._counter("bench_replans", "Plans asked for.", *_TRIAL)
-        self.bench_interventions = self._counter("bench_guard_interventions", "Plans the guard rejected.", *_TRIAL)
         self.bench_plan = self._histogram("bench_plan_duration_seconds", "Wall time of a replan.", _PLAN_BUCKETS_S)
-        self.bench_flight = self._histogram("bench_flight_duration_seconds", "Simulated time.", _FLIGHT_BUCKETS_S)
-        self.bench_clearance = self._histogram(
-            "bench_min_clearance_meters", "A flight's least distance from centre to surface.", _CLEARANCE_BUCKETS_M
-        )
+        self._from_rows: dict[str, Counter | Histogram] = {  # by the column of episodes.csv that feeds each
+            "replans": self._counter("bench_replans", "Plans asked for.", *_TRIAL),
+            "guard_interventions": self._counter("bench_guard_interventions", "Plans the guard rejected.", *_TRIAL),
+            "time_s": self._histogram("bench_flight_duration_seconds", "Simulated time.", _FLIGHT_BUCKETS_S),
+            "min_clearance_m": self._histogram(
+                "bench_min_clearance_meters", "A flight's least distance from centre to surface.", _CLEARANCE_BUCKETS_M
+            ),
+        }
 
         self.flight_phase = self._gauge("flight_phase", "1 for the phase that the flight is in.", "phase")
         self.flight_faults = self._counter("flight_faults", "Faults that ended a flight.", "fault")
         self.flight_speed = self._gauge("flight_speed_meters_per_second", "By PX4's estimate.")
-        self.flight_error = self._gauge("flight_tracking_error_meters", "From the reference to PX4's estimate.")
         self.flight_height = self._gauge("flight_height_meters", "Over the ground that the lidar saw there.")
         self.flight_battery = self._gauge("flight_battery_ratio", "The charge that is left.")
         self.flight_odometry_age = self._gauge("flight_odometry_age_seconds", "Of the newest odometry.")
@@ -64,8 +70,24 @@ class Metrics:
         self.flight_log_dropped = self._counter("flight_log_dropped_records", "Records that the log could not take.")
         self.flight_gap = self._histogram("flight_setpoint_gap_seconds", "Between setpoints.", _GAP_BUCKETS_S, ())
         self.flight_plan = self._histogram("flight_plan_duration_seconds", "Wall time of a plan.", _PLAN_BUCKETS_S, ())
+        self._from_control_records: dict[str, Gauge] = {  # by the field of the flight log's control record
+            "tracking_error_m": self._gauge("flight_tracking_error_meters", "From the reference to PX4's estimate."),
+        }
+
+    def observe_row(self, labels: tuple[str, str, str], row: Mapping[str, Any]) -> None:
+        """Feed a finished flight's columns to their metrics. `labels` are those that `trial_labels` gives."""
+        for column, metric in self._from_rows.items():
+            if (value := row.get(column)) is not None:
+                series = metric.labels(*labels)
+                (series.inc if isinstance(series, Counter) else series.observe)(value)
+
+    def observe_control_record(self, record: Mapping[str, Any]) -> None:
+        """Feed the fields of one cycle of the aircraft's control loop to their gauges."""
+        for field, gauge in self._from_control_records.items():
+            gauge.set(math.nan if record[field] is None else record[field])
 
     def note_progress(self) -> None:
+        """Record that the command has just finished some work."""
         self.has_progressed = True
         self._progress.set_to_current_time()
 

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nprim_models.errors import InputError as InputError
     from nprim_models.errors import NprimError as NprimError
+    from nprim_models.planners.fence import Fence as Fence
     from nprim_orchestrator.api.bench import bench as bench
     from nprim_orchestrator.api.collect import collect as collect
     from nprim_orchestrator.api.flight_env import FlightEnv as FlightEnv
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from nprim_orchestrator.api.reward import default_reward as default_reward
     from nprim_orchestrator.api.sitl import sitl as sitl
     from nprim_orchestrator.api.train import train as train
+    from nprim_sim_workers.worlds.generator import Layout as Layout
+    from nprim_sim_workers.worlds.world import World as World
 
 # Each name is imported on first use, since torch and pandas take seconds to load and the aircraft has no pandas.
 _MODULES = {
@@ -42,6 +45,9 @@ _MODULES = {
     "default_reward": "nprim_orchestrator.api.reward",
     "sitl": "nprim_orchestrator.api.sitl",
     "train": "nprim_orchestrator.api.train",
+    "Fence": "nprim_models.planners.fence",
+    "Layout": "nprim_sim_workers.worlds.generator",
+    "World": "nprim_sim_workers.worlds.world",
 }
 __all__ = sorted(_MODULES)
 

@@ -63,7 +63,6 @@ class Recorder:
             return
         self._note_status(now_s, telemetry, supervisor)
         if supervisor.streamed:
-            metrics.flight_error.set(supervisor.setpoint_generator.error_m)
             if self._sent_s:
                 metrics.flight_gap.observe(now_s - self._sent_s)
             self._sent_s = now_s
@@ -79,6 +78,7 @@ class Recorder:
                 "battery_share": telemetry.battery_share,
                 "sent": supervisor.streamed.fields,
             }
+            metrics.observe_control_record(fields)
             self._log.send(Record(CONTROL, now_s, fields))
 
     def _note_status(self, now_s: float, telemetry: Telemetry, supervisor: Supervisor) -> None:

@@ -14,6 +14,8 @@ _WALL_COLUMNS, _WALL_ROWS = 16, 10  # few, so that a wall does not crowd real ob
 
 
 class Fence(Settings):
+    """A box with the corners `min` and `max`, each (x, y, z) in metres. By default it has no limits."""
+
     min: Vector = (-FAR_M, -FAR_M, -FAR_M)
     max: Vector = (FAR_M, FAR_M, FAR_M)
 

@@ -45,7 +45,7 @@ def bench(
         campaign: A TOML file of settings. Arguments win over it.
         out: The results' folder.
         planners: Built-in names, policy files or `module:Class`. Default: `neural-primitive`, `expert` and `straight`.
-        scenarios: Built-in names, scenario files or scans. Default: `dense`.
+        scenarios: Built-in names, scenario files, scans or `module:Name`. Default: `dense`.
         episodes: Flights for each planner in each scenario. Default: 100.
         seed: Runs with different seeds share no world. Default: 0.
         speed_mps: The speed limit. Default: 4.

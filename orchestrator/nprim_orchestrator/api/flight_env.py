@@ -52,7 +52,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
     in a benchmark. Both are in frame V, whose x axis points along the velocity.
 
     Args:
-        scenario: A built-in name, a scenario file or a scan.
+        scenario: A built-in name, a scenario file, a scan or `module:Name`.
         speed_mps: The speed limit, to which each plan is retimed. Default: 4.
         guard: The safety filter between the agent and the aircraft: `off`, `check` or `full`.
         input: `range_image`, of shape (16, 24), or `points`, of shape (666, 3). It is the key of that part of the
@@ -127,7 +127,8 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         super().reset(seed=seed)
         self._seed = int(self.np_random.integers(2**62)) if seed is None else seed
         trial = self._trial
-        self._course = trial.scenario.course(generator(self._worlds, "world", self._seed), self._files)
+        world_rng = generator(self._worlds, "world", self._seed)
+        self._course = trial.scenario.course(world_rng, self._files, trial.vehicle.airframe.radius_m)
         self._briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, self._course.fence)
         self._guard, self._rng = self._new_guard(), generator(self._worlds, "planner", self._seed)
         conditions_rng = generator(self._worlds, "conditions", self._seed)

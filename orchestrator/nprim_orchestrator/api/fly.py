@@ -52,7 +52,7 @@ def fly(
 
     Args:
         planner: A built-in name, a policy file or `module:Class`.
-        scenario: A built-in name, a scenario file or a scan.
+        scenario: A built-in name, a scenario file, a scan or `module:Name`.
         seed: The world, as in the `seed` column of a benchmark. The same seed gives that row's flight.
         speed_mps: The speed limit. Default: 4.
         guard: The safety filter of a policy: `full` (the default), `check` or `off`.

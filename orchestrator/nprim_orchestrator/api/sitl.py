@@ -40,7 +40,7 @@ def sitl(
     Args:
         policy: A policy file, or a shipped policy's name. Default: `neural-primitive`.
         out: The results' folder. Calling it again on the same folder resumes.
-        scenario: A built-in name or a scenario file. Default: `dense`.
+        scenario: A built-in name, a scenario file or `module:Name`. Default: `dense`.
         episodes: Flights for each fault. One takes most of a minute. Default: 1.
         seed: Runs with different seeds share no world. Default: 0.
         speed_mps: The speed limit. Default: 4.

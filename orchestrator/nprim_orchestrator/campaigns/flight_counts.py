@@ -25,10 +25,7 @@ def count_flight(metrics: Metrics, trial: Trial, result: Result) -> None:
     metrics.bench_stored.labels(*labels, measures["outcome"]).inc()
     if measures["outcome"] == Outcome.INFRASTRUCTURE_ERROR:
         return
-    metrics.bench_replans.labels(*labels).inc(measures["replans"])
-    metrics.bench_interventions.labels(*labels).inc(measures["guard_interventions"])
-    metrics.bench_flight.labels(*labels).observe(measures["time_s"])
-    metrics.bench_clearance.labels(*labels).observe(measures["min_clearance_m"])
+    metrics.observe_row(labels, measures)
     plan_durations = metrics.bench_plan.labels(*labels)
     for duration_s in result.plan_s:
         plan_durations.observe(duration_s)

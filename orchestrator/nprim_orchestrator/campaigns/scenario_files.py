@@ -1,4 +1,4 @@
-"""Scenarios by name or from a file, with any scan in them made into a world."""
+"""Finds scenarios by name or in files, makes their scans into worlds, and packs their users' generators."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -12,45 +12,97 @@ import numpy as np
 from nprim_models.core.config_files import changed, load, read_toml
 from nprim_models.core.files import typed_path
 from nprim_models.core.geometry import Vector
+from nprim_models.core.plugins import is_plugin_name, pack_plugin
 from nprim_models.errors import InputError, unknown_name
 from nprim_models.planners.fence import FAR_M, Fence
 from nprim_sim_workers.core.seeds import generator
+from nprim_sim_workers.jobs.identity import source_sha256
+from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.worlds.clouds import SUFFIXES, Unit, Up
 from nprim_sim_workers.worlds.clouds.site import decode_site
 from nprim_sim_workers.worlds.route import Route
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Scenario
 from nprim_sim_workers.worlds.stops import require_fair_stops
+from nprim_sim_workers.worlds.user_generator import KIND, UserGenerator
 
-_HEADROOM_M = 3.0  # above the highest place that a route can start
-_PLOT_M = (84.0, 24.0)  # of a bare scan
+_HEADROOM_M = 3.0  # from the highest place at which a route can start, up to the fence
+_PLOT_M = (84.0, 24.0)  # the size to which a bare scan is tiled, so that a route of the paper's length fits
+_CHECKED_WORLDS = (
+    100  # of a user's generator before a run, at about 50 ms each; any others are checked as they are made
+)
 
 
 def find_scenario(
     name: str, changes: Mapping[str, Any], folder: Path, say: Callable[[str], None] | None = None
 ) -> tuple[Scenario, dict[str, bytes]]:
-    """With the files that a worker needs for it, by their hashes. A line on its scan is printed, or given to `say`."""
+    """Find a scenario, read its files, and check that it makes a world that can be flown.
+
+    Args:
+        name: A built-in scenario, a scenario file, a scan, or a world generator as `module:Name`.
+        changes: Settings that are laid over the scenario's own.
+        folder: Where a relative path starts, and where a generator's module is looked for.
+        say: Takes any remark for the user, such as a scan's summary. By default it is printed.
+
+    Returns:
+        The scenario, and the files that a worker needs for it, by their SHA-256.
+    """
     file = typed_path(name, folder)
     if name in SCENARIOS:
         scenario = SCENARIOS[name]
+    elif is_plugin_name(name):
+        scenario = Scenario(generator=UserGenerator(name=name))
     elif file.suffix.lower() in SUFFIXES:
-        scenario = Scenario(cloud=file.name, tile_m=_PLOT_M, route=Route(), fence=Fence())
+        scenario, folder = Scenario(cloud=file.name, tile_m=_PLOT_M, route=Route(), fence=Fence()), file.parent
     elif file.suffix.lower() == ".toml":  # the benchmark's fence has nothing to do with a scan
-        scenario = load(Scenario(fence=Fence()) if "cloud" in read_toml(file) else Scenario(), file)
+        defaults = Scenario(fence=Fence()) if "cloud" in read_toml(file) else Scenario()
+        scenario, folder = load(defaults, file), file.parent
     else:
-        raise unknown_name("scenario", name, [*SCENARIOS, "FILE.toml", "a scan"])
+        raise unknown_name("scenario", name, [*SCENARIOS, "FILE.toml", "a scan", "module:Name"])
     try:
-        return _prepared(changed(scenario, changes), folder if name in SCENARIOS else file.parent, say)
+        return _prepared(changed(scenario, changes), folder, say)
     except InputError as error:
         raise InputError(f"scenario {name}: {error}") from None
+
+
+def require_fair_worlds(trial: Trial, seeds: range, files: Mapping[str, bytes], checked: set[str]) -> None:
+    """Raise `InputError` if a trial's stops or worlds would decide its flights, whatever its planner did.
+
+    Args:
+        trial: The trial, whose aircraft and tolerance may differ from those that `find_scenario` assumed.
+        seeds: Those that are to be flown.
+        files: The files of its scenario.
+        checked: A set that the caller keeps between calls, so that trials that share their worlds check them once.
+    """
+    scenario, radius_m = trial.scenario, trial.vehicle.airframe.radius_m
+    _require_fair_stops(scenario, files, radius_m)
+    if scenario.generator and (key := f"{scenario} {trial.worlds} {seeds} {radius_m}") not in checked:
+        checked.add(key)
+        for seed in seeds[:_CHECKED_WORLDS]:
+            try:
+                trial.course(seed, files)
+            except InputError as error:
+                raise InputError(f"scenario {trial.scenario_name}, {trial.worlds} world {seed}: {error}") from None
+
+
+def _require_fair_stops(scenario: Scenario, files: Mapping[str, bytes], radius_m: float = 0.0) -> None:
+    tolerance_m = scenario.tolerance_m
+    if scenario.route:
+        if min(scenario.route.distance_m) <= tolerance_m:
+            raise InputError(f"route.distance_m lets a goal lie within the tolerance of {tolerance_m:g} m of its start")
+    elif not scenario.generator:  # a user's generator may move the stops, so they are checked in each of its worlds
+        site = decode_site(files[scenario.site_sha256]) if scenario.site_sha256 else None
+        require_fair_stops(np.array(scenario.stops), scenario.fence, tolerance_m, radius_m, site)
 
 
 def _prepared(scenario: Scenario, folder: Path, say: Callable[[str], None] | None) -> tuple[Scenario, dict[str, bytes]]:
     given, files = scenario.model_fields_set, {}
     if scenario.route and given & {"start", "via", "goal"}:
         raise InputError("it has a route, which draws its own start and goal; give one or the other")
-    if (scenario.cloud or scenario.caves) and scenario.forest.model_fields_set:
-        raise InputError("it has a forest, and also a cloud or caves; give one")
-    (scenario.caves or scenario.forest).require_within_limits()
+    if scenario.world_keys and scenario.forest.model_fields_set:
+        raise InputError(f"it has a forest, and also {scenario.world_keys[0]}; give one")
+    scenario.world_generator.require_within_limits()
+    if scenario.generator:
+        return _with_packed_code(scenario, scenario.generator, folder, say)
     if scenario.cloud:
         if not (scenario.route or {"start", "goal"} <= given):
             raise InputError("a cloud needs a start and a goal in its own coordinates, or a [route] table")
@@ -61,9 +113,29 @@ def _prepared(scenario: Scenario, folder: Path, say: Callable[[str], None] | Non
         (say or partial(_say_once, path))(f"{path.name}: {summary}.")
         files[sha256 := hashlib.sha256(content).hexdigest()] = content
         scenario = scenario.model_copy(update={"site_sha256": sha256, "fence": _fence_for(scenario, content)})
-    require_fair_stops(scenario, files)
+    _require_fair_stops(scenario, files)
     scenario.course(generator("tuning", "world", 0), files)
     return scenario, files
+
+
+def _with_packed_code(
+    scenario: Scenario, own: UserGenerator, folder: Path, say: Callable[[str], None] | None
+) -> tuple[Scenario, dict[str, bytes]]:
+    """Pack a user's generator, and try it on two tuning seeds."""
+    code = pack_plugin(own.name, folder, KIND).code
+    hashes = {"code_sha256": hashlib.sha256(code).hexdigest(), "source_sha256": source_sha256(code)}
+    packed, files = (
+        scenario.model_copy(update={"generator": own.model_copy(update=hashes)}),
+        {hashes["code_sha256"]: code},
+    )
+    first, second = (packed.course(generator("tuning", "world", seed), files) for seed in range(2))
+    made = {"start": first.start, "via": first.goals[:-1], "goal": first.goals[-1], "fence": first.fence}
+    for key, value in made.items():
+        if getattr(scenario, key) not in (value, Scenario.model_fields[key].default):
+            raise InputError(f"{key} is set here and also by {own.name}; give one or the other")
+    if first.as_json() == second.as_json():
+        (say or partial(_say_once, folder))(f"{own.name} made the same world from two seeds. Does it use its rng?")
+    return packed, files
 
 
 @lru_cache(4)
@@ -90,7 +162,7 @@ def _version_of(path: Path) -> tuple[int, int] | None:
 
 
 @cache
-def _say_once(_scan: Path, line: str) -> None:
+def _say_once(_source: Path, line: str) -> None:
     """A command may resolve a scenario for each of its studies and steps."""
     print(line, flush=True)
 

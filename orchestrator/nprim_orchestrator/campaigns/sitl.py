@@ -24,7 +24,7 @@ from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.sitl_settings import INJECTIONS, OUTSIDE_POSE_INJECTIONS, Sitl
 from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.sitl.flight import fly_sitl
-from nprim_sim_workers.sitl.mission import mission_for
+from nprim_sim_workers.sitl.mission import mission_for, require_clear_take_off
 from nprim_sim_workers.sitl.px4 import find_px4
 
 SITL_CAMPAIGN = parse(
@@ -64,11 +64,10 @@ def sitl(
     quiet: bool = False,
 ) -> list[Summary]:
     px4 = px4_path and find_px4(px4_path)
-    trials, policy = _trials(campaign, px4, pose, faults)
+    trials, files = _trials(campaign, px4, pose, faults)
     if not px4:
         print("The autopilot is a stand-in, not PX4. For the real one, add --px4 PATH.")
     with claim_folder(out), open_results(out, create=True) as store:
-        files = dict.fromkeys(trials[0].file_hashes, policy)
         store.admit(trials, files, lambda trial: set(campaign.seeds) <= set(store.finished_seeds(trial, False)))
         store.export()
         (out / "logs").mkdir(exist_ok=True)
@@ -80,7 +79,7 @@ def sitl(
         metrics.workers.set(1)
         count_stored(metrics, store)
         for episode in missing:
-            result = _fly(episode, policy, px4, out / "logs", campaign.traces)
+            result = _fly(episode, files, px4, out / "logs", campaign.traces)
             store.add([(episode, result)])
             count_flight(metrics, episode.trial, result)
             store.export()
@@ -88,7 +87,9 @@ def sitl(
         return publish(store, quiet)
 
 
-def _trials(campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[str]) -> tuple[list[Trial], bytes]:
+def _trials(
+    campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[str]
+) -> tuple[list[Trial], dict[str, bytes]]:
     if changes := differences(SITL_CAMPAIGN.model_dump(include=_FIXED), campaign.model_dump(include=_FIXED)):
         raise InputError(f"the flight program sets {changes[0].split()[0]} itself; remove it from the settings")
     if campaign.vehicle.controller == "se3":
@@ -100,25 +101,27 @@ def _trials(campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[st
     resolved = resolve([Variant(campaign)], Folders())
     if not resolved.trials[0].policy_sha256:
         raise InputError(f"{campaign.planners[0]} is not a policy, and only policies fly an aircraft")
-    if any(trial.scenario.cloud or trial.scenario.caves for trial in resolved.trials):
+    if not all(trial.scenario.has_level_floor for trial in resolved.trials):
         raise InputError("SITL takes off from a level floor, so it cannot fly a scan or caves")
-    (content,) = resolved.files.values()
+    content = resolved.files[resolved.trials[0].policy_sha256]
     px4_sha256, trials = px4 and hashlib.sha256(px4.read_bytes()).hexdigest(), []
     for trial in resolved.trials:
         require_fit_to_fly(Policy(content, trial.planner), trial.planner, trial.sensor)
-        parse(Mission, mission_for(trial, trial.course(0), {"address": "127.0.0.1"}))
+        parse(Mission, mission_for(trial, trial.course(campaign.seeds[0], resolved.files), {"address": "127.0.0.1"}))
+        for seed in campaign.seeds if trial.scenario.generator else ():
+            require_clear_take_off(trial, trial.course(seed, resolved.files))
         for fault in dict.fromkeys(INJECTIONS[1:] if "all" in faults else faults):
             source = "outside" if pose == "gps" and fault in OUTSIDE_POSE_INJECTIONS else pose
             setup = parse(Sitl, {"px4_sha256": px4_sha256, "pose": source, "fault": fault})
             trials.append(with_code(trial.model_copy(update={"sitl": setup})))
-    return trials, content
+    return trials, resolved.files
 
 
-def _fly(episode: EpisodeSpec, policy: bytes, px4: Path | None, folder: Path, trace: bool) -> Result:
+def _fly(episode: EpisodeSpec, files: dict[str, bytes], px4: Path | None, folder: Path, trace: bool) -> Result:
     """A flight that never left the ground, or lost its PX4, is tried again."""
     for _ in range(_TRIES):
         try:
-            return fly_sitl(episode, policy, px4, folder, trace)
+            return fly_sitl(episode, files, px4, folder, trace)
         except NprimError as error:
             cause = str(error)
     return Result.lost(cause)

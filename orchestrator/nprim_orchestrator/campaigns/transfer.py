@@ -65,7 +65,7 @@ def transfer(
                 )
             except NprimError as error:
                 skipped[name] = str(error)
-        level = "dense" if first.scenario.cloud or first.scenario.caves else scenario
+        level = scenario if first.scenario.has_level_floor else "dense"
         lines += _through_px4(base | {"scenarios": [level]}, px4, out / "sitl", metrics, skipped)
         page, tables = margins.render_margins(lines, skipped, policy, str(airframe_file))
         write_whole(out / "transfer.html", page)

@@ -22,7 +22,7 @@ from nprim_models.policies.shipped import SHIPPED_POLICIES, policy_path
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Sensor
 from nprim_orchestrator.campaigns.campaign import Campaign, Variant
-from nprim_orchestrator.campaigns.scenario_files import find_scenario
+from nprim_orchestrator.campaigns.scenario_files import find_scenario, require_fair_worlds
 from nprim_sim_workers.backends.simulator import require_able_to_simulate
 from nprim_sim_workers.core.release import release
 from nprim_sim_workers.external.plugins.bundle import pack_planner
@@ -33,7 +33,6 @@ from nprim_sim_workers.jobs.plausible_settings import require_plausible
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Scenario
-from nprim_sim_workers.worlds.stops import require_fair_stops
 
 _OWN_COLUMNS = ("guard", "input_noise", "simulation.name", "vehicle.controller")  # every row has these already
 
@@ -97,6 +96,7 @@ def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
     scenario_of = cache(lambda name, changes: find_scenario(name, json.loads(changes), folders.scenarios))
     planned: dict[str, Planned] = {}
     sites: dict[str, bytes] = {}
+    checked: set[str] = set()
     everyone = list(dict.fromkeys(normpath(name) for variant in variants for name in variant.campaign.planners))
     for variant in variants:
         campaign = variant.campaign
@@ -110,7 +110,7 @@ def resolve(variants: Sequence[Variant], folders: Folders) -> Resolved:
             sites |= files
             trial = _trial(variant, entrant_of(normpath(planner)), normpath(name), scenario, speed_mps, folders)
             require_plausible(trial)
-            require_fair_stops(trial.scenario, files, trial.vehicle.airframe.radius_m)  # a baseline has its tolerance
+            require_fair_worlds(trial, campaign.seeds, files, checked)
             planned.setdefault(json.dumps(trial.labels), Planned(trial, campaign.seeds, campaign.traces))
     contents = {one.sha256: one.content for one in map(entrant_of, everyone) if one.sha256 and one.content}
     return Resolved(list(planned.values()), sites | contents, _notes(variants, entrant_of))

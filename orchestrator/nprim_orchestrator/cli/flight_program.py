@@ -17,7 +17,9 @@ app = Typer()
 @app.command()
 def sitl(
     out: Folder,
-    scenario: Annotated[str | None, Option(metavar="S", help="Built in, or FILE.toml. Default: dense.")] = None,
+    scenario: Annotated[
+        str | None, Option(metavar="S", help="Built in, FILE.toml or module:Name. Default: dense.")
+    ] = None,
     episodes: Annotated[int | None, Option(help="For each fault; one takes most of a minute. Default: 1.")] = None,
     seed: Seed = None,
     px4: Px4Build = None,

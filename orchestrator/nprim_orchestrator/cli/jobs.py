@@ -106,7 +106,8 @@ def bench(
         ),
     ] = None,
     scenarios: Annotated[
-        str | None, Option(metavar="S,T", help="dense, sparse, trap, wires, rooms, caves, a scan or FILE.toml.")
+        str | None,
+        Option(metavar="S,T", help="dense, sparse, trap, wires, rooms, caves, a scan, FILE.toml or module:Name."),
     ] = None,
     studies: Annotated[str | None, Option(metavar="A,B", help="Only these of the campaign's studies.")] = None,
     episodes: Annotated[int | None, Option(help="For each planner in each scenario. Default: 100.")] = None,
@@ -190,7 +191,7 @@ def transfer(
     airframe: Annotated[Path, Argument(metavar="AIRFRAME.toml", help="Mass, thrust, lag, drag, radius and sensor.")],
     out: Folder,
     policy: PolicyName = "neural-primitive",
-    scenario: Annotated[str, Option(metavar="S", help="A scenario, or a scan, which is tiled.")] = "dense",
+    scenario: Annotated[str, Option(metavar="S", help="A scenario, module:Name, or a scan, which is tiled.")] = "dense",
     episodes: Annotated[int, Option(min=1, help="For each simulator and condition; a tenth as many in SITL.")] = 40,
     px4: Px4Build = None,
     workers: Workers = None,

@@ -70,7 +70,7 @@ class Report:
     def _course(self, line: Summary, seed: int) -> Course | None:
         """None for a world that an earlier release flew, and this one refuses to make."""
         try:
-            return line.trial.course(seed, self._store.files(line.trial))
+            return self._store.course_to_draw(line.trial, seed)
         except InputError:
             return None
 
@@ -85,14 +85,14 @@ class Report:
     def _gallery(self, summaries: Sequence[Summary]) -> list[dict[str, Any]]:
         """Each line's first failure, then each one's second, and so on."""
         failed = [[(line, int(seed)) for seed in line.seeds[~line.won][:_FAILURES]] for line in summaries]
-        metadatas = []
+        entries = []
         for line, seed in [*filter(None, chain(*zip_longest(*failed)))][:_FAILURES]:
             row, track, folder = self._store.row(line.trial, seed), self._track(line, seed), str(self._store.folder)
             course = self._course(line, seed) if track and len(track.positions) else None
             picture = data_url(close_up(course, track), "png") if course and track else None
             command = ["nprim", "replay", f"./{folder}" if folder.startswith("-") else folder, row["episode_id"]]
             setting = ", ".join(line.setting.values())
-            metadatas.append(
+            entries.append(
                 {"name": line.name, "setting": setting, "row": row, "url": picture, "command": shlex.join(command)}
             )
-        return metadatas
+        return entries

@@ -13,16 +13,14 @@ from nprim_models.core.stages import Stage
 from nprim_orchestrator.reporting.statistics import wilson_interval
 from nprim_orchestrator.stores.comparability import setting_of, table_changes
 from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.env.measures import MEASURES
 from nprim_sim_workers.jobs.trial import Trial
 
 OVERSPEED = 1.02  # of the speed limit, in still air: the benchmark's rule
 OVERSPEED_IN_WIND = 1.1  # likewise; wind can push an aircraft past a limit that its plan keeps
 OUTCOMES = [outcome.value for outcome in Outcome]
 STAGES = [f"{stage}_ms" for stage in (*get_args(Stage), "other")]
-_MEASURES = (
-    *("length_m", "time_s", "jerk_integral", "min_clearance_m", "peak_speed_mps"),
-    *("plan_ms_p50", "planning_ms_per_s", "replans", "guard_interventions", *STAGES),
-)
+_COLUMNS = (*MEASURES, "plan_ms_p50", "planning_ms_per_s", "replans", "guard_interventions", *STAGES)  # summarised
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +97,7 @@ class Summary:
 
 def summarise(trial: Trial, rows: Iterable[Mapping[str, Any]]) -> Summary:
     """About sixty bytes a flight, so that a campaign of any size fits."""
-    seeds, outcomes, measures = array("q"), array("b"), {name: array("f") for name in _MEASURES}
+    seeds, outcomes, measures = array("q"), array("b"), {name: array("f") for name in _COLUMNS}
     for row in rows:
         seeds.append(row["seed"])
         outcomes.append(OUTCOMES.index(row["outcome"]))

@@ -11,6 +11,7 @@ from nprim_models.core.geometry import Array
 from nprim_orchestrator.reporting.statistics import half_interval, paired_test, shift_test
 from nprim_orchestrator.reporting.summary import OUTCOMES, STAGES, Summary, on_same_worlds
 from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.env.measures import MEASURES
 
 PLAN_MS = "median plan ms"
 LEGEND = (
@@ -18,12 +19,7 @@ LEGEND = (
     "A planner that is too fast broke the speed limit, and its time is no win."
 )
 _ALL_PAIRS_OF = 8  # lines; more are each compared with the first alone
-MEANS = {
-    "length_m": ("length m", 2),
-    "time_s": ("time s", 2),
-    "jerk_integral": ("jerk m²/s⁵", 0),
-    "min_clearance_m": ("clearance m", 2),
-}
+MEANS = {column: (one.heading, one.digits) for column, one in MEASURES.items() if one.heading}
 Cells = dict[str, str]  # by heading
 
 

@@ -19,19 +19,22 @@ from nprim_orchestrator.stores.comparability import TASK, code_changes, setting_
 from nprim_orchestrator.stores.spreadsheet import to_csv
 from nprim_orchestrator.stores.stored_settings import is_stated, restored
 from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.env.measures import MEASURES
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
+from nprim_sim_workers.worlds.scenario import Course
 
 VERSION = 1
 DATABASE, TABLE, RECORD, REPORT = "results.sqlite", "episodes.csv", "run.json", "report.html"
-COLUMNS = (
+_FIRST_COLUMNS = (  # in the order that users' programs rely on; any newer measure follows them
     *("episode_id", "planner", "scenario", "sim", "seed", "speed_mps", "guard", "controller", "outcome"),
     *("length_m", "time_s", "jerk_integral", "min_clearance_m", "peak_speed_mps", "plan_ms_p50", "plan_ms_p99"),
     *("guard_interventions", "replans", "trace", "tracking_rms_m", "acceleration_jump_mps2"),
     *("planning_ms_per_s", "mapping_ms", "front_end_ms", "back_end_ms", "model_ms", "other_ms"),
     *("sensor", "lidar", "input_noise", "tolerance_m", "study", "detail"),
 )
+COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *MEASURES]))
 _PACKAGES = ("neural-primitive", "numba", "numpy", "ray", "torch")
 _SCHEMA = f"""
 BEGIN;
@@ -77,6 +80,7 @@ class ResultStore:
         self.folder = folder
         self._database = database
         self._columns = list(COLUMNS)
+        self._admitted_generators: set[str] = set()  # the source hashes of those that the user has just named
 
     @staticmethod
     def exists_in(folder: Path) -> bool:
@@ -120,6 +124,7 @@ class ResultStore:
         """Record these trials, and the files without which they could not be flown again."""
         for note in self.require_no_conflict(trials, is_finished):
             print(note)
+        self._admitted_generators |= {own.source_sha256 for one in trials if (own := one.scenario.generator)}
         versions = json.dumps({"python": platform.python_version()} | {name: version(name) for name in _PACKAGES})
         records = [(json.dumps(trial.labels), with_code(trial).model_dump_json(), versions) for trial in trials]
         with self._database:
@@ -214,6 +219,20 @@ class ResultStore:
     def files(self, trial: Trial) -> dict[str, bytes]:
         query = "SELECT content FROM files WHERE sha256 = ?"
         return {sha256: self._database.execute(query, (sha256,)).fetchone()[0] for sha256 in trial.file_hashes}
+
+    def course_to_draw(self, trial: Trial, seed: int) -> Course | None:
+        """Return a flight's course for a report, or None if it cannot be made without running stored code.
+
+        A folder may come from a stranger, so a user's generator runs only for the command that was given its code.
+        The worlds that it makes then are kept for later reports.
+        """
+        if not (own := trial.scenario.generator):
+            return trial.course(seed, self.files(trial))
+        path = self.folder / "worlds" / f"{EpisodeSpec(trial, seed).id}.json"
+        if not path.exists() and own.source_sha256 in self._admitted_generators:
+            path.parent.mkdir(exist_ok=True)
+            write_whole(path, trial.course(seed, self.files(trial)).as_json().encode())
+        return Course.from_json(path.read_text(encoding="utf-8")) if path.exists() else None
 
     def _number(self, trial: Trial) -> int | None:
         found = self._database.execute("SELECT trial FROM trials WHERE labels = ?", (json.dumps(trial.labels),))

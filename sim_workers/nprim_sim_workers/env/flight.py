@@ -13,7 +13,8 @@ from nprim_flight.safety.guard import Guard
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.core.stages import Stages
 from nprim_models.scan import Scan, Sensor
-from nprim_sim_workers.env.judge import Outcome, Score
+from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.env.measures import Score
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Course
 

@@ -1,7 +1,6 @@
 """The one judge: how a flight ended and how good it was, from the true world and the flown path alone."""
 
 import math
-from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
@@ -10,6 +9,7 @@ from nprim_flight.core.airframe import POSITION_XYZ, VELOCITY_XYZ
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row
 from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.measures import JudgedPath, Score
 from nprim_sim_workers.worlds.scenario import Course
 
 _RESOLUTION_M = 0.03  # of the path: it overstates clearance by under 1 mm at the aircraft's radius
@@ -25,15 +25,6 @@ class Outcome(str, Enum):
     ABORTED = "aborted"
     PLANNER_ERROR = "planner_error"
     INFRASTRUCTURE_ERROR = "infrastructure_error"
-
-
-@dataclass(frozen=True)
-class Score:
-    length_m: float  # flown, plus the straight distance left
-    time_s: float
-    jerk_integral: float  # of the flown path, in m^2/s^5
-    min_clearance_m: float  # from the aircraft's centre to the nearest surface
-    peak_speed_mps: float
 
 
 def timeout_s(course: Course, speed_mps: float) -> float:
@@ -75,16 +66,11 @@ class Judge:
         return self._course.straight_m(tuple(position), min(self._goals_reached, len(self._course.goals) - 1))
 
     def score(self, states: Array) -> Score:
-        flown = states[: self.last_step + 1]
-        positions, velocities = flown[:, POSITION_XYZ], flown[:, VELOCITY_XYZ]
-        left_m = self.distance_left_m(positions[-1])
-        return Score(
-            length_m=float(np.linalg.norm(np.diff(positions, axis=0), axis=1).sum() + left_m),
-            time_s=round(self.last_step * STEP_S, 6),
-            jerk_integral=float(((np.diff(velocities, n=2, axis=0) / STEP_S**2) ** 2).sum() * STEP_S),
-            min_clearance_m=self._min_clearance_m,
-            peak_speed_mps=float(np.linalg.norm(velocities, axis=1).max()),
-        )
+        """Measure the flight up to the last step that was judged."""
+        judged = states[: self.last_step + 1]
+        positions, velocities = judged[:, POSITION_XYZ], judged[:, VELOCITY_XYZ]
+        remaining_m = self.distance_left_m(positions[-1])
+        return Score.of(JudgedPath(self._course, positions, velocities, remaining_m, self._min_clearance_m))
 
     def _arrival(self, path: Array) -> int:
         """Tick off goals in turn; return where the path reaches the last, or an index past any path."""

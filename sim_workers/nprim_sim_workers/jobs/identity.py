@@ -11,14 +11,14 @@ from nprim_sim_workers.backends.simulator import SIMULATORS
 from nprim_sim_workers.core.release import hash_of, reached_from, read_source
 from nprim_sim_workers.jobs import planner_registry
 from nprim_sim_workers.jobs.trial import Code, Trial
+from nprim_sim_workers.worlds.scenario import GENERATORS
 
-_CAVES = "nprim_sim_workers.worlds.caves"
 _PX4 = ("nprim_flight.control.px4_steering", "nprim_sim_workers.vehicle.px4_model")
 # By module or package, its imports of what only some trials run. Those count where a trial names them.
 # Any other import counts always, so one that is missing here makes identity too strict, and never too loose.
 _ALTERNATIVES = {
     "nprim_sim_workers.vehicle.vehicle": _PX4,
-    "nprim_sim_workers.worlds.scenario": (_CAVES,),
+    "nprim_sim_workers.worlds.scenario": tuple(kind.__module__ for kind in GENERATORS.values()),
     "nprim_sim_workers.jobs": (
         "nprim_flight.safety.check",
         "nprim_flight.safety.full_guard",
@@ -52,8 +52,7 @@ def modules_of(trial: Trial) -> dict[str, frozenset[str]]:
     """By the fields of `Code`."""
     shared = ["nprim_sim_workers.jobs.benchmark", SIMULATORS[trial.simulation.name].module.rpartition(".")[0]]
     planner = list(_planner_roots(trial))
-    if trial.scenario.caves:
-        shared.append(_CAVES)
+    shared.append(type(trial.scenario.world_generator).__module__)
     shared.append(default_sensor := SensorSpec().module)
     if trial.sensor.spec.module != default_sensor:
         (planner if trial.is_own_mount else shared).append(trial.sensor.spec.module)

@@ -85,7 +85,7 @@ class Trial(Settings):
 
     @property
     def file_hashes(self) -> list[str]:
-        return [*filter(None, [self.policy_sha256, self.code_sha256, self.scenario.site_sha256])]
+        return [*filter(None, [self.policy_sha256, self.code_sha256]), *self.scenario.file_hashes]
 
     @property
     def warm_up(self) -> "Trial":
@@ -93,7 +93,7 @@ class Trial(Settings):
         return self.model_copy(update={"scenario": _WARM_UP, "simulation": Simulation(), "worlds": "tuning"})
 
     def course(self, seed: int, files: Mapping[str, bytes] | None = None) -> Course:
-        return self.scenario.course(generator(self.worlds, "world", seed), files)
+        return self.scenario.course(generator(self.worlds, "world", seed), files, self.vehicle.airframe.radius_m)
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,8 @@ class EpisodeSpec:
 
     @cached_property
     def id(self) -> str:
-        settings = self.trial.model_dump(mode="json", exclude={"release", "code_sha256"})  # other hashes stand for them
+        # The hashes of the source stand for these, so that a new comment does not rename a flight.
+        left_out: dict[str, Any] = {"release": True, "code_sha256": True, "scenario": {"generator": {"code_sha256"}}}
+        settings = self.trial.model_dump(mode="json", exclude=left_out)
         # The letter keeps a spreadsheet from reading a hash such as 12e45 as a number.
         return "h" + fingerprint([settings, self.seed])

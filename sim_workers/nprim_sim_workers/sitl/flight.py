@@ -4,7 +4,7 @@ import math
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,9 +32,10 @@ _STILL_MPS = 0.3
 _LOOK_STEPS, _USAGE_STEPS = 20, 400
 
 
-def fly_sitl(episode: EpisodeSpec, policy: bytes, px4: Path | None, folder: Path, trace: bool) -> Result:
+def fly_sitl(episode: EpisodeSpec, files: Mapping[str, bytes], px4: Path | None, folder: Path, trace: bool) -> Result:
     """The flight's log, and what the program and PX4 printed, go in `folder`."""
-    trial, course = episode.trial, episode.trial.course(episode.seed)
+    trial, course = episode.trial, episode.trial.course(episode.seed, files)
+    policy = files[trial.policy_sha256 or ""]
     assert trial.sitl is not None
     log, printed, console = (folder / f"{episode.id}{ending}" for ending in (".mcap", ".txt", ".px4.txt"))
     for leftover in (log, printed, console):  # from a try that gave no row

@@ -1,14 +1,24 @@
 """The mission that flies a benchmark's course."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from nprim_models.errors import InputError
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.sitl import injection
 from nprim_sim_workers.sitl.body import LEGS_M
 from nprim_sim_workers.worlds.scenario import Course
+
+
+def require_clear_take_off(trial: Trial, course: Course) -> None:
+    """Raise `InputError` if an obstacle stands between the floor and the start, which the aircraft climbs to."""
+    radius_m = trial.vehicle.airframe.radius_m
+    climb = np.linspace((*course.start[:2], radius_m + LEGS_M), course.start, math.ceil(course.start[2] / radius_m) + 1)
+    if course.world.clearance_m(climb).min() <= radius_m:
+        raise InputError(f"SITL takes off from the floor, and in {trial.scenario_name} an obstacle is under the start")
 
 
 def mission_for(trial: Trial, course: Course, lidar_network: Mapping[str, Any]) -> dict[str, Any]:

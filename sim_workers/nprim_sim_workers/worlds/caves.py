@@ -1,33 +1,59 @@
 """Rock wherever three-dimensional Perlin noise is high: the paper's caves and mountains."""
 
+from contextlib import suppress
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nprim_models.core.geometry import Array
-from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
+from nprim_sim_workers.worlds.generator import Layout, WorldGenerator, WorldRequest
 from nprim_sim_workers.worlds.voxels import Voxels
+from nprim_sim_workers.worlds.world import World
 
-_CELL_M = 0.2
+_CELL_M = 0.2  # the side of a cube of rock
+_RETRIES = 5  # new caves to try, when rock fills all the corners that are far enough apart for a route
 _PASSAGE_CELLS = 3  # a way counts as open if a cube this wide fits through it
 _LARGEST_M3 = 300_000.0  # ten times the paper's; every flight grows its own, at about 25 bytes a cell
 _LONGEST_M = 1000.0  # the noise's weights along a side grow with the square of its length
 
 
-class Caves(Settings):
+class Caves(WorldGenerator):
     """The size is the paper's. It gives nothing else, so the rest is the default of the generator that it cites."""
+
+    has_level_floor: ClassVar[bool] = False
+    draws_routes: ClassVar[bool] = True
 
     size_m: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = Field((60.0, 50.0, 10.0))
     lattice_m: float = Field(5.0, ge=1)
     fill: float = Field(0.3, gt=0, lt=0.9)  # the share of the volume that is rock
 
     def require_within_limits(self) -> None:
-        """Not a validator, since stored results may hold larger ones."""
         if max(self.size_m) > _LONGEST_M or np.maximum(self.size_m, _CELL_M).prod() > _LARGEST_M3:
             raise InputError(
                 f"caves.size_m is {list(self.size_m)}, and the limit is {_LARGEST_M3:,.0f} m³, "
                 f"with no side over {_LONGEST_M:,.0f} m"
             )
+
+    def generate(self, request: WorldRequest) -> Layout:
+        for _ in range(_RETRIES):
+            with suppress(InputError):
+                return self._attempt(request)
+        return self._attempt(request)
+
+    def _attempt(self, request: WorldRequest) -> Layout:
+        voxels, is_open = self.grow(request.rng)
+        world = World(voxels=voxels)
+        if not request.route:
+            return Layout(world)
+
+        def are_open(pair: Array) -> Array:
+            return is_open[tuple(((pair - voxels.corner) // voxels.cell_m).astype(int).T)]
+
+        box = np.array([request.fence.min, request.fence.max]).clip(*voxels.box)
+        start, goal = request.route.draw(world, box, lambda _: np.zeros(1), are_open, request.rng)
+        return Layout(world, start, goal, via=())
 
     def grow(self, rng: np.random.Generator) -> tuple[Voxels, Array]:
         """The rock, centred on the origin, and whether each cell lies in the largest space that hangs together."""

@@ -9,8 +9,8 @@ from pydantic import Field, PositiveFloat
 
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector
-from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
+from nprim_sim_workers.worlds.generator import Layout, WorldGenerator, WorldRequest
 from nprim_sim_workers.worlds.structures import NARROWEST_ROOM_M, Walls, wires
 from nprim_sim_workers.worlds.world import World
 
@@ -26,7 +26,7 @@ _THICKEST_M = 50.0  # a trunk's radius: a tower block's
 RoomCount = Annotated[int, Field(ge=0, le=20)]
 
 
-class Forest(Settings):
+class Forest(WorldGenerator):
     """Centred on the origin. The defaults are the paper's dense map."""
 
     size_m: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (50.0, 20.0, 10.0)
@@ -41,7 +41,6 @@ class Forest(Settings):
     wires: int = Field(0, ge=0, le=2000)
 
     def require_within_limits(self) -> None:
-        """Not a validator, since stored results may hold larger ones."""
         for key, max_m in {"size_m": _LONGEST_M, "ring_height_m": _LONGEST_M, "trunk_radius_m": _THICKEST_M}.items():
             if max(lengths_m := getattr(self, key) or [0]) > max_m:
                 raise InputError(f"forest.{key} is {list(lengths_m)}, and the limit is {max_m:,.0f} m")
@@ -50,6 +49,9 @@ class Forest(Settings):
                 f"forest.rooms would be {narrowest_m:.2g} m wide, and the limit is {NARROWEST_ROOM_M:g} m, "
                 "to hold a door; ask for fewer, or a larger size_m"
             )
+
+    def generate(self, request: WorldRequest) -> Layout:
+        return Layout(self.grow(request.rng, request.stops))
 
     def grow(self, rng: np.random.Generator, stops: Sequence[Vector] = ()) -> World:
         """No trunk stands at a stop (a start or a goal), or in a gap or door."""

@@ -1,23 +1,25 @@
 """Scenarios: a kind of world and a way through it. With a seed, one becomes a course to fly."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, get_args, get_origin
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from nprim_models.core.geometry import Array, Vector
+from nprim_models.core.geometry import Vector
 from nprim_models.core.settings import Settings
-from nprim_models.errors import InputError
 from nprim_models.planners.fence import FAR_M, Fence
 from nprim_sim_workers.worlds.caves import Caves
 from nprim_sim_workers.worlds.clouds import Unit, Up
 from nprim_sim_workers.worlds.clouds.site import Site, decode_site
 from nprim_sim_workers.worlds.forest import Forest
+from nprim_sim_workers.worlds.generator import Layout, WorldGenerator, WorldRequest
 from nprim_sim_workers.worlds.route import Route
+from nprim_sim_workers.worlds.user_generator import UserGenerator
 from nprim_sim_workers.worlds.world import World
 
 _Length = Annotated[float, Field(ge=1, le=2000)]
@@ -25,7 +27,7 @@ _Length = Annotated[float, Field(ge=1, le=2000)]
 
 @dataclass(frozen=True)
 class Course:
-    """In the simulator's frame, which has its floor at zero and its coordinates small."""
+    """One flight's world, start, goals and fence, in the simulator's frame, whose floor is at z = 0."""
 
     world: World
     start: Vector
@@ -41,83 +43,128 @@ class Course:
         """The distance from a position through the goals that are left."""
         return sum(math.dist(a, b) for a, b in pairwise([position, *self.goals[goals_reached:]]))
 
+    def as_json(self) -> str:
+        """Return a course whose world has only solids as text, which `from_json` reads."""
+        solids = [self.world.cylinders.tolist(), self.world.columns.tolist(), self.world.capsules.tolist()]
+        return json.dumps(vars(self) | {"world": solids, "fence": self.fence.model_dump()})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Course":
+        values = json.loads(text)
+        cylinders, columns, capsules = map(np.array, values["world"])
+        world = World(cylinders.reshape(-1, 4), columns.reshape(-1, 6), capsules.reshape(-1, 7))
+        return cls(**values | {"world": world, "fence": Fence(**values["fence"])})
+
 
 class Scenario(Settings):
-    """The defaults are the paper's benchmark."""
+    """A kind of world and the way through it. The defaults are the paper's benchmark."""
 
-    forest: Forest = Forest()
-    caves: Caves | None = None  # in place of the forest
-    cloud: str | None = None  # likewise: a scan's file
+    # The registry of world generators: each such field is a table of a scenario file. At most one is given.
+    forest: Forest = Forest()  # used where no other is given
+    caves: Caves | None = None
+    generator: UserGenerator | None = Field(None, exclude_if=lambda value: value is None)
+
+    cloud: str | None = None  # a scan's file, in place of a generator
     unit: Unit | None = None  # of that file; all else here is in metres. Default: its coordinate system's, or metres
-    up: Up | None = None  # likewise its axis that points up. Default: z
+    up: Up | None = None  # that file's axis that points up. Default: its coordinate system's, or z
     tile_m: tuple[_Length, _Length] | None = None  # the size to which the scan is repeated
-    site_sha256: str | None = None  # of the world that was made from it
+    site_sha256: str | None = None  # of the world that was made from the scan
     start: Vector = (-32.0, 0.0, 3.0)
     via: tuple[Vector, ...] = ()  # goals to visit, in turn, before the last
     goal: Vector = (32.0, 0.0, 3.0)
-    route: Route | None = None  # in place of those three
-    tolerance_m: float = Field(1.0, gt=0)
+    route: Route | None = None  # draws a start and a goal for each flight, in place of those three
+    tolerance_m: float = Field(1.0, gt=0)  # how near to a goal counts as reaching it
     fence: Fence = Fence(min=(-FAR_M, -10.0, -FAR_M), max=(FAR_M, 10.0, 10.0))
 
     @model_validator(mode="after")
     def _fits_together(self) -> "Scenario":
-        if self.cloud and self.caves:
-            raise ValueError("a scenario has a cloud or caves, and not both")
+        if len(sources := self.world_keys) > 1:
+            raise ValueError(f"a scenario has {sources[0]} or {sources[1]}, and not both")
         if self.tile_m and not self.cloud:
             raise ValueError("tile_m repeats a cloud, and there is none")
         if (self.unit or self.up) and not self.cloud:
             raise ValueError("unit and up describe a cloud, and there is none")
-        if self.route and not (self.cloud or self.caves):
-            raise ValueError("a route is drawn in a cloud or in caves; in a forest, set start and goal")
-        if not (self.route or self.cloud) and (self.start[2] <= 0 or self.fence.depth_m(np.array([self.start]))[0] < 0):
+        if self.route and not (self.cloud or self.world_generator.draws_routes):
+            raise ValueError("a route is drawn in a cloud or in caves; in this world, set start and goal")
+        is_start_final = not (self.route or self.cloud or self.generator)
+        if is_start_final and (self.start[2] <= 0 or self.fence.depth_m(np.array([self.start]))[0] < 0):
             raise ValueError("start must be above the floor (z = 0) and inside the fence")
         return self
 
     @property
+    def world_keys(self) -> list[str]:
+        """The keys that are given in place of the default forest. A valid scenario has one at most."""
+        return [key for key in ("cloud", *GENERATORS) if key != "forest" and getattr(self, key)]
+
+    @property
+    def world_generator(self) -> WorldGenerator:
+        """The generator that makes its worlds, unless it has a cloud."""
+        return next((getattr(self, key) for key in self.world_keys if key in GENERATORS), self.forest)
+
+    @property
+    def has_level_floor(self) -> bool:
+        """Whether an aircraft can take off from the floor, as it must in SITL."""
+        return not self.cloud and self.world_generator.has_level_floor
+
+    @property
+    def file_hashes(self) -> list[str]:
+        """The SHA-256 of each file that `course` needs: a scanned world, or the code of a user's generator."""
+        return [*filter(None, [self.site_sha256, self.generator and self.generator.code_sha256])]
+
+    @property
     def stops(self) -> tuple[Vector, ...]:
+        """The start and then the goals, or nothing where a route draws them."""
         return () if self.route else (self.start, *self.via, self.goal)
 
-    def course(self, rng: np.random.Generator, files: Mapping[str, bytes] | None = None) -> Course:
-        """`files` hold a scan's world, by its hash."""
-        site = decode_site(files[self.site_sha256]) if files and self.site_sha256 else None
-        origin = site.origin if site else (0.0, 0.0, 0.0)
-        box = np.array([self.fence.min, self.fence.max]) - origin
-        if site:
-            world, drawn = self._in_site(site, box, rng)
-        elif self.caves:
-            world, drawn = self._in_caves(self.caves, box, rng)
+    def course(
+        self, rng: np.random.Generator, files: Mapping[str, bytes] | None = None, radius_m: float = 0.0
+    ) -> Course:
+        """Make the course of one flight.
+
+        Args:
+            rng: The random stream that decides the world.
+            files: The files that `file_hashes` names, by their hashes.
+            radius_m: The aircraft's radius, for the checks on a user's world. It changes no world.
+
+        Raises:
+            InputError: If no world can be made of these settings and this stream.
+        """
+        request = WorldRequest(rng, self.stops, self.route, self.fence, self.tolerance_m, radius_m, files or {})
+        if files and self.site_sha256:
+            site = decode_site(files[self.site_sha256])
+            layout, origin = _layout_in(site, request), site.origin
         else:
-            world, drawn = self.forest.grow(rng, self.stops), None
-        start, *goals = map(tuple, (np.subtract(self.stops, origin) if drawn is None else drawn).tolist())
+            layout, origin = self.world_generator.generate(request), (0.0, 0.0, 0.0)
+        stops = [
+            self.start if layout.start is None else layout.start,
+            *(self.via if layout.via is None else layout.via),
+            self.goal if layout.goal is None else layout.goal,
+        ]
+        start, *goals = map(tuple, np.array(stops, float).tolist())
         heading_rad = math.atan2(goals[0][1] - start[1], goals[0][0] - start[0])
-        fence = Fence(min=tuple(box[0].tolist()), max=tuple(box[1].tolist()))
-        return Course(world, start, heading_rad, tuple(goals), self.tolerance_m, fence, origin=origin)
+        fence = layout.fence or self.fence
+        return Course(layout.world, start, heading_rad, tuple(goals), self.tolerance_m, fence, origin=origin)
 
-    def _in_site(self, site: Site, box: Array, rng: np.random.Generator) -> tuple[World, Array | None]:
-        world, box = site.world, np.array(box)
+
+def _layout_in(site: Site, request: WorldRequest) -> Layout:
+    """Return a scanned world, with the stops and the fence moved into the simulator's frame."""
+    box = np.array([request.fence.min, request.fence.max]) - site.origin
+    fence = Fence(min=tuple(box[0].tolist()), max=tuple(box[1].tolist()))
+    if request.route:
         box[:, :2] = box[:, :2].clip(*site.voxels.box[:, :2])
-        if not self.route:
-            return world, None
-        return world, self.route.draw(world, box, site.ground_at, lambda pair: np.array(True), rng)
+        stops = request.route.draw(site.world, box, site.ground_at, lambda pair: np.array(True), request.rng)
+    else:
+        stops = np.subtract(request.stops, site.origin)
+    start, *via, goal = stops
+    return Layout(site.world, start, goal, via, fence)
 
-    def _in_caves(
-        self, caves: Caves, box: Array, rng: np.random.Generator, tries: int = 5
-    ) -> tuple[World, Array | None]:
-        voxels, is_open = caves.grow(rng)
-        world = World(voxels=voxels)
 
-        def are_open(pair: Array) -> Array:
-            return is_open[tuple(((pair - voxels.corner) // voxels.cell_m).astype(int).T)]
-
-        if not self.route:
-            return world, None
-        try:
-            return world, self.route.draw(world, box.clip(*voxels.box), lambda _: np.zeros(1), are_open, rng)
-        except InputError:
-            if not tries:
-                raise
-        return self._in_caves(caves, box, rng, tries - 1)  # rock filled the corners that are far enough apart
-
+GENERATORS: dict[str, type[WorldGenerator]] = {  # by their keys in a scenario file
+    key: kind
+    for key, field in Scenario.model_fields.items()
+    for kind in get_args(field.annotation) or [field.annotation]
+    if get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, WorldGenerator)
+}
 
 SCENARIOS = {
     "dense": Scenario(),

@@ -4,39 +4,44 @@ These are not validators of `Scenario`, since stored results may hold such stops
 """
 
 import math
-from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
 
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
-from nprim_sim_workers.worlds.clouds.site import Site, decode_site
-from nprim_sim_workers.worlds.scenario import Scenario
+from nprim_models.planners.fence import Fence
+from nprim_sim_workers.worlds.clouds.site import Site
 
 _LONGEST_M = 20_000.0  # of a course: over an hour at 4 m/s, which is more than a battery holds
 _FARTHEST_M = 100.0  # from a scan; a stop farther off is in other coordinates
-_UNDER_SCAN_M = 3.0  # under its lowest ground, beside it
+_UNDER_SCAN_M = 3.0  # how far a stop beside a scan may lie under the scan's lowest ground
 
 
-def require_fair_stops(scenario: Scenario, files: Mapping[str, bytes], radius_m: float = 0.0) -> None:
-    """`files` hold a scan's world, by its hash. `radius_m` is the aircraft's, where it is known."""
-    tolerance = f"the tolerance of {scenario.tolerance_m:g} m"
-    if scenario.route:
-        if min(scenario.route.distance_m) <= scenario.tolerance_m:
-            raise InputError(f"route.distance_m lets a goal lie within {tolerance} of its start")
-        return
-    site = decode_site(files[scenario.site_sha256]) if scenario.site_sha256 else None
-    names, stops = ["start", *["via"] * len(scenario.via), "goal"], np.array(scenario.stops)
-    for name, stop, depth_m in zip(names, stops, scenario.fence.depth_m(stops), strict=True):
+def require_fair_stops(
+    stops: Array, fence: Fence, tolerance_m: float, radius_m: float, site: Site | None = None
+) -> None:
+    """Raise `InputError` for stops that are under the ground, outside the fence, too near or too far.
+
+    Args:
+        stops: (n, 3), the start and then the goals.
+        fence: The box that the flight must stay in.
+        tolerance_m: How near to a goal counts as reaching it.
+        radius_m: The aircraft's radius, or zero where it is not known.
+        site: The scanned world, if the stops are in one.
+    """
+    names = ["start", *["via"] * (len(stops) - 2), "goal"]
+    for name, stop, depth_m in zip(names, stops, fence.depth_m(stops), strict=True):
         if site:
             _require_above_ground(name, stop, site)
         elif stop[2] < 0:
             raise InputError(f"{name} {stop.tolist()} is under the floor, which is at z = 0")
         if depth_m < 0:
             raise InputError(f"{name} {stop.tolist()} is outside the fence, and must be inside it")
-    if math.dist(stops[0], stops[1]) <= scenario.tolerance_m:
-        raise InputError(f"{names[1]} is within {tolerance} of the start, so it is reached without flying")
+    if math.dist(stops[0], stops[1]) <= tolerance_m:
+        raise InputError(
+            f"{names[1]} is within the tolerance of {tolerance_m:g} m of the start, so it is reached without flying"
+        )
     if (length_m := sum(math.dist(a, b) for a, b in pairwise(stops))) > _LONGEST_M:
         raise InputError(f"the way from start to goal is {length_m:.6g} m long, and the limit is {_LONGEST_M:,.0f} m")
     if (clearance_m := site.world.clearance_m(stops[:1] - site.origin)[0] if site else stops[0, 2]) <= radius_m:

@@ -12,9 +12,18 @@ from nprim_sim_workers.worlds.voxels import Voxels
 
 @dataclass(frozen=True, eq=False)
 class World:
-    cylinders: Array = field(default_factory=lambda: np.empty((0, 4)))  # x, y, radius, height
-    columns: Array = field(default_factory=lambda: np.empty((0, 6)))  # x, y, half length, half width, yaw, height
-    capsules: Array = field(default_factory=lambda: np.empty((0, 7)))  # one end, the other end, radius
+    """The obstacles above an endless floor at z = 0, in metres. A world generator may give each as a list of rows.
+
+    Attributes:
+        cylinders: Upright on the floor, as rows of (x, y, radius, height).
+        columns: Boxes on the floor, as rows of (x, y, half length, half width, yaw in radians, height).
+        capsules: Rods with round ends in any direction, as rows of (x1, y1, z1, x2, y2, z2, radius).
+        voxels: The cubes of a scan or of caves. A user's generator leaves it out.
+    """
+
+    cylinders: Array = field(default_factory=lambda: np.empty((0, 4)))
+    columns: Array = field(default_factory=lambda: np.empty((0, 6)))
+    capsules: Array = field(default_factory=lambda: np.empty((0, 7)))
     voxels: Voxels | None = None
 
     def clearance_m(self, points: Array) -> Array:

@@ -16,7 +16,7 @@ from nprim_models.core.settings import parse
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.sitl.body import Body
-from nprim_sim_workers.sitl.lidar import LidarModel
+from nprim_sim_workers.sitl.lidar import SitlLidar
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.setup import px4_parameters
 from nprim_sim_workers.sitl.stand_in import StandIn
@@ -61,7 +61,7 @@ class BenchTop:
         self.modes = self.autopilot.modes
         self.records, self.sent, self.states = [], [], []
         self.planning_loop = PlanningLoop(self.mission, shipped("neural-primitive"), self.records.append)
-        self.lidar = LidarModel(self.world, true_lidar or self.planning_loop.sensor, rng)
+        self.lidar = SitlLidar(self.world, true_lidar or self.planning_loop.sensor, airframe.radius_m, rng)
         self.telemetry, self.report, self.supervisor = Telemetry(), Report(), None
         self.edit, self.delay_s = lambda message: message, 0.0  # toward the program
         self.planner_runs = self.program_runs = self.uplink_works = self.remote_is_on = True

@@ -18,17 +18,17 @@ from nprim_flight.drivers.livox.packets import (
     MILLIMETRES,
     decode_imu,
     decode_points,
-    encode_packet,
-    parse_packet,
+    encode_packets,
+    parse_packets,
 )
 from nprim_flight.drivers.livox.receiver import Receiver
 from nprim_flight.estimation.deskewing import ScanAssembler
 from nprim_models.core.geometry import attitude, matrix_of
 from nprim_models.errors import NprimError
 from nprim_models.scan import Sensor
-from nprim_sim_workers.sensors.mid360 import pattern
+from nprim_sim_workers.sensors.mid360_pattern import pattern
 from nprim_sim_workers.sitl.body import Body
-from nprim_sim_workers.sitl.lidar import LidarModel
+from nprim_sim_workers.sitl.lidar import SitlLidar
 from nprim_sim_workers.sitl.wire import free_ports
 from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.world import World
@@ -63,7 +63,7 @@ def by_the_manual(kind, data, count, stamp_ns=5_000_000_000, interval=4750):
     ],
 )
 def test_each_kind_of_point_decodes_with_its_own_time(kind, point):
-    points, times_s = decode_points([parse_packet(by_the_manual(kind, point * 96, 96))])
+    points, times_s = decode_points(parse_packets([by_the_manual(kind, point * 96, 96)]))
     assert np.allclose(points, [(0, -2, 2)] * 96, atol=1e-3)
     assert np.allclose(times_s, 5 + 5e-6 * np.arange(96), rtol=0, atol=1e-9)
 
@@ -71,23 +71,23 @@ def test_each_kind_of_point_decodes_with_its_own_time(kind, point):
 def test_misses_and_low_confidence_points_are_dropped_and_medium_ones_kept():
     tags = [0, 0b01, 0b0100, 0b010000, 0b11000000, 0b10, 0b1000, 0b100000]
     data = b"".join(struct.pack("<iiiBB", 1000 * (i + 1), 0, 0, 9, tag) for i, tag in enumerate(tags)) + bytes(14)
-    assert decode_points([parse_packet(by_the_manual(1, data, 9))])[0][:, 0].tolist() == [1, 2, 3, 4, 5]
+    assert decode_points(parse_packets([by_the_manual(1, data, 9)]))[0][:, 0].tolist() == [1, 2, 3, 4, 5]
 
 
 def test_the_accelerometer_follows_the_gyroscope():
-    packet = parse_packet(by_the_manual(0, struct.pack("<6f", 7, 8, 9, 0, 0.5, 1), 1))
-    assert decode_imu(packet).tolist() == [[7, 8, 9], [0, 0.5, 1]]
+    packets = parse_packets([by_the_manual(0, struct.pack("<6f", 7, 8, 9, 0, 0.5, 1), 1)])
+    assert decode_imu(packets).tolist() == [[[7, 8, 9], [0, 0.5, 1]]]
 
 
 def test_a_point_packet_whose_crc_is_zero_is_read_as_real_units_send_it():
     datagram = Path(__file__).with_name("mid360_point_packet_crc0.bin").read_bytes()
     assert datagram[24:28] == bytes(4)
-    assert np.allclose(decode_points([parse_packet(datagram)])[0], [(3, 0, 0.5)] * 96)
-    assert parse_packet(datagram[:-14]) is None
+    assert np.allclose(decode_points(parse_packets([datagram]))[0], [(3, 0, 0.5)] * 96)
+    assert not parse_packets([datagram[:-14], datagram + bytes(14), b""])
 
 
 def test_the_simulated_lidar_spins_up_and_then_sends_as_a_real_one_does():
-    lidar, body = LidarModel(TRUNKS, SENSOR, np.random.default_rng(0)), Body(VEHICLE.airframe, 0.0, 0.0, 0.0)
+    lidar, body = SitlLidar(TRUNKS, SENSOR, 0.15, np.random.default_rng(0)), Body(VEHICLE.airframe, 0.0, 0.0, 0.0)
     lidar.spinning_from_s = 1.0
     points, inertial = zip(*(lidar.step(0.005 * step, body) for step in range(1, 400)), strict=True)
     first = next(filter(None, points))
@@ -95,16 +95,16 @@ def test_the_simulated_lidar_spins_up_and_then_sends_as_a_real_one_does():
     assert {packet[24:28] for packet in first} == {bytes(4)}
     imu = [packet for packets in inertial for packet in packets]
     assert all(struct.unpack_from("<I", packet, 24) == (zlib.crc32(packet[28:]),) for packet in imu)
-    periods_s = np.diff([parse_packet(packet).stamp_s for packet in imu])
+    periods_s = np.diff(parse_packets(imu).stamps_s)
     assert 0.003 < periods_s.min() < 0.004 and 0.006 < periods_s.max() < 0.007
 
 
 @given(strategies.integers(24 * 8, 1380 * 8 - 1))
 def test_a_flipped_bit_in_the_time_or_the_data_is_noticed(bit):
     packet = bytearray(by_the_manual(1, bytes(range(14)) * 96, 96))
-    assert parse_packet(bytes(packet))
+    assert parse_packets([bytes(packet)])
     packet[bit // 8] ^= 1 << bit % 8
-    assert parse_packet(bytes(packet)) is None
+    assert not parse_packets([bytes(packet)])
 
 
 def test_the_start_request_is_framed_as_documented():
@@ -131,7 +131,8 @@ def packet_number(number, clock_s, yaw_deg=0.0):
     ranges_m[0] = 0.11  # an arm
     records = np.zeros(96, LAYOUTS[MILLIMETRES])
     records["xyz"] = np.rint(1000 * rays * ranges_m[:, None])
-    return encode_packet(MILLIMETRES, round(1e9 * (clock_s + number * PACKET_S)), number, records)
+    stamp_ns = round(1e9 * (clock_s + number * PACKET_S))
+    return encode_packets(MILLIMETRES, np.array([stamp_ns]), np.array([number]), records[None])[0]
 
 
 def scans_of(meddle=lambda batch, _: batch, clock_s=lambda _: 77.0, yaw_deg=0.0):

@@ -29,7 +29,7 @@ def scan_steps(simulation, kind, rate_hz):
     return np.array(steps)
 
 
-@pytest.mark.parametrize("rate_hz", [7, 15, 30, 47])
+@pytest.mark.parametrize("rate_hz", [1, 7, 15, 30, 47])
 @pytest.mark.parametrize(
     ("simulation", "kind"),
     [

@@ -1,152 +1,229 @@
-"""Packets and poses in, scans out. Each point is placed with the pose at its own time. It owns no clock."""
+"""Deskewing: from a Mid-360's packets and the aircraft's poses to scans, on the aircraft and in every simulator.
+
+A scan takes a tenth of a second, in which the aircraft moves and turns. So each point is placed in the world with the
+pose interpolated to its own time, and then expressed in the sensor's frame at the end of the scan.
+"""
 
 import math
 from collections import Counter, deque
-from collections.abc import Iterable
-from itertools import groupby
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nprim_flight.core.airframe import ATTITUDE_WXYZ, BODY_RATE, POSITION_XYZ
 from nprim_flight.core.clock import ClockOffset
-from nprim_flight.drivers.livox.packets import IMU, POINTS_PER_S, Packet, decode_imu, decode_points, parse_packet
+from nprim_flight.drivers.livox.packets import IMU, POINTS_PER_S, Packets, decode_imu, decode_points, parse_packets
 from nprim_flight.estimation.mount_check import MountCheck, MountEvidence
 from nprim_flight.mapping.field_of_view import FieldOfView, count_in_view, sensor_pose
 from nprim_models.core.compiling import compiled
-from nprim_models.core.geometry import Array, axes_of, matrix_of, norm, plus, rotate, row_of, store, vector_at
+from nprim_models.core.geometry import (
+    Array,
+    columns_of,
+    cross,
+    dot,
+    matrix_of,
+    minus,
+    plus,
+    rotate,
+    row_of,
+    store_row,
+    times,
+    unrotate,
+    vector_at,
+)
 from nprim_models.scan import Scan, Sensor
 
-SEEING_RETURNS = 500  # in a scan, at any range
-_FEW_RETURNS, _SAMPLE = 5, 20
-_CLOCK_WINDOW_S, _CLOCK_SLACK_S = 1.0, 0.05
-_MIN_SHARE = 0.8  # of a scan's rays: those that were lost would otherwise read as open air
-_OWN_BODY_M = 0.06  # beyond the radius: three times the range noise
-_MAX_WAITING, _POSES = 2000, 100
+SEEING_RETURNS = 500  # a scan with this many, at any range, shows that the lidar can see
+_FEW_RETURNS = 5  # a scan with fewer counts as empty
+_LANDMARK_STRIDE = 20  # one return in this many is remembered, to tell a covered lidar from open air
+_CLOCK_WINDOW_S = 1.0  # over which the offset of the lidar's clock is estimated
+_CLOCK_SLACK_S = 0.05  # a packet stamped this far outside the time since the last poll is out of time
+_DUE_SHARE = 0.95  # of a period: poses jitter, and a scan should not wait for one more
+_MIN_RAY_SHARE = 0.8  # of a scan's rays must arrive, since lost ones would read as open air
+_OWN_BODY_M = 0.06  # returns this far beyond the radius are still the aircraft's own: three times the range noise
+_MIN_BUFFER_S = 1.0  # of poses and packets that are kept; at least two scans' worth
+_BUFFERED_POSES_PER_S = 100  # the rate of odometry that PX4 is asked for
+_BUFFERED_PACKETS_PER_S = 2000  # about the lidar's rate
 
 
 class LidarHealth(NamedTuple):
-    scan_s: float = -math.inf  # of the newest scan
-    returns: int = 0  # in it, at any range, beside the aircraft's own
-    covered: bool = False  # what was in view at any range has vanished, all at once
+    """What the pre-flight checks and the health monitor know of the lidar."""
+
+    scan_s: float = -math.inf  # the time of the newest scan
+    returns: int = 0  # in that scan, at any range, without those from the aircraft itself
+    covered: bool = False  # whether all that was in view, at any range, has vanished at once
     mount: MountEvidence = MountEvidence()
     packets: tuple[int, int, int] = (0, 0, 0)  # used, damaged, and out of time
 
 
 class ScanAssembler:
+    """Collects packets and poses, and makes deskewed scans of them. It owns no clock or socket.
+
+    Args:
+        sensor: The lidar's mount, range and scan rate.
+        yaw_deg: How far the lidar is turned to the left about its own axis.
+        radius_m: The aircraft's radius. Returns from within it are dropped.
+
+    Attributes:
+        returns_W: (n, 3) The returns of the newest scan, at any range.
+    """
+
     def __init__(self, sensor: Sensor, yaw_deg: float, radius_m: float) -> None:
-        self.returns_W = np.empty((0, 3))  # of the newest scan, at any range
-        self._sensor, self._own_body_m = sensor, radius_m + _OWN_BODY_M
+        self.returns_W = np.empty((0, 3))
+        self._sensor, self._own_body_m, self._period_s = sensor, radius_m + _OWN_BODY_M, 1 / sensor.rate_hz
         cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
-        R_BS, self._p_BS = sensor.pose(np.eye(3), np.zeros(3))
+        R_BS, self._p_BL = sensor.pose(np.eye(3), np.zeros(3))
         self._R_BL = R_BS @ np.array([[cos, -sin, 0.0], [sin, cos, 0.0], [0.0, 0.0, 1.0]])
         self._clock = ClockOffset(_CLOCK_WINDOW_S)
-        self._poses: deque[Array] = deque(maxlen=_POSES)  # time, position, attitude
+        buffer_s = max(_MIN_BUFFER_S, 2 * self._period_s)
+        self._poses: deque[Array] = deque(maxlen=round(buffer_s * _BUFFERED_POSES_PER_S))  # time, position, attitude
         self._mount_check = MountCheck(self._R_BL)
-        self._waiting: dict[float, Packet] = {}  # by stamp, which also drops duplicates
+        self._waiting: list[Packets] = []
+        self._waiting_count, self._max_waiting = 0, buffer_s * _BUFFERED_PACKETS_PER_S
         self._counts: Counter[str] = Counter()
         self._landmarks_W = deque([np.empty((0, 3))], maxlen=2)  # some returns of the last scans that had any
         self._covered = False
-        self._scan_s = self._cut_s = self._polled_s = -math.inf
-        self._doubted_since_s = math.inf
+        self._scan_s = self._end_s = self._polled_s = -math.inf
+        self._untimely_since_s = math.inf
 
     @property
     def health(self) -> LidarHealth:
+        """The lidar's health as of the newest scan."""
         counts = self._counts["used"], self._counts["damaged"], self._counts["untimely"]
         return LidarHealth(self._scan_s, len(self.returns_W), self._covered, self._mount_check.evidence, counts)
 
     def add_pose(self, time_s: float, state: Array) -> None:
+        """Take the estimated state at a time on this computer's clock. One that is out of order is ignored."""
         if not self._poses or time_s > self._poses[-1][0]:
-            self._poses.append(np.array([time_s, *state[POSITION_XYZ], *state[ATTITUDE_WXYZ]]))
+            self._poses.append(np.concatenate(((time_s,), state[POSITION_XYZ], state[ATTITUDE_WXYZ])))
             self._mount_check.add_body_rate(time_s, state[BODY_RATE:])
 
     def forget_poses(self) -> None:
-        """After a jump of the estimate: a scan placed by poses from both sides of it would be torn."""
+        """Call this after a jump of the estimate, since a scan placed by poses from both sides of it would be torn."""
         self._poses.clear()
 
-    def add_packets(self, now_s: float, datagrams: Iterable[bytes]) -> None:
-        """Those that came since the last call, in any order."""
-        if now_s - self._doubted_since_s > _CLOCK_SLACK_S:  # the lidar's clock has stepped, as when PTP locks
+    def add_packets(self, now_s: float, datagrams: Sequence[bytes]) -> None:
+        """Take the datagrams that arrived since the last call, in any order. Damaged ones are only counted."""
+        if now_s - self._untimely_since_s > _CLOCK_SLACK_S:  # the lidar's clock has stepped, as when PTP locks
             self._clock.forget()
-            self._waiting.clear()
-            self._doubted_since_s = math.inf
-        offset_s = self._clock.offset_s
+            self._waiting, self._waiting_count, self._untimely_since_s = [], 0, math.inf
+        packets, offset_s = parse_packets(datagrams), self._clock.offset_s
+        self._counts["damaged"] += len(datagrams) - len(packets)
+        stamps_s, is_imu = packets.stamps_s, packets.headers["kind"] == IMU
+        if is_imu.any():
+            for stamp_s, readings in zip(stamps_s[is_imu].tolist(), decode_imu(packets[is_imu]), strict=True):
+                self._mount_check.add_imu(stamp_s + offset_s, *readings)
+
+        # Until the offset is known it is NaN, and no packet is out of time.
         earliest_s, latest_s = self._polled_s - _CLOCK_SLACK_S - offset_s, now_s + _CLOCK_SLACK_S - offset_s
-        ends_s, doubted = [], False
-        for packet in map(parse_packet, datagrams):
-            if packet is None:
-                self._counts["damaged"] += 1
-            elif packet.kind == IMU:
-                self._mount_check.add_imu(packet.stamp_s + offset_s, *decode_imu(packet))
-            elif packet.stamp_s < earliest_s or packet.stamp_s > latest_s:  # never, while the offset is NaN
-                self._counts["untimely"] += 1
-                doubted = True
-            elif len(self._waiting) < _MAX_WAITING:
-                self._counts["used"] += 1
-                self._waiting[packet.stamp_s] = packet
-                ends_s.append(packet.stamp_s + packet.duration_s)
-        if ends_s:
-            self._clock.add(now_s, max(ends_s))
-            self._doubted_since_s = math.inf
-        elif doubted:
-            self._doubted_since_s = min(self._doubted_since_s, now_s)
+        is_untimely = ((stamps_s < earliest_s) | (stamps_s > latest_s)) & ~is_imu
+        used = packets[~(is_imu | is_untimely)]
+        self._counts["untimely"] += int(np.count_nonzero(is_untimely))
+        if len(used) and self._waiting_count < self._max_waiting:
+            self._counts["used"] += len(used)
+            self._waiting.append(used)
+            self._waiting_count += len(used)
+            self._clock.add(now_s, float((used.stamps_s + used.durations_s).max()))
+            self._untimely_since_s = math.inf
+        elif is_untimely.any():
+            self._untimely_since_s = min(self._untimely_since_s, now_s)
         self._polled_s = now_s
 
     def scan(self) -> Scan | None:
-        """The next scan, once the poses have moved on by a period. One that lost too many packets is dropped."""
-        period_s = 1 / self._sensor.rate_hz
-        if len(self._poses) < 2 or self._poses[-1][0] < self._cut_s + 0.95 * period_s:
+        """Return the next scan once the poses have advanced by a period, unless it lost too many packets."""
+        is_due = self._poses and self._poses[-1][0] >= self._end_s + _DUE_SHARE * self._period_s
+        return self.end_scan() if is_due else None
+
+    def end_scan(self) -> Scan | None:
+        """End the present scan at the newest pose, and return it unless it lost too many packets."""
+        if len(self._poses) < 2:
             return None
         poses, offset_s = np.array(self._poses), self._clock.offset_s
-        elapsed_s, self._cut_s = poses[-1, 0] - self._cut_s, float(poses[-1, 0])
-        ready = [self._waiting.pop(stamp) for stamp in sorted(self._waiting) if stamp + offset_s <= self._cut_s]
-        ready = [
-            packet for packet in ready if packet.stamp_s + offset_s >= max(poses[0, 0], self._cut_s - 2 * period_s)
-        ]
-        if sum(packet.points for packet in ready) < _MIN_SHARE * POINTS_PER_S * min(elapsed_s, period_s):
+        elapsed_s, self._end_s = poses[-1, 0] - self._end_s, float(poses[-1, 0])
+        packets = self._take_packets(max(poses[0, 0], self._end_s - 2 * self._period_s), offset_s)
+        needed_rays = _MIN_RAY_SHARE * POINTS_PER_S * min(elapsed_s, self._period_s)
+        if not packets or packets.headers["count"].sum() < needed_rays:
             return None
 
-        parts = [decode_points(list(packets)) for _, packets in groupby(ready, lambda packet: packet.kind)]
-        points_L, stamps_s = (np.concatenate(part) for part in zip(*parts, strict=True))
-        points_B = points_L @ self._R_BL.T + self._p_BS
-        self.returns_W, times_s, ranges_m = _place(points_B, stamps_s + offset_s, poses, self._own_body_m)
-        self._scan_s, returns, in_range = self._cut_s, len(ranges_m), np.flatnonzero(ranges_m <= self._sensor.range_m)
-        points_W, times_s = self.returns_W[in_range], times_s[in_range]
+        points_L, stamps_s = decode_points(packets)
+        self.returns_W, times_s, is_in_range = _deskew(
+            points_L, stamps_s + offset_s, poses, self._R_BL, self._p_BL, self._own_body_m, self._sensor.range_m
+        )
+        self._scan_s, returns = self._end_s, len(self.returns_W)
         if returns >= _FEW_RETURNS:
-            self._landmarks_W.append(self.returns_W[::_SAMPLE])
+            self._landmarks_W.append(self.returns_W[::_LANDMARK_STRIDE])
         self._covered = returns < _FEW_RETURNS and (self._covered or self._expects_returns(poses))
         R_WB, p_WB = matrix_of(poses[-1, 4:]), poses[-1, 1:4].copy()
-        R_WS, p_WS = self._sensor.pose(R_WB, p_WB)
-        points_S = ((points_W - p_WS) @ R_WS).astype(np.float32).astype(float)  # as the log keeps them
+        points_S, times_s = _in_sensor_frame(self.returns_W, times_s, is_in_range, *self._sensor.pose(R_WB, p_WB))
         return Scan(self._sensor, self._scan_s, R_WB, p_WB, points_S, times_s, None, returns - len(points_S))
 
+    def _take_packets(self, oldest_s: float, offset_s: float) -> Packets | None:
+        """Return the present scan's packets in order and without duplicates. Later ones go on waiting."""
+        if not self._waiting:
+            return None
+        waiting = Packets.joined(self._waiting)
+        stamps_s, rows = np.unique(waiting.stamps_s, return_index=True)
+        times_s = stamps_s + offset_s
+        later = waiting[rows[times_s > self._end_s]]
+        self._waiting, self._waiting_count = [later] if len(later) else [], len(later)
+        return waiting[rows[(times_s >= oldest_s) & (times_s <= self._end_s)]]
+
     def _expects_returns(self, poses: Array) -> bool:
-        """Over open ground, pitching alone can empty a scan. So it asks what stayed in view for the whole sweep."""
-        window, landmarks_W = FieldOfView.of(self._sensor)._replace(range_m=math.inf), np.concatenate(self._landmarks_W)
+        """Whether many earlier returns stayed in view all through the scan. Pitching over open ground can empty one."""
+        view, landmarks_W = FieldOfView.of(self._sensor)._replace(range_m=math.inf), np.concatenate(self._landmarks_W)
         counts = []
-        for pose in poses[poses[:, 0] >= self._cut_s - 1 / self._sensor.rate_hz]:
+        for pose in poses[poses[:, 0] >= self._end_s - self._period_s]:
             R_WS, p_WS = self._sensor.pose(matrix_of(pose[4:]), pose[1:4])
-            counts.append(count_in_view(window, sensor_pose(R_WS, p_WS), landmarks_W))
-        return _SAMPLE * min(counts) >= SEEING_RETURNS
+            counts.append(count_in_view(view, sensor_pose(R_WS, p_WS), landmarks_W))
+        return _LANDMARK_STRIDE * min(counts) >= SEEING_RETURNS
 
 
 @compiled
-def _place(points_B: Array, times_s: Array, poses: Array, own_body_m: float) -> tuple[Array, Array, Array]:
-    """The points beyond the aircraft's own body, in the world, with their times and their ranges."""
-    points_W, kept_s, ranges_m, q = np.empty_like(points_B), np.empty_like(times_s), np.empty_like(times_s), np.empty(4)
-    count = 0
-    for i in range(len(points_B)):
-        point = row_of(points_B, i)
-        if norm(point) > own_body_m:
-            after = min(max(np.searchsorted(poses[:, 0], times_s[i]), 1), len(poses) - 1)
-            one, other = poses[after - 1], poses[after]
-            share = min(max((times_s[i] - one[0]) / (other[0] - one[0]), 0.0), 1.0)
-            sign = math.copysign(1.0, one[4] * other[4] + one[5] * other[5] + one[6] * other[6] + one[7] * other[7])
-            for part in range(4):
-                q[part] = (1 - share) * one[4 + part] + share * sign * other[4 + part]
-            q /= math.sqrt(q[0] ** 2 + q[1] ** 2 + q[2] ** 2 + q[3] ** 2)
-            turned = plus(rotate(axes_of(q), point), 1 - share, vector_at(one, 1))
-            store(points_W[count], 0, plus(turned, share, vector_at(other, 1)))
-            kept_s[count], ranges_m[count] = times_s[i], norm(point)
+def _deskew(
+    points_L: Array, times_s: Array, poses: Array, R_BL: Array, p_BL: Array, own_body_m: float, range_m: float
+) -> tuple[Array, Array, Array]:
+    """Place each point beyond the aircraft's own body in the world, by the pose interpolated to its time.
+
+    Returns those points, their times, and whether each is within `range_m`.
+    """
+    points_W, kept_s, is_in_range = np.empty_like(points_L), np.empty_like(times_s), np.empty(len(times_s), np.bool_)
+    mount_axes, mount_position = columns_of(R_BL), vector_at(p_BL, 0)
+    count, after = 0, 1
+    for i in range(len(points_L)):
+        point_B, time_s = plus(mount_position, 1.0, rotate(mount_axes, row_of(points_L, i))), times_s[i]
+        if dot(point_B, point_B) <= own_body_m**2:
+            continue
+        while after < len(poses) - 1 and poses[after, 0] < time_s:
+            after += 1
+        while after > 1 and poses[after - 1, 0] > time_s:
+            after -= 1
+        a, b = after - 1, after
+        share = min(max((time_s - poses[a, 0]) / (poses[b, 0] - poses[a, 0]), 0.0), 1.0)
+
+        # The attitude is the linear blend (w, v) of the two quaternions, taken the short way round.
+        v_a, v_b = (poses[a, 5], poses[a, 6], poses[a, 7]), (poses[b, 5], poses[b, 6], poses[b, 7])
+        signed_share = math.copysign(share, poses[a, 4] * poses[b, 4] + dot(v_a, v_b))
+        w, v = (1 - share) * poses[a, 4] + signed_share * poses[b, 4], plus(times(1 - share, v_a), signed_share, v_b)
+        across = cross(v, point_B)
+        rotated = plus(point_B, 2 / (w * w + dot(v, v)), plus(cross(v, across), w, across))
+
+        p_a, p_b = (poses[a, 1], poses[a, 2], poses[a, 3]), (poses[b, 1], poses[b, 2], poses[b, 3])
+        store_row(points_W, count, plus(plus(rotated, 1 - share, p_a), share, p_b))
+        kept_s[count], is_in_range[count] = time_s, dot(point_B, point_B) <= range_m**2
+        count += 1
+    return points_W[:count], kept_s[:count], is_in_range[:count]
+
+
+@compiled
+def _in_sensor_frame(points_W: Array, times_s: Array, chosen: Array, R_WS: Array, p_WS: Array) -> tuple[Array, Array]:
+    """Return the chosen points and their times. The points are rounded to single precision, as the log keeps them."""
+    points_S, kept_s = np.empty((chosen.sum(), 3)), np.empty(chosen.sum())
+    axes, origin, count = columns_of(R_WS), vector_at(p_WS, 0), 0
+    for i in range(len(points_W)):
+        if chosen[i]:
+            x, y, z = unrotate(axes, minus(row_of(points_W, i), origin))
+            points_S[count, 0], points_S[count, 1], points_S[count, 2] = np.float32(x), np.float32(y), np.float32(z)
+            kept_s[count] = times_s[i]
             count += 1
-    return points_W[:count], kept_s[:count], ranges_m[:count]
+    return points_S, kept_s

@@ -84,8 +84,9 @@ def _scan_of_yard(sensor: Sensor, time_s: float, state: Array) -> Scan:
 
 def _scan_a_packet(sensor: Sensor, state: Array) -> None:
     assembler = ScanAssembler(sensor, 0.0, 0.1)
-    points = np.ones(packets.POINTS_PER_PACKET, packets.LAYOUTS[packets.MILLIMETRES])
+    points = np.ones((200, packets.POINTS_PER_PACKET), packets.LAYOUTS[packets.MILLIMETRES])
+    numbers = np.arange(len(points))
     assembler.add_pose(0.0, state)
     assembler.add_pose(0.1, state)
-    assembler.add_packets(0.1, [packets.encode_packet(packets.MILLIMETRES, 480_000 * i, i, points) for i in range(200)])
+    assembler.add_packets(0.1, packets.encode_packets(packets.MILLIMETRES, 480_000 * numbers, numbers, points))
     assembler.scan()

@@ -1,101 +1,256 @@
-"""The Livox Mid-360: four lasers that spin together and nod, so that their pattern never repeats.
+"""The one model of the Livox Mid-360. It makes the lidar's packets, for benchmarks and for SITL alike.
 
-The constants are a least-squares fit to one second of the pattern that mujoco-lidar publishes (MIT licence).
+Only the aircraft's own parser and deskewing turn those packets into scans. The model shares no geometry with them:
+it follows the true velocity and body rate to each ray's time, where the deskewing interpolates between poses.
 """
 
 import math
+from time import perf_counter
 
 import numpy as np
 
-from nprim_flight.core.airframe import ATTITUDE, POSITION
-from nprim_flight.drivers.livox.packets import POINTS_PER_S
+from nprim_flight.core.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, POSITION, VELOCITY
+from nprim_flight.core.frame_change import FrameChange
+from nprim_flight.drivers.livox.packets import (
+    IMU,
+    LAYOUTS,
+    MILLIMETRES,
+    POINTS_PER_PACKET,
+    POINTS_PER_S,
+    encode_packets,
+)
+from nprim_flight.estimation.deskewing import ScanAssembler
 from nprim_models.core.compiling import compiled
-from nprim_models.core.geometry import Array, matrix_of
-from nprim_models.scan import Scan
+from nprim_models.core.geometry import (
+    Array,
+    axes_of,
+    columns_of,
+    cross,
+    matrix_of,
+    minus,
+    norm,
+    plus,
+    rotate,
+    row_of,
+    store_row,
+    times,
+    vector_at,
+)
+from nprim_models.scan import Scan, Sensor
 from nprim_sim_workers.core.time_step import STEP_S, is_scan_due
+from nprim_sim_workers.sensors.mid360_pattern import LASERS, pattern
 from nprim_sim_workers.sensors.model import SensorSetup
-from nprim_sim_workers.worlds.ray_caster import cast, turned
+from nprim_sim_workers.worlds.ray_caster import cast
+from nprim_sim_workers.worlds.world import World
 
-REACH_M = 15.0  # simulated; the real one sees 40 m
-_LASERS = 4
-_NOD_HZ, _SPIN_DEG_PER_S, _FIRST_AZIMUTH_DEG = 10.0, -65670.04, 269.37
-# Each is a mean and three harmonics of the nod, in degrees. The last two are between neighbouring lasers.
-_ELEVATION, _AZIMUTH = (20.45, 23.52, 1.12, 2.3), (0.0, 28.43, 2.35, 2.69)
-_LASER_PITCH, _LASER_YAW = (1.84, 0.27, 0.44, 0.08), (2.1, 0.38, -0.25, -0.01)
+_REACH_M = 40.0  # at 10 % reflectivity, from the data sheet
+_IMU_JITTER_S = 0.001  # on a real unit with firmware 13.18.0244, the IMU's period varies from 3 to 7 ms
 
-# Assumed, not measured.
-RANGE_NOISE_M = 0.02
-DROPOUT_SHARE = 0.05
+# These are assumed, not measured.
+_RANGE_NOISE_M = 0.02  # a standard deviation
+_DROPOUT_SHARE = 0.05  # of rays, which give no return whatever they meet
+_ARM_SHARE = 0.005  # of rays, which return from the aircraft itself if that reaches so far their way
+_ARM_RANGE_M = 0.12  # of such a return
+_ARM_RADIUS_SHARE = 0.85  # of the radius: the arms end short of the propellers' tips
+_DUST_SHARE = 0.001  # of rays, which return from the air and are tagged as such
+_DUST_RANGE_M = 0.5, 3.0
+_DUST_TAG = 0b1000
+_LOST_SHARE = 0.005  # of packets
+_TRUNCATED_SHARE = 0.0005  # of packets
+_LATE_SHARE = 0.005  # of packets, which arrive after later ones
+_CLOCK_RATE = 1 + 50e-6  # of the lidar's clock against the simulator's
+_IMU_BIAS = np.array([[0.01], [0.01]])  # rad/s and g, at most
+_IMU_NOISE = np.array([[0.05], [0.1]])  # rad/s and g, while the rotors shake it
+_GROUNDED_NOISE_SHARE = 0.1  # of that noise
+
+_BENCHMARK_REACH_M = 15.0  # returns beyond the planner's range are only counted, so casting to 40 m would waste time
+_BATCH_STEPS = 7  # rays are cast together for this long: the farther their origins spread, the less the caster culls
+_ODOMETRY_STEPS = 2  # 100 Hz, the rate that PX4 is asked for
 
 
-@compiled
-def _series_rad(degrees: tuple[float, ...], terms: tuple[float, ...]) -> float:
-    return math.radians(degrees[0] * terms[0] + degrees[1] * terms[1] + degrees[2] * terms[2] + degrees[3] * terms[3])
+class Mid360:
+    """A Mid-360 as its network sees it: packets, stamped by a clock of its own.
 
+    Args:
+        world: What its rays meet.
+        sensor: Its mount and blind zone.
+        radius_m: The radius of the aircraft, whose arms it sometimes sees.
+        rng: The source of its noise and faults.
+        reach_m: The farthest that it sees.
+        extra_noise_m: The standard deviation of range noise beyond its own.
 
-@compiled
-def pattern(first: int, count: int) -> Array:
-    """(count, 3) unit rays, from the ray with this number on. Both are multiples of the number of lasers."""
-    rays = np.empty((count, 3))
-    for shot in range(count // _LASERS):
-        time_s = (first + shot * _LASERS) / POINTS_PER_S
-        cos, sin = math.cos(2 * math.pi * _NOD_HZ * time_s), math.sin(2 * math.pi * _NOD_HZ * time_s)
-        cosines = (1.0, cos, 2 * cos**2 - 1, 4 * cos**3 - 3 * cos)
-        sines = (0.0, sin, 2 * sin * cos, 3 * sin - 4 * sin**3)
-        spin = math.radians((_FIRST_AZIMUTH_DEG + _SPIN_DEG_PER_S * time_s) % 360)
-        azimuth, elevation = spin + _series_rad(_AZIMUTH, sines), _series_rad(_ELEVATION, cosines)
-        pitch, yaw = (
-            math.sin(spin) * _series_rad(_LASER_PITCH, cosines),
-            math.cos(spin) * _series_rad(_LASER_YAW, cosines),
-        )
-        x, y, level, z = math.cos(azimuth), math.sin(azimuth), math.cos(elevation), math.sin(elevation)
-        for laser in range(_LASERS):
-            up, left = (laser - 1.5) * pitch, (laser - 1.5) * yaw
-            # Both angles are small, so each is its own tangent.
-            flat, height = (level - up * z) / math.sqrt(1 + left**2), z + up * level
-            scale, row = 1 / math.sqrt(1 + up**2), shot * _LASERS + laser
-            rays[row, 0], rays[row, 1] = scale * flat * (x - left * y), scale * flat * (y + left * x)
-            rays[row, 2] = scale * height
-    return rays
+    Attributes:
+        is_covered: While this is true, no ray returns.
+        bracket: How its true mount is turned from the stated one.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        sensor: Sensor,
+        radius_m: float,
+        rng: np.random.Generator,
+        reach_m: float = _REACH_M,
+        extra_noise_m: float = 0.0,
+    ) -> None:
+        self.is_covered, self.bracket = False, FrameChange()
+        self._world, self._rng, self._reach_m, self._blind_m = world, rng, reach_m, sensor.blind_m
+        self._arm_m, self._noise_m = _ARM_RADIUS_SHARE * radius_m, math.hypot(_RANGE_NOISE_M, extra_noise_m)
+        self._stated_R_BL, self._p_BL = sensor.pose(np.eye(3), np.zeros(3))
+        # It was switched on some time before the flight, so neither its clock nor its pattern starts at zero.
+        self._start_ns, self._first_ray = int(rng.integers(10**9, 10**12)), LASERS * int(rng.integers(POINTS_PER_S))
+        self._imu_bias = _IMU_BIAS * rng.uniform(-1, 1, (2, 3))
+        self._next_packet = 0
+        self._late: list[bytes] = []
+
+    def skip_to(self, time_s: float) -> range:
+        """Advance to this time without measuring, and return the numbers of the packets passed over."""
+        first, self._next_packet = self._next_packet, int(time_s * POINTS_PER_S) // POINTS_PER_PACKET
+        return range(first, self._next_packet)
+
+    def point_packets(self, time_s: float, states: Array) -> list[bytes]:
+        """Return the point packets that have arrived since the last call.
+
+        Args:
+            time_s: The present time.
+            states: (n, STATE_SIZE) The true states since the last call, STEP_S apart, the last of them at `time_s`.
+        """
+        if not (numbers := self.skip_to(time_s)):
+            return []
+        first_ray, rays = numbers.start * POINTS_PER_PACKET, len(numbers) * POINTS_PER_PACKET
+        records = np.zeros((len(numbers), POINTS_PER_PACKET), LAYOUTS[MILLIMETRES])
+        if not self.is_covered:
+            rays_L = pattern(self._first_ray + first_ray, rays)
+            first_s = first_ray / POINTS_PER_S - time_s
+            origin_W, offsets_W, rays_W = _aim(rays_L, first_s, states, self._R_BL, self._p_BL)
+            ranges_m = cast(self._world, origin_W, rays_W, self._reach_m, offsets_W)
+            words = records.view("<u2").reshape(rays, -1)
+            _measure(
+                words, rays_L, ranges_m, self._noise_m, self._blind_m, self._R_BL, self._p_BL, self._arm_m, self._rng
+            )
+        counters = np.arange(numbers.start, numbers.stop)
+        stamps_ns = self._stamps_ns(counters * (POINTS_PER_PACKET / POINTS_PER_S))
+        return self._transmit(encode_packets(MILLIMETRES, stamps_ns, counters, records))
+
+    def imu_packets(self, time_s: float, state: Array, force_mps2: Array, is_on_ground: bool) -> list[bytes]:
+        """Return one IMU packet, for this true state and this specific force in the world frame."""
+        force_g = force_mps2 @ matrix_of(state[ATTITUDE:]) / GRAVITY_MPS2
+        readings = np.array([state[BODY_RATE:], force_g]) @ self._R_BL + self._imu_bias
+        readings += _IMU_NOISE * self._rng.standard_normal((2, 3)) * (_GROUNDED_NOISE_SHARE if is_on_ground else 1.0)
+        stamps_ns = self._stamps_ns(time_s + self._rng.uniform(-_IMU_JITTER_S, _IMU_JITTER_S, 1))
+        return encode_packets(IMU, stamps_ns, np.zeros(1, int), np.array([[tuple(readings)]], LAYOUTS[IMU]))
+
+    @property
+    def _R_BL(self) -> Array:
+        return self.bracket.vectors(self._stated_R_BL.T).T.copy() if self.bracket.turn_rad else self._stated_R_BL
+
+    def _stamps_ns(self, times_s: Array) -> Array:
+        return self._start_ns + np.rint(1e9 * _CLOCK_RATE * times_s).astype(np.int64)
+
+    def _transmit(self, packets: list[bytes]) -> list[bytes]:
+        """Lose, truncate or delay a few of the packets, and add those that were delayed before."""
+        late, self._late, draws = self._late, [], self._rng.random(len(packets))
+        for index in np.flatnonzero(draws < _LOST_SHARE + _LATE_SHARE + _TRUNCATED_SHARE)[::-1]:
+            packet = packets.pop(index)
+            if draws[index] < _LATE_SHARE:
+                self._late.append(packet)
+            elif draws[index] < _LATE_SHARE + _TRUNCATED_SHARE:
+                packets.insert(index, packet[: len(packet) // 2])
+        return packets + late
 
 
 class Mid360Scanner:
-    """Each ray leaves from where the drone is at that moment, and is placed by the estimate of that moment."""
-
-    _SLICE_STEPS = 2
-
-    processing_s = 0.0
+    """The sensor model for a benchmark: a `Mid360`, read by the flight program's own `ScanAssembler`."""
 
     def __init__(self, setup: SensorSetup) -> None:
-        sensor, world, _, _, disturbances, rng = setup
-        self._world, self._sensor, self._disturbances, self._rng = world, sensor, disturbances, rng
-        self._rays_per_slice = round(POINTS_PER_S * STEP_S * self._SLICE_STEPS)
-        self._next_ray = _LASERS * int(rng.integers(POINTS_PER_S))  # it was spinning before the flight began
-        self._points_W: list[Array] = []
-        self._times_s: list[Array] = []
-        self._far_returns = 0
+        self.processing_s = 0.0
+        self._sensor = sensor = setup.sensor
+        reach_m, noise_m = max(sensor.range_m, _BENCHMARK_REACH_M), setup.disturbances.range_noise_m
+        self._lidar = Mid360(setup.world, sensor, setup.radius_m, setup.rng, reach_m, noise_m)
+        self._assembler = ScanAssembler(sensor, 0.0, setup.radius_m)
+        self._states: list[Array] = []  # since rays were last cast
+        self._datagrams: list[bytes] = []  # since the last scan
 
     def poll(self, step: int, state: Array, estimate: Array) -> Scan | None:
-        if step % self._SLICE_STEPS == 1:
-            self._fire(step * STEP_S, state, estimate)
-        if not (is_scan_due(self._sensor, step) and self._points_W):
+        """See `SensorModel.poll`."""
+        time_s, is_due = step * STEP_S, is_scan_due(self._sensor, step)
+        self._states.append(state)
+        if is_due or len(self._states) == _BATCH_STEPS:
+            self._datagrams += self._lidar.point_packets(time_s, np.array(self._states))
+            self._states.clear()
+        if is_due or step % _ODOMETRY_STEPS == 0:
+            self._assembler.add_pose(time_s, estimate)
+        if not is_due:
             return None
-        R_WB, p_WB = matrix_of(estimate[ATTITUDE:]), estimate[POSITION : POSITION + 3]
-        R_WS, p_WS = self._sensor.pose(R_WB, p_WB)
-        points_S, times_s = (np.concatenate(self._points_W) - p_WS) @ R_WS, np.concatenate(self._times_s)
-        far_returns, self._far_returns, self._points_W, self._times_s = self._far_returns, 0, [], []
-        return Scan(self._sensor, step * STEP_S, R_WB, p_WB, points_S, times_s, None, far_returns)  # no misses
+        began_s = perf_counter()
+        self._assembler.add_packets(time_s, self._datagrams)
+        scan, self._datagrams = self._assembler.end_scan(), []
+        self.processing_s = perf_counter() - began_s
+        return scan
 
-    def _fire(self, time_s: float, state: Array, estimate: Array) -> None:
-        sensor = self._sensor
-        rays_S = pattern(self._next_ray, self._rays_per_slice)
-        self._next_ray += self._rays_per_slice
-        R_WS, p_WS = sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION : POSITION + 3])
-        ranges_m = cast(self._world, p_WS, turned(rays_S, R_WS), max(sensor.range_m, REACH_M))
-        self._far_returns += int(np.count_nonzero(np.isfinite(ranges_m) & (ranges_m > sensor.range_m)))
-        hits = np.flatnonzero((ranges_m <= sensor.range_m) & (ranges_m >= sensor.blind_m))
-        hits = hits[self._rng.random(len(hits)) >= DROPOUT_SHARE]
-        measured_m = self._disturbances.measure(ranges_m[hits]) + self._rng.normal(0.0, RANGE_NOISE_M, len(hits))
-        R_WS, p_WS = sensor.pose(matrix_of(estimate[ATTITUDE:]), estimate[POSITION : POSITION + 3])
-        self._points_W.append(p_WS + (rays_S[hits] * measured_m[:, None]) @ R_WS.T)
-        self._times_s.append(time_s + (hits - self._rays_per_slice / 2) / POINTS_PER_S)
+
+@compiled
+def _aim(rays_L: Array, first_s: float, states: Array, R_BL: Array, p_BL: Array) -> tuple[Array, Array, Array]:
+    """Return a central origin, each ray's own origin relative to it, and each ray's direction, in the world frame.
+
+    `first_s` is the first ray's time relative to the last state's. A simulator moves the body through each step at
+    the velocity and body rate that it has at the step's end, so each ray is traced back from the state that follows it.
+    """
+    offsets_W, rays_W, mount = np.empty_like(rays_L), np.empty_like(rays_L), columns_of(R_BL)
+    middle = states[len(states) // 2]
+    origin = plus(vector_at(middle, POSITION), 1.0, rotate(axes_of(middle[ATTITUDE:]), vector_at(p_BL, 0)))
+    start = 0
+    for row, state in enumerate(states):
+        state_s, body = (row + 1 - len(states)) * STEP_S, axes_of(state[ATTITUDE:])
+        lidar = rotate(body, mount[0]), rotate(body, mount[1]), rotate(body, mount[2])
+        rate_W, lever_W = rotate(body, vector_at(state, BODY_RATE)), rotate(body, vector_at(p_BL, 0))
+        offset = minus(plus(vector_at(state, POSITION), 1.0, lever_W), origin)
+        velocity = plus(vector_at(state, VELOCITY), 1.0, cross(rate_W, lever_W))
+        stop = len(rays_L) if row == len(states) - 1 else min(len(rays_L), int((state_s - first_s) * POINTS_PER_S))
+        for i in range(start, stop):
+            elapsed_s = first_s - state_s + i * (1 / POINTS_PER_S)
+            # Rodrigues' formula to second order, which is off by 2e-5 rad after a whole step at 10 rad/s.
+            turn, ray = times(elapsed_s, rate_W), rotate(lidar, row_of(rays_L, i))
+            across = cross(turn, ray)
+            store_row(rays_W, i, plus(plus(ray, 1.0, across), 0.5, cross(turn, across)))
+            store_row(offsets_W, i, plus(offset, elapsed_s, velocity))
+        start = max(start, stop)
+    return np.array(origin), offsets_W, rays_W
+
+
+@compiled
+def _measure(
+    words: Array,
+    rays_L: Array,
+    ranges_m: Array,
+    noise_m: float,
+    blind_m: float,
+    R_BL: Array,
+    p_BL: Array,
+    arm_m: float,
+    rng: np.random.Generator,
+) -> None:
+    """Write each return into its zeroed record, a row of 16-bit words: x, y and z in millimetres, then its tag."""
+    # Few rays go astray, so the gap to the next such ray is drawn, which is quicker than a draw for every ray.
+    stray_share = _DUST_SHARE + _ARM_SHARE + _DROPOUT_SHARE
+    mean_gap = -1 / math.log1p(-stray_share)
+    next_stray = int(mean_gap * rng.standard_exponential())
+    for i in range(len(rays_L)):
+        ray, range_m, range_noise_m, tag = row_of(rays_L, i), ranges_m[i], noise_m, 0
+        if i == next_stray:
+            next_stray += 1 + int(mean_gap * rng.standard_exponential())
+            draw = stray_share * rng.random()
+            if draw < _DROPOUT_SHARE:
+                continue
+            if draw < _DROPOUT_SHARE + _DUST_SHARE:
+                range_m, tag = rng.uniform(_DUST_RANGE_M[0], _DUST_RANGE_M[1]), _DUST_TAG
+            elif norm(plus(vector_at(p_BL, 0), _ARM_RANGE_M, rotate(columns_of(R_BL), ray))) < arm_m:
+                range_m, range_noise_m = _ARM_RANGE_M, _RANGE_NOISE_M
+        if range_m == np.inf or range_m < blind_m:
+            continue
+        range_m += range_noise_m * rng.standard_normal()
+        if range_m >= blind_m:
+            for axis in range(3):
+                millimetres = int(np.rint(1000 * range_m * ray[axis]))
+                words[i, 2 * axis], words[i, 2 * axis + 1] = millimetres & 0xFFFF, millimetres >> 16 & 0xFFFF
+            words[i, 6] = tag << 8

@@ -17,7 +17,7 @@ from nprim_models.scan import Sensor
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.sitl.body import Body
-from nprim_sim_workers.sitl.lidar import SPIN_UP_S, LidarModel, LidarServer
+from nprim_sim_workers.sitl.lidar import SPIN_UP_S, LidarServer, SitlLidar
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.px4 import start_px4
 from nprim_sim_workers.sitl.setup import px4_parameters
@@ -43,7 +43,8 @@ class Rig:
         self.rng, pose_rng, lidar_rng, air_rng = rng.spawn(4)
         self.body = Body(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
         self.pose = OutsidePose(pose_rng) if setup.pose == "outside" else None
-        self.lidar, self.lidar_server, self.wire = LidarModel(course.world, sensor, lidar_rng), LidarServer(), Wire()
+        self.lidar = SitlLidar(course.world, sensor, vehicle.airframe.radius_m, lidar_rng)
+        self.lidar_server, self.wire = LidarServer(), Wire()
         self._spin_up_s = lidar_rng.uniform(*SPIN_UP_S)
         self.roll_stick: int | None = 0  # on the safety pilot's remote control, in thousandths; None is no signal
         self.states: list[Array] = []
@@ -91,7 +92,7 @@ class Rig:
         vehicle = self._vehicle
         body = Body(vehicle.airframe, 0.0, 0.0, 0.0)
         body.step(np.zeros(COMMAND_SIZE), np.zeros(3))
-        LidarModel(course.world, sensor, np.random.default_rng(0)).step(STEP_S, body)
+        SitlLidar(course.world, sensor, vehicle.airframe.radius_m, np.random.default_rng(0)).step(STEP_S, body)
         Px4Model(vehicle.airframe, vehicle.px4, body.state).command(
             body.state, MotionSetpoint._make([*np.zeros((3, 3)), 0.0, 0.0])
         )

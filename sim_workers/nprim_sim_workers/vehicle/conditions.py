@@ -35,7 +35,7 @@ class Disturbances:
     """One flight's draw of the conditions."""
 
     def __init__(self, conditions: Conditions, rng: np.random.Generator) -> None:
-        self._conditions = conditions
+        self._conditions, self.range_noise_m = conditions, conditions.range_noise_m
         # A stream each, so that every planner meets the same gusts however many returns its sensor gets.
         self._wind_rng, self._range_rng, self._state_rng = rng.spawn(3)
         self._gust = conditions.gust_mps * self._wind_rng.standard_normal(3)
@@ -55,7 +55,7 @@ class Disturbances:
 
     def measure(self, ranges_m: Array) -> Array:
         draws = self._range_rng.standard_normal(np.count_nonzero(np.isfinite(ranges_m)))
-        return _with_noise(ranges_m, self._conditions.range_noise_m, draws)
+        return _with_noise(ranges_m, self.range_noise_m, draws)
 
     def estimate(self, state: Array, time_s: float) -> Array:
         if self._exact_state:

@@ -9,6 +9,7 @@ from nprim_flight.drivers.px4.messages import SET_INTERVAL, Message, command, ro
 from nprim_flight.drivers.px4.telemetry import STREAMS, Telemetry
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.health_monitor import Report
+from nprim_flight.onboard.planners import OnboardPolicy
 from nprim_flight.onboard.planning_loop import PlanningLoop
 from nprim_flight.onboard.preflight import arming_problems
 from nprim_flight.onboard.supervisor import Phase, Supervisor
@@ -46,12 +47,16 @@ def heavy_in_wind(wind_mps, gust_mps=1.5):
     return Vehicle(airframe=HEAVY_AIRFRAME, conditions={"wind_mps": (0, wind_mps, 0), "gust_mps": gust_mps})
 
 
+def onboard(policy):
+    return OnboardPolicy(policy, "p.pt")
+
+
 def editing(name, **fields):
     return lambda message: Message(name, message.fields | fields) if message.name == name else message
 
 
 class BenchTop:
-    def __init__(self, mission=None, world=None, start=(0.0, 0.0), true_lidar=None, seed=0, vehicle=None):
+    def __init__(self, mission=None, world=None, start=(0.0, 0.0), true_lidar=None, seed=0, vehicle=None, planner=None):
         self.mission, self.world = mission or mission_to(), world or World()
         vehicle = vehicle or VEHICLE.model_copy(update={"airframe": self.mission.aircraft.airframe})
         rng, airframe = np.random.default_rng(seed), vehicle.airframe
@@ -60,7 +65,9 @@ class BenchTop:
         self.autopilot = StandIn(airframe, px4_parameters(Sitl(), vehicle), self.pose)
         self.modes = self.autopilot.modes
         self.records, self.sent, self.states = [], [], []
-        self.planning_loop = PlanningLoop(self.mission, shipped("neural-primitive"), self.records.append)
+        self.planning_loop = PlanningLoop(
+            self.mission, planner or onboard(shipped("neural-primitive")), self.records.append
+        )
         self.lidar = SitlLidar(self.world, true_lidar or self.planning_loop.sensor, airframe.radius_m, rng)
         self.telemetry, self.report, self.supervisor = Telemetry(), Report(), None
         self.edit, self.delay_s = lambda message: message, 0.0  # toward the program

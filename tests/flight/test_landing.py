@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from bench_top import HEAVY_AIRCRAFT, BenchTop, editing, heavy_in_wind, mission_to
+from bench_top import HEAVY_AIRCRAFT, BenchTop, editing, heavy_in_wind, mission_to, onboard
 from nprim_flight.core.airframe import level_state
 from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.messages import Mode
@@ -73,7 +73,7 @@ def test_a_low_battery_lands_beside_a_stump_that_it_stops_over_and_the_log_repla
         for record in bench.records:
             writer.write(record)
         writer.finish()
-    comparisons = list(replay(FlightLog(tmp_path / "log"), shipped("neural-primitive")))
+    comparisons = list(replay(FlightLog(tmp_path / "log"), onboard(shipped("neural-primitive"))))
     assert {one.commit_m for one in comparisons} == {0.0} and sum(r.topic == RESUME for r in bench.records) == 2
 
 

@@ -8,13 +8,12 @@ import torch
 from mcap.reader import make_reader
 from mcap_protobuf.decoder import DecoderFactory
 
-from bench_top import BenchTop, mission_to
+from bench_top import BenchTop, mission_to, onboard
 from nprim_flight.log import topics
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.writer import LogWriter
 from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
 from nprim_flight.onboard.replay import replay
-from nprim_flight.onboard.warm_up import require_fit_to_fly
 from nprim_models.core.geometry import matrix_of
 from nprim_models.errors import InputError
 from nprim_models.policies.policy import Policy
@@ -22,7 +21,7 @@ from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.scan import Sensor
 from rigs import dense, shipped
 
-POLICY = shipped("neural-primitive")
+POLICY = onboard(shipped("neural-primitive"))
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +44,7 @@ def changed_policy(change):
     with torch.no_grad():
         change(module)
     torch.jit.save(module, saved)
-    return Policy(saved.getvalue(), "changed.pt")
+    return onboard(Policy(saved.getvalue(), "changed.pt"))
 
 
 def test_the_standard_reader_finds_every_record_and_the_clouds_lie_on_the_world(flown):
@@ -110,12 +109,12 @@ def test_a_stuck_disk_costs_records_and_never_the_senders_time():
 
 def test_a_policy_must_pass_its_self_test_and_suit_the_mount():
     mounted = Sensor(kind="mid360", mount_tilt_deg=-20)
-    require_fit_to_fly(POLICY, "p.pt", mounted)
+    assert POLICY.sensor_from(mounted) == mounted
     assert shipped("npe2enet").passes_self_test()
     for policy, sensor, cause in (
         (changed_policy(lambda module: next(module.parameters()).mul_(0.5)), mounted, "fails its self-test"),
-        (shipped("npe2enet"), mounted, "not trained for a mid360"),
+        (onboard(shipped("npe2enet")), mounted, "not trained for a mid360"),
         (POLICY, Sensor(kind="mid360"), "tilt of 0 degrees; mount the lidar at -30 to -10"),
     ):
         with pytest.raises(InputError, match=cause):
-            require_fit_to_fly(policy, "p.pt", sensor)
+            policy.sensor_from(sensor)

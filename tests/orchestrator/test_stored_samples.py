@@ -13,6 +13,7 @@ from command_line import rows, shards
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.log import topics
 from nprim_flight.log.reader import FlightLog
+from nprim_flight.onboard.planners import OnboardPolicy
 from nprim_flight.onboard.replay import replay
 from nprim_models.core.config_files import flattened, load
 from nprim_models.errors import InputError
@@ -180,4 +181,4 @@ def test_the_log_has_every_record_and_is_replayed(copy):
     with open_results(copy / "sitl", create=False) as store:
         (content,) = store.files(store.trials()[0]).values()
     logged = [update for _, update in log.read(topics.UPDATE) if update["plans"] or update["commit"]]
-    assert len(list(replay(log, Policy(content, "flown")))) >= len(logged) > 20
+    assert len(list(replay(log, OnboardPolicy(Policy(content, "flown"), "flown")))) >= len(logged) > 20

@@ -7,7 +7,7 @@ from nprim_models.baselines.settings import Super
 from nprim_models.baselines.yopo.inputs import SENSOR
 from nprim_models.baselines.yopo.planner import YopoPlanner
 from nprim_models.planners.protocol import Briefing
-from nprim_sim_workers.jobs.planner_registry import build
+from nprim_sim_workers.jobs.planner_registry import build_planner
 from nprim_sim_workers.worlds.world import World
 from rigs import course, dense, fly_with, shipped, trials_of, tuning_course
 
@@ -17,7 +17,7 @@ every_baseline = pytest.mark.parametrize("name", ["fast", "ego", "super"])
 def planner_for(name, fence, **settings):
     (trial,) = trials_of(planners=[name], baselines={name: settings})
     briefing = Briefing(4.0, 0.15, fence)
-    return build(trial, briefing, None, np.random.default_rng(0))[0], briefing.stages
+    return build_planner(trial, briefing, None, np.random.default_rng(0)), briefing.stages
 
 
 @every_baseline

@@ -9,7 +9,6 @@ from typer import Argument, Option, Typer
 from nprim_dashboards import LOOPBACK
 from nprim_flight.cli.options import MetricsHost, MetricsPort, PolicyName, Pushgateway
 from nprim_models.errors import InputError
-from nprim_models.policies.shipped import existing_policy_path
 
 app = Typer()
 AircraftFile = Annotated[Path | None, Option(metavar="FILE.toml", help="The aircraft, if the mission has none.")]
@@ -34,11 +33,13 @@ def fly(
     from nprim_flight.cli.fly import fly
     from nprim_flight.log.live_metrics import live_metrics
     from nprim_flight.missions.mission_files import load_mission
+    from nprim_flight.onboard.planners import require_planner_exists
 
-    loaded, policy_file = load_mission(mission, aircraft, speed), existing_policy_path(policy)
+    loaded = load_mission(mission, aircraft, speed)
+    require_planner_exists(policy)
     log = log or Path("flights", f"{datetime.now():%Y-%m-%d_%H%M%S}.mcap")
     with live_metrics("fly", Path(f"{log}.prom"), metrics_port, metrics_host, pushgateway) as metrics:
-        fly(loaded, connect, policy_file, log, shadow, arm, metrics)
+        fly(loaded, connect, policy, log, shadow, arm, metrics)
 
 
 @app.command()
@@ -51,7 +52,10 @@ def doctor(
     """Check that this computer, and the aircraft if a link is given, are fit to fly. It arms nothing."""
     from nprim_flight.cli.doctor import doctor
     from nprim_flight.missions.mission_files import load_mission
+    from nprim_flight.onboard.planners import require_planner_exists
 
     if not mission and (connect or aircraft):
         raise InputError("checking the aircraft takes a mission: nprim doctor MISSION --connect URL")
-    doctor(load_mission(mission, aircraft, None) if mission else None, connect, existing_policy_path(policy))
+    loaded = load_mission(mission, aircraft, None) if mission else None
+    require_planner_exists(policy)
+    doctor(loaded, connect, policy)

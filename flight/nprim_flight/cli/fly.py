@@ -16,11 +16,11 @@ from nprim_models.errors import InputError, NprimError
 _ENDINGS = {"land": "and land there, or on the nearest ground that it sees to be fit.", "hold": "and hold there."}
 
 
-def fly(mission: Mission, url: str, policy: Path, log: Path, shadow: bool, confirmed: bool, metrics: Metrics) -> None:
+def fly(mission: Mission, url: str, planner: str, log: Path, shadow: bool, confirmed: bool, metrics: Metrics) -> None:
     if not (shadow or confirmed or sys.stdin.isatty()):
         raise InputError("arming must be confirmed, and there is no terminal to ask on; add --arm, or use --shadow")
     print(f"Logging to {log}. Connecting and checking; the first run also compiles, for a minute or two.", flush=True)
-    with _interruptible(), start_program(mission, url, policy, log, metrics) as program:
+    with _interruptible(), start_program(mission, url, planner, log, metrics) as program:
         route = program.check(shadow)
         print(describe(mission, route), flush=True)
         if shadow:

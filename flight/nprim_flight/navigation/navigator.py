@@ -7,6 +7,7 @@ A navigator owns no clock and no planner. `update` says when a plan is due, by r
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
@@ -16,12 +17,11 @@ from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCITY
 from nprim_flight.core.clock import TIME_TOLERANCE_S
 from nprim_flight.mapping.local_map import BACKLOG, LocalMap
-from nprim_flight.safety.guard import Guard
+from nprim_flight.safety.guard import BadTrajectory, Guard
 from nprim_flight.safety.recent_peak import RecentPeak
 from nprim_models.core.frames import AT_REST_MPS
 from nprim_models.core.geometry import Array, Vector, yaw_of
 from nprim_models.core.settings import Settings
-from nprim_models.errors import NprimError
 from nprim_models.planners.protocol import Caution, Gaze, Observation, Planner
 from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Trajectory
@@ -40,12 +40,12 @@ class Navigation(Settings):
     delay_s: float = Field(0.02, ge=0, le=1)  # from asking for a plan to flying it
 
 
-class BadTrajectory(NprimError):
-    """A planner returned something that cannot be flown."""
-
-
 class Navigator:
-    """Asks for a plan on the paper's three triggers, and passes each plan through the guard, if there is one."""
+    """Asks for a plan on the paper's three triggers, and passes each plan through the guard, if there is one.
+
+    A self-paced planner is also asked between those triggers. It is given the goal and never the router's waypoint,
+    because such planners start their map and their search afresh for each new goal.
+    """
 
     def __init__(
         self,
@@ -56,6 +56,7 @@ class Navigator:
         tolerance_m: float,
         settings: Navigation,
         first: TimedTrajectory,
+        is_self_paced: bool = False,
     ) -> None:
         self.goals_left = list(goals_W)
         self.replans = 0
@@ -64,7 +65,7 @@ class Navigator:
         if guard:
             surroundings.set_up(sensor)
         self._arrival_m = ARRIVAL_SHARE * tolerance_m
-        self._settings = settings
+        self._settings, self._is_self_paced = settings, is_self_paced
         self._issue(first)
         self._planned_at: list[float] | None = None  # None while no plan for the present goal is running
         self._threatened = False
@@ -97,7 +98,8 @@ class Navigator:
         start_s = time_s + self._settings.delay_s
         if not self.goals_left or (self._guard_takes_charge and self._surroundings.is_blind(time_s)):
             return self._stop(start_s)
-        return self._observe(start_s, state) if self._is_due(time_s, position) else None
+        is_due = self._is_due(time_s, position)
+        return self._observe(start_s, state, is_due) if is_due or self._is_self_paced else None
 
     def _take_in(self, time_s: float, position: list[float], scans: Sequence[Scan]) -> None:
         for scan in scans:
@@ -125,7 +127,7 @@ class Navigator:
             or self._threatened
         )
 
-    def _observe(self, start_s: float, state: Array) -> Observation | TimedTrajectory | None:
+    def _observe(self, start_s: float, state: Array, is_due: bool) -> Observation | TimedTrajectory | None:
         measured, heading_rad = state[POSITION : VELOCITY + 3].reshape(2, 3), yaw_of(state[ATTITUDE:])
         # From the reference, not the measured state: measured acceleration feeds model errors back into the plan.
         start = self._running.sample(start_s)[:3]
@@ -143,16 +145,29 @@ class Navigator:
 
         caution, scans = self._guard.caution() if self._guard else Caution(), tuple(self._unasked)
         self._observation = Observation(
-            start_s, start, heading_rad, goal_W, self._surroundings, caution, measured, scans, self._error_m.value
+            start_s,
+            start,
+            heading_rad,
+            goal_W,
+            self._surroundings,
+            caution,
+            measured,
+            scans,
+            self._error_m.value,
+            is_due,
         )
         self._unasked.clear()
         self._bearing_rad = bearing_rad
+        if self._is_self_paced:
+            return replace(self._observation, goal_W=np.array(self.goals_left[0]))
         return self._observation
 
     def accept(self, trajectory: Trajectory | None, gaze: Gaze | None = None) -> TimedTrajectory | None:
         """Take the planner's answer to the last observation, and return what is to be flown, if anything is new."""
         observation = self._observation
         start_s = observation.time_s
+        if trajectory is None and not observation.is_due:
+            return None
         self.replans += 1
         if trajectory is not None:
             require_flyable(trajectory)
@@ -199,4 +214,4 @@ def navigate(
 def require_flyable(trajectory: Trajectory) -> None:
     duration_s = trajectory.duration_s
     if not (0 < duration_s < math.inf and math.isfinite(sum(np.ravel(trajectory.sample(duration_s)).tolist()))):
-        raise BadTrajectory("the planner's trajectory is empty or holds NaN or infinite values")
+        raise BadTrajectory

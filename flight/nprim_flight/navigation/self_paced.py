@@ -44,7 +44,7 @@ class SelfPacedNavigator:
         start, heading_rad = self._running.sample(start_s)[:3], yaw_of(state[ATTITUDE:])
         goal_W = np.array(self._goals_W[0])
         self._observation = Observation(
-            start_s, start, heading_rad, goal_W, self._surroundings, measured=measured, scans=scans
+            start_s, start, heading_rad, goal_W, self._surroundings, measured=measured, scans=scans, is_due=False
         )
         return self._observation
 

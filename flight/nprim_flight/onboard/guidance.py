@@ -9,14 +9,11 @@ from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.navigation.navigator import Navigation, Navigator, navigate
 from nprim_flight.onboard.navigation_request import NavigationRequest
+from nprim_flight.onboard.planners import OnboardPlanner
 from nprim_flight.onboard.setpoint_generator import stop_from
-from nprim_flight.safety.full_guard import FullGuard
-from nprim_flight.safety.speed_limit import SpeedLimited
+from nprim_flight.safety.layer import SafetyLayer
 from nprim_models.core.geometry import Array, Vector
-from nprim_models.planners.expert import ExpertPlanner
-from nprim_models.planners.protocol import Planner
-from nprim_models.policies.policy import Policy
-from nprim_models.primitives.library import Expert
+from nprim_models.planners.protocol import Planner, SelfPacedPlanner
 from nprim_models.scan import Scan
 
 
@@ -34,7 +31,14 @@ class Guidance:
         """Go on from a trajectory that brakes or rests, with the same map and guard."""
         self.running, self.tolerance_m, settings = stopping, tolerance_m, Navigation(delay_s=PLANNING_DELAY_S)
         self._navigator = Navigator(
-            self._planner.sensor, self.guard, self.surroundings, goals_W, tolerance_m, settings, stopping
+            self._request.sensor,
+            self.guard,
+            self.surroundings,
+            goals_W,
+            tolerance_m,
+            settings,
+            stopping,
+            self._request.is_self_paced,
         )
 
     def update(self, time_s: float, state: Array, scans: Sequence[Scan]) -> TimedTrajectory | None:
@@ -48,13 +52,20 @@ class Guidance:
         return commit
 
     def _start(self, first: TimedTrajectory, goals_W: Sequence[Vector]) -> None:
-        request = self._request
-        self.guard = FullGuard(
-            request.briefing, request.envelope, ExpertPlanner(request.briefing, Expert(), request.sensor)
-        )
-        self.resume(first, goals_W, request.tolerance_m)
+        guard = _safety_layer(self._request).guard(self._request.sensor)
+        assert guard is not None
+        self.guard = guard
+        self.resume(first, goals_W, self._request.tolerance_m)
 
 
-def policy_planner(policy: Policy, request: NavigationRequest) -> Planner:
-    planner = policy.planner(request.briefing, request.sensor, np.random.default_rng(0))
-    return SpeedLimited(planner, request.speed_mps, request.envelope)
+def start_planner(onboard: OnboardPlanner, request: NavigationRequest) -> tuple[NavigationRequest, Planner]:
+    """Build the planner for a flight. Returns the arguments of `Guidance`: the completed request, and the planner."""
+    planner = onboard.build(request.briefing, request.sensor)
+    traits = {"is_policy": onboard.is_policy, "is_self_paced": isinstance(planner, SelfPacedPlanner)}
+    request = request.model_copy(update=traits)
+    return request, _safety_layer(request).limit(planner)
+
+
+def _safety_layer(request: NavigationRequest) -> SafetyLayer:
+    """Whatever flies an aircraft has the full guard."""
+    return SafetyLayer("full", request.briefing, request.envelope, request.is_policy)

@@ -18,6 +18,9 @@ class NavigationRequest(Settings):
     time_s: float
     state: tuple[float, ...]  # at that time
     shadow: bool
+    # The planning process fills these in, so that a replay can set up the same navigator without the planner.
+    is_policy: bool = True
+    is_self_paced: bool = False
 
     @classmethod
     def of(

@@ -17,16 +17,16 @@ from nprim_flight.mapping.ground import GroundMap
 from nprim_flight.mapping.take_off_column import TakeOffColumn
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.faults import Fault, FaultEvent
-from nprim_flight.onboard.guidance import Guidance, policy_planner
+from nprim_flight.onboard.guidance import Guidance, start_planner
 from nprim_flight.onboard.health_monitor import ODOMETRY_AGE_S, Report, jump_between
 from nprim_flight.onboard.landing import WITHIN_M, Go, LandingSearch, Moves
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.orders import Climb, Order, Resume
+from nprim_flight.onboard.planners import OnboardPlanner, cause_of
 from nprim_flight.onboard.take_off import STILL_MPS
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.errors import NoWayForward
 from nprim_models.planners.protocol import Observation
-from nprim_models.policies.policy import Policy
 from nprim_models.scan import Scan
 from nprim_models.trajectory import Trajectory
 
@@ -36,13 +36,13 @@ _SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gust
 
 
 class PlanningLoop:
-    def __init__(self, mission: Mission, policy: Policy, log: Callable[[Record], None]) -> None:
+    def __init__(self, mission: Mission, planner: OnboardPlanner, log: Callable[[Record], None]) -> None:
         aircraft = mission.aircraft
-        self.sensor = aircraft.lidar.sensor(mission.speed_mps)
+        self.sensor = planner.sensor_from(aircraft.lidar.sensor(mission.speed_mps))
         self.assembler = ScanAssembler(self.sensor, aircraft.lidar.yaw_deg, aircraft.radius_m)
         self.ground, self._column = GroundMap(), TakeOffColumn(aircraft.radius_m)
         self._wind = WindEstimate(aircraft.drag_per_s)
-        self._mission, self._policy, self._log = mission, policy, log
+        self._mission, self._onboard, self._log = mission, planner, log
         self._odometry: Odometry | None = None
         self._request: NavigationRequest | None = None
         self._guidance: Guidance | None = None
@@ -62,7 +62,7 @@ class PlanningLoop:
             self._take_request(order)
 
     def plan(self, observation: Observation) -> Trajectory | None:
-        """The policy's plan, kept for the log as it was before the guard saw it."""
+        """The planner's plan, kept for the log as it was before the guard saw it."""
         self._plans.append(self._planner.plan(observation))
         return self._plans[-1]
 
@@ -111,11 +111,13 @@ class PlanningLoop:
         self.assembler.add_pose(odometry.time_s, odometry.state)
 
     def _take_request(self, request: NavigationRequest | None) -> None:
-        self._request, self._guidance = request, Guidance(request, self) if request else None
+        self._request, self._guidance = None, None
         self._moves, self._is_seeking_ground, self._is_urgent = None, False, False
         if request:
-            self._planner = policy_planner(self._policy, request)
-            self._log(Record(REQUEST, request.time_s, request.model_dump(mode="json")))
+            request = request.model_copy(update={"sensor": self.sensor})
+            self._request, self._planner = start_planner(self._onboard, request)
+            self._guidance = Guidance(self._request, self)
+            self._log(Record(REQUEST, request.time_s, self._request.model_dump(mode="json")))
 
     def _take_resume(self, order: Resume) -> None:
         self._resumes += 1
@@ -179,6 +181,5 @@ class PlanningLoop:
         except NoWayForward as error:
             fault_event = FaultEvent(Fault.STUCK, str(error))
         except Exception as error:  # whatever it is, the aircraft must brake
-            cause = str(error).strip().rpartition("\n")[2]  # TorchScript puts a traceback first
-            fault_event = FaultEvent(Fault.PLANNER, f"{type(error).__name__}: {cause}")
+            fault_event = FaultEvent(Fault.PLANNER, cause_of(error))
         return commit, fault_event

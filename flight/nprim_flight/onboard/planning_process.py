@@ -3,51 +3,58 @@
 import gc
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import NamedTuple
 
 from nprim_flight.drivers.livox.receiver import Receiver
 from nprim_flight.log.topics import Record
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
 from nprim_flight.onboard.orders import StartLidar
+from nprim_flight.onboard.planning_loop import REPORT_PERIOD_S, PlanningLoop
+from nprim_flight.onboard.self_test import self_test
+from nprim_flight.onboard.watchdog import Watchdog
 from nprim_models.errors import NprimError
 
-_POLL_S = 0.005
+_POLL_S = 0.005  # between reads of the lidar's socket: a quarter of a report's period
+_NICENESS = 2  # below the control loop's priority, and above the log writer's
+_LOG_CAPACITY = 300  # records that may wait for a slow disk: about four seconds of them
 
 
-class Ready(NamedTuple):
-    policy_sha256: str
-    plan_s: float  # in the warm-up
-
-
-def run(mission: Mission, policy_file: Path, control: Connection, log: Connection) -> None:
-    """Sends `Ready`, and then a `Report` every period; or an error, and ends."""
-    os.nice(2)
-    sender = NonBlockingSender[Record](log.send, 300)
-    with suppress(EOFError, ConnectionError):
-        try:
-            _serve(mission, policy_file, control, sender)
-        except NprimError as error:
-            control.send(error)
+def run(mission: Mission, planner: str, watchdog: Watchdog, control: Connection, log: Connection) -> None:
+    """Send the result of the self-test, and then a `Report` every period; or send an error, and end."""
+    os.nice(_NICENESS)
+    sender = NonBlockingSender[Record](log.send, _LOG_CAPACITY)
+    with _errors_sent_to(control):
+        _serve(mission, planner, watchdog, control, sender)
     sender.close()
 
 
-def _serve(mission: Mission, policy_file: Path, control: Connection, log: NonBlockingSender[Record]) -> None:
-    try:
-        from nprim_flight.onboard.planning_loop import REPORT_PERIOD_S, PlanningLoop
-        from nprim_flight.onboard.warm_up import vetted
-    except (ImportError, OSError) as error:
-        raise NprimError(f"the planner does not load ({error}); on a Jetson, install NVIDIA's torch") from None
+def run_self_test(mission: Mission, planner: str, watchdog: Watchdog, control: Connection) -> None:
+    """Send the result of the self-test or an error, and end."""
+    with _errors_sent_to(control):
+        control.send(self_test(mission, planner, watchdog)[1])
 
-    policy, plan_s = vetted(mission, policy_file)
-    planning_loop = PlanningLoop(mission, policy, log.send)
+
+@contextmanager
+def _errors_sent_to(control: Connection) -> Iterator[None]:
+    with suppress(EOFError, ConnectionError):
+        try:
+            yield
+        except NprimError as error:
+            control.send(error)
+
+
+def _serve(
+    mission: Mission, name: str, watchdog: Watchdog, control: Connection, log: NonBlockingSender[Record]
+) -> None:
+    planner, passed = self_test(mission, name, watchdog)
+    planning_loop = PlanningLoop(mission, planner, log.send)
     gc.collect()
     gc.freeze()  # or a full collection walks all of torch, in flight
     receiver, reported_s = Receiver(mission.aircraft.lidar), 0.0
-    control.send(Ready(policy.sha256, plan_s))
+    control.send(passed)
     while True:
         while control.poll():
             order = control.recv()

@@ -24,10 +24,12 @@ _FEW_PACKETS = 0.1  # as a share of those used: half of what costs a scan
 _MOUNT_ERROR_DEG, _STILL_MPS = 4.0, 0.3
 
 
-def pace_problems(plan_s: float) -> Iterator[str]:
+def timing_problems(planner: str, plan_s: float) -> Iterator[str]:
+    """A plan must be ready before the control loop begins to act on it."""
     if plan_s > (allowed_s := PLANNING_DELAY_S - LEAD_S):
         cure = "select the highest power mode, and stop other programs"
-        yield f"a plan takes {1e3 * plan_s:.0f} ms on this computer, and {1e3 * allowed_s:.0f} are allowed; {cure}"
+        took = f"a plan takes {1e3 * plan_s:.0f} ms on this computer, and {1e3 * allowed_s:.0f} are allowed"
+        yield f"{planner} is too slow: {took}; {cure}"
 
 
 def sensing_problems(now_s: float, telemetry: Telemetry, report: Report) -> Iterator[str]:

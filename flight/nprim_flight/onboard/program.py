@@ -26,9 +26,9 @@ from nprim_flight.onboard.health_monitor import Report
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
 from nprim_flight.onboard.orders import StartLidar
-from nprim_flight.onboard.planning_process import Ready
-from nprim_flight.onboard.preflight import NOT_ARMABLE, arming_problems, pace_problems, sensing_problems
+from nprim_flight.onboard.preflight import NOT_ARMABLE, arming_problems, sensing_problems, timing_problems
 from nprim_flight.onboard.recorder import Recorder
+from nprim_flight.onboard.self_test import SelfTest
 from nprim_flight.onboard.setpoint_generator import warm_up
 from nprim_flight.onboard.subprocesses import STOP_SIGNALS, Subprocesses, start_subprocesses
 from nprim_flight.onboard.supervisor import Phase, Supervisor
@@ -48,13 +48,11 @@ class Refused(NprimError):
 
 
 @contextmanager
-def start_program(
-    mission: Mission, url: str, policy_file: Path, log_file: Path, metrics: Metrics
-) -> Iterator["Program"]:
+def start_program(mission: Mission, url: str, planner: str, log_file: Path, metrics: Metrics) -> Iterator["Program"]:
     with ExitStack() as stack:
         terminal = NonBlockingSender[str](lambda text: print(text, flush=True), 100)
         stack.callback(terminal.close)
-        subprocesses = stack.enter_context(start_subprocesses(mission, policy_file, log_file))
+        subprocesses = stack.enter_context(start_subprocesses(mission, planner, log_file))
         warm_up(mission.aircraft)
         yield Program(
             mission, stack.enter_context(connect(url)), subprocesses, Recorder(subprocesses.log, metrics, terminal.send)
@@ -68,7 +66,7 @@ class Program:
         self.report = Report()
         self._new_reports: list[Report] = []  # of this cycle: arrival and trouble are told only once
         self._parameters: dict[str, float] = {}
-        self._ready: Ready | None = None
+        self._self_test: SelfTest | None = None
         self._supervisor: Supervisor | None = None
         self._asked_time_s = self._asked_streams_s = 0.0
 
@@ -85,13 +83,18 @@ class Program:
             problems = ["more than one autopilot is on this link; connect to one aircraft alone"]
         if problems:
             raise Refused(problems)
-        self.wait(lambda: self._ready is not None)
-        assert self._ready is not None
-        if not shadow and (problems := list(pace_problems(self._ready.plan_s))):
+        self.wait(lambda: self._self_test is not None)
+        assert self._self_test is not None
+        if not shadow and (problems := list(timing_problems(self._self_test.name, self._self_test.plan_s))):
             raise Refused(problems)
         self._start_lidar()
         route = self._await_route(shadow, _PATIENCE_S)
-        setup = {"release": version("neural-primitive"), "policy_sha256": self._ready.policy_sha256}
+        name, sha256, is_policy, _ = self._self_test
+        setup = {
+            "release": version("neural-primitive"),
+            "planner": name,
+            "policy_sha256" if is_policy else "code_sha256": sha256,
+        }
         setup_of_flight = {"mission": self._mission.model_dump(mode="json"), "parameters": self._parameters}
         self._subprocesses.log.send(Record(SETUP, time.monotonic(), setup | setup_of_flight))
         return route
@@ -192,14 +195,14 @@ class Program:
             self._link.ask_for_streams()
             self._asked_streams_s = now_s
         for message, arrival_s in self._link.receive():
-            if (odometry := self.telemetry.take(message, arrival_s)) and self._ready:
+            if (odometry := self.telemetry.take(message, arrival_s)) and self._self_test:
                 self._subprocesses.orders.send(odometry)
                 if supervisor:
                     supervisor.take_odometry(now_s, odometry)
         self._new_reports.clear()
         for news in self._subprocesses.news():
-            if isinstance(news, Ready):
-                self._ready = news
+            if isinstance(news, SelfTest):
+                self._self_test = news
             elif isinstance(news, Report):
                 self.report = news
                 self._new_reports.append(news)

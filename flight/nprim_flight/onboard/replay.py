@@ -1,6 +1,6 @@
 """Running the navigator again on a log.
 
-The logged plans keep it on the flown course, whatever the policy under test says. That policy is asked each question
+The logged plans keep it on the flown course, whatever the planner under test says. That planner is asked each question
 that the flown one was, from the same state and map, so one difference does not spill into the next.
 """
 
@@ -10,19 +10,18 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.core.airframe import POSITION_XYZ
 from nprim_flight.log import topics
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.records import commit_from, scan_from, trajectory_from
-from nprim_flight.onboard.guidance import Guidance, policy_planner
+from nprim_flight.onboard.guidance import Guidance, start_planner
 from nprim_flight.onboard.navigation_request import NavigationRequest
+from nprim_flight.onboard.planners import OnboardPlanner
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError, NprimError
 from nprim_models.planners.protocol import Observation
-from nprim_models.policies.policy import Policy
 from nprim_models.trajectory import Trajectory
 
 _SHARES = np.linspace(0, 1, 21)
@@ -33,15 +32,16 @@ class Comparison(NamedTuple):
 
     time_s: float  # since navigation began
     position_W: Array
-    plan_m: float | None  # the farthest that the policy's plan lies from the logged one
+    plan_m: float | None  # the farthest that the planner's plan lies from the logged one
     commit_m: float | None  # and the navigator's commit
 
 
-def replay(log: FlightLog, policy: Policy) -> Iterator[Comparison]:
+def replay(log: FlightLog, planner: OnboardPlanner | None) -> Iterator[Comparison]:
+    """Compare the navigator, and the planner if one is given, with each of their answers in the log."""
     rerun, points = None, b""
     for topic, content in log.read(topics.REQUEST, topics.SCAN, topics.RESUME, topics.UPDATE):
         if topic == topics.REQUEST:
-            rerun = _Rerun(NavigationRequest.model_validate(content), policy)
+            rerun = _Rerun(NavigationRequest.model_validate(content), planner)
         elif topic == topics.SCAN:
             points = content
         elif rerun and topic == topics.RESUME:
@@ -53,20 +53,23 @@ def replay(log: FlightLog, policy: Policy) -> Iterator[Comparison]:
 
 
 class _Rerun:
-    def __init__(self, request: NavigationRequest, policy: Policy) -> None:
+    def __init__(self, request: NavigationRequest, planner: OnboardPlanner | None) -> None:
         self.sensor = request.sensor
         self._logged_plans: list[Any] = []
         self._plan_m: float | None = None
         self._began_s = request.time_s
-        self._planner, self._guidance = policy_planner(policy, request), Guidance(request, self)
+        self._planner = start_planner(planner, request)[1] if planner else None
+        self._guidance = Guidance(request, self)
 
     def plan(self, observation: Observation) -> Trajectory | None:
         if not self._logged_plans:
-            raise NprimError("the flown policy gave no plan here")
+            raise NprimError("the flown planner gave no plan here")
         fields = self._logged_plans.pop(0)
         logged, self._plan_m = fields and trajectory_from(fields), math.inf
-        with suppress(torch.jit.Error, RuntimeError):  # a policy that fails has no plan
-            self._plan_m = _apart_m(logged, self._planner.plan(observation))
+        with suppress(Exception):  # a planner that fails has no plan
+            plan = self._planner.plan(observation) if self._planner else logged
+            is_idle = plan is None and logged is None and not observation.is_due
+            self._plan_m = None if is_idle else _apart_m(logged, plan)
         return logged
 
     def resume(self, fields: Mapping[str, Any]) -> None:

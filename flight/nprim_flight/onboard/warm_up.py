@@ -1,11 +1,10 @@
-"""Vetting a policy, and a made-up flight into a yard, so that nothing is compiled for the first time in the air."""
+"""Made-up flights and calls on the ground, so that nothing is compiled or loaded for the first time in the air."""
 
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
-import torch
 
 from nprim_flight.control.px4_steering import envelope_under_px4
 from nprim_flight.control.tracker import Tracker
@@ -14,70 +13,69 @@ from nprim_flight.drivers.livox import packets
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.estimation.deskewing import ScanAssembler
 from nprim_flight.mapping.ground import GroundMap
+from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.missions.mission import Mission, Route
-from nprim_flight.onboard.guidance import Guidance, policy_planner
+from nprim_flight.onboard.guidance import Guidance
 from nprim_flight.onboard.landing import LandingSearch
 from nprim_flight.onboard.navigation_request import NavigationRequest
-from nprim_flight.onboard.setpoint_generator import stop_from
 from nprim_flight.safety.grid_search import find_waypoint
 from nprim_flight.safety.space_search import find_waypoint_in_space
 from nprim_models.core.geometry import Array, matrix_of
-from nprim_models.errors import InputError, NoWayForward, NprimError
+from nprim_models.errors import NoWayForward
 from nprim_models.planners.fence import Fence
-from nprim_models.policies.policy import Policy, read_policy_file
 from nprim_models.scan import Scan, Sensor, ray_grid
+from nprim_models.trajectory import Piecewise
 
-_YARD_M, _START = 2.5, (-1.5, 0.0, 2.0)
-_ROUTE = Route(hover_W=_START, goals_W=((20.0, 0.0, 2.0),), fence=Fence(min=(-30, -4, -1), max=(30, 4, 5)))
-
-
-def vetted(mission: Mission, policy_file: Path) -> tuple[Policy, float]:
-    """The policy, ready to fly, and the time that a plan takes."""
-    torch.set_num_threads(1)
-    policy = Policy(read_policy_file(policy_file), str(policy_file))
-    require_fit_to_fly(policy, policy_file.name, mission.aircraft.lidar.sensor(mission.speed_mps))
-    return policy, warm_up(mission, policy)
+# Half the length and width of the walled spaces that the flights cross.
+YARD_M = (2.5, 2.5)  # closed, so that the guard's fallback and the router run
+CORRIDOR_M = (30.0, 2.5)  # open all the way to the goal
+_START_W = (-1.5, 0.0, 2.0)
+_ROUTE = Route(hover_W=_START_W, goals_W=((12.0, 0.0, 2.0),), fence=Fence(min=(-30, -4, -1), max=(30, 4, 5)))
+_SCANS = 100  # in one flight
+_SCAN_PERIOD_S = 0.1  # the Mid-360's
 
 
-def require_fit_to_fly(policy: Policy, name: str, sensor: Sensor) -> None:
-    if not policy.passes_self_test():
-        raise InputError(f"{name} fails its self-test: here it does not compute what it did in training; reinstall it")
-    if problem := policy.metadata.mount_problem(sensor):
-        raise InputError(f"{name} {problem}")
+def made_up_request(mission: Mission, sensor: Sensor) -> NavigationRequest:
+    """The request that starts a made-up flight of the mission's aircraft."""
+    envelope = envelope_under_px4(mission.aircraft.airframe, Px4Gains())
+    request = NavigationRequest.of(mission, _ROUTE, envelope, 0.0, level_state(_START_W, 0.0))
+    return request.model_copy(update={"sensor": sensor})
 
 
-def warm_up(mission: Mission, policy: Policy) -> float:
-    """Returns the median time that a plan took."""
-    state, envelope = level_state(_START, 0.0), envelope_under_px4(mission.aircraft.airframe, Px4Gains())
-    request = NavigationRequest.of(mission, _ROUTE, envelope, 0.0, state)
-    _scan_a_packet(request.sensor, state)
-    ground = GroundMap()
-    ground.add(0.0, state[POSITION_XYZ], _scan_of_yard(request.sensor, 0.0, state).points_W)
-    next(LandingSearch(ground, 0.0, request.radius_m, _ROUTE.fence, 0.0).moves(state, is_urgent=False))
-    guidance, tracker = Guidance(request, policy_planner(policy, request)), Tracker(stop_from(0.0, state, envelope))
-    plans_s = []
+def warm_up(request: NavigationRequest) -> None:
+    """Run once what a real flight may run and `fly_made_up` does not."""
+    sensor, state, fence = request.sensor, np.array(request.state), request.route.fence
+    _scan_a_packet(sensor, state)
+    scan, ground, surroundings = _scan_of_walls(sensor, 0.0, state, YARD_M), GroundMap(), LocalMap(request.radius_m)
+    ground.add(0.0, state[POSITION_XYZ], scan.points_W)
+    next(LandingSearch(ground, 0.0, request.radius_m, fence, 0.0).moves(state, is_urgent=False))
+    for one in (scan, scan, replace(scan, points_S=np.empty((0, 3)), point_times_s=np.empty(0))):  # as if covered
+        surroundings.add(one)
+    surroundings.is_blind(0.0)
+    find_waypoint(np.zeros((1, 2)), np.array([-2.0, 0.0]), np.array([2.0, 0.0]), 0.5, fence, 0.3)
+    find_waypoint_in_space(np.zeros((1, 3)), np.array(_START_W), np.array(_ROUTE.goals_W[0]), 0.5, fence, 0.3)
+    Piecewise.standing(state[POSITION_XYZ]).positions(np.zeros(1))
+
+
+def fly_made_up(guidance: Guidance, request: NavigationRequest, half_size_m: tuple[float, float]) -> list[float]:
+    """Fly between walls with perfect tracking, and return the wall time of each cycle that gave a trajectory."""
+    tracker, cycles_s = Tracker(guidance.running), []
     with suppress(NoWayForward):
-        for tenth in range(1, 100):
-            motion, yaw_rad, _ = tracker.reference(tenth / 10)
+        for time_s in (_SCAN_PERIOD_S * count for count in range(1, _SCANS)):
+            motion, yaw_rad, _ = tracker.reference(time_s)
             state = level_state(tuple(motion[0]), yaw_rad, tuple(motion[1]))
-            scan, began_s = _scan_of_yard(request.sensor, tenth / 10, state), perf_counter()
-            if commit := guidance.update(tenth / 10, state, [scan]):
-                plans_s.append(perf_counter() - began_s)
-                tracker.follow(commit)
-    guidance.surroundings.add(Scan(request.sensor, 10.0, scan.R_WB, scan.p_WB, np.empty((0, 3)), np.empty(0)))
-    guidance.surroundings.is_blind(10.0)
-    find_waypoint(np.zeros((1, 2)), np.array([-2.0, 0.0]), np.array([2.0, 0.0]), 0.5, _ROUTE.fence, 0.3)
-    find_waypoint_in_space(np.zeros((1, 3)), np.array(_START), np.array(_ROUTE.goals_W[0]), 0.5, _ROUTE.fence, 0.3)
-    if not plans_s:
-        raise NprimError("the policy and its guard made no plan in the warm-up, so they cannot be trusted to fly")
-    return float(np.median(plans_s))
+            scan, began_s = _scan_of_walls(request.sensor, time_s, state, half_size_m), perf_counter()
+            if timed := guidance.update(time_s, state, [scan]):
+                cycles_s.append(perf_counter() - began_s)
+                tracker.follow(timed)
+    return cycles_s
 
 
-def _scan_of_yard(sensor: Sensor, time_s: float, state: Array) -> Scan:
+def _scan_of_walls(sensor: Sensor, time_s: float, state: Array, half_size_m: tuple[float, float]) -> Scan:
     R_WB, p_WB, rays_S = matrix_of(state[ATTITUDE:]), state[POSITION_XYZ].copy(), ray_grid(359.0, 90.0, 160, 40)
     R_WS, p_WS = sensor.pose(R_WB, p_WB)
     rays_W = rays_S @ R_WS.T + 1e-9
-    ranges_m = ((np.sign(rays_W[:, :2]) * _YARD_M - p_WS[:2]) / rays_W[:, :2]).min(axis=1)
+    ranges_m = ((np.sign(rays_W[:, :2]) * half_size_m - p_WS[:2]) / rays_W[:, :2]).min(axis=1)
     points_S = (rays_S * ranges_m[:, None])[ranges_m < sensor.range_m]
     return Scan(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s))
 

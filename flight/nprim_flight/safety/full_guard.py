@@ -16,9 +16,15 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, minus, norm, row_of
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.protocol import Briefing, Caution, Observation
+from nprim_models.primitives import reach
+from nprim_models.primitives.library import Library
 from nprim_models.trajectory import Trajectory, evenly
 
 _PLACES = 41  # at which a trajectory is looked at
+_MAX_STEP_SHARE = 0.15  # of a primitive's reach, between two samples: three times a primitive's own longest step
+_MAX_CHORD_ERROR_M = 0.03  # between the curve and the straight segments that are checked; well inside the margin
+_ROUTE_GAIN_SHARE = 0.7  # of a plan's length, that it must gain on the waypoint: it heads within 45 degrees of it
+_MIN_ROUTE_LENGTH_M = 1.0  # a shorter plan must gain as much as one of this length, so that a hover gains too little
 _UNBRAKED_S = 0.1  # a plan must be good for this long before braking has to start
 _WORTHWHILE_M = 0.5  # and lead this far, or the trusted bubble could creep along in small steps
 _BUBBLE_M = 0.25  # beyond the radius: from there on, the whole body fits in a 60 degree view
@@ -31,10 +37,14 @@ _SLOWING_M, _SLOWEST_SHARE = (0.15, 0.5), 0.5  # between these tracking errors, 
 class FullGuard:
     takes_charge = True
 
-    def __init__(self, briefing: Briefing, envelope: Envelope, fallback: ExpertPlanner) -> None:
+    def __init__(
+        self, briefing: Briefing, envelope: Envelope, fallback: ExpertPlanner, enforces_route: bool = False
+    ) -> None:
+        """With `enforces_route`, a plan is also rejected if it ignores the router's waypoint."""
         self.interventions = 0
         self._briefing, self._envelope, self._fallback = briefing, envelope, fallback
-        self._router = Router(briefing)
+        self._router, self._enforces_route = Router(briefing), enforces_route
+        self._max_step_m = _MAX_STEP_SHARE * reach.grown_for(Library(), briefing.speed_mps).radius_m
         self._limit = SpeedLimit(briefing.speed_mps, envelope)
         self._error_m = RecentPeak(_ERROR_MEMORY_S)
         self._take_off_W: list[float] | None = None
@@ -65,19 +75,29 @@ class FullGuard:
     def review(self, plan: Trajectory | None, observation: Observation, surroundings: LocalMap) -> Trajectory | None:
         if plan is not None:
             self._router.note_plan(observation.start[0], plan.sample(plan.duration_s)[0])
-        if plan is not None and (verified := self._verified_part(plan, surroundings)):
-            return verified
+            if self._follows_route(plan, observation.goal_W) and (verified := self._verified_part(plan, surroundings)):
+                return verified
         self.interventions += 1
         candidates = self._fallback.candidates(self._limit.paced(observation))
         fitted = (self._limit.fitted(candidate, observation) for candidate in candidates)
         parts = (self._verified_part(candidate, surroundings) for candidate in fitted if candidate)
         return next(filter(None, parts), None)
 
+    def _follows_route(self, plan: Trajectory, waypoint_W: Array) -> bool:
+        if not (self._enforces_route and self._router.is_routing):
+            return True
+        path = plan.positions(evenly(0.0, plan.duration_s, _PLACES))
+        distances_m, length_m = np.linalg.norm(path - waypoint_W, axis=1), math.dist(path[0], path[-1])
+        wanted_m = _ROUTE_GAIN_SHARE * min(distances_m[0], max(length_m, _MIN_ROUTE_LENGTH_M))
+        return bool(distances_m[0] - distances_m.min() >= wanted_m)
+
     def _verified_part(self, plan: Trajectory, surroundings: LocalMap) -> BrakingTrajectory | None:
         """The plan, braking in time to stop within what is known to be free; or None if that leaves too little."""
         if math.hypot(*plan.sample(0.0)[3].tolist()) > _MAX_JERK_MPS3:
             return None
         path = plan.positions(evenly(0.0, plan.duration_s, _PLACES))
+        if not _is_finely_sampled(path, self._max_step_m):
+            return None
         clear = first_too_near(path, surroundings, self._briefing, self.margin_m)
         if clear < CHECKED_SHARE * len(path):
             return None
@@ -99,6 +119,18 @@ class FullGuard:
             self._take_off_W = position
         (x, y, z), (x0, y0, z0), radius_m = position, self._take_off_W, self._briefing.radius_m + _BUBBLE_M
         return np.array([[x, y, z, z, radius_m], [x0, y0, -np.inf, z0, radius_m]])
+
+
+@compiled
+def _is_finely_sampled(path: Array, max_step_m: float) -> bool:
+    """Whether the samples stand for the whole quintic. One that is too long or too bent could hide between them."""
+    before = minus(row_of(path, 1), row_of(path, 0))
+    for k in range(1, len(path)):
+        step = minus(row_of(path, k), row_of(path, k - 1))
+        chord_error_m, before = norm(minus(step, before)) / 8, step  # an arc's sagitta, from its second difference
+        if not (norm(step) <= max_step_m and chord_error_m <= _MAX_CHORD_ERROR_M):
+            return False
+    return True
 
 
 @compiled

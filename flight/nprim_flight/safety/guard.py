@@ -4,10 +4,18 @@ from typing import Literal, Protocol
 
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_models.core.geometry import Array
+from nprim_models.errors import NprimError
 from nprim_models.planners.protocol import Caution, Observation
 from nprim_models.trajectory import Trajectory
 
 GuardLevel = Literal["full", "check", "off"]
+
+
+class BadTrajectory(NprimError):
+    """A planner returned a trajectory that is empty or not finite."""
+
+    def __init__(self, message: str = "the planner's trajectory is empty or holds NaN or infinite values") -> None:
+        super().__init__(message)
 
 
 class Guard(Protocol):

@@ -37,6 +37,11 @@ class Router:
         self._waypoint_W: Array = np.zeros(3)
         self._heights_m: list[float] = []  # the levels to search; none while the planner is getting on by itself
 
+    @property
+    def is_routing(self) -> bool:
+        """Whether progress has stopped, so that the router now chooses the way."""
+        return bool(self._heights_m)
+
     def waypoint(
         self, time_s: float, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap, margin_m: float
     ) -> Array:

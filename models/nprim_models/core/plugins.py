@@ -1,17 +1,19 @@
 """Users' own code, named as `module:Name`: finding it, and packing it for workers that share no disk.
 
-A module is looked for among the installed ones, and then in a folder: the working folder, or that of the file that
-names it. Whatever it imports from that folder, at its top, is packed with it.
+A module is looked for wherever this program's own `import` looks, and then in a folder: the working folder, or that
+of the file that names it. Unless it is installed, it is packed, with whatever it imports at its top from its folder.
 """
 
 import hashlib
 import io
 import re
+import subprocess
 import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module, invalidate_caches
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -20,6 +22,10 @@ from nprim_models.core import overrides
 from nprim_models.errors import InputError
 
 _MAX_BYTES = 256 * 2**20  # of a bundle, which every worker is sent and every results folder keeps
+# A program that succeeds if Python finds a module at the given origin without the working folder on its path.
+_IS_INSTALLED = """import sys, importlib.util
+sys.path = [folder for folder in sys.path if folder]
+sys.exit(str(importlib.util.find_spec(sys.argv[1]).origin) != sys.argv[2])"""
 
 
 class Bundle(NamedTuple):
@@ -44,7 +50,10 @@ def load_plugin(name: str, folder: Path, kind: str) -> Any:
 
 def pack_plugin(name: str, folder: Path, kind: str) -> Bundle:
     """Import `module:Name` afresh, and pack what that took from the folder: modules, and packages with all files."""
-    folder = folder.resolve()
+    top = name.partition(":")[0].partition(".")[0]
+    if top == "__main__":
+        raise InputError(f"workers cannot import the {kind} {name} from the running program; move it into a module")
+    folder = _private_folder_of(top) or folder.resolve()
     with _without_modules_from(folder):
         target = load_plugin(name, folder, kind)
         own = sys.modules[name.partition(":")[0]]
@@ -66,6 +75,23 @@ def pack_plugin(name: str, folder: Path, kind: str) -> Bundle:
 def unpack_plugin(code: bytes, folder: Path) -> None:
     """Write a bundle's files into a folder, from which `load_plugin` can then import it."""
     zipfile.ZipFile(io.BytesIO(code)).extractall(folder)
+
+
+def _private_folder_of(top: str) -> Path | None:
+    """The folder of a top-level module that this program can import and a worker could not.
+
+    That is so if it lies beside the running script, or in a folder that the program has added to `sys.path`.
+    """
+    invalidate_caches()
+    try:
+        spec = find_spec(top)
+    except (ImportError, ValueError):  # `load_plugin` reports the cause
+        return None
+    places = spec and (spec.submodule_search_locations or ([spec.origin] if spec.has_location else []))
+    if not places:
+        return None
+    in_new_process = subprocess.run([sys.executable, "-c", _IS_INSTALLED, top, str(spec.origin)], capture_output=True)
+    return Path(str(next(iter(places)))).absolute().parent if in_new_process.returncode else None
 
 
 def _is_hidden(path: Path) -> bool:

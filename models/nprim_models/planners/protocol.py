@@ -55,6 +55,7 @@ class Observation:
     measured: Array = field(default_factory=lambda: np.zeros((2, 3)))  # the estimated position and velocity, now
     scans: tuple[Scan, ...] = ()  # since it was last asked
     tracking_error_m: float = 0.0  # its peak over the last second or so
+    is_due: bool = True  # whether our navigator's triggers call for a plan; a self-paced planner is asked regardless
 
 
 class Planner(Protocol):

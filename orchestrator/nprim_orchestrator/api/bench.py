@@ -29,6 +29,7 @@ def bench(
     seed: int | None = None,
     speed_mps: float | None = None,
     guard: str | None = None,
+    guarded: PathLike | Sequence[PathLike] | None = None,
     sim: str | None = None,
     studies: str | Sequence[str] | None = None,
     workers: int | None = None,
@@ -50,6 +51,7 @@ def bench(
         seed: Runs with different seeds share no world. Default: 0.
         speed_mps: The speed limit. Default: 4.
         guard: The safety filter of policies: `full` (the default), `check` or `off`.
+        guarded: Other planners to put behind that guard and the speed limit, named as in `planners`.
         sim: `native` (the default), `gazebo` or `isaac`.
         studies: Fly only these of the campaign's studies.
         workers: How many run at once. Default: one for each core. With one, Ray is not started.
@@ -74,6 +76,7 @@ def bench(
         "seed": seed,
         "speeds_mps": None if speed_mps is None else [speed_mps],
         "guard": guard,
+        "guarded": as_list(guarded),
         "simulation": {"name": sim},
     }
     resolved, folder = resolve_campaign(campaign, settings_from(arguments, settings), as_list(studies)), as_path(out)
@@ -98,10 +101,14 @@ def describe(campaign: Path | None, settings: Mapping[str, Any], studies: list[s
 
 
 def resolve_campaign(
-    campaign: PathLike | None, options: Mapping[str, Any], studies: list[str] | None = None
+    campaign: PathLike | None,
+    options: Mapping[str, Any],
+    studies: list[str] | None = None,
+    classes: dict[str, type] | None = None,
 ) -> Resolved:
     """Its trials. A path in the file starts from the file's folder, and one in the options from the working folder."""
     file = optional_path(campaign)
     beside = file.parent if file else Path()
-    folders = Folders(Path() if "planners" in options else beside, Path() if "scenarios" in options else beside, beside)
+    planners, scenarios = (Path() if key in options else beside for key in ("planners", "scenarios"))
+    folders = Folders(planners, scenarios, beside, classes=classes or {})
     return resolve(read_campaign(file, options, studies), folders)

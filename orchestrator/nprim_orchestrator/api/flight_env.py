@@ -8,14 +8,12 @@ import numpy as np
 from gymnasium import spaces
 
 from nprim_flight.core.airframe import POSITION_XYZ, VELOCITY_XYZ
-from nprim_flight.safety.check import Check
-from nprim_flight.safety.full_guard import FullGuard
-from nprim_flight.safety.guard import Guard, GuardLevel
+from nprim_flight.safety.guard import GuardLevel
+from nprim_flight.safety.layer import SafetyLayer
 from nprim_flight.safety.speed_limit import SpeedLimit
 from nprim_models.core.config_files import changed
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError, NprimError, unknown_name
-from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.network_inputs import PADDING_M, network_state
 from nprim_models.planners.network_io import (
@@ -130,7 +128,8 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         world_rng = generator(self._worlds, "world", self._seed)
         self._course = trial.scenario.course(world_rng, self._files, trial.vehicle.airframe.radius_m)
         self._briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, self._course.fence)
-        self._guard, self._rng = self._new_guard(), generator(self._worlds, "planner", self._seed)
+        layer = SafetyLayer(self._guard_level, self._briefing, trial.vehicle.envelope, expert=trial.expert)
+        self._guard, self._rng = layer.guard(self._sensor), generator(self._worlds, "planner", self._seed)
         conditions_rng = generator(self._worlds, "conditions", self._seed)
         setup = Setup(
             self._course,
@@ -187,12 +186,6 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
     @property
     def _replaced(self) -> int:
         return self._guard.interventions if self._guard else 0
-
-    def _new_guard(self) -> Guard | None:
-        if self._guard_level == "full":
-            fallback = ExpertPlanner(self._briefing, self._trial.expert, self._sensor)
-            return FullGuard(self._briefing, self._trial.vehicle.envelope, fallback)
-        return Check(self._briefing) if self._guard_level == "check" else None
 
     def _observe(self, observation: Observation) -> None:
         self._observation = observation

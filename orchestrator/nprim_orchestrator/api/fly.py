@@ -1,5 +1,7 @@
 """`nprim.fly`: one simulated flight. Nothing here can reach an aircraft."""
 
+import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -38,12 +40,13 @@ class Flight:
 
 
 def fly(
-    planner: PathLike = "neural-primitive",
+    planner: PathLike | type = "neural-primitive",
     scenario: PathLike = "dense",
     *,
     seed: int = 0,
     speed_mps: float | None = None,
     guard: str | None = None,
+    guarded: bool | PathLike | type | Sequence[PathLike | type] | None = None,
     sim: str | None = None,
     config: PathLike | None = None,
     **settings: Any,
@@ -51,11 +54,14 @@ def fly(
     """Fly one simulated flight in this process. It starts no Ray, writes no file and never touches an aircraft.
 
     Args:
-        planner: A built-in name, a policy file or `module:Class`.
+        planner: A built-in name, a policy file, `module:Class`, or your planner's class itself. A class runs in this
+            process, so it may be defined in a notebook, and breakpoints work. If its `plan` raises, the traceback is
+            logged and the flight ends in `planner_error`.
         scenario: A built-in name, a scenario file, a scan or `module:Name`.
         seed: The world, as in the `seed` column of a benchmark. The same seed gives that row's flight.
         speed_mps: The speed limit. Default: 4.
         guard: The safety filter of a policy: `full` (the default), `check` or `off`.
+        guarded: True puts any other planner behind that guard too. Names work as in `bench`.
         sim: `native` (the default), `gazebo` or `isaac`.
         config: A campaign file with further settings. Arguments win over it.
         **settings: Any key of that file, with a dict for a table. Use `worlds="tuning"` while you tune a planner.
@@ -68,15 +74,21 @@ def fly(
     """
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed must be a whole number of at least 0, and is {seed!r}")
+    name, named = _name_of(planner), [guarded] if isinstance(guarded, type | str | os.PathLike) else guarded
+    named = [planner] * named if isinstance(named, bool) else named
+    classes = {str(_name_of(one)): one for one in (*(named or ()), planner) if isinstance(one, type)}
     arguments = {
-        "planners": [planner],
+        "planners": [name],
+        "guarded": None if named is None else [_name_of(one) for one in named],
         "scenarios": [scenario],
         "speeds_mps": None if speed_mps is None else [speed_mps],
         "guard": guard,
         "simulation": {"name": sim},
     }
-    trial, files = one_trial(config, arguments, settings)
-    runner, keeper = Benchmarker([trial], files), _FlightKeeper()
+    trial, files = one_trial(config, arguments, settings, classes)
+    if guard not in (None, trial.guard):
+        warnings.warn(f"{name} is no policy, so it flies unguarded; add guarded=True", stacklevel=2)
+    runner, keeper = Benchmarker([trial], files, classes), _FlightKeeper()
     if lack := runner.lack():
         raise InputError(lack)
     with _one_thread():
@@ -94,6 +106,14 @@ def fly(
         velocity_mps=states[:, VELOCITY_XYZ],
         attitude_wxyz=states[:, ATTITUDE_WXYZ],
     )
+
+
+def _name_of(planner: PathLike | type) -> PathLike:
+    if isinstance(planner, type):
+        return f"{planner.__module__}:{planner.__name__}"
+    if not isinstance(planner, str | os.PathLike):
+        raise InputError(f"a planner is a name or a class, which is built anew for each flight; got {planner!r}")
+    return planner
 
 
 class _FlightKeeper:

@@ -38,7 +38,7 @@ def sitl(
     """Fly the aircraft's own flight program through a simulated world, in real time and over real sockets.
 
     Args:
-        policy: A policy file, or a shipped policy's name. Default: `neural-primitive`.
+        policy: A shipped policy, a policy file or `module:Class`. It has the full guard. Default: `neural-primitive`.
         out: The results' folder. Calling it again on the same folder resumes.
         scenario: A built-in name, a scenario file or `module:Name`. Default: `dense`.
         episodes: Flights for each fault. One takes most of a minute. Default: 1.

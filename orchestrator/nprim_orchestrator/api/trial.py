@@ -12,12 +12,15 @@ _OF_MANY_FLIGHTS = ("planners", "scenarios", "speeds_mps", "episodes", "sweep", 
 
 
 def one_trial(
-    config: PathLike | None, arguments: Mapping[str, Any], settings: Mapping[str, Any]
+    config: PathLike | None,
+    arguments: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    classes: dict[str, type] | None = None,
 ) -> tuple[Trial, dict[str, bytes]]:
     """The trial, and the files that it needs by their hashes."""
     if many := [key for key in _OF_MANY_FLIGHTS if key in settings]:
         raise InputError(f"{many[0]} is a setting of `nprim.bench`, and not of a single flight")
-    resolved = resolve_campaign(config, settings_from({**arguments, "episodes": 1}, settings))
+    resolved = resolve_campaign(config, settings_from({**arguments, "episodes": 1}, settings), classes=classes)
     if len(resolved.trials) != 1:
         raise InputError(f"{config} describes {len(resolved.trials)} trials; fly those with `nprim.bench`")
     return resolved.trials[0], resolved.files

@@ -35,6 +35,7 @@ class Campaign(Settings):
     worlds: BenchStream = "benchmark"
     speeds_mps: tuple[Annotated[float, Field(ge=0.5, le=10)], ...] = Field((4.0,), min_length=1)
     guard: GuardLevel = "full"
+    guarded: tuple[str, ...] = ()  # the planners that have that guard besides the policies
     input_noise: float = Field(0.0, ge=0, le=1)  # on a policy's inputs, as a proportion of each
     # By planner, in place of the vehicle's.
     delays_s: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)

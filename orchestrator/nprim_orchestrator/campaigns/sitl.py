@@ -8,7 +8,7 @@ from typing import Any, get_args
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.control.px4_steering import Control
 from nprim_flight.missions.mission import Aircraft, Mission
-from nprim_flight.onboard.warm_up import require_fit_to_fly
+from nprim_flight.onboard.planners import OnboardPolicy
 from nprim_models.core.settings import differences, parse
 from nprim_models.errors import InputError, NprimError, unknown_name
 from nprim_models.policies.policy import Policy
@@ -97,16 +97,17 @@ def _trials(
     if unknown := [fault for fault in faults if fault not in (*INJECTIONS, "all")] or ([] if faults else [""]):
         raise unknown_name("fault", unknown[0], (*INJECTIONS, "all"))
     if len(campaign.planners) > 1:
-        raise InputError("SITL flies one policy; name only one in planners")
-    resolved = resolve([Variant(campaign)], Folders())
-    if not resolved.trials[0].policy_sha256:
-        raise InputError(f"{campaign.planners[0]} is not a policy, and only policies fly an aircraft")
+        raise InputError("SITL flies one planner; name only one in planners")
+    resolved = resolve([Variant(campaign.model_copy(update={"guarded": campaign.planners}))], Folders())
+    if not (resolved.trials[0].policy_sha256 or resolved.trials[0].code_sha256):
+        raise InputError(f"{campaign.planners[0]} is not a policy or a module:Class, and only those fly an aircraft")
     if not all(trial.scenario.has_level_floor for trial in resolved.trials):
         raise InputError("SITL takes off from a level floor, so it cannot fly a scan or caves")
-    content = resolved.files[resolved.trials[0].policy_sha256]
     px4_sha256, trials = px4 and hashlib.sha256(px4.read_bytes()).hexdigest(), []
     for trial in resolved.trials:
-        require_fit_to_fly(Policy(content, trial.planner), trial.planner, trial.sensor)
+        if trial.policy_sha256:  # a user's class is checked by the flight program, whose process may hang or crash
+            policy = Policy(resolved.files[trial.policy_sha256], trial.planner)
+            OnboardPolicy(policy, trial.planner).sensor_from(trial.sensor)
         parse(Mission, mission_for(trial, trial.course(campaign.seeds[0], resolved.files), {"address": "127.0.0.1"}))
         for seed in campaign.seeds if trial.scenario.generator else ():
             require_clear_take_off(trial, trial.course(seed, resolved.files))
@@ -122,6 +123,8 @@ def _fly(episode: EpisodeSpec, files: dict[str, bytes], px4: Path | None, folder
     for _ in range(_TRIES):
         try:
             return fly_sitl(episode, files, px4, folder, trace)
+        except InputError:  # the flight program refuses the planner
+            raise
         except NprimError as error:
             cause = str(error)
     return Result.lost(cause)

@@ -8,7 +8,6 @@ from typer import Argument, Option, Typer
 from nprim_dashboards import LOOPBACK
 from nprim_flight.cli.options import MetricsHost, MetricsPort, Pushgateway
 from nprim_models.errors import InputError
-from nprim_models.policies.shipped import existing_policy_path
 from nprim_orchestrator.cli.options import Config, Folder, Px4Build, Seed, Speed, Traces, split
 
 app = Typer()
@@ -27,7 +26,9 @@ def sitl(
     control: Annotated[str | None, Option(metavar="NAME", help="px4-attitude (the default) or px4-setpoints.")] = None,
     pose: Annotated[str, Option(metavar="NAME", help="gps, or outside: late and drifting, with no GPS.")] = "gps",
     faults: Annotated[str, Option("--fault", metavar="A,B", help="To inject at speed, one a flight; or all.")] = "none",
-    policy: Annotated[str | None, Option(metavar="FILE.pt", help="Default: neural-primitive.")] = None,
+    policy: Annotated[
+        str | None, Option(metavar="NAME", help="FILE.pt or module:Class. Default: neural-primitive.")
+    ] = None,
     config: Config = None,
     traces: Traces = False,
     metrics_port: MetricsPort = None,
@@ -60,7 +61,13 @@ def sitl(
 def replay(
     source: Annotated[Path, Argument(metavar="LOG|DIR", help="A flight log, or a benchmark's folder.")],
     flight: Annotated[str | None, Argument(help="In a folder: an episode_id, or a row's number.")] = None,
-    policy: Annotated[str | None, Option(metavar="FILE.pt", help="For a log. Default: neural-primitive.")] = None,
+    policy: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="For a log: FILE.pt or module:Class. Default: the class that flew, or neural-primitive.",
+        ),
+    ] = None,
 ) -> None:
     """Fly a benchmark's row again into an animation and a log, or run the navigator again on a flight log."""
     if source.is_dir() != (flight is not None) or (flight and policy):
@@ -69,8 +76,6 @@ def replay(
         from nprim_orchestrator.commands.refly import refly
 
         return refly(source, flight)
-    from nprim_models.policies.policy import read_policy_file
     from nprim_orchestrator.commands.replay import replay_log
 
-    file = existing_policy_path(policy or "neural-primitive")
-    replay_log(source, read_policy_file(file), file.name)
+    replay_log(source, policy)

@@ -118,8 +118,9 @@ def bench(
     sensor: Annotated[str | None, Option(metavar="KIND", help="grid (the default), depth or mid360.")] = None,
     tilt: Annotated[float | None, Option(help="The sensor's, in degrees up. Default: 0, or -20 for mid360.")] = None,
     guard: Annotated[
-        str | None, Option(metavar="LEVEL", help="For policies: full (the default), check or off.")
+        str | None, Option(metavar="LEVEL", help="For policies and --guarded: full (the default), check or off.")
     ] = None,
+    guarded: Annotated[str | None, Option(metavar="A,B", help="Other planners to put behind the guard too.")] = None,
     control: Annotated[
         str | None, Option(metavar="NAME", help="se3 (the default), or a model of px4-attitude or px4-setpoints.")
     ] = None,
@@ -146,6 +147,7 @@ def bench(
         "speeds_mps": None if speed is None else [speed],
         "sensor": {"kind": sensor, "mount_tilt_deg": tilt},
         "guard": guard,
+        "guarded": split(guarded),
         "vehicle": {"controller": control},
         "traces": traces or None,
     }

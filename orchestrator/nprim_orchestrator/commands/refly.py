@@ -1,14 +1,21 @@
 """`nprim replay DIR FLIGHT`: one row of a benchmark flown again, explained, animated and logged."""
 
 import csv
+import sys
+import tempfile
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 
 import torch
 
 from nprim_flight.core.airframe import POSITION_XYZ
+from nprim_flight.onboard.planners import OnboardPolicy, load_planner
+from nprim_models.core import overrides
 from nprim_models.core.files import write_whole, written_whole
+from nprim_models.core.plugins import unpack_plugin
 from nprim_models.errors import InputError
+from nprim_models.policies.policy import Policy
 from nprim_orchestrator.commands.replay import replay_log
 from nprim_orchestrator.reporting.animation import animate
 from nprim_orchestrator.reporting.summary import summarise
@@ -17,7 +24,7 @@ from nprim_orchestrator.stores.results import TABLE, open_results
 from nprim_sim_workers.env.recording import Recording
 from nprim_sim_workers.jobs.benchmark import OUTLINE_STEPS, Benchmarker
 from nprim_sim_workers.jobs.identity import with_code
-from nprim_sim_workers.jobs.trial import EpisodeSpec
+from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.worlds.clouds.site import decode_site
 
 
@@ -32,14 +39,14 @@ def refly(folder: Path, flight: str) -> None:
         print(f"This replay runs today's code on the row's settings and weights, and may differ: {changes[0]}.")
     out.parent.mkdir(exist_ok=True)
     radius_m, recording = trial.vehicle.airframe.radius_m, Recording()
+    torch.set_num_threads(1)
     if trial.sitl:
         if not row.get("log"):
             raise InputError(f"this flight left no log to replay: {row['detail']}")
         print("A flight in real time cannot be flown the same again, so its log is replayed.")
-        replay_log(folder / row["log"], files[trial.policy_sha256 or ""], trial.planner)
+        _replay_sitl(folder / row["log"], trial, files)
         positions, ended, log = outline.repeat(OUTLINE_STEPS, axis=0), row["outcome"], folder / row["log"]
     else:
-        torch.set_num_threads(1)
         runner = Benchmarker([trial], files)
         if lack := runner.lack():
             raise InputError(lack)
@@ -56,6 +63,17 @@ def refly(folder: Path, flight: str) -> None:
         positions, ended = recording.flight.states[:, POSITION_XYZ], again["outcome"]
     write_whole(out.with_suffix(".gif"), animate(course, positions, recording, radius_m, f"{line.name}: {ended}"))
     print(f"Animation: {out.with_suffix('.gif')}\nLog: {log}")
+
+
+def _replay_sitl(log: Path, trial: Trial, files: Mapping[str, bytes]) -> None:
+    """With the policy or the code that the results folder has kept."""
+    if trial.policy_sha256:
+        return replay_log(log, None, OnboardPolicy(Policy(files[trial.policy_sha256], trial.planner), trial.planner))
+    with tempfile.TemporaryDirectory(prefix="nprim-planner-") as folder:
+        unpack_plugin(files[trial.code_sha256 or ""], Path(folder))
+        # First on the path, since the user's module may have changed since, and still be found by its name.
+        with overrides.attribute(sys, "path", [folder, *sys.path]):
+            replay_log(log, None, load_planner(trial.planner, Path(folder)))
 
 
 def _id_of(folder: Path, flight: str) -> str:

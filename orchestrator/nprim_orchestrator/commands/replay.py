@@ -1,25 +1,36 @@
 """`nprim replay`: a flight log through the navigator again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.topics import GAP, SETUP, STATUS
+from nprim_flight.onboard.planners import OnboardPlanner, load_planner
 from nprim_flight.onboard.replay import Comparison, replay
-from nprim_models.policies.policy import Policy
+from nprim_models.core.plugins import is_plugin_name
 
-_SAME_M = 0.01
-_MAX_LINES = 20
+_SAME_M = 0.01  # trajectories nearer than this count as the same
+_MAX_LINES = 20  # of differences that are listed
+_HASH_KEYS = ("policy_sha256", "code_sha256")  # in the log's setup record, which has one of them
 
 
-def replay_log(path: Path, content: bytes, name: str) -> None:
-    torch.set_num_threads(1)
-    log, policy = FlightLog(path), Policy(content, name)
-    comparisons = list(replay(log, policy))
+def replay_log(path: Path, name: str | None, planner: OnboardPlanner | None = None) -> None:
+    """Print where the navigator and a planner differ from a flight log.
+
+    Args:
+        path: The log.
+        name: The planner to load. Default: the user's planner that flew, if its module is in the working folder, or
+            the shipped policy if a policy flew.
+        planner: One that is already loaded, in place of the name.
+    """
+    log = FlightLog(path)
     last = dict(log.read(SETUP, STATUS, GAP))
+    setup = last.get(SETUP, {})
+    if planner is None and (name := name or _default_planner(setup)):
+        planner = load_planner(name)
+    comparisons = list(replay(log, planner))
     if not log.is_whole:
         print("The log is cut off or damaged, as after a power cut. All before that point is replayed.")
     if GAP in last:
@@ -27,10 +38,25 @@ def replay_log(path: Path, content: bytes, name: str) -> None:
     if status := last.get(STATUS):
         fault = f", after a fault: {status['detail']}" if status["fault"] else ""
         print(f"It ends in the phase {status['phase']}, with PX4 in {status['mode']}{fault}.")
-    is_flown = last.get(SETUP, {}).get("policy_sha256") == policy.sha256
-    print(f"{name} is {'' if is_flown else 'not '}the policy that flew.")
+    if "code_sha256" in setup:
+        print(f"It was flown by {setup['planner']}, whose code had the SHA-256 {setup['code_sha256']}.")
+    if planner is None:
+        print("Only the navigator is replayed. To compare that planner's plans too, name it with --policy.")
+    else:
+        kind, is_flown = "policy" if planner.is_policy else "planner", planner.sha256 in map(setup.get, _HASH_KEYS)
+        print(f"{planner.name} is {'' if is_flown else 'not '}the {kind} that flew.")
     _show("commits of the navigator and its guard", [(one, one.commit_m) for one in comparisons])
-    _show("plans of the policy", [(one, one.plan_m) for one in comparisons])
+    if planner:
+        _show(f"plans of the {kind}", [(one, one.plan_m) for one in comparisons])
+
+
+def _default_planner(setup: Mapping[str, Any]) -> str | None:
+    """A log may come from anybody, so it can make the program import only what lies in the working folder."""
+    if "code_sha256" not in setup:
+        return "neural-primitive"
+    top = setup["planner"].partition(":")[0].partition(".")[0]
+    is_here = is_plugin_name(setup["planner"]) and (Path(f"{top}.py").is_file() or Path(top).is_dir())
+    return setup["planner"] if is_here else None
 
 
 def _show(what: str, distances: Sequence[tuple[Comparison, float | None]]) -> None:

@@ -15,7 +15,7 @@ from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.env.episode import fly
 from nprim_sim_workers.env.flight import Flight, Setup
 from nprim_sim_workers.env.judge import Outcome
-from nprim_sim_workers.jobs.planner_registry import build
+from nprim_sim_workers.jobs.planner_registry import behind_safety_layer, build_planner
 from nprim_sim_workers.jobs.trial import Trial
 
 
@@ -61,7 +61,7 @@ class Timing:
     def _fly(self, trial: Trial, seed: int) -> Flight:
         course, rng = trial.course(seed), generator("tuning", "planner", seed)
         briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, course.fence)
-        planner, guard = build(trial, briefing, self._policy, rng)
+        planner, guard = behind_safety_layer(trial, briefing, build_planner(trial, briefing, self._policy, rng))
         setup = Setup(
             course, trial.sensor, trial.vehicle, trial.speed_mps, rng, guard, isinstance(planner, SelfPacedPlanner)
         )

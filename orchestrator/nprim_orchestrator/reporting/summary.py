@@ -84,7 +84,7 @@ class Summary:
     @property
     def guard(self) -> str:
         noise = f", {100 * self.trial.input_noise:g} % noise" if self.trial.input_noise else ""
-        return self.trial.guard + noise if self.trial.policy_sha256 and not self.trial.baseline else "-"
+        return self.trial.guard + noise if self.trial.is_policy or self.trial.guard != "off" else "-"
 
     @property
     def name(self) -> str:

@@ -16,7 +16,8 @@ from nprim_sim_workers.env.measures import MEASURES
 PLAN_MS = "median plan ms"
 LEGEND = (
     "Length, time, jerk and clearance are means over successes. "
-    "A planner that is too fast broke the speed limit, and its time is no win."
+    "A planner that is too fast broke the speed limit, and its time is no win. "
+    "Rejected is the share and the number of plans that the guard replaced, or under `check` asked for again."
 )
 _ALL_PAIRS_OF = 8  # lines; more are each compared with the first alone
 MEANS = {column: (one.heading, one.digits) for column, one in MEASURES.items() if one.heading}
@@ -44,7 +45,7 @@ def cells_of(line: Summary) -> Cells:
         PLAN_MS: "-" if np.isnan(line.plan_ms) else f"{line.plan_ms:.2f}",
         "map / front / back / model / other %": stages if line.stage_shares.any() else "-",
         "median ms per s flown": _reduced(np.median, line.known("planning_ms_per_s"), 1),
-        "rejected": f"{rejected / replans:.1%}" if replans and trial.guard != "off" else "-",
+        "rejected": f"{rejected / replans:.1%} ({rejected:.0f})" if replans and trial.guard != "off" else "-",
         "sensor": f"{sensor.range_m:.3g} m, {sensor.rate_hz:g} Hz{rays}",
         "delay ms": f"{1e3 * trial.vehicle.navigation.delay_s:g}",
     }

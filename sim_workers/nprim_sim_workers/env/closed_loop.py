@@ -51,7 +51,11 @@ class ClosedLoop:
         self._running = TimedTrajectory(0.0, free_stop(start), course.heading_rad)
         surroundings = LocalMap(vehicle.airframe.radius_m, setup.stages)
         route = surroundings, course.goals, course.tolerance_m, vehicle.navigation, self._running
-        self._navigator = SelfPacedNavigator(*route) if setup.is_self_paced else Navigator(sensor, setup.guard, *route)
+        self._navigator = (
+            SelfPacedNavigator(*route)
+            if setup.is_self_paced and not setup.guard
+            else Navigator(sensor, setup.guard, *route, setup.is_self_paced)
+        )
         self._controller = vehicle.build_controller(self.state)
         self._tracker = Tracker(self._running, self._controller.lead_s)
         self._judge = Judge(course, vehicle.airframe.radius_m, setup.speed_mps)

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.navigation.user_planner import UserPlanner
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.errors import InputError
 from nprim_models.planners.protocol import Briefing, Planner, SelfPacedPlanner
@@ -28,7 +29,7 @@ from nprim_sim_workers.env.vector import fly_all
 from nprim_sim_workers.external.plugins.proxy import PlannerProxy, PluginProcess
 from nprim_sim_workers.external.ros.planner import OfficialPlanner
 from nprim_sim_workers.external.ros.workspace import PREFIX
-from nprim_sim_workers.jobs.planner_registry import build
+from nprim_sim_workers.jobs.planner_registry import behind_safety_layer, build_planner
 from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import Course, Scenario
@@ -57,9 +58,17 @@ def drones_at_once(trial: Trial) -> int:
 
 
 class Benchmarker:
-    def __init__(self, trials: Sequence[Trial], files: Mapping[str, bytes]) -> None:
-        """`files` are policies, code and scans, by SHA-256. They travel with it, so workers need no shared disk."""
-        self._trials, self._files = trials, files
+    def __init__(
+        self, trials: Sequence[Trial], files: Mapping[str, bytes], classes: Mapping[str, type] | None = None
+    ) -> None:
+        """Take the trials whose episodes it will fly.
+
+        Args:
+            trials: The trials.
+            files: Policies, code and scans, by SHA-256. They travel with it, so workers need no shared disk.
+            classes: Users' planners that run in this very process, by name.
+        """
+        self._trials, self._files, self._classes = trials, files, classes or {}
 
     @property
     def memory_gib(self) -> float:
@@ -126,17 +135,8 @@ class Benchmarker:
     ) -> tuple[Setup, Planner]:
         trial = episode.trial
         briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, course.fence)
-        planner: Planner
-        guard = None
-        if trial.build:
-            name = trial.planner.removeprefix(PREFIX)
-            nodes = OfficialPlanner(name, trial.build, briefing, trial.baselines, trial.sensor)
-            planner = processes.enter_context(closing(nodes))
-        elif trial.code_sha256:
-            planner = PlannerProxy(self._plugin_processes[trial.planner], briefing, trial.sensor)
-        else:
-            policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
-            planner, guard = build(trial, briefing, policy, generator(trial.worlds, "planner", episode.seed))
+        planner = self._planner(episode, briefing, processes)
+        protected, guard = behind_safety_layer(trial, briefing, planner)
         setup = Setup(
             course,
             trial.sensor,
@@ -148,7 +148,20 @@ class Benchmarker:
             stages=briefing.stages,
             observer=observer,
         )
-        return setup, planner
+        return setup, protected
+
+    def _planner(self, episode: EpisodeSpec, briefing: Briefing, processes: ExitStack) -> Planner:
+        trial, is_guarded = episode.trial, episode.trial.guard != "off"
+        if trial.build:
+            name = trial.planner.removeprefix(PREFIX)
+            nodes = OfficialPlanner(name, trial.build, briefing, trial.baselines, trial.sensor)
+            return processes.enter_context(closing(nodes))
+        if trial.code_sha256:
+            return PlannerProxy(self._plugin_processes[trial.planner], briefing, trial.sensor, is_guarded)
+        if trial.planner in self._classes:
+            return UserPlanner(self._classes[trial.planner], briefing, trial.sensor, is_guarded, logs_tracebacks=True)
+        policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
+        return build_planner(trial, briefing, policy, generator(trial.worlds, "planner", episode.seed))
 
 
 def _result(episode: EpisodeSpec, setup: Setup, flight: Flight) -> Result:

@@ -14,31 +14,29 @@ from nprim_sim_workers.jobs.trial import Code, Trial
 from nprim_sim_workers.worlds.scenario import GENERATORS
 
 _PX4 = ("nprim_flight.control.px4_steering", "nprim_sim_workers.vehicle.px4_model")
+_PLAN_FITTING = "nprim_flight.safety.plan_fitting"
+_GUARDS = {
+    "off": (),
+    "check": ("nprim_flight.safety.check", _PLAN_FITTING),
+    "full": ("nprim_flight.safety.full_guard", "nprim_models.planners.expert", _PLAN_FITTING),
+}
 # By module or package, its imports of what only some trials run. Those count where a trial names them.
 # Any other import counts always, so one that is missing here makes identity too strict, and never too loose.
 _ALTERNATIVES = {
     "nprim_sim_workers.vehicle.vehicle": _PX4,
     "nprim_sim_workers.worlds.scenario": tuple(kind.__module__ for kind in GENERATORS.values()),
+    "nprim_flight.safety.layer": (*_GUARDS["check"], *_GUARDS["full"], "nprim_models.primitives"),
     "nprim_sim_workers.jobs": (
-        "nprim_flight.safety.check",
-        "nprim_flight.safety.full_guard",
+        "nprim_flight.navigation.user_planner",
         "nprim_models.baselines",
         "nprim_models.policies",
         "nprim_models.training",
-        "nprim_models.planners.expert",
-        "nprim_models.planners.fixed_library",
-        "nprim_models.planners.straight",
         "nprim_models.primitives",
         "nprim_sim_workers.external.plugins",
         "nprim_sim_workers.external.ros",
         "nprim_sim_workers.sitl",
         planner_registry.__name__,
     ),
-}
-_GUARDS = {
-    "off": (),
-    "check": ("nprim_flight.safety.check",),
-    "full": ("nprim_flight.safety.full_guard", "nprim_models.planners.expert"),
 }
 
 
@@ -81,13 +79,12 @@ def source_sha256(archive: bytes) -> str:
 def _planner_roots(trial: Trial) -> tuple[str, ...]:
     if trial.build:
         return ("nprim_sim_workers.external.ros",)
-    if trial.code_sha256:
-        return ("nprim_sim_workers.external.plugins",)
     if trial.policy_sha256:
         # A trial records which baseline its policy is, but not which of the other kinds.
         kinds = [kind for name, kind in POLICY_KINDS.items() if (name if kind.is_baseline else None) == trial.baseline]
         return planner_registry.__name__, *(module for kind in kinds for module in kind.flight_modules)
-    return planner_registry.__name__, *planner_registry.modules_named_by(trial.planner)
+    entry = planner_registry.PLANNERS.get(trial.planner)
+    return planner_registry.__name__, entry.module if entry else "nprim_sim_workers.external.plugins"
 
 
 @cache

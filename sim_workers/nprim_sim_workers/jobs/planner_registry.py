@@ -1,61 +1,84 @@
-"""Planners by name, and how each is built for one flight."""
+"""The built-in planners by name, and how a trial's planner is built for one flight.
+
+To add a planner, write its module and add one entry to `PLANNERS`. Entries name their parts as `module:Name`, so a
+planner's code counts toward the identity of its own flights and of no others.
+"""
 
 from collections.abc import Callable
-from inspect import getmodule
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
-from nprim_flight.safety.check import Check
-from nprim_flight.safety.full_guard import FullGuard
 from nprim_flight.safety.guard import Guard
-from nprim_flight.safety.speed_limit import SpeedLimited
-from nprim_models.baselines import occupancy
-from nprim_models.baselines.ego.planner import EgoPlanner
-from nprim_models.baselines.fast.planner import FastPlanner
-from nprim_models.baselines.super import occupancy as super_occupancy
-from nprim_models.baselines.super.planner import SuperPlanner
-from nprim_models.baselines.yopo import inputs as yopo_inputs
-from nprim_models.planners.expert import ExpertPlanner
-from nprim_models.planners.fixed_library import FixedLibraryPlanner
+from nprim_flight.safety.layer import SafetyLayer
 from nprim_models.planners.protocol import Briefing, Planner
-from nprim_models.planners.straight import StraightPlanner
 from nprim_models.policies.policy import Policy
 from nprim_sim_workers.jobs.trial import Trial
 
-PLANNERS: dict[str, Callable[[Briefing, Trial, np.random.Generator], Planner]] = {
-    "expert": lambda briefing, trial, _: ExpertPlanner(briefing, trial.expert, trial.sensor),
-    "fixed-library": lambda briefing, trial, _: FixedLibraryPlanner(briefing, trial.expert, trial.sensor),
-    "straight": lambda briefing, trial, _: StraightPlanner(briefing, trial.expert.library, trial.sensor),
-    "fast": lambda briefing, trial, _: FastPlanner(briefing, trial.baselines.fast, trial.sensor),
-    "ego": lambda briefing, trial, rng: EgoPlanner(briefing, trial.baselines.ego, trial.sensor, rng),
-    "super": lambda briefing, trial, _: SuperPlanner(briefing, trial.baselines.super, trial.sensor),
+
+@dataclass(frozen=True)
+class BuiltInPlanner:
+    """An entry of the registry.
+
+    Attributes:
+        planner_class: The class, as `module:Class`. Its first argument is the briefing.
+        arguments: Its other arguments, from the trial and the flight's random generator.
+        baseline_sensor: If it reimplements another group's planner, their `Sensor` as `module:NAME`. Such a planner
+            flies as it plans, unless it is guarded. Any other must return quintics, and is held to the speed limit.
+    """
+
+    planner_class: str
+    arguments: Callable[[Trial, np.random.Generator], tuple[Any, ...]]
+    baseline_sensor: str | None = None
+
+    @property
+    def module(self) -> str:
+        return self.planner_class.partition(":")[0]
+
+
+PLANNERS = {
+    "expert": BuiltInPlanner(
+        "nprim_models.planners.expert:ExpertPlanner", lambda trial, _: (trial.expert, trial.sensor)
+    ),
+    "fixed-library": BuiltInPlanner(
+        "nprim_models.planners.fixed_library:FixedLibraryPlanner", lambda trial, _: (trial.expert, trial.sensor)
+    ),
+    "straight": BuiltInPlanner(
+        "nprim_models.planners.straight:StraightPlanner", lambda trial, _: (trial.expert.library, trial.sensor)
+    ),
+    "fast": BuiltInPlanner(
+        "nprim_models.baselines.fast.planner:FastPlanner",
+        lambda trial, _: (trial.baselines.fast, trial.sensor),
+        baseline_sensor="nprim_models.baselines.occupancy:SENSOR",
+    ),
+    "ego": BuiltInPlanner(
+        "nprim_models.baselines.ego.planner:EgoPlanner",
+        lambda trial, rng: (trial.baselines.ego, trial.sensor, rng),
+        baseline_sensor="nprim_models.baselines.occupancy:SENSOR",
+    ),
+    "super": BuiltInPlanner(
+        "nprim_models.baselines.super.planner:SuperPlanner",
+        lambda trial, _: (trial.baselines.super, trial.sensor),
+        baseline_sensor="nprim_models.baselines.super.occupancy:SENSOR",
+    ),
 }
-BASELINE_SENSORS = {
-    "fast": occupancy.SENSOR,
-    "ego": occupancy.SENSOR,
-    "super": super_occupancy.SENSOR,
-    "yopo": yopo_inputs.SENSOR,
-}
 
 
-def modules_named_by(planner: str) -> list[str]:
-    """Those of the classes and functions that its entry calls."""
-    names = PLANNERS[planner].__code__.co_names if planner in PLANNERS else ()
-    return [module.__name__ for name in names if name in globals() and (module := getmodule(globals()[name]))]
+def build_planner(trial: Trial, briefing: Briefing, policy: Policy | None, rng: np.random.Generator) -> Planner:
+    """Build the trial's policy or built-in planner, with nothing around it."""
+    if policy:
+        return policy.planner(briefing, trial.sensor, rng, trial.input_noise)
+    entry = PLANNERS[trial.planner]
+    return resolve_name(entry.planner_class)(briefing, *entry.arguments(trial, rng))
 
 
-def build(
-    trial: Trial, briefing: Briefing, policy: Policy | None, rng: np.random.Generator
-) -> tuple[Planner, Guard | None]:
-    if policy is None:
-        planner = PLANNERS[trial.planner](briefing, trial, rng)
-        return planner if trial.baseline else SpeedLimited(planner, briefing.speed_mps, trial.vehicle.envelope), None
-    planner = policy.planner(briefing, trial.sensor, rng, trial.input_noise)
-    if policy.metadata.baseline:
+def behind_safety_layer(trial: Trial, briefing: Briefing, planner: Planner) -> tuple[Planner, Guard | None]:
+    """Return the planner as the trial flies it, and its guard if it has one."""
+    # Without a guard, baselines and users' planners fly as they plan, while ours still keep to the speed limit.
+    is_ours = trial.is_policy or (trial.planner in PLANNERS and not trial.baseline)
+    if trial.guard == "off" and not is_ours:
         return planner, None
-    planner = SpeedLimited(planner, briefing.speed_mps, trial.vehicle.envelope)
-    if trial.guard == "off":
-        return planner, None
-    if trial.guard == "check":
-        return planner, Check(briefing)
-    return planner, FullGuard(briefing, trial.vehicle.envelope, ExpertPlanner(briefing, trial.expert, trial.sensor))
+    layer = SafetyLayer(trial.guard, briefing, trial.vehicle.envelope, trial.is_policy, trial.expert)
+    return layer.limit(planner), layer.guard(trial.sensor)

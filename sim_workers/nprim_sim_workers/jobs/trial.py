@@ -84,6 +84,11 @@ class Trial(Settings):
         return labels
 
     @property
+    def is_policy(self) -> bool:
+        """Whether its planner is a policy other than a baseline's, to which the guard and input noise always apply."""
+        return self.policy_sha256 is not None and self.baseline is None
+
+    @property
     def file_hashes(self) -> list[str]:
         return [*filter(None, [self.policy_sha256, self.code_sha256]), *self.scenario.file_hashes]
 

@@ -13,7 +13,8 @@ import tomli_w
 
 from nprim_flight.core.airframe import POSITION_XYZ, speed_of
 from nprim_flight.drivers.px4.messages import Mode
-from nprim_models.errors import NprimError
+from nprim_models.core.plugins import unpack_plugin
+from nprim_models.errors import InputError, NprimError
 from nprim_sim_workers.core.processes import child, last_lines
 from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.core.time_step import STEP_S
@@ -21,6 +22,7 @@ from nprim_sim_workers.env.judge import timeout_s
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.sitl import injection
+from nprim_sim_workers.sitl.failing_planner import write_failing_planner
 from nprim_sim_workers.sitl.failing_policy import write_failing_policy
 from nprim_sim_workers.sitl.mission import mission_for
 from nprim_sim_workers.sitl.rig import Autopilot, Rig, start_rig
@@ -33,9 +35,20 @@ _LOOK_STEPS, _USAGE_STEPS = 20, 400
 
 
 def fly_sitl(episode: EpisodeSpec, files: Mapping[str, bytes], px4: Path | None, folder: Path, trace: bool) -> Result:
-    """The flight's log, and what the program and PX4 printed, go in `folder`."""
+    """Fly one episode with the flight program, and score it.
+
+    Args:
+        episode: The trial and the seed.
+        files: The trial's policy or packed code, and its world's files, by SHA-256.
+        px4: A PX4 SITL build, or None for the stand-in.
+        folder: Where the flight's log goes, with what the program and PX4 printed.
+        trace: Whether the result includes the flown path as HDF5.
+
+    Raises:
+        InputError: The flight program refuses a user's planner.
+        NprimError: The aircraft did not take off for another reason.
+    """
     trial, course = episode.trial, episode.trial.course(episode.seed, files)
-    policy = files[trial.policy_sha256 or ""]
     assert trial.sitl is not None
     log, printed, console = (folder / f"{episode.id}{ending}" for ending in (".mcap", ".txt", ".px4.txt"))
     for leftover in (log, printed, console):  # from a try that gave no row
@@ -45,27 +58,33 @@ def fly_sitl(episode: EpisodeSpec, files: Mapping[str, bytes], px4: Path | None,
         tempfile.TemporaryDirectory(prefix="nprim-sitl-") as temporary,
         start_rig(course, trial.vehicle, trial.sensor, trial.sitl, px4, rng, console) as (rig, autopilot),
     ):
-        mission_file, policy_file = Path(temporary, "mission.toml"), Path(temporary, "policy.pt")
+        mission_file = Path(temporary, "mission.toml")
         mission_file.write_text(tomli_w.dumps(mission_for(trial, course, rig.lidar_network)), encoding="utf-8")
-        policy_file.write_bytes(policy)
-        if trial.sitl.fault.startswith("policy-"):
-            write_failing_policy(policy, trial.sitl.fault, course.straight_m(course.start), policy_file)
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "nprim_flight",
-            "fly",
-            str(mission_file),
-            "--connect",
-            rig.url,
-            "--arm",
-        ]
-        with child([*command, "--policy", str(policy_file), "--log", str(log)], printed) as process:
+        name, working_folder = _install_planner(trial, course, files, Path(temporary))
+        command = [sys.executable, "-P", "-m", "nprim_flight", "fly", str(mission_file), "--connect", rig.url, "--arm"]
+        with child([*command, "--policy", name, "--log", str(log.resolve())], printed, cwd=working_folder) as process:
             observed = _turn_world(rig, autopilot, psutil.Process(process.pid), trial, course)
     if not rig.wire.setpoints_s:
-        raise NprimError(f"the flight program did not take off: {last_lines(printed)}")
+        cause = last_lines(printed)
+        if trial.code_sha256 and name in cause:
+            raise InputError(cause.removeprefix("nprim: "))
+        raise NprimError(f"the flight program did not take off: {cause}")
     return score(episode, course, rig, observed, log, trace)
+
+
+def _install_planner(trial: Trial, course: Course, files: Mapping[str, bytes], folder: Path) -> tuple[str, Path | None]:
+    """Write the planner's files, with any fault of its own. Returns its name, and the folder to run the program in."""
+    assert trial.sitl is not None
+    fault, is_failing = trial.sitl.fault, trial.sitl.fault.startswith("policy-")
+    content = files[trial.code_sha256 or trial.policy_sha256 or ""]
+    if trial.code_sha256:
+        (code_folder := folder / "code").mkdir()
+        unpack_plugin(content, code_folder)
+        return write_failing_planner(trial.planner, fault, code_folder) if is_failing else trial.planner, code_folder
+    (file := folder / "policy.pt").write_bytes(content)
+    if is_failing:
+        write_failing_policy(content, fault, course.straight_m(course.start), file)
+    return str(file), None
 
 
 def _turn_world(rig: Rig, autopilot: Autopilot, program: psutil.Process, trial: Trial, course: Course) -> Observed:

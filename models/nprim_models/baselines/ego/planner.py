@@ -9,6 +9,7 @@ from nprim_models.baselines import bspline
 from nprim_models.baselines.ego import anchors, optimiser
 from nprim_models.baselines.ego.guesses import Guess, Guesser
 from nprim_models.baselines.occupancy import CELL_M, Occupancy
+from nprim_models.baselines.overruling import is_overruled
 from nprim_models.baselines.settings import Ego
 from nprim_models.baselines.voxels import first_blocked
 from nprim_models.core.geometry import Array
@@ -44,6 +45,8 @@ class EgoPlanner:
                 self._map.add(scan)
 
         running, flown_s = self._running, observation.time_s - self._began_s
+        if is_overruled(running, flown_s, observation):
+            return self._adopt(self._first_plan(observation.start), observation)
         if running is None or flown_s >= running.duration_s:
             self._is_stopping &= math.hypot(*measured[1]) >= _STOPPED_MPS
             return None if self._is_stopping else self._adopt(self._first_plan(measured), observation)

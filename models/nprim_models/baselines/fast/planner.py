@@ -8,6 +8,7 @@ import numpy as np
 from nprim_models.baselines import bspline
 from nprim_models.baselines.fast import distance_field, kinodynamic, optimiser
 from nprim_models.baselines.occupancy import Occupancy
+from nprim_models.baselines.overruling import is_overruled
 from nprim_models.baselines.settings import Fast
 from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Briefing, Gaze, Observation
@@ -49,6 +50,8 @@ class FastPlanner:
         running, flown_s = self._running, observation.time_s - self._began_s
         if running is None or flown_s >= running.duration_s:
             start, running = measured, None
+        elif is_overruled(running, flown_s, observation):
+            start = observation.start
         else:
             start = running.sample(flown_s)[:3]
             is_far = math.dist(start[0], self._aim_W) >= _NEAR_GOAL_M

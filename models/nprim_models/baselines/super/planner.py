@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nprim_models.baselines.overruling import is_overruled
 from nprim_models.baselines.settings import Super
 from nprim_models.baselines.super import backup, corridor, exploratory
 from nprim_models.baselines.super.occupancy import Occupancy
@@ -42,6 +43,9 @@ class SuperPlanner:
             place = self._map.nearest_free(observation.measured[0])
             running = Piecewise.standing(observation.start[0] if place is None else place)
             flown_s, self._is_final = 0.0, False
+        elif is_overruled(running, flown_s, observation):
+            coasting = observation.start * np.array([[1.0], [1.0], [0.5]])  # as the coefficients of a quadratic
+            running, flown_s = Piecewise(coasting[None], np.array([0.0, _AHEAD_S])), 0.0
         elif self._is_final or observation.time_s < self._due_s:
             return None
         self._due_s = max(self._due_s + _PERIOD_S, observation.time_s)

@@ -8,39 +8,47 @@ from pathlib import Path
 from typing import Any
 
 from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.navigation.user_planner import UserPlanner
 from nprim_models.core.plugins import load_plugin
 from nprim_models.errors import NoWayForward, NprimError
-from nprim_models.planners.protocol import Briefing, Observation
-from nprim_models.trajectory import Piecewise, Quintic
+from nprim_models.planners.protocol import Briefing, Gaze, Observation
+from nprim_models.scan import Sensor
+from nprim_models.trajectory import Trajectory
 
 
 class _PlannerServer:
-    def __init__(self, name: str, briefing: Briefing) -> None:
-        self.planner, self._stages = load_plugin(name, Path(), "planner")(briefing), briefing.stages
-        self._surroundings = LocalMap(briefing.radius_m, briefing.stages)
+    """The planner of one flight, with a map of its own, since the navigator's is too large to send."""
 
-    def plan(self, observation: Observation) -> tuple[Quintic | Piecewise | None, dict[str, float], Any]:
+    def __init__(self, name: str, briefing: Briefing, sensor: Sensor, is_guarded: bool) -> None:
+        self._planner = UserPlanner(load_plugin(name, Path(), "planner"), briefing, sensor, is_guarded)
+        self._surroundings, self._stages = LocalMap(briefing.radius_m, briefing.stages), briefing.stages
+
+    @property
+    def gaze(self) -> Gaze | None:
+        return getattr(self._planner, "gaze", None)
+
+    def plan(self, observation: Observation) -> tuple[Trajectory | None, dict[str, float], Gaze | None]:
         for scan in observation.scans:
             self._surroundings.add(scan)
-        found = self.planner.plan(dataclasses.replace(observation, surroundings=self._surroundings))
-        is_ours = found is None or type(found) in (Quintic, Piecewise)
-        return found if is_ours else Piecewise.like(found), self._stages.spent_s, getattr(self.planner, "gaze", None)
+        plan = self._planner.plan(dataclasses.replace(observation, surroundings=self._surroundings))
+        return plan, self._stages.spent_s, self.gaze
 
 
-def _serve(host: Connection, name: str) -> None:
+def _serve(worker: Connection, name: str) -> None:
+    """A request is either an observation, or the arguments that start a new flight."""
     while True:
-        request = host.recv()
+        request = worker.recv()
         try:
-            if isinstance(request, Briefing):
-                plugin = _PlannerServer(name, request)
-                answer: Any = getattr(plugin.planner, "gaze", None)
+            if not isinstance(request, Observation):
+                server = _PlannerServer(name, *request)
+                answer: Any = server.gaze
             else:
-                answer = plugin.plan(request)
+                answer = server.plan(request)
         except NoWayForward as error:
             answer = NoWayForward(str(error))
         except Exception as error:
             answer = NprimError(f"{type(error).__name__}: {error}")
-        host.send(answer)
+        worker.send(answer)
 
 
 if __name__ == "__main__":

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from nprim_models.errors import InputError as InputError
     from nprim_models.errors import NprimError as NprimError
     from nprim_models.planners.fence import Fence as Fence
+    from nprim_models.training.recipe import Recipe as Recipe
+    from nprim_models.training.torch_dataset import Dataset as Dataset
     from nprim_orchestrator.api.bench import bench as bench
     from nprim_orchestrator.api.collect import collect as collect
+    from nprim_orchestrator.api.export import export_policy as export_policy
     from nprim_orchestrator.api.flight_env import FlightEnv as FlightEnv
     from nprim_orchestrator.api.fly import Flight as Flight
     from nprim_orchestrator.api.fly import fly as fly
@@ -35,6 +38,9 @@ if TYPE_CHECKING:
 _MODULES = {
     "InputError": "nprim_models.errors",
     "NprimError": "nprim_models.errors",
+    "Recipe": "nprim_models.training.recipe",
+    "Dataset": "nprim_models.training.torch_dataset",
+    "export_policy": "nprim_orchestrator.api.export",
     "bench": "nprim_orchestrator.api.bench",
     "collect": "nprim_orchestrator.api.collect",
     "FlightEnv": "nprim_orchestrator.api.flight_env",

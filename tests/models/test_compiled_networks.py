@@ -16,11 +16,10 @@ from nprim_models.policies.clearance_field.network import ClearanceField
 from nprim_models.policies.mlp import mlp
 from nprim_models.policies.policy import Policy, export
 from nprim_models.policies.shipped import SHIPPED_POLICIES
-from nprim_models.training.clearance_field import ClearanceFieldTask
-from nprim_models.training.recipes import FieldRecipe
+from nprim_models.training.clearance_field import ClearanceFieldTask, FieldSettings
 from rigs import rngs, shipped
 
-EXAMPLE = ClearanceFieldTask(FieldRecipe(), 1).example()
+EXAMPLE = ClearanceFieldTask(FieldSettings(), 1).example()
 
 
 def exported(network):

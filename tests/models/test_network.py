@@ -17,8 +17,7 @@ from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor
 from nprim_models.training import sparse_pooling
-from nprim_models.training.npe2enet import augment
-from nprim_models.training.recipes import Npe2eRecipe
+from nprim_models.training.npe2enet import Npe2eSettings, augment
 from rigs import rngs
 
 METADATA = PolicyMetadata(recipe="npe2enet", points=666, sensor=Sensor(), mounts=(), library=Library())
@@ -73,7 +72,7 @@ def test_downsampling_favours_no_part_of_the_scan():
 
 def test_augmentation_has_the_papers_statistics():
     rng, cloud = np.random.default_rng(0), np.tile(np.float32([4, -1, 0]), (600, 1))
-    drawn = [augment(cloud, Npe2eRecipe(), rng) for _ in range(2000)]
+    drawn = [augment(cloud, Npe2eSettings(), rng) for _ in range(2000)]
     sizes = np.array([len(points) for points in drawn])
     assert (sizes < 600).mean() == pytest.approx(0.6, abs=0.04)
     assert 300 <= sizes.min() < 305

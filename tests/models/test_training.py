@@ -9,12 +9,12 @@ import torch
 from nprim_models.errors import InputError
 from nprim_models.policies.policy import Policy
 from nprim_models.training import batches
+from nprim_models.training.clearance_field import FieldSettings
 from nprim_models.training.dataset import DatasetIndex, shard_name
-from nprim_models.training.npe2enet import Npe2eNetTask
-from nprim_models.training.recipes import FieldRecipe, Npe2eRecipe
+from nprim_models.training.npe2enet import Npe2eNetTask, Npe2eSettings
 from nprim_models.training.trainer import Trainer, learning_rate
 
-SMALL = Npe2eRecipe(points=64, epochs=4, anneal_share=1)
+SMALL = Npe2eSettings(points=64, epochs=4, anneal_share=1)
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_the_schedule_is_torchs_cosine_annealing():
     optimiser = torch.optim.AdamW([torch.zeros(1)], lr=1e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, T_max=180, eta_min=1e-4)
     for epoch in range(600):
-        assert learning_rate(Npe2eRecipe(), epoch) == pytest.approx(schedule.get_last_lr()[0])
+        assert learning_rate(Npe2eSettings(), epoch) == pytest.approx(schedule.get_last_lr()[0])
         optimiser.step()
         schedule.step()
 
@@ -46,7 +46,7 @@ def test_an_epoch_streams_each_sample_once_and_splits_no_flight(dataset, monkeyp
     rng = np.random.default_rng(0)
     blocks = batches.blocks(dataset, rng)
     assert max(map(len, blocks)) < len(dataset.shards)
-    training, validation = batches.split_episodes(dataset, SMALL)
+    training, validation = batches.split_episodes(dataset, 0.3, 0)
     assert not set(training) & set(validation)
     assert len(validation) == round(0.3 * (len(training) + len(validation)))
 
@@ -67,15 +67,16 @@ def test_each_cloud_stays_with_its_own_target(dataset):
         with h5py.File(shard) as file:
             parts = np.split(file["points"][:], np.cumsum(file["point_count"][:])[:-1])
             clouds |= {c[:3].tobytes(): part for c, part in zip(file["coefficients"][:], parts, strict=True)}
-    recipe, rng = Npe2eRecipe(points=1024), np.random.default_rng(0)
-    samples = batches.load(dataset.shards, batches.split_episodes(dataset, recipe)[1])
+    recipe, rng = Npe2eSettings(points=1024), np.random.default_rng(0)
+    samples = batches.load(dataset.shards, batches.split_episodes(dataset, 0.3, 0)[1])
     all_points, _, targets = next(Npe2eNetTask(recipe).batches(samples, rng, training=False))
     for points, target in zip(all_points, targets, strict=True):
         np.testing.assert_array_equal(points[points[:, 0] < 100], clouds[target.tobytes()])
 
 
 @pytest.mark.parametrize(
-    "recipe", [Npe2eRecipe(points=64, epochs=20, batch=16, anneal_share=1), FieldRecipe(epochs=12, epoch_samples=3000)]
+    "recipe",
+    [Npe2eSettings(points=64, epochs=20, batch=16, anneal_share=1), FieldSettings(epochs=12, epoch_samples=3000)],
 )
 def test_training_lowers_the_loss(dataset, tmp_path, recipe):
     trainer = Trainer(dataset, recipe, tmp_path / "checkpoint", None)
@@ -91,20 +92,20 @@ def test_a_run_broken_in_mid_epoch_ends_with_the_same_weights(dataset, tmp_path,
     list(islice(broken.run_epoch(), steps - 1))
 
     resumed = Trainer(dataset, SMALL, tmp_path / "broken", None)
-    assert resumed.position.epoch == 1
-    assert resumed.position.block > 0
-    assert finish(resumed).position == unbroken.position
+    assert resumed.progress.epoch == 1
+    assert resumed.progress.block > 0
+    assert finish(resumed).progress == unbroken.progress
     torch.testing.assert_close(weights(resumed), weights(unbroken), atol=0, rtol=0)
 
 
 def test_it_stops_early_and_keeps_the_best_epoch(dataset, tmp_path, monkeypatch):
     losses = iter([0.5, 0.2, 0.3, 0.25, 0.1])
     monkeypatch.setattr(Trainer, "_validate", lambda _: next(losses))
-    trainer = Trainer(dataset, Npe2eRecipe(points=16, patience=2), tmp_path / "checkpoint", None)
+    trainer = Trainer(dataset, Npe2eSettings(points=16, patience=2), tmp_path / "checkpoint", None)
     for _ in range(2):
         list(trainer.run_epoch())
     at_best = weights(trainer)
-    assert finish(trainer).position.epoch == 4
+    assert finish(trainer).progress.epoch == 4
     torch.testing.assert_close(weights(trainer), at_best, atol=0, rtol=0)
 
 

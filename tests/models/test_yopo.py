@@ -9,7 +9,7 @@ from nprim_models.baselines.yopo.network import YopoNet
 from nprim_models.planners.fence import FAR_M, Fence
 from nprim_models.policies.policy import Policy
 from nprim_models.training.dataset import DatasetIndex
-from nprim_models.training.recipes import RECIPES
+from nprim_models.training.recipes import default_settings
 from nprim_models.training.trainer import Trainer
 from nprim_models.training.yopo import YopoTask
 from nprim_models.trajectory import Piecewise
@@ -17,7 +17,7 @@ from nprim_sim_workers.jobs.tasks import training_scene
 from nprim_sim_workers.worlds.scene import Scene
 from nprim_sim_workers.worlds.world import World
 
-RECIPE = RECIPES["yopo"]
+RECIPE = default_settings("yopo")
 FENCE = Fence(max=(FAR_M, FAR_M, 10.0))
 TRUNK = World(cylinders=np.array([[4.0, 1.0, 0.5, 10.0]]))
 EYE = np.array([0.0, 0.0, 3.0])

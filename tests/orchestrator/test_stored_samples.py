@@ -19,7 +19,7 @@ from nprim_models.core.config_files import flattened, load
 from nprim_models.errors import InputError
 from nprim_models.policies.policy import Policy
 from nprim_models.training.dataset import DatasetIndex, read_whole
-from nprim_models.training.recipes import RECIPES
+from nprim_models.training.recipes import BUILT_IN_RECIPES, default_settings
 from nprim_orchestrator.campaigns.bench import bench
 from nprim_orchestrator.campaigns.collect import collect
 from nprim_orchestrator.campaigns.sitl import SITL_CAMPAIGN, sitl
@@ -63,14 +63,14 @@ def test_the_dataset_has_every_sample_and_label(capsys):
     assert "undamaged: 81 samples in 3 shards" in printed and "0.1.0+3b5b51d2fd" in printed
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", BUILT_IN_RECIPES)
 def test_a_finished_training_is_left_alone(copy, recipe, capsys):
-    settings = load(RECIPES[recipe], copy / f"{recipe}.toml")
+    settings = load(default_settings(recipe), copy / f"{recipe}.toml")
     train(copy / "dataset", recipe, settings, copy / f"{recipe}.pt", 1, Metrics())
     assert "already trained" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", BUILT_IN_RECIPES)
 def test_each_policy_computes_what_it_did_and_flies(recipe):
     policy = Policy((STORED / f"{recipe}.pt").read_bytes(), recipe)
     assert policy.metadata.recipe == recipe and policy.passes_self_test()
@@ -168,7 +168,7 @@ def test_the_dataset_is_complete_and_grows_and_merges_with_each_shards_release(c
     old, new = "0.1.0+3b5b51d2fd", collection.record()["release"]
     assert DatasetIndex.open(copy / "merged").releases == [new, old, old, old, new]
     assert f"Release {old} collected shard-000001.h5 to shard-000003.h5." in capsys.readouterr().out
-    settings = load(RECIPES["neural-primitive"], copy / "neural-primitive.toml")
+    settings = load(default_settings("neural-primitive"), copy / "neural-primitive.toml")
     train(copy / "merged", "neural-primitive", settings, copy / "new.pt", 1, Metrics())
     assert Policy((copy / "new.pt").read_bytes(), "new").metadata.provenance["dataset"]["release"] == [new, old]
 

@@ -1,10 +1,10 @@
 """What a policy file says about itself: how to fly it, and where it came from."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
-from nprim_models.core.settings import Settings
+from nprim_models.core.settings import Settings, parse
 from nprim_models.errors import unknown_name
 from nprim_models.planners.network_io import DEFAULT_IMAGE_SHAPE, DEFAULT_POINTS, InputKind, OutputKind
 from nprim_models.policies.registry import POLICY_KINDS, PolicyKind
@@ -14,6 +14,8 @@ from nprim_models.scan import Sensor, SensorKind
 
 VERSION = 1  # of the policy format
 _MAX_INPUT_SIZE = 2**20  # numbers in one input; a 640 x 480 image fits
+
+_Declaration = TypeVar("_Declaration", bound="DeclaredInput")
 
 
 class Mount(Settings):
@@ -38,21 +40,23 @@ class DeclaredInput(Settings):
     """The first input of a custom network."""
 
     input: InputKind
-    shape: tuple[int, int] | None = None  # of one sample; None stands for the default
+    input_shape: tuple[int, int]  # of one sample
+
+    @classmethod
+    def declared(cls: type[_Declaration], source: str, **values: Any) -> _Declaration:
+        """Validate what a user declared. None stands for "not given", and `source` names where, for the message."""
+        default_shape = (DEFAULT_POINTS, 3) if values.get("input") == "points" else DEFAULT_IMAGE_SHAPE
+        given = {key: value for key, value in values.items() if value is not None}
+        return parse(cls, {"input_shape": default_shape} | given, source)
 
     @model_validator(mode="after")
     def _has_valid_shape(self) -> "DeclaredInput":
         rows, columns = self.input_shape
         if min(rows, columns) < 1 or rows * columns > _MAX_INPUT_SIZE:
-            raise ValueError(f"shape {self.shape} must hold from 1 to {_MAX_INPUT_SIZE:,} numbers")
+            raise ValueError(f"input_shape {self.input_shape} must hold from 1 to {_MAX_INPUT_SIZE:,} numbers")
         if self.input == "points" and columns != 3:
-            raise ValueError(f"the shape of points is (count, 3), and {self.shape} is not")
+            raise ValueError(f"the input_shape of points is (count, 3), and {self.input_shape} is not")
         return self
-
-    @property
-    def input_shape(self) -> tuple[int, int]:
-        """The shape of one sample, with the default filled in."""
-        return self.shape or ((DEFAULT_POINTS, 3) if self.input == "points" else DEFAULT_IMAGE_SHAPE)
 
 
 class Interface(DeclaredInput):

@@ -1,7 +1,7 @@
 """Streams a dataset a block of shards at a time, so that memory does not grow with its size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,27 +9,39 @@ import numpy as np
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
 from nprim_models.training.dataset import DatasetIndex, open_shard
-from nprim_models.training.recipes import Recipe
 
-BLOCK_SAMPLES = 60_000  # about 300 MB of points, from some 600 flights
+BLOCK_SAMPLES = 60_000  # held in memory at once: about 300 MB of points, from some 600 flights
+# The shard's field behind each array of `Samples`.
+COLUMNS = {
+    **{name: name for name in ("velocity", "acceleration", "direction", "coefficients")},
+    **{name: name for name in ("episode", "step", "world_seed")},
+    **{name: f"labels/{name}" for name in ("choice", "clearance_m", "feasible")},
+}
 
 
 @dataclass(frozen=True)
 class Samples:
+    """Some samples of a dataset, as they are stored. docs/formats.md describes the fields."""
+
     velocity: Array  # (n, 3)
     acceleration: Array  # (n, 3)
     direction: Array  # (n, 3)
     coefficients: Array  # (n, 6, 3)
+    episode: Array  # (n,)
+    step: Array  # (n,)
     world_seed: Array  # (n,)
+    choice: Array  # (n,)
+    clearance_m: Array  # (n, primitives)
+    feasible: Array  # (n, primitives)
     clouds: list[Array]  # n of (k, 3) float16
 
 
-def split_episodes(dataset: DatasetIndex, recipe: Recipe) -> tuple[Array, Array]:
-    """Training and validation episodes. Steps of one flight are near copies, so no flight is in both."""
-    episodes = np.random.default_rng(recipe.seed).permutation(np.unique(np.concatenate(dataset.episodes)))
+def split_episodes(dataset: DatasetIndex, validation_share: float, seed: int) -> tuple[Array, Array]:
+    """The training and the validation episodes. Steps of one flight are near copies, so no flight is in both."""
+    episodes = np.random.default_rng(seed).permutation(np.unique(np.concatenate(dataset.episodes)))
     if len(episodes) < 2:
         raise InputError(f"training needs 2 flights and the dataset holds {len(episodes)}; collect more samples")
-    held_out = min(max(1, round(recipe.validation_share * len(episodes))), len(episodes) - 1)
+    held_out = min(max(1, round(validation_share * len(episodes))), len(episodes) - 1)
     return episodes[held_out:], episodes[:held_out]
 
 
@@ -40,14 +52,14 @@ def blocks(dataset: DatasetIndex, rng: np.random.Generator) -> list[list[Path]]:
 
 
 def load(block: Sequence[Path], episodes: Array) -> Samples:
-    """The block's samples from these episodes."""
-    columns: dict[str, list[Array]] = {field.name: [] for field in fields(Samples) if field.name != "clouds"}
+    """Read the samples of these episodes from a block of shards."""
+    columns: dict[str, list[Array]] = {name: [] for name in COLUMNS}
     clouds = []
     for shard in block:
         with open_shard(shard) as file:
             wanted = np.isin(file["episode"][:], episodes)
             for name, parts in columns.items():
-                parts.append(file[name][:][wanted])
+                parts.append(file[COLUMNS[name]][:][wanted])
             if wanted.any():
                 own = np.split(file["points"][:], np.cumsum(file["point_count"][:])[:-1])
                 clouds += [own[index] for index in np.flatnonzero(wanted)]
@@ -55,5 +67,6 @@ def load(block: Sequence[Path], episodes: Array) -> Samples:
 
 
 def shuffled_batches(count: int, size: int, rng: np.random.Generator) -> list[Array]:
+    """The indices below `count`, shuffled, in batches of this size. The last may be smaller."""
     order = rng.permutation(count)
     return [order[start : start + size] for start in range(0, count, size)]

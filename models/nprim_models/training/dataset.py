@@ -16,8 +16,8 @@ from nprim_models.core.settings import differences
 from nprim_models.errors import InputError
 from nprim_models.planners.demonstrator import Demonstration
 
-FORMAT = "nprim-dataset"
-VERSION = 1
+FORMAT = "nprim-dataset"  # the `format` attribute of every shard
+VERSION = 1  # of the dataset format
 SHARD_PATTERN = "shard-*.h5"
 _FIELDS = (
     *("episode", "point_count", "points", "velocity", "acceleration", "direction", "coefficients", "step"),
@@ -27,13 +27,14 @@ _FIELDS = (
 
 
 def shard_name(index: int) -> str:
+    """The file name of the shard with this number."""
     return f"shard-{index:06d}.h5"
 
 
 def encode_shard(
     tasks: Mapping[int, Sequence[Demonstration]], world_seed: int, config: Mapping[str, Any], **notes: str
 ) -> bytes:
-    """`tasks` maps an episode's number to its steps."""
+    """The content of a shard. `tasks` maps each episode's number to its steps, and `notes` become attributes."""
     steps = [step for task in tasks.values() for step in task]
     primitives = config["expert"]["library"]["rows"] * config["expert"]["library"]["columns"]
 
@@ -72,8 +73,10 @@ def encode_shard(
 
 @contextmanager
 def open_shard(path: Path) -> Iterator[h5py.File]:
+    """Open a shard for reading. Any failure to read it, also inside the `with` block, is reported as damage."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        # Through a file object HDF5 takes no lock, and does not clash with a user's own handle on the same shard.
+        with path.open("rb") as stream, h5py.File(stream, "r") as file:
             if file.attrs.get("format") != FORMAT:
                 raise InputError(f"{path} is an HDF5 file, but not a shard from `nprim collect`")
             if file.attrs["version"] > VERSION:
@@ -87,7 +90,7 @@ def open_shard(path: Path) -> Iterator[h5py.File]:
 
 
 def read_whole(path: Path) -> dict[str, Array]:
-    """Every field, which checks every checksum."""
+    """Read every field of a shard, which verifies every checksum."""
     fields = {}
     with open_shard(path) as file:
         json.loads(file.attrs["config"])
@@ -104,12 +107,13 @@ class DatasetIndex:
 
     config: dict[str, Any]  # how it was collected; its `release` is a list where there were several
     shards: list[Path]
-    releases: list[str]  # that collected each shard
+    releases: list[str]  # the release that collected each shard
     episodes: list[Array]  # the episode numbers in each shard
     samples: int
 
     @classmethod
     def open(cls, folder: Path) -> "DatasetIndex":
+        """Index a folder, and refuse it if its shards were collected with different settings."""
         shards = sorted(folder.glob(SHARD_PATTERN))
         if not shards:
             raise InputError(
@@ -133,7 +137,7 @@ class DatasetIndex:
 
 
 def filled(config: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
-    """With `other`'s value for each key that it lacks, at any depth: one that a later release added."""
+    """`config`, with `other`'s value for each key that it lacks at any depth, as when a later release added it."""
     return dict(other) | {
         key: filled(value, other[key]) if isinstance(value, dict) and isinstance(other.get(key), dict) else value
         for key, value in config.items()

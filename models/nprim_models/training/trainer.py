@@ -1,6 +1,5 @@
-"""Training. A checkpoint follows every block of shards, and a resumed run equals an unbroken one."""
+"""The training loop. It saves a checkpoint after every block of shards, and a resumed run equals an unbroken one."""
 
-import copy
 import io
 import math
 import pickle
@@ -8,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,44 +17,17 @@ from nprim_models.core.files import write_whole
 from nprim_models.core.geometry import Array
 from nprim_models.core.settings import differences
 from nprim_models.errors import InputError, NprimError
-from nprim_models.policies.metadata import PolicyMetadata
-from nprim_models.policies.policy import export
-from nprim_models.training.batches import Samples, blocks, load, split_episodes
-from nprim_models.training.clearance_field import ClearanceFieldTask
+from nprim_models.policies.exporting import cpu_copy
+from nprim_models.training.batches import blocks, load, split_episodes
 from nprim_models.training.dataset import DatasetIndex
-from nprim_models.training.npe2enet import Npe2eNetTask
-from nprim_models.training.recipes import FieldRecipe, Npe2eRecipe, Recipe, YopoRecipe
-from nprim_models.training.yopo import Scenery, YopoTask
+from nprim_models.training.task import SceneFactory, TrainingData, TrainingSettings
 
-
-class TrainingTask(Protocol):
-    """What is particular to one kind of network."""
-
-    @property
-    def network(self) -> torch.nn.Module: ...
-
-    def batches(self, samples: Samples, rng: np.random.Generator, training: bool) -> Iterator[tuple[Array, ...]]: ...
-
-    def loss(self, *batch: Tensor) -> Tensor: ...
-
-    def metadata_entries(self, collection: dict[str, Any]) -> dict[str, Any]:
-        """How the policy is to be flown, given how its dataset was collected."""
-
-    def example(self) -> tuple[Array, Array]:
-        """Points and a state, for the exported policy's self-test."""
-
-
-def _task(recipe: Recipe, dataset: DatasetIndex, scenery: Scenery) -> TrainingTask:
-    if isinstance(recipe, YopoRecipe):
-        return YopoTask(recipe, scenery, dataset.samples)
-    if isinstance(recipe, Npe2eRecipe):
-        return Npe2eNetTask(recipe)
-    assert isinstance(recipe, FieldRecipe)
-    return ClearanceFieldTask(recipe, dataset.samples)
+# The keys of the independent random streams that one seed gives.
+_BLOCK_ORDER, _TRAINING, _VALIDATION, _TORCH = range(4)
 
 
 @dataclass
-class Position:
+class Progress:
     """How far training has come."""
 
     epoch: int = 0
@@ -65,36 +37,44 @@ class Position:
 
     @property
     def best_epoch(self) -> int:
-        """Counted from 1."""
+        """The epoch with the lowest validation loss, counted from 1."""
         return int(np.argmin(self.validation_losses)) + 1
 
 
 @dataclass(frozen=True)
 class Step:
+    """One step of the optimiser, for the progress bar and the metrics."""
+
     samples: int
     loss: float
     learning_rate: float
     epochs_done: float
 
 
-def learning_rate(recipe: Recipe, epoch: int) -> float:
+def learning_rate(settings: TrainingSettings, epoch: int) -> float:
     """Cosine annealing. Like torch's CosineAnnealingLR, it climbs again after its half period."""
-    lowest = recipe.final_rate_share * recipe.learning_rate
-    phase = math.pi * epoch / (recipe.anneal_share * recipe.epochs)
-    return lowest + (recipe.learning_rate - lowest) * (1 + math.cos(phase)) / 2
+    lowest = settings.final_rate_share * settings.learning_rate
+    phase = math.pi * epoch / (settings.anneal_share * settings.epochs)
+    return lowest + (settings.learning_rate - lowest) * (1 + math.cos(phase)) / 2
 
 
 class Trainer:
-    def __init__(self, dataset: DatasetIndex, recipe: Recipe, checkpoint: Path, scenery: Scenery) -> None:
+    """Trains one network on one dataset. It resumes from `checkpoint` if that file exists."""
+
+    def __init__(
+        self, dataset: DatasetIndex, settings: TrainingSettings, checkpoint: Path, scene_of: SceneFactory
+    ) -> None:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.position = Position()
-        self._dataset, self._recipe, self._checkpoint = dataset, recipe, checkpoint
-        self._training_episodes, self._validation_episodes = split_episodes(dataset, recipe)
-        torch.manual_seed(recipe.seed)
-        self._task = _task(recipe, dataset, scenery)
+        self.progress = Progress()
+        self._dataset, self._settings, self._checkpoint = dataset, settings, checkpoint
+        self._training_episodes, self._validation_episodes = split_episodes(
+            dataset, settings.validation_share, settings.seed
+        )
+        torch.manual_seed(settings.seed)
+        self._task = settings.build_task(TrainingData(dataset.config, dataset.samples, scene_of))
         self._network = self._task.network.to(self.device)
-        self._best = copy.deepcopy(self._network).cpu()
-        self._optimiser = torch.optim.AdamW(self._network.parameters(), weight_decay=recipe.weight_decay, fused=True)
+        self._best = cpu_copy(self._network)
+        self._optimiser = torch.optim.AdamW(self._network.parameters(), weight_decay=settings.weight_decay, fused=True)
         if checkpoint.exists():
             self._restore()
 
@@ -102,33 +82,34 @@ class Trainer:
     def inputs(self) -> dict[str, Any]:
         """Everything that decides the result."""
         dataset = {"samples": self._dataset.samples, "shards": len(self._dataset.shards), **self._dataset.config}
-        return {"recipe": self._recipe.model_dump(mode="json"), "dataset": dataset}
+        return {"recipe": self._settings.record(), "dataset": dataset}
 
     @property
     def finished(self) -> bool:
-        epoch = self.position.epoch
-        return epoch >= self._recipe.epochs or (epoch > 0 and epoch - self.position.best_epoch >= self._recipe.patience)
+        """Whether the last epoch is done, or the validation loss has stopped improving."""
+        epoch, settings = self.progress.epoch, self._settings
+        return epoch >= settings.epochs or (epoch > 0 and epoch - self.progress.best_epoch >= settings.patience)
 
     def run_epoch(self) -> Iterator[Step]:
         """Train to the end of the present epoch, then validate."""
-        position, recipe = self.position, self._recipe
-        rate = learning_rate(recipe, position.epoch)
+        progress, settings = self.progress, self._settings
+        rate = learning_rate(settings, progress.epoch)
         self._optimiser.param_groups[0]["lr"] = rate
-        epoch_blocks = blocks(self._dataset, self._rng(0, position.epoch))
-        for block in epoch_blocks[position.block :]:
-            rng = self._rng(1, position.epoch, position.block)
+        epoch_blocks = blocks(self._dataset, self._rng(_BLOCK_ORDER, progress.epoch))
+        for block in epoch_blocks[progress.block :]:
+            rng = self._seeded(_TRAINING, progress.epoch, progress.block)
             for loss, size in self._losses(block, self._training_episodes, rng, training=True):
                 self._optimiser.zero_grad()
                 loss.backward()
                 self._optimiser.step()
-                position.samples_seen += size
-                yield Step(size, loss.item(), rate, position.epoch + position.block / len(epoch_blocks))
-            position.block += 1
+                progress.samples_seen += size
+                yield Step(size, loss.item(), rate, progress.epoch + progress.block / len(epoch_blocks))
+            progress.block += 1
             self._save()
 
-        position.validation_losses.append(self._validate())
-        position.epoch, position.block = position.epoch + 1, 0
-        if position.best_epoch == position.epoch:
+        progress.validation_losses.append(self._validate())
+        progress.epoch, progress.block = progress.epoch + 1, 0
+        if progress.best_epoch == progress.epoch:
             self._best.load_state_dict(self._network.state_dict())
         self._save()
 
@@ -136,27 +117,32 @@ class Trainer:
         """The policy of the best epoch so far."""
         provenance = self.inputs | {
             "finished": self.finished,
-            "best_epoch": self.position.best_epoch,
-            "validation_losses": self.position.validation_losses,
-            "samples_seen": self.position.samples_seen,
+            "best_epoch": self.progress.best_epoch,
+            "validation_losses": self.progress.validation_losses,
+            "samples_seen": self.progress.samples_seen,
             "versions": {name: version(name) for name in ("neural-primitive", "torch")},
         }
-        metadata = PolicyMetadata(**self._task.metadata_entries(self._dataset.config), provenance=provenance)
-        return export(copy.deepcopy(self._best), metadata, *self._task.example())
+        return self._task.export(cpu_copy(self._best), self._dataset.config, provenance)
 
     def _rng(self, *key: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self._recipe.seed, spawn_key=key))
+        return np.random.default_rng(np.random.SeedSequence(self._settings.seed, spawn_key=key))
+
+    def _seeded(self, *key: int) -> np.random.Generator:
+        """As `_rng`, and it also seeds torch, so that dropout draws the same after a resume."""
+        torch.manual_seed(int(self._rng(_TORCH, *key).integers(2**63)))
+        return self._rng(*key)
 
     def _losses(
         self, block: Sequence[Path], episodes: Array, rng: np.random.Generator, training: bool
     ) -> Iterator[tuple[Tensor, int]]:
         """Each batch's loss and size."""
+        self._network.train(training)
         for batch in self._task.batches(load(block, episodes), rng, training):
             yield self._task.loss(*(torch.from_numpy(part).to(self.device) for part in batch)), len(batch[0])
 
     @torch.no_grad()
     def _validate(self) -> float:
-        rng = self._rng(2)  # the same every epoch, so that losses compare
+        rng = self._seeded(_VALIDATION)  # the same every epoch, so that losses compare
         total, samples = 0.0, 0
         for block in blocks(self._dataset, rng):
             for loss, size in self._losses(block, self._validation_episodes, rng, training=False):
@@ -169,7 +155,7 @@ class Trainer:
     def _save(self) -> None:
         buffer = io.BytesIO()
         parts = {name: part.state_dict() for name, part in self._stateful_parts().items()}
-        torch.save({"inputs": self.inputs, "position": asdict(self.position), **parts}, buffer)
+        torch.save({"inputs": self.inputs, "position": asdict(self.progress), **parts}, buffer)
         write_whole(self._checkpoint, buffer.getvalue())
 
     def _restore(self) -> None:
@@ -181,9 +167,12 @@ class Trainer:
             raise InputError(f"{self._checkpoint} is not a readable checkpoint; {advice}") from None
         if changes := differences(inputs, self.inputs):
             raise InputError(f"{self._checkpoint} is from another run ({changes[0]}); {advice}")
-        self.position = Position(**saved["position"])
-        for name, part in self._stateful_parts().items():
-            part.load_state_dict(saved[name])
+        self.progress = Progress(**saved["position"])
+        try:
+            for name, part in self._stateful_parts().items():
+                part.load_state_dict(saved[name])
+        except (RuntimeError, ValueError):
+            raise InputError(f"{self._checkpoint} is of a network with other layers; {advice}") from None
 
     def _stateful_parts(self) -> dict[str, Any]:
         return {"network": self._network, "best": self._best, "optimiser": self._optimiser}

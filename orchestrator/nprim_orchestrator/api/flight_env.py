@@ -24,6 +24,7 @@ from nprim_models.planners.network_io import (
     encode_cloud,
 )
 from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.primitives.library import Library
 from nprim_models.primitives.solvers import label
 from nprim_models.scan import Sensor
 from nprim_orchestrator.api.arguments import PathLike
@@ -117,6 +118,16 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
             {input: spaces.Box(low, high, self._shape), "state": spaces.Box(-_STATE_BOUND, _STATE_BOUND, (7,))}
         )
         self.action_space = spaces.Box(-1.0, 1.0, (_ACTION_SIZES[action],))
+
+    @property
+    def sensor(self) -> Sensor:
+        """The sensor that observations come from, for `export_policy`."""
+        return self._sensor
+
+    @property
+    def library(self) -> Library:
+        """The primitives that actions are measured against, for `export_policy`."""
+        return self._library
 
     def reset(
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None

@@ -5,7 +5,8 @@ from typing import Any
 
 from nprim_dashboards import LOOPBACK
 from nprim_models.core.config_files import load
-from nprim_models.training.recipes import recipe_named
+from nprim_models.training.recipe import Recipe
+from nprim_models.training.recipes import default_settings, recipe_name
 from nprim_orchestrator.api.arguments import (
     PathLike,
     as_path,
@@ -14,13 +15,14 @@ from nprim_orchestrator.api.arguments import (
     require_count,
     settings_from,
 )
+from nprim_orchestrator.campaigns import train as training
 
 
 def train(
     dataset: PathLike,
     out: PathLike,
     *,
-    recipe: str = "neural-primitive",
+    recipe: str | type[Recipe] = "neural-primitive",
     epochs: int | None = None,
     seed: int | None = None,
     config: PathLike | None = None,
@@ -35,7 +37,8 @@ def train(
     Args:
         dataset: A folder from `collect`.
         out: The policy file to write, whose name ends in `.pt`.
-        recipe: `neural-primitive`, `npe2enet` (the paper's network) or `yopo`.
+        recipe: `neural-primitive`, `npe2enet` (the paper's network) or `yopo`; or your own subclass of `Recipe`, as
+            the class or as `module:Name`.
         epochs: Train for at most this many. It also scales the learning rate's schedule. Default: the recipe's.
         seed: For the initial weights and the order of the samples. Default: 0.
         config: A TOML file of the recipe's settings. Arguments win over it.
@@ -49,13 +52,10 @@ def train(
         The policy file.
 
     Raises:
-        InputError: A setting or the dataset is wrong, or `out` holds the result of another run.
+        InputError: A setting, the recipe or the dataset is wrong, or `out` holds the result of another run.
     """
     options = settings_from({"epochs": epochs, "seed": seed}, settings)
-    chosen, file = load(recipe_named(recipe), optional_path(config), options), as_path(out)
-
-    from nprim_orchestrator.campaigns import train as training  # wrong settings need not wait for torch to load
-
+    chosen, file = load(default_settings(recipe), optional_path(config), options), as_path(out)
     with job_metrics("train", Path(f"{file}.prom"), metrics_port, metrics_host, pushgateway) as metrics:
-        training.train(as_path(dataset), recipe, chosen, file, require_count("threads", threads), metrics)
+        training.train(as_path(dataset), recipe_name(recipe), chosen, file, require_count("threads", threads), metrics)
     return file

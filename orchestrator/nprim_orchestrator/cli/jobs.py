@@ -67,7 +67,9 @@ def collect(
 def train(
     dataset: Annotated[Path, Argument(help="A folder from `nprim collect`.")],
     out: Annotated[Path, Option(metavar="FILE.pt", help="The policy to write. Running again resumes.")],
-    recipe: Annotated[str, Option(metavar="NAME", help="Or npe2enet, the paper's, or yopo.")] = "neural-primitive",
+    recipe: Annotated[
+        str, Option(metavar="NAME", help="Or npe2enet (the paper's), yopo, or your own as module:Name.")
+    ] = "neural-primitive",
     epochs: Annotated[int | None, Option(help="At most; it also scales the schedule. Default: the recipe's.")] = None,
     seed: Seed = None,
     config: Config = None,

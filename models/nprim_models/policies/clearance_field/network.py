@@ -1,8 +1,8 @@
-"""The default policy's network, and the choice that is compiled into the same file.
+"""The default policy's network, and the choice of a primitive, which is exported in the same file.
 
 For each point, the network gives the point's offset from a primitive as an affine function of the direction in
-which that primitive ends. The least offset over all points is the primitive's clearance, so any direction can be
-asked about. It is learned for one library; scaling length and time maps every reach and speed onto that one.
+which that primitive ends. The shortest offset over all points is the primitive's clearance, so any direction can be
+evaluated. It is learned for one library; scaling length and time maps every reach and speed onto that one.
 """
 
 import torch
@@ -14,10 +14,20 @@ from nprim_models.primitives.library import Library
 from nprim_models.scan import ray_grid
 
 LIBRARY = Library(columns=19)  # every 5 degrees, with straight ahead among them
-_INPUT_SIZES = (3.0, 2.0, 2.0, 4.0, 4.0, 4.0, 4.0)  # typical: a point, the speed, the acceleration
+_INPUT_SIZES = (
+    3.0,
+    2.0,
+    2.0,
+    4.0,
+    4.0,
+    4.0,
+    4.0,
+)  # typical values, to normalise: a point (m), the speed, the acceleration
 
 
 class ClearanceField(nn.Module):
+    """Learns the clearance between points and primitives, and chooses a primitive by it."""
+
     input_sizes: Tensor
     directions: Tensor
     left: Tensor
@@ -36,7 +46,10 @@ class ClearanceField(nn.Module):
         self.fastest = reach.FASTEST
         self.shares = list(reach.SHARES)
         # Tuned on the tuning worlds. Costs are in metres of progress.
-        self.safe_m, self.comfort_m, self.comfort_weight, self.slack_m = 0.33, 0.6, 2.5, 0.04
+        self.safe_m = 0.33  # a primitive with less clearance is refused
+        self.comfort_m = 0.6  # less clearance than this has a cost
+        self.comfort_weight = 2.5  # that cost, for each metre that is lacking
+        self.slack_m = 0.04  # how much nearer it may go, where the aircraft is already within safe_m
         self.climb_weight = 0.2  # the sensor sees less up and down than to the sides
 
     def squared_distances(self, points: Tensor, motion: Tensor, directions: Tensor) -> Tensor:
@@ -44,7 +57,7 @@ class ClearanceField(nn.Module):
         inputs = torch.cat([points, motion.unsqueeze(-2).expand(list(points.shape[:-1]) + [4])], dim=-1)  # noqa: RUF005
         affine = self.offsets(inputs / self.input_sizes)  # a 3 x 4 matrix A, row by row
         ends = torch.cat([torch.ones_like(directions[:, :1]), self.radius_m * directions], dim=1).repeat(1, 3)
-        # |A e|^2 is a sum over pairs of entries in one row, which spares a tensor of every offset.
+        # |A e|^2 is a sum over pairs of entries in one row, which avoids a tensor of every offset.
         return ((affine @ self.left) * (affine @ self.right)) @ ((ends @ self.left) * (ends @ self.right)).T
 
     def forward(self, points: Tensor, state: Tensor) -> Tensor:
@@ -58,14 +71,16 @@ class ClearanceField(nn.Module):
         directions = torch.cat([self._toward(goal), self.directions])
         points = torch.cat([points, torch.full([1, 3], -full_m)])  # far behind: the minimum needs one point
         comfort_m = self.comfort_m + float(state[11])
-        enough_m = min(self.safe_m + float(state[11]), float(points.norm(2, 1).min()) - self.slack_m)
+        required_m = min(self.safe_m + float(state[11]), float(points.norm(2, 1).min()) - self.slack_m)
 
         best_end, best_s, best_m = goal, full_s, -1.0
         for step in self.shares:
             share = min(1.0, max(step * min(1.0, goal_m / full_m), shortest, 1e-3))
             reach_m, duration_s = share * full_m, share**0.5 * full_s
-            size, pace = reach_m / self.radius_m, duration_s / self.duration_s
-            motion = torch.cat([velocity.norm().unsqueeze(0) * (pace / size), acceleration * (pace**2 / size)])
+            size, time_scale = reach_m / self.radius_m, duration_s / self.duration_s
+            motion = torch.cat(
+                [velocity.norm().unsqueeze(0) * (time_scale / size), acceleration * (time_scale**2 / size)]
+            )
             # The field is learned near the primitives only; what lies farther out cannot be the nearest that matters.
             near = points[points.norm(2, 1) < reach_m + 1.5 * size + comfort_m]
             near = torch.cat([near / size, torch.full([1, 3], -2.0)])
@@ -73,10 +88,10 @@ class ClearanceField(nn.Module):
             cost = (reach_m * directions - goal).norm(2, 1)
             cost += self.climb_weight * reach_m * (directions[:, 2] - goal[2] / max(goal_m, 1e-6)).abs()
             cost += self.comfort_weight * (comfort_m - clearance_m).clamp(min=0)
-            choice = (cost + 1e3 * (enough_m - clearance_m).clamp(min=0)).argmin()
+            choice = (cost + 1e3 * (required_m - clearance_m).clamp(min=0)).argmin()
             if float(clearance_m[choice]) > best_m:
                 best_end, best_s, best_m = reach_m * directions[choice], duration_s, float(clearance_m[choice])
-            if best_m >= enough_m or share <= shortest:
+            if best_m >= required_m or share <= shortest:
                 break
 
         boundary = torch.stack([best_end, velocity * best_s, acceleration * best_s**2])

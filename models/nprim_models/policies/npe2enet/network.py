@@ -5,10 +5,12 @@ from torch import Tensor, nn
 
 from nprim_models.policies.mlp import mlp
 
-STATE_SIZE = 7
+STATE_SIZE = 7  # the speed, the acceleration and the direction to the goal
 
 
 class Npe2eNet(nn.Module):
+    """A PointNet encoder of the cloud, fused with the state, which regresses a primitive's coefficients."""
+
     def __init__(self) -> None:
         super().__init__()
         self.per_point = mlp(3, 128, 128, 64)
@@ -21,4 +23,5 @@ class Npe2eNet(nn.Module):
         return self.decide(self.per_point(points).amax(dim=1), state)
 
     def decide(self, descriptor: Tensor, state: Tensor) -> Tensor:
+        """The layers after the max-pooling over points."""
         return self.head(torch.relu(self.fuse(torch.cat([self.refine(descriptor), state], dim=1))))

@@ -1,4 +1,4 @@
-"""A mission, the aircraft that flies it, and the route that it becomes once the aircraft's place is known."""
+"""A mission, and the route that it becomes once the aircraft's place is known."""
 
 import math
 from typing import Literal
@@ -6,10 +6,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from nprim_flight.control.px4_steering import Control
-from nprim_flight.core.airframe import Airframe
-from nprim_flight.drivers.livox.mount import Lidar
 from nprim_flight.drivers.px4.frames import east_north_m
+from nprim_flight.missions.aircraft import RealAircraft
 from nprim_models.core.geometry import Vector
 from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
@@ -19,21 +17,6 @@ MAX_GOALS = 1000
 FARTHEST_M, HIGHEST_M = 2000.0, 120.0  # from the take-off point
 _FENCE_ASIDE_M, _FENCE_ABOVE_M = 10.0, 5.0
 _INSIDE_M = 0.25  # beyond the radius
-
-
-class Aircraft(Settings):
-    """What has no safe default has none."""
-
-    radius_m: float = Field(gt=0, le=0.5)  # to the tips of the propellers
-    lidar: Lidar
-    control: Control = "px4-attitude"
-    needs_remote: bool = True
-    thrust_to_weight: float = Field(2.0, ge=1.5)
-    drag_per_s: float = Field(Airframe().drag_per_s, ge=0, le=2)
-
-    @property
-    def airframe(self) -> Airframe:
-        return Airframe(radius_m=self.radius_m, thrust_to_weight=self.thrust_to_weight, drag_per_s=self.drag_per_s)
 
 
 class Goal(Settings):
@@ -75,7 +58,7 @@ class Mission(Settings):
     tolerance_m: float = Field(0.5, ge=0.3, le=10)
     finish: Literal["land", "hold"] = "land"
     fence: Fence | None = None  # from the take-off point; by default a box round the route
-    aircraft: Aircraft
+    aircraft: RealAircraft
 
     @model_validator(mode="after")
     def _can_be_flown(self) -> "Mission":

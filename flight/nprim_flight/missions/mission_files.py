@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from nprim_flight.missions.mission import Aircraft, Mission
+from nprim_flight.missions.aircraft import RealAircraft
+from nprim_flight.missions.mission import Mission
 from nprim_flight.missions.plan_file import read_plan
 from nprim_models.core.config_files import read_text, read_toml
 from nprim_models.core.settings import parse
@@ -18,7 +19,7 @@ def load_mission(file: Path, aircraft_file: Path | None, speed_mps: float | None
         if "aircraft" in values:
             raise InputError(f"{file} describes an aircraft, and so does --aircraft; keep one")
         values["aircraft"] = aircraft = read_toml(aircraft_file)
-        parse(Aircraft, aircraft, str(aircraft_file))
+        parse(RealAircraft, aircraft, str(aircraft_file))
     if "aircraft" not in values:
         raise InputError(f"{file} describes no aircraft; add --aircraft FILE.toml, with its radius and lidar")
     if speed_mps is not None:

@@ -31,7 +31,7 @@ class NavigationRequest(Settings):
             speed_mps=mission.speed_mps,
             tolerance_m=mission.tolerance_m,
             radius_m=mission.aircraft.radius_m,
-            sensor=mission.aircraft.lidar.sensor(mission.speed_mps),
+            sensor=mission.aircraft.sensor_at(mission.speed_mps),
             envelope=envelope,
             time_s=time_s,
             state=tuple(state.tolist()),

@@ -38,7 +38,7 @@ _SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gust
 class PlanningLoop:
     def __init__(self, mission: Mission, planner: OnboardPlanner, log: Callable[[Record], None]) -> None:
         aircraft = mission.aircraft
-        self.sensor = planner.sensor_from(aircraft.lidar.sensor(mission.speed_mps))
+        self.sensor = planner.sensor_from(aircraft.sensor_at(mission.speed_mps))
         self.assembler = ScanAssembler(self.sensor, aircraft.lidar.yaw_deg, aircraft.radius_m)
         self.ground, self._column = GroundMap(), TakeOffColumn(aircraft.radius_m)
         self._wind = WindEstimate(aircraft.drag_per_s)

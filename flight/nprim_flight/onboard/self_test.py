@@ -51,7 +51,7 @@ def self_test(mission: Mission, name: str, watchdog: Watchdog) -> tuple[OnboardP
     """
     with watchdog.allowing(_FIRST_CALL_S if is_plugin_name(name) else math.inf):
         planner = load_planner(name)
-    request = made_up_request(mission, planner.sensor_from(mission.aircraft.lidar.sensor(mission.speed_mps)))
+    request = made_up_request(mission, planner.sensor_from(mission.aircraft.sensor_at(mission.speed_mps)))
     warm_up(request)
     try:
         plan_s = _test_policy(planner, request) if planner.is_policy else _test_class(planner, request, watchdog)

@@ -14,7 +14,7 @@ from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.messages import setpoint_message
 from nprim_flight.drivers.px4.setpoints import Setpoint
-from nprim_flight.missions.mission import Aircraft
+from nprim_flight.missions.aircraft import Aircraft
 from nprim_models.core.geometry import Array, wrap_angle, yaw_of
 
 LEASH_M = 1.0  # no setpoint is farther than this from the aircraft

@@ -15,6 +15,7 @@ from nprim_orchestrator.api.arguments import (
     optional_path,
     settings_from,
 )
+from nprim_orchestrator.campaigns.aircraft import AircraftLike
 from nprim_orchestrator.campaigns.campaign import read_campaign
 from nprim_orchestrator.campaigns.trials import Folders, Resolved, resolve
 
@@ -31,6 +32,7 @@ def bench(
     guard: str | None = None,
     guarded: PathLike | Sequence[PathLike] | None = None,
     sim: str | None = None,
+    aircraft: AircraftLike | None = None,
     studies: str | Sequence[str] | None = None,
     workers: int | None = None,
     address: str | None = None,
@@ -53,6 +55,7 @@ def bench(
         guard: The safety filter of policies: `full` (the default), `check` or `off`.
         guarded: Other planners to put behind that guard and the speed limit, named as in `planners`.
         sim: `native` (the default), `gazebo` or `isaac`.
+        aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         studies: Fly only these of the campaign's studies.
         workers: How many run at once. Default: one for each core. With one, Ray is not started.
         address: A Ray cluster, as `ray://HOST:PORT` or `auto`. Default: the one that this program has joined, if any.
@@ -78,6 +81,7 @@ def bench(
         "guard": guard,
         "guarded": as_list(guarded),
         "simulation": {"name": sim},
+        "aircraft": aircraft,
     }
     resolved, folder = resolve_campaign(campaign, settings_from(arguments, settings), as_list(studies)), as_path(out)
 

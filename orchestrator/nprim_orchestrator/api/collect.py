@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from nprim_dashboards import LOOPBACK
-from nprim_models.core.config_files import load
 from nprim_orchestrator.api.arguments import (
     FINAL_METRICS,
     PathLike,
@@ -16,6 +15,7 @@ from nprim_orchestrator.api.arguments import (
     settings_from,
 )
 from nprim_orchestrator.campaigns import collect as collecting
+from nprim_orchestrator.campaigns.aircraft import AircraftLike, load_with_aircraft
 from nprim_sim_workers.jobs.collection import Collection
 
 
@@ -25,6 +25,7 @@ def collect(
     samples: int,
     seed: int | None = None,
     sim: str | None = None,
+    aircraft: AircraftLike | None = None,
     config: PathLike | None = None,
     workers: int | None = None,
     address: str | None = None,
@@ -41,6 +42,7 @@ def collect(
         samples: Collect at least this many. One sample is one plan, and a flight gives about a hundred.
         seed: Datasets with different seeds share no map. Default: 0.
         sim: `native` (the default), `gazebo` or `isaac`.
+        aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A TOML file of settings. Arguments win over it.
         workers: How many run at once. Default: one for each core. With one, Ray is not started.
         address: A Ray cluster, as `ray://HOST:PORT` or `auto`. Default: the one that this program has joined, if any.
@@ -57,7 +59,7 @@ def collect(
         InputError: A setting is wrong, or the folder holds a dataset that was collected with other settings.
     """
     options = settings_from({"seed": seed, "simulation": {"name": sim}}, settings)
-    collection, folder = load(Collection(), optional_path(config), options), as_path(out)
+    collection, folder = load_with_aircraft(Collection(), optional_path(config), aircraft, options), as_path(out)
     with (
         job_metrics("collect", folder / FINAL_METRICS, metrics_port, metrics_host, pushgateway) as metrics,
         cluster_of(address, workers, worker_config) as cluster,

@@ -30,6 +30,7 @@ from nprim_models.scan import Sensor
 from nprim_orchestrator.api.arguments import PathLike
 from nprim_orchestrator.api.reward import Transition, default_reward
 from nprim_orchestrator.api.trial import one_trial
+from nprim_orchestrator.campaigns.aircraft import AircraftLike
 from nprim_sim_workers.backends.simulator import lack_of, start_simulator
 from nprim_sim_workers.core.seeds import Stream, generator
 from nprim_sim_workers.env.decision import Decision
@@ -62,6 +63,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         reward: A function from a `Transition` to a number.
         worlds: The stream that worlds are drawn from: `training`, `tuning` or `benchmark`. They share no world.
         sim: `native` (the default), `gazebo` or `isaac`.
+        aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A campaign file with further settings. Arguments win over it.
         **settings: Any key of that file, with a dict for a table, such as `vehicle={"conditions": {"gust_mps": 2}}`.
     """
@@ -78,6 +80,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         reward: Callable[[Transition], float] = default_reward,
         worlds: Stream = "training",
         sim: str | None = None,
+        aircraft: AircraftLike | None = None,
         config: PathLike | None = None,
         render_mode: None = None,
         **settings: Any,
@@ -97,6 +100,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
             "scenarios": [scenario],
             "speeds_mps": None if speed_mps is None else [speed_mps],
             "simulation": {"name": sim},
+            "aircraft": aircraft,
         }
         self._trial, self._files = one_trial(config, arguments, settings)
         if lack := lack_of(self._trial.simulation):

@@ -17,6 +17,7 @@ from nprim_models.errors import InputError
 from nprim_models.scan import Scan
 from nprim_orchestrator.api.arguments import PathLike
 from nprim_orchestrator.api.trial import one_trial
+from nprim_orchestrator.campaigns.aircraft import AircraftLike
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env import flight as episode
 from nprim_sim_workers.jobs.benchmark import Benchmarker
@@ -48,6 +49,7 @@ def fly(
     guard: str | None = None,
     guarded: bool | PathLike | type | Sequence[PathLike | type] | None = None,
     sim: str | None = None,
+    aircraft: AircraftLike | None = None,
     config: PathLike | None = None,
     **settings: Any,
 ) -> Flight:
@@ -63,6 +65,7 @@ def fly(
         guard: The safety filter of a policy: `full` (the default), `check` or `off`.
         guarded: True puts any other planner behind that guard too. Names work as in `bench`.
         sim: `native` (the default), `gazebo` or `isaac`.
+        aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A campaign file with further settings. Arguments win over it.
         **settings: Any key of that file, with a dict for a table. Use `worlds="tuning"` while you tune a planner.
 
@@ -84,6 +87,7 @@ def fly(
         "speeds_mps": None if speed_mps is None else [speed_mps],
         "guard": guard,
         "simulation": {"name": sim},
+        "aircraft": aircraft,
     }
     trial, files = one_trial(config, arguments, settings, classes)
     if guard not in (None, trial.guard):

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from nprim_dashboards import LOOPBACK
-from nprim_models.core.config_files import load
 from nprim_orchestrator.api.arguments import (
     FINAL_METRICS,
     PathLike,
@@ -16,6 +15,7 @@ from nprim_orchestrator.api.arguments import (
     settings_from,
 )
 from nprim_orchestrator.campaigns import sitl as software_in_the_loop
+from nprim_orchestrator.campaigns.aircraft import AircraftLike, load_with_aircraft
 
 
 def sitl(
@@ -29,6 +29,7 @@ def sitl(
     px4: PathLike | None = None,
     pose: str = "gps",
     faults: str | Sequence[str] = "none",
+    aircraft: AircraftLike | None = None,
     config: PathLike | None = None,
     metrics_port: int | None = None,
     metrics_host: str = LOOPBACK,
@@ -47,6 +48,7 @@ def sitl(
         px4: A PX4 SITL build. Default: our stand-in autopilot, which is not PX4.
         pose: The estimator's source: `gps`, or `outside` for a late and drifting external pose.
         faults: Faults to inject, one a flight, or `all`.
+        aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A TOML file of a campaign's settings. Arguments win over it.
         metrics_port: Serve Prometheus metrics on this port while it runs.
         metrics_host: The interface to serve them on.
@@ -66,7 +68,9 @@ def sitl(
         "seed": seed,
         "speeds_mps": None if speed_mps is None else [speed_mps],
     }
-    campaign = load(software_in_the_loop.SITL_CAMPAIGN, optional_path(config), settings_from(arguments, settings))
+    campaign = load_with_aircraft(
+        software_in_the_loop.SITL_CAMPAIGN, optional_path(config), aircraft, settings_from(arguments, settings)
+    )
     folder = as_path(out)
     with job_metrics("sitl", folder / FINAL_METRICS, metrics_port, metrics_host, pushgateway) as metrics:
         software_in_the_loop.sitl(campaign, optional_path(px4), pose, as_list(faults) or [], folder, metrics)

@@ -17,6 +17,7 @@ from nprim_models.core.settings import Settings, parse
 from nprim_models.errors import InputError, unknown_name
 from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
+from nprim_orchestrator.campaigns.aircraft import with_aircraft
 from nprim_sim_workers.backends.simulator import Simulation
 from nprim_sim_workers.core.seeds import MAX_SEED, WORLDS_PER_SEED, world_seed
 from nprim_sim_workers.external.ros.workspace import Ros
@@ -68,9 +69,10 @@ class Variant:
 
 
 def read_campaign(file: Path | None, options: Mapping[str, Any], studies: list[str] | None = None) -> list[Variant]:
-    """A sweep among the options is added to the file's."""
-    values = overlay(read_toml(file) if file else {}, {"sweep": options.get("sweep")})
-    return variants_of(values, str(file or ""), {key: options[key] for key in options if key != "sweep"}, studies)
+    """A `sweep` or an `aircraft` among the options is added to the file, where studies and sweeps can change it."""
+    source, others = str(file or ""), {key: options[key] for key in options if key not in ("sweep", "aircraft")}
+    values = with_aircraft(read_toml(file) if file else {}, source, options.get("aircraft"))
+    return variants_of(overlay(values, {"sweep": options.get("sweep")}), source, others, studies)
 
 
 def variants_of(

@@ -7,7 +7,8 @@ from typing import Any, get_args
 
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.control.px4_steering import Control
-from nprim_flight.missions.mission import Aircraft, Mission
+from nprim_flight.missions.aircraft import LIDAR_KIND, Aircraft
+from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.planners import OnboardPolicy
 from nprim_models.core.settings import differences, parse
 from nprim_models.errors import InputError, NprimError, unknown_name
@@ -32,8 +33,8 @@ SITL_CAMPAIGN = parse(
     {
         "planners": ["neural-primitive"],
         "episodes": 1,
-        "sensor": {"kind": "mid360"},
-        "vehicle": {"controller": Aircraft.model_fields["control"].default},
+        "sensor": {"kind": LIDAR_KIND},
+        "vehicle": {"controller": Aircraft().control},
     },
 )
 # What the flight program decides for itself.

@@ -1,16 +1,15 @@
-"""`nprim transfer`: one policy on one airframe, through every simulator at hand and ever worse conditions."""
+"""`nprim transfer`: one policy on one aircraft, in every installed simulator and in ever worse conditions."""
 
 import math
 from pathlib import Path
 from typing import Any
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_flight.core.airframe import Airframe
-from nprim_models.core.config_files import changed, read_toml
+from nprim_flight.missions.aircraft import LIDAR_KIND
+from nprim_models.core.config_files import changed
 from nprim_models.core.files import write_whole
-from nprim_models.core.settings import parse
 from nprim_models.errors import InputError, NprimError
-from nprim_models.scan import Sensor
+from nprim_orchestrator.campaigns.aircraft import with_aircraft
 from nprim_orchestrator.campaigns.bench import bench
 from nprim_orchestrator.campaigns.campaign import variants_of
 from nprim_orchestrator.campaigns.sitl import SITL_CAMPAIGN, sitl
@@ -25,16 +24,12 @@ from nprim_sim_workers.backends.simulator import SIMULATORS
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.sitl.px4 import find_px4
 
-_SITL_SHARE = 10  # its flights run in real time, so it flies one for this many of the others
-
-
-class _AirframeFile(Airframe):
-    sensor: Sensor = Sensor()
+_EPISODES_PER_SITL_FLIGHT = 10  # SITL runs in real time, so it flies fewer
 
 
 def transfer(
     policy: str,
-    airframe_file: Path,
+    aircraft_file: Path,
     scenario: str,
     episodes: int,
     px4: Path | None,
@@ -42,11 +37,8 @@ def transfer(
     cluster: Cluster,
     metrics: Metrics,
 ) -> None:
-    airframe = read_toml(airframe_file)
-    parse(_AirframeFile, airframe, str(airframe_file))
-    sensor = airframe.pop("sensor", {})
-    base = {"planners": [policy], "scenarios": [scenario], "episodes": episodes, "sensor": sensor}
-    base |= {"vehicle": {"airframe": airframe, "controller": "px4-attitude"}}
+    """Find how much margin a policy has on an aircraft, print the tables and write `transfer.html` in `out`."""
+    base = with_aircraft({"planners": [policy], "scenarios": [scenario], "episodes": episodes}, "", aircraft_file)
     studies: dict[str, Any] = {key: {"sweep": {key: list(sweep.values)}} for key, sweep in margins.SWEEPS.items()}
     studies = {"native": {}} | studies | {margins.SPEED: {"speeds_mps": list(margins.SPEEDS_MPS)}}
     native = resolve(variants_of(base | {"studies": studies}, "", {}), Folders())
@@ -58,16 +50,20 @@ def transfer(
         _require_same_subject(out / "simulated", first)
         lines = bench(native, out / "simulated", cluster, metrics, quiet=True)
         for name in (name for name in SIMULATORS if name != "native"):
-            rung = base | {"studies": {name: {"simulation": {"name": name, "fast_lidar": True}}}}
+            in_simulator = base | {"studies": {name: {"simulation": {"name": name, "fast_lidar": True}}}}
             try:
                 lines = bench(
-                    resolve(variants_of(rung, "", {}), Folders()), out / "simulated", cluster, metrics, quiet=True
+                    resolve(variants_of(in_simulator, "", {}), Folders()),
+                    out / "simulated",
+                    cluster,
+                    metrics,
+                    quiet=True,
                 )
             except NprimError as error:
                 skipped[name] = str(error)
-        level = scenario if first.scenario.has_level_floor else "dense"
-        lines += _through_px4(base | {"scenarios": [level]}, px4, out / "sitl", metrics, skipped)
-        page, tables = margins.render_margins(lines, skipped, policy, str(airframe_file))
+        sitl_scenario = scenario if first.scenario.has_level_floor else "dense"
+        lines += _fly_in_sitl(base | {"scenarios": [sitl_scenario]}, px4, out / "sitl", metrics, skipped)
+        page, tables = margins.render_margins(lines, skipped, policy, str(aircraft_file))
         write_whole(out / "transfer.html", page)
     for title, rows in tables.items():
         print_table(title, rows)
@@ -77,7 +73,7 @@ def transfer(
 
 
 def _require_same_subject(folder: Path, trial: Trial) -> None:
-    """A benchmark's folder would take another policy, world or sensor beside the first, and a report is of one."""
+    """Refuse a folder that holds another policy, scenario or sensor, since a report is about one of each."""
     if ResultStore.exists_in(folder):
         with open_results(folder, create=False) as store:
             subjects = {(one.planner, one.scenario_name, one.sensor.name) for one in store.trials()}
@@ -85,14 +81,14 @@ def _require_same_subject(folder: Path, trial: Trial) -> None:
             raise InputError(f"{folder.parent} is a report on {', '.join(others.pop())}; choose another --out")
 
 
-def _through_px4(
+def _fly_in_sitl(
     base: dict[str, Any], px4: Path | None, out: Path, metrics: Metrics, skipped: dict[str, str]
 ) -> list[Summary]:
-    if base["sensor"].get("kind") != "mid360":
-        skipped["SITL"] = 'the flight program reads only a Mid-360, and the airframe has no sensor.kind = "mid360"'
+    if base.get("sensor", {}).get("kind") != LIDAR_KIND:
+        skipped["SITL"] = 'the flight program reads only a Mid-360, and the aircraft has no sensor.kind = "mid360"'
         return []
     try:
-        campaign = changed(SITL_CAMPAIGN, base | {"episodes": math.ceil(base["episodes"] / _SITL_SHARE)})
+        campaign = changed(SITL_CAMPAIGN, base | {"episodes": math.ceil(base["episodes"] / _EPISODES_PER_SITL_FLIGHT)})
         return sitl(campaign, px4, "gps", ["none"], out, metrics, quiet=True)
     except InputError as error:  # that the flight program refuses this aircraft is a finding
         skipped["SITL"] = str(error)

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from nprim_dashboards import LOOPBACK
 from nprim_flight.cli.options import MetricsHost, MetricsPort, Pushgateway
 from nprim_models.errors import InputError
-from nprim_orchestrator.cli.options import Config, Folder, Px4Build, Seed, Speed, Traces, split
+from nprim_orchestrator.cli.options import AircraftFile, Config, Folder, Px4Build, Seed, Speed, Traces, split
 
 app = Typer()
 
@@ -29,6 +29,7 @@ def sitl(
     policy: Annotated[
         str | None, Option(metavar="NAME", help="FILE.pt or module:Class. Default: neural-primitive.")
     ] = None,
+    aircraft: AircraftFile = None,
     config: Config = None,
     traces: Traces = False,
     metrics_port: MetricsPort = None,
@@ -48,6 +49,7 @@ def sitl(
         px4=px4,
         pose=pose,
         faults=split(faults) or [],
+        aircraft=aircraft,
         config=config,
         vehicle={"controller": control},
         traces=traces or None,

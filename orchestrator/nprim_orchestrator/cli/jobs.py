@@ -10,6 +10,7 @@ from nprim_flight.cli.options import MetricsHost, MetricsPort, PolicyName, Pushg
 from nprim_models.errors import InputError
 from nprim_orchestrator.cli.options import (
     Address,
+    AircraftFile,
     Config,
     DryRun,
     FastLidar,
@@ -33,6 +34,7 @@ def collect(
     out: Folder,
     sim: Sim = None,
     fast_lidar: FastLidar = False,
+    aircraft: AircraftFile = None,
     solver: Annotated[str | None, Option(metavar="NAME", help="closed-form (the default) or literal.")] = None,
     seed: Seed = None,
     config: Config = None,
@@ -51,6 +53,7 @@ def collect(
         samples=samples,
         seed=seed,
         sim=sim,
+        aircraft=aircraft,
         config=config,
         simulation={"fast_lidar": fast_lidar or None},
         expert={"solver": solver},
@@ -116,6 +119,7 @@ def bench(
     seed: Seed = None,
     sim: Sim = None,
     fast_lidar: FastLidar = False,
+    aircraft: AircraftFile = None,
     speed: Speed = None,
     sensor: Annotated[str | None, Option(metavar="KIND", help="grid (the default), depth or mid360.")] = None,
     tilt: Annotated[float | None, Option(help="The sensor's, in degrees up. Default: 0, or -20 for mid360.")] = None,
@@ -150,6 +154,7 @@ def bench(
         "sensor": {"kind": sensor, "mount_tilt_deg": tilt},
         "guard": guard,
         "guarded": split(guarded),
+        "aircraft": aircraft,
         "vehicle": {"controller": control},
         "traces": traces or None,
     }
@@ -192,7 +197,7 @@ def pipeline(
 
 @app.command()
 def transfer(
-    airframe: Annotated[Path, Argument(metavar="AIRFRAME.toml", help="Mass, thrust, lag, drag, radius and sensor.")],
+    aircraft: Annotated[Path, Argument(metavar="AIRCRAFT.toml", help="The aircraft file, as `nprim fly` takes it.")],
     out: Folder,
     policy: PolicyName = "neural-primitive",
     scenario: Annotated[str, Option(metavar="S", help="A scenario, module:Name, or a scan, which is tiled.")] = "dense",
@@ -211,7 +216,7 @@ def transfer(
 
     watched = job_metrics("transfer", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
     with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
-        transfer(policy, airframe, scenario, episodes, px4, out, cluster, metrics)
+        transfer(policy, aircraft, scenario, episodes, px4, out, cluster, metrics)
 
 
 @app.command()

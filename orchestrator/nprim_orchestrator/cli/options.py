@@ -7,6 +7,9 @@ from typer import Option
 
 Folder = Annotated[Path, Option(metavar="DIR", help="Where to write. Running again on it resumes.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Further settings; options win over it.")]
+AircraftFile = Annotated[
+    Path | None, Option(metavar="FILE.toml", help="The aircraft to simulate; options win over it.")
+]
 Sim = Annotated[str | None, Option(metavar="NAME", help="native (the default), gazebo or isaac.")]
 FastLidar = Annotated[bool, Option("--fast-lidar", help="Use the native ray caster in place of the simulator's own.")]
 Seed = Annotated[int | None, Option(help="Default: 0.")]

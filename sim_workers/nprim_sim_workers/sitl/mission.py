@@ -22,6 +22,7 @@ def require_clear_take_off(trial: Trial, course: Course) -> None:
 
 
 def mission_for(trial: Trial, course: Course, lidar_network: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keys of a mission file that flies this course, with the lidar at these network addresses."""
     airframe, sensor = trial.vehicle.airframe, trial.sensor
     ground_W = np.array([*course.start[:2], airframe.radius_m + LEGS_M])
     lidar = {**lidar_network, "tilt_deg": sensor.mount_tilt_deg, "position_m": sensor.mount_position_m}
@@ -37,6 +38,5 @@ def mission_for(trial: Trial, course: Course, lidar_network: Mapping[str, Any]) 
             for goal in np.array(course.goals)
         ],
         "fence": {"min": low.tolist(), "max": high.tolist()},
-        "aircraft": airframe.model_dump(include={"radius_m", "thrust_to_weight", "drag_per_s"})
-        | {"control": trial.vehicle.controller, "lidar": lidar},
+        "aircraft": airframe.model_dump() | {"control": trial.vehicle.controller, "lidar": lidar},
     }

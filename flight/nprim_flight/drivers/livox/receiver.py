@@ -26,6 +26,7 @@ class LidarNetwork(NamedTuple):
 class Receiver:
     def __init__(self, lidar: Lidar) -> None:
         """It listens only on the interface that leads to the lidar."""
+        assert lidar.address is not None, "a mission always has the lidar's address"
         self.status = LidarNetwork()
         self._lidar, self._address = lidar, str(lidar.address)
         self._sequence, self._asked_s = 0, -math.inf

@@ -5,7 +5,7 @@ import pytest
 
 from bench_top import HEAVY_AIRCRAFT, BenchTop, heavy_in_wind, mission_to
 from nprim_flight.core.frame_change import FrameChange
-from nprim_flight.mapping.take_off_column import ROOM_M, TakeOffColumn
+from nprim_flight.mapping.take_off_column import COLUMN_CLEARANCE_M, TakeOffColumn
 from nprim_flight.onboard.faults import Fault
 from nprim_flight.onboard.supervisor import Phase
 from nprim_models.core.geometry import attitude, matrix_of
@@ -29,9 +29,9 @@ def test_a_trunk_within_the_drift_that_is_tolerated_refuses_the_arming(gap_m, he
 
 @pytest.mark.parametrize(("wind_mps", "seed"), [(7, 0), (7, 2), (10, 1)])
 def test_a_take_off_that_the_wind_ends_comes_down_clear_of_the_nearest_trunk_allowed(wind_mps, seed):
-    bench = beside_a_trunk(ROOM_M + 0.2, wind_mps, seed).start()
+    bench = beside_a_trunk(COLUMN_CLEARANCE_M + 0.2, wind_mps, seed).start()
     assert bench.finish() == Fault.OFF_TRACK and not bench.modes.is_armed
-    assert max(state[1] for state in bench.states) < ROOM_M and bench.least_clearance_m > 0.3
+    assert max(state[1] for state in bench.states) < COLUMN_CLEARANCE_M and bench.least_clearance_m > 0.3
 
 
 def test_a_roof_that_shows_only_in_the_climb_is_not_flown_into():

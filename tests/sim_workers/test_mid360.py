@@ -40,7 +40,7 @@ def test_the_pattern_follows_the_published_one():
     assert np.sqrt((apart_deg**2).mean()) < 0.7
 
 
-def test_its_view_and_its_share_of_the_papers_window():
+def test_its_view_and_its_share_of_the_papers_field_of_view():
     rays = pattern(0, POINTS_PER_S)
     np.testing.assert_allclose(np.linalg.norm(rays, axis=1), 1)
     azimuth, elevation = angles_deg(rays)

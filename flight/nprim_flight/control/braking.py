@@ -1,4 +1,4 @@
-"""Two ways to stop, both continuous up to acceleration."""
+"""Two ways to stop, both continuous up to acceleration: freely, or along the path of a trajectory."""
 
 import math
 
@@ -15,12 +15,13 @@ JERK_MPS3 = 54.0  # as in a stop from 4 m/s; twice that saturates the rotors, an
 
 @compiled
 def stop_duration_s(speed_mps: float, braking_mps2: float) -> float:
+    """Return how long a stop from this speed takes, within the limits on deceleration and jerk."""
     # Speed falls along a smoothstep, whose steepest slope is 1.5, and whose sharpest bend is 6.
     return max(_SHORTEST_STOP_S, 1.5 * speed_mps / braking_mps2, math.sqrt(6 * speed_mps / JERK_MPS3))
 
 
 def free_stop(start: Array, braking_mps2: float = BRAKING_MPS2) -> Quintic:
-    """The least-jerk way to rest from `start` (position, velocity, acceleration), wherever that ends."""
+    """Return the minimum-jerk stop from `start` (position, velocity and acceleration), wherever it ends."""
     position, velocity, acceleration = start[:3]
     duration_s = stop_duration_s(math.hypot(*velocity), float(braking_mps2))
     end = position + velocity * duration_s / 2 + acceleration * duration_s**2 / 12
@@ -28,7 +29,7 @@ def free_stop(start: Array, braking_mps2: float = BRAKING_MPS2) -> Quintic:
 
 
 class BrakingTrajectory:
-    """A trajectory that brakes at a given time. It keeps to its path, by slowing its clock to a halt."""
+    """A trajectory that brakes from `brake_s` on. It keeps to the path of `whole` by slowing its clock to a halt."""
 
     def __init__(self, whole: Trajectory, brake_s: float, braking_mps2: float = BRAKING_MPS2) -> None:
         self.whole, self.brake_s, self.braking_mps2 = whole, brake_s, braking_mps2
@@ -38,6 +39,7 @@ class BrakingTrajectory:
         self.duration_s = brake_s + self._stop_s
 
     def sample(self, time_s: float) -> Array:
+        """Return the position, velocity, acceleration and jerk (4, 3) at this time."""
         if time_s <= self.brake_s:
             return self.whole.sample(time_s)
         u = (time_s - self.brake_s) / self._stop_s
@@ -46,12 +48,13 @@ class BrakingTrajectory:
         )
 
     def positions(self, times_s: Array) -> Array:
+        """Return the positions (n, 3) at these times."""
         return self.whole.positions(_slowed(times_s, self.brake_s, self._stop_s))
 
 
 @compiled
 def _under_slowed_clock(motion: Array, u: float, T: float) -> Array:
-    """By the chain rule, when a share u of a stop that takes T is done."""
+    """Apply the chain rule to a sample of the whole trajectory, a share u into a stop that lasts T."""
     rate, change, second_change = 1 - 3 * u**2 + 2 * u**3, 6 * (u**2 - u) / T, (12 * u - 6) / T**2
     slowed = motion.copy()
     for axis in range(3):
@@ -68,7 +71,7 @@ def _slowed(times_s: Array, brake_s: float, stop_s: float) -> Array:
 
 
 def brake_at(trajectory: Trajectory, time_s: float) -> Trajectory:
-    """The same trajectory, braking from this time on unless it already does by then."""
+    """Return the same trajectory, braking from this time on unless it already brakes by then."""
     if isinstance(trajectory, BrakingTrajectory):
         return (
             BrakingTrajectory(trajectory.whole, time_s, trajectory.braking_mps2)

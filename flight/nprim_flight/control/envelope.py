@@ -1,4 +1,4 @@
-"""What a way of steering can be trusted to follow. The full guard lets nothing beyond it through."""
+"""The flight envelope: the motion that a controller can be trusted to track. The full guard enforces it."""
 
 import math
 from dataclasses import dataclass
@@ -8,13 +8,15 @@ from nprim_flight.core.airframe import GRAVITY_MPS2, Airframe
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, minus, norm, row_of, times
 
-_THRUST_SHARE = 0.85  # the rest is the controller's
-_MIN_LIFT_MPS2 = 0.4 * GRAVITY_MPS2
+_THRUST_SHARE = 0.85  # of full thrust that a plan may use; the rest is for the controller's corrections
+_MIN_LIFT_MPS2 = 0.4 * GRAVITY_MPS2  # the rotors need some thrust left to control the attitude with
 _SPEED_SHARE = 1.005  # of the limit: retiming finds a plan's peak from samples, to within 0.2 %
 
 
 @dataclass(frozen=True)
 class Envelope:
+    """The limits on a plan's thrust per unit mass, tilt, braking, vertical speed and jerk."""
+
     thrust_mps2: float
     tilt_deg: float = 62.0
     braking_mps2: float = BRAKING_MPS2
@@ -26,18 +28,25 @@ class Envelope:
 
     @property
     def accelerations_mps2(self) -> tuple[float, float]:
-        """The most that it allows at a steady height, and the most that it allows both up and down."""
+        """The largest acceleration that it allows in level flight, and the largest both upward and downward."""
         by_thrust_mps2 = math.sqrt(max(0.0, self.thrust_mps2**2 - GRAVITY_MPS2**2))
         level_mps2 = min(by_thrust_mps2, GRAVITY_MPS2 * math.tan(math.radians(self.tilt_deg)))
         return level_mps2, min(max(0.0, self.thrust_mps2 - GRAVITY_MPS2), GRAVITY_MPS2 - _MIN_LIFT_MPS2)
 
     def allows(self, path: Array, step_s: float, speed_mps: float) -> bool:
-        """A path of places that are evenly spaced in time, under a speed limit. Above it, it may only slow down."""
+        """Return whether a path keeps within the envelope.
+
+        Args:
+            path: (n, 3) Positions, evenly spaced in time.
+            step_s: The time between them.
+            speed_mps: The speed limit. A path that starts above it may only slow down.
+        """
         limits = float(speed_mps), float(self.thrust_mps2), float(self.climb_mps), float(self.descent_mps)
         return _allows(path, step_s, math.tan(math.radians(self.tilt_deg)), *limits)
 
 
 def usable_thrust_mps2(airframe: Airframe) -> float:
+    """Return the thrust per unit mass that a plan may ask of this airframe."""
     return _THRUST_SHARE * airframe.thrust_to_weight * GRAVITY_MPS2
 
 

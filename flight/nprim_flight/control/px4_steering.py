@@ -1,4 +1,7 @@
-"""The two ways to steer through PX4: where to be, or which way to lean and how hard to push."""
+"""The two ways to steer through PX4: by position, velocity and acceleration, or by attitude and throttle.
+
+A lean is a tilt, written as the x and y of the body's z axis divided by its z.
+"""
 
 import math
 from typing import Literal
@@ -20,21 +23,25 @@ LEAD_S = 0.015  # from a setpoint to the body's response, beside the attitude lo
 PLANNING_DELAY_S = 0.06  # time to plan, plus the lead
 _AGE_S = 0.012  # of the setpoint that PX4 is using, on average
 _MAX_LEAD_RAD = math.radians(55)  # beyond this PX4 is at its highest rate
-_BRAKING_MPS2 = 6.0
+_BRAKING_MPS2 = 6.0  # gentler than under the SE(3) controller, since PX4's tilt trails its setpoint
 _SPEED_STEP_MPS = 2.0  # setting off at full pace would ask for a faster tilt than PX4 allows
 _JERK_MPS3 = 25.0  # two thirds of what PX4's highest tilt rate, 220 degrees a second, gives
 _SPEED_SHARE = 0.99  # of the limit: in the model of PX4, on tuning worlds, flights pass their plans by up to 2 %
 _TILT_SHARE = 0.9  # of PX4's limit
-_MIN_LIFT_MPS2 = 0.3 * GRAVITY_MPS2
+_MIN_LIFT_MPS2 = 0.3 * GRAVITY_MPS2  # the rotors need some thrust left to control the attitude with
 
-_POSITION_GAINS, _VELOCITY_GAINS = np.array([4.0, 4.0, 6.0]), np.array([3.0, 3.0, 5.0])
-_TRIM_GAINS, _MAX_TRIM_MPS2 = np.array([1.5, 1.5, 0.0]), 3.0  # for wind; the hover throttle trims the height
-_TILT_GAIN_PER_S = 8.0
-_HOVER_TIME_S = 1.0
-_HOVER_RATIO = 1.35  # to the throttle at take-off: more than a battery sags, and less than a gust would teach
+# The gains of AttitudeSteering's position loop, on x, y and z.
+_POSITION_GAINS = np.array([4.0, 4.0, 6.0])  # 1/s^2
+_VELOCITY_GAINS = np.array([3.0, 3.0, 5.0])  # 1/s
+_TRIM_GAINS = np.array([1.5, 1.5, 0.0])  # 1/s^3: the integral term, for wind; the hover throttle trims the height
+_MAX_TRIM_MPS2 = 3.0  # limits the integral term's wind-up
+_TILT_GAIN_PER_S = 8.0  # the tilt rate asked for, per radian of error in the tilt
+_HOVER_TIME_S = 1.0  # the time constant with which the hover throttle is learned
+_HOVER_RATIO = 1.35  # bounds it around the throttle at take-off: enough for a sagging battery, and not for a gust
 
 
 def envelope_under_px4(airframe: Airframe, gains: Px4Gains) -> Envelope:
+    """Return the envelope that this airframe can track through a PX4 with these gains and limits."""
     tilt_deg = _TILT_SHARE * gains.mpc_tiltmax_air
     return Envelope(
         usable_thrust_mps2(airframe),
@@ -59,6 +66,7 @@ class _FilterInverse:
         self._last: tuple[Array, Array] | None = None  # the lean that was wanted, and the one that was sent for it
 
     def lean_to_send(self, lean: Array) -> Array:
+        """Return the lean to send, so that PX4's filter turns it into this one."""
         if not self._lead_s:
             return lean
         wanted, sent = self._last or (lean, lean)
@@ -68,13 +76,17 @@ class _FilterInverse:
 
 
 class MotionSteering:
-    """PX4 closes the loop on its own estimate. The acceleration sent is the one that makes it fly the reference."""
+    """Sends position, velocity and acceleration, and PX4 closes the position loop on its own estimate.
+
+    The acceleration is shaped so that PX4's lagging attitude loop produces the reference's.
+    """
 
     def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
         self._drag_per_s, self._gains = airframe.drag_per_s, gains
         self._filter_inverse = _FilterInverse(gains)
 
     def setpoint(self, state: Array | None, reference: Reference) -> MotionSetpoint:
+        """Return the setpoint for this reference. The state is not used."""
         position, velocity, acceleration, _ = reference.motion
         lean, size = _feed_forward(reference.motion, np.zeros(3), self._drag_per_s, self._gains)
         lean = self._filter_inverse.lean_to_send(lean)
@@ -86,7 +98,7 @@ class MotionSteering:
 
 
 def _feed_forward(motion: Array, trim_mps2: Array, drag_per_s: float, gains: Px4Gains) -> tuple[Array, float]:
-    """The lean to ask for and the thrust per unit mass, for an aircraft that is exactly on its reference."""
+    """Return the lean and the thrust per unit mass for an aircraft that is exactly on its reference."""
     _, velocity, acceleration, jerk = motion
     thrust = acceleration + drag_per_s * velocity + trim_mps2 + (0.0, 0.0, GRAVITY_MPS2)
     thrust[2] = max(thrust[2], _MIN_LIFT_MPS2)
@@ -95,7 +107,7 @@ def _feed_forward(motion: Array, trim_mps2: Array, drag_per_s: float, gains: Px4
 
 
 def _lean_to_turn(up: Array, turning_per_s: Array, gains: Px4Gains) -> Array:
-    """The tilt to ask PX4 for, as x and y over z, so that its lagging loop turns the body's z axis at this rate."""
+    """Return the lean to ask PX4 for, so that its lagging loop turns the body's z axis at this rate."""
     across = gains.tilt_lag_s * (turning_per_s - (turning_per_s @ up) * up)
     wanted_rad = math.hypot(*across)
     angle = min(wanted_rad, _MAX_LEAD_RAD)
@@ -104,12 +116,12 @@ def _lean_to_turn(up: Array, turning_per_s: Array, gains: Px4Gains) -> Array:
 
 
 def _limited(lean: Array, gains: Px4Gains) -> Array:
-    """PX4 applies no tilt limit to an attitude setpoint."""
+    """Limit a lean to PX4's maximum tilt, which PX4 itself does not apply to an attitude setpoint."""
     return lean * min(1.0, math.tan(math.radians(gains.mpc_tiltmax_air)) / max(math.hypot(*lean), 1e-9))
 
 
 class AttitudeSteering:
-    """The outer loop of the SE(3) controller. Call it every PERIOD_S: it learns the hover throttle as it flies."""
+    """Closes the position loop here, and sends attitude and throttle. It learns the hover throttle as it flies."""
 
     def __init__(self, airframe: Airframe, gains: Px4Gains, hover_throttle: float) -> None:
         self.hover_throttle = hover_throttle
@@ -122,7 +134,7 @@ class AttitudeSteering:
         self._filter_inverse = _FilterInverse(gains)
 
     def setpoint(self, state: Array | None, reference: Reference) -> AttitudeSetpoint:
-        """Without a state it flies blind, which is good for the second that braking takes."""
+        """Return the next setpoint; call it every PERIOD_S. Without a state it is open-loop, enough to brake."""
         if state is None:
             lean, size = _feed_forward(reference.motion, self._trim, self._airframe.drag_per_s, self._gains)
             self._climb_mps = None
@@ -148,7 +160,7 @@ class AttitudeSteering:
         return _attitude_setpoint(self._filter_inverse.lean_to_send(lean), throttle, reference)
 
     def follow(self, change: FrameChange) -> None:
-        """The wind stays where it was."""
+        """Carry the integral term, which stands for the wind, into the new frame after a reset of the estimator."""
         self._trim, self._filter_inverse = change.vectors(self._trim), _FilterInverse(self._gains)
 
     def _learn_hover(self, climb_mps: float) -> None:

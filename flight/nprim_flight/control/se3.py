@@ -42,7 +42,7 @@ _MIN_LIFT_MPS2 = 0.1 * GRAVITY_MPS2  # the rotors cannot pull down, and the atti
 
 
 class Gains(Settings):
-    """Per unit of mass or inertia: stiffness in 1/s^2 and damping in 1/s."""
+    """The controller's gains per unit of mass or inertia: stiffness in 1/s^2 and damping in 1/s."""
 
     position: PositiveFloat = 10.0
     velocity: PositiveFloat = 6.0
@@ -53,12 +53,12 @@ class Gains(Settings):
     max_tilt_deg: float = Field(70.0, gt=0, lt=90)  # three times the weight holds height up to 70.5 degrees
 
     def for_motors(self, lag_s: float) -> "Gains":
-        """The defaults suit the default motors, and make slower ones oscillate. So those left as they were give way."""
+        """Return these gains with those at their defaults scaled down for slow motors, which would oscillate."""
         share, defaults = min(1.0, Airframe().motor_lag_s / lag_s), Gains()
-        # The tilt loop slows as the motors do, and the position loop, which had room to spare, by the root of that.
+        # The tilt loop slows as the motors do, and the position loop, which had margin to spare, by the root of that.
         shares = {"tilt": share**2, "tilt_rate": share, "position": share, "velocity": math.sqrt(share)}
-        left = {name: part for name, part in shares.items() if getattr(self, name) == getattr(defaults, name)}
-        return self.model_copy(update={name: part * getattr(self, name) for name, part in left.items()})
+        at_default = {name: part for name, part in shares.items() if getattr(self, name) == getattr(defaults, name)}
+        return self.model_copy(update={name: part * getattr(self, name) for name, part in at_default.items()})
 
 
 class _Constants(NamedTuple):
@@ -74,6 +74,8 @@ class _Constants(NamedTuple):
 
 
 class Se3Controller:
+    """Turns a state and a reference into thrust and torque. It is the simulators' default controller."""
+
     lead_s = 0.0
 
     def __init__(self, airframe: Airframe, gains: Gains) -> None:
@@ -92,12 +94,13 @@ class Se3Controller:
         self._constants = tuple(constants)  # a named tuple takes three times as long to pass into compiled code
 
     def command(self, state: Array, reference: Reference) -> Array:
+        """Return the command (COMMAND_SIZE,) that tracks the reference from this state."""
         return _command(self._constants, state, *reference)
 
 
 @compiled
 def _thrust_vector(k: _Constants, state: Array, reference: Array) -> Vector:
-    """Per unit mass. Where the limits bind, height comes before sideways tracking."""
+    """Return the thrust per unit mass. Where the limits bind, height comes before sideways tracking."""
     velocity = row_of(reference, 1)
     wanted = plus(row_of(reference, 2), k.drag, velocity)
     wanted = plus(wanted, k.position_gain, minus(row_of(reference, 0), vector_at(state, POSITION)))

@@ -1,4 +1,4 @@
-"""What the navigator hands to the tracker."""
+"""A trajectory with its start time, which is what the navigator hands to the tracker."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,19 +15,19 @@ class TimedTrajectory:
 
     start_s: float
     trajectory: Trajectory
-    look_rad: float  # where to face while too slow to follow the velocity
-    gaze: Gaze | None = None  # in place of both
+    look_rad: float  # the heading while the aircraft is too slow to face along its velocity
+    gaze: Gaze | None = None  # a planner's own rule for the heading, in place of both of those
 
     @cached_property
     def end_s(self) -> float:
         return self.start_s + self.trajectory.duration_s
 
     def braking_from(self, time_s: float) -> "TimedTrajectory":
-        """It equals this one until it brakes, so it keeps this one's start."""
+        """Return this trajectory, with the same start, braking along its path from `time_s` on."""
         return TimedTrajectory(self.start_s, brake_at(self.trajectory, time_s - self.start_s), self.look_rad, self.gaze)
 
     def sample(self, time_s: float) -> Array:
-        """(4, 3): position, velocity, acceleration and jerk."""
+        """Return the position, velocity, acceleration and jerk (4, 3) at this time."""
         overrun_s = time_s - self.end_s
         if overrun_s <= 0:
             return self.trajectory.sample(time_s - self.start_s if time_s > self.start_s else 0.0)

@@ -15,7 +15,10 @@ _PUSH_TIMEOUT_S = 10
 
 @contextmanager
 def live_metrics(command: str, final: Path, port: int | None, host: str, pushgateway: str | None) -> Iterator[Metrics]:
-    """However a job ends, if it did any work its last values go to the file `final`, and to the Pushgateway."""
+    """Yield a command's metrics, served on `port` if that is given.
+
+    However the command ends, if it did any work its last values go to the file `final` and to the Pushgateway.
+    """
     metrics = Metrics(command)
     with ExitStack() as stack:
         if port is not None:
@@ -28,11 +31,11 @@ def live_metrics(command: str, final: Path, port: int | None, host: str, pushgat
             metrics.finished.set(1)
         finally:
             if metrics.has_progressed:
-                _leave(metrics, final, pushgateway)
+                _save(metrics, final, pushgateway)
 
 
-def _leave(metrics: Metrics, final: Path, pushgateway: str | None) -> None:
-    """The work itself is safe by now, so a failure here is only reported."""
+def _save(metrics: Metrics, final: Path, pushgateway: str | None) -> None:
+    """Write and push the last values. The work itself is safe by now, so a failure is only reported."""
     try:
         write_to_textfile(str(final), metrics.registry)
     except OSError as error:

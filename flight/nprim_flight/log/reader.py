@@ -1,4 +1,4 @@
-"""Reading a flight log from its start, so that one whose end was cut off reads too."""
+"""Reads a flight log from its start, without its index, so that a truncated log can be read too."""
 
 import json
 import struct
@@ -15,10 +15,12 @@ from zstandard import ZstdError
 from nprim_flight.log import topics
 from nprim_models.errors import InputError
 
-_MAX_RECORD_BYTES = 64 * 2**20
+_MAX_RECORD_BYTES = 64 * 2**20  # so that a damaged length cannot exhaust memory
 
 
 class FlightLog:
+    """A flight log on disk."""
+
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             raise InputError(f"flight log {path} does not exist")
@@ -26,7 +28,7 @@ class FlightLog:
         self.is_whole = False  # known once it has been read
 
     def read(self, *wanted: str) -> Iterator[tuple[str, Any]]:
-        """In the order of writing: JSON topics as dictionaries, and scans as the bytes of their points."""
+        """Yield the topic and content of each wanted message in order: a dictionary, or a scan's points as bytes."""
         channels: dict[int, str] = {}
         for record in self._records():
             if isinstance(record, Channel):

@@ -1,4 +1,4 @@
-"""The flight's objects as records of the log, and back. Numbers survive exactly, so that a replay is exact."""
+"""Converts a flight's objects to log records and back. Numbers survive exactly, so that a replay is exact."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,17 +12,19 @@ from nprim_models.core.geometry import Array, Vector
 from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Quintic, Trajectory
 
-_PATH_POINTS = 20
+_PATH_POINTS = 20  # of a trajectory, as a viewer draws it
 
 
 def scan(scan: Scan) -> Record:
+    """Return the record of a scan's points and the sensor's pose."""
     R_WS, p_WS = scan.pose
     return Record(SCAN, scan.time_s, {"R_WS": R_WS, "p_WS": p_WS, "points": scan.points_S.astype("<f4").tobytes()})
 
 
-def path(time_s: float, commit: TimedTrajectory) -> Record:
-    times_s = np.linspace(0, commit.trajectory.duration_s, _PATH_POINTS)
-    return Record(PATH, time_s, {"positions": commit.trajectory.positions(times_s)})
+def path(time_s: float, timed: TimedTrajectory) -> Record:
+    """Return the record that draws a trajectory in a viewer."""
+    times_s = np.linspace(0, timed.trajectory.duration_s, _PATH_POINTS)
+    return Record(PATH, time_s, {"positions": timed.trajectory.positions(times_s)})
 
 
 def update(
@@ -30,25 +32,26 @@ def update(
     state: Array,
     scan: Scan | None,
     plans: Sequence[Trajectory | None],
-    commit: TimedTrajectory | None,
+    timed: TimedTrajectory | None,
     effort: Mapping[str, float],
 ) -> Record:
-    """One call of the navigator: what went in, what the policy proposed, and what came out."""
+    """Return the record of one navigator cycle: its inputs, the planner's proposals, and the trajectory issued."""
     fields: dict[str, Any] = {
         "state": state.tolist(),
         "scan": scan and _scan_fields(scan),
         "plans": [plan and _trajectory_fields(plan) for plan in plans],
-        "commit": commit and _commit_fields(commit),
+        "commit": timed and _timed_fields(timed),
     }
     return Record(UPDATE, time_s, {**fields, **effort})
 
 
 def resume(time_s: float, stopping: TimedTrajectory, goals_W: Sequence[Vector], tolerance_m: float) -> Record:
-    return Record(RESUME, time_s, {"commit": _commit_fields(stopping), "goals_W": goals_W, "tolerance_m": tolerance_m})
+    """Return the record of navigation resuming from this trajectory, toward these goals."""
+    return Record(RESUME, time_s, {"commit": _timed_fields(stopping), "goals_W": goals_W, "tolerance_m": tolerance_m})
 
 
-def _commit_fields(commit: TimedTrajectory) -> dict[str, Any]:
-    return {"start_s": commit.start_s, "look_rad": commit.look_rad} | _trajectory_fields(commit.trajectory)
+def _timed_fields(timed: TimedTrajectory) -> dict[str, Any]:
+    return {"start_s": timed.start_s, "look_rad": timed.look_rad} | _trajectory_fields(timed.trajectory)
 
 
 def _scan_fields(scan: Scan) -> dict[str, Any]:
@@ -57,6 +60,7 @@ def _scan_fields(scan: Scan) -> dict[str, Any]:
 
 
 def scan_from(fields: Mapping[str, Any], points: bytes, sensor: Sensor) -> Scan:
+    """Rebuild a scan from an update record's `scan` fields and the points of its scan record."""
     points_S, time_s = np.frombuffer(points, "<f4").reshape(-1, 3).astype(float), fields["time_s"]
     R_WB, p_WB = np.array(fields["R_WB"]), np.array(fields["p_WB"])
     return Scan(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s), None, fields["far_returns"])
@@ -71,9 +75,11 @@ def _trajectory_fields(trajectory: Trajectory) -> dict[str, Any]:
 
 
 def trajectory_from(fields: Mapping[str, Any]) -> Trajectory:
+    """Rebuild a trajectory from its logged fields."""
     whole = Quintic(np.array(fields["coefficients"], float), np.array(fields["duration_s"], float).item())
     return BrakingTrajectory(whole, fields["brake_s"], fields["braking_mps2"]) if "brake_s" in fields else whole
 
 
-def commit_from(fields: Mapping[str, Any]) -> TimedTrajectory:
+def timed_trajectory_from(fields: Mapping[str, Any]) -> TimedTrajectory:
+    """Rebuild a timed trajectory from a record's `commit` fields."""
     return TimedTrajectory(fields["start_s"], trajectory_from(fields), fields["look_rad"])

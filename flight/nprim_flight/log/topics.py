@@ -2,20 +2,28 @@
 
 from typing import Any, NamedTuple
 
-VERSION, PROFILE = 1, "nprim-flight"
-SCAN, POSE, PATH, EVENT = "/scan", "/pose", "/path", "/event"  # in Foxglove's own schemas
-SETUP, STATUS, CONTROL, REQUEST, UPDATE = (
-    "/setup",
-    "/status",
-    "/control",
-    "/navigator/brief",
-    "/navigator/update",
-)  # JSON
-RESUME = "/navigator/resume"  # JSON: new goals, or a trajectory that the navigator did not plan
-GAP = "/navigator/gap"  # JSON: the planning process has begun to drop records
+VERSION = 1
+PROFILE = "nprim-flight"  # names the writer in the file's header
+
+# These are in Foxglove's own schemas.
+SCAN = "/scan"
+POSE = "/pose"
+PATH = "/path"
+EVENT = "/event"
+
+# These are JSON.
+SETUP = "/setup"
+STATUS = "/status"
+CONTROL = "/control"
+REQUEST = "/navigator/brief"  # the navigation request
+UPDATE = "/navigator/update"  # one cycle of the navigator
+RESUME = "/navigator/resume"  # new goals, or a trajectory that the navigator did not plan
+GAP = "/navigator/gap"  # the planning process has begun to drop records
 
 
 class Record(NamedTuple):
+    """One message on its way to the log."""
+
     topic: str
     time_s: float  # on the computer's monotonic clock
     fields: dict[str, Any]

@@ -28,7 +28,8 @@ from nprim_flight.log.topics import Record
 SYNC_EVERY_S = 0.5  # a power cut loses no more than this
 _ATTITUDE_SETPOINT = {"q": [1.0], "thrust": 0.0, "body_roll_rate": 0.0, "body_pitch_rate": 0.0, "body_yaw_rate": 0.0}
 _TRAJECTORY = {"duration_s": 0.0, "brake_s": 0.0, "braking_mps2": 0.0}
-_LATER: dict[str, dict[str, Any]] = {  # examples of the fields that a topic's first record may lack, or have as null
+# Examples of the fields that a topic's first record may lack, or have as null.
+_OPTIONAL_FIELDS: dict[str, dict[str, Any]] = {
     topics.STATUS: {"braking_s": 0.0},
     topics.CONTROL: {"spread_m": 0.0, "battery_share": 0.0, "sent": _ATTITUDE_SETPOINT},
     topics.UPDATE: {
@@ -37,11 +38,13 @@ _LATER: dict[str, dict[str, Any]] = {  # examples of the fields that a topic's f
         "commit": {"start_s": 0.0, "look_rad": 0.0} | _TRAJECTORY,
     },
 }
-_WORLD, _BODY = "world", "body"
+_WORLD = "world"  # the names of the frames in a viewer
+_BODY = "body"
 _XYZ = [PackedElementField(name=name, offset=4 * i, type=PackedElementField.FLOAT32) for i, name in enumerate("xyz")]
 
 
 def run(path: Path, sources: list[Connection]) -> None:
+    """Write the records that come from the sources, until all of those have closed."""
     os.nice(5)
     try:
         with path.open("ab") as file:
@@ -64,6 +67,8 @@ def run(path: Path, sources: list[Connection]) -> None:
 
 
 class LogWriter:
+    """Writes records to an MCAP file, registering each topic's schema at its first record."""
+
     def __init__(self, file: IO[bytes], epoch_s: float, profile: str = topics.PROFILE) -> None:
         """`epoch_s` is the date at which the records' clock read zero."""
         self._file, self._writer = file, Writer(file)
@@ -83,10 +88,12 @@ class LogWriter:
         self._writer.add_message(self._channels[record.topic], time_ns, content, time_ns)
 
     def sync(self) -> None:
+        """Make all that has been written survive a power cut."""
         self._writer.flush()
         os.fsync(self._file.fileno())
 
     def finish(self) -> None:
+        """Write the file's index and footer."""
         self._writer.finish()
         self._file.flush()
         os.fsync(self._file.fileno())
@@ -94,7 +101,9 @@ class LogWriter:
     def _register(self, record: Record, message: Any) -> int:
         if message:
             return self._writer.register_channel(record.topic, "protobuf", register_schema(self._writer, type(message)))
-        schema = to_json(_schema_of(_filled({"time_s": record.time_s} | record.fields, _LATER.get(record.topic))))
+        schema = to_json(
+            _schema_of(_filled({"time_s": record.time_s} | record.fields, _OPTIONAL_FIELDS.get(record.topic)))
+        )
         name = "nprim" + record.topic.replace("/", ".")
         return self._writer.register_channel(
             record.topic, "json", self._writer.register_schema(name, "jsonschema", schema)
@@ -102,7 +111,7 @@ class LogWriter:
 
 
 def _schema_of(value: Any) -> dict[str, Any] | None:
-    """From an example: it is what lets a viewer plot the fields. None for what it must leave out.
+    """Return the JSON schema that lets a viewer plot values like this one, or None if it must be left out.
 
     Lichtblick rejects a whole topic whose schema has an array of arrays, or a field with no type. A field that the
     schema leaves out is still in the messages, and shows among the raw ones.
@@ -119,7 +128,7 @@ def _schema_of(value: Any) -> dict[str, Any] | None:
 
 
 def _filled(fields: Any, example: Any) -> Any:
-    """With what the example has, wherever the fields lack it or are null or empty."""
+    """Return the fields, completed from the example wherever they are missing, null or empty."""
     if isinstance(fields, dict) and isinstance(example, dict):
         return {name: _filled(fields.get(name), example.get(name)) for name in fields | example}
     return example if fields is None or isinstance(example, list) else fields

@@ -1,4 +1,8 @@
-"""Keeps one point for each small cell. A directory leads from a place to its brick, and on to the cell's lane."""
+"""A sparse voxel grid that keeps one point for each cell, in blocks that SIMD code can scan.
+
+Space is divided into bricks of 8 x 8 x 8 cells. A directory gives the brick at each place, and the brick gives the
+block and the slot in it that hold each cell's point.
+"""
 
 from typing import NamedTuple
 
@@ -12,15 +16,18 @@ from nprim_models.core.simd import SIMD_WIDTH, absolute, aligned, bits, broadcas
 _SIDE = 8  # cells along a brick
 _SPAN = 128  # bricks along the directory, which repeats through space: nothing that is kept lies so far apart
 _SPAN_M = _SPAN * BRICK_M
-_NOWHERE = _SPAN**3
-_MAX_BRICKS, _MAX_BLOCKS = 1 << 14, 1 << 15
-# A brick is a row: where among its points each cell's is, counted from LANES; a zero and its blocks; and its size.
-# Brick 0 and block 0 stand for none.
+_NOWHERE = _SPAN**3  # the directory's last entry, for points that are not stored
+_MAX_BRICKS = 1 << 14  # these two bound the map's memory, and let 16 bits index it
+_MAX_BLOCKS = 1 << 15
+# A brick's row holds, in turn: each cell's index among the brick's points, plus SIMD_WIDTH; a zero and the numbers
+# of its blocks, from column _BLOCKS; and its number of points, in column _SIZE. Brick 0 and block 0 mean none.
 _BLOCKS = _SIDE**3
 _SIZE = _BLOCKS + 1 + _SIDE**3 // SIMD_WIDTH
 
 
 class Index(NamedTuple):
+    """The tables that lead from a position to its point among the `Blocks`."""
+
     directory: Array  # each place's brick, or zero
     bricks: Array
     places: Array  # each brick's place, or _NOWHERE
@@ -30,6 +37,7 @@ class Index(NamedTuple):
 
 @compiled
 def empty() -> tuple[Blocks, Index]:
+    """Return an empty grid."""
     points = aligned(_MAX_BLOCKS, 4 * SIMD_WIDTH).reshape(-1, 4, SIMD_WIDTH)
     bricks, places = np.empty((_MAX_BRICKS, _SIZE + SIMD_WIDTH), np.uint16), np.full(_MAX_BRICKS, _NOWHERE, np.uint32)
     free_bricks, free_blocks = _stack(_MAX_BRICKS), _stack(_MAX_BLOCKS)
@@ -59,14 +67,14 @@ def _push(stack: Array, item: int) -> None:
 
 
 @compiled
-def room(index: Index) -> float:
-    """The share that is free."""
+def free_share(index: Index) -> float:
+    """Return the share of the blocks or of the bricks that is free, whichever is smaller."""
     return min(index.free_blocks[0] / _MAX_BLOCKS, index.free_bricks[0] / _MAX_BRICKS)
 
 
 @compiled
 def insert(blocks: Blocks, index: Index, new: Array, max_evidence: float) -> int:
-    """`new` is (4, n): X, Y, Z and the evidence to add. Returns what `blocks.used` has become."""
+    """Store points, and return the new `blocks.used`. `new` is (4, n): X, Y, Z and the evidence to add."""
     (places, cells), points, used = _addresses(new), blocks.points.reshape(-1), blocks.used
     slots, unknown, count = np.empty(len(cells), np.uint32), np.empty(len(cells), np.uint32), np.uint64(0)
     directory, bricks, _, free_bricks, free_blocks = index
@@ -110,20 +118,20 @@ def insert(blocks: Blocks, index: Index, new: Array, max_evidence: float) -> int
 
 @inlined
 def _slot(bricks: Array, brick: int, cell: int) -> int:
-    """Where a cell's X is among all numbers of all blocks. For a cell without a point, that is in block 0."""
+    """Return the flat index of a cell's X in `blocks.points`. For a cell without a point, that lies in block 0."""
     entry = bricks[brick, cell]
     return 4 * SIMD_WIDTH * bricks[brick, np.uint32(_BLOCKS + entry // SIMD_WIDTH)] + entry % SIMD_WIDTH
 
 
 @inlined
 def _brick_of(coordinate_m: float) -> float:
-    """Rounded just as `_addresses` rounds it."""
+    """Return a coordinate's brick number, rounded exactly as `_addresses` rounds it."""
     return np.floor(coordinate_m * np.float32(_SIDE / BRICK_M) / np.float32(_SIDE))
 
 
 @compiled
 def _addresses(new: Array) -> tuple[Array, Array]:
-    """Each point's place in the directory, and its cell in that brick."""
+    """Return each point's place in the directory, and its cell in that brick."""
     places, cells = np.empty(new.shape[1], np.uint32), np.empty(new.shape[1], np.uint32)
     for first in range(0, len(cells), SIMD_WIDTH):
         place = cell = broadcast(0)
@@ -158,7 +166,7 @@ def forget(blocks: Blocks, index: Index, centre_W: Array, radius_m: float, faded
 
 @compiled
 def follow(blocks: Blocks, centre_W: Array) -> None:
-    """Move the origin toward it by whole directories, so that single precision is always good to 0.01 mm."""
+    """Move the origin toward the centre by whole spans of the directory, so that float32 stays good to 0.01 mm."""
     x, y, z = np.rint((centre_W - blocks.origin_W) / _SPAN_M) * _SPAN_M
     for block in range(blocks.used if x or y or z else 0):
         for axis, part in enumerate(offsets(blocks.points, block, (x, y, z))):

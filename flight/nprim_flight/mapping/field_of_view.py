@@ -1,4 +1,4 @@
-"""A sensor's volume in view, and where in a range image of it a point falls."""
+"""A sensor's field of view, and the projection of points into a range image of it."""
 
 import math
 from typing import NamedTuple
@@ -11,17 +11,19 @@ from nprim_models.core.geometry import Array, Axes, row_of
 from nprim_models.core.simd import SIMD_WIDTH, SimdVector, absolute, count_of, floor, fma, maximum, minimum, root, where
 from nprim_models.scan import Sensor
 
-_CELL_RAD = math.radians(2)
-_EDGE_SHARE = 0.003  # the outermost rays lie on the very edge
+_CELL_RAD = math.radians(2)  # the angular size of a cell in a range image
+_EDGE_SHARE = 0.003  # of the view: a tolerance, since the outermost rays lie on the very edge
 
 
 class FieldOfView(NamedTuple):
+    """The volume that a sensor sees, in a form that compiled code can take."""
+
     half_width_rad: float
     lowest_rad: float
     highest_rad: float
     blind_m: float
     range_m: float
-    rows: float  # of its images, which are flat, and have one more cell at the end for all that is out of view
+    rows: float  # of its range images, which are flat arrays with one last cell for all that is out of view
     columns: float
 
     @classmethod
@@ -32,7 +34,7 @@ class FieldOfView(NamedTuple):
 
 
 def sensor_pose(R_WS: Array, p_WS: Array) -> Array:
-    """(4, 3): the sensor's axes, then its position."""
+    """Return a pose as (4, 3): the sensor's three axes, then its position."""
     return np.array([*R_WS.T, p_WS])
 
 
@@ -43,7 +45,7 @@ def axes_in(pose: Array) -> Axes:
 
 @inlined
 def _atan2(y: SimdVector, x: SimdVector) -> SimdVector:
-    """To 0.1 degree, at a fraction of the cost."""
+    """Approximate atan2 to 0.1 degree, at a fraction of its cost."""
     rise, run = absolute(y), absolute(x)
     slope = minimum(rise, run) / maximum(maximum(rise, run), 1e-30)
     angle = slope * fma(1 - slope, fma(0.0663, slope, 0.2447), math.pi / 4)
@@ -53,13 +55,13 @@ def _atan2(y: SimdVector, x: SimdVector) -> SimdVector:
 
 
 @inlined
-def locate(window: FieldOfView, points_S: SimdVector) -> tuple[SimdVector, SimdVector]:
-    """Each point's cell in an image, and its range."""
-    (x, y, z), rows, columns = points_S, window.rows, window.columns
+def locate(fov: FieldOfView, points_S: SimdVector) -> tuple[SimdVector, SimdVector]:
+    """Return each point's cell in a range image, and its range."""
+    (x, y, z), rows, columns = points_S, fov.rows, fov.columns
     range_m = root(squared_length(points_S))
-    across = fma(_atan2(y, x), 0.5 / window.half_width_rad, 0.5)
-    up = (_atan2(z, root(fma(x, x, y * y))) - window.lowest_rad) * (1 / (window.highest_rad - window.lowest_rad))
-    is_in_range = (range_m >= window.blind_m) & (range_m <= window.range_m)
+    across = fma(_atan2(y, x), 0.5 / fov.half_width_rad, 0.5)
+    up = (_atan2(z, root(fma(x, x, y * y))) - fov.lowest_rad) * (1 / (fov.highest_rad - fov.lowest_rad))
+    is_in_range = (range_m >= fov.blind_m) & (range_m <= fov.range_m)
     is_in_view = is_in_range & (maximum(absolute(across - 0.5), absolute(up - 0.5)) <= 0.5 + _EDGE_SHARE)
     row, column = (
         minimum(floor(maximum(up, 0) * rows), rows - 1),
@@ -69,9 +71,10 @@ def locate(window: FieldOfView, points_S: SimdVector) -> tuple[SimdVector, SimdV
 
 
 @compiled
-def count_in_view(window: FieldOfView, pose: Array, points_W: Array) -> int:
+def count_in_view(fov: FieldOfView, pose: Array, points_W: Array) -> int:
+    """Return how many of the points (n, 3) are in the field of view of a sensor at this pose."""
     offsets, count = as_columns(points_W, row_of(pose, 3)), 0
     for first in range(0, len(points_W), SIMD_WIDTH):
-        cell, _ = locate(window, in_axes(axes_in(pose), columns(offsets, first)))
-        count += count_of(cell < window.rows * window.columns)
+        cell, _ = locate(fov, in_axes(axes_in(pose), columns(offsets, first)))
+        count += count_of(cell < fov.rows * fov.columns)
     return count

@@ -1,4 +1,4 @@
-"""The ground, as far off as the lidar meets it.
+"""An elevation map of the ground, out to the lidar's full range.
 
 A lidar that looks ahead sees a place only from about twice the aircraft's height away, which is beyond the range of
 the obstacle map. So this map keeps, for each upright column, its lowest surface and whether anything stands over that.
@@ -13,22 +13,23 @@ from nprim_flight.core.frame_change import FrameChange
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, minus, norm, row_of, vector_at
 
-CELL_M = 0.25
+CELL_M = 0.25  # the width of a column
 REACH_M = 38.0  # the Mid-360 sees 40 m, and the grid repeats after twice that
-_CELLS = 320
+_CELLS = 320  # columns along each side of the grid, which wraps around every 80 m
 _OVERHEAD_M = 0.5  # what is higher than this above the aircraft is not in the way down
 RELIEF_M = 0.15  # of ground that counts as even: grass, and the lidar's noise
 _ATTITUDE_ERROR_RAD = 0.01  # of the estimate, which lifts or lowers a return in proportion to its range
 _RENEWED_AFTER_S = 15.0  # a column that is seen again after this long starts afresh, since the estimate drifts
-_FORGOTTEN_AFTER_S = 120.0
-_AVERAGED_RETURNS = 20.0
-_STANDING_RETURNS = 1.5  # one alone may be dust
+_FORGOTTEN_AFTER_S = 120.0  # a column that has not been seen for this long counts as unseen
+_AVERAGED_RETURNS = 20.0  # a column's level is a running mean over about this many
+_STANDING_RETURNS = 1.5  # more are needed before an obstacle counts, since one alone may be dust
 _DOUBT_PER_RETURN = 0.05  # from the ground under it; a 2 cm wire returns a quarter as often as its column's ground
+# The fields of a column.
 _INDEX_X, _INDEX_Y, _SEEN_S, _LEVEL, _WEIGHT, _RETURNS, _NEAREST, _STANDING, _LOWEST_STANDING = range(9)
 
 
 class Patch(NamedTuple):
-    """A square of columns, flat, in rows. Heights are NaN where nothing was seen."""
+    """A square of the map's columns, flattened row by row. Heights are NaN where nothing was seen."""
 
     places_W: Array  # (n * n, 2)
     level_m: Array  # of the lowest surface
@@ -36,21 +37,24 @@ class Patch(NamedTuple):
 
 
 class GroundMap:
+    """A rolling grid of columns around the aircraft."""
+
     def __init__(self) -> None:
         self._columns = np.full((_CELLS, _CELLS, _LOWEST_STANDING + 1), np.nan)
         self._to_world = FrameChange()
         self._time_s = 0.0
 
     def add(self, time_s: float, position_W: Array, returns_W: Array) -> None:
+        """Take a scan's returns (n, 3) at any range, and the aircraft's position at that time."""
         self._time_s, to_map = time_s, self._to_world.inverse
         _add(self._columns, time_s, to_map.points(position_W), to_map.points(returns_W))
 
     def follow(self, change: FrameChange) -> None:
-        """The estimate was reset and the ground stayed, so the map moves with the frame."""
+        """Move the map with the world frame after a reset of the estimator."""
         self._to_world = self._to_world.then(change)
 
     def patch(self, centre_W: Array, radius_m: float) -> Patch:
-        """Its middle column holds the centre."""
+        """Return the square of columns that reaches `radius_m` from the one that holds the centre."""
         half = math.ceil(radius_m / CELL_M)
         middle = np.floor(self._to_world.inverse.points(centre_W)[:2] / CELL_M).astype(int)
         indices = middle + np.mgrid[-half : half + 1, -half : half + 1].reshape(2, -1).T
@@ -66,7 +70,7 @@ class GroundMap:
         )
 
     def height_m(self, position_W: Array) -> float:
-        """Over the ground that was seen right under this place; NaN if none was."""
+        """Return the height above the ground directly under this position, or NaN if none was seen there."""
         levels_m = self.patch(position_W, CELL_M).level_m
         return float(position_W[2] - np.fmin.reduce(levels_m))
 

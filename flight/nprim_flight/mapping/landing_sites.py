@@ -1,4 +1,4 @@
-"""Where on the mapped ground an aircraft can come down: seen, level, even, and free up to its own height."""
+"""Finds landing sites on the mapped ground: seen, level, even, and free up to the aircraft's height."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from nprim_models.planners.fence import Fence
 
 _TOUCHDOWN_M = 0.25  # beyond the radius: this part must have been seen almost whole
 _MAX_UNSEEN_UNDER = 0.1  # the share of that part's columns
-_MAX_UNSEEN = 0.25  # and of all the room's: trunks cast shadows
+_MAX_UNSEEN = 0.25  # the share of all columns within the clearance, since trunks cast shadows
 _STEEPEST = math.tan(math.radians(12))  # the aircraft must neither slide nor tip
 _UNSEEN_RISK = 0.2  # of a column, where that of an obstacle is 1
 _RISK_PER_M = 0.002  # of the way there, so that the nearest of equal sites wins
@@ -22,14 +22,16 @@ _INSIDE_FENCE_M = 0.6  # beyond the radius
 
 
 class Site(NamedTuple):
-    place_W: Array  # over it, at the height that it was sought from
+    """A candidate for landing."""
+
+    place_W: Array  # above the site, at the height from which it was sought
     risk: float  # zero if it is fit to land on
 
 
-def risk_under(ground: GroundMap, position_W: Array, radius_m: float, room_m: float) -> float:
-    """Zero if the aircraft can land from this very place, with this much room beyond its radius."""
-    patch = ground.patch(position_W, radius_m + room_m)
-    return _best(*patch[1:], np.array([len(patch.level_m) // 2]), np.zeros(1), position_W[2], radius_m, room_m)[1]
+def risk_under(ground: GroundMap, position_W: Array, radius_m: float, clearance_m: float) -> float:
+    """Return the risk of landing straight down from here, with this clearance beyond the radius. Zero is safe."""
+    patch = ground.patch(position_W, radius_m + clearance_m)
+    return _best(*patch[1:], np.array([len(patch.level_m) // 2]), np.zeros(1), position_W[2], radius_m, clearance_m)[1]
 
 
 def best_site(
@@ -37,12 +39,22 @@ def best_site(
     target_W: Array,
     within_m: float,
     radius_m: float,
-    room_m: float,
+    clearance_m: float,
     fence: Fence,
     tried_W: Sequence[Array],
 ) -> Site | None:
-    """The nearest that is fit, or else the one of least risk."""
-    patch = ground.patch(target_W, within_m + radius_m + room_m + CELL_M)
+    """Return the nearest safe site, or else the one of lowest risk, or None if no place is allowed.
+
+    Args:
+        ground: The map.
+        target_W: Where the aircraft would like to descend from.
+        within_m: How far from there the site may be.
+        radius_m: The aircraft's radius.
+        clearance_m: The free and even ground that it needs beyond its radius.
+        fence: The site must lie well inside its sides.
+        tried_W: Sites that have been rejected.
+    """
+    patch = ground.patch(target_W, within_m + radius_m + clearance_m + CELL_M)
     places_W = np.column_stack([patch.places_W, np.full(len(patch.places_W), target_W[2])])
     distances_m = np.linalg.norm(places_W - target_W, axis=1)
     sides = Fence(min=(*fence.min[:2], Fence().min[2]), max=(*fence.max[:2], Fence().max[2]))
@@ -52,7 +64,7 @@ def best_site(
     if not len(allowed := np.flatnonzero(is_allowed)):
         return None
     nearest_first = allowed[np.argsort(distances_m[allowed], kind="stable")]
-    index, risk = _best(*patch[1:], nearest_first, distances_m[nearest_first], target_W[2], radius_m, room_m)
+    index, risk = _best(*patch[1:], nearest_first, distances_m[nearest_first], target_W[2], radius_m, clearance_m)
     return Site(places_W[index], risk)
 
 
@@ -64,30 +76,30 @@ def _best(
     distances_m: Array,
     height_m: float,
     radius_m: float,
-    room_m: float,
+    clearance_m: float,
 ) -> tuple[int, float]:
-    side, half = round(math.sqrt(len(level_m))), int((radius_m + room_m) / CELL_M)
+    side, half = round(math.sqrt(len(level_m))), int((radius_m + clearance_m) / CELL_M)
     disc = [
         (i * side + j, i * CELL_M, j * CELL_M, math.hypot(i, j) * CELL_M - radius_m)
         for i in range(-half, half + 1)
         for j in range(-half, half + 1)
-        if math.hypot(i, j) * CELL_M <= radius_m + room_m
+        if math.hypot(i, j) * CELL_M <= radius_m + clearance_m
     ]
     is_blocked = (standing_m < height_m + radius_m) | (level_m > height_m - radius_m)
-    best, least_risk, least_cost = middles[0], np.inf, np.inf
+    best, best_risk, best_cost = middles[0], np.inf, np.inf
     for k in range(len(middles)):
-        risk = _risk(level_m, is_blocked, middles[k], disc, room_m)
+        risk = _risk(level_m, is_blocked, middles[k], disc, clearance_m)
         if risk == 0:
             return middles[k], 0.0
         cost = risk + _RISK_PER_M * distances_m[k]
-        if cost < least_cost:
-            best, least_risk, least_cost = middles[k], risk, cost
-    return best, least_risk
+        if cost < best_cost:
+            best, best_risk, best_cost = middles[k], risk, cost
+    return best, best_risk
 
 
 @compiled
 def _risk(
-    level_m: Array, is_blocked: Array, middle: int, disc: list[tuple[int, float, float, float]], room_m: float
+    level_m: Array, is_blocked: Array, middle: int, disc: list[tuple[int, float, float, float]], clearance_m: float
 ) -> float:
     """`disc` has each column's offset in the patch, its x and y, and its distance beyond the aircraft's radius."""
     seen = under = unseen_under = 0
@@ -99,7 +111,7 @@ def _risk(
         if not is_unseen:
             seen, mean_m = seen + 1, mean_m + level_m[middle + offset]
     mean_m /= max(seen, 1)
-    # The plane of least squares. The disc is round and nearly whole wherever the fit matters, so its axes are apart.
+    # A least-squares plane. The disc is nearly whole wherever the fit matters, so its two slopes are independent.
     moment_x = moment_y = spread = 0.0
     for offset, x, y, _ in disc:
         if not (math.isnan(level_m[middle + offset]) or is_blocked[middle + offset]):
@@ -110,7 +122,7 @@ def _risk(
     is_seen = unseen_under <= _MAX_UNSEEN_UNDER * under and seen >= (1 - _MAX_UNSEEN) * len(disc)
     risk = under * max(0.0, math.hypot(slope_x, slope_y) / _STEEPEST - 1)
     for offset, x, y, beyond_m in disc:
-        nearness = (1.1 - max(beyond_m, 0.0) / room_m) ** 2
+        nearness = (1.1 - max(beyond_m, 0.0) / clearance_m) ** 2
         if is_blocked[middle + offset]:
             risk += nearness
         elif math.isnan(level_m[middle + offset]):

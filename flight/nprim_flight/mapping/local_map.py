@@ -1,4 +1,4 @@
-"""The rolling local map. It decides which scans to believe, and does its work only when it is asked something."""
+"""The rolling local map of obstacles and of free space."""
 
 import math
 from collections import deque
@@ -19,12 +19,16 @@ from nprim_models.scan import Scan, Sensor
 
 BACKLOG = 64  # scans; only a planner that never uses the map lets them pile up
 _OWN_BODY_M = 0.02  # beyond the radius: range noise on returns from the arms
-_SILENT_PERIODS = 3
-_SOME_RETURNS, _SOME_CELLS = 5, 10
-_EDGE_RAD, _EDGE_M = 0.03, 0.2
+_SILENT_PERIODS = 3  # without a scan for this many periods, the sensor counts as blind
+_SOME_RETURNS = 5  # a scan with fewer counts as empty
+_SOME_CELLS = 10  # with this many mapped obstacle points in view, an empty scan means that the sensor is covered
+_EDGE_RAD = 0.03  # points this near the upper, lower or side edges of the view are not expected to return
+_EDGE_M = 0.2  # nor are points this near the end of its range
 
 
 class LocalMap:
+    """Decides which scans to believe, and integrates them only when it is next queried."""
+
     def __init__(self, radius_m: float, stages: Stages | None = None) -> None:
         self._stages = stages or Stages()
         self._own_body_m = radius_m + _OWN_BODY_M
@@ -36,7 +40,7 @@ class LocalMap:
         self._covered = False
 
     def add(self, scan: Scan) -> None:
-        """One whose pose holds NaN or infinity is as good as none."""
+        """Queue a scan. One whose pose holds NaN or infinity is ignored."""
         if not math.isfinite(sum(scan.p_WB.tolist() + scan.R_WB.ravel().tolist())):
             return
         self._newest, self._silent_s = scan, scan.time_s + _SILENT_PERIODS / scan.sensor.rate_hz
@@ -53,24 +57,26 @@ class LocalMap:
 
     @property
     def blocks(self) -> Blocks:
+        """The mapped obstacle points, in the layout that compiled queries take."""
         self._catch_up()
         return NO_BLOCKS if self._sensor is None else self._obstacles.blocks
 
     def is_blind(self, time_s: float) -> bool:
-        """Scans have stopped, or mapped obstacles in view have vanished from them."""
+        """Return whether scans have stopped, or mapped obstacles in view have vanished from them."""
         self._catch_up()
         return self._covered or time_s > self._silent_s + TIME_TOLERANCE_S
 
     def points_near(self, centre_W: Array, radius_m: float) -> Array:
+        """Return the mapped obstacle points (n, 3) within this distance of the centre."""
         return points_within(self.blocks, np.ascontiguousarray(centre_W, float), float(radius_m), NO_PLANES, 0.0)
 
     def first_unseen(self, path: Array, radius_m: float, trusted: Array) -> int:
-        """As `Views.first_unseen`."""
+        """See `Views.first_unseen`."""
         self._catch_up()
         return self._views.first_unseen(path, radius_m, trusted)
 
     def set_up(self, sensor: Sensor) -> None:
-        """For the sensor that all scans come from. It spares the first scan that delay."""
+        """Allocate the map for the sensor that all scans come from. An early call spares the first scan the delay."""
         if self._sensor is not None:
             if sensor is not self._sensor and sensor != self._sensor:
                 raise NprimError("a map takes all its scans from one sensor")
@@ -91,7 +97,7 @@ class LocalMap:
 
     def _take_in(self, scan: Scan) -> None:
         self.set_up(scan.sensor)
-        pose, returns_S, outside_S, returns, outside = _sort_out(
+        pose, returns_S, outside_S, returns, outside = _classify_returns(
             scan.points_S, scan.R_WB, scan.p_WB, self._mount, self._field_of_view.blind_m, self._own_body_m
         )
         # A covered lidar reports what open air does. Once it is taken to be covered, only real returns undo that.
@@ -107,21 +113,25 @@ class LocalMap:
 
     def _expects_returns(self, pose: Array) -> bool:
         """Whether obstacles that have returned more than once lie well inside the view."""
-        window = self._field_of_view
-        inner = window._replace(
-            half_width_rad=window.half_width_rad - _EDGE_RAD,
-            lowest_rad=window.lowest_rad + _EDGE_RAD,
-            highest_rad=window.highest_rad - _EDGE_RAD,
+        fov = self._field_of_view
+        inner = fov._replace(
+            half_width_rad=fov.half_width_rad - _EDGE_RAD,
+            lowest_rad=fov.lowest_rad + _EDGE_RAD,
+            highest_rad=fov.highest_rad - _EDGE_RAD,
         )
-        mapped = points_within(self._obstacles.blocks, pose[3], window.range_m - _EDGE_M, NO_PLANES, PER_RETURN)
+        mapped = points_within(self._obstacles.blocks, pose[3], fov.range_m - _EDGE_M, NO_PLANES, PER_RETURN)
         return count_in_view(inner, pose, mapped) >= _SOME_CELLS
 
 
 @compiled
-def _sort_out(
+def _classify_returns(
     points_S: Array, R_WB: Array, p_WB: Array, mount: Array, blind_m: float, own_body_m: float
 ) -> tuple[Array, Array, Array, int, int]:
-    """The pose; all points as columns; those again, but NaN unless they are from beyond the body; and two counts."""
+    """Separate the returns from obstacles from those of the aircraft's own body.
+
+    Returns the sensor's pose, all points as columns, the same with NaN for those that are not from beyond the body,
+    the number of valid returns, and the number from beyond the body.
+    """
     pose = np.empty((4, 3))
     for row in range(4):
         store_row(

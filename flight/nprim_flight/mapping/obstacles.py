@@ -1,4 +1,4 @@
-"""Remembered returns: the latest in each small cell, kept until later scans have looked through it often enough."""
+"""The obstacle map: the latest return in each small cell, kept until later scans have seen through it often enough."""
 
 import math
 
@@ -11,33 +11,38 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, columns_of, minus, norm, row_of, store, vector_at
 from nprim_models.core.simd import SIMD_WIDTH, aligned, gather, load, minimum, save, where
 
-KEPT_WITHIN_M = 30.0
-_SWEEP_EVERY_M, _CROWDED, _ROOMY = 10.0, 0.25, 0.5
+KEPT_WITHIN_M = 30.0  # of the sensor; farther points are dropped
+_PRUNE_EVERY_M = 10.0  # of flight
+_LOW_FREE_SHARE = 0.25  # of the grid's memory: with less free, the map is pruned at once
+_TARGET_FREE_SHARE = 0.5  # pruning goes on until this much is free
 # Evidence counts the returns that a wire of this thickness would have been expected to give. So a false return
 # fades within a second or two, and a real wire is not erased by rays that merely straddle it.
 _THINNEST_M = 0.02
-PER_RETURN, _MAX_EVIDENCE = 4.0, 12.0
+PER_RETURN = 4.0  # the evidence that one return adds
+_MAX_EVIDENCE = 12.0  # so that an obstacle that has gone fades in a bounded time
 _BEYOND_M = 0.2  # how far past a point the sensor must see for that to count against it
 
 
 class Obstacles:
-    def __init__(self, window: FieldOfView, ray_spacing_rad: float) -> None:
+    """Obstacle points, each with evidence that returns raise and rays that pass through lower."""
+
+    def __init__(self, fov: FieldOfView, ray_spacing_rad: float) -> None:
         self.blocks, self._index = cells.empty()
-        self._window, self._certain_within_m = window, _THINNEST_M / ray_spacing_rad
-        self._swept_at = np.full(3, np.inf)
+        self._fov, self._certain_within_m = fov, _THINNEST_M / ray_spacing_rad
+        self._pruned_at = np.full(3, np.inf)
 
     def update(self, returns_S: Array, pose: Array, image: Array) -> None:
-        """`returns_S` is (3, n), as `as_columns` makes them."""
-        view = self._window, pose, image, self._certain_within_m
-        self.blocks = Blocks(*self.blocks[:3], _update(self.blocks, self._index, self._swept_at, returns_S, *view))
+        """Integrate a scan: its returns (3, n) from `as_columns`, the sensor's pose, and its range image."""
+        view = self._fov, pose, image, self._certain_within_m
+        self.blocks = Blocks(*self.blocks[:3], _update(self.blocks, self._index, self._pruned_at, returns_S, *view))
 
 
 @compiled
-def _sweep(blocks: Blocks, index: cells.Index, centre_W: Array) -> None:
-    """Drop what has been left behind; and if room is short what has faded, and then the farthest of the rest."""
+def _prune(blocks: Blocks, index: cells.Index, centre_W: Array) -> None:
+    """Drop distant points. If memory is short, also drop those that have faded, and then the farthest of the rest."""
     radius_m = KEPT_WITHIN_M
-    cells.forget(blocks, index, centre_W, radius_m, cells.room(index) < _ROOMY)
-    while cells.room(index) < _ROOMY:
+    cells.forget(blocks, index, centre_W, radius_m, cells.free_share(index) < _TARGET_FREE_SHARE)
+    while cells.free_share(index) < _TARGET_FREE_SHARE:
         radius_m *= 0.8
         cells.forget(blocks, index, centre_W, radius_m, True)
     cells.follow(blocks, centre_W)
@@ -47,17 +52,20 @@ def _sweep(blocks: Blocks, index: cells.Index, centre_W: Array) -> None:
 def _update(
     blocks: Blocks,
     index: cells.Index,
-    swept_at: Array,
+    pruned_at: Array,
     returns_S: Array,
-    window: FieldOfView,
+    fov: FieldOfView,
     pose: Array,
     image: Array,
     certain_within_m: float,
 ) -> int:
-    if norm(minus(row_of(pose, 3), vector_at(swept_at, 0))) > _SWEEP_EVERY_M or cells.room(index) < _CROWDED:
-        _sweep(blocks, index, pose[3])
-        store(swept_at, 0, row_of(pose, 3))
-    _doubt(blocks, window, pose, _eroded(image, window), certain_within_m)
+    if (
+        norm(minus(row_of(pose, 3), vector_at(pruned_at, 0))) > _PRUNE_EVERY_M
+        or cells.free_share(index) < _LOW_FREE_SHARE
+    ):
+        _prune(blocks, index, pose[3])
+        store(pruned_at, 0, row_of(pose, 3))
+    _fade_seen_through(blocks, fov, pose, _eroded(image, fov), certain_within_m)
 
     new, rows_of_R_WS, sensor = aligned(4, returns_S.shape[1]), columns_of(pose), local(blocks, pose[3])
     for first in range(0, new.shape[1], SIMD_WIDTH):
@@ -67,7 +75,7 @@ def _update(
         save(new, (EVIDENCE, first), where(squared_length(vectors) < KEPT_WITHIN_M**2, PER_RETURN, 0))
     used = cells.insert(blocks, index, new, _MAX_EVIDENCE)
     radius_m = KEPT_WITHIN_M
-    while not cells.room(index):  # some were left out, perhaps near ones, so far ones must go instead
+    while not cells.free_share(index):  # some were left out, perhaps near ones, so far ones must go instead
         blocks, radius_m = Blocks(blocks.origin_W, blocks.centres, blocks.points, used), 0.8 * radius_m
         cells.forget(blocks, index, pose[3], radius_m, True)
         for first in range(0, new.shape[1], SIMD_WIDTH):
@@ -78,11 +86,11 @@ def _update(
 
 
 @compiled
-def _eroded(image: Array, window: FieldOfView) -> Array:
-    """The least range in each cell and its neighbours, or a trunk's outline would wear away. The rim sees nothing."""
-    width, free_m, level_m = int(window.columns), np.zeros_like(image), np.empty(max(len(image) - 3, 0), np.float32)
+def _eroded(image: Array, fov: FieldOfView) -> Array:
+    """Return the minimum range around each cell, so that a trunk's outline does not fade. The border is zero."""
+    width, free_m, level_m = int(fov.columns), np.zeros_like(image), np.empty(max(len(image) - 3, 0), np.float32)
     for i in range(len(level_m)):
-        level_m[i] = min(image[i], image[i + 1], image[i + 2], np.float32(window.range_m))
+        level_m[i] = min(image[i], image[i + 1], image[i + 2], np.float32(fov.range_m))
     inner_m, below_m, middle_m, above_m = free_m[width + 1 :], level_m, level_m[width:], level_m[2 * width :]
     for i in range(len(above_m)):
         inner_m[i] = min(below_m[i], middle_m[i], above_m[i])
@@ -91,14 +99,14 @@ def _eroded(image: Array, window: FieldOfView) -> Array:
 
 
 @compiled
-def _doubt(blocks: Blocks, window: FieldOfView, pose: Array, free_m: Array, certain_within_m: float) -> None:
-    sides = np.zeros((2 if window.half_width_rad < 1.5 else 0, 4))
-    sin, cos = math.sin(1.01 * window.half_width_rad), math.cos(1.01 * window.half_width_rad)
+def _fade_seen_through(blocks: Blocks, fov: FieldOfView, pose: Array, free_m: Array, certain_within_m: float) -> None:
+    sides = np.zeros((2 if fov.half_width_rad < 1.5 else 0, 4))
+    sin, cos = math.sin(1.01 * fov.half_width_rad), math.cos(1.01 * fov.half_width_rad)
     for side, axis in np.ndindex(len(sides), 3):
         sides[side, axis] = sin * pose[0, axis] + (2 * side - 1) * cos * pose[1, axis]
     axes, sensor, points = axes_in(pose), local(blocks, pose[3]), blocks.points
-    for block in blocks_within(blocks, pose[3], window.range_m - _BEYOND_M, sides):
-        cell, range_m = locate(window, in_axes(axes, offsets(points, block, sensor)))
+    for block in blocks_within(blocks, pose[3], fov.range_m - _BEYOND_M, sides):
+        cell, range_m = locate(fov, in_axes(axes, offsets(points, block, sensor)))
         is_looked_through = range_m + _BEYOND_M < gather(free_m, (0,), cell)
-        doubt = where(is_looked_through, minimum(certain_within_m / range_m, 1), 0)
-        save(points, (block, EVIDENCE, 0), load(points, (block, EVIDENCE, 0)) - doubt)
+        fading = where(is_looked_through, minimum(certain_within_m / range_m, 1), 0)
+        save(points, (block, EVIDENCE, 0), load(points, (block, EVIDENCE, 0)) - fading)

@@ -10,58 +10,64 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, cross, dot, minus, norm, plus, row_of, times
 from nprim_models.core.simd import SIMD_WIDTH, bits, broadcast, gather, maximum, minimum, save
 
-_KEPT = 64
-_APART_M, _APART_COSINE = 0.3, math.cos(math.radians(8))  # a view nearer than this to the last is not worth keeping
-_PROBES = 5  # of the body: its front, sides, top and bottom
+_KEPT = 64  # views
+_APART_M = 0.3  # a view is worth keeping if it is this far from the last one,
+_APART_COSINE = math.cos(math.radians(8))  # or turned from it by this much
+_PROBES = 5  # points that are tested on the body: its front, sides, top and bottom
 
 
 class Views:
-    def __init__(self, window: FieldOfView) -> None:
-        self._window = window
-        self._images = np.empty((_KEPT, int(window.rows * window.columns) + 1), np.float32)
+    """A ring buffer of range images, each with the sensor's pose."""
+
+    def __init__(self, fov: FieldOfView) -> None:
+        self._fov = fov
+        self._images = np.empty((_KEPT, int(fov.rows * fov.columns) + 1), np.float32)
         self._poses = np.empty((_KEPT, 4, 3))
         self._count = 0
 
     def add(self, pose: Array, returns_S: Array, missed_S: Array | None) -> Array:
-        """Returns the view's image: in each cell, how far the sensor saw before it met anything.
+        """Add a scan, and return its range image: in each cell, how far the sensor saw before it met anything.
 
-        `missed_S` is given where some rays were blocked, and lists those that are known to have met nothing.
+        `missed_S` is given if some rays were blocked, and lists those that are known to have met nothing.
         """
-        self._count = _add(self._window, self._images, self._poses, self._count, pose, returns_S)
+        self._count = _add(self._fov, self._images, self._poses, self._count, pose, returns_S)
         image = self._images[(self._count - 1) % _KEPT]
         if missed_S is not None:
             missed = np.empty_like(image)
-            halfway_m = (self._window.blind_m + self._window.range_m) / 2
-            _render(missed, self._window, as_columns(missed_S * halfway_m, (0.0, 0.0, 0.0)))
+            halfway_m = (self._fov.blind_m + self._fov.range_m) / 2
+            _render(missed, self._fov, as_columns(missed_S * halfway_m, (0.0, 0.0, 0.0)))
             image[np.isinf(image) & np.isinf(missed)] = 0.0
         return image
 
     def first_unseen(self, path: Array, radius_m: float, trusted: Array) -> int:
-        """The first place on the path at which part of a body of this radius is in unseen space, or its length.
+        """Return the index of the first position at which the body enters unseen space, or the path's length.
 
-        `trusted` is (k, 5): upright capsules that count as seen, as x, y, lowest z, highest z and radius.
+        Args:
+            path: (n, 3) Positions of the body's centre.
+            radius_m: The body's radius.
+            trusted: (k, 5) Upright capsules that count as seen, as x, y, lowest z, highest z and radius.
         """
-        return _first_unseen(path, radius_m, trusted, self._window, self._images, self._poses, self._count)
+        return _first_unseen(path, radius_m, trusted, self._fov, self._images, self._poses, self._count)
 
 
 @compiled
-def _add(window: FieldOfView, images: Array, poses: Array, count: int, pose: Array, returns_S: Array) -> int:
-    """It replaces the last view, unless that one differs from the one before it."""
+def _add(fov: FieldOfView, images: Array, poses: Array, count: int, pose: Array, returns_S: Array) -> int:
+    """Store a view, and return the new count. It overwrites the last one if that is close to the one before it."""
     last, before = poses[(count - 1) % _KEPT], poses[(count - 2) % _KEPT]
     has_moved = norm(minus(row_of(last, 3), row_of(before, 3))) > _APART_M
     if count < 2 or has_moved or dot(row_of(last, 0), row_of(before, 0)) < _APART_COSINE:
         count += 1
     for row, axis in np.ndindex(4, 3):
         poses[(count - 1) % _KEPT, row, axis] = pose[row, axis]
-    _render(images[(count - 1) % _KEPT], window, returns_S)
+    _render(images[(count - 1) % _KEPT], fov, returns_S)
     return count
 
 
 @compiled
-def _render(image: Array, window: FieldOfView, points_S: Array) -> None:
+def _render(image: Array, fov: FieldOfView, points_S: Array) -> None:
     cells, ranges_m = np.empty(points_S.shape[1], np.uint32), np.empty(points_S.shape[1], np.float32)
     for first in range(0, len(cells), SIMD_WIDTH):
-        cell, range_m = locate(window, columns(points_S, first))
+        cell, range_m = locate(fov, columns(points_S, first))
         save(cells, (first,), cell)
         save(ranges_m, (first,), range_m)
     image[:] = np.inf
@@ -72,7 +78,7 @@ def _render(image: Array, window: FieldOfView, points_S: Array) -> None:
 
 @compiled
 def _probes(path: Array, radius_m: float) -> tuple[Array, Array]:
-    """Points on the body at each place to which it moves, and the index of each one's place."""
+    """Return points on the body at each position that it moves to, and the index of each one's position."""
     probes, places, count = np.empty((_PROBES * len(path), 3)), np.empty(_PROBES * len(path), np.int64), 0
     for k in range(1, len(path)):
         step = minus(row_of(path, k), row_of(path, k - 1))
@@ -90,13 +96,13 @@ def _probes(path: Array, radius_m: float) -> tuple[Array, Array]:
 
 @compiled
 def _first_unseen(
-    path: Array, radius_m: float, trusted: Array, window: FieldOfView, images: Array, poses: Array, count: int
+    path: Array, radius_m: float, trusted: Array, fov: FieldOfView, images: Array, poses: Array, count: int
 ) -> int:
     (probes_W, places), start = _probes(path, radius_m), row_of(path, 0)
     probes = as_columns(probes_W, start)
     for first in range(0, len(probes_W), SIMD_WIDTH):
         x, y, z = columns(probes, first)
-        unseen = (1 << min(SIMD_WIDTH, len(probes_W) - first)) - 1  # a bit for each lane
+        unseen = (1 << min(SIMD_WIDTH, len(probes_W) - first)) - 1  # a bit for each probe
         for i in range(len(trusted)):
             axis = minus(row_of(trusted, i), start)
             height = minimum(maximum(z, axis[2]), trusted[i, 3] - start[2])
@@ -106,9 +112,9 @@ def _first_unseen(
                 break
             slot = (count - 1 - age) % _KEPT
             sensor = minus(row_of(poses[slot], 3), start)
-            cell, range_m = locate(window, in_axes(axes_in(poses[slot]), (x - sensor[0], y - sensor[1], z - sensor[2])))
+            cell, range_m = locate(fov, in_axes(axes_in(poses[slot]), (x - sensor[0], y - sensor[1], z - sensor[2])))
             unseen &= ~bits(range_m < gather(images, (slot, 0), cell))
-        for lane in range(SIMD_WIDTH):
-            if unseen >> lane & 1:
-                return places[first + lane]
+        for probe in range(SIMD_WIDTH):
+            if unseen >> probe & 1:
+                return places[first + probe]
     return len(path)

@@ -14,13 +14,15 @@ from nprim_models.errors import InputError
 from nprim_models.planners.fence import FAR_M, Fence
 
 MAX_GOALS = 1000
-FARTHEST_M, HIGHEST_M = 2000.0, 120.0  # from the take-off point
-_FENCE_ASIDE_M, _FENCE_ABOVE_M = 10.0, 5.0
-_INSIDE_M = 0.25  # beyond the radius
+FARTHEST_M = 2000.0  # of a goal from the take-off point; a farther one is probably a mistake
+HIGHEST_M = 120.0  # of a goal above or below the take-off point
+_FENCE_ASIDE_M = 10.0  # the default fence lies this far to each side of the route,
+_FENCE_ABOVE_M = 5.0  # and this far above it
+_INSIDE_M = 0.25  # how far inside the fence a goal must be, beyond the aircraft's radius
 
 
 class Goal(Settings):
-    """From the take-off point, or by latitude and longitude. Its height is above the take-off point either way."""
+    """A waypoint, in metres from the take-off point or by latitude and longitude. `up_m` is above that point."""
 
     east_m: float | None = None
     north_m: float | None = None
@@ -36,6 +38,7 @@ class Goal(Settings):
         return self
 
     def offset_m(self, place_deg: tuple[float, float] | None) -> Vector:
+        """Return its east, north and up from a take-off point at this latitude and longitude, if that is known."""
         if self.latitude_deg is None or self.longitude_deg is None:
             return self.east_m or 0.0, self.north_m or 0.0, self.up_m
         if place_deg is None:
@@ -44,7 +47,7 @@ class Goal(Settings):
 
 
 class Route(Settings):
-    """In PX4's local frame, as east, north and up."""
+    """A mission's goals and fence in PX4's local frame, as east, north and up."""
 
     hover_W: Vector  # where the take-off ends
     goals_W: tuple[Vector, ...]
@@ -52,6 +55,8 @@ class Route(Settings):
 
 
 class Mission(Settings):
+    """The keys of a mission file."""
+
     goals: tuple[Goal, ...] = Field(min_length=1, max_length=MAX_GOALS)
     speed_mps: float = Field(2.0, ge=0.5, le=4)  # the highest that has been flown through PX4
     take_off_m: float = Field(2.0, ge=1, le=30)
@@ -70,7 +75,15 @@ class Mission(Settings):
         return self
 
     def route(self, ground_W: Vector, place_deg: tuple[float, float] | None) -> Route:
-        """From where the aircraft stands: in PX4's local frame, and on the Earth if it has a fix."""
+        """Return the route for an aircraft that stands at this place.
+
+        Args:
+            ground_W: Its position in PX4's local frame.
+            place_deg: Its latitude and longitude, or None without a GPS fix.
+
+        Raises:
+            InputError: A goal is too far away, is not inside the fence, or needs a fix.
+        """
         places = np.array([(0.0, 0.0, self.take_off_m), *(goal.offset_m(place_deg) for goal in self.goals)])
         low, high = places.min(axis=0) - _FENCE_ASIDE_M, places.max(axis=0)
         fence = self.fence or Fence(

@@ -1,4 +1,4 @@
-"""A mission from the user's files."""
+"""Loads a mission and its aircraft from the user's files."""
 
 from pathlib import Path
 
@@ -11,6 +11,16 @@ from nprim_models.errors import InputError
 
 
 def load_mission(file: Path, aircraft_file: Path | None, speed_mps: float | None) -> Mission:
+    """Read and check a mission, and print any notes on how it will be flown.
+
+    Args:
+        file: A TOML mission, or a QGroundControl .plan.
+        aircraft_file: The aircraft, if the mission has no `[aircraft]` table.
+        speed_mps: A speed limit in place of the mission's.
+
+    Raises:
+        InputError: A file is wrong, or the aircraft is described twice or not at all.
+    """
     if file.suffix.lower() == ".plan":
         values, notes = read_plan(read_text(file), str(file), uses_speed=speed_mps is None)
     else:

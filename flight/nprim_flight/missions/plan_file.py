@@ -1,7 +1,7 @@
-"""QGroundControl's .plan files. Whatever in one would not be flown as it was drawn is refused, in that program's words.
+"""Reads QGroundControl's .plan files. Whatever would not be flown as drawn is refused, in that program's words.
 
-It numbers the items as the file lists them, from 1. It shows a speed or a camera command as a setting of the waypoint
-before it, or of Mission Start.
+QGroundControl numbers the items as the file lists them, from 1. It shows a speed or a camera command as a setting of
+the waypoint before it, or of Mission Start.
 """
 
 from typing import Any, Literal, NamedTuple
@@ -11,10 +11,14 @@ from pydantic import BaseModel, Field, ValidationError
 from nprim_flight.missions.mission import MAX_GOALS, Goal, Mission
 from nprim_models.errors import InputError
 
-_WAYPOINT, _RETURN, _LAND, _TAKE_OFF, _CHANGE_SPEED = 16, 20, 21, 22, 178
-_VERTICAL_SPEEDS = (2, 3)  # of the kinds of speed
-_ABOVE_LAUNCH = (3, 6)  # MAVLink's frames
-_MAX_LISTED = 3  # in one line of a message
+_WAYPOINT = 16  # MAV_CMD_NAV_WAYPOINT
+_RETURN = 20  # MAV_CMD_NAV_RETURN_TO_LAUNCH
+_LAND = 21  # MAV_CMD_NAV_LAND
+_TAKE_OFF = 22  # MAV_CMD_NAV_TAKEOFF
+_CHANGE_SPEED = 178  # MAV_CMD_DO_CHANGE_SPEED
+_VERTICAL_SPEEDS = (2, 3)  # SPEED_TYPE_CLIMB_SPEED and SPEED_TYPE_DESCENT_SPEED
+_ABOVE_LAUNCH = (3, 6)  # MAV_FRAME_GLOBAL_RELATIVE_ALT, and its _INT form
+_MAX_LISTED = 3  # problems or places that one message names
 _CAMERA_COMMANDS = {  # of MAVLink's common set
     *(80, 195, 196, 197, 198, 201),  # where the camera looks: a region of interest
     *(204, 205, 220, 1000, 1001),  # the gimbal
@@ -45,12 +49,23 @@ class _File(BaseModel):
 
 
 class Plan(NamedTuple):
+    """What a .plan file amounts to."""
+
     settings: dict[str, Any]  # the same as a mission file's
     notes: list[str]  # for the user: how the flight differs from what QGroundControl shows
 
 
 def read_plan(text: str, name: str, uses_speed: bool = True) -> Plan:
-    """Without `uses_speed`, the user has given a speed in place of the plan's."""
+    """Convert a plan to the keys of a mission file.
+
+    Args:
+        text: The file's content.
+        name: The file's name, for messages.
+        uses_speed: False if the user has given a speed in place of the plan's.
+
+    Raises:
+        InputError: It is no plan, or holds something that cannot be flown as drawn.
+    """
     file, reader = _parsed(text, name), _Reader()
     for number, item in enumerate(file.mission.items, 1):
         reader.read(number, item)
@@ -81,6 +96,8 @@ def _parsed(text: str, name: str) -> _File:
 
 
 class _Reader:
+    """Takes a plan's items in turn, and gathers settings, goals, problems and notes."""
+
     def __init__(self) -> None:
         self.settings: dict[str, Any] = {"finish": "hold"}
         self.goals: list[dict[str, Any]] = []
@@ -164,7 +181,7 @@ class _Reader:
         self.settings[key] = value
 
     def _check(self, model: type[BaseModel], key: str, value: float | None, name: str, unit: str) -> None:
-        """Against the limits that a mission file has for this key."""
+        """Note a problem if the value is outside the limits that a mission file has for this key."""
         limits = model.model_fields[key].metadata
         low, high = (next(getattr(limit, end) for limit in limits if hasattr(limit, end)) for end in ("ge", "le"))
         if value is None:

@@ -15,7 +15,7 @@ from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.core.airframe import POSITION_XYZ
 from nprim_flight.log import topics
 from nprim_flight.log.reader import FlightLog
-from nprim_flight.log.records import commit_from, scan_from, trajectory_from
+from nprim_flight.log.records import scan_from, timed_trajectory_from, trajectory_from
 from nprim_flight.onboard.guidance import Guidance, start_planner
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.planners import OnboardPlanner
@@ -73,7 +73,9 @@ class _Rerun:
         return logged
 
     def resume(self, fields: Mapping[str, Any]) -> None:
-        self._guidance.resume(commit_from(fields["commit"]), list(map(tuple, fields["goals_W"])), fields["tolerance_m"])
+        self._guidance.resume(
+            timed_trajectory_from(fields["commit"]), list(map(tuple, fields["goals_W"])), fields["tolerance_m"]
+        )
 
     def compare(self, update: Mapping[str, Any], points: bytes) -> Comparison | None:
         state, commit = np.array(update["state"]), None
@@ -82,7 +84,7 @@ class _Rerun:
         scans = [scan_from(update["scan"], points, self.sensor)] if update["scan"] else []
         with suppress(NprimError):  # the flight ended here too, or else the commits differ
             commit = self._guidance.update(update["time_s"], state, scans)
-        logged = update["commit"] and commit_from(update["commit"])
+        logged = update["commit"] and timed_trajectory_from(update["commit"])
         commit_m = _commits_apart_m(logged, commit) if logged or commit else None
         if self._plan_m is None and commit_m is None:
             return None

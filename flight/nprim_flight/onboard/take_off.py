@@ -8,7 +8,7 @@ from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCIT
 from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.setpoints import MotionSetpoint
 from nprim_flight.estimation.mount_check import MountEvidence
-from nprim_flight.mapping.take_off_column import MAX_DRIFT_M, ROOM_M
+from nprim_flight.mapping.take_off_column import COLUMN_CLEARANCE_M, MAX_DRIFT_M
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.faults import Fault, FaultEvent
 from nprim_flight.onboard.health_monitor import Report
@@ -36,7 +36,7 @@ _RETURN_S = 4.0  # allowed beside the descent itself
 
 def blocked_column(mission: Mission, report: Report, top_m: float) -> str | None:
     if report.ceiling_m < top_m + mission.aircraft.radius_m + _HEADROOM_M:
-        return f"the lidar sees something in the way, above or within {ROOM_M:g} m of the propellers"
+        return f"the lidar sees something in the way, above or within {COLUMN_CLEARANCE_M:g} m of the propellers"
     return None
 
 

@@ -11,7 +11,9 @@ from nprim_models.core.geometry import Array, axes_of, minus, plus, row_of, stor
 from nprim_sim_workers.core.time_step import STEP_S
 
 # Each rotor's share in roll, pitch and yaw: front left, back left, back right, front right.
-_ROLL, _PITCH, _YAW = (1.0, 1.0, -1.0, -1.0), (-1.0, 1.0, 1.0, -1.0), (1.0, -1.0, 1.0, -1.0)
+_ROLL = 1.0, 1.0, -1.0, -1.0
+_PITCH = -1.0, 1.0, 1.0, -1.0
+_YAW = 1.0, -1.0, 1.0, -1.0
 
 
 class _Constants(NamedTuple):
@@ -23,6 +25,8 @@ class _Constants(NamedTuple):
 
 
 class Actuators:
+    """The rotors of a batch of drones, which start at hover thrust."""
+
     def __init__(self, airframe: Airframe, drones: int) -> None:
         self.rotors_n = np.full((drones, 4), airframe.mass_kg * GRAVITY_MPS2 / 4)
         constants = _Constants(
@@ -35,12 +39,17 @@ class Actuators:
         self.constants = tuple(constants)  # a plain tuple passes into compiled code sooner
 
     def step(self, states: Array, commands: Array, wind_W: Array) -> Array:
-        """(n, 6): force in the world, without gravity, then torque in the body. The wind is for all, or for each."""
+        """Advance the rotors by STEP_S, in one wind (3,) for all drones or one (n, 3) for each.
+
+        Returns:
+            (n, 6) The force in the world frame, without gravity, then the torque in the body frame.
+        """
         return actuate(self.constants, self.rotors_n, states, commands, wind_W)
 
 
 @compiled
 def actuate(constants: Any, rotors_n: Array, states: Array, commands: Array, wind_W: Array) -> Array:
+    """The compiled form of `Actuators.step`, for other compiled code. It updates `rotors_n` in place."""
     k, winds_W, wrenches = _Constants(*constants), wind_W.reshape(-1, 3), np.empty((len(states), 6))
     demands = np.empty(4)
     for drone in range(len(states)):
@@ -50,8 +59,8 @@ def actuate(constants: Any, rotors_n: Array, states: Array, commands: Array, win
         for i in range(4):
             demands[i] = min(max((command[THRUST] + _ROLL[i] * roll + _PITCH[i] * pitch) / 4, 0.0), k.max_rotor_n)
             # Yaw gets only the authority that is left, as in an autopilot's mixer.
-            room = k.max_rotor_n - demands[i] if _YAW[i] * yaw > 0 else demands[i]
-            yaw = min(max(yaw, -room), room)
+            headroom_n = k.max_rotor_n - demands[i] if _YAW[i] * yaw > 0 else demands[i]
+            yaw = min(max(yaw, -headroom_n), headroom_n)
 
         thrust, torque = 0.0, (0.0, 0.0, 0.0)
         for i in range(4):

@@ -25,7 +25,7 @@ class Conditions(Settings):
     mass_factor: float = Field(1.0, gt=0)  # the true mass over the one that the controller assumes
 
     def true_airframe(self, nominal: Airframe) -> Airframe:
-        """Heavier or lighter, with the same rotors and the same shape."""
+        """Return the airframe that is simulated: heavier or lighter, with the same rotors and the same shape."""
         factor = self.mass_factor
         shares = {name: getattr(nominal, name) / factor for name in ("thrust_to_weight", "drag_per_s")}
         return nominal.model_copy(update={"mass_kg": nominal.mass_kg * factor, **shares})
@@ -45,7 +45,7 @@ class Disturbances:
         self._drift_mps = conditions.drift_mps * way / np.linalg.norm(way)
 
     def wind(self, elapsed_s: float) -> Array:
-        """The wind, `elapsed_s` after the last call: its mean plus a first-order Gauss-Markov gust."""
+        """Return the wind `elapsed_s` after the last call: its mean plus a first-order Gauss-Markov gust."""
         if not self._conditions.gust_mps:
             return self._mean_wind
         kept = math.exp(-elapsed_s / _GUST_TIME_S)
@@ -54,10 +54,12 @@ class Disturbances:
         return self._gust + self._mean_wind
 
     def measure(self, ranges_m: Array) -> Array:
+        """Return the ranges with noise added to those that are finite."""
         draws = self._range_rng.standard_normal(np.count_nonzero(np.isfinite(ranges_m)))
         return _with_noise(ranges_m, self.range_noise_m, draws)
 
     def estimate(self, state: Array, time_s: float) -> Array:
+        """Return the state as an estimator would report it at this time, with noise and drift."""
         if self._exact_state:
             return state
         estimate = state.copy()

@@ -43,8 +43,9 @@ from nprim_models.core.geometry import (
 )
 from nprim_sim_workers.core.time_step import STEP_S
 
-RATE_GAIN_PER_S, DELAY_STEPS = 25.0, 1
-_YAW_RATE_GAIN_PER_S = 6.0
+RATE_GAIN_PER_S = 25.0  # of the roll and pitch rate loops; fitted
+DELAY_STEPS = 1  # from a setpoint's arrival to its effect; fitted
+_YAW_RATE_GAIN_PER_S = 6.0  # of the yaw rate loop
 _MAX_RATE_RADPS = math.radians(220)  # MC_ROLLRATE_MAX
 _MAX_FED_FORWARD_RADPS = math.radians(100)  # MC_REF_FF_MAX
 _MIN_THROTTLE = 0.12  # MPC_THR_MIN
@@ -65,6 +66,8 @@ class _Constants(NamedTuple):
 
 
 class Px4Model:
+    """PX4's position, attitude and rate loops for one aircraft, starting in a hover at `state`."""
+
     def __init__(
         self,
         airframe: Airframe,
@@ -76,7 +79,7 @@ class Px4Model:
         roll, pitch, yaw = airframe.inertia_kgm2
         self.throttle = 1 / airframe.thrust_to_weight
         self._max_thrust_n = airframe.max_thrust_n
-        self._on_the_way: deque[Setpoint] = deque(maxlen=delay_steps + 1)
+        self._delayed: deque[Setpoint] = deque(maxlen=delay_steps + 1)
         self._memory = np.zeros((3, 3))  # the integrator, the last velocity and the smoothed acceleration
         self._memory[1] = state[VELOCITY_XYZ]
         self._filter_radps, self._fed_forward = gains.mc_ref_w_n, gains.mc_ref_ff
@@ -97,9 +100,9 @@ class Px4Model:
         )
 
     def command(self, state: Array, newest: Setpoint) -> Array:
-        """Call it every STEP_S."""
-        self._on_the_way.append(newest)
-        setpoint = self._on_the_way[0]
+        """Return the command (COMMAND_SIZE,) for this state and the newest setpoint. Call it every STEP_S."""
+        self._delayed.append(newest)
+        setpoint = self._delayed[0]
         if isinstance(setpoint, MotionSetpoint):
             q_WD, self.throttle = _follow_motion(self._constants, self._memory, state, *setpoint[:4])
         else:
@@ -119,6 +122,7 @@ class Px4Model:
 def _follow_motion(
     k: _Constants, memory: Array, state: Array, position: Array, velocity: Array, acceleration: Array, yaw_rad: float
 ) -> tuple[Quaternion, float]:
+    """Run one step of the position controller, and return the attitude setpoint and the throttle."""
     wanted, errors = np.empty(3), np.empty(3)
     for axis in range(3):
         actual = state[VELOCITY + axis]
@@ -161,7 +165,7 @@ def _filter(
 
 @compiled
 def _torque(k: _Constants, state: Array, q_WD: Array, rate_W: Vector) -> Vector:
-    """Tilt and yaw are corrected apart, each in proportion to its error."""
+    """Run the attitude and rate loops. Tilt and yaw are corrected separately, each in proportion to its error."""
     actual, up = axes_of(state[ATTITUDE:]), axes_of(q_WD)[2]
     tilt = unrotate(actual, times(math.sqrt(2 / max(1 + dot(actual[2], up), 1e-6)), cross(actual[2], up)))
     errors = (tilt[0], tilt[1], wrap_angle(yaw_of(q_WD) - yaw_of(state[ATTITUDE:])))

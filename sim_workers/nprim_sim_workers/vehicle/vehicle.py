@@ -18,10 +18,12 @@ from nprim_sim_workers.vehicle.px4_model import Px4Model
 
 
 class Controller(Protocol):
+    """Turns the tracker's references into commands. `lead_s` is how long a command takes to act."""
+
     lead_s: float
 
     def command(self, state: Array, reference: Reference) -> Array:
-        """Called every STEP_S."""
+        """Return the command (COMMAND_SIZE,) for this estimated state. It is called every STEP_S."""
 
 
 class Vehicle(Settings):
@@ -36,6 +38,7 @@ class Vehicle(Settings):
 
     @property
     def envelope(self) -> Envelope:
+        """The motion that this airframe can track under this controller."""
         if self.controller == "se3":
             # The jerk was set for the default motors. Slower ones tilt the aircraft more slowly.
             jerk_mps3 = JERK_MPS3 * min(1.0, Airframe().motor_lag_s / self.airframe.motor_lag_s)
@@ -43,11 +46,12 @@ class Vehicle(Settings):
         return px4_steering.envelope_under_px4(self.airframe, self.px4)
 
     def build_controller(self, state: Array) -> Controller:
+        """Return a new controller for a flight that starts in this state."""
         return Se3Controller(self.airframe, self.gains) if self.controller == "se3" else _ThroughPx4(self, state)
 
 
 class _ThroughPx4:
-    """The flight program's own steering, into a model of PX4."""
+    """The flight program's own steering, sending its setpoints to a model of PX4."""
 
     lead_s = px4_steering.LEAD_S
 

@@ -1,4 +1,4 @@
-"""The sockets on which a Mid-360 is heard."""
+"""The UDP sockets that receive a Mid-360's packets, and that ask it to start."""
 
 import math
 import socket
@@ -10,22 +10,25 @@ from nprim_flight.drivers.livox.commands import ANSWER, start_request, unframe
 from nprim_flight.drivers.livox.mount import Lidar
 from nprim_models.errors import NprimError
 
-_BUFFER_BYTES = 4 * 2**20  # the system may grant less
-_MAX_AT_ONCE = 2000  # so that a flood cannot hold up planning
-_ASK_EVERY_S = 1.0
+_BUFFER_BYTES = 4 * 2**20  # for each socket; the system may grant less
+_MAX_AT_ONCE = 2000  # datagrams from one socket in one call, so that a flood cannot hold up planning
+_ASK_EVERY_S = 1.0  # between start requests, until one is answered
 _DONE = (0x00, 0x21)  # return codes: success, and success with a setting that takes effect after a reboot
 _NOT_NOW = 0x02  # the return code of a unit whose state does not allow the command yet
 
 
 class LidarNetwork(NamedTuple):
-    is_asked: bool = False  # to start its stream
+    """The state of the connection to the lidar, from which the pre-flight checks explain a silent one."""
+
+    is_asked: bool = False  # whether it has been asked to start its stream
     has_answered: bool = False
     other_sender: str | None = None  # the last address, beside the lidar's, that sent to its ports
 
 
 class Receiver:
+    """Receives one lidar's datagrams, listening only on the network interface that leads to it."""
+
     def __init__(self, lidar: Lidar) -> None:
-        """It listens only on the interface that leads to the lidar."""
         assert lidar.address is not None, "a mission always has the lidar's address"
         self.status = LidarNetwork()
         self._lidar, self._address = lidar, str(lidar.address)
@@ -40,10 +43,11 @@ class Receiver:
         self._streams = [self._listen(lidar.point_port), self._listen(lidar.imu_port)]
 
     def start_stream(self) -> None:
-        """Point the lidar's stream here, which takes it from whoever had it. `receive` asks until it answers."""
+        """Direct the lidar's stream here, away from any other receiver. `receive` asks until the lidar answers."""
         self.status = self.status._replace(is_asked=True)
 
     def receive(self, now_s: float) -> list[bytes]:
+        """Return the lidar's datagrams that have arrived since the last call. It never blocks."""
         if self.status.is_asked and not self.status.has_answered:
             with suppress(OSError):  # no answer yet, or a unit that is still booting
                 self._ask_to_start(now_s)

@@ -29,20 +29,21 @@ class Px4Gains(Settings):
 
     @property
     def tilt_lag_s(self) -> float:
-        """PX4's attitude loop is proportional, so the tilt trails what that loop is given by this."""
+        """How long the tilt trails the setpoint of PX4's attitude loop, which is proportional."""
         return 2 / (self.mc_roll_p + self.mc_pitch_p)
 
     @property
     def filter_lag_s(self) -> float:
-        """What the filter adds to that."""
+        """The lag that the setpoint filter adds to the tilt's."""
         return 2 / self.mc_ref_w_n if self.mc_ref_w_n else 0.0
 
     @property
     def feed_forward_s(self) -> float:
-        """And what its feed-forward takes off."""
+        """The lag that the filter's feed-forward removes."""
         return self.mc_ref_ff * self.tilt_lag_s if self.mc_ref_w_n else 0.0
 
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, float]) -> "Px4Gains":
+        """Return the gains among the parameters that were read from PX4."""
         reported = {name: parameters[name.upper()] for name in cls.model_fields if name.upper() in parameters}
         return parse(cls, reported, "PX4's parameters")

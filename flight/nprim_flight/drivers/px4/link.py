@@ -22,14 +22,15 @@ from nprim_flight.drivers.px4.messages import SET_INTERVAL, Message, command
 from nprim_flight.drivers.px4.telemetry import HEARD, STREAMS
 from nprim_models.errors import InputError, NprimError
 
-_AUTOPILOT_COMPONENT = 1
-_DISCOVERY_S = 20.0
+_AUTOPILOT_COMPONENT = 1  # MAV_COMP_ID_AUTOPILOT1
+_DISCOVERY_S = 20.0  # how long to wait for an autopilot's heartbeat
 _PARAMETER_TRIES = 8  # of a request that the link may lose
 _PARAMETER_ANSWER_S = 0.15  # three times the delay that the pre-flight allows the link
 
 
 @contextmanager
 def connect(url: str) -> Iterator["Link"]:
+    """Open the link at this MAVSDK URL, and wait for a PX4 autopilot on it."""
     log_subscribe(lambda *_: True)  # MAVSDK would print to a terminal that may be stalled
     mavsdk = Mavsdk(Configuration.create_with_component_type(ComponentType.COMPANION_COMPUTER))
     try:
@@ -49,7 +50,7 @@ def connect(url: str) -> Iterator["Link"]:
 
 
 def _why_not_open(url: str, result: ConnectionResult) -> str:
-    """MAVSDK gives one result for every fault of a serial port, so the system is asked."""
+    """Return the cause and its remedy. MAVSDK gives one result for every fault of a serial port, so the OS is asked."""
     scheme, _, address = url.partition("://")
     if result == ConnectionResult.CONNECTION_URL_INVALID:
         return "write it as serial:///dev/ttyTHS1:921600 or udpin://127.0.0.1:14540"
@@ -73,6 +74,8 @@ def _why_not_open(url: str, result: ConnectionResult) -> str:
 
 
 class Link:
+    """An open connection to one PX4 autopilot."""
+
     def __init__(self, mavsdk: Any, system: Any) -> None:
         self._mavsdk, self._system, self._system_id = mavsdk, system, system.get_system_id()
         self._direct, self._events = MavlinkDirect(system), Events(system)
@@ -86,16 +89,18 @@ class Link:
 
     @property
     def autopilots(self) -> int:
+        """The number of autopilots that have been heard on this link."""
         return sum(system.has_autopilot() for system in self._mavsdk.get_systems())
 
     def receive(self) -> Iterator[tuple[Message, float]]:
-        """What has come from the autopilot, each with the time of its arrival."""
+        """Yield the autopilot's messages since the last call, each with its arrival time on the monotonic clock."""
         for _ in range(len(self._inbox)):
             message, arrival_s = self._inbox.popleft()
             if (message.system_id, message.component_id) == (self._system_id, _AUTOPILOT_COMPONENT):
                 yield Message(message.message_name, json.loads(message.fields_json)), arrival_s
 
     def send(self, message: Message) -> None:
+        """Send a message once, to the autopilot unless it names another target."""
         target = {"target_system": self._system_id, "target_component": _AUTOPILOT_COMPONENT}
         target = {name: message.fields.get(name, value) for name, value in target.items()}
         fields = json.dumps(message.fields | target, allow_nan=False)
@@ -103,11 +108,12 @@ class Link:
             self._direct.send_message(MavlinkMessage(message.name, 0, 0, *target.values(), fields))
 
     def ask_for_streams(self) -> None:
+        """Ask PX4 for each telemetry stream at the rate that the flight program needs."""
         for number, rate_hz in STREAMS.values():
             self.send(command(SET_INTERVAL, number, 1e6 / rate_hz))
 
     def read_parameters(self, types: Mapping[str, type]) -> dict[str, float]:
-        """Those that this release of PX4 has."""
+        """Read parameters, given their types by name. Those that this release of PX4 lacks are left out."""
         # Up to 1.17 it is silent about one that it lacks, and MAVSDK would wait 3 s for each. So all are sought first.
         for _ in range(_PARAMETER_TRIES):
             for name in types.keys() - self._parameter_names:
@@ -122,7 +128,7 @@ class Link:
         return values
 
     def arming_problems(self) -> list[str]:
-        """In PX4's own words, where it gives them."""
+        """Return PX4's reasons for refusing to arm, if it gives any."""
         with suppress(EventsError):
             report = self._events.get_health_and_arming_checks_report()
             return [problem.message for problem in report.current_mode_intention.problems]

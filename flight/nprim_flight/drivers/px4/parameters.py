@@ -12,8 +12,8 @@ _FILTER_GAINS = ("MC_REF_W_N", "MC_REF_FF")  # from 1.18 on
 
 class _Rule(NamedTuple):
     is_safe: Callable[[float], bool]
-    cure: int | float  # its type is the parameter's
-    harm: str
+    cure: int | float  # the value that the user is told to set; its type is the parameter's
+    harm: str  # why another value is unsafe
     optional: bool = False  # not in every release of PX4
 
 
@@ -62,10 +62,11 @@ TYPES: dict[str, type] = (
     | {name.upper(): float for name in Px4Gains.model_fields}
     | {"MPC_XY_VEL_MAX": float, "EKF2_EV_CTRL": int, "COM_POS_LOW_EPH": float, "COM_POS_LOW_ACT": int}
 )
-_SPEED_ROOM = 1.25
+_SPEED_MARGIN = 1.25  # PX4's own speed limit over the mission's, so that it can catch up with a plan
 
 
 def missing_gains(parameters: Mapping[str, float]) -> Iterator[str]:
+    """Yield a message for each controller gain that PX4 did not report."""
     has_filter = any(name in parameters for name in _FILTER_GAINS)
     for name in map(str.upper, Px4Gains.model_fields):
         if name not in parameters and (has_filter or name not in _FILTER_GAINS):
@@ -77,8 +78,8 @@ def _unreported(name: str) -> str:
 
 
 def harmful_parameters(parameters: Mapping[str, float], speed_mps: float) -> Iterator[str]:
-    """Each with its cause and its cure."""
-    max_mps = _SPEED_ROOM * speed_mps
+    """Yield a message for each parameter that is missing or unsafe at this speed, with the value to set."""
+    max_mps = _SPEED_MARGIN * speed_mps
     rules = RULES | {"MPC_XY_VEL_MAX": _Rule(lambda mps: mps >= max_mps, max_mps, "PX4 would fall behind the plan")}
     if parameters.get("COM_POS_LOW_EPH", -1) > 0:
         rules["COM_POS_LOW_ACT"] = _Rule(_one_of(0, 1, 2, 5), 5, _hold_or_land("a poor position estimate"))

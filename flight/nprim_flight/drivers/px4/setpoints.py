@@ -6,6 +6,8 @@ from nprim_models.core.geometry import Array
 
 
 class MotionSetpoint(NamedTuple):
+    """A setpoint for PX4's position controller."""
+
     position: Array
     velocity: Array
     acceleration: Array
@@ -14,6 +16,8 @@ class MotionSetpoint(NamedTuple):
 
 
 class AttitudeSetpoint(NamedTuple):
+    """A setpoint for PX4's attitude controller."""
+
     q_WB: Array
     throttle: float  # 0 to 1
     yaw_rate_radps: float

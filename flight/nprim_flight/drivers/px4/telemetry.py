@@ -25,26 +25,33 @@ STREAMS = {
     "TIMESYNC": (111, 10),  # PX4's own requests, which carry its clock
 }
 ODOMETRY_FIELDS = ("x", "y", "z", "vx", "vy", "vz", "rollspeed", "pitchspeed", "yawspeed")
-HEARD = (*STREAMS, "HEARTBEAT", "PING", "COMMAND_ACK")
-ARMED_FLAG, REMOTE_FLAG, ARMABLE_FLAG, ON_GROUND = 128, 1 << 16, 1 << 28, 1
-_FIX_3D, _ACCEPTED = 3, (0, 5)  # done, and in progress
-_CLOCK_WINDOW_S = 2.0
+HEARD = (*STREAMS, "HEARTBEAT", "PING", "COMMAND_ACK")  # all the messages that are subscribed to
+ARMED_FLAG = 128  # MAV_MODE_FLAG_SAFETY_ARMED
+REMOTE_FLAG = 1 << 16  # MAV_SYS_STATUS_SENSOR_RC_RECEIVER
+ARMABLE_FLAG = 1 << 28  # MAV_SYS_STATUS_PREARM_CHECK
+ON_GROUND = 1  # MAV_LANDED_STATE_ON_GROUND
+_FIX_3D = 3  # GPS_FIX_TYPE_3D_FIX
+_ACCEPTED = (0, 5)  # MAV_RESULT_ACCEPTED and MAV_RESULT_IN_PROGRESS
+_CLOCK_WINDOW_S = 2.0  # over which the offset of PX4's clock is estimated
 
 
 class Odometry(NamedTuple):
-    time_s: float  # when it was true, not when it came
+    """One state estimate from PX4."""
+
+    time_s: float  # when it was measured, which is before it arrived
     state: Array
     spread_m: float  # the estimator's own standard deviation, horizontally; infinite if it gives none
-    resets: int = 0  # of the estimator, counted
+    resets: int = 0  # the estimator's count of its resets
 
     def state_at(self, time_s: float) -> Array:
+        """Return the state extrapolated to this time at constant velocity."""
         state = self.state.copy()
         state[POSITION_XYZ] += (time_s - self.time_s) * state[VELOCITY_XYZ]
         return state
 
 
 class Telemetry:
-    """A field is None until its message has come."""
+    """The latest that PX4 has reported. A field is None until its message has arrived."""
 
     def __init__(self) -> None:
         self.heard_s = self.mode_s = self.status_s = -math.inf
@@ -66,20 +73,25 @@ class Telemetry:
 
     @property
     def is_timed(self) -> bool:
-        """Whether PX4's clock is tied to ours."""
+        """Whether PX4's clock has been synchronised with ours."""
         return bool(self._round_trips_s) and not math.isnan(self._clock.offset_s)
 
     @property
     def odometry_hz(self) -> float:
+        """The rate of the recent odometry."""
         stamps_s = self._stamps_s
         return (len(stamps_s) - 1) / (stamps_s[-1] - stamps_s[0]) if len(stamps_s) > 2 else 0.0
 
     @property
     def odometry_delay_s(self) -> float:
+        """The smallest age at which recent odometry has arrived."""
         return min(self._delays_s, default=math.inf)
 
     def take(self, message: Message, arrival_s: float) -> Odometry | None:
-        """Returns the odometry, if this is valid odometry and the newest. MAVSDK gives None for NaN."""
+        """Take in a message, and return it as `Odometry` if it is valid odometry and the newest.
+
+        A field that PX4 sent as NaN arrives from MAVSDK as None.
+        """
         name, fields = message
         self.heard_s = arrival_s
         if name == "ODOMETRY":
@@ -129,7 +141,7 @@ class Telemetry:
             self.invalid_s = arrival_s
             return None
         self._stamps_s.append(stamp_s)
-        # Round trips date it. Its own arrival could not: a link that is always late would look prompt.
+        # The delay is taken from round trips. By arrival times alone, a link that is always late would look prompt.
         time_s = stamp_s + self._clock.offset_s - min(self._round_trips_s) / 2
         self._delays_s.append(arrival_s - time_s)
         # Senders mark an unknown variance by NaN, by -1, or by leaving it zero. No estimator is that sure.

@@ -10,11 +10,12 @@ import torch
 from torch import nn
 
 import nprim
-from nprim_flight.onboard.warm_up import require_fit_to_fly
+from nprim_flight.onboard.planners import OnboardPolicy
 from nprim_models.policies.policy import Policy
 from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.policies.virtual_sensor import as_seen_by
 from nprim_models.scan import Scan, Sensor, ray_grid
+from nprim_sim_workers.sitl.failing_policy import write_failing_policy
 
 IMAGE = {"input": "range_image", "output": "end_state"}
 MID360 = Sensor(kind="mid360", mount_tilt_deg=-20)
@@ -157,6 +158,14 @@ def test_an_agent_flies_the_same_in_the_environment_and_as_a_policy(tmp_path):
     np.testing.assert_allclose(flight.position_m[-1], info["position_m"], atol=1e-2)
 
 
+def test_sitls_policy_fault_passes_the_self_test_and_strikes_a_custom_network_in_flight(tmp_path):
+    content = nprim.export_policy(Steering(), tmp_path / "p.pt", **IMAGE).read_bytes()
+    write_failing_policy(content, "policy-raises", 64.0, tmp_path / "failing.pt")
+    assert opened(tmp_path / "failing.pt").passes_self_test()
+    flight = nprim.fly(tmp_path / "failing.pt", "sparse", worlds="tuning")
+    assert flight.outcome == "planner_error" and np.linalg.norm(flight.position_m[-1] - flight.position_m[0]) > 10
+
+
 @pytest.mark.parametrize("trained", [Sensor(), Sensor(kind="depth", mount_tilt_deg=5, columns=32, rows=20)])
 def test_a_wider_denser_scan_is_resampled_to_one_point_on_each_ray_of_the_trained_sensor(trained):
     rays_S = ray_grid(359.0, 179.0, 1100, 550)
@@ -183,4 +192,4 @@ def test_it_flies_an_aircraft_only_if_the_lidar_covers_its_view(trained, may_fly
     policy = opened(nprim.export_policy(Steering(), tmp_path / "p.pt", **IMAGE, sensor=trained))
     assert (policy.metadata.mount_problem(MID360) is None) == may_fly
     with pytest.raises(nprim.InputError, match="was not trained for"):
-        require_fit_to_fly(policy, "p.pt", Sensor(kind="mid360"))
+        OnboardPolicy(policy, "p.pt").sensor_from(Sensor(kind="mid360"))

@@ -151,6 +151,15 @@ def test_a_change_to_an_imported_file_refuses_the_checkpoint(command, write_modu
     assert "epoch 2:" in printed and "epoch 1:" not in printed
 
 
+def test_an_edit_to_a_notebooks_network_counts_as_changed_source():
+    def record(layers):
+        cells = {"__name__": "notebook"}
+        exec(layers + RECIPE.replace("from own_layers import Net", ""), cells)
+        return default_settings(cells["Mine"]).record()
+
+    assert record(LAYERS) == record(f"unrelated = 1{LAYERS}") != record(LAYERS.replace("0.1", "0.2"))
+
+
 @pytest.mark.parametrize(
     ("members", "cause"),
     [

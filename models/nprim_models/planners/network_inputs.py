@@ -5,7 +5,7 @@ import numpy as np
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array
 
-PADDING_M = 100.0  # the paper's stand-in for a distant obstacle
+PADDING_M = 100.0  # on each axis: the paper's padding point, which looks like a distant obstacle
 
 
 def network_state(velocity_V: Array, acceleration_V: Array, goal_V: Array) -> Array:
@@ -28,12 +28,13 @@ def fit_cloud(points: Array, size: int, rng: np.random.Generator) -> Array:
 
 
 def perturb(values: Array, proportion: float, rng: np.random.Generator) -> Array:
-    """Gaussian noise whose standard deviation is a proportion of each value."""
+    """The values with Gaussian noise, whose standard deviation is a proportion of each value."""
     return values * (1 + proportion * rng.standard_normal(values.shape, np.float32))
 
 
 @compiled
 def _draw(points: Array, uniforms: Array) -> Array:
+    """A partial Fisher-Yates shuffle, with one uniform number for each point that is drawn."""
     order = np.arange(len(points))
     drawn = np.empty((len(uniforms), 3), points.dtype)
     for i in range(len(uniforms)):

@@ -4,16 +4,25 @@ import numpy as np
 
 from nprim_models.core.geometry import Array
 from nprim_models.planners.local_frame import LocalFrame
-from nprim_models.planners.network_inputs import network_state
+from nprim_models.planners.network_inputs import downsample, network_state
 from nprim_models.planners.network_io import coefficients_to, encode_cloud
-from nprim_models.planners.protocol import Observation
+from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.policies.planners import PolicyPlanner
+from nprim_models.policies.policy import Policy
 from nprim_models.policies.virtual_sensor import as_seen_by
+from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
 
 
 class CustomPlanner(PolicyPlanner):
     """Gives the network its inputs as a dataset or the Gymnasium environment does, and flies its output."""
+
+    def __init__(
+        self, briefing: Briefing, policy: Policy, sensor: Sensor, rng: np.random.Generator, input_noise: float = 0.0
+    ) -> None:
+        super().__init__(briefing, policy, sensor, rng, input_noise)
+        # The self-test's clouds may be too small to be downsampled, and nothing may be compiled first in the air.
+        downsample(np.zeros((2, 3), np.float32), 1, np.random.default_rng(0))
 
     def plan(self, observation: Observation) -> Quintic:
         metadata = self._policy.metadata

@@ -42,7 +42,7 @@ def verified(fast_path_class: type[FastPath], module: Any, examples: Iterable[tu
                 fast, plain = fast_path(*inputs), run_module(module, *inputs)
                 if fast.shape != plain.shape or not np.allclose(fast, plain, _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE):
                     return None
-    except (AssertionError, AttributeError, RuntimeError, ValueError, torch.jit.Error):
+    except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError, torch.jit.Error):
         return None
     return fast_path
 

@@ -14,7 +14,8 @@ class PolicyKind:
     """One kind of policy. A policy file names its kind in `recipe`.
 
     Attributes:
-        recipe: A `Recipe` class or a `TrainingSettings` instance, for `nprim train --recipe`.
+        recipe: What `nprim train --recipe` trains: a `Recipe` class, whose policies are flown as custom ones; or, for
+            a network with a planner of its own, a `TrainingSettings` instance whose task exports under this name.
         planner: Builds the planner from a briefing, the policy, a sensor, a random generator and the input noise.
             The default flies any network that declares its input and output.
         fast_path: A `FastPath` class that computes the same as the network's TorchScript, in less time.

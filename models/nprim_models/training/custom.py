@@ -19,7 +19,7 @@ from nprim_models.policies.metadata import Interface
 from nprim_models.training.batches import Samples, shuffled_batches
 from nprim_models.training.items import ItemEncoder
 from nprim_models.training.recipe import Recipe
-from nprim_models.training.source_hash import methods_sha256
+from nprim_models.training.source_hash import bytecode_sha256
 from nprim_models.training.task import TrainingData, TrainingSettings
 
 _HYPERPARAMETER_TYPES = (bool, int, float, str, tuple, list, type(None))
@@ -38,7 +38,7 @@ class CustomSettings(TrainingSettings):
     def record(self) -> dict[str, Any]:
         """With the recipe's name, its interface and the hash of its source."""
         classes = [cls for cls in self._recipe.__mro__ if issubclass(cls, Recipe) and cls is not Recipe]
-        hashes = [cls._module_sha256 or methods_sha256([cls]) for cls in classes]
+        hashes = [cls._module_sha256 or bytecode_sha256(cls) for cls in classes]
         source = {"name": self._recipe.__name__, "sha256": " ".join(hash[:16] for hash in dict.fromkeys(hashes))}
         return super().record() | {"source code": source | self._interface.model_dump(mode="json")}
 

@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import site
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
 
@@ -32,10 +32,24 @@ def module_sha256(name: str) -> str | None:
     return _sha256(sorted(sources.values()))
 
 
-def methods_sha256(classes: Iterable[type]) -> str:
-    """The hash of the methods' bytecode, for classes that have no source file."""
-    functions = [value for cls in classes for value in vars(cls).values() if inspect.isfunction(value)]
-    return _sha256([_described(function.__code__) for function in functions])
+def bytecode_sha256(cls: type) -> str:
+    """The hash of a class with no source file: its methods, and what they name of their module's code and constants."""
+    texts, seen, waiting = list[str](), set[int](), list[object]([cls])
+    while waiting:
+        if isinstance(item := waiting.pop(), int | float | str):
+            texts.append(repr(item))
+        if id(item) in seen or getattr(item, "__module__", None) != cls.__module__:
+            continue
+        seen.add(id(item))
+        if isinstance(item, type):
+            waiting += [*item.__bases__, *vars(item).values()]
+        elif inspect.isfunction(item):
+            texts.append(repr([value for value in item.__defaults__ or () if isinstance(value, int | float | str)]))
+            for code in _with_nested(item.__code__):
+                constants = [value for value in code.co_consts if not isinstance(value, CodeType)]
+                texts.append(repr((code.co_code, code.co_names, constants)))
+                waiting += [item.__globals__[name] for name in code.co_names if name in item.__globals__]
+    return _sha256(texts)
 
 
 def _imported_files(tree: ast.AST, file: Path, root: Path) -> Iterator[Path]:
@@ -50,9 +64,11 @@ def _imported_files(tree: ast.AST, file: Path, root: Path) -> Iterator[Path]:
         yield from (found for path in paths for found in (Path(f"{path}.py"), path / "__init__.py") if found.is_file())
 
 
-def _described(code: CodeType) -> str:
-    constants = [_described(value) if isinstance(value, CodeType) else repr(value) for value in code.co_consts]
-    return repr((code.co_code, code.co_names, constants))
+def _with_nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for value in code.co_consts:
+        if isinstance(value, CodeType):
+            yield from _with_nested(value)
 
 
 def _sha256(texts: list[str]) -> str:

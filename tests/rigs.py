@@ -94,8 +94,8 @@ def fly_with(course, planner=None, guard=None, simulation=NATIVE, vehicle=VEHICL
     return fly(open_simulator(simulation), setup, planner)
 
 
-def resolved(**campaign):
-    return resolve(variants_of(campaign, "", {}), Folders())
+def resolved(classes=None, /, **campaign):
+    return resolve(variants_of(campaign, "", {}), Folders(classes=classes or {}))
 
 
 def trials_of(**campaign):

@@ -1,5 +1,6 @@
 """Planners as a stranger might write them. None of them looks at its sensor."""
 
+import ctypes
 import time
 
 import numpy as np
@@ -128,6 +129,13 @@ class RaisesFarOut(Charger):
 class Stalls(Charger):
     def toward(self, observation, direction, distance_m):
         time.sleep(0.3)
+        return super().toward(observation, direction, distance_m)
+
+
+class Hangs(Charger):
+    def toward(self, observation, direction, distance_m):
+        if self.calls == 2:
+            ctypes.PyDLL(None).sleep(9999)  # in C, and holding the interpreter's lock
         return super().toward(observation, direction, distance_m)
 
 

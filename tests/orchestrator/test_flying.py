@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import urllib.request
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 import tomli_w
 
+import unruly_planners
 from bench_top import LIDAR
 from command_line import BIN, free_port, nprim, processes_in, rows, wait_until
 from nprim_flight.drivers.px4.messages import SET_INTERVAL, Mode, set_armed
@@ -106,6 +108,23 @@ def test_a_sitl_flight_lands_is_judged_and_replays_exactly(tmp_path, autopilot):
     assert "is the policy that flew" in replayed and f"0 of {row['replans']} plans" in replayed
     nprim(arguments, tmp_path)
     assert rows(tmp_path / "run") == [row]
+
+
+def test_a_users_planner_is_refused_or_flies_guarded_and_replays(tmp_path):
+    shutil.copy(unruly_planners.__file__, tmp_path)
+    (tmp_path / "short.toml").write_text(SHORT.replace("-4", "-16"), encoding="utf-8")
+    (tmp_path / "tuning.toml").write_text('worlds = "tuning"', encoding="utf-8")
+    arguments, name = "sitl --scenario short.toml --config tuning.toml --out run --policy", "unruly_planners:Endless"
+    with pytest.raises(AssertionError, match="unruly_planners:Raises fails its self-test"):
+        nprim(f"{arguments} unruly_planners:Raises", tmp_path)
+    nprim(f"{arguments} {name}", tmp_path)
+    (row,) = rows(tmp_path / "run")
+    assert (row["outcome"], row["ended"], row["guard"]) == ("success", "landed", "full")
+    assert f"{name} is the planner that flew" in nprim(f"replay run/{row['log']}", tmp_path)
+    (tmp_path / "unruly_planners.py").unlink()
+    assert "Only the navigator is replayed" in nprim(f"replay run/{row['log']}", tmp_path)
+    replayed = nprim("replay run 1", tmp_path)
+    assert f"{name} is the planner that flew" in replayed and "\n0 of " in replayed
 
 
 @pytest.mark.parametrize("autopilot", AUTOPILOTS)

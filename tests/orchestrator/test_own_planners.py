@@ -1,7 +1,18 @@
 import shutil
+import subprocess
+import sys
+import zipfile
+from io import BytesIO
 from pathlib import Path
 
-from command_line import nprim, processes_in, rows, wait_until
+import numpy as np
+import pytest
+
+import nprim as api
+import unruly_planners
+from command_line import ENVIRONMENT, nprim, processes_in, rows, wait_until
+from nprim_models.errors import InputError
+from rigs import resolved, trials_of
 
 UNRULY = """
 import ctypes, dataclasses
@@ -78,3 +89,71 @@ def test_the_example_flies_and_unruly_planners_cost_only_their_own_flights(tmp_p
         assert row["outcome"] == outcome and cause in row["detail"], row
     assert float(flown[-1]["mapping_ms"]) > 0 and flown[len(EXPECTED) - 1]["replans"] == "1"
     wait_until(lambda: not processes_in(tmp_path))
+
+
+def test_a_guarded_planner_shows_its_replaced_plans_and_its_class_flies_the_same(tmp_path):
+    shutil.copy(unruly_planners.__file__, tmp_path)
+    (tmp_path / "short.toml").write_text('worlds = "tuning"\n[scenario]\ngoal = [-6, 0, 3]', encoding="utf-8")
+    name = "unruly_planners:ConstantVelocity"
+    arguments = f"--planners {name},straight --guarded {name} --episodes 2 --workers 1"
+    printed = nprim(f"bench short.toml {arguments} --out run", tmp_path)
+    guarded, unguarded = rows(tmp_path / "run")[:2], rows(tmp_path / "run")[2:]
+    assert {(row["guard"], row["outcome"]) for row in guarded} == {("full", "success")}
+    assert {(row["guard"], row["guard_interventions"]) for row in unguarded} == {("off", "0")}
+    replaced, replans = (sum(int(row[key]) for row in guarded) for key in ("guard_interventions", "replans"))
+    share = f"{replaced / replans:.1%} ({replaced})"
+    assert replaced and share in printed and share in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert "These fly unguarded: straight." in printed
+
+    flight = api.fly(unruly_planners.ConstantVelocity, seed=1, guarded=True, config=tmp_path / "short.toml")
+    np.testing.assert_array_equal(
+        [flight.time_s, flight.length_m], [float(guarded[1][k]) for k in ("time_s", "length_m")]
+    )
+
+
+def test_a_class_runs_in_the_callers_process_and_its_traceback_is_logged(caplog):
+    times_s = []
+
+    class Local(unruly_planners.Raises):
+        def plan(self, observation):
+            times_s.append(observation.time_s)
+            return super().plan(observation)
+
+    flight = api.fly(Local, worlds="tuning")
+    assert (flight.outcome, flight.detail, len(times_s)) == ("planner_error", "KeyError: 'key'", 1)
+    assert "in toward" in caplog.text
+
+
+def test_guarded_takes_the_guards_level_and_leaves_other_planners_alone():
+    planners = ["neural-primitive", "straight", "yopo", "expert"]
+    trials = trials_of(planners=planners, guarded=["straight", "yopo", "ego"], guard="check")
+    assert [trial.guard for trial in trials] == ["check", "check", "check", "off"]
+
+
+@pytest.mark.parametrize(
+    ("campaign", "cause"),
+    [
+        ({"planners": ["straight"], "guarded": ["strait"]}, "planner in guarded 'strait' .did you mean 'straight'"),
+        ({"planners": ["official-ego"], "guarded": ["official-ego"]}, "cannot be guarded"),
+        ({"planners": ["__main__:Mine"]}, "move it into a module"),
+    ],
+)
+def test_what_cannot_be_guarded_or_sent_to_workers_is_refused(campaign, cause):
+    with pytest.raises(InputError, match=cause):
+        trials_of(**campaign)
+
+
+def test_a_module_beside_the_script_reaches_the_workers(tmp_path):
+    (tmp_path / "code").mkdir()
+    shutil.copy(unruly_planners.__file__, tmp_path / "code/mine.py")
+    call = "planners='mine:Charger', episodes=1, workers=1, scenario={'goal': [-28, 0, 3]}, out='run'"
+    (tmp_path / "code/script.py").write_text(f"import nprim, mine\nnprim.bench({call})", encoding="utf-8")
+    subprocess.run([sys.executable, "code/script.py"], cwd=tmp_path, env=ENVIRONMENT, check=True)
+    assert [row["outcome"] for row in rows(tmp_path / "run")] == ["success"]
+
+
+def test_an_imported_module_is_packed_from_where_it_lies_and_stays_imported(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,) = resolved(planners=["unruly_planners:Charger"]).files.values()
+    assert zipfile.ZipFile(BytesIO(code)).namelist() == ["unruly_planners.py"]
+    assert sys.modules["unruly_planners"] is unruly_planners

@@ -21,6 +21,7 @@ from nprim_models.primitives.library import Library
 from nprim_models.trajectory import Trajectory, evenly
 
 _PLACES = 41  # at which a trajectory is looked at
+_FINE_SAMPLES = 641  # sixteen times as many, which is 5 cm apart across the map's 30 m
 _MAX_STEP_SHARE = 0.15  # of a primitive's reach, between two samples: three times a primitive's own longest step
 _MAX_CHORD_ERROR_M = 0.03  # between the curve and the straight segments that are checked; well inside the margin
 _ROUTE_GAIN_SHARE = 0.7  # of a plan's length, that it must gain on the waypoint: it heads within 45 degrees of it
@@ -37,13 +38,11 @@ _SLOWING_M, _SLOWEST_SHARE = (0.15, 0.5), 0.5  # between these tracking errors, 
 class FullGuard:
     takes_charge = True
 
-    def __init__(
-        self, briefing: Briefing, envelope: Envelope, fallback: ExpertPlanner, enforces_route: bool = False
-    ) -> None:
-        """With `enforces_route`, a plan is also rejected if it ignores the router's waypoint."""
+    def __init__(self, briefing: Briefing, envelope: Envelope, fallback: ExpertPlanner, is_policy: bool = True) -> None:
+        """Any planner but a policy must also follow the router's waypoint, and its motion is sampled more finely."""
         self.interventions = 0
         self._briefing, self._envelope, self._fallback = briefing, envelope, fallback
-        self._router, self._enforces_route = Router(briefing), enforces_route
+        self._router, self._is_policy = Router(briefing), is_policy
         self._max_step_m = _MAX_STEP_SHARE * reach.grown_for(Library(), briefing.speed_mps).radius_m
         self._limit = SpeedLimit(briefing.speed_mps, envelope)
         self._error_m = RecentPeak(_ERROR_MEMORY_S)
@@ -84,7 +83,7 @@ class FullGuard:
         return next(filter(None, parts), None)
 
     def _follows_route(self, plan: Trajectory, waypoint_W: Array) -> bool:
-        if not (self._enforces_route and self._router.is_routing):
+        if self._is_policy or not self._router.is_routing:
             return True
         path = plan.positions(evenly(0.0, plan.duration_s, _PLACES))
         distances_m, length_m = np.linalg.norm(path - waypoint_W, axis=1), math.dist(path[0], path[-1])
@@ -96,8 +95,6 @@ class FullGuard:
         if math.hypot(*plan.sample(0.0)[3].tolist()) > _MAX_JERK_MPS3:
             return None
         path = plan.positions(evenly(0.0, plan.duration_s, _PLACES))
-        if not _is_finely_sampled(path, self._max_step_m):
-            return None
         clear = first_too_near(path, surroundings, self._briefing, self.margin_m)
         if clear < CHECKED_SHARE * len(path):
             return None
@@ -107,11 +104,18 @@ class FullGuard:
         if brake_s < min(_UNBRAKED_S, plan.duration_s / 4):
             return None
         verified = BrakingTrajectory(plan, brake_s, braking_mps2)
-        path, step_s = (
-            verified.positions(evenly(0.0, verified.duration_s, _PLACES)),
-            verified.duration_s / (_PLACES - 1),
-        )
+        if not (_is_finely_sampled(path, self._max_step_m) or self._is_free_throughout(verified, surroundings)):
+            return None
+        times_s = evenly(0.0, verified.duration_s, samples := _PLACES if self._is_policy else _FINE_SAMPLES)
+        path, step_s = verified.positions(times_s), verified.duration_s / (samples - 1)
         return verified if self._envelope.allows(path, step_s, self._briefing.speed_mps) else None
+
+    def _is_free_throughout(self, plan: Trajectory, surroundings: LocalMap) -> bool:
+        """A second, finer check, for a plan so long or so bent that something could hide between its samples."""
+        path = plan.positions(evenly(0.0, plan.duration_s, _FINE_SAMPLES))
+        clear = first_too_near(path, surroundings, self._briefing, self.margin_m)
+        known = surroundings.first_unseen(path, self._briefing.radius_m, self._trusted(path[0].tolist()))
+        return min(clear, known) == len(path)
 
     def _trusted(self, position: list[float]) -> Array:
         """A bubble round the aircraft, and the column that it rose through to where it was first asked."""
@@ -123,7 +127,7 @@ class FullGuard:
 
 @compiled
 def _is_finely_sampled(path: Array, max_step_m: float) -> bool:
-    """Whether the samples stand for the whole quintic. One that is too long or too bent could hide between them."""
+    """Whether the straight segments between the samples stand for the whole quintic."""
     before = minus(row_of(path, 1), row_of(path, 0))
     for k in range(1, len(path)):
         step = minus(row_of(path, k), row_of(path, k - 1))

@@ -36,12 +36,12 @@ class SafetyLayer:
     def limit(self, planner: Planner) -> Planner:
         """Wrap the planner, so that its plans keep to the speed limit and are of a kind that the guard can check."""
         if not (self.is_policy or self.level == "off"):
-            planner = FittedPlanner(planner, self.briefing, self.envelope)
+            planner = FittedPlanner(planner, self.briefing, self.envelope.braking_mps2)
         return SpeedLimited(planner, self.briefing.speed_mps, self.envelope)
 
     def guard(self, sensor: Sensor) -> Guard | None:
         """Build a new guard for the navigator, or return None at the level `off`."""
         if self.level == "full":
             fallback = ExpertPlanner(self.briefing, self.expert, sensor)
-            return FullGuard(self.briefing, self.envelope, fallback, enforces_route=not self.is_policy)
+            return FullGuard(self.briefing, self.envelope, fallback, self.is_policy)
         return Check(self.briefing) if self.level == "check" else None

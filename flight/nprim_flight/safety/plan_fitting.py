@@ -10,22 +10,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from nprim_flight.control.envelope import Envelope
+from nprim_flight.control.braking import free_stop
 from nprim_flight.safety.guard import BadTrajectory
+from nprim_models.core.frames import AT_REST_MPS
 from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Briefing, Observation, Planner
 from nprim_models.primitives import reach
 from nprim_models.primitives.library import Library
-from nprim_models.trajectory import Piecewise, Quintic, Trajectory, evenly
+from nprim_models.trajectory import Piecewise, Quintic, Trajectory, evenly, quintic_to_rest
 
 _SEARCH_SAMPLES = 256  # in each round of a search along a plan
 _FIT_SAMPLES = 33  # 0.16 m apart on a 5 m horizon
 _SLOWEST_SHARE = 0.5  # of the speed to aim for; of a slower plan, less than the whole horizon is taken
 _UNFITTED_SHARE = 1.5  # of the horizon: a quintic up to this long needs no fit, which covers every primitive
 _SAME_START = 1e-6  # m, m/s and m/s^2: rounding errors in a plan's start
-_CRUISE_SHARE = 0.97  # of the speed to aim for, which is 2 % over the limit; the rest is for the fit's overshoot
-_ACCELERATION_SHARE = 0.4  # of the envelope's level acceleration; a quintic peaks at about twice its mean
+_ON_TIME_M = 0.05  # a fit this near to the plan at every moment keeps the plan's timing
+_CRUISE_FACTOR = 0.6  # a primitive's length over its duration, as a share of its cruise speed: `Library.cruise_mps`
 _SHORTEST_S = 0.1  # the full guard flies no plan that must brake sooner
+_STANDING_M = 1e-6  # a plan that moves less than this stands still
 _LEFT_OVER_M = 0.5  # an old plan with less than one replanning distance left is used up
 _MAX_DEVIATION_M = 0.5  # a quintic that strays farther from the path is no longer the planner's plan
 
@@ -37,11 +39,10 @@ class FittedPlanner:
     stays the same. A plan that cannot be joined becomes None, which the full guard replaces.
     """
 
-    def __init__(self, planner: Planner, briefing: Briefing, envelope: Envelope) -> None:
+    def __init__(self, planner: Planner, briefing: Briefing, braking_mps2: float) -> None:
         self.sensor = planner.sensor
-        self._planner, self._speed_mps = planner, briefing.speed_mps
+        self._planner, self._speed_mps, self._braking_mps2 = planner, briefing.speed_mps, braking_mps2
         self._horizon_m = reach.grown_for(Library(), briefing.speed_mps).radius_m
-        self._acceleration_mps2 = _ACCELERATION_SHARE * envelope.accelerations_mps2[0]
         self._plan: Quintic | Piecewise | None = None
         self._goal_W: Array = np.zeros(3)  # that it was made for
         self._progress_s = 0.0  # along it
@@ -65,9 +66,12 @@ class FittedPlanner:
         path = self._plan.positions(times_s)
         if not np.isfinite(path).all():
             raise BadTrajectory
-        if new is None and _arc_lengths_m(path)[-1] < _LEFT_OVER_M:
+        length_m = _arc_lengths_m(path)[-1]
+        if length_m < _STANDING_M and self._progress_s == 0:  # the planner asks for a stop
+            return free_stop(start, self._braking_mps2)
+        if new is None and length_m < _LEFT_OVER_M:
             return None
-        return self._fit(start, path, times_s, _CRUISE_SHARE * aim_mps)
+        return _fit(start, path, times_s - self._progress_s, aim_mps)
 
     def _needs_no_fit(self, plan: Quintic, start: Array, horizon_s: float) -> bool:
         return bool(
@@ -77,21 +81,41 @@ class FittedPlanner:
             <= _UNFITTED_SHARE * self._horizon_m
         )
 
-    def _fit(self, start: Array, path: Array, times_s: Array, cruise_mps: float) -> Quintic | None:
-        """The least-squares quintic from `start` along the path, which is slowed where it could not be followed."""
-        arc_m = _arc_lengths_m(np.vstack([start[0], path[1:]]))
-        speeds_mps = np.minimum(np.sqrt(start[1] @ start[1] + 2 * self._acceleration_mps2 * arc_m), cruise_mps)
-        quickest_s = np.diff(arc_m) / np.maximum((speeds_mps[:-1] + speeds_mps[1:]) / 2, 1e-9)
-        t = np.cumsum(np.maximum(np.diff(times_s), quickest_s))[:, None]
-        duration_s = t.item(-1)
-        if not _SHORTEST_S <= duration_s < math.inf:
-            return None
-        powers = np.array([5, 4, 3])
-        offsets = path[1:] - (start[0] + start[1] * t + start[2] / 2 * t**2)
-        highest = np.linalg.lstsq((t / duration_s) ** powers, offsets, rcond=None)[0] / duration_s ** powers[:, None]
-        fitted = Quintic(np.vstack([highest, start[2] / 2, start[1], start[0]]), duration_s)
-        distances_m = np.linalg.norm(fitted.positions(np.append(0.0, t))[:, None] - path, axis=2)
-        return fitted if distances_m.min(axis=1).max() <= _MAX_DEVIATION_M else None
+
+def _fit(start: Array, path: Array, times_s: Array, aim_mps: float) -> Quintic | None:
+    """A quintic from `start` along the path: on the plan's timing if that can be followed, or else a primitive's."""
+    if times_s[-1] >= _SHORTEST_S:
+        fitted = _least_squares(start, path, times_s)
+        positions = fitted.positions(times_s)
+        is_on_time = np.linalg.norm(positions - path, axis=1).max() <= _ON_TIME_M
+        if is_on_time and _peak_mps(positions, times_s) <= aim_mps:
+            return fitted
+
+    joined, speed_mps = np.vstack([start[0], path[1:]]), math.hypot(*start[1])
+    arc_m, cruise_mps = _arc_lengths_m(joined), min(_peak_mps(path, times_s), aim_mps)
+    if cruise_mps < AT_REST_MPS or (duration_s := arc_m.item(-1) / (_CRUISE_FACTOR * cruise_mps)) < _SHORTEST_S:
+        return None
+    # The distance along the path follows a minimum-jerk primitive in one dimension, on the x axis of this one.
+    along = np.zeros((3, 3))
+    along[1:, 0] = speed_mps, start[1] @ start[2] / max(speed_mps, AT_REST_MPS)
+    times_s = evenly(0.0, duration_s, _FIT_SAMPLES)
+    flown_m = quintic_to_rest(along, np.array([arc_m[-1], 0.0, 0.0]), duration_s).positions(times_s)[:, 0]
+    fitted = _least_squares(start, np.column_stack([np.interp(flown_m, arc_m, axis) for axis in joined.T]), times_s)
+    distances_m = np.linalg.norm(fitted.positions(times_s)[:, None] - path, axis=2)
+    return fitted if distances_m.min(axis=1).max() <= _MAX_DEVIATION_M else None
+
+
+def _least_squares(start: Array, targets: Array, times_s: Array) -> Quintic:
+    """The quintic from `start` that passes nearest to each target at its time."""
+    t, duration_s, powers = times_s[:, None], times_s.item(-1), np.array([5, 4, 3])
+    offsets = targets - (start[0] + start[1] * t + start[2] / 2 * t**2)
+    highest = np.linalg.lstsq((t / duration_s) ** powers, offsets, rcond=None)[0] / duration_s ** powers[:, None]
+    return Quintic(np.vstack([highest, start[2] / 2, start[1], start[0]]), duration_s)
+
+
+def _peak_mps(path: Array, times_s: Array) -> float:
+    """Of a path whose times are evenly spaced, from zero."""
+    return float(np.diff(_arc_lengths_m(path)).max()) / times_s.item(1) if times_s.item(1) > 0 else 0.0
 
 
 def _with_own_arrays(observation: Observation) -> Observation:

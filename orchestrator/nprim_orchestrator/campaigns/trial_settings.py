@@ -31,6 +31,7 @@ def trial_of(
 ) -> Trial:
     """Settle all the settings with which one planner flies the scenario called `name` at one speed."""
     campaign, baseline = variant.campaign, entrant.baseline
+    guard = guard_of(campaign, entrant)
     if baseline == "yopo":
         scenario = scenario.model_copy(update={"tolerance_m": campaign.baselines.yopo.tolerance_m})
     is_official, profile = entrant.is_official, campaign.baselines.super.profile
@@ -49,7 +50,7 @@ def trial_of(
         code_sha256=None if entrant.metadata else entrant.sha256,
         source_sha256=entrant.source_sha256,
         build=find_build(campaign.ros, baseline, profile, ros_folder) if is_official and baseline else None,
-        guard=guard_of(campaign, entrant),
+        guard=guard,
         input_noise=campaign.input_noise if entrant.is_policy else 0.0,
         expert=campaign.expert,
         baselines=Baselines(**{key: own for key, own in campaign.baselines if key == baseline}),

@@ -5,6 +5,7 @@ import warnings
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium.utils.env_checker import check_env
 
 import nprim
@@ -131,3 +132,22 @@ def test_a_wrong_action_is_refused_and_the_flight_goes_on(action):
     with pytest.raises(nprim.InputError, match="finite numbers"):
         env.step(action)
     assert env.step(FORWARD)[4]["time_s"] > 0
+
+
+class Dodger(torch.nn.Module):
+    def forward(self, image, state):
+        leftward = (image[:, 6:10, 8:12].mean((1, 2)) - image[:, 6:10, 12:16].mean((1, 2)))[:, None]
+        return 0.9 * state[:, 4:] + leftward * torch.tensor([0.0, 1.0, 0.0])
+
+
+@pytest.mark.parametrize("guard", ["off", "full"])
+def test_an_exported_agent_flies_in_a_benchmark_as_it_did_in_the_environment(tmp_path, guard):
+    def act(observation, _):
+        return Dodger()(*(torch.from_numpy(observation[key])[None] for key in ("range_image", "state")))[0].numpy()
+
+    end = run(make(worlds="tuning", guard=guard), 2, act)[-1][4]
+    policy = nprim.export_policy(Dodger(), tmp_path / "dodger.pt", input="range_image", output="end_state")
+    flight = nprim.fly(policy, seed=2, guard=guard, worlds="tuning")
+    assert (flight.outcome, flight.time_s) == (end["outcome"], pytest.approx(end["time_s"]))
+    np.testing.assert_allclose(flight.position_m[-1], end["position_m"], atol=1e-3)
+    assert np.ptp(flight.position_m[:, 1]) > 0.3

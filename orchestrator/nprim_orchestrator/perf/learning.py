@@ -24,8 +24,8 @@ from nprim_sim_workers.core.processes import last_lines
 from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.jobs.collection import Collection, Collector
 
-_PAPERS_SAMPLE_MS = 80.0  # to collect one sample: its 22 hours for a million
-_PAPERS_MINUTES = 22 * 60.0  # the paper's time for a million samples
+_PAPERS_SAMPLE_MS = 80.0  # the paper's time to generate one sample
+_PAPERS_MINUTES = 22 * 60.0  # a million samples at that rate
 _TARGET_MINUTES = 15.0  # ours, from nothing to a policy
 _GOOD_RATE = 0.97  # the paper's success on `dense`, which the policy must match for its time to count
 _SMALL_PIPELINE = {  # its size was chosen on tuning worlds

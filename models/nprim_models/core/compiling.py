@@ -1,4 +1,4 @@
-"""Compiling hot loops with Numba. There is no fast-math: results must not depend on the processor."""
+"""Compiles hot loops with Numba. There is no fast-math, so that results do not depend on the processor."""
 
 import hashlib
 import re
@@ -9,45 +9,84 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import caching
 from numba.extending import intrinsic
 
+from nprim_models.core import overrides
 from nprim_models.errors import NprimError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class _WatchesImports:
+    """Makes a cache locator's stamp cover the modules that a kernel imports.
+
+    Numba checks only a kernel's own file, yet compiles into it the kernels that it calls. After an upgrade it would
+    load the old code of those that are in other files.
+    """
+
+    def __init__(self, function: Any, file: str) -> None:
+        super().__init__(function, file)  # type: ignore[call-arg]
+        self._module_name = function.__module__
+
+    def get_source_stamp(self) -> str:
+        return _source_hash(self._module_name)
+
+
+class GivenFolderLocator(_WatchesImports, caching.UserProvidedCacheLocator):
+    """Keeps compiled code in NUMBA_CACHE_DIR, if that is set."""
+
+
+class BesideSourceLocator(_WatchesImports, caching.InTreeCacheLocator):
+    """Keeps compiled code beside its source, if that folder can be written to."""
+
+
+class HomeFolderLocator(_WatchesImports, caching.UserWideCacheLocator):
+    """Keeps compiled code in the user's cache folder."""
+
+
+# As NUMBA_CACHE_LOCATOR_CLASSES takes them, in Numba's own order.
+_LOCATORS = ",".join(
+    f"{__name__}.{one.__name__}" for one in (GivenFolderLocator, BesideSourceLocator, HomeFolderLocator)
+)
+
+
 def compiled(function: F) -> F:
-    """Cached on disk, for later runs and other workers."""
+    """Compile a function on its first call, and cache it on disk for later runs and other workers."""
     try:
-        kernel = numba.njit(cache=True, error_model="numpy")(function)
-    except RuntimeError as error:  # Numba has tried NUMBA_CACHE_DIR, the source's folder and the user's cache
+        with overrides.attribute(numba.config, "CACHE_LOCATOR_CLASSES", _LOCATORS):  # a user's own kernels keep theirs
+            return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+    except RuntimeError as error:
         raise NprimError(
             "there is nowhere to keep compiled code, as neither the install nor the home folder can be written to; "
             "set HOME or NUMBA_CACHE_DIR to a folder that can"
         ) from error
-    # Numba watches only a kernel's own file, so after an upgrade it would run old code from the files that it calls.
-    if not numba.config.DISABLE_JIT:
-        index = kernel._cache._cache_file
-        index._source_stamp = index._source_stamp, _stamp(function.__module__)
-    return cast(F, kernel)
 
 
 def inlined(function: F) -> F:
-    """For an innermost loop, where a call would cost more than the work. Only compiled code can call it."""
+    """Compile a function into its callers, for an innermost loop where a call would cost more than the work."""
     return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def _fused_multiply_add(kind: Any) -> Any:
+    return kind(kind, kind, kind), lambda _context, builder, _signature, values: builder.fma(*values)
 
 
 @intrinsic
 def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, rounded once."""
-    return numba.float64(numba.float64, numba.float64, numba.float64), lambda _, builder, __, values: builder.fma(
-        *values
-    )
+    """Return a * b + c in double precision, rounded once."""
+    return _fused_multiply_add(numba.float64)
+
+
+@intrinsic
+def fused_single(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c in single precision, rounded once."""
+    return _fused_multiply_add(numba.float32)
 
 
 @cache
-def _stamp(module: str) -> str:
-    """A hash of its source, and of all that it imports from this project."""
+def _source_hash(module: str) -> str:
+    """Return a hash of a module's source, and of all that it imports from this project."""
     source = Path(str(sys.modules[module].__file__)).read_text(encoding="utf-8")
     imported = [
         name
@@ -55,4 +94,4 @@ def _stamp(module: str) -> str:
         for name in (package, *(f"{package}.{member}" for member in re.findall(r"\w+", names)))
         if name in sys.modules
     ]
-    return hashlib.sha256("".join([source, *map(_stamp, imported)]).encode()).hexdigest()
+    return hashlib.sha256("".join([source, *map(_source_hash, imported)]).encode()).hexdigest()

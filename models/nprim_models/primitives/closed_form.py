@@ -1,17 +1,17 @@
-"""The expert's hot path.
+"""The expert's default solver, which labels every primitive in closed form.
 
 Six boundary conditions fix a quintic, so the paper's QP has one feasible point at most, and every primitive is
 `drift(t) + blend(t) * end`, where the drift depends on the start alone and the blend on time alone.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from nprim_models.core.blocks import along, as_columns, columns, squared_length
-from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.blocks import as_columns
+from nprim_models.core.compiling import compiled, fused_single, inlined
 from nprim_models.core.geometry import Array, Vector, dot, row_of
-from nprim_models.core.simd import SIMD_WIDTH, SimdVector, aligned, count_of, fma, load, minimum, save, squeeze
 from nprim_models.primitives.library import (
     CLEARANCE_CAP_M,
     COLLISION_STEPS,
@@ -23,8 +23,12 @@ from nprim_models.primitives.library import (
 )
 from nprim_models.trajectory import coefficients_to_rest
 
+_BATCH = 1024  # points that are gathered before their distances are taken; they fit the first-level cache
+_PADDING = 64  # a batch is padded to a multiple of this, so that the vectorised loop has no scalar remainder
+
 
 def label(expert: Expert, problem: Problem) -> Labels:
+    """Find the feasibility, clearance and cost of every primitive in the expert's library."""
     library = expert.library
     ends = library.end_points_V
     basis = _basis(problem.start, library.duration_s)
@@ -65,6 +69,7 @@ def _tabulate(basis: Array, duration_s: float, samples: int, derivative: int) ->
 
 @compiled
 def _feasible(basis: Array, duration_s: float, ends: Array, max_velocity: float, max_acceleration: float) -> Array:
+    """Return whether each primitive keeps the limits on velocity and acceleration, on every axis."""
     feasible, ends_by_axis = np.ones(len(ends), np.bool_), ends.T.copy()
     for derivative in range(1, 3):
         limit = max_velocity if derivative == 1 else max_acceleration
@@ -82,6 +87,7 @@ def _feasible(basis: Array, duration_s: float, ends: Array, max_velocity: float,
 def _costs(
     basis: Array, duration_s: float, ends: Array, goal: Array, target_weight: float, length_weight: float
 ) -> Array:
+    """Return each primitive's cost, by the paper's equations 5 to 7."""
     table = _tabulate(basis, duration_s, COST_STEPS + 1, 0)
     goal_m = math.sqrt(goal[0] ** 2 + goal[1] ** 2 + goal[2] ** 2)
     costs = np.empty(len(ends))
@@ -103,55 +109,116 @@ def _costs(
 
 @compiled
 def _clearances(basis: Array, duration_s: float, ends: Array, radius_m: float, points: Array, walls: Array) -> Array:
+    """Return each primitive's distance to the nearest point or wall, up to CLEARANCE_CAP_M.
+
+    The inner loops are in single precision and have no branches, so that LLVM vectorises them.
+    """
     table, rearmost_end = _tabulate(basis, duration_s, COLLISION_STEPS + 1, 0), ends[:, 0].min()
     all_points, all_ends = as_columns(points, (0.0, 0.0, 0.0)), as_columns(ends, (0.0, 0.0, 0.0))
-    near, squared = aligned(4, len(points) + SIMD_WIDTH), aligned(1, len(ends))
-    inside_m = np.full_like(squared, CLEARANCE_CAP_M)
-    squared[:] = CLEARANCE_CAP_M**2
+    squared = np.full(all_ends.shape[1], CLEARANCE_CAP_M**2, np.float32)
+    inside_m = np.full(all_ends.shape[1], CLEARANCE_CAP_M, np.float32)
+    capacity = all_points.shape[1] + _BATCH + _PADDING
+    near, count = np.empty((4, capacity), np.float32), 0
+    flags, indices = np.empty(all_points.shape[1], np.uint8), np.empty(capacity, np.uint32)
     for k in range(len(table)):
         drift, blend = row_of(table, k), table[k, 3]
-        count = _near_shell(all_points, drift, blend, radius_m, rearmost_end, near)
-        for first in range(0, len(ends), SIMD_WIDTH):
-            end, best = columns(all_ends, first), load(squared, (0, first))
-            for pair in range(count // 2 + 1):  # two at a time, since each minimum waits for the last
-                j = 2 * pair
-                best = minimum(best, minimum(_squared(near, j, end), _squared(near, j + 1, end)))
-            save(squared, (0, first), best)
-            for w in range(len(walls)):
-                depth_m = fma(along(row_of(walls, w), end), blend, dot(row_of(walls, w), drift) + walls[w, 3])
-                save(inside_m, (0, first), minimum(depth_m, load(inside_m, (0, first))))
-    return np.array([min(math.sqrt(max(squared[0, i], 0.0)), inside_m[0, i]) for i in range(len(ends))])
+        found = _near_shell(all_points, drift, blend, radius_m, rearmost_end, flags, indices)
+        _write_terms(all_points, indices[:found], drift, blend, radius_m, near, count)
+        count += found
+        if count > _BATCH or k == len(table) - 1:
+            _lower_to_nearest(squared, all_ends, len(ends), near, count)
+            count = 0
+        for w in range(len(walls)):
+            normal, offset_m = row_of(walls, w), dot(row_of(walls, w), drift) + walls[w, 3]
+            for i in range(len(inside_m)):
+                depth_m = fused_single(_dot_single(normal, _column(all_ends, i)), blend, offset_m)
+                inside_m[i] = depth_m if depth_m < inside_m[i] else inside_m[i]
+    return np.array([min(math.sqrt(max(squared[i], 0.0)), inside_m[i]) for i in range(len(ends))])
 
 
 @compiled
-def _near_shell(points: Array, drift: Vector, blend: float, radius_m: float, rearmost_end: float, near: Array) -> int:
-    """At one instant all primitives lie on a sphere round the drift, and only points near that shell can matter.
+def _near_shell(
+    points: Array, drift: Vector, blend: float, radius_m: float, rearmost_end: float, flags: Array, indices: Array
+) -> int:
+    """Write the indices of the points that can matter at one instant, and return their number.
 
-    For each, `near` gets a column (a, b) such that a . end + b is its squared distance from that primitive.
+    At that instant all primitives lie on a sphere round the drift, so only points near that shell can matter.
     """
-    inner, outer = max(0.0, blend * radius_m - CLEARANCE_CAP_M) ** 2, (blend * radius_m + CLEARANCE_CAP_M) ** 2
-    count = 0
-    for first in range(0, points.shape[1], SIMD_WIDTH):
-        x, y, z = columns(points, first)
-        offset = x - drift[0], y - drift[1], z - drift[2]
-        squared = squared_length(offset)
-        matters = (offset[0] >= blend * rearmost_end - CLEARANCE_CAP_M) & (squared >= inner) & (squared <= outer)
-        for axis in range(3):
-            save(near, (axis, count), squeeze(-2 * blend * offset[axis], matters))
-        save(near, (3, count), squeeze(squared + (blend * radius_m) ** 2, matters))
-        count += count_of(matters)
-    near[:3, count : count + 2], near[3, count : count + 2] = 0.0, np.inf
-    return count
+    inner = np.float32(max(0.0, blend * radius_m - CLEARANCE_CAP_M) ** 2)
+    outer = np.float32((blend * radius_m + CLEARANCE_CAP_M) ** 2)
+    rearmost = np.float32(blend * rearmost_end - CLEARANCE_CAP_M)
+    for j in range(len(flags)):
+        offset = _offset(_column(points, j), drift)
+        squared = _dot_single(offset, offset)
+        flags[j] = (offset[0] >= rearmost) & (squared >= inner) & (squared <= outer)
+    count = np.uint64(0)
+    for word, eight_flags in enumerate(flags.view(np.uint64)):
+        if eight_flags:  # neighbours in the cloud are mostly alike, so most words are zero
+            for j in range(8):
+                indices[count] = 8 * word + j
+                count += (eight_flags >> np.uint64(8 * j)) & np.uint64(1)
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@compiled
+def _write_terms(
+    points: Array, indices: Array, drift: Vector, blend: float, radius_m: float, near: Array, first: int
+) -> None:
+    """For each point, write a column (a, b) such that a . end + b is its squared distance from that primitive."""
+    xs, ys, zs, constants = near[0, first:], near[1, first:], near[2, first:], near[3, first:]
+    for i in range(len(indices)):
+        xs[i], ys[i], zs[i] = _column(points, indices[i])
+    scale, shell_squared = np.float32(-2 * blend), np.float32((blend * radius_m) ** 2)
+    for i in range(len(indices)):
+        x, y, z = offset = _offset((xs[i], ys[i], zs[i]), drift)
+        xs[i], ys[i], zs[i], constants[i] = scale * x, scale * y, scale * z, _dot_single(offset, offset) + shell_squared
+
+
+@compiled
+def _lower_to_nearest(squared: Array, ends: Array, end_count: int, near: Array, count: int) -> None:
+    """Lower each end's squared distance to the minimum over the first `count` columns of `near`.
+
+    LLVM vectorises a minimum of integers, and not one of floats. Floats from zero up are ordered as their bits are,
+    and all that rounding takes below zero count as zero.
+    """
+    padded = -(-count // _PADDING) * _PADDING
+    near[:3, count:padded], near[3, count:padded] = 0.0, np.inf
+    bits = squared.view(np.int32)
+    for i in range(0, end_count, 4):  # four ends share each load of a point
+        ends_i = _column(ends, i), _column(ends, i + 1), _column(ends, i + 2), _column(ends, i + 3)
+        a, b, c, d = bits[i], bits[i + 1], bits[i + 2], bits[i + 3]
+        for j in range(padded):
+            a, b = _lowered(a, near, j, ends_i[0]), _lowered(b, near, j, ends_i[1])
+            c, d = _lowered(c, near, j, ends_i[2]), _lowered(d, near, j, ends_i[3])
+        bits[i], bits[i + 1], bits[i + 2], bits[i + 3] = a, b, c, d
 
 
 @inlined
-def _squared(near: Array, j: int, end: SimdVector) -> SimdVector:
-    return fma(near[0, j], end[0], fma(near[1, j], end[1], fma(near[2, j], end[2], near[3, j])))
+def _lowered(bits: np.int32, near: Array, j: int, end: Vector) -> np.int32:
+    squared = fused_single(near[2, j], end[2], near[3, j])
+    squared = fused_single(near[0, j], end[0], fused_single(near[1, j], end[1], squared))
+    own = np.float32(squared).view(np.int32)
+    return np.int32(own if own < bits else bits)
+
+
+@inlined
+def _column(points: Array, index: int) -> Vector:
+    return points[0, index], points[1, index], points[2, index]
+
+
+@inlined
+def _offset(point: Any, origin: Vector) -> Any:
+    return point[0] - np.float32(origin[0]), point[1] - np.float32(origin[1]), point[2] - np.float32(origin[2])
+
+
+@inlined
+def _dot_single(a: Vector, b: Any) -> float:
+    return fused_single(a[0], b[0], fused_single(a[1], b[1], np.float32(a[2]) * b[2]))
 
 
 @compiled
 def positions(starts: Array, duration_s: float, ends: Array, times_s: Array) -> Array:
-    """(b, n, 3): from each of b starts, where the primitive to each of its n ends is at its own time."""
+    """Return (b, n, 3): from each of b starts, where the primitive to each of its n ends is at its own time."""
     places = np.zeros(ends.shape)
     for sample in range(len(starts)):
         basis = _basis(starts[sample], duration_s)
@@ -165,7 +232,7 @@ def positions(starts: Array, duration_s: float, ends: Array, times_s: Array) -> 
 
 @compiled
 def distances(starts: Array, duration_s: float, ends: Array, points: Array) -> Array:
-    """(b, n, m): from each of b starts, how near the primitive to each of m ends comes to each of its n points."""
+    """Return (b, n, m): from each of b starts, how near each of m primitives comes to each of n points."""
     squared = np.full((len(starts), points.shape[1], len(ends)), np.inf, np.float32)
     xs, ys, zs = ends[:, 0].astype(np.float32), ends[:, 1].astype(np.float32), ends[:, 2].astype(np.float32)
     for sample in range(len(starts)):

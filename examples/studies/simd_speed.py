@@ -1,0 +1,153 @@
+"""Times the kernels that use `core/simd.py` against plain Numba: python examples/studies/simd_speed.py
+
+It records the kernels' inputs in a tuning flight, and times both versions of each in CPU time: with this processor's
+vectors and, on x86-64, with narrower ones. It takes about a minute, most of it compiling.
+"""
+
+import copy
+import os
+import pickle
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from nprim_models.core import overrides, simd
+
+PROCESSORS = {
+    "this processor": {},
+    "AVX2, 256 bits": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""},
+    "SSE4.2, 128 bits": {"NUMBA_CPU_NAME": "nehalem", "NUMBA_CPU_FEATURES": ""},  # as wide as the Jetson's NEON
+}
+SAMPLES = 12  # calls of each kernel, spread over the flight
+REPEATS = 20  # of those calls, in a round
+ROUNDS = 15  # the two versions take turns, and the quickest round of each counts
+
+if os.environ.get("NUMBA_CPU_NAME") == "nehalem":
+    # NEON has a fused multiply-add. SSE has none and would call the C library, so both versions multiply and add.
+    simd.fma = simd._new(3, simd._llvm("fmuladd"))
+
+import plain_kernels as plain  # noqa: E402
+
+import nprim  # noqa: E402
+from nprim_flight.mapping import obstacles, views  # noqa: E402
+from nprim_flight.safety import clearance  # noqa: E402
+from nprim_models.core.blocks import NO_PLANES, Blocks, points_within  # noqa: E402
+from nprim_models.core.compiling import compiled  # noqa: E402
+from nprim_models.core.geometry import row_of  # noqa: E402
+from nprim_models.policies.clearance_field import inference  # noqa: E402
+
+
+@compiled
+def plain_first_unseen(path, radius_m, trusted, view, images, poses, count):
+    probes_W, places = views._probes(path, radius_m)
+    place = plain.first_unseen(probes_W, places, row_of(path, 0), trusted, view, images, poses, count)
+    return len(path) if place < 0 else place
+
+
+def used_part(blocks):
+    """A copy of a map without its spare blocks, of which there are megabytes."""
+    end = -(-blocks.used // 16) * 16
+    return Blocks(blocks.origin_W.copy(), blocks.centres[:, :end].copy(), blocks.points[:end].copy(), blocks.used)
+
+
+def free_space_inputs(blocks, _index, _pruned_at, _returns_S, view, pose, image, certain_within_m):
+    return used_part(blocks), view, pose, obstacles._eroded(image, view), certain_within_m
+
+
+def near_path_inputs(path, blocks, *_):
+    centre = path[len(path) // 3].copy()
+    return used_part(blocks), centre, np.linalg.norm(path - centre, axis=1).max() + 0.3, NO_PLANES, 0.0
+
+
+def network_inputs(points, state, layers, choice, _shares, _lattice, input_sizes):
+    size, ranges_m = state[9] / choice.radius_m, np.linalg.norm(points, axis=1).astype(np.float32)
+    near = inference._inputs(points, ranges_m, np.inf, float(size), input_sizes)
+    return near, (float(np.linalg.norm(state[:3])), *map(float, state[3:6])), layers, input_sizes
+
+
+# For each kernel: the call that Python makes on the way to it, its inputs from that call's, and its two versions.
+KERNELS = {
+    "Map: a scan's range image": (
+        (views, "_add"),
+        lambda view, images, _poses, _count, _pose, returns_S: (images[0], view, returns_S),
+        (views._render, plain.range_image),
+    ),
+    "Map: clearing what a scan sees through": (
+        (obstacles, "_update"),
+        free_space_inputs,
+        (obstacles._fade_seen_through, plain.free_space_update),
+    ),
+    "Guard: the points near a path": (
+        (clearance, "_first_too_near"),
+        near_path_inputs,
+        (points_within, plain.points_within),
+    ),
+    "Guard: the first unseen place": ((views, "_first_unseen"), None, (views._first_unseen, plain_first_unseen)),
+    "Default policy: the network": ((inference, "_forward"), network_inputs, (inference._matrices, plain.network)),
+}
+
+
+def record(every=7):
+    """Fly a tuning world with the default policy and the full guard, and return some of each kernel's inputs."""
+    calls, counts = defaultdict(list), defaultdict(int)
+
+    def spy(name, function, inputs_of):
+        def call(*arguments):
+            counts[name] += 1
+            if counts[name] % every == 0:
+                calls[name].append(copy.deepcopy(inputs_of(*arguments) if inputs_of else arguments))
+            return function(*arguments)
+
+        return call
+
+    with ExitStack() as spies:
+        for name, ((module, entry), inputs_of, _) in KERNELS.items():
+            spies.enter_context(overrides.attribute(module, entry, spy(name, getattr(module, entry), inputs_of)))
+        nprim.fly("neural-primitive", "dense", worlds="tuning")
+    return {name: calls[name][:: 1 + len(calls[name]) // SAMPLES] for name in KERNELS}
+
+
+def aligned(value):
+    """The same, with its single-precision arrays on cache lines, where the product keeps them."""
+    if isinstance(value, Blocks):
+        return Blocks(*map(aligned, value))
+    if not (isinstance(value, np.ndarray) and value.dtype == np.float32):
+        return value
+    result = simd.aligned(1, value.size)[0, : value.size].reshape(value.shape)
+    result[:] = value
+    return result
+
+
+def time_kernels(calls):
+    for name, (*_, versions) in KERNELS.items():
+        inputs, best_s = [[*map(aligned, arguments)] for arguments in calls[name]], [np.inf, np.inf]
+        for _ in range(ROUNDS):
+            for index, version in enumerate(versions):
+                began_s = time.process_time()
+                for arguments in inputs * REPEATS:
+                    version(*arguments)
+                best_s[index] = min(best_s[index], (time.process_time() - began_s) / (REPEATS * len(inputs)))
+        vector_us, plain_us = 1e6 * np.array(best_s)
+        print(f"  {name:42}{vector_us:9.1f} us{plain_us:9.1f} us plain{plain_us / vector_us:6.1f} x", flush=True)
+
+
+def main():
+    if sys.argv[1:]:
+        return time_kernels(pickle.loads(Path(sys.argv[1]).read_bytes()))
+    with tempfile.TemporaryDirectory() as folder:
+        (calls := Path(folder, "calls")).write_bytes(pickle.dumps(record()))
+        for name, variables in [*PROCESSORS.items()][: None if platform.machine() == "x86_64" else 1]:
+            print(name, flush=True)
+            cache = {"NUMBA_CACHE_DIR": str(Path(folder, name))} if variables else {}
+            subprocess.run([sys.executable, __file__, calls], env=os.environ | variables | cache, check=True)
+
+
+if __name__ == "__main__":
+    main()

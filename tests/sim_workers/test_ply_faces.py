@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 import pytest
+import trimesh
 from hypothesis import given, strategies
 
 from nprim_models.errors import InputError
@@ -75,6 +76,16 @@ def test_a_polygon_with_a_thousand_corners(tmp_path):
     star = np.column_stack([radii * np.cos(angles), radii * np.sin(angles), 0 * angles]).tolist()
     cloud = read(tmp_path, mesh("binary_big_endian", star, [range(1000)]))
     assert area(cloud) == pytest.approx(1000 * np.sin(angles[1]), rel=1e-4)
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary"])
+def test_a_mesh_that_trimesh_writes_is_read_as_trimesh_reads_it(tmp_path, encoding):
+    sphere = trimesh.creation.icosphere(subdivisions=2, radius=7.3)
+    sphere.visual.vertex_colors = np.random.default_rng(0).integers(0, 256, (len(sphere.vertices), 4))
+    cloud = read(tmp_path, sphere.export(file_type="ply", encoding=encoding, vertex_normal=True))
+    theirs = trimesh.load(tmp_path / "a.ply", process=False)
+    np.testing.assert_array_equal(cloud.points.astype(np.float32), theirs.vertices)
+    np.testing.assert_array_equal(cloud.triangles, theirs.faces)
 
 
 @given(encoding=strategies.sampled_from(ENCODINGS), share=strategies.floats(0, 0.9))

@@ -1,4 +1,8 @@
-"""The Stanford polygon format: its vertices, and its faces if it has any."""
+"""Reads the Stanford polygon format: its vertices, and its faces if it has any.
+
+trimesh's reader does not serve. It refuses a binary mesh whose faces differ in size, reads a truncated text file short
+without a word, and rounds text to single precision. `examples/studies/ply_speed.py` compares the two.
+"""
 
 import warnings
 from itertools import islice
@@ -33,7 +37,7 @@ class _Element(NamedTuple):
 
 
 def read(file: IO[bytes]) -> tuple[Array, Array]:
-    """The vertices (n, 3), and the faces cut into triangles (m, 3)."""
+    """Return the vertices (n, 3), and the faces cut into triangles (m, 3)."""
     is_text, declared = _header(file)
     elements = [element for element in declared if element.size]
     used = max((1 + i for i, element in enumerate(elements) if element.name in ("vertex", "face")), default=0)

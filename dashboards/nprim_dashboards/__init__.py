@@ -2,5 +2,6 @@
 
 from pathlib import Path
 
-PROMETHEUS, GRAFANA = Path(__file__).with_name("prometheus"), Path(__file__).with_name("grafana")
+PROMETHEUS = Path(__file__).with_name("prometheus")
+GRAFANA = Path(__file__).with_name("grafana")
 LOOPBACK = "127.0.0.1"  # where metrics are served, unless the user names another interface

@@ -14,13 +14,15 @@ _PLAN_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0
 _GAP_BUCKETS_S = (0.011, 0.015, 0.02, 0.04, 0.1, 0.3)
 _FLIGHT_BUCKETS_S = (2, 5, 10, 15, 17, 20, 30, 60, 120)
 _CLEARANCE_BUCKETS_M = (0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1.0)
-_TRIAL = ("planner", "scenario", "sim")
-MAX_NAMES = 20
+_TRIAL = ("planner", "scenario", "sim")  # the labels that tell trials apart
+MAX_NAMES = 20  # values of one label, to bound the number of series
 
 disable_created_metrics()
 
 
 class Metrics:
+    """The metrics of one command, in a registry of their own."""
+
     def __init__(self, command: str = "") -> None:
         self.registry = CollectorRegistry()
         self.has_progressed = False
@@ -92,7 +94,7 @@ class Metrics:
         self._progress.set_to_current_time()
 
     def trial_labels(self, planner: str, scenario: str, sim: str) -> tuple[str, str, str]:
-        """Users choose these names, so each label takes only so many, and calls the rest `other`."""
+        """Return a trial's labels. Users choose the names, so any beyond MAX_NAMES are called `other`."""
         return self._bounded("planner", planner), self._bounded("scenario", scenario), sim
 
     def _bounded(self, label: str, name: str) -> str:
@@ -102,6 +104,7 @@ class Metrics:
 
     @contextmanager
     def served(self, host: str, port: int) -> Iterator[None]:
+        """Serve the metrics over HTTP for the length of a `with` block."""
         server, _ = start_http_server(port, addr=host, registry=self.registry)
         try:
             yield

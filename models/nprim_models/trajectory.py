@@ -41,13 +41,13 @@ class Quintic:
 
 @compiled
 def evenly(from_s: float, to_s: float, count: int) -> Array:
-    """`np.linspace`, for a tenth of its cost."""
+    """Return what `np.linspace` does, for a tenth of its cost."""
     return np.linspace(from_s, to_s, count)
 
 
 @compiled
 def coefficients_to_rest(start: Array, end: Array, duration_s: float) -> Array:
-    """The minimum-jerk quintic from `start` (rows: position, velocity, acceleration) to rest at `end`."""
+    """Return (6, 3): the minimum-jerk quintic from `start` (position, velocity, acceleration) to rest at `end`."""
     T = duration_s
     c = np.empty((6, 3))
     for axis in range(3):
@@ -61,6 +61,13 @@ def coefficients_to_rest(start: Array, end: Array, duration_s: float) -> Array:
 
 
 def quintic_to_rest(start: Array, end: Array, duration_s: float) -> Quintic:
+    """Return the minimum-jerk trajectory from a state to rest at a position.
+
+    Args:
+        start: (3, 3), whose rows are the position, velocity and acceleration.
+        end: (3,), the position at which it stops.
+        duration_s: How long it takes.
+    """
     return Quintic(coefficients_to_rest(start, end, duration_s), duration_s)
 
 
@@ -95,11 +102,14 @@ class Piecewise:
 
     @classmethod
     def standing(cls, position: Array, duration_s: float = 1.0) -> "Piecewise":
+        """Return a trajectory that hovers at one position."""
         return cls(np.array(position, float).reshape(1, 1, 3), np.array([0.0, duration_s]))
 
     @classmethod
     def through(cls, states: Array, times_s: Array) -> "Piecewise":
-        """Quintics through states (n, 3, 3): position, velocity and acceleration."""
+        """Return the quintics that pass through states (n, 3, 3) of position, velocity and acceleration, at these
+        times.
+        """
         (p, v, a), (q, w, b), T = states[:-1].swapaxes(0, 1), states[1:].swapaxes(0, 1), np.diff(times_s)[:, None]
         gaps = np.stack([q - p - v * T - a * T**2 / 2, (w - v - a * T) * T, (b - a) * T**2], axis=1)
         high = np.array([[10.0, -4.0, 0.5], [-15.0, 7.0, -1.0], [6.0, -3.0, 0.5]]) @ gaps
@@ -110,6 +120,7 @@ class Piecewise:
 
     @classmethod
     def like(cls, trajectory: Trajectory) -> "Piecewise":
+        """Resample any trajectory as quintics."""
         times_s = np.linspace(0, trajectory.duration_s, math.ceil(trajectory.duration_s / _SAMPLING_S) + 1)
         return cls.through(np.array([trajectory.sample(time_s)[:3] for time_s in times_s], float), times_s)
 
@@ -124,6 +135,7 @@ class Piecewise:
         return _piecewise_positions(self.coefficients, self.breaks_s, times_s)
 
     def between(self, from_s: float, to_s: float) -> "Piecewise":
+        """Return the part between two times, with its clock starting at zero."""
         inner_s = self.breaks_s[(self.breaks_s > from_s) & (self.breaks_s < to_s)]
         first, powers = _piece_at(self.breaks_s, from_s), self.coefficients.shape[1]
         coefficients = self.coefficients[first : first + len(inner_s) + 1].copy()
@@ -132,6 +144,7 @@ class Piecewise:
         return Piecewise(coefficients, np.array([from_s, *inner_s, to_s]) - from_s)
 
     def then(self, other: "Piecewise") -> "Piecewise":
+        """Return this trajectory followed by another."""
         count, powers = len(self.coefficients), max(self.coefficients.shape[1], other.coefficients.shape[1])
         coefficients = np.zeros((count + len(other.coefficients), powers, 3))
         coefficients[:count, : self.coefficients.shape[1]] = self.coefficients
@@ -146,7 +159,7 @@ def _piece_at(breaks_s: Array, time_s: float) -> int:
 
 @compiled
 def derivatives(coefficients: Array, breaks_s: Array, time_s: float, count: int) -> Array:
-    """(count, 3), from the position up. A time outside the trajectory gives its nearer end."""
+    """Return (count, 3): the position and its derivatives. A time outside the trajectory gives its nearer end."""
     time_s = min(max(time_s, 0.0), breaks_s[-1])
     piece, out = _piece_at(breaks_s, time_s), np.zeros((count, 3))
     for order in range(count):

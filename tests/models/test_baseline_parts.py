@@ -14,7 +14,7 @@ from nprim_models.baselines.fast.kinodynamic import cost_to_go
 from nprim_models.baselines.occupancy import SENSOR, Occupancy
 from nprim_models.baselines.settings import Ego
 from nprim_models.baselines.super import backup, exploratory, polytopes
-from nprim_models.baselines.super.penalties import Demands
+from nprim_models.baselines.super.penalties import Constraints
 from nprim_models.baselines.voxels import Grid, first_blocked, search
 from nprim_models.scan import Scan
 from nprim_models.trajectory import Piecewise, derivatives
@@ -63,7 +63,7 @@ def test_cutting_and_joining_keeps_a_trajectory(rng):
 def demands(rng, pieces):
     normals = rng.normal(size=(4 * pieces, 3))
     planes = np.column_stack([normals / np.linalg.norm(normals, axis=1)[:, None], np.ones(4 * pieces)])
-    return Demands(
+    return Constraints(
         planes, 4 * np.arange(pieces + 1), (1.0, 1.5, 0.3, 9.0, 11.0), (5e3, 5e2, 4e2, 3e2, 1e2), 15, 1.2e4, 1e3, 1e-6
     )
 
@@ -139,7 +139,7 @@ def test_a_polytope_holds_its_seed_and_keeps_the_radius_from_every_point(rng):
 
 @few
 @given(rngs)
-def test_a_cloud_replaces_just_the_box_round_the_eye(rng):
+def test_a_cloud_replaces_just_the_box_round_the_sensor(rng):
     occupancy = Occupancy(BRIEFING, Ego(), np.zeros(3), np.ones(3))
     origin, expected = np.array(occupancy.grid.origin), occupancy.grid.blocked.copy()
     for eye in rng.uniform(-1, 1, (6, 3)) * (6, 6, 3):

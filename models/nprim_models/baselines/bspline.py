@@ -8,7 +8,7 @@ from nprim_models.trajectory import Piecewise
 
 
 def fit(samples: Array, span_s: float, ends: Array) -> Array:
-    """Control points by least squares. `ends` is (4, 3): the first and last velocity, then acceleration."""
+    """Fit control points by least squares. `ends` is (4, 3): the first and last velocity, then acceleration."""
     count, rows = len(samples), np.arange(len(samples))
     matrix = np.zeros((count + 4, count + 2))
     matrix[rows, rows], matrix[rows, rows + 1], matrix[rows, rows + 2] = 1 / 6, 4 / 6, 1 / 6
@@ -22,12 +22,13 @@ def uniform_knots(points: Array, span_s: float) -> Array:
 
 
 def curve(points: Array, knots_s: Array) -> Piecewise:
+    """Return the spline as a piecewise polynomial."""
     return Piecewise(_coefficients(points, knots_s), knots_s[3:-3] - knots_s[3])
 
 
 @compiled
 def rates(points: Array, knots_s: Array) -> tuple[Array, Array]:
-    """The control points of the velocity and of the acceleration."""
+    """Return the control points of the velocity and of the acceleration."""
     velocities = 3 * (points[1:] - points[:-1]) / (knots_s[4:-1] - knots_s[1:-4]).reshape(-1, 1)
     return velocities, 2 * (velocities[1:] - velocities[:-1]) / (knots_s[4:-2] - knots_s[2:-4]).reshape(-1, 1)
 
@@ -49,8 +50,8 @@ def _coefficients(points: Array, knots_s: Array) -> Array:
 
 
 @compiled
-def roughness(points: Array, weight: float, gradient: Array) -> float:
-    """The sum of squared third differences. Like each cost term, it adds to the gradient."""
+def smoothness_cost(points: Array, weight: float, gradient: Array) -> float:
+    """Return the sum of squared third differences. Like each cost term, it adds to `gradient`."""
     total = 0.0
     for i in range(len(points) - 3):
         for axis in range(3):
@@ -64,10 +65,10 @@ def roughness(points: Array, weight: float, gradient: Array) -> float:
 
 
 @compiled
-def overspeed(
+def feasibility_cost(
     points: Array, span_s: float, limits: tuple[float, float], squared: bool, weight: float, gradient: Array
 ) -> float:
-    """The squared excess of velocity and acceleration: of their squares for Fast, and of their sizes for EGO."""
+    """Return the squared excess of velocity and acceleration: of their squares for Fast, of their sizes for EGO."""
     total = 0.0
     for order in (1, 2):
         per = span_s if order == 1 else span_s * span_s

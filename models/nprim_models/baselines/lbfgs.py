@@ -9,7 +9,10 @@ import numpy as np
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array
 
-_DECREASE, _CURVATURE, _MAX_TRIALS, _PAST = 1e-4, 0.9, 40, 3
+_DECREASE = 1e-4  # the Armijo condition's constant, at its customary value
+_CURVATURE = 0.9  # the weak Wolfe condition's constant, likewise
+_MAX_TRIALS = 40  # steps that one line search may try
+_PAST = 3  # iterations over which the cost must fall by its tolerance
 
 
 @inlined
@@ -64,7 +67,7 @@ def minimise(
 
 @compiled
 def copy_into(target: Array, source: Array) -> None:
-    """Between contiguous arrays of one size. Numba's own slice assignment is ten times slower."""
+    """Copy between contiguous arrays of one size. Numba's own slice assignment is ten times slower."""
     flat_target, flat_source = target.reshape(-1), source.reshape(-1)
     for i in range(len(flat_source)):
         flat_target[i] = flat_source[i]
@@ -97,6 +100,7 @@ def _remember(
     gradient: Array,
     last_gradient: Array,
 ) -> int:
+    """Store a correction pair, if its curvature is positive. Returns the number that were stored."""
     curvature = 0.0
     for i in range(len(x)):
         curvature += (x[i] - last_x[i]) * (gradient[i] - last_gradient[i])
@@ -110,6 +114,7 @@ def _remember(
 
 @compiled
 def _direction(gradient: Array, moves: Array, changes: Array, curvatures: Array, stored: int) -> Array:
+    """Return the search direction, by the two-loop recursion."""
     if not stored:
         return -gradient / math.sqrt(_dot(gradient, gradient))
     direction, memory, shares = -gradient, len(moves), np.empty(len(moves))

@@ -13,14 +13,14 @@ from nprim_models.trajectory import Piecewise
 
 
 def through(start: Array, waypoints: Array, end: Array, durations_s: Array) -> Piecewise:
-    """`start` and `end` are (s, 3): 3 gives the least jerk, and 4 the least snap."""
+    """Return the trajectory through the waypoints. `start` and `end` are (s, 3): 3 minimises jerk, and 4 snap."""
     coefficients, _ = solve(start.copy(), waypoints.copy(), end.copy(), durations_s)
     return Piecewise(coefficients, np.append(0.0, np.cumsum(durations_s)))
 
 
 @inlined
 def basis(out: Array, row: int, first: int, powers: int, time_s: float, order: int) -> None:
-    """What each coefficient from `order` up contributes to that derivative at this time, into part of a row."""
+    """Write into part of a row what each coefficient, from `order` up, contributes to that derivative at this time."""
     term = 1.0
     for power in range(2, order + 1):
         term *= power
@@ -31,13 +31,13 @@ def basis(out: Array, row: int, first: int, powers: int, time_s: float, order: i
 
 @compiled
 def _order_of_row(row: int, s: int, is_last: bool) -> int:
-    """Of the rows at a piece's end: continuity from order s up, the waypoint, and continuity below s."""
+    """Return the derivative that a row at a piece's end holds: continuity from s up, the waypoint, then below s."""
     return row if is_last else row + s if row < s - 1 else max(row - s, 0)
 
 
 @compiled
 def solve(start: Array, waypoints: Array, end: Array, durations_s: Array) -> tuple[Array, Array]:
-    """The coefficients (pieces, 2s, 3), and the system's factors."""
+    """Return the coefficients (pieces, 2s, 3), and the LU factors of the banded system."""
     s, pieces = len(start), len(durations_s)
     n = 2 * s
     matrix, values, at_zero = np.zeros((n * pieces, n * pieces)), np.zeros((n * pieces, 3)), np.empty((1, n))
@@ -88,12 +88,12 @@ def _eliminate(factors: Array, values: Array, k: int, first: int, last: int, tra
 
 
 @compiled
-def pull_back(
+def backpropagate(
     factors: Array, coefficients: Array, durations_s: Array, by_coefficient: Array, by_duration: Array
 ) -> Array:
-    """Completes a cost's gradient by duration, and gives that by each row's value.
+    """Complete a cost's gradient by duration, and return its gradient by the value of each row of the system.
 
-    Those rows are the start's first, the end's last, and waypoint i at 2s(i + 1) - 1.
+    The start's rows come first, the end's last, and waypoint i is row 2s(i + 1) - 1.
     """
     pieces, n, _ = coefficients.shape
     adjoint, weights = by_coefficient.reshape(pieces * n, 3).copy(), np.empty((1, n))

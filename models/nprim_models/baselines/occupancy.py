@@ -5,36 +5,41 @@ import math
 import numpy as np
 
 from nprim_models.baselines.settings import Ego, Fast
-from nprim_models.baselines.voxels import Grid, cell_of, grid_round, is_within
+from nprim_models.baselines.voxels import Grid, cell_of, grid_around, is_within
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, minus, norm, plus, row_of
 from nprim_models.planners.protocol import Briefing
 from nprim_models.scan import Scan, Sensor
 
 SENSOR = Sensor(range_m=5.0, rate_hz=20.0, columns=160, rows=92)  # every second pixel of a 320 x 184 image
-CELL_M = 0.1
-_RAY_M, _NEAREST_M = 4.5, 0.2
-_CLOUD_BOX_M = (5.5, 5.5, 4.5)
+CELL_M = 0.1  # the authors' voxel size
+_RAY_M = 4.5  # the authors' length at which a depth ray is cut
+_NEAREST_M = 0.2  # they drop nearer depths
+_CLOUD_BOX_M = (5.5, 5.5, 4.5)  # the authors' half sizes of the box that each point cloud replaces
 _RECENT = 4096  # cells that are remembered, so that most are inflated only once
 
 
 def _log_odds(probability: float) -> float:
-    """Above the lower clamp, where every voxel starts."""
+    """Return the log-odds above the lower clamp, where every voxel starts."""
     return math.log(probability / (1 - probability)) - math.log(0.12 / 0.88)
 
 
-_STEP, _OCCUPIED, _HIGHEST = math.log(0.65 / 0.35), _log_odds(0.8), _log_odds(0.9)
+_STEP = math.log(0.65 / 0.35)  # in log-odds, of a hit or a miss; these three probabilities are the authors'
+_OCCUPIED = _log_odds(0.8)
+_HIGHEST = _log_odds(0.9)  # the upper clamp
 
 
 class Occupancy:
+    """An inflated occupancy grid that spans the course."""
+
     def __init__(self, briefing: Briefing, settings: Ego | Fast, start: Array, goal: Array) -> None:
         self._cells = math.ceil(settings.inflation_m / CELL_M)
-        self.grid = grid_round(briefing, start, goal, CELL_M, self._cells * CELL_M)
+        self.grid = grid_around(briefing, start, goal, CELL_M, self._cells * CELL_M)
         self._odds = np.zeros(self.grid.blocked.shape, np.float32) if settings.input == "depth" else None
         self._marked = np.zeros((*self.grid.blocked.shape[:2], 2), np.int16)  # each column's span of blocked voxels
 
     def add(self, scan: Scan) -> Array | None:
-        """Returns the box of voxels that was observed, (2, 3), if there is one."""
+        """Take in a scan. Returns the (2, 3) corners of the box of voxels that was observed, if there is one."""
         R_WS, p_WS = scan.pose
         points_W = scan.points_W
         if self._odds is not None:
@@ -48,7 +53,7 @@ class Occupancy:
 
 
 @compiled
-def _block_round(blocked: Array, x: int, y: int, z: int, by: int) -> None:
+def _inflate_voxel(blocked: Array, x: int, y: int, z: int, by: int) -> None:
     for i in range(max(x - by, 0), min(x + by + 1, blocked.shape[0])):
         for j in range(max(y - by, 0), min(y + by + 1, blocked.shape[1])):
             for k in range(max(z - by, 0), min(z + by + 1, blocked.shape[2])):
@@ -63,10 +68,10 @@ def _grow(box: Array, cell: tuple[int, int, int], by: int, shape: tuple[int, int
 
 
 @compiled
-def _replace(grid: Grid, marked: Array, eye: Vector, points: Array, cells: int) -> Array:
-    """What was mapped round the eye, with the points. `marked` spares it the columns that hold nothing."""
+def _replace(grid: Grid, marked: Array, sensor_W: Vector, points: Array, cells: int) -> Array:
+    """Replace what was mapped round the sensor with the points. `marked` lets it skip the empty columns."""
     blocked, shape = grid.blocked, grid.blocked.shape
-    low, high = _within(grid, plus(eye, -1.0, _CLOUD_BOX_M)), _within(grid, plus(eye, 1.0, _CLOUD_BOX_M))
+    low, high = _within(grid, plus(sensor_W, -1.0, _CLOUD_BOX_M)), _within(grid, plus(sensor_W, 1.0, _CLOUD_BOX_M))
     for x in range(low[0], high[0]):
         for y in range(low[1], high[1]):
             if marked[x, y, 0] < high[2] and low[2] < marked[x, y, 1]:
@@ -77,7 +82,7 @@ def _replace(grid: Grid, marked: Array, eye: Vector, points: Array, cells: int) 
                     marked[x, y, 1] = low[2]
 
     box, recent = np.array([[1 << 30] * 3, [0] * 3]), np.full(_RECENT, -1 << 62)
-    _grow(box, cell_of(grid.origin, CELL_M, eye), 0, shape)
+    _grow(box, cell_of(grid.origin, CELL_M, sensor_W), 0, shape)
     for n in range(len(points)):
         x, y, z = cell_of(grid.origin, CELL_M, row_of(points, n))
         slot, key = (x * 73 + y * 1031 + z) % _RECENT, ((x << 20) + y << 20) + z
@@ -100,19 +105,19 @@ def _within(grid: Grid, point: Vector) -> list[int]:
 
 
 @compiled
-def _fuse(grid: Grid, odds: Array, eye: Vector, ends: Array) -> Array:
-    """One update for each voxel that a ray touched: a hit if its hits are at least as many as its passes."""
-    reach, home = int(_RAY_M / CELL_M) + 2, cell_of(grid.origin, CELL_M, eye)
+def _fuse(grid: Grid, odds: Array, sensor_W: Vector, ends: Array) -> Array:
+    """Update once each voxel that a ray touched: as a hit, if its hits are at least as many as its passes."""
+    reach, home = int(_RAY_M / CELL_M) + 2, cell_of(grid.origin, CELL_M, sensor_W)
     corner, size = (home[0] - reach, home[1] - reach, home[2] - reach), 2 * reach + 1
     votes, marks = np.zeros((size, size, size), np.int16), np.zeros((size, size, size), np.uint8)
     box = np.array([[1 << 30] * 3, [0] * 3])
     _grow(box, home, 0, odds.shape)
     for i in range(len(ends)):
-        ray = minus(row_of(ends, i), eye)
+        ray = minus(row_of(ends, i), sensor_W)
         length_m = norm(ray)
         if length_m < _NEAREST_M:
             continue
-        end = plus(eye, min(1.0, _RAY_M / length_m), ray)
+        end = plus(sensor_W, min(1.0, _RAY_M / length_m), ray)
         cell = cell_of(grid.origin, CELL_M, end)
         local = (cell[0] - corner[0], cell[1] - corner[1], cell[2] - corner[2])
         votes[local] += 1 if length_m <= _RAY_M else -1
@@ -122,10 +127,10 @@ def _fuse(grid: Grid, odds: Array, eye: Vector, ends: Array) -> Array:
         _grow(box, cell, 0, odds.shape)
         steps = int(max(abs(cell[0] - home[0]), abs(cell[1] - home[1]), abs(cell[2] - home[2])))
         for step in range(1, steps):
-            cell = cell_of(grid.origin, CELL_M, plus(end, step / steps, minus(eye, end)))
+            cell = cell_of(grid.origin, CELL_M, plus(end, step / steps, minus(sensor_W, end)))
             local = (cell[0] - corner[0], cell[1] - corner[1], cell[2] - corner[2])
             votes[local] -= 1
-            if marks[local] & 4:  # from here to the eye, an earlier ray has been
+            if marks[local] & 4:  # from here to the sensor_W, an earlier ray has been
                 break
             marks[local] |= 5
     for x in range(box[0, 0], box[1, 0]):
@@ -139,10 +144,10 @@ def _fuse(grid: Grid, odds: Array, eye: Vector, ends: Array) -> Array:
 
 @compiled
 def _inflate(blocked: Array, odds: Array, box: Array, cells: int) -> None:
-    """Voxels just outside the box reach into it, so they are inflated again too."""
+    """Rebuild the inflated layer in a box. Voxels just outside the box reach into it, so they are inflated too."""
     blocked[box[0, 0] : box[1, 0], box[0, 1] : box[1, 1], box[0, 2] : box[1, 2]] = 0
     for x in range(max(box[0, 0] - cells, 0), min(box[1, 0] + cells, odds.shape[0])):
         for y in range(max(box[0, 1] - cells, 0), min(box[1, 1] + cells, odds.shape[1])):
             for z in range(max(box[0, 2] - cells, 0), min(box[1, 2] + cells, odds.shape[2])):
                 if odds[x, y, z] > _OCCUPIED:
-                    _block_round(blocked, x, y, z, cells)
+                    _inflate_voxel(blocked, x, y, z, cells)

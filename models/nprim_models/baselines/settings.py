@@ -14,6 +14,8 @@ class _VoxelPlanner(Settings):
 
 
 class Ego(_VoxelPlanner):
+    """The parameters of EGO-Planner."""
+
     acceleration_mps2: PositiveFloat = 3.0  # on each axis
     horizon_m: float = Field(7.5, ge=2, le=30)
     spacing_m: float = Field(0.4, ge=0.1, le=2)  # of control points
@@ -21,6 +23,8 @@ class Ego(_VoxelPlanner):
 
 
 class Fast(_VoxelPlanner):
+    """The parameters of Fast-Planner."""
+
     acceleration_mps2: PositiveFloat = 4.0  # on each axis; 2, for a speed of 3 m/s
     horizon_m: float = Field(7.0, ge=2, le=30)
     spacing_m: float = Field(0.5, ge=0.1, le=2)
@@ -30,8 +34,8 @@ class Fast(_VoxelPlanner):
 _Weights = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
 
 
-class Aims(Settings):
-    """What one of SUPER's two optimisations minimises."""
+class Objective(Settings):
+    """The weights of one of SUPER's two optimisations."""
 
     time: PositiveFloat
     extra: NonNegativeFloat  # the attractor to each overlap's centre; for the backup, a late switch
@@ -48,19 +52,21 @@ _STATIC_DENSE = {
     "backup_line_m": 6.0,
     "kept_m": 1.0,
 }
-_AIMS = {
+_OBJECTIVES = {
     "click_smooth_ros1": (
-        Aims(time=1.2e4, extra=1e3, limits=(5e6, 5e5, 5e5, 5e5, 1e5), tolerance=5e-6),
-        Aims(time=1200, extra=1e5, limits=(1e6, 1e5, 1e5, 1e5, 1e5), tolerance=1e-6),
+        Objective(time=1.2e4, extra=1e3, limits=(5e6, 5e5, 5e5, 5e5, 1e5), tolerance=5e-6),
+        Objective(time=1200, extra=1e5, limits=(1e6, 1e5, 1e5, 1e5, 1e5), tolerance=1e-6),
     ),
     "static_dense": (
-        Aims(time=1e7, extra=5e8, limits=(5e9, 5e8, 5e8, 0, 0), tolerance=5e-6),
-        Aims(time=100, extra=1e7, limits=(1e10, 1e8, 1e8, 0, 0), tolerance=1e-5),
+        Objective(time=1e7, extra=5e8, limits=(5e9, 5e8, 5e8, 0, 0), tolerance=5e-6),
+        Objective(time=100, extra=1e7, limits=(1e10, 1e8, 1e8, 0, 0), tolerance=1e-5),
     ),
 }
 
 
 class Super(Settings):
+    """The parameters of SUPER."""
+
     profile: Literal["click_smooth_ros1", "static_dense"] = "click_smooth_ros1"  # it sets the other defaults
     acceleration_mps2: PositiveFloat = 5.0
     body_rate_radps: PositiveFloat = 2.5
@@ -76,15 +82,15 @@ class Super(Settings):
 
     @model_validator(mode="after")
     def _with_profile(self) -> "Super":
-        """Set directly, so that these values still count as defaults, which a change of profile replaces."""
+        """Apply the profile. Its values are set directly, so that they still count as defaults."""
         if self.profile == "static_dense":
             vars(self).update({key: value for key, value in _STATIC_DENSE.items() if key not in self.model_fields_set})
         return self
 
     @property
-    def aims(self) -> tuple[Aims, Aims]:
-        """Of the exploratory trajectory, and of the backup."""
-        return _AIMS[self.profile]
+    def objectives(self) -> tuple[Objective, Objective]:
+        """The weights for the exploratory trajectory, and for the backup trajectory."""
+        return _OBJECTIVES[self.profile]
 
 
 class Yopo(Settings):
@@ -92,6 +98,8 @@ class Yopo(Settings):
 
 
 class Baselines(Settings):
+    """The `[baselines]` table of a campaign."""
+
     fast: Fast = Fast()
     ego: Ego = Ego()
     super: Super = Super()

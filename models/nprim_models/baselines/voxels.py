@@ -11,8 +11,8 @@ from nprim_models.core.geometry import Array, Vector, row_of, store
 from nprim_models.errors import NprimError
 from nprim_models.planners.protocol import Briefing
 
-_AROUND_M = (15.0, 15.0, 7.0)
-_MAX_CELLS = 400_000_000
+_AROUND_M = (15.0, 15.0, 7.0)  # how far the grid reaches beyond the start and the goal
+_MAX_CELLS = 400_000_000  # a byte each, to bound the memory
 _TILE = 32  # the search looks a node up by its cell, modulo this
 Cell = tuple[int, int, int]
 
@@ -23,15 +23,15 @@ class Grid(NamedTuple):
     blocked: Array  # (x, y, z) uint8
 
 
-def box_round(briefing: Briefing, start: Array, goal: Array, inside_m: float) -> Array:
-    """(2, 3). It keeps `inside_m` within the fence."""
+def box_around(briefing: Briefing, start: Array, goal: Array, inside_m: float) -> Array:
+    """Return the (2, 3) corners of a box round the start and the goal that stays `inside_m` within the fence."""
     low = np.maximum(np.minimum(start, goal) - _AROUND_M, np.add(briefing.fence.min, inside_m))
     high = np.minimum(np.maximum(start, goal) + _AROUND_M, np.subtract(briefing.fence.max, inside_m))
     return np.array([low, high])
 
 
-def grid_round(briefing: Briefing, start: Array, goal: Array, cell_m: float, inside_m: float) -> Grid:
-    low, high = box_round(briefing, start, goal, inside_m)
+def grid_around(briefing: Briefing, start: Array, goal: Array, cell_m: float, inside_m: float) -> Grid:
+    low, high = box_around(briefing, start, goal, inside_m)
     shape = np.maximum((high - low) / cell_m + 1e-6, 1).astype(int)
     if math.prod(shape.tolist()) > _MAX_CELLS:
         raise NprimError("the course is too large for this planner's fixed map")
@@ -66,7 +66,7 @@ def is_blocked(grid: Grid, point: Vector) -> bool:
 
 @compiled
 def first_blocked(grid: Grid, points: Array) -> int:
-    """The first such point's index, or their number."""
+    """Return the index of the first point that is blocked, or the number of points if none is."""
     for i in range(len(points)):
         if is_blocked(grid, row_of(points, i)):
             return i
@@ -80,12 +80,12 @@ def search(grid: Grid, start: Vector, goal: Vector, diagonal: bool, longest_m: f
     The heuristic is the diagonal distance or the Euclidean one. The node budget stands for a time limit.
     """
     first, last = cell_of(grid.origin, grid.cell_m, start), cell_of(grid.origin, grid.cell_m, goal)
-    room, blocked = max_nodes + 27, grid.blocked
-    cells, costs, parents = np.empty((room, 3), np.int64), np.empty(room), np.empty(room, np.int64)
-    closed, numbers = np.empty(room, np.bool_), np.full(_TILE**3, -1, np.int32)
-    clashes = np.empty(room, np.int32)  # the node before it in the same place of `numbers`
+    capacity, blocked = max_nodes + 27, grid.blocked
+    cells, costs, parents = np.empty((capacity, 3), np.int64), np.empty(capacity), np.empty(capacity, np.int64)
+    closed, numbers = np.empty(capacity, np.bool_), np.full(_TILE**3, -1, np.int32)
+    chained = np.empty(capacity, np.int32)  # the node before it in the same place of `numbers`
     store(cells[0], 0, first)
-    numbers[_slot(first)], clashes[0], costs[0], parents[0], closed[0], count, queue = (
+    numbers[_slot(first)], chained[0], costs[0], parents[0], closed[0], count, queue = (
         0,
         -1,
         0.0,
@@ -109,11 +109,11 @@ def search(grid: Grid, start: Vector, goal: Vector, diagonal: bool, longest_m: f
                         continue
                     number = numbers[_slot(cell)] + 0  # in 64 bits, as the queue holds it
                     while number >= 0 and _cell(cells, number) != cell:
-                        number = clashes[number]
+                        number = chained[number]
                     if number < 0:
                         number, count = count, count + 1
                         cells[number, 0], cells[number, 1], cells[number, 2] = cell
-                        clashes[number], numbers[_slot(cell)] = numbers[_slot(cell)], number
+                        chained[number], numbers[_slot(cell)] = numbers[_slot(cell)], number
                         costs[number], closed[number] = np.inf, False
                     cost = costs[node] + math.sqrt(dx * dx + dy * dy + dz * dz)
                     if cost < costs[number] and not closed[number]:
@@ -145,9 +145,10 @@ def _centres_to(grid: Grid, cells: Array, parents: Array, node: int) -> Array:
 
 @compiled
 def _cells_apart(one: Cell, other: Cell, diagonal: bool) -> float:
+    """Return the heuristic, in cells."""
     x, y, z = abs(one[0] - other[0]), abs(one[1] - other[1]), abs(one[2] - other[2])
     if not diagonal:
         return math.sqrt(x * x + y * y + z * z)
-    least, most = min(x, y, z), max(x, y, z)
-    middle = x + y + z - least - most
-    return math.sqrt(3) * least + math.sqrt(2) * (middle - least) + most - middle
+    shortest, longest = min(x, y, z), max(x, y, z)
+    middle = x + y + z - shortest - longest
+    return math.sqrt(3) * shortest + math.sqrt(2) * (middle - shortest) + longest - middle

@@ -1,4 +1,4 @@
-"""Remembered points as compiled code reads them: in blocks of sixteen, each from within one small brick of space."""
+"""The local map's points as compiled code reads them: in blocks of sixteen, each from one small cube (a brick)."""
 
 from typing import NamedTuple
 
@@ -8,18 +8,18 @@ from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Axes, Vector, minus, row_of, vector_at
 from nprim_models.core.simd import SIMD_WIDTH, SimdVector, aligned, bits, broadcast, fma, load
 
-BRICK_M = 0.8
-X, Y, Z, EVIDENCE = range(4)
+BRICK_M = 0.8  # the side of a brick: eight of the map's 0.1 m cells
+X, Y, Z, EVIDENCE = range(4)  # the rows of a block
 NO_PLANES = np.empty((0, 4))
 
 
 class Blocks(NamedTuple):
-    """Places are single-precision offsets from the origin, which follows the aircraft."""
+    """All points of a map. Positions are single-precision offsets from an origin that follows the aircraft."""
 
     origin_W: Array  # (3,)
     centres: Array  # (3, capacity): of each block's brick
-    points: Array  # (capacity, 4, LANES): X, Y, Z and EVIDENCE. A lane without evidence above zero holds no point
-    used: int
+    points: Array  # (capacity, 4, SIMD_WIDTH): X, Y, Z and EVIDENCE. A slot without evidence above zero holds no point
+    used: int  # the number of blocks, from the first, that may hold points
 
 
 NO_BLOCKS = Blocks(np.zeros(3), np.empty((3, 0), np.float32), np.empty((0, 4, SIMD_WIDTH), np.float32), 0)
@@ -27,12 +27,12 @@ NO_BLOCKS = Blocks(np.zeros(3), np.empty((3, 0), np.float32), np.empty((0, 4, SI
 
 @compiled
 def blocks_within(blocks: Blocks, centre_W: Array, radius_m: float, planes: Array) -> Array:
-    """The indices of all that can reach into the sphere, and to the inner side of all planes.
+    """Return the indices of the blocks that can reach into a sphere and to the inner side of all the planes.
 
     A plane is a row (n, d), with n . (p - centre) + d >= 0 on its inner side.
     """
     centre, found, count = local(blocks, centre_W), np.empty(blocks.used + SIMD_WIDTH, np.uint32), 0
-    reach_m = radius_m + 0.87 * BRICK_M
+    reach_m = radius_m + 0.87 * BRICK_M  # half a brick's diagonal
     for first in range(0, blocks.used, SIMD_WIDTH):
         x = load(blocks.centres, (X, first)) - centre[0]
         y = load(blocks.centres, (Y, first)) - centre[1]
@@ -53,7 +53,7 @@ def blocks_within(blocks: Blocks, centre_W: Array, radius_m: float, planes: Arra
 
 @compiled
 def points_within(blocks: Blocks, centre_W: Array, radius_m: float, planes: Array, evidence: float) -> Array:
-    """(n, 3) in the world: those inside the sphere and the planes that have more evidence than this."""
+    """Return (n, 3) in the world frame: the points inside a sphere and planes that have more evidence than this."""
     chosen, centre, points = blocks_within(blocks, centre_W, radius_m, planes), local(blocks, centre_W), blocks.points
     points_W, count = np.empty((SIMD_WIDTH * len(chosen), 3)), 0
     x, y, z = blocks.origin_W[0], blocks.origin_W[1], blocks.origin_W[2]
@@ -73,7 +73,7 @@ def points_within(blocks: Blocks, centre_W: Array, radius_m: float, planes: Arra
 
 @compiled
 def as_columns(points: Array, origin: Vector) -> Array:
-    """(3, n) single-precision offsets, made up to whole lanes with NaN, which fails every comparison."""
+    """Return (3, n) single-precision offsets, padded to whole SIMD vectors with NaN, which fails every comparison."""
     assert points.shape[1] == 3
     offsets = aligned(3, len(points))
     xs, ys, zs, flat = offsets[0], offsets[1], offsets[2], points.ravel()
@@ -85,12 +85,13 @@ def as_columns(points: Array, origin: Vector) -> Array:
 
 @inlined
 def local(blocks: Blocks, point_W: Array) -> Vector:
+    """Return a point of the world as an offset from the map's origin."""
     return minus(vector_at(point_W, 0), vector_at(blocks.origin_W, 0))
 
 
 @inlined
 def offsets(points: Array, block: int, place: Vector) -> SimdVector:
-    """Three lanes, from a place to each point of a block."""
+    """Return the x, y and z vectors from a place to each point of a block."""
     return (
         load(points, (block, X, 0)) - place[0],
         load(points, (block, Y, 0)) - place[1],
@@ -100,12 +101,13 @@ def offsets(points: Array, block: int, place: Vector) -> SimdVector:
 
 @inlined
 def columns(points: Array, first: int) -> SimdVector:
-    """Three lanes, from points (3, n)."""
+    """Return the x, y and z vectors of sixteen points of a (3, n) array."""
     return load(points, (X, first)), load(points, (Y, first)), load(points, (Z, first))
 
 
 @inlined
 def along(axis: Vector, vectors: SimdVector) -> SimdVector:
+    """Return the dot product of an axis with each of sixteen vectors."""
     return fma(axis[0], vectors[0], fma(axis[1], vectors[1], broadcast(axis[2]) * vectors[2]))
 
 

@@ -9,22 +9,22 @@ import tomli
 from nprim_models.core.settings import S, Settings, parse
 from nprim_models.errors import InputError
 
-_MAX_BYTES = 2**20
+_MAX_BYTES = 2**20  # of a settings file; a larger one is some other file, named by mistake
 
 
 def load(defaults: S, file: Path | None, options: Mapping[str, Any] | None = None) -> S:
-    """Options win over the file, and the file over the defaults. An option that is None was not given."""
+    """Return settings in which options win over the file, and the file over the defaults. None means not given."""
     from_file = changed(defaults, read_toml(file), str(file)) if file else defaults
     return changed(from_file, options or {})
 
 
 def changed(settings: S, changes: Mapping[str, Any], source: str = "") -> S:
-    """`source` names where the changes were written, for a message."""
+    """Return validated settings with these changes. `source` names where they were written, for a message."""
     return parse(type(settings), overlay(_chosen(settings), changes), source)
 
 
 def _chosen(settings: Settings) -> dict[str, Any]:
-    """Only what was set on purpose, at any depth, so that the result still knows what the user left alone."""
+    """Return only what was set on purpose, at any depth, so that the result still knows what the user left alone."""
     chosen = settings.model_dump(mode="json", include=settings.model_fields_set)
     return chosen | {name: _chosen(value) for name, value in settings if isinstance(value, Settings)}
 
@@ -51,6 +51,7 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge nested dicts. A value in `above` wins, unless it is None."""
     merged = dict(below)
     for key, value in above.items():
         if isinstance(value, Mapping):
@@ -61,7 +62,7 @@ def overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any
 
 
 def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
-    """With dotted keys in place of tables."""
+    """Turn nested dicts into one with dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         inner = flattened(value) if isinstance(value, Mapping) else None
@@ -70,6 +71,7 @@ def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn dotted keys into nested dicts."""
     values: dict[str, Any] = {}
     for key, value in flat.items():
         for name in reversed(key.split(".")):

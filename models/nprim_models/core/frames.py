@@ -15,7 +15,7 @@ AT_REST_MPS = 0.2  # below this, the velocity's direction is noise (the authors'
 
 @compiled
 def velocity_frame(v_W: Array, heading_rad: float) -> Array:
-    """R_WV: x along the velocity, y level. The heading decides what the velocity leaves open."""
+    """Return R_WV, whose x axis is along the velocity and y axis level. At rest or straight up, the heading decides."""
     velocity = vector_at(v_W, 0)
     speed = norm(velocity)
     x = times(1 / speed, velocity) if speed >= AT_REST_MPS else (math.cos(heading_rad), math.sin(heading_rad), 0.0)
@@ -30,7 +30,7 @@ def velocity_frame(v_W: Array, heading_rad: float) -> Array:
 
 @compiled
 def points_in_frame(points_W: Array, R_WV: Array, origin_W: Array) -> Array:
-    """(n, 3) float32. The origin is taken off first, so far-off world coordinates lose no precision."""
+    """Return (n, 3) float32 in frame V. The origin is subtracted first, so large coordinates lose no precision."""
     x, y, z = columns_of(R_WV)
     origin = vector_at(origin_W, 0)
     points_V = np.empty((len(points_W), 3), np.float32)

@@ -16,6 +16,7 @@ Axes = tuple[Vector, Vector, Vector]  # the columns of a rotation matrix
 
 @compiled
 def vector_at(values: Array, start: int) -> Vector:
+    """Return three consecutive numbers of a flat array."""
     return float(values[start]), float(values[start + 1]), float(values[start + 2])
 
 
@@ -31,6 +32,7 @@ def columns_of(R: Array) -> Axes:
 
 @compiled
 def store(values: Array, start: int, items: tuple[float, ...]) -> None:
+    """Write a tuple into a flat array, from `start` on."""
     for offset in range(len(items)):
         values[start + offset] = items[offset]
 
@@ -42,7 +44,7 @@ def store_row(values: Array, row: int, a: Vector) -> None:
 
 @compiled
 def plus(a: Vector, factor: float, b: Vector) -> Vector:
-    """a + factor * b"""
+    """Return a + factor * b."""
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
 
 
@@ -80,6 +82,7 @@ def distance_to_segment(point: Vector, start: Vector, end: Vector) -> float:
 
 @compiled
 def axes_of(q: Array) -> Axes:
+    """Return the columns of a unit quaternion's rotation matrix."""
     w, x, y, z = q[0], q[1], q[2], q[3]
     return (
         (1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)),
@@ -95,11 +98,13 @@ def rotate(axes: Axes, a: Vector) -> Vector:
 
 @compiled
 def unrotate(axes: Axes, a: Vector) -> Vector:
+    """Apply the inverse of the rotation that has these axes."""
     return dot(axes[0], a), dot(axes[1], a), dot(axes[2], a)
 
 
 @compiled
 def multiply(a: Quaternion, b: Quaternion) -> Quaternion:
+    """Return the Hamilton product of two quaternions."""
     return (
         a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3],
         a[0] * b[1] + a[1] * b[0] + a[2] * b[3] - a[3] * b[2],
@@ -110,7 +115,7 @@ def multiply(a: Quaternion, b: Quaternion) -> Quaternion:
 
 @compiled
 def attitude(up: Vector, yaw_rad: float) -> Quaternion:
-    """Turn by the yaw, then tilt the shortest way until body z is the unit vector `up`."""
+    """Return the rotation that turns by the yaw, then tilts the shortest way until body z is the unit vector `up`."""
     w = math.sqrt((1 + up[2]) / 2)
     tilt = (w, -up[1] / (2 * w), up[0] / (2 * w), 0.0)
     return multiply(tilt, (math.cos(yaw_rad / 2), 0.0, 0.0, math.sin(yaw_rad / 2)))
@@ -118,17 +123,19 @@ def attitude(up: Vector, yaw_rad: float) -> Quaternion:
 
 @compiled
 def yaw_of(q: Array) -> float:
-    """The yaw that `attitude` was given."""
+    """Return the yaw for which `attitude` gives this quaternion."""
     return wrap_angle(2 * math.atan2(q[3], q[0]))
 
 
 @compiled
 def wrap_angle(angle_rad: float) -> float:
+    """Return the same angle between -pi and pi."""
     return (angle_rad + math.pi) % (2 * math.pi) - math.pi
 
 
 @compiled
 def matrix_of(q: Array) -> Array:
+    """Return the rotation matrix of a unit quaternion."""
     matrix, axes = np.empty((3, 3)), axes_of(q)
     for column in range(3):
         store(matrix[:, column], 0, axes[column])

@@ -11,6 +11,8 @@ from nprim_models.errors import MAX_ECHOED, InputError, shortened, unknown_name
 
 
 class Settings(BaseModel):
+    """The base of all settings. They are immutable, and refuse unknown keys, NaN and infinity."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
@@ -18,7 +20,16 @@ S = TypeVar("S", bound=Settings)
 
 
 def parse(model: type[S], values: Mapping[str, Any], source: str = "") -> S:
-    """Validate what a user wrote. `source` names where, for the message."""
+    """Validate what a user wrote.
+
+    Args:
+        model: The class of the settings.
+        values: The user's values, as nested dicts.
+        source: Where they were written, for the message.
+
+    Raises:
+        InputError: With one line on the first wrong key.
+    """
     try:
         # Through JSON, strict mode takes a list for a tuple and still refuses `true` for a number.
         return model.model_validate_json(json.dumps(values, default=str), strict=True)
@@ -39,6 +50,7 @@ def parse(model: type[S], values: Mapping[str, Any], source: str = "") -> S:
 
 
 def _keys_beside(model: Any, location: Sequence[int | str]) -> list[str]:
+    """Return the valid dotted keys of the table in which an unknown key stands."""
     for table in location[:-1]:
         if isinstance(table, str):  # and not an index in a list of tables
             annotation = model.model_fields[table].annotation
@@ -47,12 +59,12 @@ def _keys_beside(model: Any, location: Sequence[int | str]) -> list[str]:
 
 
 def fingerprint(values: Any) -> str:
-    """A short, stable hash of JSON data."""
+    """Return a short, stable hash of JSON data."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def differences(old: Any, new: Any, key: str = "") -> list[str]:
-    """Each leaf at which two pieces of JSON data differ, in words."""
+    """Describe each leaf at which two pieces of JSON data differ. Each line starts with the leaf's dotted key."""
     if isinstance(old, list) and isinstance(new, list) and len(repr(old)) > MAX_ECHOED:
         old, new = dict(enumerate(old)), dict(enumerate(new))  # shortened, the two could look the same
     if isinstance(old, dict) and isinstance(new, dict):

@@ -14,11 +14,13 @@ from nprim_models.primitives.solvers import label
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic, coefficients_to_rest
 
-STORED_POINTS = 1024  # the authors' value
+STORED_POINTS = 1024  # of a scan, in each sample: the authors' value
 
 
 @dataclass(frozen=True)
 class Demonstration:
+    """One plan of the teacher, with all that a training sample stores of it."""
+
     time_s: float
     origin_W: Array  # (3,)
     R_WV: Array  # (3, 3)
@@ -29,6 +31,8 @@ class Demonstration:
 
 
 class Demonstrator:
+    """A planner that flies the expert's best primitive, and keeps each plan in `demonstrations`."""
+
     def __init__(self, briefing: Briefing, expert: Expert, sensor: Sensor, rng: np.random.Generator) -> None:
         self.sensor = sensor
         self.demonstrations: list[Demonstration] = []

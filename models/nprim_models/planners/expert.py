@@ -11,10 +11,12 @@ from nprim_models.primitives.solvers import label
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic, coefficients_to_rest
 
-_CANDIDATES_PER_REACH = 6
+_CANDIDATES_PER_REACH = 6  # primitives that a guard may try, before shorter ones are offered
 
 
 class ExpertPlanner:
+    """The planner `expert`, and the full guard's fallback."""
+
     def __init__(self, briefing: Briefing, expert: Expert, sensor: Sensor) -> None:
         self.sensor = sensor
         self._briefing = briefing
@@ -25,13 +27,13 @@ class ExpertPlanner:
         return next(self.candidates(observation), None)
 
     def candidates(self, observation: Observation) -> Iterator[Quintic]:
-        """Safe primitives, best first: the best few of each reach."""
+        """Yield safe primitives, best first: the best few of the full length, and then of each shorter one."""
         frame = LocalFrame(observation, self._briefing, self._library)
         around_W = observation.surroundings.points_near(frame.origin_W, self._library.radius_m + CLEARANCE_CAP_M)
         problem = frame.problem(frame.points(around_W))
-        roomier = {name: getattr(self._expert, name) + frame.spare_m for name in ("inflation_m", "comfort_m")}
+        margins = {name: getattr(self._expert, name) + frame.spare_m for name in ("inflation_m", "comfort_m")}
         for library in reach.shortened(self._library, math.hypot(*problem.start[1]), math.hypot(*problem.goal)):
-            expert = self._expert.model_copy(update=roomier | {"library": library})
+            expert = self._expert.model_copy(update=margins | {"library": library})
             for index in label(expert, problem).ranking(expert)[:_CANDIDATES_PER_REACH]:
                 coefficients = coefficients_to_rest(problem.start, library.end_points_V[index], library.duration_s)
                 yield frame.to_world(coefficients, library.duration_s)

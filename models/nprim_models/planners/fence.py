@@ -9,8 +9,10 @@ from nprim_models.core.settings import Settings
 from nprim_models.scan import Scan, ray_grid
 
 FAR_M = 1e9  # stands for "no limit", which JSON cannot hold
-_GRID_M = 0.25
-_WALL_COLUMNS, _WALL_ROWS = 16, 10  # few, so that a wall does not crowd real obstacles out of a network's input
+_GRID_M = 0.25  # between the points that stand for a wall; less than the aircraft's width
+# The rays that draw a wall into a scan are few, so that it does not crowd real obstacles out of a network's input.
+_WALL_COLUMNS = 16
+_WALL_ROWS = 10
 
 
 class Fence(Settings):
@@ -20,31 +22,31 @@ class Fence(Settings):
     max: Vector = (FAR_M, FAR_M, FAR_M)
 
     @model_validator(mode="after")
-    def _has_room(self) -> "Fence":
+    def _has_volume(self) -> "Fence":
         if any(low >= high for low, high in zip(self.min, self.max, strict=True)):
             raise ValueError("min must be below max on every axis")
         return self
 
     def depth_m(self, points_W: Array) -> Array:
-        """How far inside each point is; negative outside."""
+        """Return how far inside the fence each of (n, 3) points is. It is negative outside."""
         return depths_m(points_W, self.min, self.max)
 
     def walls(self, R_WV: Array, origin_W: Array) -> Array:
-        """(6, 4) rows (n, d) in frame V, such that a point p lies n . p + d inside that wall."""
+        """Return (6, 4) rows (n, d) in frame V, such that a point p lies n . p + d inside that wall."""
         return _walls(R_WV, origin_W, self.min, self.max)
 
     def points_near(self, centre_W: Array, radius_m: float) -> Array:
-        """A close grid of points on whatever walls lie within the radius."""
+        """Return a close grid of points on whatever walls lie within the radius."""
         return _wall_grid(centre_W, radius_m, self.min, self.max)
 
     def points_in_view(self, scan: Scan) -> Array:
-        """What the sensor would return if the fence were a wall, for planners that take only points."""
+        """Return what the sensor would see if the fence were a wall, for planners that take only points."""
         sensor = scan.sensor
         rays_S = ray_grid(sensor.horizontal_deg, sensor.vertical_deg, _WALL_COLUMNS, _WALL_ROWS)
         return _wall_returns(*scan.pose, rays_S, sensor.range_m, self.min, self.max)
 
     def ranges_m(self, p_WS: Array, R_WS: Array, rays_S: Array) -> Array:
-        """How far each ray runs inside."""
+        """Return how far each ray runs before it leaves the fence."""
         return _wall_ranges(R_WS, p_WS, rays_S, self.min, self.max)
 
 
@@ -75,10 +77,10 @@ def _wall_grid(centre: Array, radius_m: float, low: Vector, high: Vector) -> Arr
     for wall in range(6):
         axis = wall % 3
         level = low[axis] if wall < 3 else high[axis]
-        room = radius_m**2 - (level - centre[axis]) ** 2
-        for i in range(-half, half + 1 if room > 0 else -half):
+        disc_radius_squared = radius_m**2 - (level - centre[axis]) ** 2
+        for i in range(-half, half + 1 if disc_radius_squared > 0 else -half):
             for j in range(-half, half + 1):
-                if (i * i + j * j) * _GRID_M**2 <= room:
+                if (i * i + j * j) * _GRID_M**2 <= disc_radius_squared:
                     points[count, axis] = level
                     points[count, (axis + 1) % 3] = centre[(axis + 1) % 3] + i * _GRID_M
                     points[count, (axis + 2) % 3] = centre[(axis + 2) % 3] + j * _GRID_M

@@ -17,6 +17,8 @@ from nprim_models.trajectory import Quintic
 
 
 class FixedLibraryPlanner:
+    """The planner `fixed-library`."""
+
     def __init__(self, briefing: Briefing, expert: Expert, sensor: Sensor) -> None:
         self.sensor = sensor
         self._briefing, self._expert = briefing, expert

@@ -1,4 +1,4 @@
-"""Between the world at the flight's speed, and frame V at the library's speed.
+"""Converts between the world at the flight's speed, and frame V at the library's speed.
 
 Running a trajectory k times as fast keeps its path and scales velocity by k and acceleration by k squared, so one
 library and one policy serve any speed limit.
@@ -15,59 +15,70 @@ from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.primitives.library import CLEARANCE_CAP_M, Library, Problem
 from nprim_models.trajectory import Quintic
 
-_ALLOWED_FOR_M = 0.18  # the radius and extra margin that the planners' own clearances cover
+_ASSUMED_RADIUS_M = 0.18  # the radius and extra margin that the planners' own clearances cover
 
 
 class LocalFrame:
+    """Frame V of one observation, with its start state and goal expressed in it."""
+
     def __init__(self, observation: Observation, briefing: Briefing, library: Library) -> None:
         self._observation = observation
         self._fence: Fence = briefing.fence
-        self._pace = observation.caution.speed_share * briefing.speed_mps / library.cruise_mps
+        self._time_scale = observation.caution.speed_share * briefing.speed_mps / library.cruise_mps
         # Clearance to keep beyond the planner's own: for a larger aircraft, and for one that tracks badly.
-        self.spare_m = max(0.0, briefing.radius_m + observation.caution.margin_m - _ALLOWED_FOR_M)
+        self.spare_m = max(0.0, briefing.radius_m + observation.caution.margin_m - _ASSUMED_RADIUS_M)
         self.origin_W = observation.start[0]
-        self.R_WV, self.start, self.goal = _enter(
-            observation.start, observation.goal_W, observation.heading_rad, self._pace
+        self.R_WV, self.start, self.goal = _into_frame_V(
+            observation.start, observation.goal_W, observation.heading_rad, self._time_scale
         )
 
     def points(self, points_W: Array) -> Array:
+        """Return points of the world in frame V, as float32."""
         return points_in_frame(points_W, self.R_WV, self.origin_W)
 
     def cloud(self) -> Array:
-        """What the paper's network is shown: the newest scan, with the fence drawn into it."""
+        """Return the input of the paper's network: the newest scan, with the fence drawn into it."""
         scan = self._observation.surroundings.newest
         return self.points(np.concatenate([scan.points_W, self._fence.points_in_view(scan)]))
 
     def field_points(self, reach_m: float) -> Array:
-        """What ours is shown: the map and the fence, thinned."""
+        """Return the input of the clearance field: the map and the fence, downsampled."""
         walls_W = self._fence.points_near(self.origin_W, reach_m + CLEARANCE_CAP_M)
         return field_points(self._observation.surroundings.blocks, walls_W, self.R_WV, self.origin_W, reach_m)
 
     def problem(self, points_V: Array) -> Problem:
+        """Return this replanning step as the expert's solvers take it."""
         return Problem(self.start, self.goal, points_V, self._fence.walls(self.R_WV, self.origin_W))
 
     def to_world(self, coefficients_V: Array, duration_s: float) -> Quintic:
-        return Quintic(_leave(coefficients_V, self.R_WV, self.origin_W, self._pace), duration_s / self._pace)
+        """Return a quintic of frame V as a trajectory in the world, at the flight's speed."""
+        return Quintic(
+            _into_world(coefficients_V, self.R_WV, self.origin_W, self._time_scale), duration_s / self._time_scale
+        )
 
     def completed(self, learned: Array, duration_s: float) -> Quintic:
-        """From the nine coefficients that a policy gives. The start gives the other nine."""
+        """Return the trajectory for the nine coefficients that a policy gives. The start state gives the other nine."""
         return self.to_world(_completed(learned, self.start), duration_s)
 
 
 @compiled
-def _enter(start_W: Array, goal_W: Array, heading_rad: float, pace: float) -> tuple[Array, Array, Array]:
-    R_WV, start, goal = velocity_frame(start_W[1] / pace, heading_rad), np.zeros((3, 3)), np.empty(3)
+def _into_frame_V(start_W: Array, goal_W: Array, heading_rad: float, time_scale: float) -> tuple[Array, Array, Array]:
+    R_WV, start, goal = velocity_frame(start_W[1] / time_scale, heading_rad), np.zeros((3, 3)), np.empty(3)
     for order in (1, 2):
-        store(start[order], 0, times(1 / pace**order, unrotate(columns_of(R_WV), row_of(start_W, order))))
+        store(start[order], 0, times(1 / time_scale**order, unrotate(columns_of(R_WV), row_of(start_W, order))))
     store(goal, 0, unrotate(columns_of(R_WV), minus(vector_at(goal_W, 0), row_of(start_W, 0))))
     return R_WV, start, goal
 
 
 @compiled
-def _leave(coefficients_V: Array, R_WV: Array, origin_W: Array, pace: float) -> Array:
+def _into_world(coefficients_V: Array, R_WV: Array, origin_W: Array, time_scale: float) -> Array:
     coefficients_W = np.empty((6, 3))
     for row in range(5):
-        store(coefficients_W[row], 0, times(pace ** (5 - row), rotate(columns_of(R_WV), row_of(coefficients_V, row))))
+        store(
+            coefficients_W[row],
+            0,
+            times(time_scale ** (5 - row), rotate(columns_of(R_WV), row_of(coefficients_V, row))),
+        )
     store(coefficients_W[5], 0, vector_at(origin_W, 0))
     return coefficients_W
 

@@ -1,4 +1,4 @@
-"""Which points the clearance field is asked about."""
+"""Selects the points of the map that the clearance field takes as its input."""
 
 import math
 
@@ -23,18 +23,21 @@ from nprim_models.core.geometry import Array, columns_of, rotate, row_of, store
 from nprim_models.core.simd import SIMD_WIDTH, absolute, aligned, floor, fma, load, save, where
 from nprim_models.primitives.library import CLEARANCE_CAP_M
 
-# The fan of primitives, widened by the comfort distance and the drift that acceleration adds.
-_ASIDE_M, _BEHIND_M, _RISE = 1.2, 0.5, 0.6
+# Only points inside the fan of primitives count. It is widened by the comfort distance and the drift of acceleration.
+_ASIDE_M = 1.2  # beyond its sides, top and bottom
+_BEHIND_M = 0.5  # behind the aircraft
+_RISE = 0.6  # the slope of its top and bottom: about tan(30 degrees), the library's highest elevation
 _FAN_V = np.array(
     [[1, 0, 0, _BEHIND_M], [1, 1, 0, _ASIDE_M], [1, -1, 0, _ASIDE_M], [_RISE, 0, 1, _ASIDE_M], [_RISE, 0, -1, _ASIDE_M]]
 )
 _FARTHEST_M = 30.0  # all that a map keeps; single precision could number no more cells
-_CELLS_M, _BANDS = (0.12, 0.2, 0.28), (0.1, 0.4)  # the bands end at these shares of the squared reach
+_CELLS_M = (0.12, 0.2, 0.28)  # the voxel size in the near, middle and far band of distance
+_BANDS = (0.1, 0.4)  # the near and middle bands end at these shares of the squared reach
 
 
 @compiled
 def field_points(blocks: Blocks, walls_W: Array, R_WV: Array, origin_W: Array, reach_m: float) -> Array:
-    """(n, 3) in frame V: of the remembered points and those on walls, one to a cell near the fan of primitives."""
+    """Return (n, 3) in frame V: the map's points and those on walls near the fan of primitives, one to a voxel."""
     axes, planes = columns_of(R_WV), _FAN_V.copy()
     for plane in range(len(planes)):
         store(planes[plane], 0, rotate(axes, row_of(planes, plane)))
@@ -49,12 +52,12 @@ def field_points(blocks: Blocks, walls_W: Array, R_WV: Array, origin_W: Array, r
     for i in range(points_V.shape[1] - first):
         for axis in range(3):
             points_V[axis, first + i] = walls_V[i, axis] if i < len(walls_V) else np.nan
-    return _thinned(points_V, reach_m)
+    return _downsampled(points_V, reach_m)
 
 
 @compiled
-def _thinned(points_V: Array, reach_m: float) -> Array:
-    """Cells grow with distance, where there is time to correct. Each band has a grid of the same shape."""
+def _downsampled(points_V: Array, reach_m: float) -> Array:
+    """Keep one point in each voxel. Voxels grow with distance, where there is time to correct."""
     within_m = min(reach_m + CLEARANCE_CAP_M, _FARTHEST_M)
     half = math.ceil(within_m / _CELLS_M[2]) + 1
     band_m = min(reach_m, _FARTHEST_M)
@@ -75,7 +78,7 @@ def _thinned(points_V: Array, reach_m: float) -> Array:
     for i in range(len(cells)):  # a branch here would be mispredicted
         cell, kept[count] = cells[i], i
         count, is_free[cell] = count + is_free[cell], 0
-    thinned = np.empty((count, 3), np.float32)
+    downsampled = np.empty((count, 3), np.float32)
     for row, i in enumerate(kept[:count]):
-        thinned[row, 0], thinned[row, 1], thinned[row, 2] = points_V[X, i], points_V[Y, i], points_V[Z, i]
-    return thinned
+        downsampled[row, 0], downsampled[row, 1], downsampled[row, 2] = points_V[X, i], points_V[Y, i], points_V[Z, i]
+    return downsampled

@@ -1,4 +1,4 @@
-"""What a planner is told, and what it must offer. It never sees the world."""
+"""The interface of a planner: what it is told, and what it must offer. It never sees the true world."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -15,16 +15,16 @@ from nprim_models.trajectory import Trajectory
 
 @dataclass(frozen=True)
 class Briefing:
-    """What holds for a whole flight."""
+    """What a planner is told once, when it is built for a flight."""
 
-    speed_mps: float
-    radius_m: float
+    speed_mps: float  # the limit
+    radius_m: float  # of the aircraft
     fence: Fence
     stages: Stages = field(default_factory=Stages, compare=False)  # `with stages("mapping"):` times a stage
 
 
 class Surroundings(Protocol):
-    """What the sensor has shown so far."""
+    """The local map: what the sensor has shown so far."""
 
     @property
     def newest(self) -> Scan: ...
@@ -41,11 +41,13 @@ class Caution(NamedTuple):
     """What a guard asks of a planner while the aircraft follows its plans badly."""
 
     margin_m: float = 0.0  # beyond the usual one
-    speed_share: float = 1.0
+    speed_share: float = 1.0  # of the speed limit
 
 
 @dataclass(frozen=True)
 class Observation:
+    """What a planner is told each time that it is asked for a trajectory."""
+
     time_s: float  # when the new trajectory will take over
     start: Array  # (3, 3): the position, velocity and acceleration that it must start with
     heading_rad: float
@@ -59,17 +61,17 @@ class Observation:
 
 
 class Planner(Protocol):
-    """Built anew for each flight."""
+    """Turns an observation into a trajectory. One is built anew for each flight."""
 
     @property
     def sensor(self) -> Sensor: ...
 
     def plan(self, observation: Observation) -> Trajectory | None:
-        """A trajectory from `observation.start`, or None to keep the old one. Raise `NoWayForward` to give up."""
+        """Return a trajectory from `observation.start`, or None to keep the old. Raise `NoWayForward` to give up."""
 
 
 class Gaze(NamedTuple):
-    """Face the place that the trajectory reaches this much later, turning at up to this rate."""
+    """A planner's yaw rule: face where the trajectory is `ahead_s` later, turning at up to `rate_radps`."""
 
     ahead_s: float
     rate_radps: float
@@ -78,7 +80,7 @@ class Gaze(NamedTuple):
 
 @runtime_checkable
 class SelfPacedPlanner(Planner, Protocol):
-    """It is asked fifty times a second, and returns None until its own rules call for a new trajectory."""
+    """A planner that is asked fifty times a second, and returns None until its own rules call for a new trajectory."""
 
     @property
     def gaze(self) -> Gaze: ...

@@ -9,6 +9,8 @@ from nprim_models.trajectory import Quintic, quintic_to_rest
 
 
 class StraightPlanner:
+    """The planner `straight`."""
+
     def __init__(self, briefing: Briefing, library: Library, sensor: Sensor) -> None:
         self.sensor = sensor
         self._reach_m = library.radius_m

@@ -1,4 +1,4 @@
-"""The library of minimum-jerk primitives, and what a choice from it looks like."""
+"""The library of minimum-jerk primitives, the expert's settings, and the input and output of its solvers."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,8 +11,8 @@ from nprim_models.core.geometry import Array
 from nprim_models.core.settings import Settings
 from nprim_models.scan import ray_grid
 
-LIMIT_SAMPLES = 20  # the paper's N_s
-COST_STEPS = 10  # the paper's N, as its authors set it
+LIMIT_SAMPLES = 20  # times at which the dynamic limits are checked: the paper's N_s
+COST_STEPS = 10  # segments over which the cost is summed: the paper's N, as its authors set it
 COLLISION_STEPS = 40  # 0.05 s apart, as in the paper's check
 CLEARANCE_CAP_M = 1.0  # clearance is not measured beyond this
 
@@ -41,7 +41,7 @@ class Library(Settings):
 
 
 class Expert(Settings):
-    """How a primitive is chosen."""
+    """The settings by which the expert chooses a primitive."""
 
     solver: Literal["closed-form", "literal"] = "closed-form"
     library: Library = Library()
@@ -79,7 +79,7 @@ class Labels:
     cost: Array  # (m,): the paper's equation 5
 
     def ranking(self, expert: Expert) -> Array:
-        """The indices of the feasible, safe primitives, best first."""
+        """Return the indices of the feasible, safe primitives, best first."""
         return _ranking(self.feasible, self.safe, self.clearance_m, self.cost, expert.comfort_m, expert.comfort_weight)
 
 

@@ -1,4 +1,4 @@
-"""The expert as the paper states it: a QP per primitive, and occupancy by voxel sets. Slow; the reference."""
+"""The expert as the paper states it: a QP for each primitive, and occupancy by voxel sets. It is the slow reference."""
 
 import math
 from functools import lru_cache
@@ -42,7 +42,7 @@ def label(expert: Expert, problem: Problem) -> Labels:
 
 
 def solve(library: Library, start: Array, end: Array) -> Array | None:
-    """Equations 2 to 4: (6, 3) coefficients, or None where the limits leave no solution."""
+    """Solve the paper's equations 2 to 4. Returns (6, 3) coefficients, or None where the limits leave no solution."""
     jerk_cost, constraints, limits = _program(library)
     boundary = np.vstack([start, end, np.zeros((2, 3))])
     solver = osqp.OSQP()
@@ -63,6 +63,7 @@ def solve(library: Library, start: Array, end: Array) -> Array | None:
 
 @lru_cache
 def _program(library: Library) -> tuple[sparse.csc_matrix, sparse.csc_matrix, Array]:
+    """Return the QP's cost matrix, constraint matrix and limits, which do not depend on the start or the end."""
     duration_s = library.duration_s
     nodes, weights = np.polynomial.legendre.leggauss(3)  # exact for squared jerk, a quartic
     jerk = _basis((nodes + 1) * duration_s / 2, 3)
@@ -85,7 +86,7 @@ def _basis(times_s: Array, derivative: int) -> Array:
 
 
 def _cost(expert: Expert, coefficients: Array, goal: Array) -> float:
-    """Equations 5 to 7."""
+    """Return the cost of the paper's equations 5 to 7."""
     path = _basis(np.linspace(0, expert.library.duration_s, COST_STEPS + 1), 0) @ coefficients
     to_goal = np.linalg.norm(path - goal, axis=1)
     target = to_goal[-1] if np.linalg.norm(goal) > np.linalg.norm(path[-1]) else to_goal.min()

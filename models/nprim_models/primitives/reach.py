@@ -1,4 +1,4 @@
-"""How far and how long primitives are, for a speed limit and for slowing down."""
+"""Scales the primitives' length and duration, for a speed limit and for slowing down."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,7 @@ _GROWTH = 0.85  # makes the paper's 5 m into 8 m at 7 m/s
 
 
 def _size(speed_mps: float) -> float:
+    """Return the factor by which primitives grow at this speed limit."""
     return max(1.0, speed_mps / _LIBRARY_SPEED_MPS) ** _GROWTH
 
 
@@ -34,12 +35,12 @@ def grown_for(library: Library, speed_mps: float) -> Library:
 
 
 def sensor_for(sensor: Sensor, speed_mps: float) -> Sensor:
-    """With its range grown as the primitives are."""
+    """Return the sensor with its range grown as the primitives are at this speed limit."""
     return sensor.model_copy(update={"range_m": sensor.range_m * _size(speed_mps)})
 
 
 def shortened(library: Library, speed_mps: float, goal_m: float) -> Iterator[Library]:
-    """Ever shorter libraries, the first of them ending no farther off than the goal."""
+    """Yield ever shorter libraries, the first of which ends no farther off than the goal."""
     shortest = (speed_mps * library.duration_s / (FASTEST * library.radius_m)) ** 2
     for step in SHARES:
         share = min(1.0, max(step * min(1.0, goal_m / library.radius_m), shortest, 1e-3))

@@ -155,7 +155,7 @@ def _voxelised(
 
 
 def _version_of(path: Path) -> tuple[int, int] | None:
-    """So that a program which writes a scan again is not given its earlier world."""
+    """Return a file's time and size, so that a program which rewrites a scan is not given its earlier world."""
     with suppress(OSError):  # the reader names the cause
         return (found := path.stat()).st_mtime_ns, found.st_size
     return None
@@ -163,12 +163,12 @@ def _version_of(path: Path) -> tuple[int, int] | None:
 
 @cache
 def _say_once(_source: Path, line: str) -> None:
-    """A command may resolve a scenario for each of its studies and steps."""
+    """Print a line only once, though a command may resolve a scenario for each of its studies and steps."""
     print(line, flush=True)
 
 
 def _fence_for(scenario: Scenario, content: bytes) -> Fence:
-    """A drawn route is kept among the trees."""
+    """Return the scenario's fence, or for a drawn route without one, a fence that keeps it among the trees."""
     if not scenario.route or scenario.fence.model_fields_set:
         return scenario.fence
     site = decode_site(content)

@@ -19,6 +19,7 @@ from nprim_sim_workers.worlds.scenario import Course
 
 
 def info(source: str, choice: Choice, as_json: bool) -> None:
+    """Print the number of points and the bounds of a cloud or a world."""
     notes: list[str] = []
     if _is_cloud(source):
         cloud = read_cloud(Path(source))
@@ -39,6 +40,7 @@ def info(source: str, choice: Choice, as_json: bool) -> None:
 
 
 def draw(source: str, choice: Choice, out: Path) -> None:
+    """Write a picture of a world from above."""
     from nprim_orchestrator.reporting.style import encoded
     from nprim_orchestrator.reporting.top_view import overview
 
@@ -47,6 +49,7 @@ def draw(source: str, choice: Choice, out: Path) -> None:
 
 
 def export(source: str, choice: Choice, out: Path) -> None:
+    """Write a world as SDF, USD or PCD."""
     from nprim_sim_workers.backends.gazebo import sdf
 
     kind, course = _kind_of(out, ("sdf", "usd", "usda", "pcd")), _course_of(source, choice)

@@ -1,4 +1,4 @@
-"""The world that a seed stands for: in a results folder, a campaign or a scenario."""
+"""Finds the world that a seed stands for: in a results folder, a campaign or a scenario."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Choice:
-    """Which of a source's worlds. What is None is left to the source."""
+    """Which of a source's worlds is wanted. What is None is left to the source."""
 
     seed: int | None = None
     worlds: BenchStream | None = None
@@ -31,7 +31,7 @@ class Choice:
 
 
 def find_course(source: str, choice: Choice, say: Callable[[str], None]) -> Course:
-    """`say` is told which world it is, since tuning and benchmark worlds share their seeds."""
+    """Return the chosen course. `say` is told which it is, since tuning and benchmark worlds share their seeds."""
     path = typed_path(source, Path())
     if source not in SCENARIOS and path.is_dir():
         return _from_results(path, choice, say)
@@ -49,16 +49,16 @@ def find_course(source: str, choice: Choice, say: Callable[[str], None]) -> Cour
 
 
 def _from_results(folder: Path, choice: Choice, say: Callable[[str], None]) -> Course:
-    """From the stored settings and scan, whatever has become of their files."""
+    """Make the course from the stored settings, scan and generator, whatever has become of their files."""
     with open_results(folder, create=False) as store:
         if choice.flight:
             trial, row = store.find(choice.flight)
-            flown = [(trial, [row["seed"]])]
+            stored = [(trial, [row["seed"]])]
         else:
-            flown = [(trial, [row["seed"] for row in store.rows(trial)]) for trial in store.trials()]
-        flown = _of_scenario(flown, lambda one: one[0].scenario_name, choice.scenario)
-        seed = min((seeds[0] for _, seeds in flown), default=0) if choice.seed is None else choice.seed
-        trials = [trial for trial, seeds in flown if seed in seeds and choice.worlds in (None, trial.worlds)]
+            stored = [(trial, [row["seed"] for row in store.rows(trial)]) for trial in store.trials()]
+        stored = _of_scenario(stored, lambda one: one[0].scenario_name, choice.scenario)
+        seed = min((seeds[0] for _, seeds in stored), default=0) if choice.seed is None else choice.seed
+        trials = [trial for trial, seeds in stored if seed in seeds and choice.worlds in (None, trial.worlds)]
         if not trials:
             raise InputError(f"{folder} has no such flight with seed {seed}; episodes.csv lists those that it has")
         # A baseline may have its own tolerance in the same world.

@@ -14,8 +14,11 @@ from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.recording import Recording
 from nprim_sim_workers.worlds.scenario import Course
 
-_FRAME_S, _MAX_FRAMES, _LAST_FRAME_MS = 0.1, 200, 2500
-_CLOSE_M, _BAND_M = np.array([9.0, 3.6]), 0.75
+_FRAME_S = 0.1  # of flight between frames
+_MAX_FRAMES = 200  # a longer flight gets longer steps
+_LAST_FRAME_MS = 2500  # how long the ending is shown
+_CLOSE_M = np.array([9.0, 3.6])  # half the size of the close view
+_BAND_M = 0.75  # returns are drawn up to this far above and below the aircraft
 
 
 def animate(course: Course, positions: Array, recording: Recording, radius_m: float, title: str) -> bytes:

@@ -12,35 +12,35 @@ from matplotlib.lines import Line2D
 from nprim_orchestrator.reporting.style import Style, styles_of
 from nprim_orchestrator.reporting.summary import STAGES, Summary, by_setting
 
-_SPREADS = {"length_m": "Length (m)", "time_s": "Time (s)", "jerk_integral": "Jerk integral (m²/s⁵)"}
+_DISTRIBUTIONS = {"length_m": "Length (m)", "time_s": "Time (s)", "jerk_integral": "Jerk integral (m²/s⁵)"}
 _STAGE_COLOURS = ("#332288", "#44aa99", "#ddcc77", "#aa4499", "#bbbbbb")
 
 
 def rate_of(line: Summary) -> tuple[float, float, float]:
-    """With the distances to the ends of its interval."""
+    """Return the success rate, and its distances to the two ends of its interval."""
     rate, low, high = line.rate
     return rate, max(rate - low, 0.0), max(high - rate, 0.0)
 
 
 def measures(lines: Sequence[Summary], styles: Mapping[str, Style]) -> Figure:
-    """The five of the paper's Figure 2."""
+    """Draw the five measures of the paper's Figure 2."""
     figure = Figure(figsize=(12, 1.15 + 0.36 * len(lines)), layout="constrained")
-    success, latency, *spreads = figure.subplots(1, 5, sharey=True)
+    success, latency, *distributions = figure.subplots(1, 5, sharey=True)
     for row, line in enumerate(lines):
         (rate, below, above), colour = rate_of(line), styles[line.name].color
         success.errorbar(rate, row, xerr=[[below], [above]], fmt="o", color=colour, capsize=3, clip_on=False)
-        for axes, name in zip(spreads, _SPREADS, strict=True):
-            if len(values := line.known(name, only_won=True)):
-                least, low, high, most = np.percentile(values, [5, 25, 75, 95])
-                axes.hlines([row, row], [least, low], [most, high], colour, linewidth=[1, 7])
+        for axes, name in zip(distributions, _DISTRIBUTIONS, strict=True):
+            if len(values := line.known(name, only_successes=True)):
+                p5, p25, p75, p95 = np.percentile(values, [5, 25, 75, 95])
+                axes.hlines([row, row], [p5, p25], [p95, p75], colour, linewidth=[1, 7])
                 axes.plot(values.mean(), row, "|", color="black", markersize=11)
     _stack_stages(latency, lines)
     names = [f"{line.name}, too\N{NO-BREAK SPACE}fast" if line.too_fast else line.name for line in lines]
     success.set_yticks(range(len(lines)), [textwrap.fill(name, 38) for name in names])
     success.set(ylim=(len(lines) - 0.5, -0.5), xlabel="Success", xlim=(max(success.get_xlim()[0], -0.02), 1.02))
-    for axes, label in zip(spreads, _SPREADS.values(), strict=True):
+    for axes, label in zip(distributions, _DISTRIBUTIONS.values(), strict=True):
         axes.set_xlabel(label)
-    _widen(spreads[-1])
+    _use_log_scale(distributions[-1])
     for axes in figure.axes:
         axes.grid(axis="x", alpha=0.3)
     mean = Line2D([], [], color="black", marker="|", markersize=11, linestyle="", label="mean over successes")
@@ -50,7 +50,7 @@ def measures(lines: Sequence[Summary], styles: Mapping[str, Style]) -> Figure:
 
 
 def _stack_stages(axes: Axes, lines: Sequence[Summary]) -> None:
-    """Each bar is as long as the table's figure. Time that was not measured by stage is all "other"."""
+    """Draw planning time by stage. Each bar is as long as the table's figure; unmeasured time is all "other"."""
     shares = np.array([line.stage_shares for line in lines])
     shares[~shares.any(axis=1), -1] = 1
     spent = shares * np.nan_to_num([[line.plan_ms] for line in lines])
@@ -61,8 +61,8 @@ def _stack_stages(axes: Axes, lines: Sequence[Summary]) -> None:
     axes.set(xlabel="Median plan time (ms)", xlim=(0, 1.3 * spent.sum(axis=1).max() or 1))
 
 
-def _widen(axes: Axes) -> None:
-    """Planners' jerks differ a hundredfold."""
+def _use_log_scale(axes: Axes) -> None:
+    """Use a logarithmic axis if the values span over a decade, as planners' jerks do."""
     low, high = axes.dataLim.intervalx
     if low > 0 and high > 10 * low:
         ticks = 10.0 ** np.arange(np.ceil(np.log10(low)), np.log10(high))

@@ -1,4 +1,4 @@
-"""One run against another: what changed, and whether by more than chance."""
+"""Compares one run with another: what changed, and whether by more than chance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ _NOTABLE = 0.02  # of a length or a time: enough worlds make any difference sign
 
 @dataclass(frozen=True)
 class Change:
+    """One measure of one line, before and after."""
+
     setting: str
     name: str
     measure: str
@@ -28,7 +30,7 @@ class Change:
 
     @property
     def other_task(self) -> list[str]:
-        """With any, a change in a measure says nothing of the planner."""
+        """The changed keys that alter the task. With any, a change in a measure says nothing of the planner."""
         return [key for key in self.changed if key.startswith(TASK)]
 
     @property
@@ -92,13 +94,17 @@ def _changes(setting: str, old: Summary, new: Summary) -> list[Change]:
     if are_paired := has_same_worlds and len(shared[0].seeds) >= enough:
         old, new = shared
     worlds = f"the same {len(old.seeds)}" if are_paired else f"{len(old.seeds)} and {len(new.seeds)} others"
-    p_value = paired_test(old.won, new.won).p_value if are_paired else rates_test(old.won, new.won)
-    changes = [change("success", worlds, old.won.mean(), new.won.mean(), p_value)]
-    won_old, won_new = (old.won & new.won,) * 2 if are_paired else (old.won, new.won)
-    if not (won_old.any() and won_new.any()):
+    p_value = (
+        paired_test(old.succeeded, new.succeeded).p_value if are_paired else rates_test(old.succeeded, new.succeeded)
+    )
+    changes = [change("success", worlds, old.succeeded.mean(), new.succeeded.mean(), p_value)]
+    succeeded_old, succeeded_new = (
+        (old.succeeded & new.succeeded,) * 2 if are_paired else (old.succeeded, new.succeeded)
+    )
+    if not (succeeded_old.any() and succeeded_new.any()):
         return changes
     for measure in ("length_m", "time_s"):
-        first, second = old.measures[measure][won_old], new.measures[measure][won_new]
+        first, second = old.measures[measure][succeeded_old], new.measures[measure][succeeded_new]
         means = first.mean(dtype=float), second.mean(dtype=float)
         changes.append(change(measure, worlds, *means, shift_test(first, second, are_paired)))
     return changes

@@ -1,4 +1,4 @@
-"""Pages from templates, in which users' text stays text."""
+"""Renders pages from templates, with users' text escaped."""
 
 from typing import Any
 

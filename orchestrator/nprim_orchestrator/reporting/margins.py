@@ -18,12 +18,15 @@ from nprim_sim_workers.env.judge import Outcome
 
 
 class Sweep(NamedTuple):
+    """One condition that the transfer report worsens."""
+
     label: str
-    values: tuple[Any, ...]  # ever worse
+    values: tuple[Any, ...]  # from the mildest to the worst
     nominal: float = 0.0
 
 
-SPEED, SPEEDS_MPS = "speed", (2, 3, 4, 5, 6, 7)
+SPEED = "speed"  # the name of the study that sweeps the speed limit
+SPEEDS_MPS = (2, 3, 4, 5, 6, 7)
 SWEEPS = {
     "vehicle.conditions.wind_mps": Sweep("Wind along y (m/s)", ([0, 4, 0], [0, 8, 0], [0, 12, 0])),
     "vehicle.conditions.gust_mps": Sweep("Gusts (m/s)", (2, 4, 6)),
@@ -33,23 +36,23 @@ SWEEPS = {
     "vehicle.conditions.velocity_noise_mps": Sweep("Velocity noise (m/s)", (0.1, 0.3, 0.6)),
     "vehicle.conditions.drift_mps": Sweep("Drift of the position (m/s)", (0.02, 0.05, 0.15)),
 }
-_LADDER = ("success", "rate (95 % interval)", "failures", "time s", "peak m/s", "clearance m")
+_SIMULATOR_HEADINGS = ("success", "rate (95 % interval)", "failures", "time s", "peak m/s", "clearance m")
 _Series = list[tuple[float, Summary]]
 
 
 def render_margins(
     lines: Sequence[Summary], skipped: Mapping[str, str], policy: str, airframe: str
 ) -> tuple[bytes, dict[str, list[Cells]]]:
-    """The page, and its tables by title."""
-    rungs = [line for line in lines if line.trial.study not in (*SWEEPS, SPEED)]
+    """Return the page, and its tables by title."""
+    by_simulator = [line for line in lines if line.trial.study not in (*SWEEPS, SPEED)]
     series: dict[str, _Series] = {}
     for key, sweep in SWEEPS.items():
-        nominal = rungs[0].trial.vehicle.navigation.delay_s if key.endswith("delay_s") else sweep.nominal
-        flown = [(float(np.max(line.trial.swept[key])), line) for line in lines if line.trial.study == key]
-        series[sweep.label] = [(nominal, rungs[0]), *flown]
+        nominal = by_simulator[0].trial.vehicle.navigation.delay_s if key.endswith("delay_s") else sweep.nominal
+        swept = [(float(np.max(line.trial.swept[key])), line) for line in lines if line.trial.study == key]
+        series[sweep.label] = [(nominal, by_simulator[0]), *swept]
     speeds = [(line.trial.speed_mps, line) for line in lines if line.trial.study == SPEED]
     tables = {
-        "Through the simulators": [_rung(line) for line in rungs],
+        "Through the simulators": [_simulator_row(line) for line in by_simulator],
         "Where success starts to fall": [_margin(label, points) for label, points in series.items()],
         "The highest speed without a collision": [_highest_speed(speeds)],
     }
@@ -57,15 +60,15 @@ def render_margins(
     return render("transfer", tables=tables, picture=picture, skipped=skipped, policy=policy, airframe=airframe), tables
 
 
-def _rung(line: Summary) -> Cells:
+def _simulator_row(line: Summary) -> Cells:
     cells = cells_of(line)
     return {"simulator": str(line.trial.labels["sim"]), "world": line.trial.scenario_name} | {
-        key: cells[key] for key in _LADDER
+        key: cells[key] for key in _SIMULATOR_HEADINGS
     }
 
 
 def _margin(label: str, points: _Series) -> Cells:
-    """With few flights a loss is rarely significant, so the first loss of any size is shown too."""
+    """Return where success first falls. With few flights a loss is rarely significant, so any loss is shown too."""
     (_, nominal), *worse = points
 
     def first(values: list[tuple[float, Summary]]) -> str:
@@ -75,7 +78,7 @@ def _margin(label: str, points: _Series) -> Cells:
             else f"not up to {worse[-1][0]:g}"
         )
 
-    tests = [(point, paired_test(*(line.won for line in on_same_worlds(nominal, point[1])))) for point in worse]
+    tests = [(point, paired_test(*(line.succeeded for line in on_same_worlds(nominal, point[1])))) for point in worse]
     lower = [(point, test.p_value) for point, test in tests if test.only_first > test.only_second]
     return {
         "condition": label,
@@ -86,18 +89,20 @@ def _margin(label: str, points: _Series) -> Cells:
 
 
 def _highest_speed(points: _Series) -> Cells:
-    """At which, and below which, it arrived and hit nothing. Only whole flights count toward the interval."""
+    """Return the highest speed at and below which it arrived and hit nothing. Only arrivals count in the interval."""
     if not (
-        free := list(takewhile(lambda point: point[1].won.any() and not point[1].count(Outcome.COLLISION), points))
+        free := list(
+            takewhile(lambda point: point[1].succeeded.any() and not point[1].count(Outcome.COLLISION), points)
+        )
     ):
         return {"limit m/s": f"none: it fails at {points[0][0]:g}"}
     speed_mps, line = free[-1]
-    lengths_m, times_s = (line.known(name, only_won=True) for name in ("length_m", "time_s"))
+    lengths_m, times_s = (line.known(name, only_successes=True) for name in ("length_m", "time_s"))
     return {
         "limit m/s": f"{speed_mps:g}" + (" (the highest tried)" if len(free) == len(points) else ""),
         "mean m/s": f"{lengths_m.sum() / times_s.sum():.1f}" if len(times_s) else "-",
         "success": cells_of(line)["success"],
-        "chance of a collision (95 % interval)": f"0 to {wilson_interval(0, int(line.won.sum()))[1]:.3f}",
+        "chance of a collision (95 % interval)": f"0 to {wilson_interval(0, int(line.succeeded.sum()))[1]:.3f}",
         "peak m/s": cells_of(line)["peak m/s"],
     }
 

@@ -20,11 +20,15 @@ from nprim_orchestrator.stores.results import ResultStore
 from nprim_orchestrator.stores.spreadsheet import records_to_csv
 from nprim_sim_workers.worlds.scenario import Course
 
-_DRAWN_SETTINGS, _FAILURES = 16, 24  # more would make a page too slow to make, and too large to send
+# More than these would make a page too slow to make, and too large to send.
+_DRAWN_SETTINGS = 16  # tables that get figures
+_FAILURES = 24  # failed flights in the gallery
 _PRINTED = ("planner", "guard", "rate (95 % interval)", *(name for name, _ in MEANS.values()), "peak m/s", PLAN_MS)
 
 
 class Report:
+    """Renders the page as `page`, and the files of the `report/` folder as `files`."""
+
     def __init__(self, summaries: Sequence[Summary], store: ResultStore) -> None:
         self._store, self._styles = store, styles_of(line.name for line in summaries)
         groups = by_setting(summaries)
@@ -43,7 +47,7 @@ class Report:
             pictures={key: self._pictures(key, lines) for key, lines in [*groups.items()][:_DRAWN_SETTINGS]},
             trends=[self._picture(*one) for one in islice(charts.trends(summaries, self._styles), _DRAWN_SETTINGS)],
             failures=self._gallery(summaries),
-            failed=sum(int((~line.won).sum()) for line in summaries),
+            failed=sum(int((~line.succeeded).sum()) for line in summaries),
             flights=sum(len(line.seeds) for line in summaries),
             overspeed=OVERSPEED,
             overspeed_in_wind=OVERSPEED_IN_WIND,
@@ -53,7 +57,7 @@ class Report:
         )
 
     def _picture(self, caption: str, figure: Figure, kind: str = "svg") -> Mapping[str, str]:
-        """For the page; it also becomes a PDF."""
+        """Return a figure as the page needs it, and add it to the files as a PDF."""
         words = "-".join(re.findall("[a-z0-9]+", caption.lower()))[:80]
         name = f"{1 + sum(name.endswith('.pdf') for name in self.files):02d}-{words}.pdf"
         self.files[name] = encoded(figure, "pdf")
@@ -68,7 +72,7 @@ class Report:
         return pictures
 
     def _course(self, line: Summary, seed: int) -> Course | None:
-        """None for a world that an earlier release flew, and this one refuses to make."""
+        """Return a flight's course, or None for a world that this release cannot make again."""
         try:
             return self._store.course_to_draw(line.trial, seed)
         except InputError:
@@ -83,8 +87,8 @@ class Report:
         )
 
     def _gallery(self, summaries: Sequence[Summary]) -> list[dict[str, Any]]:
-        """Each line's first failure, then each one's second, and so on."""
-        failed = [[(line, int(seed)) for seed in line.seeds[~line.won][:_FAILURES]] for line in summaries]
+        """Return the failures to show: each line's first, then each one's second, and so on."""
+        failed = [[(line, int(seed)) for seed in line.seeds[~line.succeeded][:_FAILURES]] for line in summaries]
         entries = []
         for line, seed in [*filter(None, chain(*zip_longest(*failed)))][:_FAILURES]:
             row, track, folder = self._store.row(line.trial, seed), self._track(line, seed), str(self._store.folder)

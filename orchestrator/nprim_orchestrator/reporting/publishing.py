@@ -1,4 +1,4 @@
-"""A benchmark's report into its folder, and its tables onto the terminal."""
+"""Writes a benchmark's report into its folder, and prints its tables."""
 
 from pathlib import Path
 
@@ -16,6 +16,7 @@ _PRINTED_MEASURES = ("length m", "time s", "peak m/s", PLAN_MS, "rejected")
 
 
 def publish(store: ResultStore, quiet: bool = False) -> list[Summary]:
+    """Write the report, unless the folder is read-only, and print the tables, unless quiet. Returns their lines."""
     summaries = [summarise(trial, store.rows(trial)) for trial in store.trials()]
     if not summaries:
         raise InputError(f"{store.folder} holds no finished flight yet")

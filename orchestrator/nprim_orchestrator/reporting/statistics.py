@@ -1,4 +1,4 @@
-"""Intervals and tests."""
+"""Confidence intervals and significance tests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from scipy import stats
 
 from nprim_models.core.geometry import Array
 
-LEVEL = 0.05
+LEVEL = 0.05  # of significance; intervals are 95 %
 
 
 def wilson_interval(successes: int, flights: int) -> tuple[float, float]:
@@ -17,7 +17,7 @@ def wilson_interval(successes: int, flights: int) -> tuple[float, float]:
 
 
 def half_interval(values: Array) -> float:
-    """Of the mean, by Student's t."""
+    """Return half the confidence interval of the mean, by Student's t."""
     if len(values) < 2:
         return float("nan")
     return float(stats.t.ppf(1 - LEVEL / 2, len(values) - 1) * stats.sem(values))
@@ -41,7 +41,7 @@ def paired_test(first: Array, second: Array) -> Pairing:
 
 def rates_test(first: Array, second: Array) -> float:
     """Fisher's exact test, for success in different worlds."""
-    return float(stats.fisher_exact([[won.sum(), (~won).sum()] for won in (first, second)]).pvalue)
+    return float(stats.fisher_exact([[succeeded.sum(), (~succeeded).sum()] for succeeded in (first, second)]).pvalue)
 
 
 def shift_test(first: Array, second: Array, are_paired: bool) -> float:
@@ -52,7 +52,7 @@ def shift_test(first: Array, second: Array, are_paired: bool) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Corrected for there being several."""
+    """Return the p-values with Holm's correction for multiple comparisons."""
     order, corrected = np.argsort(p_values), np.empty(len(p_values))
     corrected[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
     return np.minimum(corrected, 1.0).tolist()

@@ -10,7 +10,8 @@ from matplotlib import rcParams
 from matplotlib.figure import Figure
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")  # Okabe and Ito's
-_DASHES, _MARKERS = ("-", "--", "-.", ":", "-"), "osD^vP*"
+_DASHES = ("-", "--", "-.", ":", "-")
+_MARKERS = "osD^vP*"
 
 rcParams.update({"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9, "svg.hashsalt": "nprim"})
 rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
@@ -24,7 +25,7 @@ class Style(NamedTuple):
 
 
 def styles_of(names: Iterable[str]) -> dict[str, Style]:
-    """The same for a planner in every figure."""
+    """Give each name a colour, dashes and a marker, so that a planner looks the same in every figure."""
     return {
         name: Style(*(choices[index % len(choices)] for choices in (_COLOURS, _DASHES, _MARKERS)))
         for index, name in enumerate(dict.fromkeys(names))
@@ -32,6 +33,7 @@ def styles_of(names: Iterable[str]) -> dict[str, Style]:
 
 
 def encoded(figure: Figure, kind: str) -> bytes:
+    """Return a figure as a file of this kind, without a date, so that it is the same each time."""
     buffer, undated = io.BytesIO(), {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
     figure.savefig(buffer, format=kind, dpi=110, metadata=undated.get(kind))
     return buffer.getvalue()

@@ -25,20 +25,22 @@ _COLUMNS = (*MEASURES, "plan_ms_p50", "planning_ms_per_s", "replans", "guard_int
 
 @dataclass(frozen=True, eq=False)
 class Summary:
+    """One line of a table: all flights of one trial, as arrays."""
+
     trial: Trial
     seeds: Array  # rising
     outcomes: Array  # indices into OUTCOMES
     measures: dict[str, Array]  # NaN where a flight has none
 
     @property
-    def won(self) -> Array:
+    def succeeded(self) -> Array:
         return self.outcomes == OUTCOMES.index(Outcome.SUCCESS)
 
     @property
     def rate(self) -> tuple[float, float, float]:
-        """Of success, and the two ends of its interval."""
-        won, flights = self.count(Outcome.SUCCESS), len(self.seeds)
-        return won / flights, *wilson_interval(won, flights)
+        """The success rate, and the two ends of its Wilson interval."""
+        successes, flights = self.count(Outcome.SUCCESS), len(self.seeds)
+        return successes / flights, *wilson_interval(successes, flights)
 
     @property
     def too_fast(self) -> int:
@@ -54,7 +56,7 @@ class Summary:
 
     @property
     def stage_shares(self) -> Array:
-        """Of the time spent planning, by STAGES. All zero where it was not measured."""
+        """Each stage's share of the planning time, in the order of STAGES. All are zero where it was not measured."""
         spent_ms = np.array([self.known(stage).sum() for stage in STAGES])
         return spent_ms / (spent_ms.sum() or 1)
 
@@ -62,11 +64,13 @@ class Summary:
         return int((self.outcomes == OUTCOMES.index(outcome)).sum())
 
     def only(self, flights: Array) -> "Summary":
+        """Return the summary of the flights that this mask selects."""
         measures = {name: column[flights] for name, column in self.measures.items()}
         return Summary(self.trial, self.seeds[flights], self.outcomes[flights], measures)
 
-    def known(self, measure: str, only_won: bool = False) -> Array:
-        values = self.measures[measure][self.won] if only_won else self.measures[measure]
+    def known(self, measure: str, only_successes: bool = False) -> Array:
+        """Return a measure's values, without the flights that lack it."""
+        values = self.measures[measure][self.succeeded] if only_successes else self.measures[measure]
         return values[~np.isnan(values)].astype(float)
 
     def outcome_of(self, seed: int) -> str | None:
@@ -96,7 +100,7 @@ class Summary:
 
 
 def summarise(trial: Trial, rows: Iterable[Mapping[str, Any]]) -> Summary:
-    """About sixty bytes a flight, so that a campaign of any size fits."""
+    """Summarise a trial's rows. It takes about sixty bytes a flight, so that a campaign of any size fits in memory."""
     seeds, outcomes, measures = array("q"), array("b"), {name: array("f") for name in _COLUMNS}
     for row in rows:
         seeds.append(row["seed"])
@@ -108,11 +112,12 @@ def summarise(trial: Trial, rows: Iterable[Mapping[str, Any]]) -> Summary:
 
 
 def on_same_worlds(one: Summary, other: Summary) -> tuple[Summary, Summary]:
+    """Return both summaries, cut down to the seeds that they share."""
     return one.only(np.isin(one.seeds, other.seeds)), other.only(np.isin(other.seeds, one.seeds))
 
 
 def by_setting(summaries: Iterable[Summary], apart_from: str = "") -> dict[str, list[Summary]]:
-    """Under a heading each, the lines that differ only in planner and guard, and in `apart_from`.
+    """Group into tables, by their headings, the lines that differ only in planner, guard and `apart_from`.
 
     A folder may hold unlike lines under one heading, as when an earlier release wrote it. They get tables of their own.
     """

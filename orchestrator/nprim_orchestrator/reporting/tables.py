@@ -25,10 +25,11 @@ Cells = dict[str, str]  # by heading
 
 
 def cells_of(line: Summary) -> Cells:
-    trial, sensor, won, flights = line.trial, line.trial.sensor, int(line.won.sum()), len(line.seeds)
+    """Return a line of the report's table as text, by heading."""
+    trial, sensor, successes, flights = line.trial, line.trial.sensor, int(line.succeeded.sum()), len(line.seeds)
     failures = Counter({name: line.count(name) for name in OUTCOMES if name != Outcome.SUCCESS}).most_common()
-    means = {heading: _mean(line.known(name, only_won=True), digits) for name, (heading, digits) in MEANS.items()}
-    if (too_fast := line.too_fast) and won:
+    means = {heading: _mean(line.known(name, only_successes=True), digits) for name, (heading, digits) in MEANS.items()}
+    if (too_fast := line.too_fast) and successes:
         means["time s"] += " (too fast)"
     replans, rejected = line.known("replans").sum(), line.known("guard_interventions").sum()
     stages = " / ".join(f"{100 * share:.0f}" for share in line.stage_shares)
@@ -37,7 +38,7 @@ def cells_of(line: Summary) -> Cells:
     return {
         "planner": line.planner,
         "guard": line.guard,
-        "success": f"{won}/{flights}",
+        "success": f"{successes}/{flights}",
         "rate (95 % interval)": "{:.3f} ({:.3f} to {:.3f})".format(*line.rate),
         "failures": ", ".join(f"{count} {name}" for name, count in failures if count) or "none",
         **means,
@@ -52,12 +53,12 @@ def cells_of(line: Summary) -> Cells:
 
 
 def figures_of(line: Summary) -> dict[str, Any]:
-    """The same as numbers, for a spreadsheet."""
+    """Return a line of summary.csv: the same figures as numbers."""
     figures = line.trial.labels | {"name": line.name, "flights": len(line.seeds)}
     figures |= zip(("rate", "rate_low", "rate_high"), line.rate, strict=True)
     figures |= {outcome: line.count(outcome) for outcome in OUTCOMES}
     for name in MEANS:
-        if len(values := line.known(name, only_won=True)):
+        if len(values := line.known(name, only_successes=True)):
             figures[name] = round(float(values.mean()), 4)
         if len(values) > 1:
             figures[f"{name}_half_interval"] = round(half_interval(values), 4)
@@ -70,13 +71,13 @@ def figures_of(line: Summary) -> dict[str, Any]:
 
 
 def pairs_of(lines: Sequence[Summary]) -> list[Cells]:
-    """Each two on the worlds that both flew; length and time where both arrived."""
+    """Compare each two lines on the worlds that both flew, and their length and time where both arrived."""
     pairs = []
     for pair in combinations(lines, 2) if len(lines) <= _ALL_PAIRS_OF else product(lines[:1], lines[1:]):
         a, b = on_same_worlds(*pair)
         if not len(a.seeds):
             continue
-        test, both = paired_test(a.won, b.won), a.won & b.won
+        test, both = paired_test(a.succeeded, b.succeeded), a.succeeded & b.succeeded
         cells = {"A": a.name, "B": b.name, "worlds": str(test.worlds), "only A": str(test.only_first)}
         cells |= {"only B": str(test.only_second), "p": f"{test.p_value:.2g}"}
         for name in ("length_m", "time_s"):

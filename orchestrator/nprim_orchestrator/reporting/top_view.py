@@ -16,12 +16,16 @@ from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.worlds.scenario import Course
 from nprim_sim_workers.worlds.voxels import Voxels
 
-_CLOSE_M = np.array([7.5, 4.0])
-_SLICE_M, _OVER_GROUND_M, _MAX_PIXELS = 0.6, 2.2, 1500
+_CLOSE_M = np.array([7.5, 4.0])  # half the size of a close-up
+_SLICE_M = 0.6  # voxels up to this far above and below the slice are drawn in a lighter shade
+_OVER_GROUND_M = 2.2  # the height of the slice through a bare scan
+_MAX_PIXELS = 1500  # along a side of that slice
 
 
 @dataclass(frozen=True)
 class Track:
+    """One flight's path, as it is drawn."""
+
     name: str
     outcome: str
     positions: Array  # (n, 3)
@@ -29,6 +33,7 @@ class Track:
 
 
 def overview(course: Course, tracks: Sequence[Track]) -> Figure:
+    """Draw the whole course, with these flights."""
     figure = Figure(figsize=(12, 4.9), layout="constrained")
     axes = figure.subplots()
     draw_course(axes, course)
@@ -41,7 +46,7 @@ def overview(course: Course, tracks: Sequence[Track]) -> Figure:
 
 
 def close_up(course: Course, track: Track) -> Figure:
-    """Where a flight ended."""
+    """Draw the place where a flight ended."""
     figure = Figure(figsize=(4.4, 2.6), layout="constrained")
     axes = figure.subplots()
     draw_course(axes, course, float(track.positions[-1, 2]))
@@ -52,6 +57,7 @@ def close_up(course: Course, track: Track) -> Figure:
 
 
 def draw_course(axes: Axes, course: Course, height_m: float | None = None) -> None:
+    """Draw the obstacles, the start and the goals. Voxels are sliced at `height_m`, if that is given."""
     world = course.world
     trunks = [Circle((x, y), radius) for x, y, radius, _ in world.cylinders]
     columns = [

@@ -19,7 +19,7 @@ _CODE = {"shared": "the simulator, the worlds or the judge", "planner": "the pla
 
 
 def setting_of(trial: Trial) -> dict[str, str]:
-    """The heading of its table: all that sets it apart besides its planner and guard, in words."""
+    """Return the parts of a trial's table heading: all that sets it apart besides its planner and guard."""
     simulation, sitl = trial.simulation, trial.sitl
     sensor = "" if trial.is_own_mount else trial.sensor.name
     if "sensor.mount_tilt_deg" in trial.swept:  # the tilt then has words of its own
@@ -43,18 +43,19 @@ def setting_of(trial: Trial) -> dict[str, str]:
 
 
 def table_of(trial: Trial) -> tuple[str, ...]:
-    """Its heading, as far as the columns of episodes.csv tell it."""
+    """Return a trial's heading, as far as the columns of episodes.csv tell it."""
     return tuple(words for key, words in setting_of(trial).items() if key != "worlds")
 
 
 def setting_changes(old: Trial, new: Trial) -> dict[str, str]:
-    """Every setting that differs, in words, by its dotted key."""
+    """Describe every setting that differs, by its dotted key."""
     if not (old.code and new.code):  # stored before there was a `source_sha256`
         old, new = (trial.model_copy(update={"source_sha256": trial.code_sha256}) for trial in (old, new))
     return changes_between(old, new, _PROVENANCE)
 
 
 def code_changes(old: Trial, new: Trial, parts: Collection[str] = tuple(_CODE)) -> list[str]:
+    """Describe which of these parts of the code differ."""
     if old.code and new.code:
         changed = [part for part in parts if getattr(old.code, part) != getattr(new.code, part)]
         return [f"the code of {_CODE[part]} has changed since release {old.release}" for part in changed]
@@ -62,7 +63,7 @@ def code_changes(old: Trial, new: Trial, parts: Collection[str] = tuple(_CODE)) 
 
 
 def table_changes(old: Trial, new: Trial, varied: str = "") -> list[str]:
-    """Why two lines cannot stand in one table, or in one figure against the dotted key `varied`."""
+    """Say why two lines cannot stand in one table, or in one figure against the dotted key `varied`."""
     laid_over = {*old.shared_sensor_keys, *new.shared_sensor_keys} - {"kind", "mount_tilt_deg"}  # those head a table
     ignored = [*_OWN, "swept", varied, *(f"sensor.{key}" for key in Sensor.model_fields if key not in laid_over)]
     if "yopo" in (old.baseline, new.baseline):

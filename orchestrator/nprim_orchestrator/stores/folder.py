@@ -1,4 +1,4 @@
-"""Claiming a place to write."""
+"""Locks output folders, and creates new ones atomically."""
 
 import os
 import tempfile
@@ -49,7 +49,7 @@ def require_new(folder: Path) -> None:
 
 @contextmanager
 def made_whole(folder: Path) -> Iterator[Path]:
-    """Yields a folder to fill, which then takes that place. So it appears whole, or not at all."""
+    """Yield a temporary folder to fill, which is then renamed to `folder`. So it appears complete, or not at all."""
     require_new(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as holder:

@@ -25,8 +25,11 @@ from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.worlds.scenario import Course
 
-VERSION = 1
-DATABASE, TABLE, RECORD, REPORT = "results.sqlite", "episodes.csv", "run.json", "report.html"
+VERSION = 1  # of the results' format
+DATABASE = "results.sqlite"
+TABLE = "episodes.csv"
+RECORD = "run.json"
+REPORT = "report.html"
 _FIRST_COLUMNS = (  # in the order that users' programs rely on; any newer measure follows them
     *("episode_id", "planner", "scenario", "sim", "seed", "speed_mps", "guard", "controller", "outcome"),
     *("length_m", "time_s", "jerk_integral", "min_clearance_m", "peak_speed_mps", "plan_ms_p50", "plan_ms_p99"),
@@ -44,7 +47,7 @@ CREATE TABLE files (sha256 TEXT PRIMARY KEY, content BLOB);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
-_FLOWN = "trial IN (SELECT trial FROM episodes)"
+_HAS_FLIGHTS = "trial IN (SELECT trial FROM episodes)"
 _PAGE = 256  # rows read at once, so that a reader never keeps a running campaign waiting
 
 Row = dict[str, Any]
@@ -53,6 +56,7 @@ IsFinished = Callable[[Trial], bool]  # whether the folder has every flight of i
 
 @contextmanager
 def open_results(folder: Path, create: bool) -> Iterator["ResultStore"]:
+    """Open a results folder. With `create`, one that has no database yet is given one."""
     path = folder / DATABASE
     if not path.exists():
         if not create:
@@ -76,6 +80,8 @@ def open_results(folder: Path, create: bool) -> Iterator["ResultStore"]:
 
 
 class ResultStore:
+    """The trials, flights and files of a results folder."""
+
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder = folder
         self._database = database
@@ -87,7 +93,7 @@ class ResultStore:
         return (folder / DATABASE).exists()
 
     def require_no_conflict(self, trials: Sequence[Trial], is_finished: IsFinished = lambda _: False) -> list[str]:
-        """Refuse any whose flights would be mixed with unlike ones, in a line or in a table.
+        """Raise `InputError` for a trial whose flights would be mixed with unlike ones, in a line or in a table.
 
         A finished trial adds no flights, so the code and the defaults may have changed since. Returns notes on that.
         """
@@ -129,7 +135,7 @@ class ResultStore:
         records = [(json.dumps(trial.labels), with_code(trial).model_dump_json(), versions) for trial in trials]
         with self._database:
             # One that has no flights yet keeps its place, so that rows come in the order of an undisturbed run.
-            self._database.execute(f"UPDATE trials SET settings = NULL WHERE NOT {_FLOWN}")
+            self._database.execute(f"UPDATE trials SET settings = NULL WHERE NOT {_HAS_FLIGHTS}")
             renewed = "SET settings = excluded.settings, versions = excluded.versions WHERE settings IS NULL"
             query = f"INSERT INTO trials VALUES (NULL, ?, ?, ?) ON CONFLICT (labels) DO UPDATE {renewed}"
             self._database.executemany(query, records)
@@ -137,19 +143,20 @@ class ResultStore:
             self._database.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", files.items())
 
     def finished_seeds(self, trial: Trial, with_trace: bool) -> Iterator[int]:
+        """Yield the seeds that need not be flown again."""
         for row in self.rows(trial):
             has_trace = with_trace and row["trace"] and (self.folder / row["trace"]).exists()
             if row["outcome"] != Outcome.INFRASTRUCTURE_ERROR and (has_trace or not with_trace):
                 yield row["seed"]
 
-    def add(self, flown: Sequence[tuple[EpisodeSpec, Result]]) -> None:
-        """In one transaction."""
+    def add(self, flights: Sequence[tuple[EpisodeSpec, Result]]) -> None:
+        """Store these flights in one transaction, and append them to the table."""
         with self._database:
-            new = [row for episode, result in flown if (row := self._add(episode, result))]
+            new = [row for episode, result in flights if (row := self._add(episode, result))]
         append_whole(self.folder / TABLE, to_csv(map(row.get, self._columns) for row in new))
 
     def _add(self, episode: EpisodeSpec, result: Result) -> Row | None:
-        """Returns the row, unless it takes the place of one."""
+        """Store one flight. Returns its row, or None if it replaces one."""
         trial, key = episode.trial, (self._number(episode.trial), episode.seed)
         identity = {"episode_id": episode.id, "seed": episode.seed, "tolerance_m": trial.scenario.tolerance_m}
         row: Row = dict.fromkeys(COLUMNS) | trial.labels | identity | result.measures
@@ -169,6 +176,7 @@ class ResultStore:
         return None if stored else row
 
     def export(self) -> None:
+        """Write episodes.csv and run.json afresh from the database."""
         stored = self._database.execute("SELECT labels, settings, versions FROM trials ORDER BY trial").fetchall()
         columns = dict.fromkeys(COLUMNS) | {key: None for labels, *_ in stored for key in json.loads(labels)}
         for trial in self.trials():
@@ -183,8 +191,8 @@ class ResultStore:
         write_whole(self.folder / RECORD, json.dumps(record, indent=2).encode())
 
     def trials(self) -> list[Trial]:
-        """Those that have flights, oldest first."""
-        stored = self._database.execute(f"SELECT settings FROM trials WHERE {_FLOWN} ORDER BY trial").fetchall()
+        """Return the trials that have flights, oldest first."""
+        stored = self._database.execute(f"SELECT settings FROM trials WHERE {_HAS_FLIGHTS} ORDER BY trial").fetchall()
         return [self._trial(settings) for (settings,) in stored]
 
     def rows(self, trial: Trial) -> Iterator[Row]:
@@ -205,13 +213,14 @@ class ResultStore:
         return self._trial(found[0]), json.loads(found[1])
 
     def tally(self) -> Iterator[tuple[Trial, str, int]]:
-        """Flights by outcome."""
+        """Yield each trial's number of flights, by outcome."""
         query = "SELECT json_extract(row, '$.outcome'), count(*) FROM episodes WHERE trial = ? GROUP BY 1"
         for trial in self.trials():
             for outcome, flights in self._database.execute(query, (self._number(trial),)).fetchall():
                 yield trial, outcome, flights
 
     def outline(self, trial: Trial, seed: int) -> Array:
+        """Return a flight's positions at 10 Hz, for drawing."""
         query = "SELECT outline FROM episodes WHERE trial = ? AND seed = ?"
         (outline,) = self._database.execute(query, (self._number(trial), seed)).fetchone()
         return np.frombuffer(outline, "<f4").reshape(-1, 3)
@@ -244,7 +253,7 @@ class ResultStore:
 
 
 def _is_asked_for(trial: Trial, key: str) -> bool:
-    """As against following from the release: its defaults, its shipped weights, and the world it makes of a scan."""
+    """Whether the user chose a setting. Defaults, shipped weights and a scan's voxels follow from the release."""
     if key == "policy_sha256":
         return trial.planner not in SHIPPED_POLICIES
     if key.startswith("sensor."):

@@ -28,6 +28,8 @@ def collection_of(config: dict[str, Any]) -> Collection:
 
 
 class ShardStore:
+    """The shards of a dataset's folder, and those that it still needs."""
+
     def __init__(self, folder: Path, collection: Collection, wanted: int) -> None:
         self._folder, self._wanted = folder, wanted
         self._samples: dict[str, int] = {}  # by file name
@@ -42,7 +44,7 @@ class ShardStore:
                 if "lost" in file.attrs:
                     lost.append(path.name)
         for index, config in enumerate(configs.values()):
-            self._take_up(config, collection, may_keep=index == 0)
+            self._adopt_settings(config, collection, may_keep=index == 0)
         self._advance()
         if lost and self.missing_samples:  # they get another try, but a finished dataset stays as it is
             self._samples = {name: samples for name, samples in self._samples.items() if name not in lost}
@@ -58,7 +60,7 @@ class ShardStore:
         return max(0, self._wanted - self._samples_in_turn)
 
     def missing_shards(self) -> Iterator[int]:
-        """Endless: how many are needed shows only as they come in."""
+        """Yield the indices still to collect, without end: how many are needed shows only as they come in."""
         for index in count(self._in_turn):
             if shard_name(index) not in self._samples and shard_name(index) + _WAITING not in self._samples:
                 yield index
@@ -87,8 +89,8 @@ class ShardStore:
         for path in [*self._folder.glob(SHARD_PATTERN + _WAITING), *self._folder.glob(PARTIAL_PATTERN)]:
             path.unlink(missing_ok=True)
 
-    def _take_up(self, config: dict[str, Any], asked: Collection, may_keep: bool) -> None:
-        """Another release may have other defaults. For what the user leaves open, a dataset keeps its own."""
+    def _adopt_settings(self, config: dict[str, Any], asked: Collection, may_keep: bool) -> None:
+        """Check a stored shard's settings. For what the user leaves open, a dataset keeps its own defaults."""
         stored = collection_of(config | {"seed": asked.seed})
         changes = changes_between(stored, self.collection)
         if config["seed"] != asked.seed:

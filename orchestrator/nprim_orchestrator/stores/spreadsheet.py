@@ -1,4 +1,4 @@
-"""CSV in which text stays text."""
+"""Writes CSV that a spreadsheet cannot mistake for formulas."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ def to_csv(rows: Iterable[Iterable[Any]]) -> bytes:
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
+    """Quote text that starts like a formula, which a spreadsheet would run."""
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
 

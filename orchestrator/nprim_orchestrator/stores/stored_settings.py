@@ -8,7 +8,7 @@ from nprim_models.core.settings import S, Settings, differences
 
 
 def restored(model: type[S], stored: Mapping[str, Any]) -> S:
-    """Unchecked, since a later release may refuse what an earlier one flew. A field added since takes its default."""
+    """Load stored settings unchecked, since a later release may refuse them. A field added since takes its default."""
     fields = model.model_fields
     values = {name: _restored(fields[name].annotation, value) for name, value in stored.items() if name in fields}
     return cast(S, model.model_construct(**values))
@@ -29,7 +29,7 @@ def _model_in(annotation: Any) -> type[Settings] | None:
 
 
 def changes_between(old: Settings, new: Settings, ignored: Collection[str] = ()) -> dict[str, str]:
-    """Each difference in words, by its dotted key. `ignored` holds dotted keys, or tables of them."""
+    """Describe each difference, by its dotted key. `ignored` holds dotted keys, or tables of them."""
     lines = differences(old.model_dump(mode="json"), new.model_dump(mode="json"))
     prefixes = tuple(f"{key}." for key in ignored)
     return {key: line for line in lines if not f"{(key := line.partition(' ')[0])}.".startswith(prefixes)}

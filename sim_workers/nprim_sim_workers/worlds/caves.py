@@ -20,7 +20,7 @@ _LONGEST_M = 1000.0  # the noise's weights along a side grow with the square of 
 
 
 class Caves(WorldGenerator):
-    """The size is the paper's. It gives nothing else, so the rest is the default of the generator that it cites."""
+    """The `[caves]` table. The size is the paper's, and the rest is the default of the generator that it cites."""
 
     has_level_floor: ClassVar[bool] = False
     draws_routes: ClassVar[bool] = True
@@ -56,7 +56,7 @@ class Caves(WorldGenerator):
         return Layout(world, start, goal, via=())
 
     def grow(self, rng: np.random.Generator) -> tuple[Voxels, Array]:
-        """The rock, centred on the origin, and whether each cell lies in the largest space that hangs together."""
+        """Return the rock, centred on the origin, and whether each cell lies in the largest connected free space."""
         from scipy import ndimage
 
         shape = np.ceil(np.array(self.size_m) / _CELL_M).astype(int)
@@ -69,7 +69,7 @@ class Caves(WorldGenerator):
 
 
 def _perlin(axes: list[Array], rng: np.random.Generator) -> Array:
-    """On a grid. Each gradient's part along an axis contributes a product of three one-dimensional weights."""
+    """Return Perlin noise on a grid. Each gradient's part along an axis is a product of three 1-D weights."""
     offsets = [places[:, None] - np.arange(int(places[-1]) + 2) for places in axes]
     nearness = [(1 - np.abs(offset)).clip(0) for offset in offsets]
     fades = [near**3 * (10 - 15 * near + 6 * near**2) for near in nearness]

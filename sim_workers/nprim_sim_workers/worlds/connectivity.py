@@ -28,14 +28,14 @@ def require_connected(world: World, stops: Array, fence: Fence, tolerance_m: flo
     if start_m <= max(radius_m, _CELLS_M[-1]):
         raise InputError(f"its start is {max(start_m, 0):.2f} m from an obstacle, so the aircraft would touch it")
     reaches_m = [start_m, *[tolerance_m] * (len(stops) - 1)]  # a way may begin or end this far from each stop
-    box = _box_round(world, stops, fence)
+    box = _box_around(world, stops, fence)
     windows = {(window := _window(box, stop)).tobytes(): window for stop in stops}
     for window in windows.values():
         if not any(_may_be_joined(world, box, window, cell_m, stops, reaches_m, radius_m) for cell_m in _CELLS_M):
             raise InputError("its start or a goal is walled in: no way inside the fence is wide enough to join them")
 
 
-def _box_round(world: World, stops: Array, fence: Fence) -> Array:
+def _box_around(world: World, stops: Array, fence: Fence) -> Array:
     """Return (2, 3) corners of the part of the fence's box that holds all solids and stops, and a margin."""
     (x, y, radius, height), capsules = world.cylinders.T, world.capsules
     column_x, column_y, half_length, half_width, _, column_height = world.columns.T

@@ -6,18 +6,18 @@ from nprim_models.core.geometry import Array
 from nprim_sim_workers.worlds.mesh import triangulate
 from nprim_sim_workers.worlds.world import World
 
-_FLOOR_TRIANGLES = 2
+_FLOOR_TRIANGLES = 2  # the first of a mesh
 
 
 def to_obj(vertices: Array, triangles: Array) -> str:
-    """Gazebo needs normals, and a lidar ignores them: one serves every face."""
+    """Return a Wavefront OBJ file. Gazebo needs normals and a lidar ignores them, so one serves every face."""
     vertex_lines = "v %.4f %.4f %.4f\n" * len(vertices) % tuple(vertices.ravel().tolist())
     face_lines = "f %d//1 %d//1 %d//1\n" * len(triangles) % tuple((triangles + 1).ravel().tolist())
     return f"{vertex_lines}vn 0 0 1\n{face_lines}"
 
 
 def to_usd(vertices: Array, triangles: Array) -> str:
-    """As text. Isaac Lab's rays see only a mesh that can collide."""
+    """Return a USD file as text. It has a collider, since Isaac Lab's rays see only a mesh that can collide."""
     points = "(%.4f, %.4f, %.4f), " * len(vertices) % tuple(vertices.ravel().tolist())
     return f"""#usda 1.0
 (
@@ -41,7 +41,7 @@ def Xform "Forest"
 
 
 def surface_points(world: World) -> Array:
-    """The centre of each cube, or points on each solid. The endless floor has none."""
+    """Return the centre of each voxel, or points on each solid. The endless floor has none."""
     from nprim_sim_workers.worlds.clouds.reading import Cloud
 
     if world.voxels:

@@ -14,20 +14,20 @@ from nprim_sim_workers.worlds.generator import Layout, WorldGenerator, WorldRequ
 from nprim_sim_workers.worlds.structures import NARROWEST_ROOM_M, Walls, wires
 from nprim_sim_workers.worlds.world import World
 
-_RING_SEGMENTS = 20
-_RING_THICKNESS_M = 0.1
-_KEPT_FREE_M = 1.5  # to a trunk's centre
-_GAP_M = 0.5  # to the surface of a trunk that is too thick for that to do
-_CANDIDATES = 4096
+_RING_SEGMENTS = 20  # capsules in a ring
+_RING_THICKNESS_M = 0.1  # the diameter of those capsules
+_KEPT_FREE_M = 1.5  # from a stop or a door to any trunk's centre
+_GAP_M = 0.5  # from the same to the surface of a trunk that is too thick for that to be enough
+_CANDIDATES = 4096  # positions that are drawn in one round of placement
 _ROUNDS = 50  # random placement jams near 185 trunks in the dense map, so the attempts must be bounded
 _LONGEST_M = 4000.0  # the side of the floor that Gazebo and Isaac Lab are given
-_THICKEST_M = 50.0  # a trunk's radius: a tower block's
+_THICKEST_M = 50.0  # the largest radius of a trunk: that of a tower block
 
 RoomCount = Annotated[int, Field(ge=0, le=20)]
 
 
 class Forest(WorldGenerator):
-    """Centred on the origin. The defaults are the paper's dense map."""
+    """The `[forest]` table: a map centred on the origin. The defaults are the paper's dense map."""
 
     size_m: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (50.0, 20.0, 10.0)
     cylinders: int = Field(160, ge=0, le=5000)
@@ -54,7 +54,7 @@ class Forest(WorldGenerator):
         return Layout(self.grow(request.rng, request.stops))
 
     def grow(self, rng: np.random.Generator, stops: Sequence[Vector] = ()) -> World:
-        """No trunk stands at a stop (a start or a goal), or in a gap or door."""
+        """Make a world in which no trunk stands at a stop (a start or a goal), or in a gap or a door."""
         walls = Walls(self.size_m)
         walls.add_traps(self.traps, rng)
         walls.add_rooms(*self.rooms, rng)
@@ -76,6 +76,7 @@ class Forest(WorldGenerator):
         return rng.uniform(-0.5, 0.5, (count, 2)) * self.size_m[:2]
 
     def _scatter(self, rng: np.random.Generator, kept_free: Array) -> Array:
+        """Return the trunks' centres, by random sequential placement."""
         centres = np.empty((self.cylinders + self.columns, 2))
         widest_m = max(self.trunk_radius_m or [0]) * (math.sqrt(2) if self.columns else 1)  # a column's corner
         free_m, placed = max(_KEPT_FREE_M, widest_m + _GAP_M), 0
@@ -91,7 +92,7 @@ class Forest(WorldGenerator):
         )
 
     def _rings(self, rng: np.random.Generator) -> Array:
-        """Upright ellipses that face roughly along x, each a closed chain of capsules."""
+        """Return upright ellipses that face roughly along x, each as a closed chain of capsules."""
         x, y = self._anywhere(rng, self.rings).T[:, :, None]
         low, high = (min(self.ring_height_m), 0.3, 0.3, -0.5), (max(self.ring_height_m), 0.7, 1.2, 0.5)
         z, half_width, half_height, yaw = rng.uniform(low, high, (self.rings, 4)).T[:, :, None]

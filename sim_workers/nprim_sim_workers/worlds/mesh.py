@@ -9,13 +9,14 @@ from nprim_models.errors import InputError
 from nprim_sim_workers.worlds.voxels import Voxels
 from nprim_sim_workers.worlds.world import World
 
-_CYLINDER_SIDES = 24
-_CAPSULE_SIDES = 6
-_MAX_RENDERED = 2_000_000
-_FLOOR_HALF_M = 2000.0
+_CYLINDER_SIDES = 24  # of the prism that stands for one
+_CAPSULE_SIDES = 6  # likewise; rings and wires are thin
+_MAX_RENDERED = 2_000_000  # triangles that a simulator's own lidar is given
+_FLOOR_HALF_M = 2000.0  # half the side of the square that stands for the endless floor
 
 
 def for_lidar(world: World) -> tuple[Array, Array]:
+    """Return the mesh, or raise `InputError` if it is too large for a simulator's own lidar."""
     vertices, triangles = triangulate(world)
     if len(triangles) > _MAX_RENDERED:
         raise InputError(f"the world has {len(triangles):,} triangles, too many for this lidar; add --fast-lidar")
@@ -23,7 +24,7 @@ def for_lidar(world: World) -> tuple[Array, Array]:
 
 
 def triangulate(world: World) -> tuple[Array, Array]:
-    """Vertices (n, 3), and triangles (m, 3) that wind anticlockwise seen from outside."""
+    """Return vertices (n, 3), and triangles (m, 3) that wind anticlockwise seen from outside."""
     floor = _FLOOR_HALF_M * np.array([[-1.0, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]])
     vertices, triangles = [floor], [np.array([[0, 1, 2], [0, 2, 3]])]
     for prisms, capped in ((_cylinders(world), True), (_columns(world), True), (_capsules(world), False)):
@@ -40,7 +41,7 @@ def triangulate(world: World) -> tuple[Array, Array]:
 
 
 def _faces(voxels: Voxels) -> Array:
-    """(n, 4, 3): the cubes' open faces, with those in a row joined."""
+    """Return (n, 4, 3): the voxels' exposed faces, with those in a row joined."""
     cells, quads = voxels.cells(), []
     for axis, sign in product(range(3), (-1, 1)):
         out, across, along = np.roll(np.eye(3, dtype=np.int32), -axis, axis=0)
@@ -61,13 +62,13 @@ def _prism_triangles(sides: int, capped: bool) -> Array:
 
 
 def _polygon(sides: int) -> Array:
-    """(sides, 2): as far outside the unit circle at its corners as inside it at its edges."""
+    """Return (sides, 2): a polygon as far outside the unit circle at its corners as inside it at its edges."""
     angles = np.linspace(0, 2 * np.pi, sides, endpoint=False)
     return np.column_stack([np.cos(angles), np.sin(angles)]) * 2 / (1 + np.cos(np.pi / sides))
 
 
 def _upright(outlines: Array, heights: Array) -> Array:
-    """(n, 2, sides, 3): each prism's lower and upper outline."""
+    """Return (n, 2, sides, 3): each prism's lower and upper outline."""
     prisms = np.zeros((len(outlines), 2, outlines.shape[1], 3))
     prisms[..., :2] = outlines[:, None]
     prisms[:, 1, :, 2] = heights[:, None]

@@ -13,11 +13,11 @@ from nprim_models.core.geometry import Array, Vector, dot, matrix_of, minus, nor
 from nprim_models.scan import Sensor
 from nprim_sim_workers.worlds.world import World, column_frame
 
-_SECTORS = 256
+_SECTORS = 256  # of bearing; a sector's number fits a byte
 
 
 def cast_sensor(world: World, sensor: Sensor, states: Array) -> Array:
-    """(n, rays): what the sensor on each drone measures."""
+    """Return (n, rays): the ranges that the sensor on each drone measures."""
     rays_S = sensor.rays_S
     ranges_m = np.empty((len(states), len(rays_S)))
     for drone, state in enumerate(states):
@@ -39,7 +39,7 @@ def cast(world: World, origin_W: Array, rays_W: Array, range_m: float, offsets_W
 
 @compiled
 def turned(rays_S: Array, R_WS: Array) -> Array:
-    """`rays_S @ R_WS.T`, which BLAS is slow at and rounds as the processor suits."""
+    """Return `rays_S @ R_WS.T`. BLAS is slow at that, and rounds as the processor suits."""
     rays_W, rows = np.empty_like(rays_S), (row_of(R_WS, 0), row_of(R_WS, 1), row_of(R_WS, 2))
     for i in range(len(rays_S)):
         x, y, z = row_of(rays_S, i)
@@ -121,7 +121,7 @@ def _cast(
 
 @compiled
 def _sector(x: float, y: float) -> int:
-    """Grows with the bearing like atan2, at a fraction of its cost."""
+    """Return a direction's sector. It grows with the bearing as atan2 does, at a fraction of the cost."""
     slope = y / (abs(x) + abs(y) + 1e-300)
     return int((1 + slope if x >= 0 else 3 - slope) * (_SECTORS / 4)) % _SECTORS
 
@@ -146,7 +146,7 @@ def _sort_by_sector(rays: Array) -> tuple[Array, Array]:
 
 @compiled
 def _facing(starts: Array, x: float, y: float, radius: float, range_m: float) -> tuple[int, int]:
-    """The span of sorted rays that can meet an upright cylinder of this radius at (x, y)."""
+    """Return the span of sorted rays that can meet an upright cylinder of this radius at (x, y)."""
     squared = x * x + y * y
     if squared > (range_m + radius) ** 2:
         return 0, 0

@@ -10,11 +10,13 @@ from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
 from nprim_sim_workers.worlds.world import World
 
-_ROOM_M, _CANDIDATES, _ROUNDS = 0.8, 8192, 40
+_CLEARANCE_M = 0.8  # of a start or a goal, from every surface and the fence
+_CANDIDATES = 8192  # pairs that are drawn in one round
+_ROUNDS = 40  # before it gives up
 
 
 class Route(Settings):
-    """Pairs are the ends of a range. The distance is the paper's."""
+    """The `[route]` table. Each pair is the ends of a range. The distance is the paper's."""
 
     distance_m: tuple[PositiveFloat, PositiveFloat] = (70.0, 80.0)
     height_m: tuple[PositiveFloat, PositiveFloat] = (1.5, 2.5)  # above the ground there
@@ -27,15 +29,26 @@ class Route(Settings):
         is_open: Callable[[Array], Array],
         rng: np.random.Generator,
     ) -> Array:
-        """(2, 3), within the box and clear of everything."""
-        low, high = box[0] + _ROOM_M, box[1] - _ROOM_M
+        """Draw a start and a goal that are clear of everything.
+
+        Args:
+            world: The obstacles.
+            box: (2, 3), the corners of the box that both must lie in.
+            ground_at: Gives the ground's height under positions.
+            is_open: Says which of a pair of positions can be used.
+            rng: The world's random stream.
+
+        Returns:
+            (2, 3), the start and the goal.
+        """
+        low, high = box[0] + _CLEARANCE_M, box[1] - _CLEARANCE_M
         for _ in range(_ROUNDS if (low < high).all() else 0):
             pairs = rng.uniform((*low[:2], min(self.height_m)), (*high[:2], max(self.height_m)), (_CANDIDATES, 2, 3))
             pairs[..., 2] += ground_at(pairs)
             apart_m = np.linalg.norm(pairs[:, 0] - pairs[:, 1], axis=1)
             fits = (apart_m >= min(self.distance_m)) & (apart_m <= max(self.distance_m))
             for pair in pairs[fits & ((pairs >= low) & (pairs <= high)).all(axis=(1, 2))]:
-                if is_open(pair).all() and world.clearance_m(pair).min() >= _ROOM_M:
+                if is_open(pair).all() and world.clearance_m(pair).min() >= _CLEARANCE_M:
                     return pair
         size = " x ".join(f"{length:.0f}" for length in (box[1] - box[0])[:2])
         raise InputError(

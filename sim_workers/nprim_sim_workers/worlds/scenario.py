@@ -1,4 +1,4 @@
-"""Scenarios: a kind of world and a way through it. With a seed, one becomes a course to fly."""
+"""Scenarios: a kind of world and a way through it. With a seed, a scenario becomes the course of one flight."""
 
 import json
 import math
@@ -40,7 +40,7 @@ class Course:
     origin: Vector = (0.0, 0.0, 0.0)  # of that frame, in the scenario's coordinates
 
     def straight_m(self, position: Vector, goals_reached: int = 0) -> float:
-        """The distance from a position through the goals that are left."""
+        """Return the straight distance from a position through the goals that are left."""
         return sum(math.dist(a, b) for a, b in pairwise([position, *self.goals[goals_reached:]]))
 
     def as_json(self) -> str:
@@ -109,7 +109,7 @@ class Scenario(Settings):
     @property
     def file_hashes(self) -> list[str]:
         """The SHA-256 of each file that `course` needs: a scanned world, or the code of a user's generator."""
-        return [*filter(None, [self.site_sha256, self.generator and self.generator.code_sha256])]
+        return [*filter(None, [self.site_sha256, self.generator.code_sha256 if self.generator else None])]
 
     @property
     def stops(self) -> tuple[Vector, ...]:

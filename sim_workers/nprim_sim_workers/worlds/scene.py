@@ -1,4 +1,4 @@
-"""A training map as a learner without an expert needs it: seen from anywhere, and with a grid of distances."""
+"""A training map for a learner that has no expert, such as YOPO: views from anywhere, and a distance field."""
 
 import numpy as np
 
@@ -8,7 +8,9 @@ from nprim_models.scan import Sensor
 from nprim_sim_workers.worlds.ray_caster import cast, turned
 from nprim_sim_workers.worlds.world import World
 
-_CELL_M, _BEYOND_M, _FAR_M = 0.2, np.array([16.0, 2.0, 2.0]), 4.0
+_CELL_M = 0.2  # of the distance field, as YOPO's authors have it
+_BEYOND_M = np.array([16.0, 2.0, 2.0])  # how far it reaches past the viewpoints and the fence's top
+_FAR_M = 4.0  # distances are capped at this
 
 
 class Scene:
@@ -22,10 +24,11 @@ class Scene:
         walls_m = fence.depth_m(low + _CELL_M * np.indices(tuple(shape)).reshape(3, -1).T).reshape(shape)
         self.distances_m = np.minimum(world.clearance_grid_m(low, _CELL_M, shape, _FAR_M), walls_m, dtype=np.float32)
 
-    def viewpoint(self, room_m: float, rng: np.random.Generator) -> Array:
+    def viewpoint(self, clearance_m: float, rng: np.random.Generator) -> Array:
+        """Draw a position that has at least this clearance."""
         while True:
             place = rng.uniform(self._viewpoints_W[0], self._viewpoints_W[1], 3)
-            if self.distances_m[tuple(np.rint((place - self.corners_W[0]) / _CELL_M).astype(int))] >= room_m:
+            if self.distances_m[tuple(np.rint((place - self.corners_W[0]) / _CELL_M).astype(int))] >= clearance_m:
                 return place
 
     def ranges_m(self, sensor: Sensor, R_WS: Array, p_WS: Array) -> Array:

@@ -9,22 +9,25 @@ from nprim_models.core.geometry import Array, Vector
 
 Point = tuple[float, float]
 
-_THICKNESS_M = 0.2
-_GAP_M = 1.2, 2.0  # the width of a gap or a door
+_THICKNESS_M = 0.2  # of a wall
+_GAP_M = 1.2, 2.0  # the range of the width of a gap or a door
 NARROWEST_ROOM_M = max(_GAP_M) + _THICKNESS_M  # or a door would be wider than its wall
-_U_WIDTH_M, _U_DEPTH_M = (5.0, 10.0), (3.0, 6.0)
-_WIRE_DIAMETER_M = 0.02, 0.05
-_EXTRA_DOOR_SHARE = 0.3
+_U_WIDTH_M = 5.0, 10.0  # the range of a U-shaped dead end's width
+_U_DEPTH_M = 3.0, 6.0  # and of its depth
+_WIRE_DIAMETER_M = 0.02, 0.05  # the range of a wire's diameter
+_EXTRA_DOOR_SHARE = 0.3  # of the walls that need no door to join the rooms, those that get one anyway
 
 
 @dataclass
 class Walls:
+    """The walls of a map, as they are added."""
+
     size_m: Vector
     columns: list[tuple[float, ...]] = field(default_factory=list)  # rows of `World.columns`
     gaps: list[Point] = field(default_factory=list)  # to be kept free of trunks
 
     def add_traps(self, count: int, rng: np.random.Generator) -> None:
-        """Evenly along x, each a U that opens toward -x or a wall across the whole map with one gap."""
+        """Add traps evenly along x, each a U that opens toward -x or a wall across the whole map with one gap."""
         length_m, width_m, _ = self.size_m
         for x in (np.arange(count) + 0.5) * length_m / max(count, 1) - length_m / 2:
             if rng.random() < 0.5:
@@ -36,7 +39,7 @@ class Walls:
                 self._wall((x - depth / 2, y), (x + depth / 2, y))
 
     def add_rooms(self, across: int, deep: int, rng: np.random.Generator) -> None:
-        """A closed building that fills the map. Doors join every room to every other, not always directly."""
+        """Add a closed building that fills the map. Doors join every room to every other, not always directly."""
         if not across or not deep:
             return
         xs = np.linspace(-self.size_m[0] / 2, self.size_m[0] / 2, across + 1)
@@ -73,7 +76,7 @@ class Walls:
 
 
 def wires(count: int, size_m: Vector, rng: np.random.Generator) -> Array:
-    """Rows of `World.capsules`: level wires from one side of the map to the other, at the rings' heights."""
+    """Return rows of `World.capsules`: level wires from one side of the map to the other, at the rings' heights."""
     low, high = (-size_m[0] / 2, -3.0, 1.0, _WIRE_DIAMETER_M[0]), (size_m[0] / 2, 3.0, 5.0, _WIRE_DIAMETER_M[1])
     x, skew, z, diameter = rng.uniform(low, high, (count, 4)).T
     y = np.full(count, size_m[1] / 2)

@@ -1,4 +1,4 @@
-"""Solid cubes on a grid, for worlds that have no simple shapes. Each brick of 4 x 4 x 4 is the bits of one word."""
+"""Solid voxels, for worlds that have no simple shapes. Each brick of 4 x 4 x 4 is the bits of one word."""
 
 import math
 from typing import NamedTuple
@@ -9,10 +9,13 @@ from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, row_of
 
 FAR_M = 2.0  # no clearance is looked for beyond this
-_WIDEST_GAP, _CLOSING_ROUNDS = 2, 2  # in cells
+_WIDEST_GAP = 2  # cells, that `close_gaps` fills
+_CLOSING_ROUNDS = 2  # the second joins the cells that the first has added
 
 
 class Voxels(NamedTuple):
+    """An occupancy grid, with its lowest corner and the side of a voxel."""
+
     corner: Vector
     cell_m: float
     bricks: Array  # (x, y, z) uint64
@@ -46,7 +49,7 @@ class Voxels(NamedTuple):
         return self.cell_m * _distances(self.bricks, (points - self.corner) / self.cell_m, FAR_M / self.cell_m)
 
     def shorten(self, ranges_m: Array, origin_W: Array, rays_W: Array, range_m: float) -> None:
-        """Each range, to where its ray first meets a cube. `origin_W` is (3,), or (n, 3) with one for each ray."""
+        """Shorten each range, in place, to where its ray first meets a voxel."""
         origins = np.atleast_2d((origin_W - self.corner) / self.cell_m)
         _shorten(self.bricks, self.cell_m, ranges_m, origins, rays_W, range_m)
 
@@ -115,7 +118,7 @@ def _close_gaps(before: Array, bricks: Array) -> None:
 
 @inlined
 def _squared_to_cube(x: float, y: float, z: float, size: float) -> float:
-    """From a place relative to its lowest corner."""
+    """Return the squared distance to a cube, from a place that is given relative to its lowest corner."""
     return max(-x, x - size, 0.0) ** 2 + max(-y, y - size, 0.0) ** 2 + max(-z, z - size, 0.0) ** 2
 
 
@@ -143,7 +146,7 @@ def _distances(bricks: Array, points: Array, far: float) -> Array:
 
 @inlined
 def _leaving(origin: float, inverse: float, cell: int, size: int) -> float:
-    """How far along a ray it leaves, on one axis, the cube of this size that holds the cell."""
+    """Return how far along a ray it leaves, on one axis, the cube of this size that holds the cell."""
     return ((cell & -size) + (size if inverse > 0 else 0) - origin) * inverse
 
 

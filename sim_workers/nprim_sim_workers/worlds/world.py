@@ -1,4 +1,4 @@
-"""The true world: a floor at z = 0 with three kinds of solid, or cubes. Only simulators and the judge may see it."""
+"""The true world: a floor with three kinds of solid, or with voxels. Only simulators and the judge may see it."""
 
 import math
 from dataclasses import dataclass, field
@@ -27,12 +27,12 @@ class World:
     voxels: Voxels | None = None
 
     def clearance_m(self, points: Array) -> Array:
-        """The distance from each point to the nearest surface; negative inside a solid. Quickest for a short path."""
+        """Return each point's distance to the nearest surface, negative inside a solid. A short path is quickest."""
         clearances_m = _clearances(points, self.cylinders, self.columns, self.capsules)
         return np.minimum(clearances_m, self.voxels.clearance_m(points)) if self.voxels else clearances_m
 
     def clearance_grid_m(self, first_W: Array, cell_m: float, shape: Array, far_m: float) -> Array:
-        """The same at every point of a grid, up to `far_m`."""
+        """Return the distance to the floor and the solids, up to `far_m`, on a grid that starts at `first_W`."""
         heights_m = np.minimum(first_W[2] + cell_m * np.arange(shape[2]), far_m)
         grid = np.tile(heights_m, (shape[0], shape[1], 1))
         _lower_near_solids(grid, first_W, cell_m, far_m, self.cylinders, self.columns, self.capsules)
@@ -41,19 +41,20 @@ class World:
 
 @compiled
 def column_frame(column: Array, x: float, y: float) -> tuple[float, float]:
-    """A horizontal vector, along the column's own axes."""
+    """Return a horizontal vector in the column's own axes."""
     cos, sin = math.cos(column[4]), math.sin(column[4])
     return cos * x + sin * y, cos * y - sin * x
 
 
 @compiled
 def _outside(a: float, b: float) -> float:
-    """Signed distance to the corner region in which both of two signed distances are negative."""
+    """Return the signed distance to the corner region in which both of two signed distances are negative."""
     return norm((a, b, 0.0)) if a > 0 and b > 0 else max(a, b)
 
 
 @inlined
 def _to_solid(point: Vector, index: int, cylinders: Array, columns: Array, capsules: Array) -> float:
+    """Return the signed distance to one solid. The index counts cylinders, then columns, then capsules."""
     if index < len(cylinders):
         cylinder = cylinders[index]
         sideways = norm((point[0] - cylinder[0], point[1] - cylinder[1], 0.0)) - cylinder[2]
@@ -89,16 +90,16 @@ def _lower_near_solids(
 @compiled
 def _clearances(points: Array, cylinders: Array, columns: Array, capsules: Array) -> Array:
     first = row_of(points, 0)
-    spread = 0.0
+    extent = 0.0
     clearances = np.empty(len(points))
     for i in range(len(points)):
-        spread = max(spread, norm(minus(row_of(points, i), first)))
+        extent = max(extent, norm(minus(row_of(points, i), first)))
         clearances[i] = points[i, 2]
     nearest_to_first = first[2]
     for index in range(len(cylinders) + len(columns) + len(capsules)):
         to_first = _to_solid(first, index, cylinders, columns, capsules)
         nearest_to_first = min(nearest_to_first, to_first)
-        if to_first <= nearest_to_first + 2 * spread:  # or else it cannot be the nearest to any of the points
+        if to_first <= nearest_to_first + 2 * extent:  # or else it cannot be the nearest to any of the points
             for i in range(len(points)):
                 distance = _to_solid(row_of(points, i), index, cylinders, columns, capsules)
                 clearances[i] = min(clearances[i], distance)

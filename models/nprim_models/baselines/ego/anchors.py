@@ -1,4 +1,4 @@
-"""What EGO has in place of a distance field: for a control point in an obstacle, a plane to push it through."""
+"""EGO's {p, v} pairs, which replace a distance field: planes through which to push a colliding control point."""
 
 from typing import NamedTuple
 
@@ -8,11 +8,14 @@ from nprim_models.baselines.voxels import Grid, is_blocked, search
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store, times
 
-_MAX_PER_POINT, _MAX_NODES, _MERGED_SAMPLES, _MAX_PUSHES = 48, 100_000, 3, 100
+_MAX_PER_POINT = 48  # anchors that are kept for one control point
+_MAX_NODES = 100_000  # of one A* search; it stands for the authors' time limit
+_MERGED_SAMPLES = 3  # the authors merge colliding stretches that are this few samples apart
+_MAX_PUSHES = 100  # voxels by which a blocked end of a search may be moved
 
 
 class Anchors(NamedTuple):
-    planes: Array  # (points, most, 6): a place on the obstacle's surface, and the direction out of it
+    planes: Array  # (points, _MAX_PER_POINT, 6): a place on the obstacle's surface, and the direction out of it
     counts: Array  # (points,)
 
 
@@ -27,13 +30,13 @@ def plane_of(planes: Array, i: int, j: int) -> tuple[Vector, Vector]:
 
 @compiled
 def last_checked(points: Array) -> int:
-    """Only the first two thirds are kept clear."""
+    """Return the last control point that is kept clear. Only the first two thirds are."""
     return len(points) - 3 - (len(points) - 6) // 3
 
 
 @compiled
 def colliding_stretches(grid: Grid, points: Array) -> list[tuple[int, int]]:
-    """The control points before and after each part of the control polygon that is blocked."""
+    """Return the control points before and after each part of the control polygon that is blocked."""
     stretches, entered, free_samples, left = [(0, 0)][:0], -1, 0, 0
     for i in range(3, len(points)):
         if entered < 0 and i > last_checked(points):
@@ -54,7 +57,7 @@ def colliding_stretches(grid: Grid, points: Array) -> list[tuple[int, int]]:
 
 @compiled
 def new_stretches(grid: Grid, points: Array, anchors: Anchors) -> list[tuple[int, int]]:
-    """Round each blocked control point that its anchors no longer push. An end of -1: no free point follows."""
+    """Return the stretch round each blocked point that its anchors no longer push. It ends at -1 if none is free."""
     stretches, i = [(0, 0)][:0], 2
     while i <= last_checked(points):
         point = row_of(points, i)
@@ -85,7 +88,8 @@ def _pushed_free(grid: Grid, point: Vector, away_from: Vector) -> Vector:
 
 
 @compiled
-def way_round(grid: Grid, points: Array, before: int, after: int) -> Array:
+def detour(grid: Grid, points: Array, before: int, after: int) -> Array:
+    """Return an A* path between two control points, which is empty if there is none."""
     start, end = row_of(points, before), row_of(points, after)
     start, end = _pushed_free(grid, start, end), _pushed_free(grid, end, start)
     if is_blocked(grid, start) or is_blocked(grid, end):
@@ -95,7 +99,7 @@ def way_round(grid: Grid, points: Array, before: int, after: int) -> Array:
 
 @compiled
 def _anchor(grid: Grid, path: Array, point: Vector, tangent: Vector, plane: Array) -> bool:
-    """Toward where the path crosses the plane across the tangent, and back from there to the obstacle's surface."""
+    """Find where the path crosses the plane normal to the tangent, and step back from there to the obstacle."""
     for offset in range(2 * len(path)):  # from the middle outward
         k = len(path) // 2 + (offset // 2 if offset % 2 else -(offset // 2) - 1)
         if not 0 <= k < len(path) - 1:
@@ -119,7 +123,7 @@ def _anchor(grid: Grid, path: Array, point: Vector, tangent: Vector, plane: Arra
 
 @compiled
 def add_anchors(grid: Grid, points: Array, before: int, after: int, path: Array, anchors: Anchors) -> None:
-    """One to each control point of a stretch. A point with none of its own takes its nearest neighbour's."""
+    """Add one anchor to each control point of a stretch. A point that finds none takes its nearest neighbour's."""
     planes, found = np.empty((len(points), 6)), [0][:0]
     for i in range(before + 1, after):
         tangent = minus(row_of(points, i + 1), row_of(points, i - 1))

@@ -1,4 +1,4 @@
-"""Where EGO aims, and the curves that it starts from. None of them knows of obstacles."""
+"""EGO's local target, and its initial guesses. None of them knows of obstacles."""
 
 import math
 from typing import NamedTuple
@@ -10,18 +10,24 @@ from nprim_models.baselines.settings import Ego
 from nprim_models.core.geometry import Array
 from nprim_models.trajectory import Piecewise
 
-_PART_M, _MIN_SAMPLES, _REFINEMENT = 4.0, 7, 1.5
+# These three are the authors' values.
+_PART_M = 4.0  # the longest piece of the reference trajectory
+_MIN_SAMPLES = 7  # of a guess
+_REFINEMENT = 1.5  # the factor by which the spacing shrinks until there are enough
 
 
 class Guess(NamedTuple):
+    """Samples of an initial curve, to which a B-spline is fitted."""
+
     samples: Array
     span_s: float
     ends: Array  # as `bspline.fit` takes them
 
 
 class Guesser:
+    """Makes local targets and initial guesses along a straight, minimum-jerk reference to the goal."""
+
     def __init__(self, settings: Ego, speed_mps: float, start: Array, goal: Array) -> None:
-        """The reference is a straight line, flown with the least jerk."""
         self._settings, self._speed_mps, self._goal = settings, speed_mps, goal
         self._span_s = 1.2 * settings.spacing_m / speed_mps
         length_m = math.dist(start[0], goal)
@@ -34,7 +40,7 @@ class Guesser:
         self._progress_s = 0.0
 
     def target(self, position: Array) -> Array:
-        """(3, 3): the state one horizon ahead on the reference."""
+        """Return (3, 3): the state one horizon ahead on the reference."""
         horizon_m, state = self._settings.horizon_m, np.array([self._goal, np.zeros(3), np.zeros(3)])
         times_s = np.arange(self._progress_s, self._reference.duration_s, horizon_m / (20 * self._speed_mps))
         distances_m = np.linalg.norm(self._reference.positions(times_s) - position, axis=1)
@@ -47,7 +53,7 @@ class Guesser:
     def polynomial(
         self, start: Array, target: Array, failures: int = 0, rng: np.random.Generator | None = None
     ) -> Guess:
-        """With a generator, through a random midpoint, which strays farther the more often planning has failed."""
+        """Return a quintic to the target. With an rng it has a random midpoint, farther off after more failures."""
         distance_m = math.dist(start[0], target[0])
         speed, acceleration = self._speed_mps, self._settings.acceleration_mps2
         cruise_m = distance_m - speed**2 / acceleration
@@ -74,7 +80,7 @@ class Guesser:
             span_s /= _REFINEMENT
 
     def continuation(self, running: Piecewise, from_s: float, target: Array) -> Guess | None:
-        """The rest of the running spline, led on to the target."""
+        """Return the warm start: the rest of the running spline, extended to the target."""
         start, end, span_s = running.sample(from_s)[:3], running.sample(running.duration_s)[:3], self._span_s
         path = running.positions(np.arange(from_s, running.duration_s + 1e-3, span_s))
         if (extension_s := 2 * math.dist(end[0], target[0]) / self._speed_mps) > span_s:

@@ -2,17 +2,21 @@
 
 import numpy as np
 
-from nprim_models.baselines.bspline import overspeed, roughness
+from nprim_models.baselines.bspline import feasibility_cost, smoothness_cost
 from nprim_models.baselines.ego.anchors import Anchors, new_stretches, plane_of
 from nprim_models.baselines.lbfgs import copy_into, minimise
 from nprim_models.baselines.voxels import Grid
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, dot, minus, norm, plus, row_of, times
 
-COLLISION_WEIGHT, _FEASIBILITY_WEIGHT = 0.5, 0.1
-_MEMORY, _MAX_EVALUATIONS = 16, 300
-_SMOOTH_ENOUGH, _FIRST_CHECK = 0.1, 4
-_ALONG_SHARE = 1 / 25  # sliding along the curve costs little
+# All are the authors' values, except the budget of evaluations.
+COLLISION_WEIGHT = 0.5
+_FEASIBILITY_WEIGHT = 0.1
+_MEMORY = 16  # correction pairs of L-BFGS
+_MAX_EVALUATIONS = 300  # of the cost, in one optimisation
+_SMOOTH_ENOUGH = 0.1  # smoothness cost per control point, below which it looks for new collisions
+_FIRST_CHECK = 4  # evaluations before it first looks
+_ALONG_SHARE = 1 / 25  # the weight of an error along the curve, against one across it
 
 Limits = tuple[float, float]
 _Rebound = tuple[Array, float, Limits, Grid, Anchors, float, float, Array]
@@ -24,7 +28,7 @@ def rebound_cost(x: Array, gradient: Array, problem: _Rebound) -> float:
     points, span_s, limits, grid, anchors, clearance_m, weight, evaluations = problem
     copy_into(points[3:-3], x)
     slopes = np.zeros_like(points)
-    cost = roughness(points, 1.0, slopes)
+    cost = smoothness_cost(points, 1.0, slopes)
     evaluations[0] += 1
     is_checked = evaluations[0] > _FIRST_CHECK and cost / (len(points) - 6) < _SMOOTH_ENOUGH
     if is_checked and len(new_stretches(grid, points, anchors)):
@@ -37,7 +41,7 @@ def rebound_cost(x: Array, gradient: Array, problem: _Rebound) -> float:
                 cost += weight * (lack**3 if lack < s else 3 * s * lack**2 - 3 * s**2 * lack + s**3)
                 for axis in range(3):
                     slopes[i, axis] -= weight * (3 * lack**2 if lack < s else 6 * s * lack - 3 * s**2) * out[axis]
-    cost += overspeed(points, span_s, limits, False, _FEASIBILITY_WEIGHT, slopes)
+    cost += feasibility_cost(points, span_s, limits, False, _FEASIBILITY_WEIGHT, slopes)
     copy_into(gradient, slopes[3:-3])
     return cost
 
@@ -46,7 +50,7 @@ def rebound_cost(x: Array, gradient: Array, problem: _Rebound) -> float:
 def rebound(
     points: Array, span_s: float, limits: Limits, grid: Grid, anchors: Anchors, clearance_m: float, weight: float
 ) -> bool:
-    """Moves the free control points. False: it stopped at a collision that needs new anchors."""
+    """Optimise the free control points in place. Returns False if it stopped at a collision that needs new anchors."""
     x, problem = points[3:-3].copy().ravel(), (points, span_s, limits, grid, anchors, clearance_m, weight, np.zeros(1))
     converged = minimise(rebound_cost, x, problem, _MEMORY, _MAX_EVALUATIONS, 0.01, 0.0) > -np.inf
     points[3:-3] = x.reshape(-1, 3)
@@ -58,7 +62,9 @@ def refit_cost(x: Array, gradient: Array, problem: _Refit) -> float:
     points, span_s, limits, knots = problem
     copy_into(points[3:-3], x)
     slopes = np.zeros_like(points)
-    cost = roughness(points, 1.0, slopes) + overspeed(points, span_s, limits, False, _FEASIBILITY_WEIGHT, slopes)
+    cost = smoothness_cost(points, 1.0, slopes) + feasibility_cost(
+        points, span_s, limits, False, _FEASIBILITY_WEIGHT, slopes
+    )
     for i in range(1, len(knots) - 1):
         place = plus(plus(row_of(points, i), 4.0, row_of(points, i + 1)), 1.0, row_of(points, i + 2))
         error = minus(times(1 / 6, place), row_of(knots, i))
@@ -76,6 +82,7 @@ def refit_cost(x: Array, gradient: Array, problem: _Refit) -> float:
 
 @compiled
 def refit(points: Array, span_s: float, limits: Limits) -> None:
+    """Optimise the free control points in place, for smoothness and feasibility near their present curve."""
     x = points[3:-3].copy().ravel()
     problem = points, span_s, limits, (points[:-2] + 4 * points[1:-1] + points[2:]) / 6
     minimise(refit_cost, x, problem, _MEMORY, _MAX_EVALUATIONS, 0.001, 0.0)

@@ -17,13 +17,21 @@ from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Piecewise
 
-_NEAR_GOAL_M, _NEAREST_TARGET_M, _EMERGENCY_S, _STOPPED_MPS = 2.0, 0.2, 1.0, 0.1
-_MAX_REBOUNDS, _ATTEMPTS, _TOLERANCE = 20, 3, 1.05
-_CHECKED_SHARE = 2 / 3
+# These are the authors' values.
+_NEAR_GOAL_M = 2.0  # no routine replanning this near to the goal
+_NEAREST_TARGET_M = 0.2  # no plan to a nearer target
+_EMERGENCY_S = 1.0  # a failed replan with a collision this soon is an emergency stop
+_STOPPED_MPS = 0.1  # below this speed it plans again after such a stop
+_MAX_REBOUNDS = 20  # restarts of the optimiser with new anchors
+_ATTEMPTS = 3  # converged optimisations, each with twice the collision weight
+_TOLERANCE = 1.05  # of the limits, beyond which time is stretched
+_CHECKED_SHARE = 2 / 3  # of a spline's duration, which must be clear
 _NO_ACCELERATION = np.zeros((1, 3))
 
 
 class EgoPlanner:
+    """The planner `ego`."""
+
     gaze = Gaze(ahead_s=1.0, rate_radps=math.pi)
 
     def __init__(self, briefing: Briefing, settings: Ego, sensor: Sensor, rng: np.random.Generator) -> None:
@@ -44,16 +52,16 @@ class EgoPlanner:
             for scan in observation.scans:
                 self._map.add(scan)
 
-        running, flown_s = self._running, observation.time_s - self._began_s
-        if is_overruled(running, flown_s, observation):
+        running, elapsed_s = self._running, observation.time_s - self._began_s
+        if is_overruled(running, elapsed_s, observation):
             return self._adopt(self._first_plan(observation.start), observation)
-        if running is None or flown_s >= running.duration_s:
+        if running is None or elapsed_s >= running.duration_s:
             self._is_stopping &= math.hypot(*measured[1]) >= _STOPPED_MPS
             return None if self._is_stopping else self._adopt(self._first_plan(measured), observation)
-        start, collision_s = running.sample(flown_s)[:3], math.inf
+        start, collision_s = running.sample(elapsed_s)[:3], math.inf
         if observation.scans:
-            until_s = running.duration_s * (_CHECKED_SHARE if flown_s < _CHECKED_SHARE * running.duration_s else 1)
-            collision_s = self._first_collision_s(running, np.arange(flown_s, until_s, 0.01)) - flown_s
+            until_s = running.duration_s * (_CHECKED_SHARE if elapsed_s < _CHECKED_SHARE * running.duration_s else 1)
+            collision_s = self._first_collision_s(running, np.arange(elapsed_s, until_s, 0.01)) - elapsed_s
         is_due = math.dist(start[0], running.sample(0.0)[0]) >= self._settings.replan_m
         if not (
             is_new_goal
@@ -61,7 +69,7 @@ class EgoPlanner:
             or (is_due and math.dist(start[0], observation.goal_W) >= _NEAR_GOAL_M)
         ):
             return None
-        spline = next(filter(None, map(self._optimised, self._guesses(running, flown_s, start))), None)
+        spline = next(filter(None, map(self._optimised, self._guesses(running, elapsed_s, start))), None)
         if spline is None and collision_s < _EMERGENCY_S:
             self._running, self._is_stopping = None, True
             return Piecewise.standing(measured[0])
@@ -80,12 +88,12 @@ class EgoPlanner:
             guess = self._guesser.polynomial(start, target, self._failures, self._rng if self._failures else None)
         return self._optimised(guess)
 
-    def _guesses(self, running: Piecewise, flown_s: float, start: Array) -> Iterator[Guess]:
+    def _guesses(self, running: Piecewise, elapsed_s: float, start: Array) -> Iterator[Guess]:
         target = self._guesser.target(start[0])
         for kind in ("warm", "plain", "random") if math.dist(start[0], target[0]) >= _NEAREST_TARGET_M else ():
             with self._briefing.stages("front_end"):
                 if kind == "warm":
-                    guess = self._guesser.continuation(running, flown_s, target)
+                    guess = self._guesser.continuation(running, elapsed_s, target)
                 else:
                     guess = self._guesser.polynomial(
                         start, target, self._failures, self._rng if kind == "random" else None
@@ -105,7 +113,7 @@ class EgoPlanner:
         for _ in range(_MAX_REBOUNDS):
             with self._briefing.stages("front_end"):
                 for before, after in stretches:
-                    if after < 0 or not len(path := anchors.way_round(grid, points, before, after)):
+                    if after < 0 or not len(path := anchors.detour(grid, points, before, after)):
                         return False
                     anchors.add_anchors(grid, points, before, after, path, planes)
             if not optimiser.rebound(points, span_s, self._limits, grid, planes, self._settings.clearance_m, weight):
@@ -120,7 +128,7 @@ class EgoPlanner:
     def _within_limits(self, points: Array, guess: Guess) -> Piecewise | None:
         knots_s, span_s = bspline.uniform_knots(points, guess.span_s), guess.span_s
         speed, acceleration = (
-            np.abs(rate).max() / most for rate, most in zip(bspline.rates(points, knots_s), self._limits, strict=True)
+            np.abs(rate).max() / limit for rate, limit in zip(bspline.rates(points, knots_s), self._limits, strict=True)
         )
         if max(speed, acceleration) > _TOLERANCE:
             spans_s = np.diff(knots_s)

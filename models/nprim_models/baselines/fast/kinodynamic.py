@@ -9,15 +9,24 @@ from nprim_models.baselines.voxels import Grid, cell_of, is_blocked
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store, times, vector_at
 
-_TIME_WEIGHT, _HEURISTIC_WEIGHT = 10.0, 5 * 2.0001
-_EDGE_S, _FIRST_EDGE_S, _FIRST_EDGES, _EDGE_SAMPLES, _SHOT_SAMPLES = 0.6, 0.8, 20, 5, 10
-_MAX_NODES, _NEAR_GOAL_M = 100_000, 1.0
+# These are the authors' values.
+_TIME_WEIGHT = 10.0  # the cost of a second, against squared acceleration
+_HEURISTIC_WEIGHT = 5 * 2.0001
+_EDGE_S = 0.6  # the duration of a motion primitive
+_FIRST_EDGE_S = 0.8  # the longest first edge, which keeps the present acceleration
+_FIRST_EDGES = 20  # durations that are tried for it
+_EDGE_SAMPLES = 5  # collision checks along an edge
+_SHOT_SAMPLES = 10  # likewise along the analytic cubic to the goal
+_MAX_NODES = 100_000
+_NEAR_GOAL_M = 1.0  # on each axis; from there that cubic is tried
+
+# The columns of a node's row, and their number.
 _POSITION, _VELOCITY, _INPUT, _DURATION, _COST, _SCORE, _PARENT, _CLOSED, _WIDTH = 0, 3, 6, 9, 10, 11, 12, 13, 14
 
 
 @compiled
 def cost_to_go(offset: Vector, velocity: Vector, speed_mps: float) -> tuple[float, float]:
-    """The least cost of a cubic that comes to rest this far off, and its duration."""
+    """Return the minimum cost of a cubic that comes to rest this far off, and its duration."""
     a, b, c = 12 * dot(offset, offset), -12 * dot(velocity, offset), 4 * dot(velocity, velocity)
     shortest_s = max(abs(offset[0]), abs(offset[1]), abs(offset[2]), 1e-6) / (speed_mps / 2)
     # Newton's method, from above, on the quartic whose largest root is the cost's last minimum.
@@ -39,7 +48,7 @@ def cost_to_go(offset: Vector, velocity: Vector, speed_mps: float) -> tuple[floa
 def search(
     grid: Grid, start: Array, goal: Vector, limits: tuple[float, float], horizon_m: float, keeps_acceleration: bool
 ) -> tuple[Array, Array, bool]:
-    """The path as cubics (n, 4, 3) with their durations, and whether it ends on the goal. It is empty on failure."""
+    """Return the path as cubics (n, 4, 3), their durations, and whether it ends on the goal. It is empty on failure."""
     nodes, count, origin = np.empty((_MAX_NODES, _WIDTH)), 1, row_of(start, 0)
     nodes[0], nodes[0, _PARENT] = 0.0, -1
     nodes[0, :_INPUT] = start[:2].ravel()
@@ -54,11 +63,11 @@ def search(
             return _path(nodes, node, (np.empty((0, 4, 3)), 0.0))
         nodes[node, _CLOSED], is_first, siblings_from = 1.0, keeps_acceleration and node == 0, count
         for edge in range(_FIRST_EDGES if is_first else 125):
-            push = times(limits[1] / 2, (edge // 25 - 2.0, edge // 5 % 5 - 2.0, edge % 5 - 2.0))
-            push, duration_s = (
-                (row_of(start, 2), _FIRST_EDGE_S * (edge + 1) / _FIRST_EDGES) if is_first else (push, _EDGE_S)
+            control = times(limits[1] / 2, (edge // 25 - 2.0, edge // 5 % 5 - 2.0, edge % 5 - 2.0))
+            control, duration_s = (
+                (row_of(start, 2), _FIRST_EDGE_S * (edge + 1) / _FIRST_EDGES) if is_first else (control, _EDGE_S)
             )
-            end, speed = _after(position, velocity, push, duration_s), plus(velocity, duration_s, push)
+            end, speed = _after(position, velocity, control, duration_s), plus(velocity, duration_s, control)
             if max(abs(speed[0]), abs(speed[1]), abs(speed[2])) > limits[0]:
                 continue
             cell = cell_of(grid.origin, grid.cell_m, end)
@@ -68,29 +77,29 @@ def search(
             is_clear = True
             for sample in range(1, _EDGE_SAMPLES + 1):
                 is_clear = is_clear and not is_blocked(
-                    grid, _after(position, velocity, push, duration_s * sample / _EDGE_SAMPLES)
+                    grid, _after(position, velocity, control, duration_s * sample / _EDGE_SAMPLES)
                 )
             if not is_clear:
                 continue
-            cost = nodes[node, _COST] + (dot(push, push) + _TIME_WEIGHT) * duration_s
+            cost = nodes[node, _COST] + (dot(control, control) + _TIME_WEIGHT) * duration_s
             score = cost + _HEURISTIC_WEIGHT * cost_to_go(minus(goal, end), speed, limits[0])[0]
             if number == count:
                 numbers[cell], count = count, count + 1
                 heapq.heappush(queue, (score, number))
             elif score >= nodes[number, _SCORE] if number >= siblings_from else cost >= nodes[number, _COST]:
                 continue
-            store(nodes[number], 0, (*end, *speed, *push, duration_s, cost, score, float(node), 0.0))
+            store(nodes[number], 0, (*end, *speed, *control, duration_s, cost, score, float(node), 0.0))
     return np.empty((0, 4, 3)), np.empty(0), False
 
 
 @compiled
-def _after(position: Vector, velocity: Vector, push: Vector, time_s: float) -> Vector:
-    return plus(plus(position, time_s, velocity), time_s**2 / 2, push)
+def _after(position: Vector, velocity: Vector, control: Vector, time_s: float) -> Vector:
+    return plus(plus(position, time_s, velocity), time_s**2 / 2, control)
 
 
 @compiled
 def _shot(grid: Grid, position: Vector, velocity: Vector, offset: Vector, speed_mps: float) -> tuple[Array, float]:
-    """One cubic to rest on the goal, if that is clear."""
+    """Return one cubic to rest on the goal and its duration, or no cubic if it collides."""
     T = cost_to_go(offset, velocity, speed_mps)[1]
     square, cube = plus(times(3 / T**2, offset), -2 / T, velocity), plus(times(-2 / T**3, offset), 1 / T**2, velocity)
     for sample in range(1, _SHOT_SAMPLES + 1):

@@ -4,16 +4,23 @@ import math
 
 import numpy as np
 
-from nprim_models.baselines.bspline import overspeed, rates, roughness
+from nprim_models.baselines.bspline import feasibility_cost, rates, smoothness_cost
 from nprim_models.baselines.fast.distance_field import interpolate
 from nprim_models.baselines.lbfgs import copy_into, minimise
 from nprim_models.baselines.voxels import Grid
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, norm, row_of
 
-_SMOOTHNESS, _DISTANCE, _FEASIBILITY, _END = 10.0, 5.0, 1e-5, 0.01
-_MEMORY, _MAX_EVALUATIONS = 16, 300
-_PASSES, _MAX_STRETCH, _SLACK = 3, 1.1, 1e-4
+# The weights of the cost's terms are the authors'.
+_SMOOTHNESS = 10.0
+_DISTANCE = 5.0
+_FEASIBILITY = 1e-5
+_END = 0.01
+_MEMORY = 16  # correction pairs of L-BFGS
+_MAX_EVALUATIONS = 300  # of the cost; it stands for the authors' time limit
+_PASSES = 3  # over the knots, to stretch them
+_MAX_STRETCH = 1.1  # the factor by which a span may grow at a time
+_SLACK = 1e-4  # the share by which a limit may be exceeded
 
 Limits = tuple[float, float]
 _Problem = tuple[Array, float, Limits, Array, Grid, float, Array]
@@ -25,7 +32,9 @@ def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
     last = 3 + len(x) // 3
     copy_into(points[3:last], x)
     slopes = np.zeros_like(points)
-    cost = roughness(points, _SMOOTHNESS, slopes) + overspeed(points, span_s, limits, True, _FEASIBILITY, slopes)
+    cost = smoothness_cost(points, _SMOOTHNESS, slopes) + feasibility_cost(
+        points, span_s, limits, True, _FEASIBILITY, slopes
+    )
     for i in range(3, last):
         distance_m, away = interpolate(field, grid.origin, grid.cell_m, row_of(points, i))
         if distance_m < clearance_m:
@@ -46,6 +55,7 @@ def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
 def optimise(
     points: Array, span_s: float, limits: Limits, field: Array, grid: Grid, clearance_m: float, is_end_fixed: bool
 ) -> None:
+    """Optimise the free control points in place."""
     last = len(points) - 3 * is_end_fixed
     x, end = points[3:last].copy().ravel(), (points[-3] + 4 * points[-2] + points[-1]) / 6
     problem = (points, span_s, limits, field, grid, clearance_m, end)
@@ -55,7 +65,7 @@ def optimise(
 
 @compiled
 def stretch(points: Array, knots_s: Array, limits: Limits) -> None:
-    """The result is used even if it is still too fast."""
+    """Lengthen the knot spans in place where a limit is exceeded. The result is used even if it is still too fast."""
     for _ in range(_PASSES):
         for i in range(len(points) - 1):
             excess = np.abs(rates(points, knots_s)[0][i]).max() / limits[0]

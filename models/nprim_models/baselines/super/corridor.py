@@ -1,4 +1,4 @@
-"""A chain of overlapping polytopes along a guide path."""
+"""SUPER's safe flight corridor: a chain of overlapping polytopes along a guide path."""
 
 from itertools import pairwise
 
@@ -9,11 +9,11 @@ from nprim_models.baselines.super import polytopes
 from nprim_models.baselines.super.occupancy import Occupancy, last_in_sight, occupied_in
 from nprim_models.core.geometry import Array
 
-_MIN_OVERLAP_M = 0.01
+_MIN_OVERLAP_M = 0.01  # the radius of the smallest ball that two neighbouring polytopes must share
 
 
 def around(occupancy: Occupancy, settings: Super, start: Array, end: Array) -> Array | None:
-    """One polytope, round a line."""
+    """Return one polytope round a line segment, or None if an obstacle is too near it."""
     margin_m, radius_m = settings.corridor_margin_m, settings.radius_m
     box = np.clip([np.minimum(start, end) - margin_m, np.maximum(start, end) + margin_m], *occupancy.bounds)
     points = occupied_in(occupancy.fine, box[0] - radius_m, box[1] + radius_m)
@@ -22,19 +22,19 @@ def around(occupancy: Occupancy, settings: Super, start: Array, end: Array) -> A
 
 
 def in_sight(occupancy: Occupancy, path: Array, radius_m: float, longest_m: float) -> int:
-    """As `last_in_sight`, on the map."""
+    """Return what `last_in_sight` does, for the map's points."""
     near = path[: np.append(np.linalg.norm(path - path[0], axis=1) > longest_m, True).argmax()]
     points = occupied_in(occupancy.fine, near.min(axis=0) - radius_m, near.max(axis=0) + radius_m)
     return last_in_sight(points, near, radius_m, longest_m)
 
 
 def overlap(one: Array, other: Array, near: Array) -> Array:
-    """The centre and radius of the largest ball in both."""
+    """Return the centre and radius of the largest ball that lies in both polytopes."""
     return polytopes.inscribed_ball(np.vstack([one, other]), tuple(near[:3].tolist()))
 
 
 def along(occupancy: Occupancy, settings: Super, path: Array) -> tuple[list[Array], Array] | None:
-    """The polytopes, and the ball in which each meets the next."""
+    """Return the corridor's polytopes and the ball in which each meets the next, or None if there is no corridor."""
     chain: list[Array] = []
     first, last_depth_m = 0, np.inf
     while first < len(path) - 1:
@@ -62,7 +62,7 @@ def along(occupancy: Occupancy, settings: Super, path: Array) -> tuple[list[Arra
 
 
 def _trimmed(chain: list[Array], path: Array) -> tuple[list[Array], Array]:
-    """From the last polytope that holds the start to the first that holds the end."""
+    """Keep the polytopes from the last that holds the start to the first that holds the end."""
     start, end = tuple(path[0].tolist()), tuple(path[-1].tolist())
     chain = chain[max((i for i, planes in enumerate(chain) if polytopes.depth_m(planes, start) >= 0), default=0) :]
     chain = chain[: 1 + next((i for i, planes in enumerate(chain) if polytopes.depth_m(planes, end) >= 0), len(chain))]

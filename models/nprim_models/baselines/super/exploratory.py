@@ -1,21 +1,23 @@
-"""SUPER's exploratory trajectory: least snap and time through the corridor, to rest at its end."""
+"""SUPER's exploratory trajectory, which minimises snap and time through the corridor, to rest at its end."""
 
 import numpy as np
 
 from nprim_models.baselines import minco
 from nprim_models.baselines.lbfgs import minimise
-from nprim_models.baselines.settings import Aims
+from nprim_models.baselines.settings import Objective
 from nprim_models.baselines.super import penalties as terms
-from nprim_models.baselines.super.penalties import Demands, duration_of, is_acceptable, penalties, variable_of
+from nprim_models.baselines.super.penalties import Constraints, duration_of, is_acceptable, penalties, variable_of
 from nprim_models.baselines.super.polytopes import hinge
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, dot, minus, plus, row_of, store
 from nprim_models.trajectory import Piecewise
 
-_INTERVALS, _MEMORY, _MAX_EVALUATIONS = 15, 256, 3000
+_INTERVALS = 15  # of each piece, over which the penalties are integrated
+_MEMORY = 256  # correction pairs of L-BFGS
+_MAX_EVALUATIONS = 3000  # of the cost; it stands for the authors' time limit
 _SNAP = (24.0, 120.0, 360.0, 840.0)  # the fourth derivative's factors
 
-_Problem = tuple[Demands, Array, Array, Array, Array]
+_Problem = tuple[Constraints, Array, Array, Array, Array]
 
 
 def optimise(
@@ -25,16 +27,16 @@ def optimise(
     balls: Array,
     durations_s: Array,
     limits: tuple[float, ...],
-    aims: Aims,
+    objective: Objective,
 ) -> Piecewise | None:
-    """`start` is (4, 3), and `end` a position."""
-    demands = Demands.of(chain, limits, aims, _INTERVALS)
-    x, at_rest, worst = np.append(balls[:, :3], [*map(variable_of, durations_s)]), np.zeros((4, 3)), np.zeros(5)
+    """Return the trajectory from a state (4, 3) to rest at a position, or None if it breaks the constraints."""
+    constraints = Constraints.of(chain, limits, objective, _INTERVALS)
+    x, at_rest, violations = np.append(balls[:, :3], [*map(variable_of, durations_s)]), np.zeros((4, 3)), np.zeros(5)
     at_rest[0] = end
-    cost = _minimise(x, (demands, start, at_rest, balls, worst))
+    cost = _minimise(x, (constraints, start, at_rest, balls, violations))
     if not (
         np.isfinite(cost)
-        and is_acceptable(demands, worst, (terms.CORRIDOR, terms.ACCELERATION, terms.BODY_RATE, terms.THRUST))
+        and is_acceptable(constraints, violations, (terms.CORRIDOR, terms.ACCELERATION, terms.BODY_RATE, terms.THRUST))
     ):
         return None
     durations_s = np.array([duration_of(variable)[0] for variable in x[3 * len(balls) :]])
@@ -49,13 +51,13 @@ def _minimise(x: Array, problem: _Problem) -> float:
 
 @compiled
 def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
-    demands, start, end, balls, worst = problem
+    constraints, start, end, balls, violations = problem
     junctions, variables = x[: 3 * len(balls)].reshape(len(balls), 3), x[3 * len(balls) :]
     durations_s = np.array([duration_of(variable)[0] for variable in variables])
     coefficients, factors = minco.solve(start, junctions, end, durations_s)
-    by_coefficient, by_duration = np.zeros_like(coefficients), np.full(len(durations_s), demands.time_weight)
-    cost = demands.time_weight * durations_s.sum() + penalties(
-        demands, coefficients, durations_s, by_coefficient, by_duration, worst
+    by_coefficient, by_duration = np.zeros_like(coefficients), np.full(len(durations_s), constraints.time_weight)
+    cost = constraints.time_weight * durations_s.sum() + penalties(
+        constraints, coefficients, durations_s, by_coefficient, by_duration, violations
     )
     for piece, T in enumerate(durations_s):
         for one in range(4):
@@ -66,12 +68,12 @@ def cost_of(x: Array, gradient: Array, problem: _Problem) -> float:
                     cost += a * b * rate * T / (one + other + 1)
                     by_coefficient[piece, 4 + one, axis] += 2 * b * rate * T / (one + other + 1)
                     by_duration[piece] += a * b * rate
-    by_row = minco.pull_back(factors, coefficients, durations_s, by_coefficient, by_duration)
+    by_row = minco.backpropagate(factors, coefficients, durations_s, by_coefficient, by_duration)
     for i in range(len(balls)):
         offset = minus(row_of(junctions, i), row_of(balls, i))
         value, slope = hinge(dot(offset, offset) - (balls[i, 3] / 2) ** 2)
-        cost += demands.extra_weight * value
-        store(gradient, 3 * i, plus(row_of(by_row, 8 * i + 7), 2 * demands.extra_weight * slope, offset))
+        cost += constraints.extra_weight * value
+        store(gradient, 3 * i, plus(row_of(by_row, 8 * i + 7), 2 * constraints.extra_weight * slope, offset))
     for piece, variable in enumerate(variables):
         gradient[3 * len(balls) + piece] = by_duration[piece] * duration_of(variable)[1]
     return cost

@@ -5,19 +5,20 @@ from functools import cache
 import numpy as np
 
 from nprim_models.baselines.settings import Super
-from nprim_models.baselines.voxels import Grid, cell_of, centre_of, grid_round, is_within
+from nprim_models.baselines.voxels import Grid, cell_of, centre_of, grid_around, is_within
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector, distance_to_segment, minus, norm, row_of, vector_at
 from nprim_models.planners.protocol import Briefing
 from nprim_models.scan import Scan, Sensor
 
 SENSOR = Sensor(range_m=15.0, rate_hz=10.0, columns=160, rows=92)
-_NEAREST_M, _ESCAPE_M = 0.5, 3.0
+_NEAREST_M = 0.5  # nearer returns are dropped
+_ESCAPE_M = 3.0  # how far from a blocked point a free cell is looked for
 
 
 @cache
 def _ball(reach: int) -> Array:
-    """Offsets in coarse cells, nearest first."""
+    """Return the offsets of the cells within this many, nearest first."""
     offsets = np.indices((2 * reach + 1,) * 3).reshape(3, -1).T - reach
     squared = (offsets**2).sum(axis=1)
     return offsets[np.argsort(squared, kind="stable")[: (squared <= reach**2).sum()]]
@@ -25,8 +26,8 @@ def _ball(reach: int) -> Array:
 
 class Occupancy:
     def __init__(self, briefing: Briefing, settings: Super, start: Array, goal: Array) -> None:
-        self.fine = grid_round(briefing, start, goal, settings.cell_m, 0.0)
-        self.inflated = grid_round(briefing, start, goal, 2 * settings.cell_m, settings.radius_m)
+        self.fine = grid_around(briefing, start, goal, settings.cell_m, 0.0)
+        self.inflated = grid_around(briefing, start, goal, 2 * settings.cell_m, settings.radius_m)
         corners = np.add(self.fine.origin, [(0, 0, 0), settings.cell_m * np.array(self.fine.blocked.shape)])
         self.bounds = corners + np.array([[settings.radius_m], [-settings.radius_m]])  # for the aircraft's centre
         self._inflation = _ball(settings.inflation_cells)
@@ -40,12 +41,12 @@ class Occupancy:
 
 
 @compiled
-def _mark(fine: Grid, inflated: Grid, inflation: Array, eye: Vector, points: Array) -> None:
+def _mark(fine: Grid, inflated: Grid, inflation: Array, sensor_W: Vector, points: Array) -> None:
     occupied, blocked = fine.blocked, inflated.blocked
     for i in range(len(points)):
         point = row_of(points, i)
         cell = cell_of(fine.origin, fine.cell_m, point)
-        if is_within(occupied.shape, cell) and not occupied[cell] and norm(minus(point, eye)) >= _NEAREST_M:
+        if is_within(occupied.shape, cell) and not occupied[cell] and norm(minus(point, sensor_W)) >= _NEAREST_M:
             occupied[cell] = 1
             x, y, z = cell_of(inflated.origin, inflated.cell_m, point)
             for k in range(len(inflation)):
@@ -66,7 +67,7 @@ def _nearest_free(grid: Grid, point: Vector, offsets: Array) -> Vector:
 
 @compiled
 def occupied_in(fine: Grid, low: Array, high: Array) -> Array:
-    """The centres of the occupied voxels in a box."""
+    """Return the centres of the occupied voxels in a box."""
     x0, y0, z0 = cell_of(fine.origin, fine.cell_m, vector_at(low, 0))
     x1, y1, z1 = cell_of(fine.origin, fine.cell_m, vector_at(high, 0))
     x0, y0, z0 = max(x0, 0), max(y0, 0), max(z0, 0)
@@ -87,7 +88,7 @@ def occupied_in(fine: Grid, low: Array, high: Array) -> Array:
 
 @compiled
 def last_in_sight(points: Array, path: Array, radius_m: float, longest_m: float) -> int:
-    """The last place on a path up to which straight lines from its start stay clear and short."""
+    """Return the index of the last place on a path up to which straight lines from its start are clear and short."""
     start = row_of(path, 0)
     for k in range(1, len(path)):
         place = row_of(path, k)

@@ -21,12 +21,15 @@ from nprim_models.core.geometry import (
     vector_at,
 )
 
-_SHORTEST_SEED_M, _SLACK_M, _TOUCH_WEIGHT, _HINGE = 0.1, 0.01, 1e3, 0.01
+_SHORTEST_SEED_M = 0.1  # a shorter seed line counts as a point
+_SLACK_M = 0.01  # by which a point may be nearer to the seed than the aircraft's radius
+_TOUCH_WEIGHT = 1e3  # of the penalty on an ellipsoid that crosses a face
+_HINGE = 0.01  # the width over which `hinge` is smoothed
 
 
 @compiled
 def hinge(excess: float) -> tuple[float, float]:
-    """A smoothed max(excess, 0), and its slope."""
+    """Return a smoothed max(excess, 0), and its derivative."""
     if excess <= 0:
         return 0.0, 0.0
     if excess >= _HINGE:
@@ -37,15 +40,16 @@ def hinge(excess: float) -> tuple[float, float]:
 
 @compiled
 def depth_m(planes: Array, point: Vector) -> float:
-    least = np.inf
+    """Return how far inside a polytope a point is. It is negative outside."""
+    smallest_m = np.inf
     for face in range(len(planes)):
-        least = min(least, planes[face, 3] - dot(row_of(planes, face), point))
-    return least
+        smallest_m = min(smallest_m, planes[face, 3] - dot(row_of(planes, face), point))
+    return smallest_m
 
 
 @compiled
 def _solve_in_place(matrix: Array, values: Array) -> None:
-    """For a small positive definite matrix."""
+    """Solve a small positive definite system, leaving the solution in `values`."""
     for k in range(len(values)):
         for i in range(len(values)):
             if i != k:
@@ -59,7 +63,7 @@ def _solve_in_place(matrix: Array, values: Array) -> None:
 
 @compiled
 def inscribed_ball(planes: Array, near: Vector) -> Array:
-    """The centre and radius of the largest ball inside, by a barrier method. If there is no inside, it is negative."""
+    """Return the centre and radius of the largest ball inside, by a barrier method. An empty polytope's is negative."""
     ball, sharpness = np.array([*near, depth_m(planes, near) - 1]), 3.0
     hessian, step = np.empty((4, 4)), np.empty(4)
     for _ in range(150):
@@ -103,7 +107,7 @@ def ellipsoid_cost(x: Array, gradient: Array, planes: Array) -> float:
 
 @compiled
 def _largest_ellipsoid(planes: Array, ball: Array) -> tuple[Vector, Array]:
-    """Its centre, and the matrix that takes it to the unit ball."""
+    """Return the inscribed ellipsoid's centre, and the matrix that takes it to the unit ball."""
     x = np.zeros(9)
     x[3:6] = math.log(ball[3])
     centred = planes.copy()
@@ -126,7 +130,7 @@ def _apply(matrix: Array, v: Vector) -> Vector:
 
 @compiled
 def _first_ellipsoid(points: Array, start: Vector, end: Vector) -> tuple[Vector, Array]:
-    """Along the seed, with its two short axes shrunk until it holds no point."""
+    """Return an ellipsoid along the seed, with its two short axes shrunk until it holds no point."""
     centre, half_m, inverse = times(0.5, plus(start, 1.0, end)), norm(minus(end, start)) / 2, np.eye(3)
     if 2 * half_m < _SHORTEST_SEED_M:
         return centre, inverse
@@ -135,16 +139,16 @@ def _first_ellipsoid(points: Array, start: Vector, end: Vector) -> tuple[Vector,
     width_m = height_m = half_m
     for i in range(len(points)):
         offset = minus(row_of(points, i), centre)
-        across, room = plus(offset, -dot(offset, along), along), 1 - (dot(offset, along) / half_m) ** 2
-        if room > 0 and norm(across) < width_m * math.sqrt(room):
-            width_m, aside = norm(across) / math.sqrt(room), across
+        across, remaining = plus(offset, -dot(offset, along), along), 1 - (dot(offset, along) / half_m) ** 2
+        if remaining > 0 and norm(across) < width_m * math.sqrt(remaining):
+            width_m, aside = norm(across) / math.sqrt(remaining), across
     aside = times(1 / norm(aside), aside)
     above = cross(along, aside)
     for i in range(len(points)):
         offset = minus(row_of(points, i), centre)
-        room = 1 - (dot(offset, along) / half_m) ** 2 - (dot(offset, aside) / width_m) ** 2
-        if room > 1e-9:
-            height_m = min(height_m, max(width_m, abs(dot(offset, above)) / math.sqrt(room)))
+        remaining = 1 - (dot(offset, along) / half_m) ** 2 - (dot(offset, aside) / width_m) ** 2
+        if remaining > 1e-9:
+            height_m = min(height_m, max(width_m, abs(dot(offset, above)) / math.sqrt(remaining)))
     store(inverse.ravel(), 0, (*times(1 / half_m, along), *times(1 / width_m, aside), *times(1 / height_m, above)))
     return centre, inverse
 
@@ -157,7 +161,7 @@ def _from_seed(point: Vector, start: Vector, end: Vector) -> Vector:
 
 @compiled
 def _normal(point: Vector, radius_m: float, centre: Vector, inverse: Array, start: Vector, end: Vector) -> Vector:
-    """Of the plane that touches the point's sphere nearest to the ellipsoid, and spares the seed."""
+    """Return the normal of the plane that touches the point's sphere nearest to the ellipsoid, and spares the seed."""
     normal, transposed = times(1 / norm(minus(point, centre)), minus(point, centre)), inverse.T
     for _ in range(8):
         outward = _apply(transposed, _apply(inverse, minus(plus(point, -radius_m, normal), centre)))
@@ -176,7 +180,7 @@ def _normal(point: Vector, radius_m: float, centre: Vector, inverse: Array, star
 
 @compiled
 def grow(points: Array, box: Array, start: Vector, end: Vector, radius_m: float) -> Array:
-    """A polytope in the box that holds the seed and keeps the radius from every point. None if a point is too near."""
+    """Return a polytope in the box that holds the seed and clears every point. It is empty if one is too near."""
     planes, ranks = np.zeros((6 + len(points), 4)), np.empty(len(points))
     for axis in range(3):
         planes[axis, axis], planes[axis, 3] = -1.0, -box[0, axis]

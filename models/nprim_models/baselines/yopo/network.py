@@ -5,8 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-_YAWS_DEG, _PITCHES_DEG = (36.0, 18.0, 0.0, -18.0, -36.0), (20.0, 0.0, -20.0)  # as the image is laid out
-_FEATURES, _HIDDEN = 64, 256
+# These are the authors' values. The anchors' directions are in the order of the image's cells.
+_YAWS_DEG = (36.0, 18.0, 0.0, -18.0, -36.0)
+_PITCHES_DEG = (20.0, 0.0, -20.0)
+_FEATURES = 64  # channels of each cell
+_HIDDEN = 256  # units in each layer of the head
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int) -> nn.Sequential:

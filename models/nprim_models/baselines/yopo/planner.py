@@ -11,10 +11,12 @@ from nprim_models.planners.protocol import Briefing, Gaze, Observation
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Piecewise
 
-_YAW_RATE_RADPS = 0.3 * math.pi
+_YAW_RATE_RADPS = 0.3 * math.pi  # the authors' limit
 
 
 class YopoPlanner:
+    """The planner `yopo`."""
+
     gaze = Gaze(0.0, _YAW_RATE_RADPS)
 
     def __init__(self, briefing: Briefing, network: Callable[[Array, Array], Array], sensor: Sensor) -> None:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from nprim_models.baselines.settings import Baselines
-from nprim_models.baselines.voxels import box_round
+from nprim_models.baselines.voxels import box_around
 from nprim_models.core.geometry import Array
 from nprim_models.errors import NprimError
 from nprim_models.planners.protocol import Briefing, Gaze, Observation
@@ -61,7 +61,7 @@ class OfficialPlanner:
             self._graph = Graph(self._build.python, self._stack)
         self._goal_W, self._time_s = observation.goal_W, observation.time_s
         self._commands: deque[messages.Fields] = deque(maxlen=3)
-        box_W = box_round(self._briefing, observation.measured[0], self._goal_W, 0.0)
+        box_W = box_around(self._briefing, observation.measured[0], self._goal_W, 0.0)
         self._origin_W = np.array([*box_W.mean(axis=0)[:2], self._goal_W[2] - GOAL_HEIGHTS_M[self._name]])
         box, folder = box_W - self._origin_W, self._graph.folder
         task = Task(self._build, self._baselines, self.sensor, self._briefing.speed_mps, box, folder)

@@ -34,7 +34,7 @@ class CrsRecords(NamedTuple):
 
 
 class Crs(NamedTuple):
-    """What is needed of one to give metres."""
+    """What is needed of a coordinate reference system to convert its points to metres."""
 
     horizontal_m: float  # the length of a unit of x and y
     vertical_m: float  # and of z
@@ -52,7 +52,7 @@ class Crs(NamedTuple):
 
 
 def crs_of(records: CrsRecords) -> Crs | None:
-    """None if the file names no unit. The WKT comes before the keys, and a key for a unit before a system's code."""
+    """Return None if the file names no unit. The WKT comes before the keys, and a unit's key before a system's code."""
     keys, written = records.keys, _parsed(records.wkt)
     if written is None and not keys and re.search(r'UNIT\["[^"]*f(oo|ee)t', records.wkt, re.IGNORECASE):
         raise Malformed('names feet in a coordinate system that cannot be read; set unit = "ft" in a scenario file')
@@ -83,7 +83,7 @@ def _parsed(wkt: str) -> CRS | None:
 
 
 def _by_code(code: float | None) -> CRS | None:
-    """None also for the codes that mean undefined and user-defined."""
+    """Return the system with this EPSG code. The codes for undefined and user-defined give None."""
     with suppress(CRSError):
         return CRS.from_epsg(int(code)) if code else None
     return None
@@ -112,7 +112,7 @@ def _horizontal(crs: CRS) -> CRS:
 
 
 def _to_local(points: Array, crs: CRS) -> str:
-    """Metres east and north of a place near the scan's middle. Heights stay heights."""
+    """Convert in place to metres east and north of a place near the scan's middle. Returns that in words."""
     source, degrees = _horizontal(crs), CRS.from_proj4("+proj=longlat +ellps=WGS84")
     to_degrees = Transformer.from_crs(source, degrees.to_3d() if crs.is_geocentric else degrees, always_xy=True)
     longitudes, latitudes, heights_m = to_degrees.transform(points[:, 0], points[:, 1], points[:, 2])

@@ -1,4 +1,4 @@
-"""The ground under a scan: its lowest points, where those are not the underside of something."""
+"""Estimates the ground under a scan: its lowest points, where those are not the underside of something."""
 
 import numpy as np
 from scipy import ndimage
@@ -9,15 +9,17 @@ from nprim_models.core.geometry import Array
 from nprim_sim_workers.worlds.clouds.sheets import STEEPEST, joined_pieces
 
 PATCH = 4  # cells to a side
-_WIDEST_OBJECT, _CONE_REACH = 9, 10  # in patches
-_ROUGHNESS = 4  # cells
-_OVERHEAD, _HANGING_SHARE = 10, 0.15
+_WIDEST_OBJECT = 9  # patches: the width of the morphological opening that removes things lying on the ground
+_CONE_REACH = 10  # patches over which the ground may not rise more steeply than STEEPEST
+_ROUGHNESS = 4  # cells by which the ground may stand above those two estimates
+_OVERHEAD = 10  # cells above that slope, from which a patch is overhead
+_HANGING_SHARE = 0.15  # of a smooth piece; with more of it overhead, it is not ground
 _THICKNESS = 3  # cells, so that the steepest ground has no gap
 _BESIDE = np.ones((3, 3), bool)
 
 
 def ground_heights(cells: Array, shape: Array) -> Array:
-    """For each patch, in cells. Where it was hidden it is interpolated, and outside the scan it is NaN."""
+    """Return each patch's height, in cells. Hidden ground is interpolated, and outside the scan it is NaN."""
     lowest = np.full(-(-shape[:2] // PATCH), np.inf)
     np.minimum.at(
         lowest.reshape(-1), cells[:, 0] // PATCH * lowest.shape[1] + cells[:, 1] // PATCH, cells[:, 2].astype(float)
@@ -32,9 +34,9 @@ def ground_heights(cells: Array, shape: Array) -> Array:
     )
     is_ground &= ~_hangs(lowest, np.isfinite(lowest) & (lowest > cone + _OVERHEAD))
     heights = np.where(is_ground, lowest, np.nan)
-    if (shore := is_ground & ndimage.binary_dilation(~is_ground, _BESIDE)).any():
+    if (rim := is_ground & ndimage.binary_dilation(~is_ground, _BESIDE)).any():
         try:
-            heights[~is_ground] = LinearNDInterpolator(np.argwhere(shore), lowest[shore])(np.argwhere(~is_ground))
+            heights[~is_ground] = LinearNDInterpolator(np.argwhere(rim), lowest[rim])(np.argwhere(~is_ground))
         except QhullError:  # they lie in a line, so there is nothing between them
             return heights
     return heights
@@ -50,7 +52,7 @@ def _hangs(lowest: Array, is_overhead: Array) -> Array:
 
 
 def ground_cells(heights: Array, shape: Array) -> Array:
-    """(n, 3): a sheet with its top at those heights, and a wall down from its edge so that nothing gets under it."""
+    """Return (n, 3): a sheet with its top at those heights, and a wall down from its edge, so nothing gets under it."""
     nearest = ndimage.distance_transform_edt(np.isnan(heights), return_distances=False, return_indices=True)
     tops = (
         ndimage.zoom(heights[tuple(nearest)], PATCH, order=1, grid_mode=True, mode="nearest").round().astype(np.int32)

@@ -1,4 +1,4 @@
-"""Surfaces between points that are too far apart for their cubes to touch."""
+"""Fills the holes between points that are too far apart for their voxels to touch."""
 
 import math
 
@@ -10,7 +10,8 @@ from nprim_models.core.geometry import Array
 from nprim_sim_workers.worlds.clouds.thinning import THIN_BLOCK
 from nprim_sim_workers.worlds.voxels import Voxels, set_cell
 
-_NEIGHBOURS, _LONGEST = 8, 8.0  # in cells
+_NEIGHBOURS = 8  # that each cell is joined to
+_LONGEST = 8.0  # cells: the longest side of a triangle
 
 
 def fill_holes(voxels: Voxels, cells: Array) -> None:

@@ -13,7 +13,8 @@ from nprim_sim_workers.worlds.clouds.records import Malformed
 
 _NOISE_CLASSES = (7, 18)  # ASPRS's low and high noise
 _MAX_RECORDS = 1000  # extended ones; a greater count is damage, and reading them would take minutes
-_IN_KEY, _IN_DOUBLES = 0, 34736  # where a GeoTIFF key's value is
+_IN_KEY = 0  # the tag location of a GeoTIFF key whose value is in the key itself
+_IN_DOUBLES = 34736  # that of one whose value is in the record of doubles
 
 
 def read(file: IO[bytes]) -> tuple[Array, CrsRecords]:

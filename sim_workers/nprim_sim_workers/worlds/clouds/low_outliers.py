@@ -25,20 +25,20 @@ def are_under_ground(cells: Array) -> Array:
     cells = cells - cells.min(axis=0)
     is_under, is_upright = np.zeros(len(cells), bool), are_upright(cells)
     is_real = _are_over(_open_sheets(cells), cells)
-    for width, least in _PASSES:
+    for width, min_cells in _PASSES:
         # Each round clears the rim of a sheet, which lets it grow over false returns that are denser than it is.
         for _ in range(_MAX_ROUNDS):
             left = ~is_under
-            if not (sheets := find_sheets(rest := cells[left], width, least)).labels.any():
+            if not (sheets := find_sheets(rest := cells[left], width, min_cells)).labels.any():
                 break
-            is_under[left] = found = _are_under(sheets, rest, is_upright[left], is_last=least == 1) & ~is_real[left]
+            is_under[left] = found = _are_under(sheets, rest, is_upright[left], is_last=min_cells == 1) & ~is_real[left]
             if found.sum() <= _SETTLED * is_under.sum():
                 break
     return is_under
 
 
 def _open_sheets(cells: Array) -> Sheets:
-    """Those that do not lie under a much denser one."""
+    """Return the sheets that do not lie under a much denser one."""
     sheets, dense = find_sheets(cells, *_REAL), find_sheets(cells, *_DENSE)
     above = tuple(np.indices(sheets.labels.shape) * sheets.width // dense.width)
     is_covered = (dense.labels[above] > 0) & (dense.heights[above] > sheets.heights + STANDING)
@@ -47,13 +47,13 @@ def _open_sheets(cells: Array) -> Sheets:
 
 
 def _are_over(sheets: Sheets, cells: Array) -> Array:
-    """On a sheet, or above it or its rim."""
+    """Whether each cell is on a sheet, or above it or its rim."""
     lows = ndimage.minimum_filter(np.where(sheets.labels > 0, sheets.heights, np.inf), 5)
     return cells[:, 2] >= lows.ravel()[sheets.patches(cells)]
 
 
 def _are_under(sheets: Sheets, cells: Array, is_upright: Array, is_last: bool) -> Array:
-    """By the last pass all ground that is smooth is on some sheet, so that one reaches into every gap."""
+    """Whether each cell is under a sheet that is ground. In the last pass a sheet reaches into every gap."""
     labels, heights, distances = sheets.nearest()
     near = np.minimum(distances, _TRUNK_RADIUS)
     own_slopes = np.hypot(*(ndimage.sobel(heights, axis) for axis in range(2))) / (8 * sheets.width)

@@ -14,6 +14,7 @@ _MAX_EXPANSION = 88  # LZF's longest match over its cost
 
 
 def read(file: IO[bytes]) -> Array:
+    """Return the points (n, 3)."""
     header = {}
     for key, *values in records.header_lines(file):
         header[key.upper()] = values
@@ -44,7 +45,7 @@ def _read_text(file: IO[bytes], columns: list[Column], count: int) -> Array:
 
 
 def _read_compressed(file: IO[bytes], columns: list[Column], count: int) -> Array:
-    """Field after field. PCL leaves the padding, named `_`, out of the data, and other writers keep it."""
+    """Read data that is stored field after field. PCL leaves out the padding, named `_`, and other writers keep it."""
     packed, unpacked = struct.unpack("<II", file.read(8).ljust(8, b"\xff"))
     if unpacked != count * records.offsets_of(columns)[-1]:
         columns = [column for column in columns if column.name != "_"]
@@ -62,7 +63,7 @@ def _read_compressed(file: IO[bytes], columns: list[Column], count: int) -> Arra
 
 
 def encode(points: Array) -> bytes:
-    """In single precision, which is all that most programs read."""
+    """Return a binary file in single precision, which is all that most programs read."""
     fields = "FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1"
     shape = f"WIDTH {len(points)}\nHEIGHT 1\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS {len(points)}"
     return f"VERSION 0.7\n{fields}\n{shape}\nDATA binary\n".encode() + points.astype("<f4").tobytes()

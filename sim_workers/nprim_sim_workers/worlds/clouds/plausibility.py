@@ -19,10 +19,10 @@ _WIDEST_SPACING_M = 4.0  # a scan on foot in centimetres often has more, and in 
 _MAP_GRID_M = (1e5, 4e7)  # the range of a map's eastings and northings, where such a model lies
 _TALLEST_M = 150.0  # over any tree; in centimetres a room is 250 high
 _DENSE_SPACING_M = 0.3  # a scan this dense may be of a tower, since few in centimetres have points 3 mm apart
-_TALLEST_TOWER_M = 500.0
+_TALLEST_TOWER_M = 500.0  # the limit on height for such a scan
 _TALL_SHARE = 0.05  # of the points; fewer may be birds or clouds
 
-_WINDOW = 1000  # cells to each side of the scan's middle, by which its up axis is judged
+_JUDGED_CELLS = 1000  # cells to each side of the scan's middle, by which its up axis is judged
 _PATCH = 8  # cells
 _MIN_COUNTS = (1, 8)  # of cells in a layer of it: for thinly scanned ground, and for ground over false returns
 _MAJOR_SHARE = 0.25  # of the largest sheet's area
@@ -137,7 +137,7 @@ def require_z_up(cells: Array, cell_m: float) -> None:
     """Raises Malformed if the ground seems to be at a side or at the top. A scan with no ground at all passes."""
     sample = cells[:: 1 + len(cells) // 10_000]
     middle = sample[np.abs(sample - np.median(sample, axis=0)).sum(axis=1).argmin()]
-    cells = cells[(np.abs(cells - middle) <= _WINDOW).all(axis=1)]
+    cells = cells[(np.abs(cells - middle) <= _JUDGED_CELLS).all(axis=1)]
     cells = cells[~are_under_ground(cells)]
     x, y, z = (_Axis.of(cells, axis) for axis in range(3))
     low_m, high_m = cell_m * cells[:, 2].min(), cell_m * cells[:, 2].max()

@@ -7,7 +7,7 @@ from nprim_models.core.geometry import Array
 
 
 def triangles_of(points: Array, corners: Array, counts: Array) -> Array:
-    """(m, 3) indices of points. `corners` holds each polygon's in turn, and `counts` how many each has."""
+    """Return (m, 3) indices of points. `corners` holds each polygon's in turn, and `counts` how many each has."""
     if (counts == 3).all():
         return corners.reshape(-1, 3)
     return _clip_ears(np.ascontiguousarray(points), corners, counts, int((counts - 2).clip(0).sum()))
@@ -36,7 +36,7 @@ def _facing_plane(points: Array, ring: Array) -> tuple[int, int]:
 
 @compiled
 def _is_ear(points: Array, u: int, v: int, ring: Array, a: int, b: int, c: int) -> bool:
-    """It is convex at b, and no other corner lies in it or on the cut from c to a."""
+    """Whether the corner at b is convex, with no other corner in its triangle or on the cut from c to a."""
     if _turn(points, u, v, a, b, c) < 0:
         return False
     for other in ring:

@@ -1,4 +1,4 @@
-"""A point cloud from a file of any of the formats: all of it, or an error that says why not."""
+"""Reads a point cloud from a file of any of the formats: all of it, or an error that says why not."""
 
 import math
 from dataclasses import dataclass, field
@@ -20,6 +20,8 @@ _SAME_UNIT = 1e-5  # as a proportion; the US survey foot is two millionths longe
 
 @dataclass(frozen=True)
 class Cloud:
+    """The points of a file, and the triangles between them if it is a mesh."""
+
     points: Array  # (n, 3) float64, some perhaps not finite
     triangles: Array = field(default_factory=lambda: np.empty((0, 3), int))
     has_crs: bool = False  # which settles its unit, and that z is up
@@ -31,7 +33,7 @@ class Cloud:
         return self.points if is_finite.all() else self.points[is_finite]
 
     def surfaces(self) -> Array:
-        """Its finite points, and more on a mesh's faces."""
+        """Return the finite points, and for a mesh more points that fill its faces."""
         points = self.finite
         if not len(self.triangles):
             return points
@@ -60,7 +62,16 @@ def _fan(along: int, across: int) -> Array:
 
 
 def read_cloud(path: Path, unit: Unit | None = None, up: Up | None = None) -> Cloud:
-    """In metres with z up, as far as `unit`, `up` and a LAS file's own coordinate system say how. `unit` wins."""
+    """Read a PCD, PLY, LAS or LAZ file into metres, with z up.
+
+    Args:
+        path: The file.
+        unit: Its unit of length. It wins over a LAS file's own coordinate system. Default: that system's, or metres.
+        up: Its axis that points up. Default: z.
+
+    Raises:
+        InputError: The file is missing, truncated, damaged or too large.
+    """
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise InputError(f"{path} is not a point cloud: its name must end in {', '.join(SUFFIXES)}")
     try:
@@ -101,7 +112,7 @@ def _is_in(crs: Crs, unit_m: float) -> bool:
 
 
 def _scale(points: Array, unit_m: float) -> None:
-    """Single precision stays single, since the size of the cubes allows for its steps."""
+    """Scale in place. Single precision stays single, since the choice of voxel size allows for its steps."""
     for values in points.T if unit_m != 1 else ():
         with np.errstate(over="ignore"):
             is_single = np.array_equal(values.astype(np.float32), values, equal_nan=True)
@@ -111,7 +122,7 @@ def _scale(points: Array, unit_m: float) -> None:
 
 
 def _turn_upright(points: Array, up: Up) -> None:
-    """About x, so that nothing is mirrored."""
+    """Rotate in place about x, so that nothing is mirrored."""
     if up == "y":
         points[:, 1], points[:, 2] = -points[:, 2], points[:, 1].copy()
     elif up == "-z":

@@ -9,12 +9,13 @@ import numpy as np
 
 from nprim_models.core.geometry import Array
 
-MAX_POINTS = 60_000_000
-_MAX_HEADER_LINES, _LONGEST_LINE = 1000, 2**16
+MAX_POINTS = 60_000_000  # 1.4 GB as float64
+_MAX_HEADER_LINES = 1000  # more means that the header's end is missing
+_LONGEST_LINE = 2**16  # bytes of a header's line that are read at once
 
 
 class Malformed(Exception):
-    """It completes the sentence that starts with the file's name."""
+    """A file is wrong. The message completes a sentence that starts with the file's name."""
 
 
 class Column(NamedTuple):
@@ -24,7 +25,7 @@ class Column(NamedTuple):
 
 
 def header_lines(file: IO[bytes]) -> Iterator[list[str]]:
-    """Each line's words."""
+    """Yield the words of each line."""
     for _ in range(_MAX_HEADER_LINES):
         if not (line := file.readline(_LONGEST_LINE)):
             break
@@ -37,21 +38,22 @@ def bytes_left(file: IO[bytes]) -> int:
     return os.fstat(file.fileno()).st_size - file.tell()
 
 
-def require_plausible(count: int, has_room: bool) -> None:
-    if count < 0 or not has_room:
+def require_plausible(count: int, fits_file: bool) -> None:
+    """Raise `Malformed` if a header claims more points than the file can hold, or than the limit."""
+    if count < 0 or not fits_file:
         raise Malformed(f"is truncated: its header claims {count:,} points, which is more than it holds")
     if count > MAX_POINTS:
         raise Malformed(f"has {count:,} points, and the limit is {MAX_POINTS:,}; crop or thin it")
 
 
 def require_no_more(file: IO[bytes]) -> None:
-    """Of a text file. Binary ones are often padded."""
+    """Raise `Malformed` if a text file goes on past its last row. Binary files are often padded."""
     if file.read(2**12).strip(b"\0\x1a \t\r\n"):
         raise Malformed("holds more rows than its header claims")
 
 
 def places_of(columns: Sequence[Column]) -> list[int]:
-    """The indices of x, y and z."""
+    """Return the indices of x, y and z."""
     names = [column.name.lower() for column in columns]
     if not {"x", "y", "z"} <= set(names):
         raise Malformed(f"has no x, y and z among its fields ({' '.join(names)})")
@@ -59,11 +61,12 @@ def places_of(columns: Sequence[Column]) -> list[int]:
 
 
 def offsets_of(columns: Sequence[Column]) -> list[int]:
-    """Of each in a packed record, and then the record's size."""
+    """Return the offset of each column in a packed record, and then the record's size."""
     return np.cumsum([0, *(column.kind.itemsize * column.repeats for column in columns)]).tolist()
 
 
 def read_packed(file: IO[bytes], columns: Sequence[Column], count: int) -> Array:
+    """Read (count, 3) coordinates from binary records."""
     offsets, places = offsets_of(columns), places_of(columns)
     require_plausible(count, count * offsets[-1] <= bytes_left(file))
     points = np.empty((count, 3))
@@ -78,10 +81,10 @@ def read_packed(file: IO[bytes], columns: Sequence[Column], count: int) -> Array
 
 
 def read_text(file: IO[bytes], columns: Sequence[Column], count: int) -> Array:
-    """At the text's own precision, whatever type the header names. The last column shows a row that was cut off."""
+    """Read (count, 3) coordinates at the text's own precision, whatever type the header names."""
     starts = np.cumsum([0, *(column.repeats for column in columns)]).tolist()
     require_plausible(count, 2 * starts[-1] * count - 1 <= bytes_left(file))
-    wanted = [*(starts[place] for place in places_of(columns)), starts[-1] - 1]
+    wanted = [*(starts[place] for place in places_of(columns)), starts[-1] - 1]  # the last shows a row that is cut off
     try:
         with warnings.catch_warnings(action="ignore"):
             table = np.loadtxt(file, usecols=wanted, max_rows=count, ndmin=2, encoding="ascii")

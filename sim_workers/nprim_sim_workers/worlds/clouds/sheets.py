@@ -26,6 +26,8 @@ _LOOSE_SHARE = 0.15  # likewise, for cells of any kind; false returns are rarer 
 
 
 class Sheets(NamedTuple):
+    """The broad, smooth surfaces of a scan, on a grid of patches."""
+
     width: int  # of a patch, in cells
     heights: Array  # of each patch's lowest surface, in cells; infinite where it has none
     labels: Array  # for each patch, the number of its sheet; 0 where it is on none
@@ -36,7 +38,7 @@ class Sheets(NamedTuple):
         return np.bincount(self.labels.ravel(), self.labels.ravel() > 0) * self.width**2
 
     def patches(self, cells: Array) -> Array:
-        """Flat indices."""
+        """Return the flat index of each cell's patch."""
         return _patches(cells, self.width, self.labels.shape)
 
     def outline(self, cells: Array) -> int:
@@ -49,12 +51,12 @@ class Sheets(NamedTuple):
         return self.labels[tuple(indices)], self.heights[tuple(indices)], distances * self.width
 
 
-def find_sheets(cells: Array, width: int, least: int) -> Sheets:
-    """A patch's surface is its lowest layer of at least `least` cells, if that is denser than what is above it."""
+def find_sheets(cells: Array, width: int, min_cells: int) -> Sheets:
+    """Find the sheets. A patch's surface is its lowest layer of `min_cells`, if that is denser than what is above."""
     shape = tuple((cells[:, :2].max(axis=0) // width + 1).tolist())
     keys = _patches(cells, width, shape).astype(np.int64) << _Z_BITS | cells[:, 2]
     keys.sort()
-    firsts = np.flatnonzero(keys[least - 1 :] - keys[: max(len(keys) - least + 1, 0)] < _LAYER)
+    firsts = np.flatnonzero(keys[min_cells - 1 :] - keys[: max(len(keys) - min_cells + 1, 0)] < _LAYER)
     firsts = firsts[np.diff(keys[firsts] >> _Z_BITS, prepend=-1) > 0]
     middles = keys[(firsts + np.searchsorted(keys, keys[firsts] + _LAYER) - 1) // 2]
     ends = np.searchsorted(keys, middles + (_LAYER // 2 + 1 + _LAYER * np.array([[-1], [0], [_LAYERS_ABOVE]])))

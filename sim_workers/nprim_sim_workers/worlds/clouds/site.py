@@ -1,4 +1,4 @@
-"""The world that was made of a scan. It travels to the workers as a few megabytes."""
+"""The world that was made of a scan. It is sent to the workers as a few megabytes."""
 
 import io
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from nprim_sim_workers.worlds.world import World
 
 @dataclass(frozen=True, eq=False)
 class Site:
+    """A scan's voxels and the height of its ground, in the simulator's frame."""
+
     origin: Vector  # of the simulator's frame, in the scan's coordinates; the floor is level with it
     voxels: Voxels
     ground_m: Array  # (x, y): its height in each square `patch_m` wide, from the voxels' corner; NaN where unknown
@@ -20,6 +22,7 @@ class Site:
     summary: str = ""  # of the scan, for the user; it does not travel
 
     def ground_at(self, places: Array) -> Array:
+        """Return the ground's height under each position, or NaN where it is unknown."""
         patches = np.floor((places[..., :2] - self.voxels.corner[:2]) / self.patch_m).astype(int)
         within = patches.clip(0, np.array(self.ground_m.shape) - 1)
         return np.where((patches == within).all(axis=-1), self.ground_m[within[..., 0], within[..., 1]], np.nan)
@@ -40,6 +43,7 @@ class Site:
 
 @lru_cache(4)
 def decode_site(content: bytes) -> Site:
+    """Read what `Site.encode` wrote."""
     stored = np.load(io.BytesIO(content))
     bricks, (cell_m, patch_m) = np.zeros(stored["shape"], np.uint64), stored["sizes_m"].tolist()
     bricks.reshape(-1)[np.cumsum(stored["steps"])] = stored["words"]

@@ -1,4 +1,4 @@
-"""A scan made into a world, once, on the driver."""
+"""Makes a scan into a world of voxels. It runs once, on the driver."""
 
 import math
 from collections.abc import Sequence
@@ -21,10 +21,10 @@ _MAX_CELLS = 2**32  # half a gigabyte of bits; at 0.1 m, for instance 320 x 320 
 _MAX_COLUMNS = 2**26  # the ground takes some 50 bytes for each; at 0.1 m, 820 x 820 m
 _MAX_TILED = 80_000_000  # filled cells: a gigabyte of indices
 _MAX_TILES = 100_000  # each is copied in Python
-_SEEN_M = 20.0  # beyond the fence
-_UNDER_STOPS_M = 1.0  # room between a start or goal and the floor
+_SEEN_M = 20.0  # how far beyond the fence the scan is kept, since a sensor sees it
+_UNDER_STOPS_M = 1.0  # clearance between a start or goal and the floor
 _DEEPEST_FLOOR_M = 5.0  # under the scan; a stop that would need more is refused as under the ground
-_ASTRAY_M = 1.0  # outside a plot's bulk, past which a point is not tiled with it
+_OUTLYING_M = 1.0  # outside a plot's bulk, past which a point is not tiled with it
 
 
 def voxelise(
@@ -35,14 +35,23 @@ def voxelise(
     unit: Unit | None = None,
     up: Up | None = None,
 ) -> Site:
-    """Of all that can be seen from within the fence. What `unit` and `up` leave open is checked."""
+    """Make a world of all of a scan that can be seen from within the fence.
+
+    Args:
+        path: The scan's file.
+        fence: In the scan's coordinates, once those are in metres with z up.
+        tile_m: The size to which the scan is repeated or cut, if any.
+        stops: The start and the goals, which the floor is put below.
+        unit: The file's unit. Without it, a scan that does not seem to be in metres is refused.
+        up: The file's axis that points up. Without it, a scan that does not seem upright is refused.
+    """
     cells, cell_m, conversion = _cells_of(path, unit, up)
     low_m, high_m = cells.min(axis=0) * cell_m, (cells.max(axis=0) + 1) * cell_m
     notes = [f"{_size(high_m - low_m)} m from {low_m.round(1).tolist()}", f"in {cell_m:g} m cubes", conversion]
     if tile_m:
         seen_m = np.minimum(tile_m, np.subtract(fence.max, fence.min)[:2] + 2 * _SEEN_M)
         _require_within_limits(np.array([*seen_m / cell_m, 1]), cell_m, "tile_m")
-        cells = _tiled(cells, np.ceil(np.array(tile_m) / cell_m).astype(int), _ASTRAY_M / cell_m)
+        cells = _tiled(cells, np.ceil(np.array(tile_m) / cell_m).astype(int), _OUTLYING_M / cell_m)
         notes.append(f"tiled or cut to {_size(np.array(tile_m))} m")
     for axis in range(3):
         low, high = fence.min[axis] - _SEEN_M if axis < 2 else -np.inf, fence.max[axis] + _SEEN_M
@@ -117,22 +126,22 @@ def _require_within_limits(shape: Array, cell_m: float, what: str) -> None:
     raise InputError(f"{what} spans {size} m, and the limit is {limit}; set a fence round the flight")
 
 
-def _tiled(cells: Array, size: Array, astray: float) -> Array:
+def _tiled(cells: Array, size: Array, outlying: float) -> Array:
     """Mirrored along x and y from its lowest corner, so that the ground meets itself at each seam.
 
     What lies well outside the plot is left out first, and a plot that is too large is cut about its middle.
     """
     low, high = np.percentile(cells[:: 1 + len(cells) // 10**6, :2], [0.5, 99.5], axis=0) + np.array(
-        [[-astray], [astray]]
+        [[-outlying], [outlying]]
     )
     cells = cells[((cells[:, :2] >= np.maximum(low, (low + high - size) / 2)) & (cells[:, :2] <= high)).all(axis=1)]
     first = cells.min(axis=0) * np.array([1, 1, 0], np.int32)
     plot, tiles = cells - first, []
     widths = plot.max(axis=0)[:2] + 1
-    counts, most = -(-size // widths), max(1, min(_MAX_TILES, _MAX_TILED // len(plot)))
-    if counts.prod() > most:
+    counts, max_copies = -(-size // widths), max(1, min(_MAX_TILES, _MAX_TILED // len(plot)))
+    if counts.prod() > max_copies:
         raise InputError(
-            f"tile_m asks for {counts.prod():,} copies of the scan, and the limit for this one is {most:,}"
+            f"tile_m asks for {counts.prod():,} copies of the scan, and the limit for this one is {max_copies:,}"
         )
     for indices in product(*map(range, counts)):
         tile = plot.copy()

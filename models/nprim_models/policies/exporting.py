@@ -65,7 +65,7 @@ def export_custom(
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer warns of what the comparison below finds out
         try:
-            network = cpu_copy(network).float().eval()
+            network = _with_valid_class_names(cpu_copy(network)).float().eval()
         except Exception as error:
             raise InputError(f"{name} cannot be copied for export: {one_line(error)}") from error
         outputs = [_checked_output(network, interface, *pair, name) for pair in inputs]
@@ -116,6 +116,14 @@ def one_line(error: BaseException) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
     cause = lines[-1] if "TorchScript interpreter" in lines[0] else lines[0]
     return shortened(cause if isinstance(error, InputError) else f"{type(error).__name__}: {cause}", _MAX_CAUSE)
+
+
+def _with_valid_class_names(network: nn.Module) -> nn.Module:
+    """TorchScript stores each class under its module's name, and cannot load a name such as `my-net` again."""
+    for layer in network.modules():
+        if not all(part.isidentifier() for part in type(layer).__module__.split(".")):
+            layer.__class__ = type(type(layer).__name__, (type(layer),), {"__module__": "custom"})
+    return network
 
 
 def _checked_output(network: nn.Module, interface: Interface, first: Array, state: Array, name: str) -> Array:

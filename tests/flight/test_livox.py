@@ -160,6 +160,19 @@ def test_trunks_stay_put_while_the_aircraft_races_and_turns_and_its_arms_are_not
     assert worst_error_m(scans) < 0.015
 
 
+def test_an_attitude_that_changes_its_quaternions_sign_is_the_same_attitude(monkeypatch):
+    clean, plain_state_at = scans_of()[0], state_at
+
+    def flipping(time_s):
+        state = plain_state_at(time_s)
+        state[6:10] *= (-1) ** round(100 * time_s - 0.5)
+        return state
+
+    monkeypatch.setitem(globals(), "state_at", flipping)
+    for one, other in zip(clean, scans_of()[0], strict=True):
+        np.testing.assert_allclose(one.points_S, other.points_S, atol=1e-6)
+
+
 def test_reordered_and_repeated_packets_change_nothing():
     for clean, meddled in zip(scans_of()[0], scans_of(lambda batch, _: batch[::-1] + batch)[0], strict=True):
         assert np.array_equal(clean.points_S, meddled.points_S)

@@ -19,6 +19,7 @@ from nprim_flight.mapping.field_of_view import FieldOfView, count_in_view, senso
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import (
     Array,
+    Vector,
     columns_of,
     cross,
     dot,
@@ -179,6 +180,31 @@ class ScanAssembler:
         return _LANDMARK_STRIDE * min(counts) >= SEEING_RETURNS
 
 
+class _Span(NamedTuple):
+    """The linear interpolation between two consecutive poses. The attitude is the quaternion (w, v), not normalised."""
+
+    start_s: float
+    end_s: float
+    position: Vector
+    velocity: Vector
+    w: float
+    w_rate: float
+    v: Vector
+    v_rate: Vector
+
+
+@compiled
+def _span_around(poses: Array, time_s: float) -> _Span:
+    after = min(max(np.searchsorted(poses[:, 0], time_s), 1), len(poses) - 1)
+    first, second = poses[after - 1], poses[after]
+    per_s, position, w, v = 1 / (second[0] - first[0]), vector_at(first, 1), first[4], vector_at(first, 5)
+    sign = math.copysign(1.0, w * second[4] + dot(v, vector_at(second, 5)))  # q and -q are one attitude
+    w_rate, v_rate = per_s * (sign * second[4] - w), times(per_s, minus(times(sign, vector_at(second, 5)), v))
+    return _Span(
+        first[0], second[0], position, times(per_s, minus(vector_at(second, 1), position)), w, w_rate, v, v_rate
+    )
+
+
 @compiled
 def _deskew(
     points_L: Array, times_s: Array, poses: Array, R_BL: Array, p_BL: Array, own_body_m: float, range_m: float
@@ -189,27 +215,19 @@ def _deskew(
     """
     points_W, kept_s, is_in_range = np.empty_like(points_L), np.empty_like(times_s), np.empty(len(times_s), np.bool_)
     mount_axes, mount_position = columns_of(R_BL), vector_at(p_BL, 0)
-    count, after = 0, 1
+    count, span = 0, _span_around(poses, poses[0, 0])
     for i in range(len(points_L)):
         point_B, time_s = plus(mount_position, 1.0, rotate(mount_axes, row_of(points_L, i))), times_s[i]
         if dot(point_B, point_B) <= own_body_m**2:
             continue
-        while after < len(poses) - 1 and poses[after, 0] < time_s:
-            after += 1
-        while after > 1 and poses[after - 1, 0] > time_s:
-            after -= 1
-        a, b = after - 1, after
-        share = min(max((time_s - poses[a, 0]) / (poses[b, 0] - poses[a, 0]), 0.0), 1.0)
-
-        # The attitude is the linear blend (w, v) of the two quaternions, taken the short way round.
-        v_a, v_b = (poses[a, 5], poses[a, 6], poses[a, 7]), (poses[b, 5], poses[b, 6], poses[b, 7])
-        signed_share = math.copysign(share, poses[a, 4] * poses[b, 4] + dot(v_a, v_b))
-        w, v = (1 - share) * poses[a, 4] + signed_share * poses[b, 4], plus(times(1 - share, v_a), signed_share, v_b)
+        clamped_s = min(max(time_s, poses[0, 0]), poses[-1, 0])
+        if not span.start_s <= clamped_s <= span.end_s:
+            span = _span_around(poses, clamped_s)
+        elapsed_s = clamped_s - span.start_s
+        w, v = span.w + elapsed_s * span.w_rate, plus(span.v, elapsed_s, span.v_rate)
         across = cross(v, point_B)
         rotated = plus(point_B, 2 / (w * w + dot(v, v)), plus(cross(v, across), w, across))
-
-        p_a, p_b = (poses[a, 1], poses[a, 2], poses[a, 3]), (poses[b, 1], poses[b, 2], poses[b, 3])
-        store_row(points_W, count, plus(plus(rotated, 1 - share, p_a), share, p_b))
+        store_row(points_W, count, plus(plus(rotated, 1.0, span.position), elapsed_s, span.velocity))
         kept_s[count], is_in_range[count] = time_s, dot(point_B, point_B) <= range_m**2
         count += 1
     return points_W[:count], kept_s[:count], is_in_range[:count]

@@ -79,8 +79,11 @@ def _cast(
         x, y = origin[0] - cylinder[0], origin[1] - cylinder[1]
         radius, top = cylinder[2], cylinder[3] - origin[2]
         first, last = _facing(starts, -x, -y, radius + spread_m, range_m)
+        nearest_m = 0.999 * math.sqrt(x * x + y * y) - radius - spread_m  # a lower bound, also after rounding
         for slot in range(first, last):
             i = order[slot]
+            if ranges[i] < nearest_m:
+                continue
             dx, dy, dz = _offset(offsets, i)
             near, far = _through_circle(x + dx, y + dy, rays[i, 0], rays[i, 1], radius)
             ranges[i] = min(ranges[i], _enter_prism(near, far, rays[i, 2], top - dz))
@@ -105,14 +108,18 @@ def _cast(
         if min(a[0], b[0]) > range_m + radius + spread_m or max(a[0], b[0]) < -range_m - radius - spread_m:
             continue
         centre = times(0.5, plus(a, 1.0, b))
-        bound = norm(minus(a, centre)) + radius + spread_m
-        first, last = _facing(starts, centre[0], centre[1], bound, range_m)
+        bound = norm(minus(a, centre)) + radius
+        first, last = _facing(starts, centre[0], centre[1], bound + spread_m, range_m)
         for slot in range(first, last):
             i = order[slot]
             ray = row_of(rays, i)
-            if dot(centre, centre) - dot(centre, ray) ** 2 <= bound**2:
+            if dot(centre, centre) - dot(centre, ray) ** 2 <= (bound + spread_m) ** 2:
                 offset = _offset(offsets, i)
-                ranges[i] = min(ranges[i], _enter_capsule(ray, minus(a, offset), minus(b, offset), radius))
+                to_centre = minus(centre, offset)
+                along = dot(to_centre, ray)
+                # The exact test is slow, so it is spared a ray that misses the bounding sphere or ends before it.
+                if (dot(to_centre, to_centre) - along**2 <= bound**2) & (along - bound <= ranges[i]):
+                    ranges[i] = min(ranges[i], _enter_capsule(ray, minus(a, offset), minus(b, offset), radius))
 
     for i in range(len(rays)):
         ranges[i] = np.inf if ranges[i] > range_m else ranges[i]

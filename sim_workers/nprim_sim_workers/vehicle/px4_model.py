@@ -5,7 +5,7 @@ The loops and their gains are PX4's. The two constants that stand for the rest c
 
 import math
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,7 +86,7 @@ class Px4Model:
         self._filtered = np.array(
             [matrix_of(state[ATTITUDE:])[:, 2], (0.0, 0.0, 0.0)]
         )  # the body's z axis, and its rate
-        self._constants = _Constants(
+        constants = _Constants(
             (gains.mpc_xy_p, gains.mpc_xy_p, gains.mpc_z_p),
             (gains.mpc_xy_vel_p_acc, gains.mpc_xy_vel_p_acc, gains.mpc_z_vel_p_acc),
             (gains.mpc_xy_vel_i_acc, gains.mpc_xy_vel_i_acc, gains.mpc_z_vel_i_acc),
@@ -98,6 +98,7 @@ class Px4Model:
             (roll * rate_gain_per_s, pitch * rate_gain_per_s, yaw * _YAW_RATE_GAIN_PER_S),
             self.throttle,
         )
+        self._constants = tuple(constants)  # a plain tuple passes into compiled code sooner
 
     def command(self, state: Array, newest: Setpoint) -> Array:
         """Return the command (COMMAND_SIZE,) for this state and the newest setpoint. Call it every STEP_S."""
@@ -120,10 +121,10 @@ class Px4Model:
 
 @compiled
 def _follow_motion(
-    k: _Constants, memory: Array, state: Array, position: Array, velocity: Array, acceleration: Array, yaw_rad: float
+    constants: Any, memory: Array, state: Array, position: Array, velocity: Array, acceleration: Array, yaw_rad: float
 ) -> tuple[Quaternion, float]:
     """Run one step of the position controller, and return the attitude setpoint and the throttle."""
-    wanted, errors = np.empty(3), np.empty(3)
+    k, wanted, errors = _Constants(*constants), np.empty(3), np.empty(3)
     for axis in range(3):
         actual = state[VELOCITY + axis]
         memory[2, axis] += _SMOOTHING * ((actual - memory[1, axis]) / STEP_S - memory[2, axis])
@@ -164,9 +165,9 @@ def _filter(
 
 
 @compiled
-def _torque(k: _Constants, state: Array, q_WD: Array, rate_W: Vector) -> Vector:
+def _torque(constants: Any, state: Array, q_WD: Array, rate_W: Vector) -> Vector:
     """Run the attitude and rate loops. Tilt and yaw are corrected separately, each in proportion to its error."""
-    actual, up = axes_of(state[ATTITUDE:]), axes_of(q_WD)[2]
+    k, actual, up = _Constants(*constants), axes_of(state[ATTITUDE:]), axes_of(q_WD)[2]
     tilt = unrotate(actual, times(math.sqrt(2 / max(1 + dot(actual[2], up), 1e-6)), cross(actual[2], up)))
     errors = (tilt[0], tilt[1], wrap_angle(yaw_of(q_WD) - yaw_of(state[ATTITUDE:])))
     turning = unrotate(actual, rate_W)

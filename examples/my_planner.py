@@ -16,6 +16,7 @@ class Sidestep:
         """Of a level fan of trajectories, the clear one that ends nearest the goal. None keeps the old one."""
         position, goal = observation.start[0], observation.goal_W
         points = observation.surroundings.points_near(position, 6.0)
+        points = points[np.abs(points[:, 2] - position[2]) < 1.0]  # only these can touch a level path
         duration_s = 8.0 / self.briefing.speed_mps
         angles = observation.heading_rad + np.radians(np.arange(-45, 46, 5))
         ends = position + 4.8 * np.column_stack([np.cos(angles), np.sin(angles), np.zeros_like(angles)])

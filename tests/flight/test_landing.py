@@ -74,7 +74,7 @@ def test_a_low_battery_lands_beside_a_stump_that_it_stops_over_and_the_log_repla
             writer.write(record)
         writer.finish()
     comparisons = list(replay(FlightLog(tmp_path / "log"), onboard(shipped("neural-primitive"))))
-    assert {one.commit_m for one in comparisons} == {0.0} and sum(r.topic == RESUME for r in bench.records) == 2
+    assert {one.trajectory_m for one in comparisons} == {0.0} and sum(r.topic == RESUME for r in bench.records) == 2
 
 
 @pytest.mark.parametrize(("east_m", "up_m", "within_m"), [(15, 2, 0.6), (0, 2, 2), (-3, 3, 5), (-20, 25, 6)])

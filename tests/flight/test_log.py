@@ -64,14 +64,17 @@ def test_the_standard_reader_finds_every_record_and_the_clouds_lie_on_the_world(
 def test_a_replay_with_the_policy_that_flew_is_exact(flown):
     comparisons = list(replay(FlightLog(flown[1]), POLICY))
     assert len(comparisons) > 25
-    assert {one.plan_m for one in comparisons} <= {0.0, None} and {one.commit_m for one in comparisons} <= {0.0, None}
+    assert {one.plan_m for one in comparisons} <= {0.0, None} and {one.trajectory_m for one in comparisons} <= {
+        0.0,
+        None,
+    }
 
 
 def test_another_policy_differs_among_the_trees_and_leaves_the_course_alone(flown):
     comparisons = list(replay(FlightLog(flown[1]), changed_policy(lambda module: setattr(module, "comfort_m", 1.0))))
     different = [one for one in comparisons if (one.plan_m or 0) > 0.1]
     assert different and different[0].position_W[0] > 1
-    assert {one.commit_m for one in comparisons} <= {0.0, None}
+    assert {one.trajectory_m for one in comparisons} <= {0.0, None}
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def test_a_blind_planner_crosses_trees_and_its_log_replays_exactly(tmp_path, nam
         for one in (planner, None, load_planner("unruly_planners:Charger"))
     )
     assert len(same) > 20 and {one.plan_m for one in same} <= {0.0, None}
-    assert {one.commit_m for one in (*same, *without, *other)} <= {0.0, None}
+    assert {one.trajectory_m for one in (*same, *without, *other)} <= {0.0, None}
     assert any(one.plan_m for one in other)
 
 

@@ -8,7 +8,7 @@ from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.drivers.px4.frames import swap_world
 from nprim_flight.drivers.px4.messages import ARM, SET_MODE, Mode, set_armed, set_mode
 from nprim_flight.onboard.faults import Fault, FaultEvent
-from nprim_flight.onboard.setpoint_generator import LEASH_M
+from nprim_flight.onboard.setpoint_generator import MAX_SETPOINT_OFFSET_M
 from nprim_flight.onboard.supervisor import Phase
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
@@ -183,7 +183,7 @@ def test_the_reference_stays_near_an_aircraft_that_is_held_still(control):
         bench.run(0.01)
         assert (
             math.dist(bench.supervisor.setpoint_generator.reference_W, bench.telemetry.odometry.state[:3])
-            < LEASH_M + 0.05
+            < MAX_SETPOINT_OFFSET_M + 0.05
         )
     bench.body.held_per_s, held_at = 0.0, bench.position
     assert bench.finish() == Fault.OFF_TRACK

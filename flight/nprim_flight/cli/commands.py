@@ -12,13 +12,14 @@ from nprim_models.errors import InputError
 
 app = Typer()
 AircraftFile = Annotated[Path | None, Option(metavar="FILE.toml", help="The aircraft, if the mission has none.")]
-_MISSION, _URL = "A TOML file, or a QGroundControl .plan.", "Such as serial:///dev/ttyTHS1:921600."
+_MISSION_HELP = "A TOML file, or a QGroundControl .plan."
+_URL_HELP = "Such as serial:///dev/ttyTHS1:921600."
 
 
 @app.command()
 def fly(
-    mission: Annotated[Path, Argument(help=_MISSION)],
-    connect: Annotated[str, Option(metavar="URL", help=_URL)],
+    mission: Annotated[Path, Argument(help=_MISSION_HELP)],
+    connect: Annotated[str, Option(metavar="URL", help=_URL_HELP)],
     aircraft: AircraftFile = None,
     speed: Annotated[float | None, Option(help="The speed limit in m/s. Default: the mission's, or 2.")] = None,
     policy: PolicyName = "neural-primitive",
@@ -44,8 +45,8 @@ def fly(
 
 @app.command()
 def doctor(
-    mission: Annotated[Path | None, Argument(help=_MISSION)] = None,
-    connect: Annotated[str | None, Option(metavar="URL", help=_URL)] = None,
+    mission: Annotated[Path | None, Argument(help=_MISSION_HELP)] = None,
+    connect: Annotated[str | None, Option(metavar="URL", help=_URL_HELP)] = None,
     aircraft: AircraftFile = None,
     policy: PolicyName = "neural-primitive",
 ) -> None:

@@ -30,6 +30,7 @@ _ANY_MISSION = {
 
 
 def doctor(mission: Mission | None, url: str | None, planner: str) -> None:
+    """Print one line for each check, and raise `NprimError` if any fails. Without `url`, no aircraft is checked."""
     failures = 0
     for is_fine, text in _findings(mission, url, planner):
         print(f"{'ok  ' if is_fine else 'FAIL'}  {text}", flush=True)

@@ -17,6 +17,7 @@ _ENDINGS = {"land": "and land there, or on the nearest ground that it sees to be
 
 
 def fly(mission: Mission, url: str, planner: str, log: Path, shadow: bool, confirmed: bool, metrics: Metrics) -> None:
+    """Check the aircraft, have the arming confirmed unless it already is, and fly the mission or shadow a pilot."""
     if not (shadow or confirmed or sys.stdin.isatty()):
         raise InputError("arming must be confirmed, and there is no terminal to ask on; add --arm, or use --shadow")
     print(f"Logging to {log}. Connecting and checking; the first run also compiles, for a minute or two.", flush=True)
@@ -42,7 +43,7 @@ def fly(mission: Mission, url: str, planner: str, log: Path, shadow: bool, confi
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """From arming on, Ctrl-C is a fault like any other, and does not get here."""
+    """Turn Ctrl-C before arming into an error. From arming on it is a fault, and does not get here."""
     try:
         yield
     except KeyboardInterrupt:
@@ -50,6 +51,7 @@ def _interruptible() -> Iterator[None]:
 
 
 def describe(mission: Mission, route: Route) -> str:
+    """Return the route in words, for the operator to check before arming."""
     x, y, z = route.hover_W
     lines = [f"Ready: up {mission.take_off_m:g} m, then at up to {mission.speed_mps:g} m/s to"]
     for east, north, up in route.goals_W:

@@ -30,12 +30,14 @@ _REPLAN_SHARE = 2 / 3  # of a trajectory's duration (the paper's)
 _BEFORE_BRAKING_S = 0.04  # a plan that the guard cut short is renewed this long before it would brake
 ARRIVAL_SHARE = 0.9  # of the tolerance: the estimate that it is judged by is not exact
 _ERROR_MEMORY_S = 1.0  # about as long as a controller takes to catch up
-_ON_GOAL_M = 0.02
-_FACING_RAD = math.radians(20)
+_ON_GOAL_M = 0.02  # a plan that ends this near the goal ends on it
+_FACING_RAD = math.radians(20)  # at rest, the aircraft turns until the goal is within this angle of its heading
 _SHARPEST_TURN_RAD = math.radians(70)  # beyond this, stopping to turn is quicker and sees more than a loop
 
 
 class Navigation(Settings):
+    """When plans are asked for, and how long they take to act."""
+
     replan_m: float = Field(0.5, gt=0)  # the paper's
     delay_s: float = Field(0.02, ge=0, le=1)  # from asking for a plan to flying it
 
@@ -61,7 +63,7 @@ class Navigator:
         self.goals_left = list(goals_W)
         self.replans = 0
         self._guard, self._surroundings = guard, surroundings
-        self._guard_takes_charge = guard is not None and guard.takes_charge
+        self._guard_brakes_and_turns = guard is not None and guard.brakes_and_turns
         if guard:
             surroundings.set_up(sensor)
         self._arrival_m = ARRIVAL_SHARE * tolerance_m
@@ -72,7 +74,7 @@ class Navigator:
         self._stopping = True
         self._arriving = False
         self._error_m = RecentPeak(_ERROR_MEMORY_S)
-        self._unasked: deque[Scan] = deque(maxlen=BACKLOG)
+        self._new_scans: deque[Scan] = deque(maxlen=BACKLOG)
 
     @property
     def has_arrived(self) -> bool:
@@ -88,7 +90,7 @@ class Navigator:
         """
         position = state[POSITION_XYZ].tolist()
         if scans:
-            self._take_in(time_s, position, scans)
+            self._add_scans(time_s, position, scans)
         while self.goals_left and math.dist(position, self.goals_left[0]) <= self._arrival_m:
             del self.goals_left[0]
             self._planned_at = None
@@ -96,15 +98,15 @@ class Navigator:
             return None
 
         start_s = time_s + self._settings.delay_s
-        if not self.goals_left or (self._guard_takes_charge and self._surroundings.is_blind(time_s)):
+        if not self.goals_left or (self._guard_brakes_and_turns and self._surroundings.is_blind(time_s)):
             return self._stop(start_s)
         is_due = self._is_due(time_s, position)
         return self._observe(start_s, state, is_due) if is_due or self._is_self_paced else None
 
-    def _take_in(self, time_s: float, position: list[float], scans: Sequence[Scan]) -> None:
+    def _add_scans(self, time_s: float, position: list[float], scans: Sequence[Scan]) -> None:
         for scan in scans:
             self._surroundings.add(scan)
-            self._unasked.append(scan)
+            self._new_scans.append(scan)
         flown_s = time_s - self._running.start_s
         if flown_s >= -TIME_TOLERANCE_S:
             error_m = math.dist(position, self._running.sample(time_s)[0].tolist())
@@ -139,11 +141,11 @@ class Navigator:
         bearing_rad = math.atan2(north, east) if math.hypot(east, north) > self._arrival_m / 2 else heading_rad
         turn_rad = abs(math.remainder(bearing_rad - heading_rad, math.tau))
         if speed_mps < AT_REST_MPS and turn_rad > _FACING_RAD:
-            return self._look(start_s, start, bearing_rad)
-        if self._guard_takes_charge and turn_rad > _SHARPEST_TURN_RAD:
+            return self._turn_on_the_spot(start_s, start, bearing_rad)
+        if self._guard_brakes_and_turns and turn_rad > _SHARPEST_TURN_RAD:
             return self._stop(start_s)
 
-        caution, scans = self._guard.caution() if self._guard else Caution(), tuple(self._unasked)
+        caution, scans = self._guard.caution() if self._guard else Caution(), tuple(self._new_scans)
         self._observation = Observation(
             start_s,
             start,
@@ -156,7 +158,7 @@ class Navigator:
             self._error_m.value,
             is_due,
         )
-        self._unasked.clear()
+        self._new_scans.clear()
         self._bearing_rad = bearing_rad
         if self._is_self_paced:
             return replace(self._observation, goal_W=np.array(self.goals_left[0]))
@@ -174,14 +176,14 @@ class Navigator:
         if self._guard:
             trajectory = self._guard.review(trajectory, observation, self._surroundings)
         if trajectory is None:
-            return self._stop(start_s) if self._threatened and self._guard_takes_charge else None
+            return self._stop(start_s) if self._threatened and self._guard_brakes_and_turns else None
         self._planned_at, self._threatened, self._stopping = observation.measured[0].tolist(), False, False
-        # A plan that ends on the goal is left to finish while a guard watches it: ever shorter ones would hunt.
+        # A plan that ends on the goal is left to finish under a guard, since ever shorter ones would oscillate.
         end_W = trajectory.sample(trajectory.duration_s)[0].tolist()
         self._arriving = self._guard is not None and math.dist(end_W, self.goals_left[0]) < _ON_GOAL_M
         return self._issue(TimedTrajectory(start_s, trajectory, self._bearing_rad))
 
-    def _look(self, start_s: float, start: Array, bearing_rad: float) -> TimedTrajectory | None:
+    def _turn_on_the_spot(self, start_s: float, start: Array, bearing_rad: float) -> TimedTrajectory | None:
         """Turn on the spot, so as not to set off into space that the sensor has not faced."""
         if self._stopping and abs(math.remainder(bearing_rad - self._running.look_rad, math.tau)) < _FACING_RAD / 2:
             return None
@@ -206,12 +208,13 @@ class Navigator:
 def navigate(
     navigator: Navigator, planner: Planner, time_s: float, state: Array, scans: Sequence[Scan] = ()
 ) -> TimedTrajectory | None:
-    """One cycle of the navigator, in which the planner is asked if a plan is due."""
+    """Run one cycle of the navigator, asking the planner if a plan is due. Returns any new trajectory."""
     answer = navigator.update(time_s, state, scans)
     return navigator.accept(planner.plan(answer)) if isinstance(answer, Observation) else answer
 
 
 def require_flyable(trajectory: Trajectory) -> None:
+    """Raise `BadTrajectory` if the trajectory is empty, or ends in NaN or infinite values."""
     duration_s = trajectory.duration_s
     if not (0 < duration_s < math.inf and math.isfinite(sum(np.ravel(trajectory.sample(duration_s)).tolist()))):
         raise BadTrajectory

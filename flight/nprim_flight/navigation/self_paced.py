@@ -1,4 +1,4 @@
-"""The navigator for a planner that has its own map and its own rules for when to plan, as the baselines do."""
+"""The navigator for an unguarded planner with its own map and its own rules for when to plan, such as a baseline."""
 
 import math
 from collections.abc import Iterable, Sequence

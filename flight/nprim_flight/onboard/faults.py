@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Fault(str, Enum):
+    """The kinds of fault. docs/flying.md says when each is noticed, and what follows."""
+
     INTERRUPTED = "interrupted"
     PLANNER = "planner"
     STUCK = "stuck"
@@ -25,6 +27,8 @@ class Fault(str, Enum):
 
 
 class FaultEvent(NamedTuple):
+    """A fault that has happened, with its cause in words."""
+
     fault: Fault
     detail: str
 

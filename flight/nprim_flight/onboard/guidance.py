@@ -18,6 +18,8 @@ from nprim_models.scan import Scan
 
 
 class Guidance:
+    """The map, the full guard and the navigator of one flight, around a planner from `start_planner`."""
+
     def __init__(self, request: NavigationRequest, planner: Planner) -> None:
         self._request, self._planner = request, planner
         self.surroundings = LocalMap(request.radius_m)
@@ -42,14 +44,15 @@ class Guidance:
         )
 
     def update(self, time_s: float, state: Array, scans: Sequence[Scan]) -> TimedTrajectory | None:
+        """Run one cycle on the estimated state and the new scans, and return any new trajectory."""
         if self._request.shadow:
             if not scans:
                 return None
             # Somebody else is flying, so each plan starts afresh from where they have taken the aircraft.
             self._start(stop_from(time_s, state, self._request.envelope), self.goals_left)
-        commit = navigate(self._navigator, self._planner, time_s, state, scans)
-        self.running = commit or self.running
-        return commit
+        timed = navigate(self._navigator, self._planner, time_s, state, scans)
+        self.running = timed or self.running
+        return timed
 
     def _start(self, first: TimedTrajectory, goals_W: Sequence[Vector]) -> None:
         guard = _safety_layer(self._request).guard(self._request.sensor)

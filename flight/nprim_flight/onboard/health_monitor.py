@@ -1,4 +1,4 @@
-"""The watch that is kept in flight, on the autopilot, the lidar and the planner."""
+"""The in-flight health checks of the autopilot, the lidar and the planner."""
 
 import math
 from collections.abc import Iterator
@@ -15,25 +15,29 @@ from nprim_flight.estimation.deskewing import LidarHealth
 from nprim_flight.onboard.faults import Fault, FaultEvent
 from nprim_models.core.geometry import wrap_angle, yaw_of
 
-ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S = 0.15, 0.25, 0.35
-LOW_BATTERY_SHARE, STATUS_AGE_S = 0.2, 5.0
-JUMP_M, _JUMP_RAD = 0.3, math.radians(15)
+ODOMETRY_AGE_S = 0.15  # older odometry is a fault: about seven missed messages
+PLANNER_SILENCE_S = 0.25  # a longer wait for the planning process's report is a fault
+SCAN_AGE_S = 0.35  # an older scan is a fault: three missed scans
+LOW_BATTERY_SHARE = 0.2  # below this, the aircraft looks for ground and lands
+STATUS_AGE_S = 5.0  # an older report of the battery counts as none
+JUMP_M = 0.3  # an unexplained step in position over this is a jump
+_JUMP_RAD = math.radians(15)  # and so is one in heading over this
 _RESET_SHARE = 0.3  # of those, where the estimator itself says that it was reset
-_SPREAD_GROWTH_M = 0.1
+_SPREAD_GROWTH_M = 0.1  # the least growth in PX4's position uncertainty that counts as losing its position
 
 
 class Report(NamedTuple):
-    """What the planning process says, fifty times a second."""
+    """What the planning process sends to the control loop, fifty times a second."""
 
     time_s: float = -math.inf
     lidar: LidarHealth = LidarHealth()
     ceiling_m: float = math.inf  # the height of the lowest thing in the take-off column
     height_m: float = math.nan  # over the ground that the lidar saw there
-    resumes: int = 0  # the orders to resume that it has taken; a commit from before the last one leads nowhere
+    resumes: int = 0  # the orders to resume that it has taken; a trajectory from before the last one is stale
     is_seeking_ground: bool = False
     network: LidarNetwork = LidarNetwork()
-    commit: TimedTrajectory | None = None
-    plan_s: float = 0.0  # wall time for that commit
+    trajectory: TimedTrajectory | None = None
+    plan_s: float = 0.0  # wall time for that trajectory
     arrived: bool = False  # at the last goal or, for a landing, over ground to land on
     fault_event: FaultEvent | None = None
     log_dropped: int = 0
@@ -42,7 +46,7 @@ class Report(NamedTuple):
 def fault_events(
     now_s: float, telemetry: Telemetry, report: Report, spread_at_start_m: float, had_remote: bool
 ) -> Iterator[FaultEvent]:
-    """Root causes first: without odometry, the scans stop too."""
+    """Yield every present fault. Root causes come first: without odometry, for example, the scans stop too."""
     odometry = telemetry.odometry
     assert odometry is not None
     if now_s - telemetry.invalid_s < ODOMETRY_AGE_S:
@@ -71,13 +75,15 @@ def fault_events(
 
 
 class Jump(NamedTuple):
+    """A step in PX4's estimate, as when its estimator resets."""
+
     step_m: float
     change: FrameChange
     has_turned_velocity: bool  # along with the heading, if that turned
 
 
 def jump_between(before: Odometry, after: Odometry) -> Jump | None:
-    """The step in position and yaw that motion does not explain, if it is large."""
+    """Return the step in position and yaw that motion does not explain, or None if it is small."""
     elapsed_s, mean = after.time_s - before.time_s, (before.state + after.state) / 2
     step = (after.state - before.state)[POSITION_XYZ] - elapsed_s * mean[VELOCITY_XYZ]
     turn_rad = wrap_angle(yaw_of(after.state[ATTITUDE:]) - yaw_of(before.state[ATTITUDE:]))

@@ -14,26 +14,30 @@ from nprim_models.planners.fence import Fence
 
 WITHIN_M = 12.0  # of where the search began: from 4 m up, the nearest ground in view is 9 m away
 _NEAR_M = 5.0  # for a site beyond this, it first comes down to see whether there is a nearer one
-_DRIFT_M = 0.6  # beyond the radius: room for gusts, and for the errors of the estimate and the map
+_DRIFT_M = 0.6  # of free ground beyond the radius, for gusts and for the errors of the estimate and the map
 _STIFFNESS_PER_S2 = 1.7  # of PX4's stock position loop, which yields to the wind when it takes over
-_SITE_TOLERANCE_M = 0.3
+_SITE_TOLERANCE_M = 0.3  # how near above a site the aircraft must come
 _MAX_SITES = 4  # that are flown to
-_TURNS = 6  # of a look round: the lidar sees the ground well over 60 degrees
+_TURNS = 6  # in one full look around: the lidar sees the ground over well more than 60 degrees
 _LOOKING_M = 2.5  # the height to which a ramp leads
 _MIN_DROP_M = 0.5  # for which a ramp is worth flying
 _RAMP_SLOPE = math.tan(math.radians(12))  # half of what the lidar sees below the way ahead
 _RAMP_M = 9.0  # each way from where the search began
 _RAMP_WIDTH_M = 2.0  # to each side
-_RAMP_TOLERANCE_M = 1.0
-_RAMP_BEARINGS = 8
+_RAMP_TOLERANCE_M = 1.0  # how near the end of a ramp the aircraft must come
+_RAMP_BEARINGS = 8  # the directions that are tried for a ramp
 _MAX_RAMPS = 50  # enough from the highest goal
 
 
 class Turn(NamedTuple):
+    """A move: turn on the spot to this heading."""
+
     heading_rad: float
 
 
 class Go(NamedTuple):
+    """A move: fly to this goal."""
+
     goal_W: Array
     tolerance_m: float
 
@@ -43,18 +47,20 @@ Moves = Generator[Move, Array, bool]  # after each move it is sent the state; it
 
 
 class LandingSearch:
+    """Chooses the moves that bring the aircraft over ground that is fit to land on."""
+
     def __init__(
         self, ground: GroundMap, wind_mps2: float, radius_m: float, fence: Fence, take_off_ground_m: float
     ) -> None:
-        self._room_m = _DRIFT_M + wind_mps2 / _STIFFNESS_PER_S2
+        self._margin_m = _DRIFT_M + wind_mps2 / _STIFFNESS_PER_S2
         self._ground, self._radius_m, self._fence, self._take_off_ground_m = ground, radius_m, fence, take_off_ground_m
         self._tried_W: list[Array] = []
 
     def moves(self, state: Array, is_urgent: bool) -> Moves:
-        """An urgent search takes no time to come down and look, and ends on the best that it knows."""
+        """Yield one move at a time. An urgent search does not descend to look, and ends on the best site known."""
         self._origin_W, has_looked, ramps = state[POSITION_XYZ], False, 0
         while True:
-            risk = risk_under(self._ground, state[POSITION_XYZ], self._radius_m, self._room_m)
+            risk = risk_under(self._ground, state[POSITION_XYZ], self._radius_m, self._margin_m)
             if not risk and (self._tried_W or self._is_near(state[POSITION_XYZ])):  # and not at the far end of a ramp
                 return True
             site = self._best_site(state, _SITE_TOLERANCE_M)
@@ -80,11 +86,11 @@ class LandingSearch:
 
     def _best_site(self, state: Array, spare_m: float) -> Site | None:
         target_W = np.array([*self._origin_W[:2], state[POSITION_XYZ][2]])
-        room_m = self._room_m + spare_m
-        return best_site(self._ground, target_W, WITHIN_M, self._radius_m, room_m, self._fence, self._tried_W)
+        margin_m = self._margin_m + spare_m
+        return best_site(self._ground, target_W, WITHIN_M, self._radius_m, margin_m, self._fence, self._tried_W)
 
     def _ramp(self, position_W: Array) -> Go | None:
-        """From high up the ground near by is out of view. Of the ways to and fro over it, the one that drops most."""
+        """The descent that loses the most height, for when the aircraft is too high to see the ground near by."""
         patch = self._ground.patch(self._origin_W, REACH_M)
         is_seen = np.isfinite(patch.level_m)
         places_W, level_m, standing_m = (part[is_seen] for part in patch)

@@ -1,4 +1,4 @@
-"""All that the planning process is told. It is apart from that process, so that the control loop needs no torch."""
+"""The request with which the control loop starts the planning process's navigation."""
 
 from nprim_flight.control.envelope import Envelope
 from nprim_flight.missions.mission import Mission, Route
@@ -9,6 +9,8 @@ from nprim_models.scan import Sensor
 
 
 class NavigationRequest(Settings):
+    """All that the navigator needs for one flight. It is logged, so that a replay starts from the same."""
+
     route: Route
     speed_mps: float
     tolerance_m: float
@@ -26,6 +28,7 @@ class NavigationRequest(Settings):
     def of(
         cls, mission: Mission, route: Route, envelope: Envelope, time_s: float, state: Array, shadow: bool = False
     ) -> "NavigationRequest":
+        """Build the request for a mission, whose navigation starts from this state."""
         return cls(
             route=route,
             speed_mps=mission.speed_mps,

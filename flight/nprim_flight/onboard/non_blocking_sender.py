@@ -1,4 +1,4 @@
-"""Handing things to something that may be slow or stuck, without ever waiting for it."""
+"""Sends items to a receiver that may be slow or stuck, without ever waiting for it."""
 
 import queue
 import threading
@@ -10,6 +10,8 @@ T = TypeVar("T")
 
 
 class NonBlockingSender(Generic[T]):
+    """Calls `deliver` from a thread of its own. Beyond `capacity` waiting items, it drops new ones and counts them."""
+
     def __init__(self, deliver: Callable[[T], object], capacity: int) -> None:
         self.dropped = 0
         self._deliver, self._capacity = deliver, capacity
@@ -30,5 +32,5 @@ class NonBlockingSender(Generic[T]):
 
     def _run(self) -> None:
         with suppress(OSError):  # the other end is gone, and from now on everything counts as dropped
-            while parcel := self._queue.get():
-                self._deliver(*parcel)
+            while wrapped := self._queue.get():
+                self._deliver(*wrapped)

@@ -22,5 +22,5 @@ class Resume(NamedTuple):
     must_land: bool  # give up the goals, and find ground near by
 
 
-# A brief starts the navigation, and None ends it.
+# A request starts the navigation, and None ends it.
 Order = Odometry | Climb | NavigationRequest | Resume | None

@@ -30,12 +30,14 @@ from nprim_models.planners.protocol import Observation
 from nprim_models.scan import Scan
 from nprim_models.trajectory import Trajectory
 
-REPORT_PERIOD_S = 0.02
+REPORT_PERIOD_S = 0.02  # the navigator's 50 Hz, as in the benchmark
 _PAUSE_S = 0.5  # between the moves of a landing, for a turn to end and the lidar to look
 _SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gusts it never does
 
 
 class PlanningLoop:
+    """Assembles scans, runs the navigator and the landing search, and logs what they did."""
+
     def __init__(self, mission: Mission, planner: OnboardPlanner, log: Callable[[Record], None]) -> None:
         aircraft = mission.aircraft
         self.sensor = planner.sensor_from(aircraft.sensor_at(mission.speed_mps))
@@ -52,6 +54,7 @@ class PlanningLoop:
         self._moves: Moves | None = None
 
     def take(self, order: Order) -> None:
+        """Take one order from the control loop."""
         if isinstance(order, Odometry):
             self._take_odometry(order)
         elif isinstance(order, Climb):
@@ -62,12 +65,12 @@ class PlanningLoop:
             self._take_request(order)
 
     def plan(self, observation: Observation) -> Trajectory | None:
-        """The planner's plan, kept for the log as it was before the guard saw it."""
+        """Ask the planner, and keep its plan for the log as it was before the guard saw it."""
         self._plans.append(self._planner.plan(observation))
         return self._plans[-1]
 
     def report(self, now_s: float) -> Report:
-        """Call it every REPORT_PERIOD_S."""
+        """Run one cycle, and return its report for the control loop. Call this every REPORT_PERIOD_S."""
         began_s, scan, guidance = perf_counter(), self.assembler.scan(), self._guidance
         if scan:
             self._log(records.scan(scan))
@@ -79,15 +82,15 @@ class PlanningLoop:
         if not (guidance and self._request and self._odometry) or now_s - self._odometry.time_s > ODOMETRY_AGE_S:
             return report
         state = self._odometry.state_at(now_s)
-        commit, fault_event = self._navigate(guidance, now_s, state, scan)
+        trajectory, fault_event = self._navigate(guidance, now_s, state, scan)
         self._busy_s += perf_counter() - began_s
         effort = {"plan_s": self._busy_s, "interventions": guidance.guard.interventions}
-        self._log(records.update(now_s, state, scan, self._plans, commit, effort))
+        self._log(records.update(now_s, state, scan, self._plans, trajectory, effort))
         report = report._replace(
-            commit=commit, plan_s=self._busy_s, arrived=not guidance.goals_left, fault_event=fault_event
+            trajectory=trajectory, plan_s=self._busy_s, arrived=not guidance.goals_left, fault_event=fault_event
         )
-        if commit:
-            self._log(records.path(now_s, commit))
+        if trajectory:
+            self._log(records.path(now_s, trajectory))
             self._busy_s = 0.0
         self._is_seeking_ground |= report.arrived and self._mission.finish == "land" and not self._request.shadow
         if self._is_seeking_ground:
@@ -140,7 +143,7 @@ class PlanningLoop:
             report.fault_event and report.fault_event.fault == Fault.STUCK
         ):  # there may be other ground that it can reach
             self._resume(guidance, guidance.running.braking_from(start_s), [], guidance.tolerance_m)
-            return report._replace(commit=guidance.running, fault_event=None)
+            return report._replace(trajectory=guidance.running, fault_event=None)
         if (
             report.fault_event
             or guidance.goals_left
@@ -167,19 +170,19 @@ class PlanningLoop:
             return report
         turn = TimedTrajectory(start_s, free_stop(guidance.running.sample(start_s)), move.heading_rad)
         self._resume(guidance, turn, [], guidance.tolerance_m)
-        return report._replace(commit=turn)
+        return report._replace(trajectory=turn)
 
     def _navigate(
         self, guidance: Guidance, now_s: float, state: Array, scan: Scan | None
     ) -> tuple[TimedTrajectory | None, FaultEvent | None]:
-        commit, fault_event = None, None
+        trajectory, fault_event = None, None
         self._plans.clear()
         try:
-            commit = guidance.update(now_s, state, [scan] if scan else [])
+            trajectory = guidance.update(now_s, state, [scan] if scan else [])
             if scan and guidance.surroundings.is_blind(scan.time_s):
                 fault_event = FaultEvent(Fault.LIDAR, "obstacles that should be in view have vanished from the scans")
         except NoWayForward as error:
             fault_event = FaultEvent(Fault.STUCK, str(error))
         except Exception as error:  # whatever it is, the aircraft must brake
             fault_event = FaultEvent(Fault.PLANNER, cause_of(error))
-        return commit, fault_event
+        return trajectory, fault_event

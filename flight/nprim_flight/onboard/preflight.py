@@ -1,4 +1,4 @@
-"""What must hold, from moment to moment, before the aircraft is armed. Each problem names its cure."""
+"""The pre-flight checks. Each problem is a sentence that names its cure."""
 
 import math
 from collections.abc import Iterator
@@ -16,12 +16,15 @@ from nprim_flight.onboard.take_off import blocked_column, wrong_heading
 from nprim_models.core.geometry import Array, matrix_of
 
 NOT_ARMABLE = "PX4 is not ready to arm"
-_MIN_ODOMETRY_HZ, _MAX_DELAY_S = 45, 0.05
-_MIN_BATTERY_SHARE, _MAX_SPREAD_M = 0.4, 1.0
+_MIN_ODOMETRY_HZ = 45  # the navigator's 50 Hz, less a tenth
+_MAX_DELAY_S = 0.05  # of odometry on the link: a third of the age that is a fault
+_MIN_BATTERY_SHARE = 0.4  # twice the share at which a flight must land
+_MAX_SPREAD_M = 1.0  # of PX4's position uncertainty
 _NEVER_ARMABLE = (Mode.OFFBOARD, Mode.LAND)  # left over from the last flight; the next one arms in Hold
 _FARTHEST_M = 100_000.0  # from the local origin: there, single precision steps by 8 mm
 _FEW_PACKETS = 0.1  # as a share of those used: half of what costs a scan
-_MOUNT_ERROR_DEG, _STILL_MPS = 4.0, 0.3
+_MOUNT_ERROR_DEG = 4.0  # between the lidar's stated tilt and the one that its accelerometer shows
+_STILL_MPS = 0.3  # an estimate that moves faster on the ground is wrong
 
 
 def timing_problems(planner: str, plan_s: float) -> Iterator[str]:
@@ -33,7 +36,7 @@ def timing_problems(planner: str, plan_s: float) -> Iterator[str]:
 
 
 def sensing_problems(now_s: float, telemetry: Telemetry, report: Report) -> Iterator[str]:
-    """Those that matter to a shadow flight too."""
+    """Yield the problems of the odometry and the lidar, which matter to a shadow flight too."""
     odometry, lidar = telemetry.odometry, report.lidar
     if not telemetry.is_timed:
         yield "PX4 answers neither PING nor TIMESYNC; check the wire that leads to it, and any router in the link"
@@ -77,6 +80,7 @@ def _why_no_scans(report: Report) -> str:
 
 
 def arming_problems(now_s: float, mission: Mission, telemetry: Telemetry, report: Report) -> Iterator[str]:
+    """Yield all that stands in the way of arming at this moment."""
     yield from (problems := list(sensing_problems(now_s, telemetry, report)))
     if telemetry.mode is None:
         yield "PX4 does not send CURRENT_MODE; update it to 1.16 or later"

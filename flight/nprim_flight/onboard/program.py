@@ -35,13 +35,16 @@ from nprim_flight.onboard.supervisor import Phase, Supervisor
 from nprim_flight.onboard.take_off import wrong_heading
 from nprim_models.errors import NprimError
 
-_ASK_TIME_S, _ASK_STREAMS_S = 0.1, 2.0
-_PATIENCE_S = 25.0  # a Mid-360 takes up to 10 s to spin up, and some more to boot
-_STEADY_S = 1.0
+_ASK_TIME_S = 0.1  # between the round trips that tie PX4's clock to ours
+_ASK_STREAMS_S = 2.0  # between requests for PX4's telemetry streams, before the flight
+_MAX_WAIT_S = 25.0  # a Mid-360 takes up to 10 s to spin up, and some more to boot
+_STEADY_S = 1.0  # for which the pre-flight checks must pass without a break
 _SAY_AFTER_S = 1.0  # a problem that has lasted this long is named while the program waits
 
 
 class Refused(NprimError):
+    """The pre-flight checks have failed, so nothing was armed."""
+
     def __init__(self, problems: list[str]) -> None:
         super().__init__("not ready to fly: " + ". ".join(problems))
         self.problems = problems
@@ -49,6 +52,15 @@ class Refused(NprimError):
 
 @contextmanager
 def start_program(mission: Mission, url: str, planner: str, log_file: Path, metrics: Metrics) -> Iterator["Program"]:
+    """Start the subprocesses and connect to PX4, and end them all afterwards.
+
+    Args:
+        mission: What to fly, and on which aircraft.
+        url: The MAVLink connection.
+        planner: A shipped policy, a policy file or `module:Class`.
+        log_file: The flight log, which must not exist yet.
+        metrics: Where the flight's metrics go.
+    """
     with ExitStack() as stack:
         terminal = NonBlockingSender[str](lambda text: print(text, flush=True), 100)
         stack.callback(terminal.close)
@@ -60,11 +72,13 @@ def start_program(mission: Mission, url: str, planner: str, log_file: Path, metr
 
 
 class Program:
+    """The flight program: call `check`, and then `fly` or `shadow`."""
+
     def __init__(self, mission: Mission, link: Link, subprocesses: Subprocesses, recorder: Recorder) -> None:
         self.telemetry, self.recorder = Telemetry(), recorder
         self._mission, self._link, self._subprocesses = mission, link, subprocesses
         self.report = Report()
-        self._new_reports: list[Report] = []  # of this cycle: arrival and trouble are told only once
+        self._new_reports: list[Report] = []  # of this cycle: an arrival or a fault is reported only once
         self._parameters: dict[str, float] = {}
         self._self_test: SelfTest | None = None
         self._supervisor: Supervisor | None = None
@@ -88,7 +102,7 @@ class Program:
         if not shadow and (problems := list(timing_problems(self._self_test.name, self._self_test.plan_s))):
             raise Refused(problems)
         self._start_lidar()
-        route = self._await_route(shadow, _PATIENCE_S)
+        route = self._await_route(shadow, _MAX_WAIT_S)
         name, sha256, is_policy, _ = self._self_test
         setup = {
             "release": version("neural-primitive"),
@@ -100,7 +114,7 @@ class Program:
         return route
 
     def wait(self, is_over: Callable[[], bool]) -> None:
-        """Keep listening meanwhile."""
+        """Wait until `is_over`, and keep reading from PX4 and the planning process meanwhile."""
         for _ in self._cycles(is_over):
             pass
 
@@ -149,16 +163,16 @@ class Program:
         if (lidar.mode or ("listen" if is_shared else "own")) == "own" and not self.telemetry.armed:
             self._subprocesses.orders.send(StartLidar())
 
-    def _await_route(self, shadow: bool, patience_s: float) -> Route:
+    def _await_route(self, shadow: bool, max_wait_s: float) -> Route:
         telemetry, began_s = self.telemetry, time.monotonic()
-        troubled_s = began_s
+        last_problem_s = began_s
         since_s: dict[str, float] = {}  # of each kind of problem; infinite once it has been named
         for now_s in self._cycles(lambda: False):
             if shadow:
                 problems = list(sensing_problems(now_s, telemetry, self.report))
             else:
                 problems = list(arming_problems(now_s, self._mission, telemetry, self.report))
-            if problems and now_s - began_s > patience_s:
+            if problems and now_s - began_s > max_wait_s:
                 reasons = "; ".join(self._link.arming_problems())
                 raise Refused(
                     [f"{NOT_ARMABLE}: {reasons}" if reasons and NOT_ARMABLE in one else one for one in problems]
@@ -168,8 +182,8 @@ class Program:
                 if now_s - since_s.setdefault(kind := re.sub(r"\d", "", cause), now_s) > _SAY_AFTER_S:
                     since_s[kind] = math.inf
                     self.recorder.event(now_s, "waiting", f"Waiting: {cause}")
-            troubled_s = now_s if problems else troubled_s
-            if now_s - troubled_s > _STEADY_S:
+            last_problem_s = now_s if problems else last_problem_s
+            if now_s - last_problem_s > _STEADY_S:
                 break
         assert telemetry.odometry is not None
         ground_W = tuple(telemetry.odometry.state[POSITION_XYZ])
@@ -217,7 +231,7 @@ class Program:
 
 
 def _catch_stop_signals() -> list[int]:
-    """From here on they only land in this list: an exception in mid-flight would leave nobody to brake."""
+    """From now on, collect stop signals in the returned list. An exception in flight would skip the braking."""
     caught: list[int] = []
     for number in STOP_SIGNALS:
         signal.signal(number, lambda number, _: caught.append(number))

@@ -1,4 +1,4 @@
-"""What the control loop tells the world: the log, the metrics and the terminal."""
+"""The control loop's output: the flight log, the metrics and the terminal."""
 
 import math
 from collections.abc import Callable
@@ -18,6 +18,8 @@ _PACKET_RESULTS = ("used", "damaged", "untimely")
 
 
 class Recorder:
+    """Records the control loop's state without ever blocking it."""
+
     def __init__(self, log: NonBlockingSender[Record], metrics: Metrics, say: Callable[[str], None]) -> None:
         self._log, self._metrics, self._say = log, metrics, say
         self._report, self._dropped = Report(), 0
@@ -30,20 +32,23 @@ class Recorder:
         return self._log.dropped + self._report.log_dropped
 
     def event(self, now_s: float, name: str, text: str) -> None:
+        """Log a line of text, and print it."""
         self._log.send(Record(EVENT, now_s, {"name": name, "text": text}))
         self._say(text)
 
     def report(self, report: Report) -> None:
+        """Count a report of the planning process into the metrics."""
         metrics = self._metrics
         for result, now, before in zip(_PACKET_RESULTS, report.lidar.packets, self._report.lidar.packets, strict=True):
             metrics.flight_packets.labels(result).inc(now - before)
         metrics.flight_returns.set(report.lidar.returns)
         metrics.flight_height.set(report.height_m)
-        if report.commit:
+        if report.trajectory:
             metrics.flight_plan.observe(report.plan_s)
         self._report = report
 
     def step(self, now_s: float, telemetry: Telemetry, supervisor: Supervisor | None) -> None:
+        """Record one cycle of the control loop."""
         metrics, odometry = self._metrics, telemetry.odometry
         metrics.flight_log_dropped.inc(self.dropped - self._dropped)
         if self._report.log_dropped and not self._has_noted_gap:

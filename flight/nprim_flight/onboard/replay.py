@@ -24,35 +24,37 @@ from nprim_models.errors import InputError, NprimError
 from nprim_models.planners.protocol import Observation
 from nprim_models.trajectory import Trajectory
 
-_SHARES = np.linspace(0, 1, 21)
+_SHARES = np.linspace(0, 1, 21)  # of a trajectory's duration, at which two are compared
 
 
 class Comparison(NamedTuple):
-    """One call of the navigator in which there was a plan or a commit. Infinity: only one side had one."""
+    """One cycle that had a plan or a new trajectory. A distance is infinite if only one side had one."""
 
     time_s: float  # since navigation began
     position_W: Array
     plan_m: float | None  # the farthest that the planner's plan lies from the logged one
-    commit_m: float | None  # and the navigator's commit
+    trajectory_m: float | None  # the same for the trajectory that the navigator issued
 
 
 def replay(log: FlightLog, planner: OnboardPlanner | None) -> Iterator[Comparison]:
     """Compare the navigator, and the planner if one is given, with each of their answers in the log."""
-    rerun, points = None, b""
+    replayer, points = None, b""
     for topic, content in log.read(topics.REQUEST, topics.SCAN, topics.RESUME, topics.UPDATE):
         if topic == topics.REQUEST:
-            rerun = _Rerun(NavigationRequest.model_validate(content), planner)
+            replayer = _Replayer(NavigationRequest.model_validate(content), planner)
         elif topic == topics.SCAN:
             points = content
-        elif rerun and topic == topics.RESUME:
-            rerun.resume(content)
-        elif rerun and (comparison := rerun.compare(content, points)):
+        elif replayer and topic == topics.RESUME:
+            replayer.resume(content)
+        elif replayer and (comparison := replayer.compare(content, points)):
             yield comparison
-    if rerun is None:
+    if replayer is None:
         raise InputError(f"{log.path} holds no navigation: the flight ended before or during its take-off")
 
 
-class _Rerun:
+class _Replayer:
+    """Runs one stretch of navigation again. To the navigator it is the planner, and answers with the logged plans."""
+
     def __init__(self, request: NavigationRequest, planner: OnboardPlanner | None) -> None:
         self.sensor = request.sensor
         self._logged_plans: list[Any] = []
@@ -78,20 +80,20 @@ class _Rerun:
         )
 
     def compare(self, update: Mapping[str, Any], points: bytes) -> Comparison | None:
-        state, commit = np.array(update["state"]), None
+        state, timed = np.array(update["state"]), None
         self._logged_plans = list(update["plans"])
         self._plan_m = math.inf if update["plans"] else None
         scans = [scan_from(update["scan"], points, self.sensor)] if update["scan"] else []
-        with suppress(NprimError):  # the flight ended here too, or else the commits differ
-            commit = self._guidance.update(update["time_s"], state, scans)
+        with suppress(NprimError):  # the flight ended here too, or else the trajectories differ
+            timed = self._guidance.update(update["time_s"], state, scans)
         logged = update["commit"] and timed_trajectory_from(update["commit"])
-        commit_m = _commits_apart_m(logged, commit) if logged or commit else None
-        if self._plan_m is None and commit_m is None:
+        trajectory_m = _timed_apart_m(logged, timed) if logged or timed else None
+        if self._plan_m is None and trajectory_m is None:
             return None
-        return Comparison(update["time_s"] - self._began_s, state[POSITION_XYZ], self._plan_m, commit_m)
+        return Comparison(update["time_s"] - self._began_s, state[POSITION_XYZ], self._plan_m, trajectory_m)
 
 
-def _commits_apart_m(one: TimedTrajectory | None, other: TimedTrajectory | None) -> float:
+def _timed_apart_m(one: TimedTrajectory | None, other: TimedTrajectory | None) -> float:
     return _apart_m(one.trajectory, other.trajectory) if one and other and one.start_s == other.start_s else math.inf
 
 

@@ -1,6 +1,7 @@
 """The self-test that a planner must pass before the aircraft is armed."""
 
 import math
+from contextlib import suppress
 from time import perf_counter
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from nprim_models.trajectory import Trajectory
 _FIRST_CALL_S = 60.0  # for each of importing a user's planner, building it and its first plan, which may compile
 _LATER_CALL_S = 10.0  # as in a benchmark
 _MAX_BUILD_S = 0.6 * PLANNER_SILENCE_S  # it is built in the air, in a cycle that must also map and plan
-_MAX_COLD_STALLS = 5  # calls in a row that would end a real flight; fewer may be compiling
+_MAX_COLD_STALLS = 5  # slow calls in a row that end a warm-up flight; fewer may be compiling
 _PERCENTILE = 90  # of a user's planning times: most of a self-paced planner's calls only follow its old plan
 
 
@@ -71,9 +72,12 @@ def _test_policy(policy: OnboardPlanner, request: NavigationRequest) -> float:
 
 def _test_class(planner: OnboardPlanner, request: NavigationRequest, watchdog: Watchdog) -> float:
     """Two flights load and compile whatever the planner runs. The third must then go as a real one has to."""
-    for half_size_m, max_stalls in ((YARD_M, _MAX_COLD_STALLS), (CORRIDOR_M, _MAX_COLD_STALLS), (CORRIDOR_M, 1)):
-        timed = _TimedPlanner(planner, request, watchdog, max_stalls)
-        cycles_s = fly_made_up(Guidance(timed.request, timed), request, half_size_m)
+    for half_size_m in (YARD_M, CORRIDOR_M):
+        timed = _TimedPlanner(planner, request, watchdog, _MAX_COLD_STALLS)
+        with suppress(_Failed):  # being slow only ends these early: a search that finds no way out may take long
+            fly_made_up(Guidance(timed.request, timed), request, half_size_m)
+    timed = _TimedPlanner(planner, request, watchdog, max_stalls=1)
+    cycles_s = fly_made_up(Guidance(timed.request, timed), request, CORRIDOR_M)
     if timed.build_s > _MAX_BUILD_S:
         took = f"it takes {1e3 * timed.build_s:.0f} ms to build, which happens in the air"
         raise _Failed(f"{took}, and {1e3 * _MAX_BUILD_S:.0f} are allowed; load files once, when its module is imported")

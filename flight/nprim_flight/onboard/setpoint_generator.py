@@ -1,4 +1,4 @@
-"""From commits to setpoints that are safe to send: near the aircraft, and in the frame that PX4 now believes in."""
+"""Turns trajectories into setpoints that are safe to send: near the aircraft, and in PX4's present frame."""
 
 import math
 
@@ -17,38 +17,41 @@ from nprim_flight.drivers.px4.setpoints import Setpoint
 from nprim_flight.missions.aircraft import Aircraft
 from nprim_models.core.geometry import Array, wrap_angle, yaw_of
 
-LEASH_M = 1.0  # no setpoint is farther than this from the aircraft
+MAX_SETPOINT_OFFSET_M = 1.0  # no setpoint is farther than this from the aircraft
 
 
 class SetpointGenerator:
+    """The tracker and the steering of the real aircraft."""
+
     def __init__(self, aircraft: Aircraft, gains: Px4Gains, time_s: float, state: Array) -> None:
-        """It starts by bringing this state to rest."""
+        """Start with a trajectory that brings this state to rest."""
         self.envelope = envelope_under_px4(aircraft.airframe, gains)
         self.error_m = 0.0
         self._aircraft, self._gains = aircraft, gains
         self._steering: MotionSteering | AttitudeSteering = MotionSteering(aircraft.airframe, gains)
-        self.stop_afresh(time_s, state)
+        self.stop_from_state(time_s, state)
 
     def use_chosen_control(self, hover_throttle: float) -> None:
+        """Change from the take-off's position setpoints to the aircraft's own kind of control."""
         if self._aircraft.control == "px4-attitude":
             self._steering = AttitudeSteering(self._aircraft.airframe, self._gains, hover_throttle)
 
     def leave_feedback_to_px4(self) -> None:
-        """Do it at rest: PX4 takes up to half a second to change over, and keeps its last attitude meanwhile."""
+        """Change to position setpoints. Do this at rest: PX4 keeps its last attitude for up to half a second."""
         self._steering = MotionSteering(self._aircraft.airframe, self._gains)
 
-    def follow(self, commit: TimedTrajectory) -> None:
-        self.newest = commit
-        self._tracker.follow(commit)
+    def follow(self, timed: TimedTrajectory) -> None:
+        self.newest = timed
+        self._tracker.follow(timed)
 
     def brake(self, time_s: float) -> float:
-        """Along the last verified trajectory. Returns when the braking starts."""
+        """Brake along the last verified trajectory, and return when the braking starts."""
         start_s = max(time_s + LEAD_S, self.newest.start_s)
         self.follow(self.newest.braking_from(start_s))
         return start_s
 
-    def stop_afresh(self, time_s: float, state: Array) -> None:
-        """From where the aircraft is, for when it is no longer on its trajectory."""
+    def stop_from_state(self, time_s: float, state: Array) -> None:
+        """Stop from where the aircraft is, for when it is no longer on its trajectory."""
         self.newest = stop_from(time_s, state, self.envelope)
         self._tracker = Tracker(self.newest, LEAD_S)
         self.reference_W = state[POSITION_XYZ]
@@ -61,6 +64,7 @@ class SetpointGenerator:
             self._steering.follow(change)
 
     def setpoint(self, time_s: float, state: Array | None) -> Setpoint:
+        """Return the setpoint for this time. Without a state, it is computed with no feedback."""
         reference = self._tracker.reference(time_s)
         if self._change:
             motion = self._change.vectors(reference.motion)
@@ -69,18 +73,19 @@ class SetpointGenerator:
         if state is not None:
             error = reference.motion[0] - state[POSITION_XYZ]
             self.error_m = math.hypot(*error)
-            reference.motion[0] -= error * max(0.0, 1 - LEASH_M / max(self.error_m, 1e-9))
+            reference.motion[0] -= error * max(0.0, 1 - MAX_SETPOINT_OFFSET_M / max(self.error_m, 1e-9))
         self.reference_W = reference.motion[0]
         return self._steering.setpoint(state, reference)
 
 
 def stop_from(time_s: float, state: Array, envelope: Envelope) -> TimedTrajectory:
+    """Return the trajectory that brings this state to rest."""
     start = np.array([state[POSITION_XYZ], state[VELOCITY_XYZ], np.zeros(3)])
     return TimedTrajectory(time_s, free_stop(start, envelope.braking_mps2), yaw_of(state[ATTITUDE:]))
 
 
 def warm_up(aircraft: Aircraft) -> None:
-    """Compile on the ground what the helm runs in the air."""
+    """Compile on the ground what the setpoint generator runs in the air."""
     state = level_state((0.0, 0.0, 0.0), 0.0, (1.0, 0.0, 0.0))
     setpoint_generator = SetpointGenerator(aircraft, Px4Gains(), 0.0, state)
     setpoint_generator.use_chosen_control(0.5)
@@ -88,4 +93,4 @@ def warm_up(aircraft: Aircraft) -> None:
     for time_s in (0.0, 0.1, 9.0):
         setpoint_message(setpoint_generator.setpoint(time_s, state))
     setpoint_generator.setpoint(9.0, None)
-    wrap_angle(0.0)  # the watch calls it, and a cached kernel that does so too leaves it unloaded
+    wrap_angle(0.0)  # the health monitor calls it, and a cached kernel that does so too leaves it unloaded

@@ -24,11 +24,13 @@ from nprim_flight.onboard.setpoint_generator import SetpointGenerator
 from nprim_flight.onboard.take_off import STILL_MPS, TakeOff
 from nprim_models.core.geometry import Array, yaw_of
 
-OFF_TRACK_M = 0.75
-_FRESH_MODE_S, _FRESH_STATE_S = 0.05, 0.08
+OFF_TRACK_M = 0.75  # a larger tracking error is a fault
+_FRESH_MODE_S = 0.05  # a mode is asked for only on a report of PX4's mode that is newer than this
+_FRESH_STATE_S = 0.08  # older odometry is not used for feedback
 _LEVEL_S = 0.1  # after braking, for the attitude to settle
 _ANSWER_S = 3.0  # for PX4 to show that it did as asked
-_PAUSE_S, _SETTLE_S = 0.6, 2.0
+_PAUSE_S = 0.6  # at rest, for PX4 to change over between kinds of setpoint, which takes it up to 0.5 s
+_SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gusts it never does
 _MAX_LATE_S = 0.02  # past a plan's start: by then it is at most 0.02 m/s from the one that is running
 _MAX_LATE_PLANS = 5  # in a row
 _URGENT_SEARCH_S = 60.0  # for ground to land on, with a low battery
@@ -36,6 +38,8 @@ _HOLD = (Mode.HOLD, Mode.LAND)  # Hold keeps clear of what is below. PX4 refuses
 
 
 class Phase(IntEnum):
+    """The phases of a flight, in their order."""
+
     ARMING = 0
     ENGAGING = 1  # armed, and waiting for Offboard
     CLIMBING = 2
@@ -48,10 +52,12 @@ class Phase(IntEnum):
     DONE = 9
 
 
-_PLANNED = (Phase.NAVIGATING, Phase.SEEKING_GROUND)
+_PLANNED = (Phase.NAVIGATING, Phase.SEEKING_GROUND)  # the phases in which the planning process leads
 
 
 class Supervisor:
+    """The state machine of a flight, which also decides what is done about each fault."""
+
     def __init__(
         self,
         mission: Mission,
@@ -88,6 +94,7 @@ class Supervisor:
         order(Climb())
 
     def take_odometry(self, now_s: float, odometry: Odometry) -> None:
+        """Take new odometry, and follow any jump in it."""
         jump, self._odometry = jump_between(self._odometry, odometry), odometry
         if jump is None:
             return
@@ -100,6 +107,7 @@ class Supervisor:
             self.fail(now_s, FaultEvent(Fault.JUMP, f"PX4's estimate jumped by {size}"))
 
     def take_report(self, now_s: float, report: Report) -> None:
+        """Take a report of the planning process, with its new trajectory or its fault."""
         self._report, self._now_s = report, now_s
         if report.fault_event:
             self.fail(now_s, report.fault_event)
@@ -109,13 +117,14 @@ class Supervisor:
         elif self.phase in _PLANNED and report.resumes == self._resumes:
             if report.is_seeking_ground and self.phase == Phase.NAVIGATING:
                 self._enter(Phase.SEEKING_GROUND)
-            if report.commit and now_s > report.time_s + PLANNING_DELAY_S + _MAX_LATE_S:
+            if report.trajectory and now_s > report.time_s + PLANNING_DELAY_S + _MAX_LATE_S:
                 self._drop_late_plan()
-            elif report.commit:
+            elif report.trajectory:
                 self._late_in_a_row = 0
-                self.setpoint_generator.follow(report.commit)
+                self.setpoint_generator.follow(report.trajectory)
 
     def fail(self, now_s: float, fault_event: FaultEvent) -> None:
+        """React to a fault as the present phase requires. Only the first fault is kept as the flight's."""
         self._now_s = now_s
         if self.phase >= Phase.WATCHING:
             if fault_event.fault == Fault.INTERRUPTED:
@@ -144,10 +153,11 @@ class Supervisor:
             self._final_modes = [*_HOLD]
 
     def step(self, now_s: float) -> None:
+        """Run one cycle: check for faults, and send this phase's setpoint or command."""
         gap_s, self._now_s, self._stepped_s, self.streamed = now_s - self._stepped_s, now_s, now_s, None
         if gap_s > self._loss_timeout_s:  # our news is old, and a setpoint now would undo PX4's failsafe
             self._fail(Fault.STALLED, f"this program stalled for {gap_s:.2f} s")
-        self._watch_mode()
+        self._check_mode()
         self._had_remote |= self._telemetry.has_remote
         if self.phase < Phase.WATCHING:
             for fault_event in fault_events(now_s, self._telemetry, self._report, self._spread_m, self._had_remote):
@@ -163,7 +173,7 @@ class Supervisor:
         elif self.phase == Phase.WATCHING:
             self._await_end()
 
-    def _watch_mode(self) -> None:
+    def _check_mode(self) -> None:
         mode, intended = self._telemetry.mode, self._telemetry.intended_mode
         if self.phase == Phase.ENGAGING and mode == Mode.OFFBOARD:
             self._enter(Phase.CLIMBING)
@@ -208,7 +218,7 @@ class Supervisor:
         elif fault_event := self._take_off.fault_event(state, self._report, elapsed_s):
             self.fail(self._now_s, fault_event)
         elif self._take_off.is_up(state, mount) and self._telemetry.throttle:
-            self.setpoint_generator.stop_afresh(self._now_s, state)
+            self.setpoint_generator.stop_from_state(self._now_s, state)
             self.setpoint_generator.use_chosen_control(self._telemetry.throttle)
             self._enter(Phase.NAVIGATING)
 
@@ -216,7 +226,7 @@ class Supervisor:
         state, is_fresh = self._odometry.state, self._now_s - self._odometry.time_s <= _FRESH_STATE_S
         self._stream(self._take_off.descending(state))
         if not is_fresh or self._take_off.is_down(state, self._now_s - self._phase_s):
-            self.setpoint_generator.stop_afresh(self._now_s, state)
+            self.setpoint_generator.stop_from_state(self._now_s, state)
             self._enter(Phase.HANDING_OVER)
 
     def _steer(self) -> None:
@@ -230,7 +240,7 @@ class Supervisor:
         if self.phase in _PLANNED:
             if self._now_s - self._phase_s >= _PAUSE_S:  # in which PX4 changes over to the chosen kind of setpoint
                 self._request()
-            self._watch_course(state)
+            self._check_course(state)
         elif overdue_s > 0 and self._now_s - self._telemetry.heard_s > 2 * ODOMETRY_AGE_S:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
         elif self.phase == Phase.BRAKING:
@@ -239,17 +249,17 @@ class Supervisor:
         else:
             self._hand_over()
 
-    def _watch_course(self, state: Array) -> None:
+    def _check_course(self, state: Array) -> None:
         if self.setpoint_generator.error_m > OFF_TRACK_M:
             self._fail(Fault.OFF_TRACK, f"the aircraft is {self.setpoint_generator.error_m:.2f} m off its trajectory")
-            self.setpoint_generator.stop_afresh(self._now_s, state)
+            self.setpoint_generator.stop_from_state(self._now_s, state)
         elif self._route.fence.depth_m(state[None, POSITION_XYZ])[0] < 0:
             self._fail(Fault.FENCE, "the aircraft is outside the fence")
         elif self._now_s - self._urgent_s > _URGENT_SEARCH_S:
             self._brake()
 
     def _request(self) -> None:
-        """Starts the navigation, if it has not begun, from where the helm holds the aircraft."""
+        """Starts the navigation, if it has not begun, from the aircraft's present reference."""
         if not self.wants_plans:
             held = level_state(tuple(self.setpoint_generator.reference_W), yaw_of(self._odometry.state[ATTITUDE:]))
             self._order(
@@ -293,11 +303,11 @@ class Supervisor:
             self._send(self.streamed)
         else:
             self._fail(Fault.PLANNER, "a setpoint held NaN, and was not sent")
-            self.setpoint_generator.stop_afresh(self._now_s, self._odometry.state)
+            self.setpoint_generator.stop_from_state(self._now_s, self._odometry.state)
             self.setpoint_generator.leave_feedback_to_px4()
 
     def _ask(self, message: Message) -> bool:
-        """Once for each fresh report of the mode."""
+        """Send a command once for each fresh report of PX4's mode, and return whether it was sent."""
         mode_s = self._telemetry.mode_s
         if is_due := mode_s > self._asked_s and self._now_s - mode_s < _FRESH_MODE_S:
             self._asked_s = mode_s

@@ -29,7 +29,7 @@ from nprim_models.trajectory import Piecewise
 # Half the length and width of the walled spaces that the flights cross.
 YARD_M = (2.5, 2.5)  # closed, so that the guard's fallback and the router run
 CORRIDOR_M = (30.0, 2.5)  # open all the way to the goal
-_START_W = (-1.5, 0.0, 2.0)
+_START_W = (-1.5, 0.0, 2.0)  # facing the yard's far wall, 4 m away
 _ROUTE = Route(hover_W=_START_W, goals_W=((12.0, 0.0, 2.0),), fence=Fence(min=(-30, -4, -1), max=(30, 4, 5)))
 _SCANS = 100  # in one flight
 _SCAN_PERIOD_S = 0.1  # the Mid-360's

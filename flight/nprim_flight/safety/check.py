@@ -8,12 +8,14 @@ from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Briefing, Caution, Observation
 from nprim_models.trajectory import Trajectory, evenly
 
-CHECKED_SHARE = 2 / 3
-_STEP_S = 0.05
+CHECKED_SHARE = 2 / 3  # of a trajectory's duration, as in the paper
+_STEP_S = 0.05  # between the samples that are checked, as in the paper
 
 
 class Check:
-    takes_charge = False
+    """The guard of the level `check`. It rejects a plan that nears an obstacle, and puts nothing in its place."""
+
+    brakes_and_turns = False
 
     def __init__(self, briefing: Briefing) -> None:
         self.interventions = 0
@@ -23,7 +25,7 @@ class Check:
         return Caution()
 
     def note_tracking_error(self, time_s: float, error_m: float) -> None:
-        """The paper's margin is fixed."""
+        """Ignore the error, because the paper's margin is fixed."""
 
     def waypoint(
         self, time_s: float, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap

@@ -10,11 +10,11 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array
 from nprim_models.planners.fence import Fence
 
-_CELL_M = 0.15
+_CELL_M = 0.15  # the side of a cell: the default aircraft's radius
 _COMFORT_M = 0.5  # beyond what it must keep off; nearer cells cost more
 _BORDER_M = 2.0  # round all that is mapped, so that there is always a way round the outside
-_LOOK_AHEAD_M = 7.0
-_MIN_AHEAD_M = 1.0
+_LOOK_AHEAD_M = 7.0  # the farthest that a waypoint lies
+_MIN_AHEAD_M = 1.0  # the nearest that a waypoint lies, even if the line to it is not open
 
 
 def find_waypoint(
@@ -27,17 +27,17 @@ def find_waypoint(
     low = np.maximum(known.min(axis=0) - _BORDER_M, np.minimum(np.add(fence.min[:2], keep_off_m), start))
     high = np.minimum(known.max(axis=0) + _BORDER_M, np.maximum(np.subtract(fence.max[:2], keep_off_m), start))
     shape = ((high - low) / _CELL_M).astype(int) + 1
-    room_m = _room((points - low) / _CELL_M, shape[0], shape[1], keep_off_m + _COMFORT_M) - keep_off_m
+    clearance_m = _clearance_field((points - low) / _CELL_M, shape[0], shape[1], keep_off_m + _COMFORT_M) - keep_off_m
     first = np.minimum(((start - low) / _CELL_M).round().astype(int), shape - 1)
-    cells = _search(room_m, first[0], first[1], (target - low) / _CELL_M, max(arrival_m / _CELL_M, 1.0))
+    cells = _search(clearance_m, first[0], first[1], (target - low) / _CELL_M, max(arrival_m / _CELL_M, 1.0))
     if not len(cells):
         return None
-    farthest = _farthest_in_line(room_m, cells)
+    farthest = _farthest_in_line(clearance_m, cells)
     return goal if farthest == len(cells) - 1 and math.dist(start, goal) < reach_m else low + cells[farthest] * _CELL_M
 
 
 @compiled
-def _room(points: Array, width: int, height: int, max_m: float) -> Array:
+def _clearance_field(points: Array, width: int, height: int, max_m: float) -> Array:
     """Each cell's distance to the nearest point, up to `max_m`."""
     squared = np.full((width, height), (max_m / _CELL_M) ** 2)
     span = math.ceil(max_m / _CELL_M)
@@ -49,9 +49,9 @@ def _room(points: Array, width: int, height: int, max_m: float) -> Array:
 
 
 @compiled
-def _search(room_m: Array, start_x: int, start_y: int, goal: Array, arrival: float) -> Array:
+def _search(clearance_m: Array, start_x: int, start_y: int, goal: Array, arrival: float) -> Array:
     """(n, 2) cells from the start to near the goal; none if there is no way."""
-    width, height = room_m.shape
+    width, height = clearance_m.shape
     costs, parents = np.full((width, height), np.inf), np.full((width, height), -1)
     done = np.zeros((width, height), np.bool_)
     costs[start_x, start_y] = 0.0
@@ -66,9 +66,11 @@ def _search(room_m: Array, start_x: int, start_y: int, goal: Array, arrival: flo
             return _trace_back(parents, index)
         for i in range(max(0, x - 1), min(width, x + 2)):
             for j in range(max(0, y - 1), min(height, y + 2)):
-                if room_m[i, j] < 0 and room_m[i, j] <= room_m[x, y]:  # a start inside the margin may climb out
+                if (
+                    clearance_m[i, j] < 0 and clearance_m[i, j] <= clearance_m[x, y]
+                ):  # a start inside the margin may climb out
                     continue
-                cost = costs[x, y] + math.hypot(i - x, j - y) * (1 + 4 * (1 - room_m[i, j] / _COMFORT_M) ** 2)
+                cost = costs[x, y] + math.hypot(i - x, j - y) * (1 + 4 * (1 - clearance_m[i, j] / _COMFORT_M) ** 2)
                 if cost < costs[i, j]:
                     costs[i, j], parents[i, j] = cost, index
                     heapq.heappush(frontier, (cost + math.hypot(i - goal[0], j - goal[1]), i * height + j))
@@ -88,8 +90,8 @@ def _trace_back(parents: Array, index: int) -> Array:
 
 
 @compiled
-def _farthest_in_line(room_m: Array, cells: Array) -> int:
-    """A line counts as open if it has nearly as much room as the way itself has up to there."""
+def _farthest_in_line(clearance_m: Array, cells: Array) -> int:
+    """A line counts as open if it has nearly as much clearance as the way itself has up to there."""
     x, y = cells[0, 0], cells[0, 1]
     farthest, tightest_m = 0, 0.6 * _COMFORT_M
     for k in range(len(cells)):
@@ -97,10 +99,10 @@ def _farthest_in_line(room_m: Array, cells: Array) -> int:
         ahead_m = math.hypot(dx, dy) * _CELL_M
         if ahead_m > _LOOK_AHEAD_M:
             break
-        tightest_m = min(tightest_m, room_m[cells[k, 0], cells[k, 1]])
+        tightest_m = min(tightest_m, clearance_m[cells[k, 0], cells[k, 1]])
         steps = max(abs(dx), abs(dy), 1)
         for step in range(steps + 1):
-            if room_m[round(x + dx * step / steps), round(y + dy * step / steps)] < tightest_m - 0.05:
+            if clearance_m[round(x + dx * step / steps), round(y + dy * step / steps)] < tightest_m - 0.05:
                 break
         else:
             farthest = k

@@ -1,4 +1,4 @@
-"""What the navigator asks of a guard."""
+"""The interface between the navigator and a guard."""
 
 from typing import Literal, Protocol
 
@@ -19,19 +19,24 @@ class BadTrajectory(NprimError):
 
 
 class Guard(Protocol):
+    """A safety filter for one flight."""
+
     interventions: int  # plans rejected
-    takes_charge: bool  # it brakes and turns where a planner cannot go on, and stops while the sensor is blind
+    brakes_and_turns: bool  # it brakes and turns where a planner cannot go on, and stops while the sensor is blind
 
-    def caution(self) -> Caution: ...
+    def caution(self) -> Caution:
+        """Return the extra margin and the lower speed that the planner should keep to now."""
 
-    def note_tracking_error(self, time_s: float, error_m: float) -> None: ...
+    def note_tracking_error(self, time_s: float, error_m: float) -> None:
+        """Take the present distance between the aircraft and its reference."""
 
     def waypoint(
         self, time_s: float, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap
     ) -> Array:
         """Where the planner should head now: the goal, or a place on the way round a dead end."""
 
-    def is_threatened(self, trajectory: Trajectory, from_s: float, surroundings: LocalMap) -> bool: ...
+    def is_threatened(self, trajectory: Trajectory, from_s: float, surroundings: LocalMap) -> bool:
+        """Whether the rest of the running trajectory, from `from_s` on, now passes too near an obstacle."""
 
     def review(self, plan: Trajectory | None, observation: Observation, surroundings: LocalMap) -> Trajectory | None:
-        """What may be flown: the plan, part of it, a replacement, or nothing. Never a plan that was rejected."""
+        """Return what may be flown: the plan, a part of it, a replacement, or None."""

@@ -4,7 +4,7 @@ import math
 
 
 class RecentPeak:
-    """The highest value noted, fading with the time constant `memory_s`."""
+    """The highest value noted so far, decaying exponentially with the time constant `memory_s`."""
 
     def __init__(self, memory_s: float) -> None:
         self.value = 0.0

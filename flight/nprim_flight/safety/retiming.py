@@ -21,6 +21,8 @@ _ROUNDING = 1 + 1e-9  # a plan's first acceleration has been turned into frame V
 
 
 class Limits(NamedTuple):
+    """The bounds on a retimed plan's motion."""
+
     speed_mps: float
     # The half axes of an ellipsoid that holds the acceleration, braking aside, in the part of the plan that is flown.
     level_mps2: float = math.inf
@@ -29,7 +31,7 @@ class Limits(NamedTuple):
 
 
 def retimed(plan: Quintic, start: Array, limits: Limits) -> Quintic | None:
-    """The plan unchanged if it keeps to the limits, or else its quickest variant that does; None if there is none.
+    """Return the plan if it keeps to the limits, or else its quickest variant that does, or None if there is none.
 
     `start` is the position, velocity and acceleration that the plan takes over from. It may be beyond a limit, and
     the plan may then only come back toward that limit.
@@ -41,7 +43,7 @@ def retimed(plan: Quintic, start: Array, limits: Limits) -> Quintic | None:
 
 @compiled
 def _quickest_fit(c: Array, T: float, a0: Vector, limits: tuple[float, ...]) -> tuple[bool, Array, float]:
-    """Too long a duration overshoots again, so the search goes up in steps before it bisects."""
+    """Search for the shortest duration that fits. A very long one overshoots again, so it steps up before bisecting."""
     is_broken = not (T > 0 and math.isfinite(c.sum()))  # the navigator refuses it, and gives the cause
     if is_broken or _fits(c, T, a0, limits):
         return True, c, T
@@ -103,7 +105,7 @@ def _fits(c: Array, T: float, a0: Vector, limits: tuple[float, ...]) -> bool:
 
 @compiled
 def _effort(velocity: Vector, acceleration: Vector, level_mps2: float, vertical_mps2: float) -> float:
-    """1 on the ellipsoid. Braking is left out: to soften it would take the aircraft farther than the planner meant."""
+    """The acceleration's size, where 1 is on the limits' ellipsoid. Braking is left out, as softening it is unsafe."""
     braking_per_s = max(0.0, -dot(velocity, acceleration)) / max(dot(velocity, velocity), 1e-18)
     x, y, z = plus(acceleration, braking_per_s, velocity)
     return (x * x + y * y) / level_mps2**2 + (z / vertical_mps2) ** 2

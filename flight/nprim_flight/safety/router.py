@@ -13,24 +13,33 @@ from nprim_models.core.geometry import Array
 from nprim_models.errors import NoWayForward
 from nprim_models.planners.protocol import Briefing
 
-_PROGRESS_M = 0.5
+_PROGRESS_M = 0.5  # coming this much nearer the goal counts as progress
 _PATIENCE_M = 3.0  # flown at the speed limit, in the time that progress may take
 _CLEARED_M = 3.0  # this much nearer the goal than where progress stopped, the planner goes on alone
-_SEARCH_EVERY_S = 0.2
-_GIVE_UP_S, _MOVED_M = 8.0, 1.0
-_HELD_S, _REACHED_M = 1.0, 0.7  # in space, the best way changes with every scan
-_STALLED_S, _ENCLOSED_S, _BARRED_M = 2.0, 12.0, 0.9
-_LONGEST_LEVEL_M, _LONGEST_M = 35.0, 130.0  # flown since progress stopped
-_GOOD_GAIN_M, _POOR_PLANS = 2.8, 3  # in a row
-_PRESSING_M = 0.03
-_OVER_M = (1.0, 2.0)  # a low wall blocks some slices only
-_CLIMB_M = 2.0
+_SEARCH_EVERY_S = 0.2  # between searches of the level slices
+_GIVE_UP_S = 8.0  # without moving, after which the flight is stuck
+_MOVED_M = 1.0  # the distance that counts as moving
+_HELD_S = 1.0  # how long a waypoint of the 3D search is kept, since the best way changes with every scan
+_REACHED_M = 0.7  # from a waypoint, within which it is no longer kept
+_STALLED_S = 2.0  # without moving, after which the present way is given up
+_ENCLOSED_S = 12.0  # with no way in the map, after which the flight is stuck
+_BARRED_M = 0.9  # ahead of the aircraft, where a way that was not taken is blocked
+_LONGEST_LEVEL_M = 35.0  # flown since progress stopped, after which the search becomes 3D
+_LONGEST_M = 130.0  # flown since progress stopped, after which the flight is stuck
+_GOOD_GAIN_M = 2.8  # a plan that gains less on the goal is poor
+_POOR_PLANS = 3  # in a row, which show a dead end
+_PRESSING_M = 0.03  # beyond the margin, within which the aircraft first backs away from an obstacle
+_OVER_M = (1.0, 2.0)  # the heights above the aircraft of further slices, since a low wall blocks only some
+_CLIMB_M = 2.0  # the farthest that the first slice lies above or below the aircraft
 _SPARE_M = 0.12  # gaps that only just pass the guard are taken last: planners shy away from them
-_SLICE_M = 0.6  # above and below
-_COLUMN_M, _TALL_M = 0.2, 0.25
+_SLICE_M = 0.6  # half the thickness of a slice
+_COLUMN_M = 0.2  # the side of a column of points
+_TALL_M = 0.25  # a column whose points span more height than this blocks a slice
 
 
 class Router:
+    """Watches the progress toward the goal, and gives waypoints around whatever has stopped it."""
+
     def __init__(self, briefing: Briefing) -> None:
         self._briefing = briefing
         self._goal_W: Array | None = None

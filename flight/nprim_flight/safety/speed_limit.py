@@ -1,4 +1,4 @@
-"""Holds our planners to the speed limit, at every guard level.
+"""Holds a planner of quintics to the speed limit, at every guard level.
 
 A primitive passes its own cruise speed whenever it sets off below it: from rest, by 12.5 %. An aircraft also passes
 its reference's speed when it has fallen behind and catches up. So each plan is retimed to fit under the limit, to gain
@@ -13,31 +13,35 @@ from nprim_flight.safety.retiming import Limits, retimed
 from nprim_models.planners.protocol import Observation, Planner
 from nprim_models.trajectory import Quintic, Trajectory
 
-_PACE = 1.02  # replanning every 0.5 m settles 2.3 % under a primitive's cruise speed, so planners aim this much higher
+_AIM_SHARE = (
+    1.02  # replanning every 0.5 m settles 2.3 % under a primitive's cruise speed, so planners aim this much higher
+)
 _CATCH_UP_PER_S = 1.5  # speed for each metre of error: position over velocity gain, 0.95 to 1.67 in our controllers
 _ORDINARY_ERROR_M = 0.05  # a tracking error up to this does not show in the peak speed (measured on tuning worlds)
 _EFFORT_SHARE = 0.75  # of the envelope's accelerations: the rest is for drag, and for correcting errors
-_EASINGS = (1.0, 1.2, 1.5)  # of the bounds on acceleration and jerk, tried in turn before they are dropped
+_RELAXATIONS = (1.0, 1.2, 1.5)  # of the bounds on acceleration and jerk, tried in turn before they are dropped
 _COASTING_SHARE = 0.05  # of a plan's duration: about how long its first acceleration goes on adding speed
 _MIN_SHARE = 0.5  # of the limit, as in the full guard: in wind or noise a large error is no reason to stop
 
 
 class SpeedLimit:
+    """Tells a planner what speed to aim for, and retimes its plans to keep to the limit."""
+
     def __init__(self, speed_mps: float, envelope: Envelope) -> None:
         self._speed_mps, self._step_mps = speed_mps, envelope.speed_step_mps
         self._planned_mps = envelope.speed_share * speed_mps
         level_mps2, vertical_mps2 = envelope.accelerations_mps2
         agility = _EFFORT_SHARE * level_mps2, _EFFORT_SHARE * vertical_mps2, envelope.jerk_mps3
-        self._agilities = [[easing * bound for bound in agility] for easing in _EASINGS] + [[]]
+        self._agilities = [[relaxation * bound for bound in agility] for relaxation in _RELAXATIONS] + [[]]
 
     def paced(self, observation: Observation) -> Observation:
-        """What to ask a planner, so that its plan needs little or no retiming."""
+        """Return the observation with a speed share at which the planner's plan needs little or no retiming."""
         aim_mps = min(self._max_mps(observation), math.hypot(*observation.start[1].tolist()) + self._step_mps)
-        share = _PACE * min(observation.caution.speed_share, aim_mps / self._speed_mps)
+        share = _AIM_SHARE * min(observation.caution.speed_share, aim_mps / self._speed_mps)
         return replace(observation, caution=observation.caution._replace(speed_share=share))
 
     def fitted(self, plan: Quintic, observation: Observation) -> Quintic | None:
-        """None if no variant keeps to the limit. The running plan does, so it can go on until one is found."""
+        """Return the plan retimed to the limit, or None if no variant keeps to it, so that the running plan goes on."""
         start, max_mps = observation.start, self._max_mps(observation)
         if max_mps < self._planned_mps:  # a tracking error has just lowered it, perhaps under a rising speed
             coasting_mps = math.hypot(*(start[1] + _COASTING_SHARE * plan.duration_s * start[2]).tolist())

@@ -24,11 +24,13 @@ from nprim_sim_workers.external.ros.workspace import Ros
 from nprim_sim_workers.jobs.trial import BenchStream
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 
-MAX_VARIANTS = 2_000
+MAX_VARIANTS = 2_000  # in one campaign; more is likely a mistake in a sweep
 _CROSSED = ("planners", "scenarios", "speeds_mps", "episodes", "seed")  # lists already, or the worlds themselves
 
 
 class Campaign(Settings):
+    """The keys of a campaign file, apart from its sweeps and studies."""
+
     planners: tuple[str, ...] = Field(("neural-primitive", "expert", "straight"), min_length=1)
     scenarios: tuple[str, ...] = Field(("dense",), min_length=1)
     episodes: int = Field(100, ge=1, le=WORLDS_PER_SEED)  # for each planner in each scenario
@@ -63,13 +65,15 @@ class _File(Campaign):
 
 @dataclass(frozen=True)
 class Variant:
+    """One plain campaign, with the study and the swept values that it came from."""
+
     campaign: Campaign
     study: str = ""
     swept: dict[str, Any] = field(default_factory=dict)  # by dotted key
 
 
 def read_campaign(file: Path | None, options: Mapping[str, Any], studies: list[str] | None = None) -> list[Variant]:
-    """A `sweep` or an `aircraft` among the options is added to the file, where studies and sweeps can change it."""
+    """Read a campaign file, if one is given, and return its variants as `variants_of` does."""
     source, others = str(file or ""), {key: options[key] for key in options if key not in ("sweep", "aircraft")}
     values = with_aircraft(read_toml(file) if file else {}, source, options.get("aircraft"))
     return variants_of(overlay(values, {"sweep": options.get("sweep")}), source, others, studies)
@@ -78,7 +82,14 @@ def read_campaign(file: Path | None, options: Mapping[str, Any], studies: list[s
 def variants_of(
     values: Mapping[str, Any], source: str, options: Mapping[str, Any], studies: list[str] | None = None
 ) -> list[Variant]:
-    """Options win over everything. `studies` picks some of them."""
+    """Multiply a campaign's studies and sweeps into plain campaigns.
+
+    Args:
+        values: The keys of a campaign file.
+        source: What error messages call that file.
+        options: Keys that win over all others.
+        studies: Only these of its studies. Default: all.
+    """
     known = parse(_File, values, source).studies
     if unknown := [name for name in studies or () if name not in known]:
         raise unknown_name("study", unknown[0], known or ["(the campaign has none)"])

@@ -52,7 +52,7 @@ _FIXED: dict[str, Any] = {
         "conditions": {"drift_mps", "range_noise_m", "position_noise_m", "velocity_noise_mps"},
     },
 }
-_TRIES = 2
+_TRIES = 2  # for a flight that never left the ground, or lost its PX4
 
 
 def sitl(
@@ -64,6 +64,7 @@ def sitl(
     metrics: Metrics,
     quiet: bool = False,
 ) -> list[Summary]:
+    """Fly the campaign's missing SITL flights one by one, store them in `out`, and publish the report."""
     px4 = px4_path and find_px4(px4_path)
     trials, files = _trials(campaign, px4, pose, faults)
     if not px4:
@@ -120,7 +121,7 @@ def _trials(
 
 
 def _fly(episode: EpisodeSpec, files: dict[str, bytes], px4: Path | None, folder: Path, trace: bool) -> Result:
-    """A flight that never left the ground, or lost its PX4, is tried again."""
+    """Fly one episode, and try again if the simulation fails."""
     for _ in range(_TRIES):
         try:
             return fly_sitl(episode, files, px4, folder, trace)
@@ -132,6 +133,7 @@ def _fly(episode: EpisodeSpec, files: dict[str, bytes], px4: Path | None, folder
 
 
 def _line(episode: EpisodeSpec, result: Result) -> str:
+    """Describe a finished flight in one line for the terminal."""
     assert episode.trial.sitl is not None
     row, fault = result.measures, episode.trial.sitl.fault
     parts = [

@@ -29,6 +29,7 @@ from nprim_sim_workers.worlds.clouds.site import decode_site
 
 
 def refly(folder: Path, flight: str) -> None:
+    """Fly a row again and explain its ending, or replay a SITL row's log. `flight` is an episode_id or a row number."""
     with open_results(folder, create=False) as store:
         trial, row = store.find(_id_of(folder, flight))
         files, outline = store.files(trial), store.outline(trial, row["seed"])

@@ -45,7 +45,7 @@ def replay_log(path: Path, name: str | None, planner: OnboardPlanner | None = No
     else:
         kind, is_flown = "policy" if planner.is_policy else "planner", planner.sha256 in map(setup.get, _HASH_KEYS)
         print(f"{planner.name} is {'' if is_flown else 'not '}the {kind} that flew.")
-    _show("commits of the navigator and its guard", [(one, one.commit_m) for one in comparisons])
+    _show("trajectories of the navigator and its guard", [(one, one.trajectory_m) for one in comparisons])
     if planner:
         _show(f"plans of the {kind}", [(one, one.plan_m) for one in comparisons])
 

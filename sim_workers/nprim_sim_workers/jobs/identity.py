@@ -1,4 +1,4 @@
-"""Which of the source decides a trial's flights, so that a change to any other part ends no campaign."""
+"""Which source modules decide a trial's flights, so that a campaign can be resumed after a change to any other."""
 
 import hashlib
 import io
@@ -41,13 +41,13 @@ _ALTERNATIVES = {
 
 
 def with_code(trial: Trial) -> Trial:
-    """With the hashes of the code that flies it here."""
+    """Return the trial with the hashes of the code that flies it on this machine."""
     code = Code(**{part: _hash_of(modules) for part, modules in modules_of(trial).items()})
     return trial.model_copy(update={"code": code})
 
 
 def modules_of(trial: Trial) -> dict[str, frozenset[str]]:
-    """By the fields of `Code`."""
+    """Return the modules that decide the trial's flights, under the names of the fields of `Code`."""
     shared = ["nprim_sim_workers.jobs.benchmark", SIMULATORS[trial.simulation.name].module.rpartition(".")[0]]
     planner = list(_planner_roots(trial))
     shared.append(type(trial.scenario.world_generator).__module__)
@@ -66,7 +66,7 @@ def modules_of(trial: Trial) -> dict[str, frozenset[str]]:
 
 
 def source_sha256(archive: bytes) -> str:
-    """Of a user's packed planner. Its Python counts as ours does, and any other file by its bytes."""
+    """Hash a user's packed code. Its Python counts without comments and layout, and any other file by its bytes."""
     with zipfile.ZipFile(io.BytesIO(archive)) as packed:
         digest = hashlib.sha256(packed.comment)
         for name in packed.namelist():

@@ -35,6 +35,8 @@ class Code(Settings):
 
 
 class Trial(Settings):
+    """All the settings with which one planner flies one scenario. Results store it, so its keys must stay."""
+
     release: str  # that began it; a later one may add flights while `code` is the same
     code: Code | None = None  # None in results from before it was recorded
     study: str

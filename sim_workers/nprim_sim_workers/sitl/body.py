@@ -1,4 +1,4 @@
-"""The native rigid body, with a floor to stand on and hands that can interfere."""
+"""The native rigid body, with a floor to stand on and outside forces for injected faults."""
 
 import numpy as np
 
@@ -24,6 +24,8 @@ _GRIP_PER_S = 20.0  # how quickly the floor, or whatever holds the aircraft, sto
 
 
 class Body:
+    """The true aircraft. `held_per_s` damps its velocity and `push_mps2` accelerates it, as faults require."""
+
     def __init__(self, airframe: Airframe, x: float, y: float, heading_rad: float) -> None:
         self.rest_m = airframe.radius_m + LEGS_M
         self.state = self.before = level_state((x, y, self.rest_m), heading_rad)

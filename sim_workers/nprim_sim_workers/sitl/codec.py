@@ -11,12 +11,14 @@ NUMBERS = {name: kind.id for name, kind in _CLASSES.items()}
 
 
 class Codec:
+    """Encodes and decodes the messages of one MAVLink component."""
+
     def __init__(self, system: int = 1, component: int = 1) -> None:
         self._mavlink = dialect.MAVLink(None, system, component)
         self._mavlink.robust_parsing = True
 
     def encode(self, message: Message) -> bytes:
-        """A field that is not given is zero."""
+        """Encode a message. A field that is not given is zero."""
         kind = _CLASSES[message.name]
         lengths = dict(zip(kind.ordered_fieldnames, kind.array_lengths, strict=True))
         zeros = {name: [0] * lengths[name] if lengths[name] else 0 for name in kind.fieldnames}

@@ -1,4 +1,4 @@
-"""The faults that come from inside the policy file."""
+"""The faults `policy-raises` and `policy-nan`, which are put inside the policy file."""
 
 import io
 import math
@@ -38,5 +38,6 @@ class _FailingPolicy(torch.nn.Module):
 
 
 def write_failing_policy(content: bytes, fault: Injection, course_m: float, path: Path) -> None:
+    """Write a copy of the policy that has this fault, on a course of this length."""
     failing = _FailingPolicy(torch.jit.load(io.BytesIO(content)), fault == "policy-raises", course_m - AFTER_M)
     torch.jit.save(torch.jit.script(failing), path)

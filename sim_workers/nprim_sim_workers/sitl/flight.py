@@ -1,4 +1,4 @@
-"""One SITL flight: write a mission, start `nprim fly` on it, turn the world, and break what is to be broken."""
+"""One SITL flight: write a mission, start `nprim fly` on it, simulate the aircraft, and inject any fault."""
 
 import math
 import signal
@@ -29,9 +29,13 @@ from nprim_sim_workers.sitl.rig import Autopilot, Rig, start_rig
 from nprim_sim_workers.sitl.scoring import Observed, score
 from nprim_sim_workers.worlds.scenario import Course
 
-_START_S, _TAKE_OFF_S, _WIND_DOWN_S, _AT_REST_S = 300.0, 30.0, 40.0, 1.5
-_STILL_MPS = 0.3
-_LOOK_STEPS, _USAGE_STEPS = 20, 400
+_START_S = 300.0  # for the program to arm, which includes compiling on a first run
+_TAKE_OFF_S = 30.0  # allowed for the take-off, besides the course's own time limit
+_WIND_DOWN_S = 40.0  # for the aircraft to hold or land once the program has ended or been interrupted
+_AT_REST_S = 1.5  # of hovering, after which the flight is over
+_STILL_MPS = 0.3  # below this, the aircraft is hovering
+_CHECK_STEPS = 20  # between checks of whether the flight is over: 10 Hz
+_USAGE_STEPS = 400  # between samples of the program's CPU time and memory: 2 s
 
 
 def fly_sitl(episode: EpisodeSpec, files: Mapping[str, bytes], px4: Path | None, folder: Path, trace: bool) -> Result:
@@ -63,7 +67,7 @@ def fly_sitl(episode: EpisodeSpec, files: Mapping[str, bytes], px4: Path | None,
         name, working_folder = _install_planner(trial, course, files, Path(temporary))
         command = [sys.executable, "-P", "-m", "nprim_flight", "fly", str(mission_file), "--connect", rig.url, "--arm"]
         with child([*command, "--policy", name, "--log", str(log.resolve())], printed, cwd=working_folder) as process:
-            observed = _turn_world(rig, autopilot, psutil.Process(process.pid), trial, course)
+            observed = _simulate(rig, autopilot, psutil.Process(process.pid), trial, course)
     if not rig.wire.setpoints_s:
         cause = last_lines(printed)
         if trial.code_sha256 and name in cause:
@@ -87,12 +91,12 @@ def _install_planner(trial: Trial, course: Course, files: Mapping[str, bytes], f
     return str(file), None
 
 
-def _turn_world(rig: Rig, autopilot: Autopilot, program: psutil.Process, trial: Trial, course: Course) -> Observed:
-    """Until the program has ended and the aircraft is at rest. One that overruns its time is interrupted."""
+def _simulate(rig: Rig, autopilot: Autopilot, program: psutil.Process, trial: Trial, course: Course) -> Observed:
+    """Simulate until the program has ended and the aircraft is at rest. A program that overruns is interrupted."""
     assert trial.sitl is not None
     observed, fault = Observed(), trial.sitl.fault
     allowed_s = _TAKE_OFF_S + timeout_s(course, trial.speed_mps)
-    striking: Iterator[float] = iter(())
+    injecting: Iterator[float] = iter(())
     resume_s = ended_s = armed_s = math.inf
     moved_s, is_overdue = 0.0, False
     for now_s in rig.run(autopilot):
@@ -101,15 +105,15 @@ def _turn_world(rig: Rig, autopilot: Autopilot, program: psutil.Process, trial: 
             speed_mps > injection.AT_SPEED_SHARE * trial.speed_mps
             and math.dist(position, course.start) > injection.AFTER_M
         )
-        if is_due and fault != "none" and observed.struck_s is None:
-            observed.struck_s, resume_s, striking = now_s, now_s, injection.inject(fault, rig, program, now_s)
+        if is_due and fault != "none" and observed.injected_s is None:
+            observed.injected_s, resume_s, injecting = now_s, now_s, injection.inject(fault, rig, program, now_s)
         if now_s >= resume_s:
-            resume_s = next(striking, math.inf)
-        if len(rig.states) % _LOOK_STEPS:
+            resume_s = next(injecting, math.inf)
+        if len(rig.states) % _CHECK_STEPS:
             continue
         moved_s = now_s if speed_mps > _STILL_MPS or resume_s < math.inf else moved_s
         armed_s = min(armed_s, now_s) if rig.wire.is_armed else armed_s
-        if len(rig.states) % _USAGE_STEPS == 0 and speed_mps > trial.speed_mps / 2 and observed.struck_s is None:
+        if len(rig.states) % _USAGE_STEPS == 0 and speed_mps > trial.speed_mps / 2 and observed.injected_s is None:
             with suppress(psutil.Error):
                 observed.note_usage(now_s, program)
         if program.status() == psutil.STATUS_ZOMBIE:

@@ -29,14 +29,20 @@ from nprim_sim_workers.sitl.setup import ORIGIN_M, place_deg
 # Forward and to the right, and +1 if it spins counter-clockwise, in PX4's order.
 _ROTORS = np.array([(1, 1, 1), (-1, -1, 1), (1, -1, -1), (-1, 1, -1)], float)
 _FIELD_GAUSS = np.array([0.013, 0.215, -0.43])  # east, north and up, at the origin
-_FORCE_NOISE_MPS2, _RATE_NOISE_RADPS, _FIELD_NOISE_GAUSS, _PRESSURE_NOISE_HPA = 0.05, 0.003, 0.002, 0.01
-_GPS_NOISE_M, _GPS_NOISE_MPS = 0.05, 0.05
-_SLOW_STEPS, _GPS_STEPS = 4, 20
-_IMU_ONLY, _ALL_SENSORS = 0x3F, 0x1BFF
+_FORCE_NOISE_MPS2 = 0.05  # the accelerometer's white noise; this and the next five are assumed standard deviations
+_RATE_NOISE_RADPS = 0.003  # the gyroscope's
+_FIELD_NOISE_GAUSS = 0.002  # the compass's
+_PRESSURE_NOISE_HPA = 0.01  # the barometer's
+_GPS_NOISE_M = 0.05  # the GPS position's, which is as good as RTK
+_GPS_NOISE_MPS = 0.05  # the GPS velocity's
+_SLOW_STEPS = 4  # between readings of the compass and the barometer: 50 Hz
+_GPS_STEPS = 20  # between fixes: 10 Hz
+_IMU_ONLY = 0x3F  # HIL_SENSOR's `fields_updated` for the accelerometer and the gyroscope
+_ALL_SENSORS = 0x1BFF  # and with the compass and the barometer too
 
 
 def airframe_parameters(airframe: Airframe) -> dict[str, float]:
-    """They describe the aircraft. None is a controller's gain."""
+    """Return the PX4 parameters that describe this airframe. None of them is a controller's gain."""
     lever_m, parameters = airframe.arm_m / math.sqrt(2), {"MPC_THR_HOVER": round(1 / airframe.thrust_to_weight, 3)}
     for index, (forward, right, _) in enumerate(_ROTORS):
         parameters |= {f"CA_ROTOR{index}_PX": forward * lever_m, f"CA_ROTOR{index}_PY": right * lever_m}
@@ -44,6 +50,7 @@ def airframe_parameters(airframe: Airframe) -> dict[str, float]:
 
 
 def command_from(outputs: Sequence[float], airframe: Airframe) -> Array:
+    """Turn PX4's four motor outputs, from 0 to 1, into the simulator's thrust and torque."""
     thrusts_n = np.clip(outputs[:4], 0.0, 1.0) * airframe.max_thrust_n / 4
     forward, right, spin = thrusts_n @ _ROTORS
     command, lever_m = np.zeros(COMMAND_SIZE), airframe.arm_m / math.sqrt(2)
@@ -53,7 +60,7 @@ def command_from(outputs: Sequence[float], airframe: Airframe) -> Array:
 
 
 def measure(time_s: float, body: Body, pose: OutsidePose | None, rng: np.random.Generator) -> Iterator[Message]:
-    """HIL_SENSOR comes last, since it is what moves PX4's clock."""
+    """Yield this step's sensor messages. HIL_SENSOR comes last, since it is what moves PX4's clock."""
     state, step, stamp = body.state, round(time_s / STEP_S), {"time_usec": round(1e6 * time_s)}
     if pose and (reported := pose.step(state)) is not None:
         yield _vision(reported, pose.resets)

@@ -1,4 +1,4 @@
-"""A pose such as lidar odometry gives: slow, late, noisy and drifting."""
+"""External vision, such as lidar odometry gives: a pose that is slow, late, noisy and drifting."""
 
 import math
 from collections import deque
@@ -12,10 +12,13 @@ from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sitl.setup import POSE_DELAY_S
 
 _EVERY_STEPS = 20  # 10 Hz, the lidar's frame rate
-_DRIFT_SHARE, _NOISE_M = 0.01, 0.01  # the drift is a share of the distance flown
+_DRIFT_SHARE = 0.01  # of the distance flown
+_NOISE_M = 0.01  # the standard deviation of each reported position
 
 
 class OutsidePose:
+    """The simulated source of that pose."""
+
     def __init__(self, rng: np.random.Generator) -> None:
         self.offset_m = np.zeros(3)
         self.resets = 0
@@ -27,11 +30,11 @@ class OutsidePose:
         self._on_the_way: deque[Array] = deque(maxlen=round(POSE_DELAY_S / STEP_S) + 1)
 
     def jump(self, step_m: Array) -> None:
-        """As on closing a loop."""
+        """Shift the pose in one step, as a loop closure does."""
         self.offset_m, self.resets = self.offset_m + step_m, self.resets + 1
 
     def turn(self, pivot_W: Array, turn_rad: float) -> None:
-        """As on finding its heading anew."""
+        """Turn the pose in one step, as a relocalisation does."""
         self._turn, self.resets = self._turn.then(FrameChange.about(pivot_W, turn_rad)), self.resets + 1
 
     def distort(self, state: Array) -> Array:

@@ -22,14 +22,19 @@ from nprim_sim_workers.sitl.codec import Codec
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.setup import ORIGIN_DEG
 
-_HIL_PORT, _OUR_PORT, _PX4_PORT, _INSTANCES = 4560, 14540, 14580, 10  # each port is for instance 0
+_HIL_PORT = 4560  # PX4's simulator port for instance 0; each instance adds one to every port
+_OUR_PORT = 14540  # to which PX4 sends its onboard MAVLink
+_PX4_PORT = 14580  # on which PX4 listens for it
+_INSTANCES = 10  # that have ports of their own
 _AIRFRAME = "10016"  # a quadrotor whose physics is outside PX4
-_START_S, _STEP_TIMEOUT_S = 30.0, 10.0
-_ORIGINS, _ORIGIN_EVERY_S = 3, 0.5  # it is repeated, as nothing confirms it
+_START_S = 30.0  # for PX4 to connect to the simulator
+_STEP_TIMEOUT_S = 10.0  # for PX4 to answer one step
+_ORIGINS = 3  # times that the global origin is sent, since nothing confirms it
+_ORIGIN_EVERY_S = 0.5  # between those
 
 
 def find_px4(path: Path) -> Path:
-    """The program, given it, its build folder or the source tree."""
+    """Return the PX4 program, given that program, its build folder or the source tree."""
     for program in (path, path / "bin/px4", path / "build/px4_sitl_default/bin/px4"):
         if program.is_file() and (program.resolve().parents[1] / "etc/init.d-posix/rcS").is_file():
             return program.resolve()
@@ -45,6 +50,7 @@ def start_px4(
     rng: np.random.Generator,
     console: Path,
 ) -> Iterator["Px4"]:
+    """Run PX4 with these parameters in a temporary folder, with its output in `console`, and end it afterwards."""
     with ExitStack() as stack:
         instance, listener, mavlink = _claim_instance(stack)
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="nprim-px4-"))
@@ -58,7 +64,7 @@ def start_px4(
 
 
 def _claim_instance(stack: ExitStack) -> tuple[int, socket.socket, socket.socket]:
-    """Instance 0 is left to the user's own."""
+    """Bind the ports of a free PX4 instance. Instance 0 is left for the user's own PX4."""
     for instance in (1 + (os.getpid() + offset) % (_INSTANCES - 1) for offset in range(_INSTANCES - 1)):
         with suppress(OSError):
             mavlink = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
@@ -80,6 +86,8 @@ def _accept(listener: socket.socket, process: subprocess.Popen[bytes], console: 
 
 
 class Px4:
+    """A running PX4 as the rig's autopilot."""
+
     def __init__(
         self,
         lockstep: socket.socket,
@@ -96,7 +104,7 @@ class Px4:
         self._command: Array | None = None
 
     def step(self, time_s: float, body: Body) -> Array:
-        """PX4 answers only once it has booted, and from then on every step waits for it."""
+        """Send the sensors' readings, and return the motors' command. Once PX4 has booted, every step waits for it."""
         if self._origins_left and self._has_spoken and time_s > self._origin_due_s:  # without an origin it has no Hold
             self._origins_left, self._origin_due_s = self._origins_left - 1, time_s + _ORIGIN_EVERY_S
             place = {"latitude": round(1e7 * ORIGIN_DEG[0]), "longitude": round(1e7 * ORIGIN_DEG[1])}

@@ -28,10 +28,13 @@ from nprim_sim_workers.vehicle.px4_model import Px4Model
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Course
 
-_WIND_STEPS, _STICK_STEPS = 20, 4
+_WIND_STEPS = 20  # between samples of the wind: 10 Hz, as in the benchmark
+_STICK_STEPS = 4  # between messages of the remote control: 50 Hz
 
 
 class Autopilot(Protocol):
+    """PX4 or the stand-in. `step` gives the motors' command, and `exchange` trades MAVLink datagrams."""
+
     @property
     def step(self) -> Callable[[float, Body], Array]: ...
 
@@ -39,6 +42,8 @@ class Autopilot(Protocol):
 
 
 class Rig:
+    """The simulated aircraft in its world, with the sockets that the flight program connects to."""
+
     def __init__(self, course: Course, vehicle: Vehicle, sensor: Sensor, setup: Sitl, rng: np.random.Generator) -> None:
         self.rng, pose_rng, lidar_rng, air_rng = rng.spawn(4)
         self.body = Body(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
@@ -108,6 +113,7 @@ def start_rig(
     rng: np.random.Generator,
     console: Path,
 ) -> Iterator[tuple[Rig, Autopilot]]:
+    """Set up the rig with PX4, or with the stand-in if `px4` is None, and close both afterwards."""
     rig, parameters = Rig(course, vehicle, sensor, setup, rng), px4_parameters(setup, vehicle)
     with rig.wire.socket, rig.lidar_server.socket, ExitStack() as stack:
         if px4:

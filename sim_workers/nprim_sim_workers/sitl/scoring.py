@@ -21,13 +21,16 @@ from nprim_sim_workers.jobs.trial import EpisodeSpec
 from nprim_sim_workers.sitl.rig import Rig
 from nprim_sim_workers.worlds.scenario import Course
 
-_STOPPED_MPS, _JUDGE_STEPS = 0.3, 50
+_STOPPED_MPS = 0.3  # below this level speed, the stop after a fault is over
+_JUDGE_STEPS = 50  # between the judge's calls, as in the benchmark
 _OUTCOMES = {Fault.PLANNER.value: Outcome.PLANNER_ERROR, Fault.STUCK.value: Outcome.STUCK}
 
 
 @dataclass
 class Observed:
-    struck_s: float | None = None
+    """What the simulator saw of the flight program from outside: when a fault was injected, and its CPU and memory."""
+
+    injected_s: float | None = None
     usage: list[tuple[float, float, float]] = field(default_factory=list)  # a time, CPU seconds so far, and bytes
     _family: list[psutil.Process] = field(default_factory=list)
 
@@ -44,15 +47,15 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     for topic, content in FlightLog(log).read(*records):
         records[topic].append(content)
     navigating = [control for control in records[CONTROL] if control["phase"] == "navigating"]
-    troubled = next((status for status in records[STATUS] if status["fault"]), None)
+    first_fault = next((status for status in records[STATUS] if status["fault"]), None)
     first = round((records[UPDATE][0]["time_s"] - rig.began_s) / STEP_S) if records[UPDATE] else len(states) - 1
 
     judge, flown, verdict = Judge(course, trial.vehicle.airframe.radius_m, trial.speed_mps), states[first:], None
     for last in range(1, len(flown) + _JUDGE_STEPS, _JUDGE_STEPS):
         verdict = verdict or judge.watch(flown[:last])
-    ended_early = troubled or observed.struck_s
+    ended_early = first_fault or observed.injected_s
     if verdict is None or (ended_early and verdict == Outcome.STUCK):
-        verdict = _OUTCOMES.get(troubled["fault"], Outcome.ABORTED) if troubled else Outcome.ABORTED
+        verdict = _OUTCOMES.get(first_fault["fault"], Outcome.ABORTED) if first_fault else Outcome.ABORTED
     positions = np.ascontiguousarray(states[:, POSITION_XYZ])
     min_m = min(course.world.clearance_m(part).min() for part in np.array_split(positions, len(states) // 50 + 1))
     if min_m < trial.vehicle.airframe.radius_m:
@@ -62,7 +65,7 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     errors_m = np.array([control["tracking_error_m"] for control in navigating] or [math.nan])
     measures: dict[str, Any] = asdict(judge.score(flown)) | {
         "outcome": verdict.value,
-        "detail": troubled["detail"] if troubled else "",
+        "detail": first_fault["detail"] if first_fault else "",
         "tracking_rms_m": math.sqrt((errors_m**2).mean()),
         "plan_ms_p50": 1e3 * np.median(plans_s) if plans_s else None,
         "plan_ms_p99": 1e3 * np.percentile(plans_s, 99) if plans_s else None,
@@ -75,8 +78,8 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     }
     if verdict == Outcome.COLLISION:
         measures["min_clearance_m"] = float(min_m)
-    measures |= _load(rig, observed) | _reaction(episode, rig, states, observed, troubled)
-    if trial.sitl and trial.sitl.fault != "none" and math.isnan(measures["struck_at_mps"]) and not troubled:
+    measures |= _load(rig, observed) | _reaction(episode, rig, states, observed, first_fault)
+    if trial.sitl and trial.sitl.fault != "none" and math.isnan(measures["struck_at_mps"]) and not first_fault:
         measures["detail"] = "the fault never struck: the aircraft was not at speed far enough from the start"
     measures = {
         name: None if isinstance(value, float) and math.isnan(value) else value for name, value in measures.items()
@@ -96,21 +99,23 @@ def _load(rig: Rig, observed: Observed) -> dict[str, float]:
     }
 
 
-def _reaction(episode: EpisodeSpec, rig: Rig, states: Array, observed: Observed, troubled: Any) -> dict[str, float]:
-    """From the moment that the fault struck. A failing policy strikes unseen, so its detection stands for that."""
+def _reaction(episode: EpisodeSpec, rig: Rig, states: Array, observed: Observed, first_fault: Any) -> dict[str, float]:
+    """Measure the reaction from the injection on. A policy's fault cannot be seen, so it counts from its detection."""
     assert episode.trial.sitl is not None
-    detected_s = troubled["time_s"] if troubled else math.nan
-    struck_s = detected_s if episode.trial.sitl.fault.startswith("policy-") else observed.struck_s
-    if struck_s is None or math.isnan(struck_s):
+    detected_s = first_fault["time_s"] if first_fault else math.nan
+    injected_s = detected_s if episode.trial.sitl.fault.startswith("policy-") else observed.injected_s
+    if injected_s is None or math.isnan(injected_s):
         return dict.fromkeys(("struck_at_mps", "detected_s", "reaction_s", "stop_m"), math.nan)
-    is_heard = troubled and troubled["braking_s"] and episode.trial.sitl.fault != "link-lost"
-    braking_s = min(troubled["braking_s"] if troubled and is_heard else math.inf, rig.wire.left_offboard_s(struck_s))
-    after = states[round((struck_s - rig.began_s) / STEP_S) :]
+    is_heard = first_fault and first_fault["braking_s"] and episode.trial.sitl.fault != "link-lost"
+    braking_s = min(
+        first_fault["braking_s"] if first_fault and is_heard else math.inf, rig.wire.left_offboard_s(injected_s)
+    )
+    after = states[round((injected_s - rig.began_s) / STEP_S) :]
     is_stopped = np.hypot(after[:, VELOCITY], after[:, VELOCITY + 1]) < _STOPPED_MPS
     path = after[: is_stopped.argmax() if is_stopped.any() else None, POSITION : POSITION + 2]
     return {
         "struck_at_mps": math.hypot(*after[0, VELOCITY_XYZ]),
-        "detected_s": detected_s - struck_s,
-        "reaction_s": braking_s - struck_s if braking_s < math.inf else math.nan,
+        "detected_s": detected_s - injected_s,
+        "reaction_s": braking_s - injected_s if braking_s < math.inf else math.nan,
         "stop_m": np.linalg.norm(np.diff(path, axis=0), axis=1).sum(),
     }

@@ -11,8 +11,9 @@ from nprim_models.core.geometry import Array
 from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 
-POSE_DELAY_S = 0.08
-ORIGIN_DEG, ORIGIN_M = (47.397742, 8.545594), 488.0  # PX4's customary place
+POSE_DELAY_S = 0.08  # of the outside pose, which PX4's estimator is told too
+ORIGIN_DEG = (47.397742, 8.545594)  # latitude and longitude of PX4's customary place in simulation
+ORIGIN_M = 488.0  # its height above sea level
 
 _CURED = (  # their defaults are refused
     "COM_OBL_RC_ACT",

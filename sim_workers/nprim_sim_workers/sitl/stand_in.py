@@ -51,16 +51,21 @@ STOCK_PARAMETERS: dict[str, float] = {
 _NEW_IN_1_18 = {"MAN_OVERRIDE_SPD": 1.0, "MC_REF_W_N": 50.0, "MC_REF_FF": 0.0, "COM_GNSSLOSS_ACT": 0}
 _GONE_IN_1_18 = ("COM_RC_OVERRIDE", "COM_IMB_PROP_ACT")
 _RATES_HZ = {"HEARTBEAT": 1.0, "ODOMETRY": 30.0, "CURRENT_MODE": 0.5, "EXTENDED_SYS_STATE": 1.0, "SYS_STATUS": 5.0}
-_BASE_MODES = {Mode.OFFBOARD: 17, Mode.POSITION: 81}
-_MODE_COMMANDS = {21: Mode.LAND, 22: Mode.TAKEOFF}
-_ACCEPTED, _REJECTED, _UNSUPPORTED = 0, 1, 3
-_INT32, _FLOAT = 6, 9
+_BASE_MODES = {Mode.OFFBOARD: 17, Mode.POSITION: 81}  # HEARTBEAT's `base_mode` while disarmed; in other modes it is 29
+_MODE_COMMANDS = {21: Mode.LAND, 22: Mode.TAKEOFF}  # MAV_CMD_NAV_LAND and MAV_CMD_NAV_TAKEOFF
+_ACCEPTED = 0  # MAV_RESULT_ACCEPTED
+_REJECTED = 1  # MAV_RESULT_TEMPORARILY_REJECTED
+_UNSUPPORTED = 3  # MAV_RESULT_UNSUPPORTED
+_INT32 = 6  # MAV_PARAM_TYPE_INT32
+_FLOAT = 9  # MAV_PARAM_TYPE_REAL32
 _COMPANION = 195  # the component that MAVSDK takes itself for
-_BOOT_S, _BLIND_S, _STATUS_S = 1.5, 5.0, 0.5
+_BOOT_S = 1.5  # before it can be armed
+_BLIND_S = 5.0  # without an outside pose, after which it has no position
+_STATUS_S = 0.5  # between reports of a mode that has not changed
 
 
 class StandIn:
-    """It takes and gives messages. `StandInOnWire` puts it behind bytes."""
+    """The stand-in autopilot, which takes and gives decoded messages."""
 
     def __init__(self, airframe: Airframe, parameters: Mapping[str, float], pose: OutsidePose | None) -> None:
         """It has the parameters of PX4 1.18 if it is given one that only that release has, and else those of 1.17."""
@@ -173,6 +178,7 @@ class StandIn:
 
 
 def setpoint_from(fields: Mapping[str, Any]) -> Setpoint:
+    """Decode a setpoint message's fields into our frames."""
     if "q" in fields:
         return AttitudeSetpoint(np.array(swap_attitude(fields["q"])), fields["thrust"], -fields["body_yaw_rate"])
     vectors = (np.array(swap_world([fields[kind + axis] for axis in "xyz"])) for kind in ("", "v", "af"))
@@ -180,6 +186,8 @@ def setpoint_from(fields: Mapping[str, Any]) -> Setpoint:
 
 
 class StandInOnWire:
+    """The stand-in as the rig's autopilot, which exchanges encoded datagrams."""
+
     def __init__(self, stand_in: StandIn) -> None:
         self.step, self._stand_in, self._codec = stand_in.step, stand_in, Codec()
 

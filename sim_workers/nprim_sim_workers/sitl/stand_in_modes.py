@@ -12,16 +12,24 @@ from nprim_models.core.geometry import Array, yaw_of
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.vehicle.px4_model import Px4Model
 
-_SPOOL_UP_S, _IDLE_S, _LANDING_SEEN_S = 1.0, 10.0, 1.0
-_KIND_S, _REMOTE_LOSS_S = 0.5, 0.5
+_SPOOL_UP_S = 1.0  # from arming until it can lift off
+_IDLE_S = 10.0  # armed on the ground, after which it disarms: COM_DISARM_PRFLT
+_LANDING_SEEN_S = 1.0  # on the ground, after which it counts as landed
+_KIND_S = 0.5  # between PX4's looks at which kind of setpoint it is getting
+_REMOTE_LOSS_S = 0.5  # without stick messages, after which the remote control is lost
 _STICK_PER_S = 0.3  # COM_RC_STICK_OV, up to PX4 1.17
 _STICK_MOVES = 3  # in a row: PX4 1.18 takes fewer for noise
-_STOP_MPS2, _STOP_MPS3 = 3.0, 4.0  # MPC_ACC_HOR and MPC_JERK_AUTO
-_TAKEOFF_M, _UP_MPS, _DOWN_MPS = 2.5, 1.5, 0.7
+_STOP_MPS2 = 3.0  # MPC_ACC_HOR
+_STOP_MPS3 = 4.0  # MPC_JERK_AUTO
+_TAKEOFF_M = 2.5  # the height to which Takeoff climbs
+_UP_MPS = 1.5  # the climb in Takeoff and Return
+_DOWN_MPS = 0.7  # the descent in Land
 _AFTER_LOSS = {4: Mode.LAND, 5: Mode.HOLD}  # by COM_OBL_RC_ACT; with no remote control, the rest come to Return
 
 
 class Modes:
+    """The stand-in's flight modes, arming and failsafes."""
+
     def __init__(self, airframe: Airframe, parameters: dict[str, float]) -> None:
         self.mode = self.intended = Mode.HOLD
         self.is_armed = self.is_flying = False
@@ -52,7 +60,7 @@ class Modes:
         return self.intended != Mode.LAND and (self.intended != Mode.OFFBOARD or self._has_setpoints)
 
     def take_sticks(self, roll: float) -> None:
-        """They can take over, but do not steer. As in PX4, it is moving them that counts, and not where they are."""
+        """Take the roll stick. Moving it takes over, as in PX4, but it does not steer."""
         rate_per_s = (roll - self._roll) / max(self._time_s - self._sticks_s, STEP_S)
         self._sticks_s, self._roll = self._time_s, roll
         self._stick_moves = self._stick_moves + 1 if rate_per_s else 0

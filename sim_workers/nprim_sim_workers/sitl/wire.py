@@ -1,4 +1,4 @@
-"""The cable between the flight program and the autopilot. It watches what passes, and can be made to fail."""
+"""The MAVLink connection between the flight program and the autopilot."""
 
 import math
 import socket
@@ -12,11 +12,14 @@ from nprim_flight.drivers.px4.telemetry import ARMED_FLAG
 from nprim_sim_workers.sitl.codec import NUMBERS, Codec, number_of
 
 SETPOINTS = (NUMBERS["SET_POSITION_TARGET_LOCAL_NED"], NUMBERS["SET_ATTITUDE_TARGET"])
-_WATCHED = (NUMBERS["HEARTBEAT"], NUMBERS["CURRENT_MODE"])
-_SO_TIMESTAMP, _TIMEVAL = 29, struct.Struct("@ll")
+_MONITORED = (NUMBERS["HEARTBEAT"], NUMBERS["CURRENT_MODE"])
+_SO_TIMESTAMP = 29  # Linux's socket option, which Python does not name
+_TIMEVAL = struct.Struct("@ll")  # the C struct that it delivers
 
 
 class Wire:
+    """Relays datagrams both ways, notes the setpoints and modes that pass, and can drop or edit messages."""
+
     def __init__(self) -> None:
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
         self.socket.bind(("127.0.0.1", 0))
@@ -39,11 +42,12 @@ class Wire:
         return next((time_s for time_s, mode in self.modes if time_s > after_s and mode != Mode.OFFBOARD), math.inf)
 
     def send_as_ground_station(self, message: Message) -> None:
-        """Past any cut. It is addressed, as PX4 1.17 ignores a change of mode that is sent to every system."""
+        """Send a message even while the link is cut. It is addressed, as PX4 1.17 ignores a broadcast mode change."""
         target = {"target_system": self.system, "target_component": 1} if message.name == "COMMAND_LONG" else {}
         self._extra.append(self._ground_station.encode(Message(message.name, message.fields | target)))
 
     def carry(self, exchange: Callable[[list[bytes]], list[bytes]]) -> None:
+        """Pass the program's datagrams to the autopilot's `exchange`, and its answers back."""
         now_s, upward, self._extra = time.monotonic(), self._extra, []
         is_cut, epoch_s = now_s < self.cut_until_s, time.time() - now_s
         with suppress(BlockingIOError):
@@ -59,7 +63,7 @@ class Wire:
 
     def _pass_down(self, now_s: float, datagram: bytes) -> bytes | None:
         number = number_of(datagram)
-        if number in _WATCHED and datagram[6] == 1:  # from the autopilot itself
+        if number in _MONITORED and datagram[6] == 1:  # from the autopilot itself
             self.system = datagram[5]
             for name, fields in self._codec.decode(datagram):
                 if name == "HEARTBEAT":
@@ -73,6 +77,7 @@ class Wire:
 
 
 def free_ports(count: int) -> list[int]:
+    """Return UDP ports on the loopback interface that are free at this moment."""
     sockets = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(count)]
     for one in sockets:
         one.bind(("127.0.0.1", 0))

@@ -1,1 +1,1 @@
-"""A user's own planner. It runs in a process apart, so that whatever it does costs only its own flights."""
+"""Runs a user's planner in a separate process, so that a crash or a hang costs only its own flight."""

@@ -19,9 +19,10 @@ from nprim_sim_workers.external.ros import messages
 from nprim_sim_workers.external.ros.threads import Threads, cpu_s
 
 CLOCK = "/clock"
-START_S, STEP_S = 120.0, 10.0  # of wall time, before a node counts as hung
+START_S = 120.0  # of wall time for the nodes to start, before they count as hung
+STEP_S = 10.0  # the same for one step
 _POLL_S = 0.0012  # under simulated time, rospy and roscpp look at the clock once a millisecond
-_STEPS_PER_CENSUS = 100
+_STEPS_PER_LISTING = 100  # between listings of the nodes' threads, which may start new ones
 _MASTER = "import sys, rosmaster; rosmaster.rosmaster_main(sys.argv)"
 
 Message = tuple[str, dict[str, Any]]  # on a topic
@@ -29,6 +30,8 @@ Message = tuple[str, dict[str, Any]]  # on a topic
 
 @dataclass(frozen=True)
 class Node:
+    """How to start one ROS node."""
+
     name: str
     command: Sequence[str]
     parameters: Mapping[str, Any] = field(default_factory=dict)  # its private ones
@@ -36,13 +39,15 @@ class Node:
 
 
 class Graph:
+    """A private ROS master, the planner's nodes and our bridge node, stepped in simulated time."""
+
     def __init__(self, python: str, stack: ExitStack) -> None:
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nprim-ros-")))
         self.time_ns, self.allowed_s = 0, START_S
         self.links: dict[str, int] = {}  # how many nodes are at the other end of each of our topics
         self._python, self._stack, self._processes = python, stack.enter_context(ExitStack()), dict[str, Popen[bytes]]()
         self._threads, self._steps = Threads(), 0
-        stack.callback(self._threads.watch, ())
+        stack.callback(self._threads.track, ())
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         address = f"http://127.0.0.1:{port}/"
@@ -57,7 +62,7 @@ class Graph:
                 self._master.setParam("/nprim", "/use_sim_time", True)
                 return
             time.sleep(0.02)
-        raise InputError(f"{python} cannot run a ROS master ({self._last_words('master')}); set ros.python")
+        raise InputError(f"{python} cannot run a ROS master ({self._last_output('master')}); set ros.python")
 
     def launch(self, nodes: Sequence[Node], outgoing: Mapping[str, str], incoming: Sequence[str]) -> None:
         """`outgoing` gives the type of each topic that we publish."""
@@ -71,19 +76,19 @@ class Graph:
             self._start(node.name, [*node.command, f"__name:={node.name}"], node.environment)
 
     def step(self, elapsed_s: float, inputs: Sequence[Message] = ()) -> list[Message]:
-        """Publish, move the clock on, wait until every thread sleeps, and return what the nodes have said."""
+        """Publish, move the clock on, wait until every thread sleeps, and return what the nodes have received."""
         self.time_ns += round(elapsed_s * 1e9)
-        said = self._exchange([*inputs, (CLOCK, {"clock": messages.stamp(self.time_ns)})])
+        received = self._exchange([*inputs, (CLOCK, {"clock": messages.stamp(self.time_ns)})])
         deadline = time.monotonic() + self.allowed_s
-        if self.allowed_s == START_S or self._steps % _STEPS_PER_CENSUS == 0:
-            self._threads.watch(process.pid for name, process in self._processes.items() if name != "master")
+        if self.allowed_s == START_S or self._steps % _STEPS_PER_LISTING == 0:
+            self._threads.track(process.pid for name, process in self._processes.items() if name != "master")
         self._steps += 1
         for pause_s in (0.0, _POLL_S):
             time.sleep(pause_s)
-            if not self._threads.fall_asleep(deadline):
+            if not self._threads.wait_until_asleep(deadline):
                 raise NprimError(f"a node was busy for {self.allowed_s:g} s over one step")
         self._require_alive()
-        return said + self._exchange([])
+        return received + self._exchange([])
 
     def cpu_s(self, node: str) -> float:
         return cpu_s(self._processes[node].pid)
@@ -101,16 +106,16 @@ class Graph:
             self._pipe.send_bytes(pickle.dumps(request, protocol=4))
             if not self._pipe.poll(self.allowed_s):
                 raise NprimError(f"a node took no message for {self.allowed_s:g} s")
-            self.links, said = self._pipe.recv()
+            self.links, received = self._pipe.recv()
         except (EOFError, ConnectionError):
-            raise HarnessError(f"the bridge's node ended: {self._last_words('bridge')}") from None
-        return said
+            raise HarnessError(f"the bridge's node ended: {self._last_output('bridge')}") from None
+        return received
 
     def _require_alive(self) -> None:
         for name, process in self._processes.items():
             if process.poll() is not None:
                 kind = HarnessError if name in ("master", "bridge") else NprimError
-                raise kind(f"{name} ended with status {process.returncode}: {self._last_words(name)}")
+                raise kind(f"{name} ended with status {process.returncode}: {self._last_output(name)}")
 
-    def _last_words(self, name: str) -> str:
+    def _last_output(self, name: str) -> str:
         return last_lines(self.folder / f"{name}.out")[:200]

@@ -18,12 +18,15 @@ from nprim_sim_workers.external.ros.graph import CLOCK, Graph, Message
 from nprim_sim_workers.external.ros.profiles import GOAL_HEIGHTS_M, PLANNER, PROFILES, Profile, Task
 from nprim_sim_workers.external.ros.workspace import Build
 
-_TICK_S, _WAKING_S = 0.01, 2.5  # the nodes sleep for a second when they start
+_TICK_S = 0.01  # the period of the nodes' commands
+_WAKING_S = 2.5  # of simulated time before the flight, since the nodes sleep for a second when they start
 _HELD_S = 0.1  # a command is carried on for this long, and then the tracker brakes
 _HEARTBEAT = 1  # the `type` of SUPER's messages that hold no trajectory
 
 
 class OfficialPlanner:
+    """A self-paced planner that runs a baseline's own ROS nodes."""
+
     gaze = Gaze(0.0, np.pi)
     _profile: Profile
 
@@ -40,21 +43,21 @@ class OfficialPlanner:
         self._stack.close()
 
     def plan(self, observation: Observation) -> Piecewise | None:
-        said = self._set_off(observation) if (observation.goal_W != self._goal_W).any() else []
+        received = self._start_nodes(observation) if (observation.goal_W != self._goal_W).any() else []
         inputs = [self._odometry(observation), *(one for scan in observation.scans for one in self._views(scan))]
         for _ in range(round((observation.time_s - self._time_s) / _TICK_S)):
-            said += self._graph.step(_TICK_S, inputs)
+            received += self._graph.step(_TICK_S, inputs)
             inputs = []
         self._time_s, profile = observation.time_s, self._profile
-        plans = [fields for topic, fields in said if topic == profile.plans and fields.get("type") != _HEARTBEAT]
+        plans = [fields for topic, fields in received if topic == profile.plans and fields.get("type") != _HEARTBEAT]
         if plans if profile.plans else observation.scans:
             before_s, self._cpu_s = self._cpu_s, self._graph.cpu_s(PLANNER)
             self.plan_s.append(self._cpu_s - before_s)
-        commands = [fields for topic, fields in said if topic == profile.command]
+        commands = [fields for topic, fields in received if topic == profile.command]
         self._commands.extend(commands)
-        return self._carried_on() if commands else None
+        return self._extrapolated_command() if commands else None
 
-    def _set_off(self, observation: Observation) -> list[Message]:
+    def _start_nodes(self, observation: Observation) -> list[Message]:
         """Each goal gets new nodes, in a frame that puts it at the height that they insist on."""
         if not np.isnan(self._goal_W[0]):
             self._stack.close()
@@ -115,7 +118,7 @@ class OfficialPlanner:
         poses = [self._stamped(profile.camera, camera)] if profile.camera else []
         return [*poses, self._stamped(profile.view, messages.image(depth_m))]
 
-    def _carried_on(self) -> Piecewise:
+    def _extrapolated_command(self) -> Piecewise:
         """The newest command as a cubic. Commands come a hundred times a second, and plans are taken at fifty."""
         newest = self._commands[-1]
         self.gaze = Gaze(0.0, np.pi, newest["yaw"])

@@ -23,6 +23,8 @@ GOAL_HEIGHTS_M = {"ego": 1.0, "fast": 1.0, "super": 1.5, "yopo": 2.0}  # each re
 
 @dataclass(frozen=True)
 class Task:
+    """What an official planner is configured for."""
+
     build: Build
     baselines: Baselines
     sensor: Sensor
@@ -33,6 +35,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Profile:
+    """An official planner's nodes, and the topics that it reads and writes."""
+
     nodes: Sequence[Node]
     odometry: str
     view: str  # for a cloud or an image, as the sensor is

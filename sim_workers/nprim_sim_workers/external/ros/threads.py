@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.0001, 0.002
+_FIRST_PAUSE_S = 0.0001  # between looks at a busy thread; it doubles each time
+_LONGEST_PAUSE_S = 0.002  # where that doubling ends
 
 
 def cpu_s(pid: int) -> float:
@@ -13,11 +14,13 @@ def cpu_s(pid: int) -> float:
 
 
 class Threads:
+    """The threads of some processes, whose states are read from /proc."""
+
     def __init__(self) -> None:
         self._stat_files: list[int] = []  # kept open, since they are read thousands of times a second
 
-    def watch(self, processes: Iterable[int]) -> None:
-        """Their present threads, in place of any before."""
+    def track(self, processes: Iterable[int]) -> None:
+        """Track the present threads of these processes, in place of any tracked before."""
         while self._stat_files:
             os.close(self._stat_files.pop())
         for path in [path for pid in processes for path in Path(f"/proc/{pid}/task").iterdir()]:
@@ -26,8 +29,8 @@ class Threads:
             except (FileNotFoundError, ProcessLookupError):
                 continue
 
-    def fall_asleep(self, deadline: float) -> bool:
-        """Wait until one look round finds them all asleep: a thread may wake one that was already looked at."""
+    def wait_until_asleep(self, deadline: float) -> bool:
+        """Wait until one pass finds all asleep, since a thread may wake another. Returns False past the deadline."""
         were_asleep = False
         while not were_asleep:
             were_asleep = True

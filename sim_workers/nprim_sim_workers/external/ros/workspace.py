@@ -40,12 +40,15 @@ class Ros(Settings):
 
 
 class Build(Settings):
+    """The files of a user's build of an official planner, with their hash."""
+
     python: str
     interpreter: str | None  # of a planner that is a script
     files: dict[str, str]  # by role
     sha256: str
 
     def lack(self) -> str | None:
+        """Return what this machine lacks to run the same build, if anything."""
         needed = [self.python, *filter(None, [self.interpreter]), *self.files.values()]
         if missing := [file for file in needed if not (Path(file).exists() or shutil.which(file))]:
             return f"{missing[0]} does not exist"
@@ -61,6 +64,7 @@ def _hash_of(files: Iterable[Path]) -> str:
 
 
 def find_build(ros: Ros, name: str, profile: str, folder: Path) -> Build:
+    """Find the planner's files in its workspace, which is relative to `folder`, or raise `InputError`."""
     if (place := getattr(ros, name)) is None:
         raise InputError(
             f'{PREFIX}{name} needs your build of it: put ros.{name} = "ITS WORKSPACE" in the campaign file'

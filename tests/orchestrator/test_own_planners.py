@@ -12,6 +12,8 @@ import nprim as api
 import unruly_planners
 from command_line import ENVIRONMENT, nprim, processes_in, rows, wait_until
 from nprim_models.errors import InputError
+from nprim_sim_workers.jobs.identity import modules_of
+from nprim_sim_workers.jobs.planner_registry import PLANNERS, BuiltInPlanner
 from rigs import resolved, trials_of
 
 UNRULY = """
@@ -157,3 +159,11 @@ def test_an_imported_module_is_packed_from_where_it_lies_and_stays_imported(tmp_
     (code,) = resolved(planners=["unruly_planners:Charger"]).files.values()
     assert zipfile.ZipFile(BytesIO(code)).namelist() == ["unruly_planners.py"]
     assert sys.modules["unruly_planners"] is unruly_planners
+
+
+def test_one_entry_in_the_registry_adds_a_built_in_planner(monkeypatch):
+    entry = BuiltInPlanner("nprim_models.planners.expert:ExpertPlanner", lambda trial, _: (trial.expert, trial.sensor))
+    monkeypatch.setitem(PLANNERS, "newcomer", entry)
+    assert api.fly("newcomer", worlds="tuning").length_m == api.fly("expert", worlds="tuning").length_m
+    new, other = (modules_of(trial)["planner"] for trial in trials_of(planners=["newcomer", "straight"]))
+    assert entry.module in new - other

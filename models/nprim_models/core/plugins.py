@@ -87,11 +87,11 @@ def _private_folder_of(top: str) -> Path | None:
         spec = find_spec(top)
     except (ImportError, ValueError):  # `load_plugin` reports the cause
         return None
-    places = spec and (spec.submodule_search_locations or ([spec.origin] if spec.has_location else []))
-    if not places:
+    if spec is None or not (spec.has_location or spec.submodule_search_locations):
         return None
+    place = next(iter(spec.submodule_search_locations or [str(spec.origin)]))  # a package's folder, or a module's file
     in_new_process = subprocess.run([sys.executable, "-c", _IS_INSTALLED, top, str(spec.origin)], capture_output=True)
-    return Path(str(next(iter(places)))).absolute().parent if in_new_process.returncode else None
+    return Path(place).absolute().parent if in_new_process.returncode else None
 
 
 def _is_hidden(path: Path) -> bool:

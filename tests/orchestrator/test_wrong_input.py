@@ -130,7 +130,7 @@ def test_a_port_in_use(refusal):
         ("sitl --out x --fault lidar-silnt", "did you mean 'lidar-silent'"),
         ("sitl --out x --px4 data", "not a PX4 SITL build"),
         ("sitl --out x --policy npe2enet", "not trained for a mid360"),
-        ("sitl --out x --policy expert", "only policies fly"),
+        ("sitl --out x --policy expert", "only a policy or a module:Class"),
         ("sitl --out x --speed 7", "speed_mps = 7"),
         ("sitl --out x --control se3", "unknown control"),
         ("sitl --out x --pose lidar", "pose = 'lidar'"),

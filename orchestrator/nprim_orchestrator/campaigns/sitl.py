@@ -99,10 +99,10 @@ def _trials(
     if unknown := [fault for fault in faults if fault not in (*INJECTIONS, "all")] or ([] if faults else [""]):
         raise unknown_name("fault", unknown[0], (*INJECTIONS, "all"))
     if len(campaign.planners) > 1:
-        raise InputError("SITL flies one planner; name only one in planners")
+        raise InputError("SITL flies one policy or planner; name only one in planners")
     resolved = resolve([Variant(campaign.model_copy(update={"guarded": campaign.planners}))], Folders())
     if not (resolved.trials[0].policy_sha256 or resolved.trials[0].code_sha256):
-        raise InputError(f"{campaign.planners[0]} is not a policy or a module:Class, and only those fly an aircraft")
+        raise InputError(f"{campaign.planners[0]} cannot fly an aircraft; only a policy or a module:Class can")
     if not all(trial.scenario.has_level_floor for trial in resolved.trials):
         raise InputError("SITL takes off from a level floor, so it cannot fly a scan or caves")
     px4_sha256, trials = px4 and hashlib.sha256(px4.read_bytes()).hexdigest(), []

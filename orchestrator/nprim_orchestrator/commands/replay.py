@@ -25,10 +25,10 @@ def replay_log(path: Path, name: str | None, planner: OnboardPlanner | None = No
             the shipped policy if a policy flew.
         planner: One that is already loaded, in place of the name.
     """
-    log = FlightLog(path)
+    planner, log = load_planner(name) if name else planner, FlightLog(path)
     last = dict(log.read(SETUP, STATUS, GAP))
     setup = last.get(SETUP, {})
-    if planner is None and (name := name or _default_planner(setup)):
+    if planner is None and (name := _default_planner(setup)):
         planner = load_planner(name)
     comparisons = list(replay(log, planner))
     if not log.is_whole:

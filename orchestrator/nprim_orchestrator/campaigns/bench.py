@@ -50,6 +50,7 @@ def bench(resolved: Resolved, out: Path, cluster: Cluster, metrics: Metrics, qui
         count_stored(metrics, store)
         metrics.bench_missing.set(left := sum(int(_missing(store, one).sum()) for one in resolved.planned))
         if left:
+            cluster.prepare(left)
             try:
                 with progress_bar("flights", resolved.flights, resolved.flights - left) as bar:
                     for group in by_simulator.values():

@@ -30,6 +30,7 @@ def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, m
         before, began = store.samples, perf_counter()
         metrics.collect_missing.set(store.missing_samples)
         if store.missing_samples:
+            cluster.prepare()
             with store.open_to_workers() as shared_folder:
                 _fill(store, Collector(store.collection, shared_folder), samples, cluster, metrics)
         store.drop_surplus()

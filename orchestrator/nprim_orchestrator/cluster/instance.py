@@ -41,6 +41,12 @@ class Cluster(ExitStack):
         if not self.request.address and self.request.worker.labels:
             raise InputError("labels choose among a cluster's nodes; give its --address, or remove them")
 
+    def prepare(self, jobs: int = sys.maxsize) -> None:
+        """Join or start Ray, unless one local process can do this many jobs as well."""
+        request = self.request
+        if request.address or request.worker.gpus or 1 not in (request.workers, jobs):
+            self.join()
+
     def map(
         self,
         runner: Runner[Job, Output],
@@ -49,14 +55,12 @@ class Cluster(ExitStack):
         modules: frozenset[str],
         max_workers: int = sys.maxsize,
     ) -> Iterator[list[tuple[Job, Output | Lost]]]:
-        """Run the jobs, and yield them with their outputs as they finish. `modules` are those that the jobs run."""
-        request = self.request
-        if not (self._is_joined or request.address or request.worker.gpus) and 1 in (request.workers, max_workers):
-            return LocalPool(runner, request, metrics, modules).map(jobs)
-        self.join()
+        """Run the jobs, after `prepare`, and yield each with its output. `modules` are those that the jobs run."""
+        if not self._is_joined:
+            return LocalPool(runner, self.request, metrics, modules).map(jobs)
         from nprim_orchestrator.cluster.pool import Pool  # Ray reads its environment on import, and `join` sets that
 
-        return Pool(runner, request, metrics, modules).map(jobs, max_workers)
+        return Pool(runner, self.request, metrics, modules).map(jobs, max_workers)
 
     def join(self) -> None:
         if not self._is_joined:

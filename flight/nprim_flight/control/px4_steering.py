@@ -109,7 +109,7 @@ def _feed_forward(motion: Array, trim_mps2: Array, drag_per_s: float, gains: Px4
 def _lean_to_turn(up: Array, turning_per_s: Array, gains: Px4Gains) -> Array:
     """Return the lean to ask PX4 for, so that its lagging loop turns the body's z axis at this rate."""
     across = gains.tilt_lag_s * (turning_per_s - (turning_per_s @ up) * up)
-    wanted_rad = math.hypot(*across)
+    wanted_rad = math.hypot(*across.tolist())
     angle = min(wanted_rad, _MAX_LEAD_RAD)
     aim = math.cos(angle) * up + math.sin(angle) * across / max(wanted_rad, 1e-9)
     return _limited(aim[:2] / max(aim[2], 0.1), gains)
@@ -117,7 +117,7 @@ def _lean_to_turn(up: Array, turning_per_s: Array, gains: Px4Gains) -> Array:
 
 def _limited(lean: Array, gains: Px4Gains) -> Array:
     """Limit a lean to PX4's maximum tilt, which PX4 itself does not apply to an attitude setpoint."""
-    return lean * min(1.0, math.tan(math.radians(gains.mpc_tiltmax_air)) / max(math.hypot(*lean), 1e-9))
+    return lean * min(1.0, math.tan(math.radians(gains.mpc_tiltmax_air)) / max(math.hypot(*lean.tolist()), 1e-9))
 
 
 class AttitudeSteering:
@@ -146,15 +146,17 @@ class AttitudeSteering:
         drag_per_s, up = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])[:, 2]
         push = acceleration + drag_per_s * velocity
         error = position - state[POSITION_XYZ]
-        self._trim = np.clip(self._trim + _TRIM_GAINS * error * PERIOD_S, -_MAX_TRIM_MPS2, _MAX_TRIM_MPS2)
+        trim = self._trim + _TRIM_GAINS * error * PERIOD_S
+        self._trim = np.minimum(np.maximum(trim, -_MAX_TRIM_MPS2), _MAX_TRIM_MPS2)  # np.clip is slow on three numbers
         push += _POSITION_GAINS * error + self._trim
         push += _VELOCITY_GAINS * (velocity - state[VELOCITY_XYZ])
         # Sideways force needs lift. Among trunks it matters more than getting down from too high.
-        for_sideways = min(math.hypot(*push[:2]) / self._max_lean, GRAVITY_MPS2 + acceleration[2])
+        for_sideways = min(math.hypot(*push[:2].tolist()) / self._max_lean, GRAVITY_MPS2 + acceleration[2])
         lift = max(GRAVITY_MPS2 + push[2], for_sideways, _MIN_LIFT_MPS2)
-        wanted = np.append(_limited(push[:2] / lift, self._gains), 1.0)
-        turning = (jerk + drag_per_s * acceleration) / (lift * math.hypot(*wanted))
-        lean = _lean_to_turn(up, turning + _TILT_GAIN_PER_S * (wanted / math.hypot(*wanted) - up), self._gains)
+        wanted = np.array([*_limited(push[:2] / lift, self._gains).tolist(), 1.0])
+        length = math.hypot(*wanted.tolist())
+        turning = (jerk + drag_per_s * acceleration) / (lift * length)
+        lean = _lean_to_turn(up, turning + _TILT_GAIN_PER_S * (wanted / length - up), self._gains)
         throttle = min(1.0, self.hover_throttle * lift / GRAVITY_MPS2 / max(up[2], 0.5))
         self._lift_share = throttle * up[2] / self.hover_throttle
         return _attitude_setpoint(self._filter_inverse.lean_to_send(lean), throttle, reference)
@@ -173,5 +175,7 @@ class AttitudeSteering:
 
 
 def _attitude_setpoint(lean: Array, throttle: float, reference: Reference) -> AttitudeSetpoint:
-    q_WB = attitude(tuple(np.append(lean, 1.0) / math.hypot(*lean, 1.0)), reference.yaw_rad)
+    x, y = lean.tolist()
+    length = math.hypot(x, y, 1.0)
+    q_WB = attitude((x / length, y / length, 1.0 / length), reference.yaw_rad)
     return AttitudeSetpoint(np.array(q_WB), min(1.0, throttle), reference.yaw_rate_radps)

@@ -195,7 +195,7 @@ class _Span(NamedTuple):
 
 @compiled
 def _span_around(poses: Array, time_s: float) -> _Span:
-    after = min(max(np.searchsorted(poses[:, 0], time_s), 1), len(poses) - 1)
+    after = min(max(int(np.searchsorted(poses[:, 0], time_s)), 1), len(poses) - 1)
     first, second = poses[after - 1], poses[after]
     per_s, position, w, v = 1 / (second[0] - first[0]), vector_at(first, 1), first[4], vector_at(first, 5)
     sign = math.copysign(1.0, w * second[4] + dot(v, vector_at(second, 5)))  # q and -q are one attitude

@@ -55,10 +55,10 @@ def test_supers_other_profile_sets_its_defaults_and_flies():
     assert eager.outcome == "success" and eager.score.time_s < smooth.score.time_s
 
 
-@pytest.mark.parametrize("speed_mps", [3.0, 6.0])
-def test_the_shipped_yopo_crosses_sparse_trees_at_any_speed(speed_mps):
+@pytest.mark.parametrize(("name", "speed_mps"), [("yopo", 3.0), ("yopo", 6.0), ("yopo-full", 6.0)])
+def test_the_shipped_yopo_crosses_sparse_trees_at_any_speed(name, speed_mps):
     trees = replace(tuning_course("sparse", 0), tolerance_m=4.0)
     flight = fly_with(
-        trees, YopoPlanner(Briefing(speed_mps, 0.15, trees.fence), shipped("yopo").infer, SENSOR), speed_mps=speed_mps
+        trees, YopoPlanner(Briefing(speed_mps, 0.15, trees.fence), shipped(name).infer, SENSOR), speed_mps=speed_mps
     )
     assert flight.outcome == "success" and 0.8 < flight.score.peak_speed_mps / speed_mps < 1.1

@@ -6,7 +6,8 @@ from nprim_models.core.files import typed_path
 from nprim_models.errors import InputError
 
 SHIPPED_POLICIES = {
-    name: Path(__file__).parents[1] / "weights" / f"{name}.pt" for name in ("neural-primitive", "npe2enet", "yopo")
+    name: Path(__file__).parents[1] / "weights" / f"{name}.pt"
+    for name in ("neural-primitive", "npe2enet", "yopo", "yopo-full")
 }
 
 

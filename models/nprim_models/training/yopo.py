@@ -5,8 +5,8 @@ It uses only the maps of a dataset. Views and states are drawn afresh for every 
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from nprim_models.core.geometry import Array, matrix_of
 from nprim_models.policies.metadata import PolicyMetadata
 from nprim_models.policies.policy import export
 from nprim_models.training.batches import Samples
-from nprim_models.training.task import SceneFactory, TrainingData, TrainingSettings
+from nprim_models.training.task import Scene, SceneFactory, TrainingData, TrainingSettings
 from nprim_models.trajectory import Piecewise
 
 _SPEED_MPS = 6.0  # the cost's weights suit this speed; the network's scaled inputs then serve any other
@@ -64,7 +64,6 @@ class YopoTask:
         self.network = YopoNet(settings.width, settings.blocks)
         self._settings, self._dataset_samples = settings, dataset_samples
         self._scene_of = lru_cache(2 * _MAPS_AT_ONCE)(scene_of)  # the maps for validation are used again
-        self._positions, self._jerk = (torch.from_numpy(matrix).float() for matrix in _quintic_matrices())
 
     def batches(self, samples: Samples, rng: np.random.Generator, training: bool) -> Iterator[tuple[Array, ...]]:
         """Depth images, states, the cameras' poses, and the distance field of the one map that they are in."""
@@ -73,15 +72,9 @@ class YopoTask:
         scenes = [self._scene_of(int(seed)) for seed in rng.permutation(seeds)[:_MAPS_AT_ONCE]]
         for batch in range(math.ceil(images / settings.batch) if scenes else 0):
             scene = scenes[batch % len(scenes)]
-            positions = np.array([scene.viewpoint(_VIEWPOINT_CLEARANCE_M, rng) for _ in range(settings.batch)])
-            rotations, level = _attitudes(settings.batch, rng)
-            views = [
-                image_of(SENSOR, scene.ranges_m(SENSOR, R_WS, p_WS), R_WS, p_WS, scene.fence)
-                for R_WS, p_WS in zip(rotations, positions, strict=True)
-            ]
-            velocity, acceleration, goal = _motions((settings.batch, settings.states_per_image), rng)
-            states = state_of(velocity, acceleration, goal @ level.swapaxes(1, 2) @ rotations, _SPEED_MPS)
-            parts = (views, states, rotations, positions, scene.corners_W, scene.distances_m)
+            views = draw_views(scene, settings.batch, rng)
+            states = draw_states(views.R_WS, views.R_WL, settings.states_per_image, rng)
+            parts = (views.images, states, views.R_WS, views.p_WS, scene.corners_W, scene.distances_m)
             yield tuple(np.asarray(part, np.float32) for part in parts)
 
     def loss(self, *batch: Tensor) -> Tensor:
@@ -96,11 +89,12 @@ class YopoTask:
     def costs(self, states: Tensor, ends: Tensor, R_WS: Tensor, p_WS: Tensor, corners: Tensor, field: Tensor) -> Tensor:
         """(b, s, 15): each anchor's cost. States and ends measure time in durations, and length in reaches."""
         settings = self._settings
+        to_positions, to_jerk = _quintic_matrices(ends.device)
         starts = states[:, :, None, :6].expand(-1, -1, ends.shape[2], -1)
         boundary = REACH_M * torch.cat([starts, ends], dim=-1).unflatten(-1, (5, 3))
-        jerk = (boundary * (self._jerk.to(ends.device) @ boundary)).sum((-1, -2)) / _DURATION_S**5
+        jerk = (boundary * (to_jerk @ boundary)).sum((-1, -2)) / _DURATION_S**5
         off_goal = (boundary[..., 2, :] - _GOAL_M * states[:, :, None, 6:]).square().sum(-1)
-        path_S = self._positions.to(ends.device) @ boundary
+        path_S = to_positions @ boundary
         path_W = path_S.flatten(1, 3) @ R_WS.transpose(1, 2) + p_WS[:, None]
         cells = 2 * (path_W - corners[0]) / (corners[1] - corners[0]) - 1
         distance_m = functional.grid_sample(
@@ -121,14 +115,42 @@ class YopoTask:
         return export(network, metadata, image, np.array([[[1, 0, 0, 0, 0, 0, 1, 0, 0]]], np.float32))
 
 
-def _quintic_matrices() -> tuple[Array, Array]:
+class Views(NamedTuple):
+    """Depth images of one map, with the camera's pose for each."""
+
+    images: Array  # (n, rows, columns), from 0 to 1
+    R_WS: Array  # (n, 3, 3)
+    R_WL: Array  # (n, 3, 3): the level frame, which has the camera's yaw alone
+    p_WS: Array  # (n, 3)
+
+
+def draw_views(scene: Scene, count: int, rng: np.random.Generator) -> Views:
+    """Render `count` images of the scene from random poses."""
+    positions = np.array([scene.viewpoint(_VIEWPOINT_CLEARANCE_M, rng) for _ in range(count)])
+    rotations, level = _attitudes(count, rng)
+    images = [
+        image_of(SENSOR, scene.ranges_m(SENSOR, R_WS, p_WS), R_WS, p_WS, scene.fence)
+        for R_WS, p_WS in zip(rotations, positions, strict=True)
+    ]
+    return Views(np.array(images), rotations, level, positions)
+
+
+def draw_states(R_WS: Array, R_WL: Array, per_image: int, rng: np.random.Generator) -> Array:
+    """(n, per_image, 9): random states for the network, for each of n cameras with these rotations."""
+    velocity, acceleration, goal = _motions((len(R_WS), per_image), rng)
+    return state_of(velocity, acceleration, goal @ R_WL.swapaxes(1, 2) @ R_WS, _SPEED_MPS)
+
+
+@cache
+def _quintic_matrices(device: torch.device) -> tuple[Tensor, ...]:
     """The matrices from the five free boundary values of a unit-time quintic to its positions and squared jerk."""
     boundaries = np.eye(6)[1:].reshape(5, 2, 3, 1).repeat(3, axis=-1)
     curves = [Piecewise.through(states, np.array([0.0, 1.0])) for states in boundaries]
     positions = np.array([curve.positions(np.arange(1, _STEPS + 1) / _STEPS)[:, 0] for curve in curves]).T
     nodes, weights = np.polynomial.legendre.leggauss(3)
     jerks = np.array([[curve.sample((node + 1) / 2)[3, 0] for node in nodes] for curve in curves])
-    return np.ascontiguousarray(positions), jerks * weights / 2 @ jerks.T
+    matrices = np.ascontiguousarray(positions), jerks * weights / 2 @ jerks.T
+    return tuple(torch.tensor(matrix, dtype=torch.float32, device=device) for matrix in matrices)
 
 
 def _attitudes(count: int, rng: np.random.Generator) -> tuple[Array, Array]:

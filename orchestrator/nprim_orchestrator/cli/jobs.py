@@ -106,7 +106,7 @@ def bench(
         str | None,
         Option(
             metavar="A,B",
-            help="neural-primitive, npe2enet, expert, fast, ego, super, yopo, fixed-library, straight, "
+            help="neural-primitive, npe2enet, expert, fast, ego, super, yopo, yopo-full, fixed-library, straight, "
             "official-NAME, FILE.pt or module:Class.",
         ),
     ] = None,

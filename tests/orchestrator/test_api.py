@@ -2,17 +2,21 @@
 
 import ast
 import inspect
+import io
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import nprim
 from command_line import ENVIRONMENT
+from nprim_models.core.plugins import pack_plugin
 from nprim_models.scan import Sensor
 
 
@@ -50,6 +54,16 @@ def test_settings_may_be_objects_arrays_and_paths(tmp_path):
         (lambda: nprim.fly(seed=-1), "seed"),
         (lambda: nprim.fly(episodes=3), "nprim.bench"),
         (lambda: nprim.fly(connect="serial:///dev/ttyTHS1"), "unknown key 'connect'"),
+        (lambda: nprim.fly(speed=3), "did you mean 'speed_mps'"),
+        (lambda: nprim.fly(sensor="mid360"), 'sensor={"kind": "mid360"}'),
+        (lambda: nprim.fly(torch.nn.Sequential()), "export_policy"),
+        (lambda: nprim.fly("expert", inspect.isclass), '"inspect:isclass"'),
+        (lambda: nprim.bench(out="x", planners=[Sensor]), '"nprim_models.scan:Sensor"'),
+        (lambda: nprim.bench(out="x", planners=torch.nn.Sequential()), "export_policy"),
+        (lambda: nprim.bench("expert", out="x"), "planners='expert'"),
+        (lambda: nprim.bench(out="x", scenario="dense"), "scenarios="),
+        (lambda: nprim.bench(out="x", guarded=True), "name the planners"),
+        (lambda: nprim.load_results(None), "path"),
         (lambda: nprim.bench(out="x", workers=0), "workers"),
         (lambda: nprim.bench(out="x", episode=3), "did you mean 'episodes'"),
         (lambda: nprim.collect("x", samples=1e4), "whole number"),
@@ -62,6 +76,25 @@ def test_a_mistake_is_named_and_nothing_is_written(call, cause, tmp_path, monkey
     with pytest.raises(nprim.InputError, match=cause):
         call()
     assert not list(tmp_path.iterdir())
+
+
+def test_guarded_true_guards_every_planner_of_a_benchmark(tmp_path):
+    short = {"goal": [-28, 0, 3]}
+    folder = nprim.bench(planners="straight", guarded=True, scenario=short, episodes=1, workers=1, out=tmp_path)
+    assert list(nprim.load_results(folder).guard) == ["full"]
+
+
+def test_a_module_that_names_itself_without_a_main_guard_is_told_so(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("unguarded_script.py").write_text("import nprim\nnprim.fly('expert', 'unguarded_script:world')")
+    with pytest.raises(nprim.InputError, match="__main__"):
+        nprim.fly("expert", "unguarded_script:world")
+
+
+def test_a_plugin_whose_name_begins_like_ours_is_packed(tmp_path):
+    (tmp_path / "nprim_mine.py").write_text("VALUE = 1")
+    code = pack_plugin("nprim_mine:VALUE", tmp_path, "planner").code
+    assert zipfile.ZipFile(io.BytesIO(code)).namelist() == ["nprim_mine.py"]
 
 
 def test_a_script_with_one_worker_or_one_flight_never_loads_ray(tmp_path):

@@ -1,5 +1,7 @@
 """The Gymnasium environment."""
 
+import copy
+import pickle
 import warnings
 
 import gymnasium
@@ -118,6 +120,10 @@ def test_hovering_ends_the_episode_and_a_further_step_is_refused():
         ({"input": "points", "input_shape": (16, 24)}, "input_shape"),
         ({"vehicle": {"conditions": {"gust": 1}}}, "gust_mps"),
         ({"seed": 1}, "reset"),
+        ({"guarded": True}, 'guard="full"'),
+        ({"reward": 3}, "function"),
+        ({"reward_fn": print}, "did you mean 'reward'"),
+        ({"input": "points", "input_shape": 100}, "input_shape"),
     ],
 )
 def test_a_wrong_option_is_named(options, cause):
@@ -132,6 +138,40 @@ def test_a_wrong_action_is_refused_and_the_flight_goes_on(action):
     with pytest.raises(nprim.InputError, match="finite numbers"):
         env.step(action)
     assert env.step(FORWARD)[4]["time_s"] > 0
+
+
+@pytest.mark.parametrize("options", [{}, {"guard": "full"}, {"guard": "full", "sensor": {"kind": "mid360"}}])
+def test_a_copy_made_in_flight_goes_on_exactly_as_the_original_does(options):
+    def rest_of(env):
+        steps = [env.step(FORWARD)]
+        while len(steps) < 40 and not steps[-1][2]:
+            steps.append(env.step(steps[-1][4]["expert_action"]))
+        return np.concatenate([np.append(step[0]["range_image"], step[4]["position_m"]) for step in steps])
+
+    env = make(**options)
+    info = env.reset(seed=0)[1]
+    for _ in range(20):
+        info = env.step(info["expert_action"])[4]
+    copies = [copy.deepcopy(env), pickle.loads(pickle.dumps(env))]
+    original = rest_of(env)
+    for one in copies:
+        np.testing.assert_array_equal(rest_of(one), original)
+
+
+def test_a_settings_file_gives_the_guard_and_the_worlds_unless_an_argument_does(tmp_path):
+    def end(**options):
+        info = run(make(**options), 0, to_goal)[-1][4]
+        return info["outcome"], info["time_s"]
+
+    (file := tmp_path / "settings.toml").write_text('guard = "full"\nworlds = "tuning"')
+    assert end(config=file) == end(guard="full", worlds="tuning")
+    assert end(config=file, guard="off", worlds="training") == end() != end(config=file)
+
+
+def test_input_noise_changes_the_observation_and_not_the_labels():
+    (exact, labels), (noisy, same) = (make(input_noise=noise).reset(seed=0) for noise in (0.0, 0.1))
+    assert not np.array_equal(exact["state"], noisy["state"]) and noisy["state"].dtype == np.float32
+    np.testing.assert_array_equal(labels["expert_clearance_m"], same["expert_clearance_m"])
 
 
 class Dodger(torch.nn.Module):

@@ -75,6 +75,17 @@ def write_modules(tmp_path):
     write()
 
 
+def test_a_named_recipe_is_read_again_after_its_files_are_edited(write_modules, tmp_path):
+    def layers_of(name):
+        return default_settings(f"own_recipe:{name}", tmp_path)._recipe().model().layers
+
+    assert isinstance(layers_of("Mine")[1], nn.ReLU)
+    (tmp_path / "own_layers.py").write_text(LAYERS.replace("ReLU", "Sigmoid"))
+    assert isinstance(layers_of("Mine")[1], nn.Sigmoid)
+    (tmp_path / "own_recipe.py").write_text(RECIPE + "class Wide(Mine):\n    width = 9")
+    assert layers_of("Wide")[0].out_features == 9
+
+
 def test_it_learns_what_it_cannot_from_shuffled_labels(dataset_folder, tmp_path):
     class Shuffled(Small):
         def loss(self, model, batch):

@@ -26,6 +26,17 @@ _MAX_BYTES = 256 * 2**20  # of a bundle, which every worker is sent and every re
 _IS_INSTALLED = """import sys, importlib.util
 sys.path = [folder for folder in sys.path if folder]
 sys.exit(str(importlib.util.find_spec(sys.argv[1]).origin) != sys.argv[2])"""
+# The program's own modules, which are never part of a plugin, even when it is run from their folder.
+_OURS = (
+    "__main__",
+    "nprim",
+    "nprim_dashboards",
+    "nprim_flight",
+    "nprim_models",
+    "nprim_orchestrator",
+    "nprim_sim_workers",
+)
+_being_packed: set[str] = set()  # the top-level modules that `pack_plugin` is importing
 
 
 class Bundle(NamedTuple):
@@ -53,8 +64,8 @@ def pack_plugin(name: str, folder: Path, kind: str) -> Bundle:
     top = name.partition(":")[0].partition(".")[0]
     if top == "__main__":
         raise InputError(f"workers cannot import the {kind} {name} from the running program; move it into a module")
-    folder = _private_folder_of(top) or folder.resolve()
-    with _without_modules_from(folder):
+    folder = _folder_of(top, folder)
+    with _once_at_a_time(top), _without_modules_from(folder):
         target = load_plugin(name, folder, kind)
         own = sys.modules[name.partition(":")[0]]
         local = _modules_from(folder)
@@ -77,8 +88,25 @@ def unpack_plugin(code: bytes, folder: Path) -> None:
     zipfile.ZipFile(io.BytesIO(code)).extractall(folder)
 
 
-def _private_folder_of(top: str) -> Path | None:
-    """The folder of a top-level module that this program can import and a worker could not.
+def forget_plugin(name: str, folder: Path) -> None:
+    """Make the next `load_plugin` read the module, and the others in its folder, from their files again."""
+    _forget_modules_from(_folder_of(name.partition(":")[0].partition(".")[0], folder))
+
+
+@contextmanager
+def _once_at_a_time(top: str) -> Iterator[None]:
+    """A script that names itself as a plugin would otherwise import itself without end."""
+    if top in _being_packed:
+        raise InputError(f'importing {top} runs it again; put its calls under `if __name__ == "__main__":`')
+    _being_packed.add(top)
+    try:
+        yield
+    finally:
+        _being_packed.remove(top)
+
+
+def _folder_of(top: str, default: Path) -> Path:
+    """The folder of a top-level module that this program can import and a worker could not, or else the default.
 
     That is so if it lies beside the running script, or in a folder that the program has added to `sys.path`.
     """
@@ -86,12 +114,12 @@ def _private_folder_of(top: str) -> Path | None:
     try:
         spec = find_spec(top)
     except (ImportError, ValueError):  # `load_plugin` reports the cause
-        return None
+        spec = None
     if spec is None or not (spec.has_location or spec.submodule_search_locations):
-        return None
+        return default.resolve()
     place = next(iter(spec.submodule_search_locations or [str(spec.origin)]))  # a package's folder, or a module's file
     in_new_process = subprocess.run([sys.executable, "-c", _IS_INSTALLED, top, str(spec.origin)], capture_output=True)
-    return Path(place).absolute().parent if in_new_process.returncode else None
+    return Path(place).absolute().parent if in_new_process.returncode else default.resolve()
 
 
 def _is_hidden(path: Path) -> bool:
@@ -103,7 +131,7 @@ def _modules_from(folder: Path) -> dict[str, ModuleType]:
     return {
         name: module
         for name, module in list(sys.modules.items())
-        if not name.startswith(("nprim", "__main__")) and _lies_in(module, folder / name.partition(".")[0])
+        if (top := name.partition(".")[0]) not in _OURS and _lies_in(module, folder / top)
     }
 
 
@@ -115,12 +143,13 @@ def _lies_in(module: ModuleType, top: Path) -> bool:
 @contextmanager
 def _without_modules_from(folder: Path) -> Iterator[None]:
     """So that what is packed does not depend on what the program, or another plugin, has already imported."""
-    before = _modules_from(folder)
-    for name in before:
-        del sys.modules[name]
+    before = _forget_modules_from(folder)
     try:
         yield
     finally:
-        for name in _modules_from(folder):
-            del sys.modules[name]
+        _forget_modules_from(folder)
         sys.modules.update(before)
+
+
+def _forget_modules_from(folder: Path) -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in _modules_from(folder)}

@@ -1,7 +1,8 @@
 """From Python arguments to the settings, the workers and the metrics that a job runs with."""
 
+import inspect
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ FINAL_METRICS = "metrics.prom"
 
 def as_path(path: PathLike) -> Path:
     """With `~` expanded, as a shell would have done for a command."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected the path of a file or a folder, and got a {type(path).__name__}")
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises for a mistyped ~name.
 
 
@@ -31,7 +34,30 @@ def optional_path(path: PathLike | None) -> Path | None:
 
 def as_list(names: PathLike | Sequence[PathLike] | None) -> list[Any] | None:
     """One name stands for a list of one."""
-    return None if names is None else [names] if isinstance(names, str | os.PathLike) else list(names)
+    if names is None:
+        return None
+    is_many = isinstance(names, Iterable) and not isinstance(names, str | Mapping) and not hasattr(names, "forward")
+    return [as_name(name) for name in (names if is_many else [names])]  # type: ignore[union-attr]
+
+
+def as_name(name: Any) -> PathLike:
+    """A name or a path as it is. For the thing itself in place of its name, the error says how to name it."""
+    if isinstance(name, str | os.PathLike):
+        return name
+    if hasattr(name, "forward"):
+        raise InputError("a network flies as a policy file; write one with `nprim.export_policy`, and give its path")
+    if inspect.isclass(name) or inspect.isfunction(name):
+        if name.__module__ == "__main__":
+            raise InputError(f'move {name.__name__} into a module, and give its name as "module:{name.__name__}"')
+        raise InputError(f'give {name.__name__} by its name, as "{name.__module__}:{name.__name__}"')
+    raise InputError(f"expected a built-in name, a file or module:Name, and got a {type(name).__name__}")
+
+
+def require_tables(settings: Mapping[str, Any]) -> None:
+    """Two tables of a settings file have the names of options, so they are easily given what the option takes."""
+    for key, right in (("sensor", 'sensor={{"kind": "{}"}}'), ("scenario", 'scenarios=["{}"]')):
+        if isinstance(settings.get(key), str):
+            raise InputError(f"{key} is a table of settings here; write {right.format(settings[key])}")
 
 
 def settings_from(arguments: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nprim_dashboards import LOOPBACK
+from nprim_models.errors import InputError
 from nprim_orchestrator.api.arguments import (
     FINAL_METRICS,
     PathLike,
@@ -13,10 +14,12 @@ from nprim_orchestrator.api.arguments import (
     cluster_of,
     job_metrics,
     optional_path,
+    require_tables,
     settings_from,
 )
 from nprim_orchestrator.campaigns.aircraft import AircraftLike
 from nprim_orchestrator.campaigns.campaign import read_campaign
+from nprim_orchestrator.campaigns.entrants import PLANNER_NAMES
 from nprim_orchestrator.campaigns.trials import Folders, Resolved, resolve
 
 
@@ -30,7 +33,7 @@ def bench(
     seed: int | None = None,
     speed_mps: float | None = None,
     guard: str | None = None,
-    guarded: PathLike | Sequence[PathLike] | None = None,
+    guarded: bool | PathLike | Sequence[PathLike] | None = None,
     sim: str | None = None,
     aircraft: AircraftLike | None = None,
     studies: str | Sequence[str] | None = None,
@@ -53,7 +56,8 @@ def bench(
         seed: Runs with different seeds share no world. Default: 0.
         speed_mps: The speed limit. Default: 4.
         guard: The safety filter of policies: `full` (the default), `check` or `off`.
-        guarded: Other planners to put behind that guard and the speed limit, named as in `planners`.
+        guarded: Other planners to put behind that guard and the speed limit, named as in `planners`. True names
+            all of `planners`.
         sim: `native` (the default), `gazebo` or `isaac`.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         studies: Fly only these of the campaign's studies.
@@ -72,14 +76,20 @@ def bench(
     Raises:
         InputError: A setting or a file is wrong, or the folder holds flights that these cannot share a table with.
     """
+    require_tables(settings)
+    if isinstance(campaign, list | tuple) or campaign in PLANNER_NAMES:
+        raise InputError(f"the first argument is a campaign file; write planners={campaign!r}")
+    names = as_list(planners)
+    if guarded is True and names is None:
+        raise InputError("guarded=True stands for all of `planners`; give those too, or name the planners to guard")
     arguments = {
-        "planners": as_list(planners),
+        "planners": names,
         "scenarios": as_list(scenarios),
         "episodes": episodes,
         "seed": seed,
         "speeds_mps": None if speed_mps is None else [speed_mps],
         "guard": guard,
-        "guarded": as_list(guarded),
+        "guarded": (names if guarded else []) if isinstance(guarded, bool) else as_list(guarded),
         "simulation": {"name": sim},
         "aircraft": aircraft,
     }

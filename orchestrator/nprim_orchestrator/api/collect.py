@@ -12,6 +12,7 @@ from nprim_orchestrator.api.arguments import (
     job_metrics,
     optional_path,
     require_count,
+    require_tables,
     settings_from,
 )
 from nprim_orchestrator.campaigns import collect as collecting
@@ -58,6 +59,7 @@ def collect(
     Raises:
         InputError: A setting is wrong, or the folder holds a dataset that was collected with other settings.
     """
+    require_tables(settings)
     options = settings_from({"seed": seed, "simulation": {"name": sim}}, settings)
     collection, folder = load_with_aircraft(Collection(), optional_path(config), aircraft, options), as_path(out)
     with (

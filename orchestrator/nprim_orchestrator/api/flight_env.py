@@ -11,23 +11,18 @@ from nprim_flight.core.airframe import POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.safety.guard import GuardLevel
 from nprim_flight.safety.layer import SafetyLayer
 from nprim_flight.safety.speed_limit import SpeedLimit
-from nprim_models.core.config_files import changed
+from nprim_models.core.config_files import changed, read_toml
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError, NprimError, unknown_name
 from nprim_models.planners.local_frame import LocalFrame
-from nprim_models.planners.network_inputs import PADDING_M, network_state
-from nprim_models.planners.network_io import (
-    DEFAULT_IMAGE_SHAPE,
-    DEFAULT_POINTS,
-    InputKind,
-    coefficients_to,
-    encode_cloud,
-)
+from nprim_models.planners.network_inputs import PADDING_M, network_state, perturb
+from nprim_models.planners.network_io import InputKind, coefficients_to, encode_cloud
 from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.policies.metadata import DeclaredInput
 from nprim_models.primitives.library import Library
 from nprim_models.primitives.solvers import label
 from nprim_models.scan import Sensor
-from nprim_orchestrator.api.arguments import PathLike
+from nprim_orchestrator.api.arguments import PathLike, as_name, as_path
 from nprim_orchestrator.api.reward import Transition, default_reward
 from nprim_orchestrator.api.trial import one_trial
 from nprim_orchestrator.campaigns.aircraft import AircraftLike
@@ -54,14 +49,15 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
     Args:
         scenario: A built-in name, a scenario file, a scan or `module:Name`.
         speed_mps: The speed limit, to which each plan is retimed. Default: 4.
-        guard: The safety filter between the agent and the aircraft: `off`, `check` or `full`.
+        guard: The safety filter between the agent and the aircraft: `off` (the default), `check` or `full`.
         input: `range_image`, of shape (16, 24), or `points`, of shape (666, 3). It is the key of that part of the
             observation. The other key, `state`, holds the speed, the acceleration and the goal's direction.
         input_shape: Another shape for that input.
         action: `position` is an end at rest, as a share of the primitives' 5 m reach. `full` adds the end's velocity
             and acceleration.
         reward: A function from a `Transition` to a number.
-        worlds: The stream that worlds are drawn from: `training`, `tuning` or `benchmark`. They share no world.
+        worlds: The stream that worlds are drawn from: `training` (the default), `tuning` or `benchmark`. They
+            share no world.
         sim: `native` (the default), `gazebo` or `isaac`.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A campaign file with further settings. Arguments win over it.
@@ -73,18 +69,21 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         scenario: PathLike = "dense",
         *,
         speed_mps: float | None = None,
-        guard: GuardLevel = "off",
+        guard: GuardLevel | None = None,
         input: InputKind = "range_image",
         input_shape: tuple[int, int] | None = None,
         action: str = "position",
         reward: Callable[[Transition], float] = default_reward,
-        worlds: Stream = "training",
+        worlds: Stream | None = None,
         sim: str | None = None,
         aircraft: AircraftLike | None = None,
         config: PathLike | None = None,
         render_mode: None = None,
         **settings: Any,
     ) -> None:
+        stated = (read_toml(as_path(config)) if config else {}) | settings
+        guard = stated.get("guard", "off") if guard is None else guard
+        worlds = stated.get("worlds", "training") if worlds is None else worlds
         for kind, name, valid in (
             ("guard", guard, get_args(GuardLevel)),
             ("input", input, get_args(InputKind)),
@@ -95,14 +94,18 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
                 raise unknown_name(kind, str(name), valid)
         if "seed" in settings:
             raise InputError("give the seed to `reset`, as Gymnasium does")
+        if "guarded" in settings:
+            raise InputError('the agent is the only planner; put it behind the guard with guard="full"')
+        if not callable(reward):
+            raise InputError(f"reward must be a function from a Transition to a number, and is {reward!r}")
         arguments = {
             "planners": ["expert"],
-            "scenarios": [scenario],
+            "scenarios": [as_name(scenario)],
             "speeds_mps": None if speed_mps is None else [speed_mps],
             "simulation": {"name": sim},
             "aircraft": aircraft,
         }
-        self._trial, self._files = one_trial(config, arguments, settings)
+        self._trial, self._files = one_trial(FlightEnv, config, arguments, settings)
         if lack := lack_of(self._trial.simulation):
             raise InputError(lack)
         self._sensor = self._trial.sensor
@@ -112,11 +115,10 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         self._library = self._teacher.library
         self._speed_limit = SpeedLimit(self._trial.speed_mps, self._trial.vehicle.envelope)
         self._guard_level, self._input, self._reward, self._worlds = guard, input, reward, worlds
+        self._input_noise: float = stated.get("input_noise", 0.0)
         self._episode: Episode | None = None
 
-        self._shape = tuple(input_shape or ((DEFAULT_POINTS, 3) if input == "points" else DEFAULT_IMAGE_SHAPE))
-        if len(self._shape) != 2 or min(self._shape) < 1 or (input == "points" and self._shape[1] != 3):
-            raise InputError(f"input_shape must be (points, 3) or (rows, columns), and is {input_shape}")
+        self._shape = DeclaredInput.declared("FlightEnv", input=input, input_shape=input_shape).input_shape
         low, high = (-PADDING_M, PADDING_M) if input == "points" else (0.0, 1.0)
         self.observation_space = spaces.Dict(  # type: ignore[assignment]
             {input: spaces.Box(low, high, self._shape), "state": spaces.Box(-_STATE_BOUND, _STATE_BOUND, (7,))}
@@ -206,11 +208,14 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         self._observation = observation
         self._frame = frame = LocalFrame(self._speed_limit.paced(observation), self._briefing, self._library)
         cloud = frame.cloud()
-        self._inputs = {
-            self._input: encode_cloud(cloud, self._input, self._shape, self._sensor, self._library, self._rng),
-            "state": network_state(frame.start[1], frame.start[2], frame.goal),
-        }
+        encoded = encode_cloud(self._noisy(cloud), self._input, self._shape, self._sensor, self._library, self._rng)
+        state = self._noisy(network_state(frame.start[1], frame.start[2], frame.goal))
+        self._inputs = {self._input: encoded, "state": state}
         self._labels = label(self._teacher, frame.problem(cloud))
+
+    def _noisy(self, values: Array) -> Array:
+        """As a policy's inputs are in a benchmark. The expert's labels come from the true values."""
+        return perturb(values, self._input_noise, self._rng) if self._input_noise else values
 
     def _copy_of_inputs(self) -> Inputs:
         """After the last step there is no new observation, so the one before is given again."""

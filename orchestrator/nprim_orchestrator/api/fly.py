@@ -15,7 +15,7 @@ from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
 from nprim_models.scan import Scan
-from nprim_orchestrator.api.arguments import PathLike
+from nprim_orchestrator.api.arguments import PathLike, as_name
 from nprim_orchestrator.api.trial import one_trial
 from nprim_orchestrator.campaigns.aircraft import AircraftLike
 from nprim_sim_workers.core.time_step import STEP_S
@@ -83,13 +83,13 @@ def fly(
     arguments = {
         "planners": [name],
         "guarded": None if named is None else [_name_of(one) for one in named],
-        "scenarios": [scenario],
+        "scenarios": [as_name(scenario)],
         "speeds_mps": None if speed_mps is None else [speed_mps],
         "guard": guard,
         "simulation": {"name": sim},
         "aircraft": aircraft,
     }
-    trial, files = one_trial(config, arguments, settings, classes)
+    trial, files = one_trial(fly, config, arguments, settings, classes)
     if guard not in (None, trial.guard):
         warnings.warn(f"{name} is no policy, so it flies unguarded; add guarded=True", stacklevel=2)
     runner, keeper = Benchmarker([trial], files, classes), _FlightKeeper()
@@ -115,9 +115,9 @@ def fly(
 def _name_of(planner: PathLike | type) -> PathLike:
     if isinstance(planner, type):
         return f"{planner.__module__}:{planner.__name__}"
-    if not isinstance(planner, str | os.PathLike):
-        raise InputError(f"a planner is a name or a class, which is built anew for each flight; got {planner!r}")
-    return planner
+    if hasattr(planner, "plan"):
+        raise InputError(f"a planner is built anew for each flight; give the class {type(planner).__name__} itself")
+    return as_name(planner)
 
 
 class _FlightKeeper:

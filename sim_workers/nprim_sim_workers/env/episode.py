@@ -42,7 +42,7 @@ class Episode:
 
     def reset(self, setup: Setup) -> Observation | None:
         """Start a flight, and run until its first plan is due. Returns what `step` does."""
-        self._loop = loop = ClosedLoop(setup, lambda: self._simulator.ranges()[0])
+        self._loop = loop = ClosedLoop(setup, self._ranges)
         airframe = setup.vehicle.conditions.true_airframe(setup.vehicle.airframe)
         self._simulator.reset(setup.course.world, airframe, setup.sensor, loop.state[None])
         _LAST_RESET_BY[self._simulator] = id(self)
@@ -52,13 +52,16 @@ class Episode:
         """Answer the last observation. Returns the next one, or None if the flight ended first."""
         if self.flight:
             raise RuntimeError("the episode is over; call reset")
-        if _LAST_RESET_BY[self._simulator] != id(self):
+        if _LAST_RESET_BY.get(self._simulator, id(self)) != id(self):  # a copied episode has a new simulator
             raise NprimError(
                 "another flight has taken over this one's simulator. Gazebo runs once in a process, "
                 'so give each environment its own, as with vectorization_mode="async"'
             )
         self._loop.accept(decision)
         return self._run()
+
+    def _ranges(self) -> Array:
+        return self._simulator.ranges()[0]
 
     def _run(self) -> Observation | None:
         loop, simulator = self._loop, self._simulator

@@ -20,7 +20,7 @@ from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.stand_in import setpoint_from
 from nprim_sim_workers.vehicle.px4_model import Px4Model
 
-FIELD_OF_VIEW = 200  # setpoints
+WINDOW = 200  # setpoints: two seconds of the log at 100 Hz
 
 
 def errors(window, rate_gain_per_s, delay_steps):
@@ -43,9 +43,7 @@ def errors(window, rate_gain_per_s, delay_steps):
 windows = []
 for name in sys.argv[1:]:
     records = [record for _, record in FlightLog(Path(name)).read(CONTROL) if record["phase"] == "navigating"]
-    windows += [
-        records[first : first + FIELD_OF_VIEW] for first in range(50, len(records) - FIELD_OF_VIEW, FIELD_OF_VIEW)
-    ]
+    windows += [records[first : first + WINDOW] for first in range(50, len(records) - WINDOW, WINDOW)]
 
 print("rate gain /s  delay steps  tilt RMS deg  position RMS m")
 for gain, steps in product((15.0, 20.0, 25.0, 30.0, 40.0), (0, 1, 2, 3)):

@@ -1,4 +1,4 @@
-"""Planners as a stranger might write them. None of them looks at its sensor."""
+"""Planners as any user might write them. None of them looks at its sensor."""
 
 import ctypes
 import time

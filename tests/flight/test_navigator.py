@@ -25,7 +25,7 @@ def at(x, yaw_rad=0.0):
 
 
 def started(guard=None, goals=((50.0, 0.0, 0.0),), planner=STRAIGHT):
-    """A navigator at 4 m/s, and the first plan that it committed."""
+    """A navigator at 4 m/s, and the first plan that it accepted."""
     navigator = Navigator(
         Sensor(), guard, map_of(), goals, 1.0, Navigation(), TimedTrajectory(0.0, free_stop(CRUISING), 0.0)
     )
@@ -67,7 +67,7 @@ def test_a_collision_ahead_triggers_a_plan():
     assert not Check(BRIEFING).is_threatened(swerve.trajectory, 0.0, map_of(threat))
 
 
-def test_the_check_asks_again_and_never_commits_a_rejected_plan():
+def test_the_check_asks_again_and_never_flies_a_rejected_plan():
     guard = Check(BRIEFING)
     navigator, _ = started(guard)
     assert navigator.cycle(0.04, at(0.1), [scan_of([(3, 0, 0)], 0.04)]) is None
@@ -77,8 +77,8 @@ def test_the_check_asks_again_and_never_commits_a_rejected_plan():
 
 def test_the_full_guard_lets_the_expert_stand_in():
     navigator, _ = started(full_guard())
-    commit = navigator.cycle(0.04, at(0.1), [scan_of([(3.5, 0, 0)], 0.04)])
-    path = commit.trajectory.positions(np.linspace(0, commit.trajectory.duration_s, 200))
+    timed = navigator.cycle(0.04, at(0.1), [scan_of([(3.5, 0, 0)], 0.04)])
+    path = timed.trajectory.positions(np.linspace(0, timed.trajectory.duration_s, 200))
     assert path[-1, 0] > 3.5
     assert np.linalg.norm(path - (3.5, 0, 0), axis=1).min() > 0.25
 

@@ -168,7 +168,7 @@ def test_a_fault_latches_although_its_cause_goes_away():
     assert bench.finish() == Fault.PLANNER and bench.position[0] < 16
 
 
-def test_a_commit_with_nan_never_reaches_the_autopilot():
+def test_a_trajectory_with_nan_never_reaches_the_autopilot():
     bench = BenchTop().reach_speed()
     bench.supervisor.setpoint_generator.follow(TimedTrajectory(bench.now_s, Quintic(np.full((6, 3), np.nan), 2.0), 0.0))
     assert bench.finish() == Fault.PLANNER and bench.modes.mode == Mode.HOLD

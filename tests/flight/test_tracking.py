@@ -56,12 +56,12 @@ def test_it_recovers_from_an_offset():
 
 def test_it_follows_the_sharpest_primitive_closely():
     start = np.array([[0.0, 0, 5], [4, 0, 0], [0, 0, 0]])
-    commit = TimedTrajectory(0.0, quintic_to_rest(start, np.array([3.06, 3.06, 7.5]), 2.0), 0.0)
-    states = track(Tracker(commit), level_state((0.0, 0.0, 5.0), 0.0, (4.0, 0.0, 0.0)), 2.0)
-    assert np.linalg.norm(states[:, :3] - commit.trajectory.positions(np.arange(401) * STEP_S), axis=1).max() < 0.05
+    timed = TimedTrajectory(0.0, quintic_to_rest(start, np.array([3.06, 3.06, 7.5]), 2.0), 0.0)
+    states = track(Tracker(timed), level_state((0.0, 0.0, 5.0), 0.0, (4.0, 0.0, 0.0)), 2.0)
+    assert np.linalg.norm(states[:, :3] - timed.trajectory.positions(np.arange(401) * STEP_S), axis=1).max() < 0.05
 
 
-def test_a_commit_takes_over_at_its_own_time():
+def test_a_timed_trajectory_takes_over_at_its_own_time():
     tracker = Tracker(hold([0.0, 0.0, 1.0]))
     tracker.follow(hold([0.0, 0.0, 2.0], start_s=0.5))
     assert [tracker.reference(time_s).motion[0, 2] for time_s in (0.499, 0.5)] == [1, 2]

@@ -117,7 +117,7 @@ def test_a_killed_worker_node_and_driver_leave_the_rows_of_an_undisturbed_run(no
     assert flights(out) == flights(undisturbed / "bench")
 
 
-def test_workers_follow_a_growing_cluster_and_shun_a_node_with_other_code(nodes, undisturbed, tmp_path):
+def test_workers_follow_a_growing_cluster_and_avoid_a_node_with_other_code(nodes, undisturbed, tmp_path):
     (tmp_path / "other/nprim_flight").mkdir(parents=True)
     (tmp_path / "other/nprim_flight/__init__.py").touch()
     port, endless = free_port(), "collect --samples 100000000 --seed 7 --address auto --out data"

@@ -193,3 +193,9 @@ def test_it_flies_an_aircraft_only_if_the_lidar_covers_its_view(trained, may_fly
     assert (policy.metadata.mount_problem(MID360) is None) == may_fly
     with pytest.raises(nprim.InputError, match="was not trained for"):
         OnboardPolicy(policy, "p.pt").sensor_from(Sensor(kind="mid360"))
+
+
+def test_saved_weights_are_refused_with_the_way_to_export_them(tmp_path):
+    torch.save(torch.nn.Linear(1, 1).state_dict(), tmp_path / "weights.pt")
+    with pytest.raises(nprim.InputError, match="load it into your network"):
+        nprim.export_policy(tmp_path / "weights.pt", tmp_path / "p.pt", input="points", output="end_state")

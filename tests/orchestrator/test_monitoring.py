@@ -1,4 +1,4 @@
-"""A real Prometheus, watching a real pipeline."""
+"""A real Prometheus, monitoring a real pipeline."""
 
 import json
 import re
@@ -35,7 +35,7 @@ RULES = [rule for group in yaml.safe_load((PROMETHEUS / "alerts.yml").read_text(
 
 
 def in_flight(metrics):
-    """The flight program's metrics, in trouble. tests/orchestrator/test_flying.py has the program set them."""
+    """The flight program's metrics during a fault. tests/orchestrator/test_flying.py has the program set them."""
     metrics.flight_phase.labels("cruising").set(1)
     metrics.flight_battery.set(0.2)
     for counter in (
@@ -49,8 +49,8 @@ def in_flight(metrics):
 
 
 @pytest.fixture(scope="module")
-def watched(tmp_path_factory):
-    folder, aircraft = tmp_path_factory.mktemp("watched"), Metrics("fly")
+def monitored(tmp_path_factory):
+    folder, aircraft = tmp_path_factory.mktemp("monitored"), Metrics("fly")
     job, flight, server, gateway = (free_port() for _ in range(4))
     (folder / "pipeline.toml").write_text(PIPELINE)
     (folder / "runs/prometheus").mkdir(parents=True)
@@ -78,21 +78,21 @@ def watched(tmp_path_factory):
             pushed.terminate()
 
 
-def test_every_dashboard_query_shows_data_from_the_live_run(watched):
+def test_every_dashboard_query_shows_data_from_the_live_run(monitored):
     for query in QUERIES:
-        series = watched.api("query_range", query=query, **watched.span)["result"]
+        series = monitored.api("query_range", query=query, **monitored.span)["result"]
         assert any(value != "NaN" for one in series for _, value in one["values"]), query
 
 
-def test_every_alert_rule_is_evaluated_and_only_the_aircraft_is_in_trouble(watched):
-    loaded = [rule for group in watched.api("rules")["groups"] for rule in group["rules"]]
+def test_every_alert_rule_is_evaluated_and_only_the_aircrafts_alerts_fire(monitored):
+    loaded = [rule for group in monitored.api("rules")["groups"] for rule in group["rules"]]
     assert {rule["name"]: rule["health"] for rule in loaded} == {rule["alert"]: "ok" for rule in RULES}
     firing = {rule["name"] for rule in loaded if rule["state"] == "firing"}
     assert firing == {"NprimFlightFault", "NprimSetpointsLate", "NprimBatteryLow", "NprimLogDropping"}
 
 
 def test_each_alert_on_a_job_fires_when_it_should(tmp_path):
-    fault_events = {
+    series_by_alert = {
         "NprimStalled": {"nprim_last_progress_timestamp_seconds": "0x20"},
         "NprimVanished": {
             'up{job="nprim"}': "1x14 0x5",
@@ -112,35 +112,35 @@ def test_each_alert_on_a_job_fires_when_it_should(tmp_path):
             "input_series": [{"series": name, "values": values.strip()} for name, values in series.items()],
             "promql_expr_test": [check | {"exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}]}],
         }
-        for alert, series in fault_events.items()
+        for alert, series in series_by_alert.items()
     ]
     (tmp_path / "t.yml").write_text(yaml.safe_dump({"rule_files": [str(PROMETHEUS / "alerts.yml")], "tests": tests}))
     subprocess.run(["promtool", "test", "rules", tmp_path / "t.yml"], check=True)
 
 
-def test_promtool_passes_the_config_and_the_names(watched):
-    subprocess.run(["promtool", "check", "config", watched.folder / "runs/prometheus/prometheus.yml"], check=True)
+def test_promtool_passes_the_config_and_the_names(monitored):
+    subprocess.run(["promtool", "check", "config", monitored.folder / "runs/prometheus/prometheus.yml"], check=True)
     subprocess.run(
-        ["promtool", "check", "metrics"], input=(watched.folder / "run/metrics.prom").read_bytes(), check=True
+        ["promtool", "check", "metrics"], input=(monitored.folder / "run/metrics.prom").read_bytes(), check=True
     )
     known = re.findall(r"# TYPE (\w+)", generate_latest(Metrics().registry).decode())
     used = {name.removesuffix("_bucket") for name in re.findall(r"nprim_\w+", str([QUERIES, RULES]))}
     assert used <= set(known)
 
 
-def test_the_final_values_are_left_in_a_file_and_pushed(watched):
-    for final in ((watched.folder / "run/metrics.prom").read_text(), fetch(watched.gateway)):
-        assert total(final, "nprim_bench_episodes_total") == len(rows(watched.folder / "run/bench")) == 24
+def test_the_final_values_are_left_in_a_file_and_pushed(monitored):
+    for final in ((monitored.folder / "run/metrics.prom").read_text(), fetch(monitored.gateway)):
+        assert total(final, "nprim_bench_episodes_total") == len(rows(monitored.folder / "run/bench")) == 24
         assert (total(final, "nprim_finished"), total(final, "nprim_train_epochs")) == (1, 2)
 
 
-def test_a_pipeline_skips_what_is_done(watched):
+def test_a_pipeline_skips_what_is_done(monitored):
     def kept():
         names = ("policy.pt", "metrics.prom", "dataset/shard-000000.h5")
-        return [(watched.folder / "run" / name).stat().st_mtime_ns for name in names], rows(
-            watched.folder / "run/bench"
+        return [(monitored.folder / "run" / name).stat().st_mtime_ns for name in names], rows(
+            monitored.folder / "run/bench"
         )
 
-    before, printed = kept(), nprim("pipeline pipeline.toml --out run", watched.folder)
+    before, printed = kept(), nprim("pipeline pipeline.toml --out run", monitored.folder)
     assert "(0 new" in printed and "already trained" in printed
     assert kept() == before

@@ -61,7 +61,12 @@ def export_policy(
     _require_replaceable(file)
     if isinstance(module, str | os.PathLike):
         name = os.fspath(module)
-        module = load_module(read_policy_file(as_path(module)), name)
+        content = read_policy_file(as_path(module))
+        try:
+            module = load_module(content, name)
+        except InputError as error:
+            advice = "if it is from torch.save, load it into your network and pass that"
+            raise InputError(f"{str(error).partition(';')[0]}; {advice}") from None
     elif isinstance(module, nn.Module):
         name = getattr(module, "original_name", type(module).__name__)
     else:

@@ -119,5 +119,5 @@ def _jobs(missing: Sequence[tuple[Planned, np.ndarray]]) -> Iterator[Sequence[Ep
         for one, flags in missing:
             indices = first + np.flatnonzero(flags[first : first + size])
             episodes = [EpisodeSpec(one.trial, one.seeds[i], one.traces) for i in indices]
-            most = drones_at_once(one.trial)
-            yield from (episodes[start : start + most] for start in range(0, len(episodes), most))
+            batch_size = drones_at_once(one.trial)
+            yield from (episodes[start : start + batch_size] for start in range(0, len(episodes), batch_size))

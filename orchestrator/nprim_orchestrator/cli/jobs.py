@@ -190,8 +190,8 @@ def pipeline(
     from nprim_orchestrator.api.arguments import FINAL_METRICS, cluster_of, job_metrics
     from nprim_orchestrator.campaigns.pipeline import pipeline
 
-    watched = job_metrics("pipeline", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
-    with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
+    recorded = job_metrics("pipeline", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
+    with recorded as metrics, cluster_of(address, workers, worker_file) as cluster:
         pipeline(file, out, dry_run, cluster, metrics)
 
 
@@ -214,8 +214,8 @@ def transfer(
     from nprim_orchestrator.api.arguments import FINAL_METRICS, cluster_of, job_metrics
     from nprim_orchestrator.campaigns.transfer import transfer
 
-    watched = job_metrics("transfer", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
-    with watched as metrics, cluster_of(address, workers, worker_file) as cluster:
+    recorded = job_metrics("transfer", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
+    with recorded as metrics, cluster_of(address, workers, worker_file) as cluster:
         transfer(policy, aircraft, scenario, episodes, px4, out, cluster, metrics)
 
 

@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, distance_to_segment, minus, norm, plus, row_of, vector_at
@@ -25,6 +27,16 @@ class World:
     columns: Array = field(default_factory=lambda: np.empty((0, 6)))
     capsules: Array = field(default_factory=lambda: np.empty((0, 7)))
     voxels: Voxels | None = None
+
+    if TYPE_CHECKING:  # a user's generator may give lists, which become arrays when its world is checked
+
+        def __init__(
+            self,
+            cylinders: ArrayLike = ...,
+            columns: ArrayLike = ...,
+            capsules: ArrayLike = ...,
+            voxels: Voxels | None = None,
+        ) -> None: ...
 
     def clearance_m(self, points: Array) -> Array:
         """Return each point's distance to the nearest surface, negative inside a solid. A short path is quickest."""

@@ -1,51 +1,97 @@
-"""Usage: fit_px4_model.py LOG.mcap...
+"""Usage: fit_px4_model.py DIR...
 
-Fits the two free constants of the native model of PX4 to logs from `nprim sitl --px4`. The logged setpoints drive the
-model for two seconds at a time, from the logged state, and the table shows how far it ends up from what PX4 did.
+Compares the native model of PX4 with flights of `nprim sitl --px4 PATH --traces`, and measures the errors of PX4's
+estimate and the delays of its link, which the `field` preset holds.
 """
 
 import sys
-from itertools import product
 from pathlib import Path
 
+import h5py
 import numpy as np
+from scipy.spatial.transform import Rotation, Slerp
 
-from nprim_flight.core.airframe import ATTITUDE, Airframe
-from nprim_flight.drivers.px4.gains import Px4Gains
+from nprim_flight.core.airframe import ATTITUDE, ATTITUDE_WXYZ
 from nprim_flight.log.reader import FlightLog
-from nprim_flight.log.topics import CONTROL
-from nprim_models.core.geometry import matrix_of
+from nprim_flight.log.topics import CONTROL, UPDATE
+from nprim_models.core.geometry import matrix_of, wrap_angle, yaw_of
+from nprim_orchestrator.stores.results import open_results
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.stand_in import setpoint_from
 from nprim_sim_workers.vehicle.px4_model import Px4Model
 
-WINDOW = 200  # setpoints: two seconds of the log at 100 Hz
+REPLAYED = 200  # setpoints at a time: 2 s
+PERIOD_S = 0.01  # between the log's records
 
 
-def errors(window, rate_gain_per_s, delay_steps):
-    """Yields the error in tilt (rad) and in position (m) at each logged state."""
-    body = Body(Airframe(), 0.0, 0.0, 0.0)
-    body.state, time_s = np.array(window[0]["state"]), window[0]["time_s"] - window[0]["odometry_age_s"]
-    model, sent = Px4Model(Airframe(), Px4Gains(), body.state, rate_gain_per_s, delay_steps), 0
-    setpoints = [setpoint_from(record["sent"]) for record in window]
-    for record in window:
+def model_errors(vehicle, records):
+    """Drive the model with logged setpoints from a logged state. Yields its errors in tilt and heading, in radians."""
+    body, time_s = Body(vehicle.airframe, 0.0, 0.0, 0.0), records[0]["time_s"] - records[0]["odometry_age_s"]
+    body.state = np.array(records[0]["state"])
+    model, sent = Px4Model(vehicle.airframe, vehicle.px4, body.state), 0
+    setpoints = [setpoint_from(record["sent"]) for record in records]
+    for record in records:
         while time_s + STEP_S / 2 < record["time_s"] - record["odometry_age_s"]:
-            while sent + 1 < len(window) and window[sent + 1]["time_s"] <= time_s:
+            while sent + 1 < len(records) and records[sent + 1]["time_s"] <= time_s:
                 sent += 1
-            body.step(model.command(body.state, setpoints[sent]), np.zeros(3))
+            body.step(model.command(body.state, setpoints[sent]), np.array(vehicle.conditions.wind_mps))
             time_s += STEP_S
-        logged = np.array(record["state"])
-        tilt = matrix_of(logged[ATTITUDE:])[:, 2] - matrix_of(body.state[ATTITUDE:])[:, 2]
-        yield np.linalg.norm(tilt), np.linalg.norm(logged[:3] - body.state[:3])
+        logged, modelled = np.array(record["state"])[ATTITUDE:], body.state[ATTITUDE:]
+        tilt_rad = np.linalg.norm(matrix_of(logged)[:, 2] - matrix_of(modelled)[:, 2])
+        yield tilt_rad, wrap_angle(yaw_of(logged) - yaw_of(modelled))
 
 
-windows = []
-for name in sys.argv[1:]:
-    records = [record for _, record in FlightLog(Path(name)).read(CONTROL) if record["phase"] == "navigating"]
-    windows += [records[first : first + WINDOW] for first in range(50, len(records) - WINDOW, WINDOW)]
+def estimate_errors(records, began_s, trace):
+    """(n, 9): PX4's position, velocity and attitude less the true ones. The position's error starts from zero."""
+    times_s = np.array([record["time_s"] - record["odometry_age_s"] - began_s for record in records])
+    is_traced = (times_s >= 0) & (times_s <= trace["time_s"][-1])
+    times_s, states = times_s[is_traced], np.array([record["state"] for record in records])[is_traced]
+    true = np.hstack([trace["position_m"], trace["velocity_mps"]])
+    errors = states[:, :ATTITUDE] - np.column_stack([np.interp(times_s, trace["time_s"], part) for part in true.T])
+    errors[:, :3] -= errors[0, :3]
+    true_attitudes = Slerp(trace["time_s"], Rotation.from_quat(trace["attitude_wxyz"], scalar_first=True))(times_s)
+    turns = Rotation.from_quat(states[:, ATTITUDE_WXYZ], scalar_first=True) * true_attitudes.inv()
+    return np.hstack([errors, turns.as_rotvec(degrees=True)])
 
-print("rate gain /s  delay steps  tilt RMS deg  position RMS m")
-for gain, steps in product((15.0, 20.0, 25.0, 30.0, 40.0), (0, 1, 2, 3)):
-    tilt_rad, position_m = np.sqrt(np.mean([np.square(e) for one in windows for e in errors(one, gain, steps)], axis=0))
-    print(f"{gain:12.0f} {steps:12d} {np.degrees(tilt_rad):13.2f} {position_m:15.3f}")
+
+def rms(values):
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def gauss_markov_time_s(flights, columns, lag_s=0.5):
+    """The correlation time of the process that has these errors' size, and their change over this lag."""
+    lag = round(lag_s / PERIOD_S)
+    change = rms(np.vstack([errors[lag:, columns] - errors[:-lag, columns] for errors in flights]))
+    correlation = 1 - change**2 / (2 * rms(np.vstack(flights)[:, columns]) ** 2)
+    return -lag_s / np.log(max(correlation, 1e-3))
+
+
+replayed, flights, ages_s = [], [], []
+for folder in map(Path, sys.argv[1:]):
+    with open_results(folder, create=False) as store:
+        rows = [(trial, row) for trial in store.trials() for row in store.rows(trial) if row["replans"]]
+    for trial, row in rows:
+        log = FlightLog(folder / row["log"])
+        records = [record for _, record in log.read(CONTROL) if record["phase"] == "navigating"]
+        ages_s += [record["odometry_age_s"] for record in records]
+        for first in range(50, len(records) - REPLAYED, REPLAYED):
+            replayed += model_errors(trial.vehicle, records[first : first + REPLAYED])
+        with h5py.File(folder / row["trace"]) as file:
+            trace = {name: values[:] for name, values in file.items()}
+        flights.append(estimate_errors(records, next(log.read(UPDATE))[1]["time_s"], trace))
+
+tilt_deg, heading_deg = (np.degrees(rms(part)) for part in np.transpose(replayed))
+print(
+    f"Over 2 s of logged setpoints, the model is {tilt_deg:.2f} deg off in tilt and {heading_deg:.2f} in heading (RMS)."
+)
+print(f"PX4's estimate in {len(flights)} flights:")
+for first, name in ((0, "position_m"), (3, "velocity_mps"), (6, "attitude_deg")):
+    horizontal, vertical = (rms(np.vstack(flights)[:, part]) for part in (slice(first, first + 2), first + 2))
+    time_s = gauss_markov_time_s(flights, slice(first, first + 2))
+    print(f"  {name} = [{horizontal:.3f}, {vertical:.3f}], with a correlation time of {time_s:.1f} s")
+print(
+    "Odometry is {:.1f} ms old at least, {:.1f} on average, and {:.1f} in 1 % of cycles.".format(
+        *1e3 * np.array([np.percentile(ages_s, 1), np.mean(ages_s), np.percentile(ages_s, 99)])
+    )
+)

@@ -150,7 +150,7 @@ def slalom_error_m(controller, told, true):
         motion = np.outer(0.16 * 4.0 ** np.arange(4) * np.sin(phases), (0, 1, 0))
         motion[0, 2] = 5.0
         if step % 2 == 0:
-            setpoint = steering.setpoint(body.state, Reference(motion, 0.0, 0.0))
+            setpoint = steering.setpoint(body.state, Reference(motion, 0.0, 0.0), np.zeros(3))
         body.step(px4.command(body.state, setpoint), np.zeros(3))
         errors_m.append(math.dist(body.state[:3], motion[0]))
     return max(errors_m[1200:])
@@ -192,7 +192,7 @@ def test_the_hover_throttle_is_learned_in_flight(guess):
     steering, px4 = AttitudeSteering(airframe, VEHICLE.px4, guess), Px4Model(airframe, VEHICLE.px4, body.state)
     for step in range(1400):
         if step % round(PERIOD_S / STEP_S) == 0:
-            setpoint = steering.setpoint(body.state, tracker.reference(step * STEP_S))
+            setpoint = steering.setpoint(body.state, tracker.reference(step * STEP_S), np.zeros(3))
         body.step(px4.command(body.state, setpoint), np.zeros(3))
     assert steering.hover_throttle == pytest.approx(1 / 3, abs=0.003) and body.state[2] == pytest.approx(5, abs=0.02)
 

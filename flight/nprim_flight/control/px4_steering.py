@@ -11,7 +11,6 @@ import numpy as np
 from nprim_flight.control.envelope import Envelope, usable_thrust_mps2
 from nprim_flight.control.tracker import Reference
 from nprim_flight.core.airframe import ATTITUDE, GRAVITY_MPS2, POSITION_XYZ, VELOCITY, VELOCITY_XYZ, Airframe
-from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.setpoints import AttitudeSetpoint, MotionSetpoint
 from nprim_models.core.geometry import Array, attitude, matrix_of
@@ -33,11 +32,13 @@ _MIN_LIFT_MPS2 = 0.3 * GRAVITY_MPS2  # the rotors need some thrust left to contr
 # The gains of AttitudeSteering's position loop, on x, y and z.
 _POSITION_GAINS = np.array([4.0, 4.0, 6.0])  # 1/s^2
 _VELOCITY_GAINS = np.array([3.0, 3.0, 5.0])  # 1/s
-_TRIM_GAINS = np.array([1.5, 1.5, 0.0])  # 1/s^3: the integral term, for wind; the hover throttle trims the height
-_MAX_TRIM_MPS2 = 3.0  # limits the integral term's wind-up
 _TILT_GAIN_PER_S = 8.0  # the tilt rate asked for, per radian of error in the tilt
 _HOVER_TIME_S = 1.0  # the time constant with which the hover throttle is learned
 _HOVER_RATIO = 1.35  # bounds it around the throttle at take-off: enough for a sagging battery, and not for a gust
+
+# MotionSteering moves the mean wind into PX4's own integrator, so that PX4 holds its place when it takes over.
+_CHARGING_S = 3.0  # the time constant of that, which is longer than a gust
+_MAX_CHARGING_MPS = 0.5  # the offset of the velocity setpoint that does it; within the margin on PX4's speed limit
 
 
 def envelope_under_px4(airframe: Airframe, gains: Px4Gains) -> Envelope:
@@ -84,23 +85,35 @@ class MotionSteering:
     def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
         self._drag_per_s, self._gains = airframe.drag_per_s, gains
         self._filter_inverse = _FilterInverse(gains)
+        self._charged_mps2 = np.zeros(3)  # what has been put into PX4's integrator
 
-    def setpoint(self, state: Array | None, reference: Reference) -> MotionSetpoint:
-        """Return the setpoint for this reference. The state is not used."""
+    def setpoint(self, state: Array | None, reference: Reference, wind_mps2: Array) -> MotionSetpoint:
+        """Return the next setpoint, which leans into the wind; call it every PERIOD_S. The state is not used."""
         position, velocity, acceleration, _ = reference.motion
-        lean, size = _feed_forward(reference.motion, np.zeros(3), self._drag_per_s, self._gains)
+        lean, size = _feed_forward(reference.motion, wind_mps2, self._drag_per_s, self._gains)
         lean = self._filter_inverse.lean_to_send(lean)
         # PX4 leans as if the lift were one g, divides the lift by that lean's cosine, and damps the acceleration.
         sideways = GRAVITY_MPS2 * lean + self._gains.mpc_xy_vel_d_acc * acceleration[:2]
         wanted = np.append(sideways, size / math.hypot(*lean, 1.0) - GRAVITY_MPS2)
         position, velocity = position + _AGE_S * velocity, velocity + _AGE_S * acceleration
-        return MotionSetpoint(position, velocity, wanted, reference.yaw_rad, reference.yaw_rate_radps)
+        offset_mps = self._charge(-wind_mps2)
+        wanted -= self._charged_mps2 + self._gains.mpc_xy_vel_p_acc * offset_mps  # PX4 will add both itself
+        return MotionSetpoint(position, velocity + offset_mps, wanted, reference.yaw_rad, reference.yaw_rate_radps)
+
+    def _charge(self, wanted_mps2: Array) -> Array:
+        """Return the offset of the velocity setpoint that moves PX4's integrator toward this value."""
+        if not (gain := self._gains.mpc_xy_vel_i_acc):
+            return np.zeros(3)
+        offset_mps = (wanted_mps2 - self._charged_mps2) / (gain * _CHARGING_S)
+        offset_mps *= _MAX_CHARGING_MPS / max(math.hypot(*offset_mps.tolist()), _MAX_CHARGING_MPS)
+        self._charged_mps2 = self._charged_mps2 + gain * PERIOD_S * offset_mps
+        return offset_mps
 
 
-def _feed_forward(motion: Array, trim_mps2: Array, drag_per_s: float, gains: Px4Gains) -> tuple[Array, float]:
+def _feed_forward(motion: Array, wind_mps2: Array, drag_per_s: float, gains: Px4Gains) -> tuple[Array, float]:
     """Return the lean and the thrust per unit mass for an aircraft that is exactly on its reference."""
     _, velocity, acceleration, jerk = motion
-    thrust = acceleration + drag_per_s * velocity + trim_mps2 + (0.0, 0.0, GRAVITY_MPS2)
+    thrust = acceleration + drag_per_s * velocity - wind_mps2 + (0.0, 0.0, GRAVITY_MPS2)
     thrust[2] = max(thrust[2], _MIN_LIFT_MPS2)
     size = math.hypot(*thrust)
     return _lean_to_turn(thrust / size, (jerk + drag_per_s * acceleration) / size, gains), size
@@ -128,15 +141,14 @@ class AttitudeSteering:
         self._airframe, self._gains = airframe, gains
         self._max_lean = math.tan(math.radians(gains.mpc_tiltmax_air))
         self._hover_range = hover_throttle / _HOVER_RATIO, min(0.9, hover_throttle * _HOVER_RATIO)
-        self._trim = np.zeros(3)
         self._lift_share = 1.0  # of the weight, as last commanded
         self._climb_mps: float | None = None
         self._filter_inverse = _FilterInverse(gains)
 
-    def setpoint(self, state: Array | None, reference: Reference) -> AttitudeSetpoint:
+    def setpoint(self, state: Array | None, reference: Reference, wind_mps2: Array) -> AttitudeSetpoint:
         """Return the next setpoint; call it every PERIOD_S. Without a state it is open-loop, enough to brake."""
         if state is None:
-            lean, size = _feed_forward(reference.motion, self._trim, self._airframe.drag_per_s, self._gains)
+            lean, size = _feed_forward(reference.motion, wind_mps2, self._airframe.drag_per_s, self._gains)
             self._climb_mps = None
             return _attitude_setpoint(
                 self._filter_inverse.lean_to_send(lean), self.hover_throttle * size / GRAVITY_MPS2, reference
@@ -144,11 +156,8 @@ class AttitudeSteering:
         position, velocity, acceleration, jerk = reference.motion
         self._learn_hover(float(state[VELOCITY + 2]))
         drag_per_s, up = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])[:, 2]
-        push = acceleration + drag_per_s * velocity
-        error = position - state[POSITION_XYZ]
-        trim = self._trim + _TRIM_GAINS * error * PERIOD_S
-        self._trim = np.minimum(np.maximum(trim, -_MAX_TRIM_MPS2), _MAX_TRIM_MPS2)  # np.clip is slow on three numbers
-        push += _POSITION_GAINS * error + self._trim
+        push = acceleration + drag_per_s * velocity - wind_mps2
+        push += _POSITION_GAINS * (position - state[POSITION_XYZ])
         push += _VELOCITY_GAINS * (velocity - state[VELOCITY_XYZ])
         # Sideways force needs lift. Among trunks it matters more than getting down from too high.
         for_sideways = min(math.hypot(*push[:2].tolist()) / self._max_lean, GRAVITY_MPS2 + acceleration[2])
@@ -161,9 +170,9 @@ class AttitudeSteering:
         self._lift_share = throttle * up[2] / self.hover_throttle
         return _attitude_setpoint(self._filter_inverse.lean_to_send(lean), throttle, reference)
 
-    def follow(self, change: FrameChange) -> None:
-        """Carry the integral term, which stands for the wind, into the new frame after a reset of the estimator."""
-        self._trim, self._filter_inverse = change.vectors(self._trim), _FilterInverse(self._gains)
+    def change_frame(self) -> None:
+        """Forget the earlier leans, which a reset of the estimator has put in another frame."""
+        self._filter_inverse = _FilterInverse(self._gains)
 
     def _learn_hover(self, climb_mps: float) -> None:
         if self._climb_mps is not None:

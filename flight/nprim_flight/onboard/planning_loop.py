@@ -10,7 +10,7 @@ from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.core.airframe import speed_of
 from nprim_flight.drivers.px4.telemetry import Odometry
 from nprim_flight.estimation.deskewing import ScanAssembler
-from nprim_flight.estimation.wind import WindEstimate
+from nprim_flight.estimation.wind import MEAN_TIME_S, WindEstimate
 from nprim_flight.log import records
 from nprim_flight.log.topics import REQUEST, Record
 from nprim_flight.mapping.ground import GroundMap
@@ -43,7 +43,7 @@ class PlanningLoop:
         self.sensor = planner.sensor_from(aircraft.sensor_at(mission.speed_mps))
         self.assembler = ScanAssembler(self.sensor, aircraft.lidar.yaw_deg, aircraft.radius_m)
         self.ground, self._column = GroundMap(), TakeOffColumn(aircraft.radius_m)
-        self._wind = WindEstimate(aircraft.drag_per_s)
+        self._wind = WindEstimate(aircraft, MEAN_TIME_S)
         self._mission, self._onboard, self._log = mission, planner, log
         self._odometry: Odometry | None = None
         self._request: NavigationRequest | None = None
@@ -104,13 +104,14 @@ class PlanningLoop:
         if jump := before and jump_between(before, odometry):
             self.assembler.forget_poses()
             self.ground.follow(jump.change)
+            self._wind.follow(jump.change)
             self._column.follow(jump.change)
             # A jump ends a flight's navigation. A shadow flight goes on, and its obstacle map starts afresh.
             if self._guidance and self._request and self._request.shadow:
                 route = self._request.route.model_copy(update={"goals_W": tuple(self._guidance.goals_left)})
                 self._take_request(self._request.model_copy(update={"route": route, "time_s": odometry.time_s}))
         elif before and self._column.is_climbing:
-            self._wind.add(before, odometry)
+            self._wind.add(odometry.time_s, odometry.state)
         self.assembler.add_pose(odometry.time_s, odometry.state)
 
     def _take_request(self, request: NavigationRequest | None) -> None:
@@ -156,7 +157,7 @@ class PlanningLoop:
             else:
                 take_off_ground_m = request.route.hover_W[2] - self._mission.take_off_m
                 search = LandingSearch(
-                    self.ground, self._wind.push_mps2, request.radius_m, request.route.fence, take_off_ground_m
+                    self.ground, self._wind.size_mps2, request.radius_m, request.route.fence, take_off_ground_m
                 )
                 self._moves = search.moves(state, self._is_urgent)
                 move = next(self._moves)

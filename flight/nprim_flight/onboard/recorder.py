@@ -78,6 +78,7 @@ class Recorder:
                 "spread_m": odometry.spread_m,
                 "reference_m": supervisor.setpoint_generator.reference_W.tolist(),
                 "tracking_error_m": supervisor.setpoint_generator.error_m,
+                "wind_mps2": supervisor.setpoint_generator.wind.acceleration_mps2.tolist(),
                 "height_m": self._report.height_m,
                 "late_plans": supervisor.late_plans,
                 "battery_share": telemetry.battery_share,

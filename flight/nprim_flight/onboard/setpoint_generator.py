@@ -14,6 +14,7 @@ from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.messages import setpoint_message
 from nprim_flight.drivers.px4.setpoints import Setpoint
+from nprim_flight.estimation.wind import GUST_TIME_S, WindEstimate
 from nprim_flight.missions.aircraft import Aircraft
 from nprim_models.core.geometry import Array, wrap_angle, yaw_of
 
@@ -27,6 +28,7 @@ class SetpointGenerator:
         """Start with a trajectory that brings this state to rest."""
         self.envelope = envelope_under_px4(aircraft.airframe, gains)
         self.error_m = 0.0
+        self.wind = WindEstimate(aircraft, GUST_TIME_S)  # the supervisor gives it the odometry, from lift-off on
         self._aircraft, self._gains = aircraft, gains
         self._steering: MotionSteering | AttitudeSteering = MotionSteering(aircraft.airframe, gains)
         self.stop_from_state(time_s, state)
@@ -60,8 +62,9 @@ class SetpointGenerator:
     def change_frame(self, change: FrameChange) -> None:
         """The estimate was reset and the trees stayed, so the trajectory moves and turns with the frame."""
         self._change = self._change.then(change) if self._change else change
+        self.wind.follow(change)
         if isinstance(self._steering, AttitudeSteering):
-            self._steering.follow(change)
+            self._steering.change_frame()
 
     def setpoint(self, time_s: float, state: Array | None) -> Setpoint:
         """Return the setpoint for this time. Without a state, it is computed with no feedback."""
@@ -75,7 +78,7 @@ class SetpointGenerator:
             self.error_m = math.hypot(*error)
             reference.motion[0] -= error * max(0.0, 1 - MAX_SETPOINT_OFFSET_M / max(self.error_m, 1e-9))
         self.reference_W = reference.motion[0]
-        return self._steering.setpoint(state, reference)
+        return self._steering.setpoint(state, reference, self.wind.acceleration_mps2)
 
 
 def stop_from(time_s: float, state: Array, envelope: Envelope) -> TimedTrajectory:
@@ -91,6 +94,7 @@ def warm_up(aircraft: Aircraft) -> None:
     setpoint_generator.use_chosen_control(0.5)
     setpoint_generator.brake(0.0)
     for time_s in (0.0, 0.1, 9.0):
+        setpoint_generator.wind.add(time_s, state)
         setpoint_message(setpoint_generator.setpoint(time_s, state))
     setpoint_generator.setpoint(9.0, None)
     wrap_angle(0.0)  # the health monitor calls it, and a cached kernel that does so too leaves it unloaded

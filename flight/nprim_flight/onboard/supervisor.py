@@ -97,6 +97,9 @@ class Supervisor:
         """Take new odometry, and follow any jump in it."""
         jump, self._odometry = jump_between(self._odometry, odometry), odometry
         if jump is None:
+            # After a turn of an outside pose, PX4 corrects its velocity for seconds, which would pass for wind.
+            if self.phase >= Phase.CLIMBING and self._is_airborne(odometry.state) and not self._is_velocity_wrong:
+                self.setpoint_generator.wind.add(odometry.time_s, odometry.state)
             return
         self._take_off.follow(jump.change)
         self.setpoint_generator.change_frame(jump.change)
@@ -105,6 +108,9 @@ class Supervisor:
         if jump.step_m > JUMP_M or self.phase >= Phase.NAVIGATING:  # PX4 resets its heading in every take-off
             size = f"{jump.step_m:.1f} m and {math.degrees(abs(jump.change.turn_rad)):.0f} degrees"
             self.fail(now_s, FaultEvent(Fault.JUMP, f"PX4's estimate jumped by {size}"))
+
+    def _is_airborne(self, state: Array) -> bool:
+        return Phase.DESCENDING < self.phase < Phase.WATCHING or self._take_off.is_off_ground(state)
 
     def take_report(self, now_s: float, report: Report) -> None:
         """Take a report of the planning process, with its new trajectory or its fault."""
@@ -210,7 +216,7 @@ class Supervisor:
 
     def _climb(self) -> None:
         state, mount, elapsed_s = self._odometry.state, self._report.lidar.mount, self._now_s - self._phase_s
-        self._stream(self._take_off.climbing(self._now_s, state, mount))
+        self._stream(self._take_off.climbing(self._now_s, state, mount, self.setpoint_generator.wind.acceleration_mps2))
         if self.phase == Phase.ENGAGING:
             self._ask(set_mode(Mode.OFFBOARD))
             if elapsed_s > _ANSWER_S:
@@ -224,7 +230,7 @@ class Supervisor:
 
     def _descend(self) -> None:
         state, is_fresh = self._odometry.state, self._now_s - self._odometry.time_s <= _FRESH_STATE_S
-        self._stream(self._take_off.descending(state))
+        self._stream(self._take_off.descending(state, self.setpoint_generator.wind.acceleration_mps2))
         if not is_fresh or self._take_off.is_down(state, self._now_s - self._phase_s):
             self.setpoint_generator.stop_from_state(self._now_s, state)
             self._enter(Phase.HANDING_OVER)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCITY_XYZ, speed_of
+from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCITY, VELOCITY_XYZ, speed_of
 from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.setpoints import MotionSetpoint
 from nprim_flight.estimation.mount_check import MountEvidence
@@ -68,7 +68,7 @@ class TakeOff:
         """Move the column with a jump of the estimate."""
         self._top_W = change.points(self._top_W)
 
-    def climbing(self, now_s: float, state: Array, mount: MountEvidence) -> MotionSetpoint:
+    def climbing(self, now_s: float, state: Array, mount: MountEvidence, wind_mps2: Array) -> MotionSetpoint:
         """Return the climb's setpoint. It rocks the aircraft until the gyroscopes show which way the lidar faces."""
         left_m, rocking_mps2 = self._top_W[2] - state[POSITION + 2], 0.0
         if self._rocking_s is None and state[POSITION + 2] > self._ground_m + _ROCKING_FROM_M:
@@ -77,17 +77,16 @@ class TakeOff:
             rocking_mps2 = _ROCKING_MPS2 * math.cos(math.tau * _ROCKING_HZ * (now_s - self._rocking_s))
         rate_mps = max(0.0, min(_CLIMB_MPS - _LEAD_M, left_m - _HEIGHT_TOLERANCE_M / 2))
         forward = matrix_of(state[ATTITUDE:])[:, 0] * (1, 1, 0)
-        return self._on_axis(state, min(left_m, _LEAD_M), rate_mps, rocking_mps2 * forward)
+        return self._on_axis(state, min(left_m, _LEAD_M), rate_mps, rocking_mps2 * forward - wind_mps2)
 
-    def descending(self, state: Array) -> MotionSetpoint:
-        """Toward the axis, and harder than PX4 would: its own landing lets the wind carry the aircraft on.
+    def descending(self, state: Array, wind_mps2: Array) -> MotionSetpoint:
+        """Return the descent's setpoint. It comes down only as it stops moving sideways, or it would tip over."""
+        sinking = max(0.0, 1 - math.hypot(*state[VELOCITY_XYZ][:2]) / _SIDEWAYS_MPS)
+        return self._on_axis(state, 0.0, -_DESCENT_MPS * sinking, -wind_mps2)
 
-        It comes down only as it stops moving sideways, or it would tip over.
-        """
-        offset, velocity = (state[POSITION_XYZ] - self._top_W) * (1, 1, 0), state[VELOCITY_XYZ] * (1, 1, 0)
-        sinking = max(0.0, 1 - math.hypot(*velocity) / _SIDEWAYS_MPS)
-        push = -_RETURN_PER_S2 * offset - _RETURN_PER_S * velocity
-        return self._on_axis(state, 0.0, -_DESCENT_MPS * sinking, push)
+    def is_off_ground(self, state: Array) -> bool:
+        """Whether the aircraft has lifted off. PX4's own flag turns as soon as the thrust rises, which is earlier."""
+        return bool(state[VELOCITY + 2] > STILL_MPS or state[POSITION + 2] > self._ground_m + _ROCKING_FROM_M)
 
     def is_up(self, state: Array, mount: MountEvidence) -> bool:
         is_there = abs(self._top_W[2] - state[POSITION + 2]) < _HEIGHT_TOLERANCE_M and speed_of(state) < STILL_MPS
@@ -118,5 +117,8 @@ class TakeOff:
         return FaultEvent(Fault.TAKE_OFF, "the aircraft did not come to rest at its take-off height")
 
     def _on_axis(self, state: Array, lead_m: float, rate_mps: float, acceleration: Array) -> MotionSetpoint:
+        """Holds the axis harder than PX4's stock gains would, which let a wind carry the aircraft out of the column."""
+        offset, velocity = (state[POSITION_XYZ] - self._top_W) * (1, 1, 0), state[VELOCITY_XYZ] * (1, 1, 0)
+        acceleration = acceleration - _RETURN_PER_S2 * offset - _RETURN_PER_S * velocity
         position, yaw_rad = np.array([*self._top_W[:2], state[POSITION + 2] + lead_m]), yaw_of(state[ATTITUDE:])
         return MotionSetpoint(position, np.array([0.0, 0.0, rate_mps]), acceleration, yaw_rad, 0.0)

@@ -56,10 +56,10 @@ class ClosedLoop:
             if setup.is_self_paced and not setup.guard
             else Navigator(sensor, setup.guard, *route, setup.is_self_paced)
         )
-        self._controller = vehicle.build_controller(self.state)
+        self._disturbances = Disturbances(vehicle.conditions, setup.rng)
+        self._controller = vehicle.build_controller(self.state, self._disturbances.link_rng)
         self._tracker = Tracker(self._running, self._controller.lead_s)
         self._judge = Judge(course, vehicle.airframe.radius_m, setup.speed_mps)
-        self._disturbances = Disturbances(vehicle.conditions, setup.rng)
         self._lidar = build_sensor_model(
             SensorSetup(sensor, course.world, vehicle.airframe.radius_m, ranges, self._disturbances, setup.rng)
         )

@@ -13,7 +13,7 @@ from nprim_sim_workers.jobs import planner_registry
 from nprim_sim_workers.jobs.trial import Code, Trial
 from nprim_sim_workers.worlds.scenario import GENERATORS
 
-_PX4 = ("nprim_flight.control.px4_steering", "nprim_sim_workers.vehicle.px4_model")
+_PX4 = ("nprim_flight.control.px4_steering", "nprim_sim_workers.vehicle.through_px4")
 _PLAN_FITTING = "nprim_flight.safety.plan_fitting"
 _GUARDS = {
     "off": (),

@@ -9,6 +9,7 @@ from nprim_flight.core.airframe import POSITION_XYZ, VELOCITY_XYZ, Airframe
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.core.settings import Settings
+from nprim_sim_workers.vehicle.estimator_error import Estimator, EstimatorError
 
 _GUST_TIME_S = 2.0  # how long a gust keeps its strength and direction
 
@@ -22,6 +23,7 @@ class Conditions(Settings):
     position_noise_m: float = Field(0.0, ge=0)
     velocity_noise_mps: float = Field(0.0, ge=0)
     drift_mps: float = Field(0.0, ge=0)  # of the estimated position, in a direction drawn for each flight
+    estimator: Estimator = Estimator()  # errors that wander, beside the white noise and the drift above
     mass_factor: float = Field(1.0, gt=0)  # the true mass over the one that the controller assumes
 
     def true_airframe(self, nominal: Airframe) -> Airframe:
@@ -38,11 +40,14 @@ class Disturbances:
         self._conditions, self.range_noise_m = conditions, conditions.range_noise_m
         # A stream each, so that every planner meets the same gusts however many returns its sensor gets.
         self._wind_rng, self._range_rng, self._state_rng = rng.spawn(3)
+        self.link_rng = self._wind_rng.spawn(1)[0]
         self._gust = conditions.gust_mps * self._wind_rng.standard_normal(3)
         self._mean_wind = np.array(conditions.wind_mps)
         self._exact_state = not (conditions.position_noise_m or conditions.velocity_noise_mps or conditions.drift_mps)
         way = rng.spawn(1)[0].standard_normal(3) if conditions.drift_mps else np.ones(3)
         self._drift_mps = conditions.drift_mps * way / np.linalg.norm(way)
+        estimator = conditions.estimator
+        self._estimator = None if estimator.is_exact else EstimatorError(estimator, self._state_rng.spawn(1)[0])
 
     def wind(self, elapsed_s: float) -> Array:
         """Return the wind `elapsed_s` after the last call: its mean plus a first-order Gauss-Markov gust."""
@@ -59,7 +64,9 @@ class Disturbances:
         return _with_noise(ranges_m, self.range_noise_m, draws)
 
     def estimate(self, state: Array, time_s: float) -> Array:
-        """Return the state as an estimator would report it at this time, with noise and drift."""
+        """Return the state as an estimator would report it at this time. Call it once for each step."""
+        if self._estimator:
+            state = self._estimator.estimate(state)
         if self._exact_state:
             return state
         estimate = state.copy()

@@ -1,6 +1,6 @@
 """A model of PX4's multicopter control: from a setpoint and a state to thrust and torque.
 
-The loops and their gains are PX4's. The two constants that stand for the rest come from examples/fit_px4_model.py.
+The loops and their gains are PX4's, and nothing in them is fitted. examples/fit_px4_model.py compares them with PX4.
 """
 
 import math
@@ -11,12 +11,8 @@ import numpy as np
 
 from nprim_flight.core.airframe import (
     ATTITUDE,
-    BODY_RATE,
-    COMMAND_SIZE,
     GRAVITY_MPS2,
     POSITION,
-    THRUST,
-    TORQUE,
     VELOCITY,
     VELOCITY_XYZ,
     Airframe,
@@ -42,11 +38,10 @@ from nprim_models.core.geometry import (
     yaw_of,
 )
 from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.vehicle.px4_rate_loop import RateLoop
 
-RATE_GAIN_PER_S = 25.0  # of the roll and pitch rate loops; fitted
-DELAY_STEPS = 1  # from a setpoint's arrival to its effect; fitted
-_YAW_RATE_GAIN_PER_S = 6.0  # of the yaw rate loop
-_MAX_RATE_RADPS = math.radians(220)  # MC_ROLLRATE_MAX
+_DELAY_STEPS = 1  # from a setpoint's arrival to its effect, since PX4's loops run once for each of our steps
+_MAX_RATES_RADPS = (math.radians(220), math.radians(220), math.radians(200))  # MC_ROLLRATE_MAX, pitch and yaw
 _MAX_FED_FORWARD_RADPS = math.radians(100)  # MC_REF_FF_MAX
 _MIN_THROTTLE = 0.12  # MPC_THR_MIN
 _SMOOTHING = 1 - math.exp(-2 * math.pi * 5 * STEP_S)  # MPC_VELD_LP
@@ -61,7 +56,6 @@ class _Constants(NamedTuple):
     descent_mps: float
     tilt_tangent: float
     attitude: Vector
-    rate: Vector  # times the inertia
     hover_throttle: float
 
 
@@ -73,13 +67,10 @@ class Px4Model:
         airframe: Airframe,
         gains: Px4Gains,
         state: Array,
-        rate_gain_per_s: float = RATE_GAIN_PER_S,
-        delay_steps: int = DELAY_STEPS,
     ) -> None:
-        roll, pitch, yaw = airframe.inertia_kgm2
         self.throttle = 1 / airframe.thrust_to_weight
-        self._max_thrust_n = airframe.max_thrust_n
-        self._delayed: deque[Setpoint] = deque(maxlen=delay_steps + 1)
+        self._rate_loop = RateLoop(airframe, state)
+        self._delayed: deque[Setpoint] = deque(maxlen=_DELAY_STEPS + 1)
         self._memory = np.zeros((3, 3))  # the integrator, the last velocity and the smoothed acceleration
         self._memory[1] = state[VELOCITY_XYZ]
         self._filter_radps, self._fed_forward = gains.mc_ref_w_n, gains.mc_ref_ff
@@ -95,7 +86,6 @@ class Px4Model:
             gains.mpc_z_vel_max_dn,
             math.tan(math.radians(gains.mpc_tiltmax_air)),
             (gains.mc_roll_p, gains.mc_pitch_p, gains.mc_yaw_p),
-            (roll * rate_gain_per_s, pitch * rate_gain_per_s, yaw * _YAW_RATE_GAIN_PER_S),
             self.throttle,
         )
         self._constants = tuple(constants)  # a plain tuple passes into compiled code sooner
@@ -113,10 +103,8 @@ class Px4Model:
         rate_W = (0.0, 0.0, float(setpoint.yaw_rate_radps))
         if self._filter_radps:
             q_WD, rate_W = _filter(self._filtered, np.array(q_WD), rate_W, self._filter_radps, self._fed_forward)
-        command = np.zeros(COMMAND_SIZE)
-        command[THRUST] = self.throttle * self._max_thrust_n
-        command[TORQUE : TORQUE + 3] = _torque(self._constants, state, np.array(q_WD), rate_W)
-        return command
+        rates = _rate_setpoint(self._constants, state, np.array(q_WD), rate_W)
+        return self._rate_loop.command(state, rates, self.throttle)
 
 
 @compiled
@@ -165,14 +153,13 @@ def _filter(
 
 
 @compiled
-def _torque(constants: Any, state: Array, q_WD: Array, rate_W: Vector) -> Vector:
-    """Run the attitude and rate loops. Tilt and yaw are corrected separately, each in proportion to its error."""
+def _rate_setpoint(constants: Any, state: Array, q_WD: Array, rate_W: Vector) -> Array:
+    """Run the attitude loop. Tilt and yaw are corrected separately, each in proportion to its error."""
     k, actual, up = _Constants(*constants), axes_of(state[ATTITUDE:]), axes_of(q_WD)[2]
     tilt = unrotate(actual, times(math.sqrt(2 / max(1 + dot(actual[2], up), 1e-6)), cross(actual[2], up)))
     errors = (tilt[0], tilt[1], wrap_angle(yaw_of(q_WD) - yaw_of(state[ATTITUDE:])))
-    turning = unrotate(actual, rate_W)
-    torque = np.empty(3)
+    turning, rates = unrotate(actual, rate_W), np.empty(3)
     for axis in range(3):
-        rate = min(max(k.attitude[axis] * errors[axis] + turning[axis], -_MAX_RATE_RADPS), _MAX_RATE_RADPS)
-        torque[axis] = k.rate[axis] * (rate - state[BODY_RATE + axis])
-    return torque[0], torque[1], torque[2]
+        limit = _MAX_RATES_RADPS[axis]
+        rates[axis] = min(max(k.attitude[axis] * errors[axis] + turning[axis], -limit), limit)
+    return rates

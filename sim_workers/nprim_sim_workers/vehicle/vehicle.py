@@ -2,6 +2,8 @@
 
 from typing import Literal, Protocol
 
+import numpy as np
+
 from nprim_flight.control import px4_steering
 from nprim_flight.control.braking import JERK_MPS3
 from nprim_flight.control.envelope import Envelope, usable_thrust_mps2
@@ -12,9 +14,8 @@ from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.navigation.navigator import Navigation
 from nprim_models.core.geometry import Array
 from nprim_models.core.settings import Settings
-from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.vehicle.conditions import Conditions
-from nprim_sim_workers.vehicle.px4_model import Px4Model
+from nprim_sim_workers.vehicle.through_px4 import Link, ThroughPx4
 
 
 class Controller(Protocol):
@@ -33,6 +34,7 @@ class Vehicle(Settings):
     controller: Literal["se3"] | px4_steering.Control = "se3"
     gains: Gains = Gains()
     px4: Px4Gains = Px4Gains()
+    link: Link = Link()  # to PX4; the SE(3) controller has none
     navigation: Navigation = Navigation()
     conditions: Conditions = Conditions()
 
@@ -45,27 +47,8 @@ class Vehicle(Settings):
             return Envelope(usable_thrust_mps2(self.airframe), jerk_mps3=jerk_mps3)
         return px4_steering.envelope_under_px4(self.airframe, self.px4)
 
-    def build_controller(self, state: Array) -> Controller:
+    def build_controller(self, state: Array, rng: np.random.Generator) -> Controller:
         """Return a new controller for a flight that starts in this state."""
-        return Se3Controller(self.airframe, self.gains) if self.controller == "se3" else _ThroughPx4(self, state)
-
-
-class _ThroughPx4:
-    """The flight program's own steering, sending its setpoints to a model of PX4."""
-
-    lead_s = px4_steering.LEAD_S
-
-    def __init__(self, vehicle: Vehicle, state: Array) -> None:
-        self._px4 = Px4Model(vehicle.airframe, vehicle.px4, state)
-        self._steering = (
-            px4_steering.AttitudeSteering(vehicle.airframe, vehicle.px4, self._px4.throttle)
-            if vehicle.controller == "px4-attitude"
-            else px4_steering.MotionSteering(vehicle.airframe, vehicle.px4)
-        )
-        self._steps = 0
-
-    def command(self, state: Array, reference: Reference) -> Array:
-        if self._steps % round(px4_steering.PERIOD_S / STEP_S) == 0:
-            self._setpoint = self._steering.setpoint(state, reference)
-        self._steps += 1
-        return self._px4.command(state, self._setpoint)
+        if self.controller == "se3":
+            return Se3Controller(self.airframe, self.gains)
+        return ThroughPx4(self.controller, self.airframe, self.px4, self.link, state, rng)

@@ -21,14 +21,15 @@ from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.stand_in import setpoint_from
 from nprim_sim_workers.vehicle.px4_model import Px4Model
 
-REPLAYED = 200  # setpoints at a time: 2 s
+SETTLING = 60  # records, in which PX4 changes over to the chosen kind of setpoint
 PERIOD_S = 0.01  # between the log's records
 
 
 def model_errors(vehicle, records):
-    """Drive the model with logged setpoints from a logged state. Yields its errors in tilt and heading, in radians."""
+    """Drive the model with a flight's attitude setpoints. Yields its errors in tilt and heading, in radians."""
     body, time_s = Body(vehicle.airframe, 0.0, 0.0, 0.0), records[0]["time_s"] - records[0]["odometry_age_s"]
     body.state = np.array(records[0]["state"])
+    body.rest_m = -np.inf  # nothing corrects its position, so it must not meet the floor
     model, sent = Px4Model(vehicle.airframe, vehicle.px4, body.state), 0
     setpoints = [setpoint_from(record["sent"]) for record in records]
     for record in records:
@@ -75,16 +76,16 @@ for folder in map(Path, sys.argv[1:]):
         log = FlightLog(folder / row["log"])
         records = [record for _, record in log.read(CONTROL) if record["phase"] == "navigating"]
         ages_s += [record["odometry_age_s"] for record in records]
-        for first in range(50, len(records) - REPLAYED, REPLAYED):
-            replayed += model_errors(trial.vehicle, records[first : first + REPLAYED])
+        replayed += model_errors(trial.vehicle, records[SETTLING:])
         with h5py.File(folder / row["trace"]) as file:
             trace = {name: values[:] for name, values in file.items()}
-        flights.append(estimate_errors(records, next(log.read(UPDATE))[1]["time_s"], trace))
+        # The trace begins at the first update, to within a few steps. Of those, the attitudes show which it was.
+        began_s = next(log.read(UPDATE))[1]["time_s"]
+        shifted = (estimate_errors(records, began_s + shift_s, trace) for shift_s in np.arange(-0.02, 0.02, 0.001))
+        flights.append(min(shifted, key=lambda errors: rms(errors[:, 6:8])))
 
 tilt_deg, heading_deg = (np.degrees(rms(part)) for part in np.transpose(replayed))
-print(
-    f"Over 2 s of logged setpoints, the model is {tilt_deg:.2f} deg off in tilt and {heading_deg:.2f} in heading (RMS)."
-)
+print(f"On the logged setpoints, the model is {tilt_deg:.2f} deg off in tilt and {heading_deg:.2f} in heading (RMS).")
 print(f"PX4's estimate in {len(flights)} flights:")
 for first, name in ((0, "position_m"), (3, "velocity_mps"), (6, "attitude_deg")):
     horizontal, vertical = (rms(np.vstack(flights)[:, part]) for part in (slice(first, first + 2), first + 2))

@@ -145,7 +145,7 @@ def test_a_finished_benchmark_is_not_refused_and_gains_no_flights_of_other_code(
 def test_a_finished_sitl_run_is_not_refused_and_gains_no_flights_of_other_code(copy):
     def sitl_again(episodes):
         campaign = load(SITL_CAMPAIGN, copy / "sitl.toml", {"scenarios": ["hop.toml"], "episodes": episodes})
-        return sitl(campaign, None, "gps", ["sticks"], copy / "sitl", Metrics(), quiet=True)
+        return sitl(campaign, None, {}, ["sticks"], copy / "sitl", Metrics(), quiet=True)
 
     assert [len(line.seeds) for line in sitl_again(1)] == [1]
     with pytest.raises(InputError, match="the code has changed"):

@@ -36,9 +36,10 @@ _TILT_GAIN_PER_S = 8.0  # the tilt rate asked for, per radian of error in the ti
 _HOVER_TIME_S = 1.0  # the time constant with which the hover throttle is learned
 _HOVER_RATIO = 1.35  # bounds it around the throttle at take-off: enough for a sagging battery, and not for a gust
 
-# MotionSteering moves the mean wind into PX4's own integrator, so that PX4 holds its place when it takes over.
-_CHARGING_S = 3.0  # the time constant of that, which is longer than a gust
-_MAX_CHARGING_MPS = 0.5  # the offset of the velocity setpoint that does it; within the margin on PX4's speed limit
+# MotionSteering moves the wind into PX4's own integrator, so that PX4 holds its place when it takes over.
+SWITCH_S = 0.6  # PX4 takes up to 0.5 s to change between kinds of setpoint, and integrates nothing until then
+_CHARGING_S = 1.0  # the time constant with which the integrator follows the wind
+_MAX_CHARGING_MPS = 1.0  # the offset of the velocity setpoint that fills it, by 0.4 m/s^2 a second on stock gains
 
 
 def envelope_under_px4(airframe: Airframe, gains: Px4Gains) -> Envelope:
@@ -85,7 +86,8 @@ class MotionSteering:
     def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
         self._drag_per_s, self._gains = airframe.drag_per_s, gains
         self._filter_inverse = _FilterInverse(gains)
-        self._charged_mps2 = np.zeros(3)  # what has been put into PX4's integrator
+        self.charged_mps2 = np.zeros(3)  # what has been put into PX4's integrator
+        self._steered_s = 0.0
 
     def setpoint(self, state: Array | None, reference: Reference, wind_mps2: Array) -> MotionSetpoint:
         """Return the next setpoint, which leans into the wind; call it every PERIOD_S. The state is not used."""
@@ -97,16 +99,17 @@ class MotionSteering:
         wanted = np.append(sideways, size / math.hypot(*lean, 1.0) - GRAVITY_MPS2)
         position, velocity = position + _AGE_S * velocity, velocity + _AGE_S * acceleration
         offset_mps = self._charge(-wind_mps2)
-        wanted -= self._charged_mps2 + self._gains.mpc_xy_vel_p_acc * offset_mps  # PX4 will add both itself
+        wanted -= self.charged_mps2 + self._gains.mpc_xy_vel_p_acc * offset_mps  # PX4 will add both itself
         return MotionSetpoint(position, velocity + offset_mps, wanted, reference.yaw_rad, reference.yaw_rate_radps)
 
     def _charge(self, wanted_mps2: Array) -> Array:
         """Return the offset of the velocity setpoint that moves PX4's integrator toward this value."""
-        if not (gain := self._gains.mpc_xy_vel_i_acc):
+        self._steered_s += PERIOD_S
+        if not (gain := self._gains.mpc_xy_vel_i_acc) or self._steered_s < SWITCH_S:
             return np.zeros(3)
-        offset_mps = (wanted_mps2 - self._charged_mps2) / (gain * _CHARGING_S)
+        offset_mps = (wanted_mps2 - self.charged_mps2) / (gain * _CHARGING_S)
         offset_mps *= _MAX_CHARGING_MPS / max(math.hypot(*offset_mps.tolist()), _MAX_CHARGING_MPS)
-        self._charged_mps2 = self._charged_mps2 + gain * PERIOD_S * offset_mps
+        self.charged_mps2 = self.charged_mps2 + gain * PERIOD_S * offset_mps
         return offset_mps
 
 

@@ -40,7 +40,14 @@ class SetpointGenerator:
 
     def leave_feedback_to_px4(self) -> None:
         """Change to position setpoints. Do this at rest: PX4 keeps its last attitude for up to half a second."""
-        self._steering = MotionSteering(self._aircraft.airframe, self._gains)
+        if not isinstance(self._steering, MotionSteering):
+            self._steering = MotionSteering(self._aircraft.airframe, self._gains)
+
+    @property
+    def unheld_wind_mps2(self) -> float:
+        """The part of the wind that PX4's integrator does not hold, and that would move it if it took over now."""
+        charged_mps2 = self._steering.charged_mps2 if isinstance(self._steering, MotionSteering) else 0.0
+        return math.hypot(*(self.wind.acceleration_mps2 + charged_mps2))
 
     def follow(self, timed: TimedTrajectory) -> None:
         self.newest = timed

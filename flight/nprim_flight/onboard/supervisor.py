@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from nprim_flight.control.px4_steering import PLANNING_DELAY_S
+from nprim_flight.control.px4_steering import PLANNING_DELAY_S, SWITCH_S
 from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ, level_state, speed_of
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.messages import Message, Mode, mode_name, set_armed, set_mode, setpoint_message
@@ -29,8 +29,9 @@ _FRESH_MODE_S = 0.05  # a mode is asked for only on a report of PX4's mode that 
 _FRESH_STATE_S = 0.08  # older odometry is not used for feedback
 _LEVEL_S = 0.1  # after braking, for the attitude to settle
 _ANSWER_S = 3.0  # for PX4 to show that it did as asked
-_PAUSE_S = 0.6  # at rest, for PX4 to change over between kinds of setpoint, which takes it up to 0.5 s
 _SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gusts it never does
+_UNHELD_WIND_MPS2 = 0.25  # what is left for PX4's Hold to find by itself, which moves it by about 0.1 m
+_MAX_CHARGING_S = 8.0  # the longest wait for that; it is enough for a wind of 10 m/s
 _MAX_LATE_S = 0.02  # past a plan's start: by then it is at most 0.02 m/s from the one that is running
 _MAX_LATE_PLANS = 5  # in a row
 _URGENT_SEARCH_S = 60.0  # for ground to land on, with a low battery
@@ -244,16 +245,23 @@ class Supervisor:
         if self.phase >= Phase.BRAKING and not is_fresh and overdue_s > _LEVEL_S:
             self.setpoint_generator.leave_feedback_to_px4()
         if self.phase in _PLANNED:
-            if self._now_s - self._phase_s >= _PAUSE_S:  # in which PX4 changes over to the chosen kind of setpoint
+            if self._now_s - self._phase_s >= SWITCH_S:  # in which PX4 changes over to the chosen kind of setpoint
                 self._request()
             self._check_course(state)
         elif overdue_s > 0 and self._now_s - self._telemetry.heard_s > 2 * ODOMETRY_AGE_S:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
         elif self.phase == Phase.BRAKING:
-            if overdue_s > (_PAUSE_S if is_fresh and speed_of(state) < STILL_MPS else _SETTLE_S):
-                self._enter(Phase.HANDING_OVER)
+            if overdue_s > (SWITCH_S if is_fresh and speed_of(state) < STILL_MPS else _SETTLE_S):
+                self._end_braking(is_fresh and overdue_s < _SETTLE_S + _MAX_CHARGING_S)
         else:
             self._hand_over()
+
+    def _end_braking(self, can_wait: bool) -> None:
+        """PX4's own modes start from its integrator. If that does not hold the wind, they drift by half a metre."""
+        if can_wait and self.setpoint_generator.unheld_wind_mps2 > _UNHELD_WIND_MPS2:
+            self.setpoint_generator.leave_feedback_to_px4()
+        else:
+            self._enter(Phase.HANDING_OVER)
 
     def _check_course(self, state: Array) -> None:
         if self.setpoint_generator.error_m > OFF_TRACK_M:

@@ -35,6 +35,7 @@ def bench(
     guard: str | None = None,
     guarded: bool | PathLike | Sequence[PathLike] | None = None,
     sim: str | None = None,
+    preset: str | None = None,
     aircraft: AircraftLike | None = None,
     studies: str | Sequence[str] | None = None,
     workers: int | None = None,
@@ -59,6 +60,7 @@ def bench(
         guarded: Other planners to put behind that guard and the speed limit, named as in `planners`. True names
             all of `planners`.
         sim: `native` (the default), `gazebo` or `isaac`.
+        preset: `paper` (the default), or `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         studies: Fly only these of the campaign's studies.
         workers: How many run at once. Default: one for each core. With one, Ray is not started.
@@ -91,6 +93,7 @@ def bench(
         "guard": guard,
         "guarded": (names if guarded else []) if isinstance(guarded, bool) else as_list(guarded),
         "simulation": {"name": sim},
+        "preset": preset,
         "aircraft": aircraft,
     }
     resolved, folder = resolve_campaign(campaign, settings_from(arguments, settings), as_list(studies)), as_path(out)

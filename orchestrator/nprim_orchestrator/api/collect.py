@@ -26,6 +26,7 @@ def collect(
     samples: int,
     seed: int | None = None,
     sim: str | None = None,
+    preset: str | None = None,
     aircraft: AircraftLike | None = None,
     config: PathLike | None = None,
     workers: int | None = None,
@@ -43,6 +44,7 @@ def collect(
         samples: Collect at least this many. One sample is one plan, and a flight gives about a hundred.
         seed: Datasets with different seeds share no map. Default: 0.
         sim: `native` (the default), `gazebo` or `isaac`.
+        preset: `paper` (the default), or `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A TOML file of settings. Arguments win over it.
         workers: How many run at once. Default: one for each core. With one, Ray is not started.
@@ -60,7 +62,7 @@ def collect(
         InputError: A setting is wrong, or the folder holds a dataset that was collected with other settings.
     """
     require_tables(settings)
-    options = settings_from({"seed": seed, "simulation": {"name": sim}}, settings)
+    options = settings_from({"seed": seed, "preset": preset, "simulation": {"name": sim}}, settings)
     collection, folder = load_with_aircraft(Collection(), optional_path(config), aircraft, options), as_path(out)
     with (
         job_metrics("collect", folder / FINAL_METRICS, metrics_port, metrics_host, pushgateway) as metrics,

@@ -59,6 +59,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         worlds: The stream that worlds are drawn from: `training` (the default), `tuning` or `benchmark`. They
             share no world.
         sim: `native` (the default), `gazebo` or `isaac`.
+        preset: `paper` (the default), or `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A campaign file with further settings. Arguments win over it.
         **settings: Any key of that file, with a dict for a table, such as `vehicle={"conditions": {"gust_mps": 2}}`.
@@ -76,6 +77,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         reward: Callable[[Transition], float] = default_reward,
         worlds: Stream | None = None,
         sim: str | None = None,
+        preset: str | None = None,
         aircraft: AircraftLike | None = None,
         config: PathLike | None = None,
         render_mode: None = None,
@@ -103,6 +105,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
             "scenarios": [as_name(scenario)],
             "speeds_mps": None if speed_mps is None else [speed_mps],
             "simulation": {"name": sim},
+            "preset": preset,
             "aircraft": aircraft,
         }
         self._trial, self._files = one_trial(FlightEnv, config, arguments, settings)

@@ -49,6 +49,7 @@ def fly(
     guard: str | None = None,
     guarded: bool | PathLike | type | Sequence[PathLike | type] | None = None,
     sim: str | None = None,
+    preset: str | None = None,
     aircraft: AircraftLike | None = None,
     config: PathLike | None = None,
     **settings: Any,
@@ -65,6 +66,7 @@ def fly(
         guard: The safety filter of a policy: `full` (the default), `check` or `off`.
         guarded: True puts any other planner behind that guard too. Names work as in `bench`.
         sim: `native` (the default), `gazebo` or `isaac`.
+        preset: `paper` (the default), or `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A campaign file with further settings. Arguments win over it.
         **settings: Any key of that file, with a dict for a table. Use `worlds="tuning"` while you tune a planner.
@@ -87,6 +89,7 @@ def fly(
         "speeds_mps": None if speed_mps is None else [speed_mps],
         "guard": guard,
         "simulation": {"name": sim},
+        "preset": preset,
         "aircraft": aircraft,
     }
     trial, files = one_trial(fly, config, arguments, settings, classes)

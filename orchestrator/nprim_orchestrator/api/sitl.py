@@ -16,6 +16,7 @@ from nprim_orchestrator.api.arguments import (
 )
 from nprim_orchestrator.campaigns import sitl as software_in_the_loop
 from nprim_orchestrator.campaigns.aircraft import AircraftLike, load_with_aircraft
+from nprim_sim_workers.sitl.parameter_file import read_parameter_file
 
 
 def sitl(
@@ -28,7 +29,11 @@ def sitl(
     speed_mps: float | None = None,
     px4: PathLike | None = None,
     pose: str = "gps",
+    px4_parameters: PathLike | None = None,
+    gps: str = "rtk",
+    compass_error_deg: float = 0.0,
     faults: str | Sequence[str] = "none",
+    preset: str | None = None,
     aircraft: AircraftLike | None = None,
     config: PathLike | None = None,
     metrics_port: int | None = None,
@@ -47,7 +52,11 @@ def sitl(
         speed_mps: The speed limit. Default: 4.
         px4: A PX4 SITL build. Default: our stand-in autopilot, which is not PX4.
         pose: The estimator's source: `gps`, or `outside` for a late and drifting external pose.
+        px4_parameters: Your aircraft's parameters, as QGroundControl saves them. Its gains and failsafes are flown.
+        gps: `rtk`, or `ordinary` for a receiver that wanders by 1 m, and 2 m in height. That needs `px4`.
+        compass_error_deg: How far the compass reads from the true heading. That needs `px4`.
         faults: Faults to inject, one a flight, or `all`.
+        preset: `paper` (the default), or `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A TOML file of a campaign's settings. Arguments win over it.
         metrics_port: Serve Prometheus metrics on this port while it runs.
@@ -66,12 +75,20 @@ def sitl(
         "scenarios": as_list(scenario),
         "episodes": episodes,
         "seed": seed,
+        "preset": preset,
         "speeds_mps": None if speed_mps is None else [speed_mps],
     }
     campaign = load_with_aircraft(
-        software_in_the_loop.SITL_CAMPAIGN, optional_path(config), aircraft, settings_from(arguments, settings)
+        software_in_the_loop.SITL_CAMPAIGN,
+        optional_path(config),
+        aircraft,
+        settings_from(arguments, settings),
+        is_sitl=True,
     )
+    autopilot = settings_from({"pose": pose, "gps": gps, "compass_error_deg": compass_error_deg}, {})
+    if px4_parameters is not None:
+        autopilot["parameters"] = read_parameter_file(as_path(px4_parameters))
     folder = as_path(out)
     with job_metrics("sitl", folder / FINAL_METRICS, metrics_port, metrics_host, pushgateway) as metrics:
-        software_in_the_loop.sitl(campaign, optional_path(px4), pose, as_list(faults) or [], folder, metrics)
+        software_in_the_loop.sitl(campaign, optional_path(px4), autopilot, as_list(faults) or [], folder, metrics)
     return folder

@@ -10,6 +10,7 @@ from nprim_flight.missions.aircraft import MOUNT_KEYS, Aircraft
 from nprim_models.core.config_files import changed, flattened, nested, overlay, read_toml
 from nprim_models.core.settings import S, parse
 from nprim_models.errors import InputError, shortened
+from nprim_orchestrator.campaigns.presets import with_preset
 
 AircraftLike = str | os.PathLike[str] | Mapping[str, Any]  # a file, or the keys that it would hold
 
@@ -56,10 +57,14 @@ def with_aircraft(values: Mapping[str, Any], source: str, aircraft: AircraftLike
     return overlay(nested({_KEYS[key]: value for key, value in (defaults | stated).items()}), values)
 
 
-def load_with_aircraft(defaults: S, file: Path | None, aircraft: AircraftLike | None, options: Mapping[str, Any]) -> S:
-    """Load settings in which the options win over the file and the aircraft, and those over the defaults."""
+def load_with_aircraft(
+    defaults: S, file: Path | None, aircraft: AircraftLike | None, options: Mapping[str, Any], is_sitl: bool = False
+) -> S:
+    """Load settings in which the options win over the file and the aircraft, and those over the preset."""
     source = str(file or "")
-    return changed(changed(defaults, with_aircraft(read_toml(file) if file else {}, source, aircraft), source), options)
+    values = with_aircraft(read_toml(file) if file else {}, source, aircraft)
+    values = with_preset(values, options.get("preset"), aircraft is not None, is_sitl)
+    return changed(changed(defaults, values, source), {key: options[key] for key in options if key != "preset"})
 
 
 def _stated_values(aircraft: Aircraft) -> dict[str, Any]:

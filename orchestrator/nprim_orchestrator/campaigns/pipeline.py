@@ -18,6 +18,7 @@ from nprim_models.training.task import TrainingData
 from nprim_orchestrator.campaigns.bench import bench, describe
 from nprim_orchestrator.campaigns.campaign import variants_of
 from nprim_orchestrator.campaigns.collect import collect
+from nprim_orchestrator.campaigns.presets import with_preset
 from nprim_orchestrator.campaigns.train import train
 from nprim_orchestrator.campaigns.trials import Folders, Resolved, resolve
 from nprim_orchestrator.cluster.instance import Cluster
@@ -40,8 +41,8 @@ class _Pipeline(Settings):
 def pipeline(file: Path, out: Path, dry_run: bool, cluster: Cluster, metrics: Metrics) -> None:
     steps = parse(_Pipeline, read_toml(file), str(file))
     settings = changed(default_settings(steps.recipe, file.parent), steps.train, f"{file}, [train]")
-    collection = changed(Collection(), steps.collect, f"{file}, [collect]")
-    variants = variants_of({"planners": [TRAINED]} | steps.bench, f"{file}, [bench]", {})
+    collection = changed(Collection(), with_preset(steps.collect), f"{file}, [collect]")
+    variants = variants_of({"planners": [TRAINED]} | with_preset(steps.bench), f"{file}, [bench]", {})
 
     def campaign_with(policy: Path) -> Resolved:
         return resolve(variants, Folders(file.parent, file.parent, file.parent, {TRAINED: policy}))

@@ -1,12 +1,13 @@
 """`nprim sitl`: the flight program against an autopilot, into the same rows and report as a benchmark's."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 from nprim_dashboards.catalogue import Metrics
-from nprim_flight.control.px4_steering import Control
+from nprim_flight.control.px4_steering import PLANNING_DELAY_S, Control
+from nprim_flight.drivers.px4.parameters import harmful_parameters
 from nprim_flight.missions.aircraft import LIDAR_KIND, Aircraft
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.planners import OnboardPolicy
@@ -27,6 +28,8 @@ from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.sitl.flight import fly_sitl
 from nprim_sim_workers.sitl.mission import mission_for, require_clear_take_off
 from nprim_sim_workers.sitl.px4 import find_px4
+from nprim_sim_workers.sitl.setup import px4_parameters
+from nprim_sim_workers.sitl.stand_in import STOCK_PARAMETERS
 
 SITL_CAMPAIGN = parse(
     Campaign,
@@ -34,7 +37,7 @@ SITL_CAMPAIGN = parse(
         "planners": ["neural-primitive"],
         "episodes": 1,
         "sensor": {"kind": LIDAR_KIND},
-        "vehicle": {"controller": Aircraft().control},
+        "vehicle": {"controller": Aircraft().control, "navigation": {"delay_s": PLANNING_DELAY_S}},
     },
 )
 # What the flight program decides for itself.
@@ -49,7 +52,8 @@ _FIXED: dict[str, Any] = {
     "vehicle": {
         "gains": True,
         "navigation": True,
-        "conditions": {"drift_mps", "range_noise_m", "position_noise_m", "velocity_noise_mps"},
+        "link": {"jitter_s"},
+        "conditions": {"estimator", "drift_mps", "range_noise_m", "position_noise_m", "velocity_noise_mps"},
     },
 }
 _TRIES = 2  # for a flight that never left the ground, or lost its PX4
@@ -58,15 +62,18 @@ _TRIES = 2  # for a flight that never left the ground, or lost its PX4
 def sitl(
     campaign: Campaign,
     px4_path: Path | None,
-    pose: str,
+    autopilot: Mapping[str, Any],
     faults: Sequence[str],
     out: Path,
     metrics: Metrics,
     quiet: bool = False,
 ) -> list[Summary]:
-    """Fly the campaign's missing SITL flights one by one, store them in `out`, and publish the report."""
+    """Fly the campaign's missing SITL flights one by one, store them in `out`, and publish the report.
+
+    `autopilot` holds fields of `Sitl`: its sensors and its parameters.
+    """
     px4 = px4_path and find_px4(px4_path)
-    trials, files = _trials(campaign, px4, pose, faults)
+    trials, files = _trials(campaign, px4, autopilot, faults)
     if not px4:
         print("The autopilot is a stand-in, not PX4. For the real one, add --px4 PATH.")
     with claim_folder(out), open_results(out, create=True) as store:
@@ -90,7 +97,7 @@ def sitl(
 
 
 def _trials(
-    campaign: Campaign, px4: Path | None, pose: str, faults: Sequence[str]
+    campaign: Campaign, px4: Path | None, autopilot: Mapping[str, Any], faults: Sequence[str]
 ) -> tuple[list[Trial], dict[str, bytes]]:
     if changes := differences(SITL_CAMPAIGN.model_dump(include=_FIXED), campaign.model_dump(include=_FIXED)):
         raise InputError(f"the flight program sets {changes[0].split()[0]} itself; remove it from the settings")
@@ -100,6 +107,11 @@ def _trials(
         raise unknown_name("fault", unknown[0], (*INJECTIONS, "all"))
     if len(campaign.planners) > 1:
         raise InputError("SITL flies one policy or planner; name only one in planners")
+    asked = parse(Sitl, autopilot)
+    if (asked.gps != "rtk" or asked.compass_error_deg) and not (px4 and asked.pose == "gps"):
+        raise InputError("the GPS and the compass feed PX4's estimator, so they need --px4 PATH and --pose gps")
+    if asked.parameters and (problems := _refusals(asked, campaign)):
+        raise InputError(f"`nprim fly` would not arm with these PX4 parameters: {'; '.join(problems)}")
     resolved = resolve([Variant(campaign.model_copy(update={"guarded": campaign.planners}))], Folders())
     if not (resolved.trials[0].policy_sha256 or resolved.trials[0].code_sha256):
         raise InputError(f"{campaign.planners[0]} cannot fly an aircraft; only a policy or a module:Class can")
@@ -114,10 +126,16 @@ def _trials(
         for seed in campaign.seeds if trial.scenario.generator else ():
             require_clear_take_off(trial, trial.course(seed, resolved.files))
         for fault in dict.fromkeys(INJECTIONS[1:] if "all" in faults else faults):
-            source = "outside" if pose == "gps" and fault in OUTSIDE_POSE_INJECTIONS else pose
-            setup = parse(Sitl, {"px4_sha256": px4_sha256, "pose": source, "fault": fault})
+            source = "outside" if fault in OUTSIDE_POSE_INJECTIONS else asked.pose
+            setup = asked.model_copy(update={"px4_sha256": px4_sha256, "pose": source, "fault": fault})
             trials.append(with_code(trial.model_copy(update={"sitl": setup})))
     return trials, resolved.files
+
+
+def _refusals(sitl: Sitl, campaign: Campaign) -> list[str]:
+    """What the pre-flight check would say of the user's parameters, with stock values for those that they lack."""
+    parameters = STOCK_PARAMETERS | px4_parameters(sitl, campaign.vehicle)
+    return [*harmful_parameters(parameters, max(campaign.speeds_mps))]
 
 
 def _fly(episode: EpisodeSpec, files: dict[str, bytes], px4: Path | None, folder: Path, trace: bool) -> Result:

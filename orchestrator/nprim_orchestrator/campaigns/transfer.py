@@ -89,7 +89,7 @@ def _fly_in_sitl(
         return []
     try:
         campaign = changed(SITL_CAMPAIGN, base | {"episodes": math.ceil(base["episodes"] / _EPISODES_PER_SITL_FLIGHT)})
-        return sitl(campaign, px4, "gps", ["none"], out, metrics, quiet=True)
+        return sitl(campaign, px4, {}, ["none"], out, metrics, quiet=True)
     except InputError as error:  # that the flight program refuses this aircraft is a finding
         skipped["SITL"] = str(error)
         return []

@@ -8,7 +8,17 @@ from typer import Argument, Option, Typer
 from nprim_dashboards import LOOPBACK
 from nprim_flight.cli.options import MetricsHost, MetricsPort, Pushgateway
 from nprim_models.errors import InputError
-from nprim_orchestrator.cli.options import AircraftFile, Config, Folder, Px4Build, Seed, Speed, Traces, split
+from nprim_orchestrator.cli.options import (
+    AircraftFile,
+    Config,
+    Folder,
+    PresetName,
+    Px4Build,
+    Seed,
+    Speed,
+    Traces,
+    split,
+)
 
 app = Typer()
 
@@ -25,10 +35,17 @@ def sitl(
     speed: Speed = None,
     control: Annotated[str | None, Option(metavar="NAME", help="px4-attitude (the default) or px4-setpoints.")] = None,
     pose: Annotated[str, Option(metavar="NAME", help="gps, or outside: late and drifting, with no GPS.")] = "gps",
+    px4_parameters: Annotated[
+        Path | None, Option("--px4-params", metavar="FILE", help="Your aircraft's, as QGroundControl saves them.")
+    ] = None,
+    gps: Annotated[str, Option(metavar="NAME", help="rtk, or ordinary: it wanders by 1 m, and 2 m in height.")] = "rtk",
+    compass_error: Annotated[float, Option(metavar="DEGREES", help="Of the compass from the true heading.")] = 0.0,
+    link_delay: Annotated[float | None, Option(metavar="SECONDS", help="Of MAVLink, each way. Default: 0.")] = None,
     faults: Annotated[str, Option("--fault", metavar="A,B", help="To inject at speed, one a flight; or all.")] = "none",
     policy: Annotated[
         str | None, Option(metavar="NAME", help="FILE.pt or module:Class. Default: neural-primitive.")
     ] = None,
+    preset: PresetName = None,
     aircraft: AircraftFile = None,
     config: Config = None,
     traces: Traces = False,
@@ -48,10 +65,14 @@ def sitl(
         speed_mps=speed,
         px4=px4,
         pose=pose,
+        px4_parameters=px4_parameters,
+        gps=gps,
+        compass_error_deg=compass_error,
         faults=split(faults) or [],
+        preset=preset,
         aircraft=aircraft,
         config=config,
-        vehicle={"controller": control},
+        vehicle={"controller": control, "link": {"delay_s": link_delay}},
         traces=traces or None,
         metrics_port=metrics_port,
         metrics_host=metrics_host,

@@ -7,6 +7,9 @@ from typer import Option
 
 Folder = Annotated[Path, Option(metavar="DIR", help="Where to write. Running again on it resumes.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Further settings; options win over it.")]
+PresetName = Annotated[
+    str | None, Option(metavar="NAME", help="paper (the default), or field: a 1.8 kg aircraft with PX4 and a Mid-360.")
+]
 AircraftFile = Annotated[
     Path | None, Option(metavar="FILE.toml", help="The aircraft to simulate; options win over it.")
 ]

@@ -32,6 +32,10 @@ def setting_of(trial: Trial) -> dict[str, str]:
         "px4_release": str(trial.labels.get("px4_release", "")),
         "controller": "" if trial.vehicle.controller == "se3" else trial.vehicle.controller,
         "pose": "outside pose" if sitl and sitl.pose == "outside" else "",
+        "gps": "ordinary GPS" if sitl and sitl.gps == "ordinary" else "",
+        "compass_error_deg": f"compass {sitl.compass_error_deg:g} degrees off"
+        if sitl and sitl.compass_error_deg
+        else "",
         "fault": f"fault {sitl.fault}" if sitl and sitl.fault != "none" else "",
         "lidar": "fast lidar" if simulation.fast_lidar else "",
         "tracking": "perfect tracking" if simulation.perfect_tracking else "",

@@ -1,6 +1,8 @@
-"""The settings that only a SITL trial has: its autopilot, its source of pose and the fault to inject."""
+"""The settings that only a SITL trial has: its autopilot, that autopilot's sensors, and the fault to inject."""
 
 from typing import Literal, get_args
+
+from pydantic import Field
 
 from nprim_models.core.settings import Settings
 
@@ -36,6 +38,9 @@ class Sitl(Settings):
     px4_sha256: str | None = None  # of the program; None is the stand-in
     pose: Literal["gps", "outside"] = "gps"
     fault: Injection = "none"
+    gps: Literal["rtk", "ordinary"] = "rtk"
+    compass_error_deg: float = Field(0.0, ge=-180, le=180)
+    parameters: dict[str, float] = Field(default_factory=dict)  # the user's own, by their names in PX4
 
     @property
     def name(self) -> str:

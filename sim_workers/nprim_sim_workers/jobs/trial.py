@@ -20,7 +20,12 @@ from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import Course, Scenario
 
 BenchStream = Literal["benchmark", "tuning"]
-_SITL_LABELS = ("pose", "fault", "px4_release")  # one that is unset is left out, so that stored labels still match
+_SITL_LABELS = (
+    "pose",
+    "fault",
+    "px4_release",
+    "compass_error_deg",
+)  # one that is unset is left out, as in stored labels
 _WARM_UP = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
     forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
 )
@@ -83,6 +88,7 @@ class Trial(Settings):
         if self.sitl:
             labels["sim"] = self.sitl.name
             labels |= {key: value for key, value in self.sitl if key in _SITL_LABELS and value}
+            labels |= {"gps": self.sitl.gps} if self.sitl.gps != "rtk" else {}
         return labels
 
     @property

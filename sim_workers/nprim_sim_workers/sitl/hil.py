@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -18,10 +19,12 @@ from nprim_flight.core.airframe import (
     VELOCITY_XYZ,
     Airframe,
 )
+from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.frames import swap_attitude, swap_body, swap_world
 from nprim_flight.drivers.px4.messages import Message
-from nprim_models.core.geometry import Array, matrix_of
+from nprim_models.core.geometry import Array, Vector, matrix_of
 from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.setup import ORIGIN_M, place_deg
@@ -35,10 +38,19 @@ _FIELD_NOISE_GAUSS = 0.002  # the compass's
 _PRESSURE_NOISE_HPA = 0.01  # the barometer's
 _GPS_NOISE_M = 0.05  # the GPS position's, which is as good as RTK
 _GPS_NOISE_MPS = 0.05  # the GPS velocity's
+_WANDER_S = 100.0  # the correlation time of a GPS receiver's slow error
 _SLOW_STEPS = 4  # between readings of the compass and the barometer: 50 Hz
 _GPS_STEPS = 20  # between fixes: 10 Hz
 _IMU_ONLY = 0x3F  # HIL_SENSOR's `fields_updated` for the accelerometer and the gyroscope
 _ALL_SENSORS = 0x1BFF  # and with the compass and the barometer too
+
+
+class _Receiver(NamedTuple):
+    wander_m: Vector  # the standard deviation of the slow error, east, north and up
+    stated_m: tuple[float, float]  # the horizontal and vertical accuracy that it reports
+
+
+_RECEIVERS = {"rtk": _Receiver((0.0, 0.0, 0.0), (0.3, 0.4)), "ordinary": _Receiver((1.0, 1.0, 2.0), (1.4, 2.0))}
 
 
 def airframe_parameters(airframe: Airframe) -> dict[str, float]:
@@ -59,38 +71,44 @@ def command_from(outputs: Sequence[float], airframe: Airframe) -> Array:
     return command
 
 
-def measure(time_s: float, body: Body, pose: OutsidePose | None, rng: np.random.Generator) -> Iterator[Message]:
-    """Yield this step's sensor messages. HIL_SENSOR comes last, since it is what moves PX4's clock."""
-    state, step, stamp = body.state, round(time_s / STEP_S), {"time_usec": round(1e6 * time_s)}
-    if pose and (reported := pose.step(state)) is not None:
-        yield _vision(reported, pose.resets)
-    if not pose and step % _GPS_STEPS == 0:
-        yield Message("HIL_GPS", stamp | _gps(state, rng))
-    R_WB, noise = matrix_of(state[ATTITUDE:]), rng.standard_normal(10)
-    readings = (
-        *swap_body(body.force_mps2 @ R_WB + _FORCE_NOISE_MPS2 * noise[:3]),
-        *swap_body(state[BODY_RATE:] + _RATE_NOISE_RADPS * noise[3:6]),
-        *swap_body(_FIELD_GAUSS @ R_WB + _FIELD_NOISE_GAUSS * noise[6:9]),
-    )
-    names = [axis + sensor for sensor in ("acc", "gyro", "mag") for axis in "xyz"]
-    pressure_hpa = 1013.25 * (1 - 2.25577e-5 * (ORIGIN_M + state[POSITION + 2])) ** 5.25588
-    air = {"abs_pressure": pressure_hpa + _PRESSURE_NOISE_HPA * noise[9], "temperature": 15.0}
-    updated = {"fields_updated": _IMU_ONLY if step % _SLOW_STEPS else _ALL_SENSORS}
-    yield Message("HIL_SENSOR", stamp | dict(zip(names, readings, strict=True)) | air | updated)
+class Sensors:
+    """The IMU, compass and barometer of one flight, with its GPS or its outside pose."""
 
+    def __init__(self, sitl: Sitl, pose: OutsidePose | None, rng: np.random.Generator) -> None:
+        self.pose, self._rng, self._gps = pose, rng, _RECEIVERS[sitl.gps]
+        self._field_gauss = FrameChange(math.radians(sitl.compass_error_deg)).vectors(_FIELD_GAUSS)
+        self._wander_m = np.zeros(3)  # only its change since PX4 set its origin matters
 
-def _gps(state: Array, rng: np.random.Generator) -> dict[str, int]:
-    position = state[POSITION_XYZ] + rng.normal(0.0, _GPS_NOISE_M, 3)
-    north, east, down = (100 * part for part in swap_world(state[VELOCITY_XYZ] + rng.normal(0.0, _GPS_NOISE_MPS, 3)))
-    latitude_deg, longitude_deg = place_deg(position)
-    fields = {"lat": 1e7 * latitude_deg, "lon": 1e7 * longitude_deg, "alt": 1e3 * (ORIGIN_M + position[2])}
-    fields |= {"vn": north, "ve": east, "vd": down, "vel": math.hypot(north, east), "cog": 65535}
-    return {name: round(value) for name, value in fields.items()} | {
-        "fix_type": 3,
-        "eph": 30,
-        "epv": 40,
-        "satellites_visible": 14,
-    }
+    def measure(self, time_s: float, body: Body) -> Iterator[Message]:
+        """Yield this step's sensor messages. HIL_SENSOR comes last, since it is what moves PX4's clock."""
+        state, step, stamp = body.state, round(time_s / STEP_S), {"time_usec": round(1e6 * time_s)}
+        if self.pose and (reported := self.pose.step(state)) is not None:
+            yield _vision(reported, self.pose.resets)
+        if not self.pose and step % _GPS_STEPS == 0:
+            yield Message("HIL_GPS", stamp | self._fix(state))
+        R_WB, noise = matrix_of(state[ATTITUDE:]), self._rng.standard_normal(10)
+        readings = (
+            *swap_body(body.force_mps2 @ R_WB + _FORCE_NOISE_MPS2 * noise[:3]),
+            *swap_body(state[BODY_RATE:] + _RATE_NOISE_RADPS * noise[3:6]),
+            *swap_body(self._field_gauss @ R_WB + _FIELD_NOISE_GAUSS * noise[6:9]),
+        )
+        names = [axis + sensor for sensor in ("acc", "gyro", "mag") for axis in "xyz"]
+        pressure_hpa = 1013.25 * (1 - 2.25577e-5 * (ORIGIN_M + state[POSITION + 2])) ** 5.25588
+        air = {"abs_pressure": pressure_hpa + _PRESSURE_NOISE_HPA * noise[9], "temperature": 15.0}
+        updated = {"fields_updated": _IMU_ONLY if step % _SLOW_STEPS else _ALL_SENSORS}
+        yield Message("HIL_SENSOR", stamp | dict(zip(names, readings, strict=True)) | air | updated)
+
+    def _fix(self, state: Array) -> dict[str, int]:
+        rng, gps, kept = self._rng, self._gps, math.exp(-_GPS_STEPS * STEP_S / _WANDER_S)
+        if any(gps.wander_m):
+            self._wander_m = kept * self._wander_m + math.sqrt(1 - kept**2) * rng.normal(0.0, gps.wander_m)
+        position = state[POSITION_XYZ] + self._wander_m + rng.normal(0.0, _GPS_NOISE_M, 3)
+        north, east, down = 100 * np.array(swap_world(state[VELOCITY_XYZ] + rng.normal(0.0, _GPS_NOISE_MPS, 3)))
+        latitude_deg, longitude_deg = place_deg(position)
+        fields = {"lat": 1e7 * latitude_deg, "lon": 1e7 * longitude_deg, "alt": 1e3 * (ORIGIN_M + position[2])}
+        fields |= {"vn": north, "ve": east, "vd": down, "vel": math.hypot(north, east), "cog": 65535}
+        fields |= {"fix_type": 3, "eph": 100 * gps.stated_m[0], "epv": 100 * gps.stated_m[1], "satellites_visible": 14}
+        return {name: round(value) for name, value in fields.items()}
 
 
 def _vision(state: Array, resets: int) -> Message:

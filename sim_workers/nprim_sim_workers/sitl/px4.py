@@ -19,7 +19,6 @@ from nprim_sim_workers.core.processes import child
 from nprim_sim_workers.sitl import hil
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.codec import Codec
-from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.setup import ORIGIN_DEG
 
 _HIL_PORT = 4560  # PX4's simulator port for instance 0; each instance adds one to every port
@@ -46,8 +45,7 @@ def start_px4(
     program: Path,
     airframe: Airframe,
     parameters: Mapping[str, float],
-    pose: OutsidePose | None,
-    rng: np.random.Generator,
+    sensors: hil.Sensors,
     console: Path,
 ) -> Iterator["Px4"]:
     """Run PX4 with these parameters in a temporary folder, with its output in `console`, and end it afterwards."""
@@ -60,7 +58,7 @@ def start_px4(
         environment |= {"PX4_SYS_AUTOSTART": _AIRFRAME, "PX4_SIM_HOST_ADDR": "127.0.0.1"}
         command = [str(program), "-d", "-i", str(instance), "-w", folder, str(program.parents[1] / "etc")]
         process = stack.enter_context(child(command, console, env=environment))
-        yield Px4(stack.enter_context(_accept(listener, process, console)), mavlink, instance, airframe, pose, rng)
+        yield Px4(stack.enter_context(_accept(listener, process, console)), mavlink, instance, airframe, sensors)
 
 
 def _claim_instance(stack: ExitStack) -> tuple[int, socket.socket, socket.socket]:
@@ -94,12 +92,11 @@ class Px4:
         mavlink: socket.socket,
         instance: int,
         airframe: Airframe,
-        pose: OutsidePose | None,
-        rng: np.random.Generator,
+        sensors: hil.Sensors,
     ) -> None:
         self._lockstep, self._mavlink, self._instance = lockstep, mavlink, instance
-        self._airframe, self._pose, self._rng = airframe, pose, rng
-        self._codec, self._origins_left, self._origin_due_s = Codec(component=197), _ORIGINS if pose else 0, 0.0
+        self._airframe, self._sensors = airframe, sensors
+        self._codec, self._origins_left, self._origin_due_s = Codec(component=197), _ORIGINS if sensors.pose else 0, 0.0
         self._has_spoken = False
         self._command: Array | None = None
 
@@ -110,7 +107,7 @@ class Px4:
             place = {"latitude": round(1e7 * ORIGIN_DEG[0]), "longitude": round(1e7 * ORIGIN_DEG[1])}
             origin = place | {"target_system": self._instance + 1}
             self._send(self._codec.encode(Message("SET_GPS_GLOBAL_ORIGIN", origin)))
-        measured = list(hil.measure(time_s, body, self._pose, self._rng))
+        measured = list(self._sensors.measure(time_s, body))
         if self._origins_left:  # PX4 1.18.0-beta1 is 5,000 km off if it gets a pose before the origin
             measured = measured[-1:]
         try:

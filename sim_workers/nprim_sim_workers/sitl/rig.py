@@ -17,6 +17,7 @@ from nprim_models.scan import Sensor
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.sitl.body import Body
+from nprim_sim_workers.sitl.hil import Sensors
 from nprim_sim_workers.sitl.lidar import SPIN_UP_S, LidarServer, SitlLidar
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.px4 import start_px4
@@ -49,7 +50,7 @@ class Rig:
         self.body = Body(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
         self.pose = OutsidePose(pose_rng) if setup.pose == "outside" else None
         self.lidar = SitlLidar(course.world, sensor, vehicle.airframe.radius_m, lidar_rng)
-        self.lidar_server, self.wire = LidarServer(), Wire()
+        self.lidar_server, self.wire = LidarServer(), Wire(vehicle.link.delay_s)
         self._spin_up_s = lidar_rng.uniform(*SPIN_UP_S)
         self.roll_stick: int | None = 0  # on the safety pilot's remote control, in thousandths; None is no signal
         self.states: list[Array] = []
@@ -117,6 +118,11 @@ def start_rig(
     rig, parameters = Rig(course, vehicle, sensor, setup, rng), px4_parameters(setup, vehicle)
     with rig.wire.socket, rig.lidar_server.socket, ExitStack() as stack:
         if px4:
-            yield rig, stack.enter_context(start_px4(px4, vehicle.airframe, parameters, rig.pose, rig.rng, console))
+            yield (
+                rig,
+                stack.enter_context(
+                    start_px4(px4, vehicle.airframe, parameters, Sensors(setup, rig.pose, rig.rng), console)
+                ),
+            )
         else:
             yield rig, StandInOnWire(StandIn(vehicle.airframe, parameters, rig.pose))

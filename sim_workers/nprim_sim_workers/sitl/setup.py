@@ -27,8 +27,8 @@ _CURED = (  # their defaults are refused
 
 
 def px4_parameters(sitl: Sitl, vehicle: Vehicle) -> dict[str, float]:
-    """The failsafes that `nprim fly` demands, the gains, and the estimator's source."""
-    parameters: dict[str, float] = {name: RULES[name].cure for name in _CURED}
+    """The failsafes that `nprim fly` demands, then the user's own parameters, the gains and the source of pose."""
+    parameters: dict[str, float] = {name: RULES[name].cure for name in _CURED} | sitl.parameters
     gains = vehicle.px4.model_dump(exclude_unset=True, exclude_none=True)
     parameters |= {name.upper(): value for name, value in gains.items()}
     if sitl.pose == "outside":

@@ -4,6 +4,7 @@ import math
 import socket
 import struct
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -17,10 +18,22 @@ _SO_TIMESTAMP = 29  # Linux's socket option, which Python does not name
 _TIMEVAL = struct.Struct("@ll")  # the C struct that it delivers
 
 
+class _DelayLine:
+    def __init__(self, delay_s: float) -> None:
+        self._delay_s = delay_s
+        self._held: deque[tuple[float, bytes]] = deque()
+
+    def carry(self, now_s: float, datagrams: list[bytes]) -> list[bytes]:
+        """Take these in, and return those that have waited long enough."""
+        self._held.extend((now_s + self._delay_s, datagram) for datagram in datagrams)
+        return [self._held.popleft()[1] for _ in range(sum(due_s <= now_s for due_s, _ in self._held))]
+
+
 class Wire:
     """Relays datagrams both ways, notes the setpoints and modes that pass, and can drop or edit messages."""
 
-    def __init__(self) -> None:
+    def __init__(self, delay_s: float = 0.0) -> None:
+        """Every datagram is held back for `delay_s`, in each direction."""
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
         self.socket.bind(("127.0.0.1", 0))
         self.socket.setblocking(False)
@@ -32,6 +45,7 @@ class Wire:
         self.cut_until_s = -math.inf
         self.edits: dict[int, Callable[[Message], Message | None]] = {}  # by message number, toward the program
         self._extra: list[bytes] = []
+        self._upward, self._downward = _DelayLine(delay_s), _DelayLine(delay_s)
         self._codec, self._ground_station = Codec(), Codec(255, 190)
 
     @property
@@ -48,7 +62,7 @@ class Wire:
 
     def carry(self, exchange: Callable[[list[bytes]], list[bytes]]) -> None:
         """Pass the program's datagrams to the autopilot's `exchange`, and its answers back."""
-        now_s, upward, self._extra = time.monotonic(), self._extra, []
+        now_s, upward, extra, self._extra = time.monotonic(), list[bytes](), self._extra, []
         is_cut, epoch_s = now_s < self.cut_until_s, time.time() - now_s
         with suppress(BlockingIOError):
             while True:
@@ -57,7 +71,7 @@ class Wire:
                     seconds, microseconds = _TIMEVAL.unpack(stamps[0][2])
                     self.setpoints_s.append(seconds + microseconds / 1e6 - epoch_s)
                 upward += [] if is_cut else [datagram]
-        for datagram in exchange(upward):
+        for datagram in self._downward.carry(now_s, exchange(extra + self._upward.carry(now_s, upward))):
             if (passed := self._pass_down(now_s, datagram)) and not is_cut:
                 self.socket.sendto(passed, ("127.0.0.1", self.port))
 

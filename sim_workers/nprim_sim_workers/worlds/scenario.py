@@ -18,6 +18,7 @@ from nprim_sim_workers.worlds.clouds import Unit, Up
 from nprim_sim_workers.worlds.clouds.site import Site, decode_site
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.generator import Layout, WorldGenerator, WorldRequest
+from nprim_sim_workers.worlds.poles import Poles
 from nprim_sim_workers.worlds.route import Route
 from nprim_sim_workers.worlds.user_generator import UserGenerator
 from nprim_sim_workers.worlds.world import World
@@ -62,6 +63,7 @@ class Scenario(Settings):
     # The registry of world generators: each such field is a table of a scenario file. At most one is given.
     forest: Forest = Forest()  # used where no other is given
     caves: Caves | None = None
+    poles: Poles | None = Field(None, exclude_if=lambda value: value is None)
     generator: UserGenerator | None = Field(None, exclude_if=lambda value: value is None)
 
     cloud: str | None = None  # a scan's file, in place of a generator
@@ -169,6 +171,13 @@ GENERATORS: dict[str, type[WorldGenerator]] = {  # by their keys in a scenario f
 SCENARIOS = {
     "dense": Scenario(),
     "sparse": Scenario(forest=Forest(cylinders=40, rings=10, spacing_m=4.0)),
+    "thicket": Scenario(forest=Forest(cylinders=330, rings=80, spacing_m=1.4)),
+    "poles": Scenario(
+        poles=Poles(),
+        start=(-50.0, 0.0, 1.5),
+        goal=(50.0, 0.0, 1.5),
+        fence=Fence(min=(-FAR_M, -7.5, -FAR_M), max=(FAR_M, 7.5, 3.5)),
+    ),
     "trap": Scenario(forest=Forest(cylinders=20, rings=0, spacing_m=4.0, traps=3)),
     "wires": Scenario(forest=Forest(cylinders=40, rings=0, spacing_m=4.0, wires=40)),
     "rooms": Scenario(

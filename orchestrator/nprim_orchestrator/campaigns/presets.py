@@ -1,0 +1,67 @@
+"""Named set-ups, which lie under a campaign's or a collection's own settings."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from nprim_flight.control.px4_steering import PLANNING_DELAY_S
+from nprim_models.core.config_files import overlay
+from nprim_models.errors import unknown_name
+
+
+class Preset(NamedTuple):
+    """Both parts are keys of a campaign file."""
+
+    aircraft: dict[str, Any]  # an aircraft file takes the place of this part
+    imperfections: dict[str, Any]  # what PX4 adds by itself in SITL, and a simulator must imitate
+
+
+PRESETS = {
+    "paper": Preset({}, {}),
+    # An ordinary 1.8 kg quadrotor with a Mid-360, flown through PX4. Its figures are estimates, not measurements.
+    "field": Preset(
+        aircraft={
+            "vehicle": {
+                "controller": "px4-attitude",
+                "airframe": {
+                    "mass_kg": 1.8,
+                    "radius_m": 0.3,
+                    "thrust_to_weight": 2.0,
+                    "motor_lag_s": 0.06,
+                    "arm_m": 0.19,
+                    "inertia_kgm2": [0.022, 0.022, 0.04],
+                    "drag_per_s": 0.3,
+                },
+            },
+            "sensor": {"kind": "mid360", "mount_tilt_deg": -20, "mount_position_m": [0.08, 0, 0.10]},
+        },
+        # The estimator and the link are as examples/fit_px4_model.py measured them in SITL, in calm and in wind.
+        imperfections={
+            "vehicle": {
+                "navigation": {"delay_s": PLANNING_DELAY_S},
+                "link": {"delay_s": 0.002, "jitter_s": 0.002},
+                "conditions": {
+                    "estimator": {
+                        "position_m": [0.04, 0.02],
+                        "position_time_s": 6.0,
+                        "velocity_mps": [0.025, 0.01],
+                        "velocity_time_s": 1.0,
+                        "attitude_deg": [0.25, 0.55],
+                        "attitude_time_s": 0.3,
+                    }
+                },
+            }
+        },
+    ),
+}
+
+
+def with_preset(
+    values: Mapping[str, Any], chosen: str | None = None, has_aircraft: bool = False, is_sitl: bool = False
+) -> dict[str, Any]:
+    """Lay a settings file's values over the chosen preset, or else over the one that their key `preset` names."""
+    name = values.get("preset", "paper") if chosen is None else chosen
+    if not isinstance(name, str) or name not in PRESETS:
+        raise unknown_name("preset", str(name), PRESETS)
+    preset = PRESETS[name]
+    below = overlay({} if has_aircraft else preset.aircraft, {} if is_sitl else preset.imperfections)
+    return overlay(below, {key: value for key, value in values.items() if key != "preset"})

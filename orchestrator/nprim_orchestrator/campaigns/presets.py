@@ -42,11 +42,11 @@ PRESETS = {
                 "conditions": {
                     "estimator": {
                         "position_m": [0.04, 0.02],
-                        "position_time_s": 6.0,
-                        "velocity_mps": [0.025, 0.01],
-                        "velocity_time_s": 1.0,
-                        "attitude_deg": [0.25, 0.55],
-                        "attitude_time_s": 0.3,
+                        "position_time_s": 7.0,
+                        "velocity_mps": [0.021, 0.008],
+                        "velocity_time_s": 1.8,
+                        "attitude_deg": [0.07, 0.45],
+                        "attitude_time_s": 0.9,
                     }
                 },
             }

@@ -125,6 +125,8 @@ class ClosedLoop:
         step = self.step
         reference = self._tracker.reference(step * STEP_S)
         self._motions[step] = reference.motion
+        if estimator := self._disturbances.estimator:  # it moves the map and the plan alike, so it is no tracking error
+            self._motions[step, 0] -= estimator.position_m
         if (self._failure or step % _JUDGE_STEPS == 0) and not self._verdict:
             self._verdict = self._judge.watch(self.states)
         if self._failure or self._verdict:

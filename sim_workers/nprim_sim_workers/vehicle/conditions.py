@@ -47,7 +47,7 @@ class Disturbances:
         way = rng.spawn(1)[0].standard_normal(3) if conditions.drift_mps else np.ones(3)
         self._drift_mps = conditions.drift_mps * way / np.linalg.norm(way)
         estimator = conditions.estimator
-        self._estimator = None if estimator.is_exact else EstimatorError(estimator, self._state_rng.spawn(1)[0])
+        self.estimator = None if estimator.is_exact else EstimatorError(estimator, self._state_rng.spawn(1)[0])
 
     def wind(self, elapsed_s: float) -> Array:
         """Return the wind `elapsed_s` after the last call: its mean plus a first-order Gauss-Markov gust."""
@@ -65,8 +65,8 @@ class Disturbances:
 
     def estimate(self, state: Array, time_s: float) -> Array:
         """Return the state as an estimator would report it at this time. Call it once for each step."""
-        if self._estimator:
-            state = self._estimator.estimate(state)
+        if self.estimator:
+            state = self.estimator.estimate(state)
         if self._exact_state:
             return state
         estimate = state.copy()

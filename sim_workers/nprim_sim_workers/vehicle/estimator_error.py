@@ -44,6 +44,11 @@ class EstimatorError:
         self._errors = sizes * rng.standard_normal(9) * np.repeat([0, 1, 1], 3)
         self._rng, self._steps = rng, 0
 
+    @property
+    def position_m(self) -> Array:
+        """The present error of the position."""
+        return self._errors[:3]
+
     def estimate(self, state: Array) -> Array:
         """Return this true state with the errors added. Call it every STEP_S."""
         if self._steps % _BATCH == 0:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nprim_flight.control.envelope import Envelope, usable_thrust_mps2
 from nprim_flight.control.tracker import Reference
-from nprim_flight.core.airframe import ATTITUDE, GRAVITY_MPS2, POSITION_XYZ, VELOCITY, VELOCITY_XYZ, Airframe
+from nprim_flight.core.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, POSITION_XYZ, VELOCITY, VELOCITY_XYZ, Airframe
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.setpoints import AttitudeSetpoint, MotionSetpoint
 from nprim_models.core.geometry import Array, attitude, matrix_of
@@ -36,6 +36,8 @@ _TILT_GAIN_PER_S = 8.0  # the tilt rate asked for, per radian of error in the ti
 _HOVER_TIME_S = 1.0  # the time constant with which the hover throttle is learned
 _HOVER_RATIO = 1.35  # bounds it around the throttle at take-off: enough for a sagging battery, and not for a gust
 
+_YAW_RATE_P = 0.2  # PX4's stock MC_YAWRATE_P: the share of the motors' range for each rad/s of error
+_MAX_YAW_DAMPING = 1.5  # so that the loop stays stable on an aircraft that turns twice as readily as its file says
 # MotionSteering moves the wind into PX4's own integrator, so that PX4 holds its place when it takes over.
 SWITCH_S = 0.6  # PX4 takes up to 0.5 s to change between kinds of setpoint, and integrates nothing until then
 _CHARGING_S = 1.0  # the time constant with which the integrator follows the wind
@@ -55,6 +57,25 @@ def envelope_under_px4(airframe: Airframe, gains: Px4Gains) -> Envelope:
         _JERK_MPS3,
         _SPEED_SHARE,
     )
+
+
+class _YawDamper:
+    """Feeds the measured yaw rate back, so that a heavy aircraft does not overshoot each turn by 50 degrees.
+
+    PX4's heading loop is of second order, and the airframe sets its damping. This makes the damping critical.
+    """
+
+    def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
+        rate_gain_per_s = (
+            _YAW_RATE_P * airframe.max_thrust_n * airframe.yaw_torque_per_thrust_m / airframe.inertia_kgm2[2]
+        )
+        self._gain = min(max(2 * math.sqrt(gains.mc_yaw_p / rate_gain_per_s) - 1, 0.0), _MAX_YAW_DAMPING)
+
+    def damped(self, reference: Reference, state: Array | None) -> Reference:
+        """Return the reference with the yaw rate to send."""
+        if state is None or not self._gain:
+            return reference
+        return reference._replace(yaw_rate_radps=reference.yaw_rate_radps - self._gain * state.item(BODY_RATE + 2))
 
 
 class _FilterInverse:
@@ -86,11 +107,13 @@ class MotionSteering:
     def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
         self._drag_per_s, self._gains = airframe.drag_per_s, gains
         self._filter_inverse = _FilterInverse(gains)
+        self._yaw_damper = _YawDamper(airframe, gains)
         self.charged_mps2 = np.zeros(3)  # what has been put into PX4's integrator
         self._steered_s = 0.0
 
     def setpoint(self, state: Array | None, reference: Reference, wind_mps2: Array) -> MotionSetpoint:
-        """Return the next setpoint, which leans into the wind; call it every PERIOD_S. The state is not used."""
+        """Return the next setpoint, which leans into the wind; call it every PERIOD_S."""
+        reference = self._yaw_damper.damped(reference, state)
         position, velocity, acceleration, _ = reference.motion
         lean, size = _feed_forward(reference.motion, wind_mps2, self._drag_per_s, self._gains)
         lean = self._filter_inverse.lean_to_send(lean)
@@ -144,6 +167,7 @@ class AttitudeSteering:
         self._airframe, self._gains = airframe, gains
         self._max_lean = math.tan(math.radians(gains.mpc_tiltmax_air))
         self._hover_range = hover_throttle / _HOVER_RATIO, min(0.9, hover_throttle * _HOVER_RATIO)
+        self._yaw_damper = _YawDamper(airframe, gains)
         self._lift_share = 1.0  # of the weight, as last commanded
         self._climb_mps: float | None = None
         self._filter_inverse = _FilterInverse(gains)
@@ -156,6 +180,7 @@ class AttitudeSteering:
             return _attitude_setpoint(
                 self._filter_inverse.lean_to_send(lean), self.hover_throttle * size / GRAVITY_MPS2, reference
             )
+        reference = self._yaw_damper.damped(reference, state)
         position, velocity, acceleration, jerk = reference.motion
         self._learn_hover(float(state[VELOCITY + 2]))
         drag_per_s, up = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])[:, 2]

@@ -27,7 +27,15 @@ def test_a_trunk_within_the_drift_that_is_tolerated_refuses_the_arming(gap_m, he
     assert "in the way" in problem
 
 
-@pytest.mark.parametrize(("wind_mps", "seed"), [(7, 0), (7, 2), (10, 1)])
+@pytest.mark.parametrize(("wind_mps", "seed", "drift_m"), [(4, 0, 0.3), (4, 1, 0.3), (7, 2, 0.5)])
+def test_it_climbs_straight_in_wind(wind_mps, seed, drift_m):
+    bench = beside_a_trunk(COLUMN_CLEARANCE_M + 0.2, wind_mps, seed).start()
+    bench.run(20, until=lambda: bench.supervisor.phase > Phase.CLIMBING)
+    assert bench.supervisor.phase == Phase.NAVIGATING
+    assert np.linalg.norm(np.array(bench.states)[:, :2], axis=1).max() < drift_m
+
+
+@pytest.mark.parametrize(("wind_mps", "seed"), [(16, 0), (17, 2)])
 def test_a_take_off_that_the_wind_ends_comes_down_clear_of_the_nearest_trunk_allowed(wind_mps, seed):
     bench = beside_a_trunk(COLUMN_CLEARANCE_M + 0.2, wind_mps, seed).start()
     assert bench.finish() == Fault.OFF_TRACK and not bench.modes.is_armed

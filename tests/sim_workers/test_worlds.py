@@ -13,7 +13,7 @@ from nprim_sim_workers.worlds.mesh import triangulate
 from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.scenario import SCENARIOS
 from nprim_sim_workers.worlds.world import World
-from rigs import rngs
+from rigs import rngs, tuning_course
 
 MIXED = Forest(size_m=(12.0, 12.0, 4.0), cylinders=6, columns=6, rings=10)
 ONE_OF_EACH = World(
@@ -109,3 +109,16 @@ def test_the_mesh_lies_on_the_true_surface_and_faces_outward():
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     assert np.abs(ONE_OF_EACH.clearance_m(np.vstack([vertices, centres]))).max() < 0.01
     assert (ONE_OF_EACH.clearance_m(centres + 0.03 * normals) > 0.02).all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_thicket_and_poles_are_as_the_manual_says(seed):
+    thicket, poles = tuning_course("thicket", seed), tuning_course("poles", seed)
+    centres = thicket.world.cylinders[:, :2]
+    spacings_m = np.linalg.norm(centres[:, None] - centres, axis=2) + 9 * np.eye(len(centres))
+    assert (len(centres), len(thicket.world.capsules)) == (330, 80 * 20) and 1.4 <= spacings_m.min() < 1.45
+    feet, tops, radii_m = np.split(poles.world.capsules, [3, 6], axis=1)
+    np.testing.assert_allclose(np.linalg.norm(tops - feet, axis=1), 4)
+    assert len(feet) == 65 and (np.abs(feet) <= (55, 7.5, 0)).all() and 0.05 <= radii_m.min() < radii_m.max() <= 0.1
+    assert 4 * np.cos(np.radians(45)) <= tops[:, 2].min() < 3.2
+    assert poles.world.clearance_m(np.array([poles.start, *poles.goals])).min() == 1.5  # the floor's

@@ -38,15 +38,15 @@ PRESETS = {
         imperfections={
             "vehicle": {
                 "navigation": {"delay_s": PLANNING_DELAY_S},
-                "link": {"delay_s": 0.002, "jitter_s": 0.002},
+                "link": {"delay_s": 0.008, "jitter_s": 0.003},
                 "conditions": {
                     "estimator": {
-                        "position_m": [0.04, 0.02],
-                        "position_time_s": 7.0,
-                        "velocity_mps": [0.021, 0.008],
-                        "velocity_time_s": 1.8,
+                        "position_m": [0.045, 0.02],
+                        "position_time_s": 8.0,
+                        "velocity_mps": [0.022, 0.007],
+                        "velocity_time_s": 1.9,
                         "attitude_deg": [0.07, 0.45],
-                        "attitude_time_s": 0.9,
+                        "attitude_time_s": 0.8,
                     }
                 },
             }

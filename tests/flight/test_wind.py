@@ -35,11 +35,11 @@ def weave(time_s):
     return Reference(motion, 0.0, 0.0)
 
 
-def fly(reference, wind_W, control="px4-attitude", airframe=HEAVY, true=None, duration_s=6.0):
+def fly(reference, wind_W, control="px4-attitude", airframe=HEAVY, true=None, duration_s=6.0, delay_s=0.01):
     """The states, 5 ms apart."""
     body, states = Body(true or airframe, 0.0, 0.0, 0.0), []
     body.state = level_state((0.0, 0.0, 50.0), 0.0, tuple(reference(0.0).motion[1]))
-    controller = ThroughPx4(control, airframe, Px4Gains(), Link(delay_s=0.01), body.state, np.random.default_rng(0))
+    controller = ThroughPx4(control, airframe, Px4Gains(), Link(delay_s=delay_s), body.state, np.random.default_rng(0))
     for step in range(round(duration_s / STEP_S)):
         body.step(controller.command(body.state, reference(step * STEP_S)), np.array(wind_W, float))
         states.append(body.state)
@@ -101,3 +101,14 @@ def test_a_heavy_aircraft_turns_without_much_overshoot_and_a_light_one_no_later(
     monkeypatch.setattr(px4_steering, "_MAX_YAW_DAMPING", 0.0)
     assert heavy.max() - 2 < math.radians(10) and headings_rad(HEAVY).max() - 2 > math.radians(30)
     np.testing.assert_allclose(light, headings_rad(Airframe()), atol=math.radians(3))
+
+
+def test_a_sluggish_aircraft_on_a_late_link_comes_to_rest(monkeypatch):
+    def speed_after_a_push_mps():
+        sluggish = HEAVY.model_copy(update={"inertia_kgm2": (0.035, 0.035, 0.06), "motor_lag_s": 0.08})
+        states = fly(hover, (0, 3, 0), airframe=sluggish, duration_s=10, delay_s=0.03)
+        return np.linalg.norm(states[-300:, 3:6], axis=1).max()
+
+    assert speed_after_a_push_mps() < 0.02
+    monkeypatch.setattr(px4_steering, "_TILT_DAMPING", 0.0)
+    assert speed_after_a_push_mps() > 0.2

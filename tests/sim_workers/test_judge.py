@@ -17,7 +17,7 @@ def straight_states(speed_mps, duration_s):
 def judged(course, states, every=50):
     judge = Judge(course, 0.15, 4.0)
     for count in range(1, len(states) + 1, every):
-        if outcome := judge.watch(states[:count]):
+        if outcome := judge.update(states[:count]):
             return outcome, judge.score(states)
     return None, judge.score(states)
 

@@ -29,10 +29,11 @@ _SPEED_SHARE = 0.99  # of the limit: in the model of PX4, on tuning worlds, flig
 _TILT_SHARE = 0.9  # of PX4's limit
 _MIN_LIFT_MPS2 = 0.3 * GRAVITY_MPS2  # the rotors need some thrust left to control the attitude with
 
-# The gains of AttitudeSteering's position loop, on x, y and z.
-_POSITION_GAINS = np.array([4.0, 4.0, 6.0])  # 1/s^2
-_VELOCITY_GAINS = np.array([3.0, 3.0, 5.0])  # 1/s
-_TILT_GAIN_PER_S = 8.0  # the tilt rate asked for, per radian of error in the tilt
+# The gains of AttitudeSteering's position loop, on x, y and z. They were chosen on random airframes in tuning worlds.
+_POSITION_GAINS = np.array([6.0, 6.0, 6.0])  # 1/s^2
+_VELOCITY_GAINS = np.array([4.0, 4.0, 5.0])  # 1/s
+_TILT_GAIN_PER_S = 9.0  # the tilt rate asked for, per radian of error in the tilt
+_TILT_DAMPING = 0.4  # likewise per rad/s of error in the tilt rate; without it, a sluggish aircraft rocks for ever
 _HOVER_TIME_S = 1.0  # the time constant with which the hover throttle is learned
 _HOVER_RATIO = 1.35  # bounds it around the throttle at take-off: enough for a sagging battery, and not for a gust
 
@@ -183,7 +184,8 @@ class AttitudeSteering:
         reference = self._yaw_damper.damped(reference, state)
         position, velocity, acceleration, jerk = reference.motion
         self._learn_hover(float(state[VELOCITY + 2]))
-        drag_per_s, up = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])[:, 2]
+        drag_per_s, R_WB = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])
+        up, tilting = R_WB[:, 2], state.item(BODY_RATE + 1) * R_WB[:, 0] - state.item(BODY_RATE) * R_WB[:, 1]
         push = acceleration + drag_per_s * velocity - wind_mps2
         push += _POSITION_GAINS * (position - state[POSITION_XYZ])
         push += _VELOCITY_GAINS * (velocity - state[VELOCITY_XYZ])
@@ -193,7 +195,8 @@ class AttitudeSteering:
         wanted = np.array([*_limited(push[:2] / lift, self._gains).tolist(), 1.0])
         length = math.hypot(*wanted.tolist())
         turning = (jerk + drag_per_s * acceleration) / (lift * length)
-        lean = _lean_to_turn(up, turning + _TILT_GAIN_PER_S * (wanted / length - up), self._gains)
+        correction = _TILT_GAIN_PER_S * (wanted / length - up) + _TILT_DAMPING * (turning - tilting)
+        lean = _lean_to_turn(up, turning + correction, self._gains)
         throttle = min(1.0, self.hover_throttle * lift / GRAVITY_MPS2 / max(up[2], 0.5))
         self._lift_share = throttle * up[2] / self.hover_throttle
         return _attitude_setpoint(self._filter_inverse.lean_to_send(lean), throttle, reference)

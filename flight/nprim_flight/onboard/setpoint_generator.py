@@ -40,8 +40,12 @@ class SetpointGenerator:
 
     def leave_feedback_to_px4(self) -> None:
         """Change to position setpoints. Do this at rest: PX4 keeps its last attitude for up to half a second."""
-        if not isinstance(self._steering, MotionSteering):
+        if self.sends_attitude:
             self._steering = MotionSteering(self._aircraft.airframe, self._gains)
+
+    @property
+    def sends_attitude(self) -> bool:
+        return isinstance(self._steering, AttitudeSteering)
 
     @property
     def unheld_wind_mps2(self) -> float:

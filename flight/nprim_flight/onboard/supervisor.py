@@ -252,16 +252,19 @@ class Supervisor:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
         elif self.phase == Phase.BRAKING:
             if overdue_s > (SWITCH_S if is_fresh and speed_of(state) < STILL_MPS else _SETTLE_S):
-                self._end_braking(is_fresh and overdue_s < _SETTLE_S + _MAX_CHARGING_S)
+                self._end_braking(is_fresh and not self._is_velocity_wrong and overdue_s < _SETTLE_S + _MAX_CHARGING_S)
         else:
             self._hand_over()
 
     def _end_braking(self, can_wait: bool) -> None:
         """PX4's own modes start from its integrator. If that does not hold the wind, they drift by half a metre."""
-        if can_wait and self.setpoint_generator.unheld_wind_mps2 > _UNHELD_WIND_MPS2:
-            self.setpoint_generator.leave_feedback_to_px4()
-        else:
+        generator = self.setpoint_generator
+        if not (can_wait and generator.unheld_wind_mps2 > _UNHELD_WIND_MPS2):
             self._enter(Phase.HANDING_OVER)
+        elif generator.sends_attitude:
+            # PX4 keeps the last attitude while it changes over, so that one must only balance the wind.
+            self._stream(generator.setpoint(self._now_s, None))
+            generator.leave_feedback_to_px4()
 
     def _check_course(self, state: Array) -> None:
         if self.setpoint_generator.error_m > OFF_TRACK_M:

@@ -115,13 +115,13 @@ def variants_of(
     return variants
 
 
-def _combinations(sweep: dict[str, Any], most: int, source: str) -> Iterator[dict[str, Any]]:
+def _combinations(sweep: dict[str, Any], limit: int, source: str) -> Iterator[dict[str, Any]]:
     for key, items in sweep.items():
         if key in _CROSSED or key == "traces":
             raise InputError(f"{source}: {key} cannot be swept; set it above the [sweep] table, or in a study")
         if not (isinstance(items, list) and items) or any(isinstance(item, dict) for item in items):
             raise InputError(f"{source}: sweep.{key} must be a list of one or more values")
     distinct = [{json.dumps(item, default=str): item for item in items}.values() for items in sweep.values()]
-    if math.prod(map(len, distinct)) > most:
+    if math.prod(map(len, distinct)) > limit:
         raise InputError(f"{source}: its sweeps have over {MAX_VARIANTS:,} combinations")
     return (dict(zip(sweep, chosen, strict=True)) for chosen in product(*distinct))

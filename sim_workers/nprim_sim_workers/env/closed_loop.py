@@ -105,7 +105,7 @@ class ClosedLoop:
             self._end_cycle(answer)
             return None
         if self.setup.judges_each_plan:
-            self._verdict = self._judge.watch(self.states)
+            self._verdict = self._judge.update(self.states)
         return None if self._verdict else answer
 
     def accept(self, decision: Decision) -> None:
@@ -128,7 +128,7 @@ class ClosedLoop:
         if estimator := self._disturbances.estimator:  # it moves the map and the plan alike, so it is no tracking error
             self._motions[step, 0] -= estimator.position_m
         if (self._failure or step % _JUDGE_STEPS == 0) and not self._verdict:
-            self._verdict = self._judge.watch(self.states)
+            self._verdict = self._judge.update(self.states)
         if self._failure or self._verdict:
             self._finish()
             return None

@@ -40,7 +40,7 @@ class Judge:
         self._goals_reached = 0
         self._min_clearance_m = math.inf
 
-    def watch(self, states: Array) -> Outcome | None:
+    def update(self, states: Array) -> Outcome | None:
         """Given every state so far, one per step, judge those that are new."""
         positions = states[: self._timeout_step + 1, POSITION_XYZ]
         first = self.last_step

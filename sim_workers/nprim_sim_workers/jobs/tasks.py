@@ -43,13 +43,13 @@ class Tasks(Settings):
 
 def require_possible(tasks: Tasks) -> None:
     """Not a validator, since a stored dataset may hold any values."""
-    for key, value, most in (
+    for key, value, limit in (
         ("trunks", tasks.trunks[1], _MAX_TRUNKS),
         ("max_start_acceleration_mps2", tasks.max_start_acceleration_mps2, _MAX_ACCELERATION_MPS2),
         ("replan_m", tasks.replan_m[1], _FARTHEST_REPLAN_M),
     ):
-        if value > most:
-            raise InputError(f"tasks.{key} reaches {value:g}, and the limit is {most:g}")
+        if value > limit:
+            raise InputError(f"tasks.{key} reaches {value:g}, and the limit is {limit:g}")
     _start_and_goal(World(), tasks, generator("tuning", "task", 0))
 
 

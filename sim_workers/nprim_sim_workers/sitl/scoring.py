@@ -52,7 +52,7 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
 
     judge, flown, verdict = Judge(course, trial.vehicle.airframe.radius_m, trial.speed_mps), states[first:], None
     for last in range(1, len(flown) + _JUDGE_STEPS, _JUDGE_STEPS):
-        verdict = verdict or judge.watch(flown[:last])
+        verdict = verdict or judge.update(flown[:last])
     ended_early = first_fault or observed.injected_s
     if verdict is None or (ended_early and verdict == Outcome.STUCK):
         verdict = _OUTCOMES.get(first_fault["fault"], Outcome.ABORTED) if first_fault else Outcome.ABORTED

@@ -6,7 +6,7 @@ import pytest
 from nprim_flight.core.airframe import GRAVITY_MPS2, Airframe, level_state
 from nprim_models.scan import Sensor
 from nprim_sim_workers.backends.simulator import Simulation, open_simulator
-from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.core.time_step import STEP_S, is_scan_due, next_scan_step
 from nprim_sim_workers.sensors.model import SensorSetup, build_sensor_model
 from nprim_sim_workers.vehicle.conditions import Conditions, Disturbances
 from nprim_sim_workers.worlds.world import World
@@ -48,3 +48,10 @@ def test_every_scan_comes_within_a_step_of_its_time(simulation, kind, rate_hz):
 @pytest.mark.parametrize("period_steps", [4, 5, 7, 10, 20, 200])
 def test_a_period_of_whole_steps_is_kept_exactly(period_steps):
     assert set(np.diff(scan_steps(NATIVE, "grid", 1 / (period_steps * STEP_S)), prepend=0)) == {period_steps}
+
+
+@pytest.mark.parametrize("rate_hz", [1, 7, 10, 30, 33.3, 47, 50])
+def test_the_next_scans_step_skips_none_that_is_due(rate_hz):
+    sensor = Sensor(rate_hz=rate_hz)
+    due = [step for step in range(5000) if is_scan_due(sensor, step)]
+    assert [next_scan_step(sensor, step) for step in due[:-1]] == due[1:]

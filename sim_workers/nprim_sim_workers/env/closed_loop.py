@@ -57,6 +57,7 @@ class ClosedLoop:
             else Navigator(sensor, setup.guard, *route, setup.is_self_paced)
         )
         self._disturbances = Disturbances(vehicle.conditions, setup.rng)
+        self._is_exact = self._disturbances.has_exact_state
         self._controller = vehicle.build_controller(self.state, self._disturbances.link_rng)
         self._tracker = Tracker(self._running, self._controller.lead_s)
         self._judge = Judge(course, vehicle.airframe.radius_m, setup.speed_mps)
@@ -88,7 +89,7 @@ class ClosedLoop:
         if step == len(self._states):
             self._states, self._motions = np.concatenate([self._states] * 2), np.concatenate([self._motions] * 2)
         self.state = self._states[step] = state
-        self._estimate = estimate = self._disturbances.estimate(state, step * STEP_S)
+        self._estimate = estimate = state if self._is_exact else self._disturbances.estimate(state, step * STEP_S)
         if scan := self._lidar.poll(step, state, estimate):
             self._scans.append(scan)
             self._busy_s += self._lidar.processing_s

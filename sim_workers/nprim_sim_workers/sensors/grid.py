@@ -3,7 +3,7 @@
 from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ
 from nprim_models.core.geometry import Array, matrix_of
 from nprim_models.scan import Scan
-from nprim_sim_workers.core.time_step import STEP_S, is_scan_due
+from nprim_sim_workers.core.time_step import STEP_S, next_scan_step
 from nprim_sim_workers.sensors.model import SensorSetup
 
 
@@ -14,11 +14,13 @@ class GridLidar:
 
     def __init__(self, setup: SensorSetup) -> None:
         self._ranges, self._sensor, self._disturbances = setup.ranges, setup.sensor, setup.disturbances
+        self._due_step = 0
 
     def poll(self, step: int, state: Array, estimate: Array) -> Scan | None:
         """See `SensorModel.poll`."""
-        if not is_scan_due(self._sensor, step):
+        if step < self._due_step:
             return None
+        self._due_step = next_scan_step(self._sensor, step)
         ranges_m = self._disturbances.measure(self._ranges())
         R_WB, p_WB = matrix_of(estimate[ATTITUDE:]), estimate[POSITION_XYZ]
         return Scan.from_ranges(self._sensor, step * STEP_S, R_WB, p_WB, ranges_m)

@@ -49,6 +49,11 @@ class Disturbances:
         estimator = conditions.estimator
         self.estimator = None if estimator.is_exact else EstimatorError(estimator, self._state_rng.spawn(1)[0])
 
+    @property
+    def has_exact_state(self) -> bool:
+        """Whether `estimate` returns the true state, so that it need not be called."""
+        return self._exact_state and not self.estimator
+
     def wind(self, elapsed_s: float) -> Array:
         """Return the wind `elapsed_s` after the last call: its mean plus a first-order Gauss-Markov gust."""
         if not self._conditions.gust_mps:

@@ -7,89 +7,65 @@ import numpy as np
 from nprim_models.baselines.voxels import Grid, cell_of, is_within
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, row_of
+from nprim_models.core.simd import SIMD_WIDTH, absolute, bits, broadcast, load, minimum, root, save, where
 
 FAR_M = 100.0  # the field stores how much nearer than this a voxel is, so that it starts as zeros
-_NONE_CELLS = 31_623  # the distance that stands for no such voxel at all; its square still fits an int32
-_NONE_SQUARED = 10**9  # the same, squared
+_NONE = 1e9  # the squared distance that stands for no such voxel at all
 
 
 @compiled
 def update(field: Array, grid: Grid, box: Array) -> None:
     """Recompute the field inside a box of voxels, given as (2, 3) corners, from the blocked voxels in that box."""
     (x0, y0, z0), (x1, y1, z1) = box[0], box[1]
-    nx, ny, nz = grid.blocked[x0:x1, y0:y1, z0:z1].shape
-    if not nx * ny * nz:
+    blocked = grid.blocked[x0:x1, y0:y1, z0:z1]
+    if not blocked.size:
         return
-    blocked = np.empty((nx, ny, nz), np.uint8)
+    nx, ny, nz = blocked.shape
+    is_blocked = np.zeros((nx, ny, -(-nz // SIMD_WIDTH) * SIMD_WIDTH), np.float32)
     for x, y in np.ndindex(nx, ny):
-        source, target = grid.blocked[x0 + x, y0 + y, z0:z1], blocked[x, y]
+        source, target = grid.blocked[x0 + x, y0 + y, z0:z1], is_blocked[x, y]
         for z in range(nz):
             target[z] = source[z]
-    to_blocked, to_free = _squared_along_x(blocked, 1), _squared_along_x(blocked, 0)
-    nearer_m = np.empty(nz * ny, np.float32)
-    for x in range(nx):
-        outside, inside = _squared_in_slice(to_blocked[x]), _squared_in_slice(to_free[x])
-        for i in range(len(nearer_m)):
-            signed = 1 - np.sqrt(np.float32(inside[i])) if inside[i] > 0 else np.sqrt(np.float32(outside[i]))
-            nearer_m[i] = FAR_M - min(signed * grid.cell_m, FAR_M)
-        for y in range(ny):
-            target = field[x0 + x, y0 + y, z0:z1]
-            for z in range(nz):
-                target[z] = nearer_m[np.uint64(z * ny + y)]
-
-
-@compiled
-def _squared_along_x(blocked: Array, target: int) -> Array:
-    """Return the squared distance in cells, along x, to the nearest voxel that holds the target.
-
-    It is the first pass of an exact Euclidean distance transform. Like the others, it runs over long contiguous rows
-    of int32, which LLVM vectorises.
-    """
-    nx, ny, nz = blocked.shape
-    squared, apart = np.empty((nx, ny * nz), np.int32), np.full(ny * nz, _NONE_CELLS, np.int32)
-    for x in range(nx):
-        row, plane = squared[x], blocked[x].reshape(-1)
-        for i in range(len(apart)):
-            row[i] = apart[i] = np.int32(0) if plane[i] == target else np.int32(apart[i] + 1)
-    for x in range(nx - 1, -1, -1):
-        row = squared[x]
-        for i in range(len(apart)):
-            apart[i] = _minimum(apart[i] + 1, row[i])
-            row[i] = _minimum(apart[i] * apart[i], _NONE_SQUARED)
-    return squared.reshape(nx, ny, nz)
-
-
-@compiled
-def _squared_in_slice(along_x: Array) -> Array:
-    """Take one (y, z) slice through the passes along y and along z. The result is flat, with y varying fastest."""
-    ny, nz = along_x.shape
-    along_y, transposed = _squared_across_rows(along_x), np.empty((nz, ny), np.int32)
-    for y in range(ny):
+    outside, inside = _distances(is_blocked, nz, 1.0), _distances(is_blocked, nz, 0.0)
+    for x, y in np.ndindex(nx, ny):
+        target, outside_row, inside_row = field[x0 + x, y0 + y, z0:z1], outside[x, y], inside[x, y]
         for z in range(nz):
-            transposed[z, y] = along_y[y, z]
-    return _squared_across_rows(transposed).reshape(-1)
+            signed = 1 - inside_row[z] if inside_row[z] > 0 else outside_row[z]
+            target[z] = FAR_M - min(signed * grid.cell_m, FAR_M)
 
 
 @compiled
-def _squared_across_rows(squared: Array) -> Array:
-    """Return for each entry the minimum, over its column, of an entry plus the square of how many rows off it is."""
-    rows, width = squared.shape
-    flat, best = squared.reshape(-1), squared.copy().reshape(-1)
-    for step in range(1, rows):
-        cost, shift, largest = step * step, step * width, np.int32(0)
-        for source, lowered in ((flat[shift:], best[:-shift]), (flat[:-shift], best[shift:])):
-            for i in range(len(lowered)):
-                lowered[i] = _minimum(lowered[i], source[i] + cost)
-                largest = np.int32(max(largest, lowered[i]))
-        if largest <= cost:  # no farther row can be nearer
-            break
-    return best.reshape(rows, width)
-
-
-@inlined
-def _minimum(a: int, b: int) -> np.int32:
-    """Numba widens integers to 64 bits, which would halve the number in each vector."""
-    return min(np.int32(a), np.int32(b))
+def _distances(is_blocked: Array, nz: int, target: float) -> Array:
+    """Return the exact distance in cells to the nearest voxel that holds the target, one axis at a time."""
+    nx, ny, width = is_blocked.shape
+    first, second = np.empty_like(is_blocked), np.empty_like(is_blocked)
+    for y, part in np.ndindex(ny, width // SIMD_WIDTH):
+        z, apart = part * SIMD_WIDTH, broadcast(_NONE)
+        for x in range(nx):
+            apart = where(absolute(load(is_blocked, (x, y, z)) - target) < 0.5, 0, apart + 1)
+            save(first, (x, y, z), apart)
+        for x in range(nx - 1, -1, -1):
+            apart = minimum(apart + 1, load(first, (x, y, z)))
+            save(first, (x, y, z), minimum(apart * apart, _NONE))
+    for x, y, part in np.ndindex(nx, ny, width // SIMD_WIDTH):
+        z, step = part * SIMD_WIDTH, 1
+        best = load(first, (x, y, z))
+        real = (1 << min(SIMD_WIDTH, nz - z)) - 1
+        while step < ny and bits(best > step * step) & real:  # nothing farther along the axis can be nearer
+            either = minimum(load(first, (x, max(y - step, 0), z)), load(first, (x, min(y + step, ny - 1), z)))
+            best, step = minimum(best, either + step * step), step + 1
+        save(second, (x, y, z), best)
+    column = np.full(3 * width, _NONE, np.float32)
+    for x, y in np.ndindex(nx, ny):
+        for z in range(nz):
+            column[width + z] = second[x, y, z]
+        for z in range(0, width, SIMD_WIDTH):
+            best, step, real = load(column, (width + z,)), 1, (1 << min(SIMD_WIDTH, nz - z)) - 1
+            while step < nz and bits(best > step * step) & real:
+                either = minimum(load(column, (width + z - step,)), load(column, (width + z + step,)))
+                best, step = minimum(best, either + step * step), step + 1
+            save(first, (x, y, z), root(best))
+    return first
 
 
 @inlined

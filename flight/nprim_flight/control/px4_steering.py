@@ -116,7 +116,7 @@ class MotionSteering:
         """Return the next setpoint, which leans into the wind; call it every PERIOD_S."""
         reference = self._yaw_damper.damped(reference, state)
         position, velocity, acceleration, _ = reference.motion
-        lean, size = _feed_forward(reference.motion, wind_mps2, self._drag_per_s, self._gains)
+        lean, size = _feed_forward(reference, wind_mps2, self._drag_per_s, self._gains)
         lean = self._filter_inverse.lean_to_send(lean)
         # PX4 leans as if the lift were one g, divides the lift by that lean's cosine, and damps the acceleration.
         sideways = GRAVITY_MPS2 * lean + self._gains.mpc_xy_vel_d_acc * acceleration[:2]
@@ -137,17 +137,20 @@ class MotionSteering:
         return offset_mps
 
 
-def _feed_forward(motion: Array, wind_mps2: Array, drag_per_s: float, gains: Px4Gains) -> tuple[Array, float]:
+def _feed_forward(reference: Reference, wind_mps2: Array, drag_per_s: float, gains: Px4Gains) -> tuple[Array, float]:
     """Return the lean and the thrust per unit mass for an aircraft that is exactly on its reference."""
-    _, velocity, acceleration, jerk = motion
+    _, velocity, acceleration, jerk = reference.motion
     thrust = acceleration + drag_per_s * velocity - wind_mps2 + (0.0, 0.0, GRAVITY_MPS2)
     thrust[2] = max(thrust[2], _MIN_LIFT_MPS2)
     size = math.hypot(*thrust)
-    return _lean_to_turn(thrust / size, (jerk + drag_per_s * acceleration) / size, gains), size
+    turning = (jerk + drag_per_s * acceleration) / size
+    return _lean_to_turn(thrust / size, turning, reference.yaw_rate_radps, gains), size
 
 
-def _lean_to_turn(up: Array, turning_per_s: Array, gains: Px4Gains) -> Array:
+def _lean_to_turn(up: Array, turning_per_s: Array, yaw_rate_radps: float, gains: Px4Gains) -> Array:
     """Return the lean to ask PX4 for, so that its lagging loop turns the body's z axis at this rate."""
+    # PX4 feeds the yaw rate forward about the world's vertical, which swings a tilted aircraft's thrust around too.
+    turning_per_s = turning_per_s - (-yaw_rate_radps * up.item(1), yaw_rate_radps * up.item(0), 0.0)
     across = gains.tilt_lag_s * (turning_per_s - (turning_per_s @ up) * up)
     wanted_rad = math.hypot(*across.tolist())
     angle = min(wanted_rad, _MAX_LEAD_RAD)
@@ -176,7 +179,7 @@ class AttitudeSteering:
     def setpoint(self, state: Array | None, reference: Reference, wind_mps2: Array) -> AttitudeSetpoint:
         """Return the next setpoint; call it every PERIOD_S. Without a state it is open-loop, enough to brake."""
         if state is None:
-            lean, size = _feed_forward(reference.motion, wind_mps2, self._airframe.drag_per_s, self._gains)
+            lean, size = _feed_forward(reference, wind_mps2, self._airframe.drag_per_s, self._gains)
             self._climb_mps = None
             return _attitude_setpoint(
                 self._filter_inverse.lean_to_send(lean), self.hover_throttle * size / GRAVITY_MPS2, reference
@@ -196,7 +199,7 @@ class AttitudeSteering:
         length = math.hypot(*wanted.tolist())
         turning = (jerk + drag_per_s * acceleration) / (lift * length)
         correction = _TILT_GAIN_PER_S * (wanted / length - up) + _TILT_DAMPING * (turning - tilting)
-        lean = _lean_to_turn(up, turning + correction, self._gains)
+        lean = _lean_to_turn(up, turning + correction, reference.yaw_rate_radps, self._gains)
         throttle = min(1.0, self.hover_throttle * lift / GRAVITY_MPS2 / max(up[2], 0.5))
         self._lift_share = throttle * up[2] / self.hover_throttle
         return _attitude_setpoint(self._filter_inverse.lean_to_send(lean), throttle, reference)

@@ -161,7 +161,7 @@ def points_within(blocks, centre_W, radius_m, planes, evidence):
 
 
 @compiled
-def first_unseen(probes_W, places, start, trusted, view, images, poses, count):
+def first_unseen(probes_W, places, start, trusted, view, images, poses, order):
     """The place of the first probe that no view has seen, or -1. Each view is asked only of those that are left."""
     probes, left = as_columns(probes_W, start), np.ones(len(probes_W), np.bool_)
     for row in range(len(trusted)):
@@ -169,12 +169,13 @@ def first_unseen(probes_W, places, start, trusted, view, images, poses, count):
         for i in range(len(left)):
             x, y = probes[0, i] - f32(axis[0]), probes[1, i] - f32(axis[1])
             z = probes[2, i] - _min(_max(probes[2, i], f32(axis[2])), top)
-            left[i] &= _dot((x, y, z), x, y, z) > f32(trusted[row, 4] ** 2)
+            beside = _max(np.sqrt(x * x + y * y) - f32(trusted[row, 4]), f32(0))
+            left[i] &= beside * beside + z * z > f32(trusted[row, 5] ** 2)
     unseen = np.flatnonzero(left)
-    for age in range(min(count, len(images))):
+    for slot in order:
         if not len(unseen):
             break
-        slot, points, kept = (count - 1 - age) % len(images), np.empty((3, len(unseen)), f32), 0
+        points, kept = np.empty((3, len(unseen)), f32), 0
         for i, probe in enumerate(unseen):
             points[0, i], points[1, i], points[2, i] = probes[0, probe], probes[1, probe], probes[2, probe]
         cells, ranges_m = _locate_from(view, poses[slot], minus(row_of(poses[slot], 3), start), points)

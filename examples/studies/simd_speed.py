@@ -45,9 +45,9 @@ from nprim_models.policies.clearance_field import inference  # noqa: E402
 
 
 @compiled
-def plain_first_unseen(path, radius_m, trusted, view, images, poses, count):
+def plain_first_unseen(path, radius_m, trusted, view, images, poses, order):
     probes_W, places = views._probes(path, radius_m)
-    place = plain.first_unseen(probes_W, places, row_of(path, 0), trusted, view, images, poses, count)
+    place = plain.first_unseen(probes_W, places, row_of(path, 0), trusted, view, images, poses, order)
     return len(path) if place < 0 else place
 
 
@@ -76,7 +76,7 @@ def network_inputs(points, state, layers, choice, _shares, _lattice, input_sizes
 KERNELS = {
     "Map: a scan's range image": (
         (views, "_add"),
-        lambda view, images, _poses, _count, _pose, returns_S: (images[0], view, returns_S),
+        lambda view, images, *others: (images[0], view, others[-1]),
         (views._render, plain.range_image),
     ),
     "Map: clearing what a scan sees through": (

@@ -20,7 +20,7 @@ from nprim_sim_workers.worlds.world import World
 from rigs import BRIEFING, full_guard, map_of, rngs, scan_of
 
 ORIGIN = np.zeros(3)
-NOTHING_TRUSTED = np.empty((0, 5))
+NOTHING_TRUSTED = np.empty((0, 6))
 PATCH = [(3.0, y, z) for y in np.arange(-0.5, 0.5, 0.05) for z in np.arange(-1, 1, 0.05)]
 
 

@@ -1,4 +1,4 @@
-"""Free space, kept as coarse range images of recent scans. A place is seen if one of them looked past it."""
+"""Free space, kept as coarse range images of past scans. A place is seen if one of them looked past it."""
 
 import math
 
@@ -6,32 +6,40 @@ import numpy as np
 
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
 from nprim_models.core.blocks import as_columns, columns, in_axes, squared_length
-from nprim_models.core.compiling import compiled
-from nprim_models.core.geometry import Array, cross, dot, minus, norm, plus, row_of, times
-from nprim_models.core.simd import SIMD_WIDTH, bits, broadcast, gather, maximum, minimum, save
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, cross, minus, norm, plus, row_of, times
+from nprim_models.core.simd import SIMD_WIDTH, bits, broadcast, fma, gather, load, maximum, minimum, root, save, where
 
-_KEPT = 64  # views
+_KEPT = 128  # views: enough for a full turn while rocking in gusts, and for the approach
 _APART_M = 0.3  # a view is worth keeping if it is this far from the last one,
-_APART_COSINE = math.cos(math.radians(8))  # or turned from it by this much
+_APART_RAD = math.radians(8)  # or turned from it by this much, about any axis
+_M_PER_RAD = 0.5  # what a turn adds to the separation of two views; small, as only a move shows the space around
+_NEAR_M = 2.0  # a view this far from the aircraft needs twice the separation to be kept
 _PROBES = 5  # points that are tested on the body: its front, sides, top and bottom
 
 
 class Views:
-    """A ring buffer of range images, each with the sensor's pose."""
+    """Range images, each with the sensor's pose.
+
+    A new one replaces the view that the others most nearly repeat, weighted by distance from the aircraft. So
+    turning or hovering does not push out the views from the approach, which alone show the space around the aircraft.
+    """
 
     def __init__(self, fov: FieldOfView) -> None:
         self._fov = fov
-        self._images = np.empty((_KEPT, int(fov.rows * fov.columns) + 1), np.float32)
+        self._images = np.full((_KEPT, int(fov.rows * fov.columns) + 1), 0, np.float32)
         self._poses = np.empty((_KEPT, 4, 3))
-        self._count = 0
+        self._separations_m = np.full((_KEPT, _KEPT), np.inf, np.float32)  # in pose, between each two views
+        self._order, self._count = np.arange(_KEPT), 0  # the slots, from the newest view to the oldest
 
     def add(self, pose: Array, returns_S: Array, missed_S: Array | None) -> Array:
         """Add a scan, and return its range image: in each cell, how far the sensor saw before it met anything.
 
         `missed_S` is given if some rays were blocked, and lists those that are known to have met nothing.
         """
-        self._count = _add(self._fov, self._images, self._poses, self._count, pose, returns_S)
-        image = self._images[(self._count - 1) % _KEPT]
+        views = self._images, self._poses, self._separations_m, self._order, self._count
+        self._count = _add(self._fov, *views, pose, returns_S)
+        image = self._images[self._order[0]]
         if missed_S is not None:
             missed = np.empty_like(image)
             halfway_m = (self._fov.blind_m + self._fov.range_m) / 2
@@ -45,22 +53,74 @@ class Views:
         Args:
             path: (n, 3) Positions of the body's centre.
             radius_m: The body's radius.
-            trusted: (k, 5) Upright capsules that count as seen, as x, y, lowest z, highest z and radius.
+            trusted: (k, 6) Upright cylinders that count as seen, as x, y, lowest z, highest z, radius and rounding.
+                Each is grown on all sides by its rounding: zero leaves flat ends, and a radius of zero gives a capsule.
         """
-        return _first_unseen(path, radius_m, trusted, self._fov, self._images, self._poses, self._count)
+        return _first_unseen(path, radius_m, trusted, self._fov, self._images, self._poses, self._order[: self._count])
 
 
 @compiled
-def _add(fov: FieldOfView, images: Array, poses: Array, count: int, pose: Array, returns_S: Array) -> int:
+def _add(
+    fov: FieldOfView,
+    images: Array,
+    poses: Array,
+    separations_m: Array,
+    order: Array,
+    count: int,
+    pose: Array,
+    returns_S: Array,
+) -> int:
     """Store a view, and return the new count. It overwrites the last one if that is close to the one before it."""
-    last, before = poses[(count - 1) % _KEPT], poses[(count - 2) % _KEPT]
-    has_moved = norm(minus(row_of(last, 3), row_of(before, 3))) > _APART_M
-    if count < 2 or has_moved or dot(row_of(last, 0), row_of(before, 0)) < _APART_COSINE:
-        count += 1
+    moved_m, turned_rad = _difference(poses, order[0], order[1]) if count >= 2 else (np.inf, np.inf)
+    if moved_m > _APART_M or turned_rad > _APART_RAD:
+        for slot in order[1:count]:
+            moved_m, turned_rad = _difference(poses, slot, order[0])
+            separations_m[slot, order[0]] = separations_m[order[0], slot] = moved_m + _M_PER_RAD * turned_rad
+        age = count if count < _KEPT else _least_worth(poses, separations_m, order)
+        slot, count = order[age], min(count + 1, _KEPT)
+        for younger in range(age, 0, -1):
+            order[younger] = order[younger - 1]
+        order[0] = slot
     for row, axis in np.ndindex(4, 3):
-        poses[(count - 1) % _KEPT, row, axis] = pose[row, axis]
-    _render(images[(count - 1) % _KEPT], fov, returns_S)
+        poses[order[0], row, axis] = pose[row, axis]
+    _render(images[order[0]], fov, returns_S)
     return count
+
+
+@inlined
+def _difference(poses: Array, one: int, other: int) -> tuple[float, float]:
+    """Return the distance between two views, and the chord of the angle between them."""
+    squared_m2 = trace = 0.0
+    for axis in range(3):
+        squared_m2 += (poses[one, 3, axis] - poses[other, 3, axis]) ** 2
+        for row in range(3):
+            trace += poses[one, row, axis] * poses[other, row, axis]
+    return math.sqrt(squared_m2), math.sqrt(max(3 - trace, 0.0))
+
+
+@compiled
+def _least_worth(poses: Array, separations_m: Array, order: Array) -> int:
+    """Return the place in `order` of the view whose loss leaves the smallest gap, for its distance from the newest.
+
+    The gap is the separation from the nearest newer view, plus that from the second nearest of any age. Without the
+    second term, a line of views would be eaten from its far end instead of being thinned.
+    """
+    ages, gaps_m = np.empty(_KEPT, np.float32), np.empty(_KEPT, np.float32)
+    for age, slot in enumerate(order):
+        ages[slot] = age
+    for first in range(0, _KEPT, SIMD_WIDTH):
+        newer_m = nearest_m = second_m = broadcast(np.inf)
+        for slot in range(_KEPT):
+            apart_m = load(separations_m, (slot, first))
+            newer_m = where(load(ages, (first,)) > ages[slot], minimum(newer_m, apart_m), newer_m)
+            nearest_m, second_m = minimum(nearest_m, apart_m), minimum(second_m, maximum(nearest_m, apart_m))
+        save(gaps_m, (first,), newer_m + second_m)
+    chosen, least = _KEPT - 1, np.inf
+    for age in range(1, _KEPT):
+        worth = gaps_m[order[age]] / (_NEAR_M + _difference(poses, order[age], order[0])[0])
+        if worth <= least:
+            chosen, least = age, worth
+    return chosen
 
 
 @compiled
@@ -96,7 +156,7 @@ def _probes(path: Array, radius_m: float) -> tuple[Array, Array]:
 
 @compiled
 def _first_unseen(
-    path: Array, radius_m: float, trusted: Array, fov: FieldOfView, images: Array, poses: Array, count: int
+    path: Array, radius_m: float, trusted: Array, fov: FieldOfView, images: Array, poses: Array, order: Array
 ) -> int:
     (probes_W, places), start = _probes(path, radius_m), row_of(path, 0)
     probes = as_columns(probes_W, start)
@@ -105,12 +165,12 @@ def _first_unseen(
         unseen = (1 << min(SIMD_WIDTH, len(probes_W) - first)) - 1  # a bit for each probe
         for i in range(len(trusted)):
             axis = minus(row_of(trusted, i), start)
-            height = minimum(maximum(z, axis[2]), trusted[i, 3] - start[2])
-            unseen &= ~bits(squared_length((x - axis[0], y - axis[1], z - height)) <= broadcast(trusted[i, 4] ** 2))
-        for age in range(min(count, _KEPT)):
+            beside = maximum(root(squared_length((x - axis[0], y - axis[1], broadcast(0)))) - trusted[i, 4], 0)
+            above = z - minimum(maximum(z, axis[2]), trusted[i, 3] - start[2])
+            unseen &= ~bits(fma(beside, beside, above * above) <= trusted[i, 5] ** 2)
+        for slot in order:
             if not unseen:
                 break
-            slot = (count - 1 - age) % _KEPT
             sensor = minus(row_of(poses[slot], 3), start)
             cell, range_m = locate(fov, in_axes(axes_in(poses[slot]), (x - sensor[0], y - sensor[1], z - sensor[2])))
             unseen &= ~bits(range_m < gather(images, (slot, 0), cell))

@@ -126,7 +126,7 @@ class FullGuard:
         if self._take_off_W is None:
             self._take_off_W = position
         (x, y, z), (x0, y0, z0), radius_m = position, self._take_off_W, self._briefing.radius_m + _BUBBLE_M
-        return np.array([[x, y, z, z, radius_m], [x0, y0, -np.inf, z0, radius_m]])
+        return np.array([[x, y, z, z, 0.0, radius_m], [x0, y0, -np.inf, z0, 0.0, radius_m]])
 
 
 @compiled

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from nprim_flight.mapping.local_map import LocalMap
+from nprim_models.scan import Scan, Sensor
+
+NOTHING_TRUSTED = np.empty((0, 6))
+MID360 = Sensor(kind="mid360", mount_tilt_deg=-20)
+
+
+def look(local_map, sensor, position, yaw_pitch_roll_deg=(0, 0, 0)):
+    """Add a scan of open air."""
+    R_WB = Rotation.from_euler("ZYX", yaw_pitch_roll_deg, degrees=True).as_matrix()
+    local_map.add(Scan(sensor, 0.0, R_WB, np.array(position, float), np.empty((0, 3)), np.empty(0)))
+    assert not local_map.is_blind(0.0)
+
+
+def is_seen(local_map, place, trusted=NOTHING_TRUSTED):
+    return local_map.first_unseen(np.array([np.add(place, 1e-3), place]), 0.0, trusted) == 2
+
+
+@pytest.mark.parametrize("sensor", [Sensor(), MID360], ids=["grid", "mid360"])
+def test_turning_and_hovering_in_gusts_keep_what_the_approach_saw(sensor):
+    rng, local_map = np.random.default_rng(0), LocalMap(0.3)
+    around = [(0, 0, 1.5), (0, 0, -1.5), (0, 0, 0.4), (0, 0, -0.4), (0, 1, -1), (0, -1, 1), (-1, 0, -1.2)]
+    for x in np.arange(-80, 0, 0.4):
+        look(local_map, sensor, (x, 0, 0))
+    assert all(is_seen(local_map, place) for place in around)
+    for tenth in range(900):
+        look(local_map, sensor, rng.normal(0, 0.1, 3), (9 * tenth, *rng.normal(0, 8, 2)))
+    assert all(is_seen(local_map, place) for place in around)
+    assert not is_seen(local_map, (0, 0, 5))
+
+
+def test_all_of_a_full_turn_stays_seen_after_a_long_flight():
+    local_map = LocalMap(0.15)
+    for x in np.arange(-200, 0, 0.4):
+        look(local_map, Sensor(), (x, 0, 0))
+    for yaw_deg in range(0, 1080, 9):
+        look(local_map, Sensor(), (0, 0, 0), (yaw_deg, 0, 0))
+    assert all(is_seen(local_map, (5.5 * np.cos(angle), 5.5 * np.sin(angle), 0)) for angle in np.arange(0, 6.3, 0.1))
+
+
+def test_a_view_that_differs_only_by_roll_is_kept():
+    local_map, high = LocalMap(0.15), (3, 0, 2.6)
+    for roll_deg, expected in ((0, False), (0, False), (90, True), (0, True), (0, True)):
+        look(local_map, Sensor(), (0, 0, 0), (0, 0, roll_deg))
+        assert is_seen(local_map, high) == expected
+
+
+@pytest.mark.parametrize(
+    ("place", "in_cylinder", "in_capsule"),
+    [((-5, 0.9, 1.9), True, True), ((-5, 0, 2.1), False, True), ((-5, 0.9, 2.9), False, False),
+     ((-5, 1.1, 1), False, False), ((-5, 0, -0.1), False, True)],
+)  # fmt: skip
+def test_trusted_space_has_flat_or_rounded_ends(place, in_cylinder, in_capsule):
+    local_map = LocalMap(0.15)
+    look(local_map, Sensor(), (0, 0, 0))
+    assert is_seen(local_map, place, np.array([[-5.0, 0, 0, 2, 1, 0]])) == in_cylinder
+    assert is_seen(local_map, place, np.array([[-5.0, 0, 0, 2, 0, 1]])) == in_capsule

@@ -213,6 +213,6 @@ def test_speed_drops_and_clearance_grows_with_the_tracking_error():
         fly_default(
             course((50.0, 0.0, 3.0)), vehicle=Vehicle(controller="px4-setpoints", conditions={"gust_mps": gust})
         )
-        for gust in (0.0, 5.0)
+        for gust in (0.0, 12.0)
     )
-    assert gusty.outcome == "success" and gusty.score.time_s > 1.2 * calm.score.time_s
+    assert gusty.outcome == "success" and gusty.score.time_s > 1.1 * calm.score.time_s

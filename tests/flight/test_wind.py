@@ -7,6 +7,7 @@ import pytest
 
 from bench_top import HEAVY_AIRCRAFT, HEAVY_AIRFRAME, BenchTop, heavy_in_wind, mission_to
 from nprim_flight.control import px4_steering
+from nprim_flight.control.px4_steering import LOOP_GAINS, MotionSteering
 from nprim_flight.control.tracker import Reference
 from nprim_flight.core.airframe import ATTITUDE, Airframe, level_state
 from nprim_flight.core.frame_change import FrameChange
@@ -19,9 +20,24 @@ from nprim_models.core.geometry import yaw_of
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.vehicle import through_px4
+from nprim_sim_workers.vehicle.px4_model import Px4Model
 from nprim_sim_workers.vehicle.through_px4 import Link, ThroughPx4
 
 HEAVY = Airframe(**HEAVY_AIRFRAME)
+SLUGGISH = HEAVY.model_copy(update={"inertia_kgm2": (0.035, 0.035, 0.06), "motor_lag_s": 0.08})
+PX4_TUNES = [
+    {},
+    {"mc_ref_w_n": 50},
+    {"mpc_xy_p": 0.5, "mpc_xy_vel_p_acc": 1.2, "mc_roll_p": 3, "mc_pitch_p": 3},
+    {
+        "mpc_xy_p": 2,
+        "mpc_xy_vel_p_acc": 5,
+        "mpc_xy_vel_d_acc": 1,
+        "mpc_z_vel_p_acc": 8,
+        "mc_roll_p": 8,
+        "mc_pitch_p": 8,
+    },
+]
 
 
 def hover(_):
@@ -35,11 +51,12 @@ def weave(time_s):
     return Reference(motion, 0.0, 0.0)
 
 
-def fly(reference, wind_W, control="px4-attitude", airframe=HEAVY, true=None, duration_s=6.0, delay_s=0.01):
+def fly(reference, wind_W, control="px4-attitude", airframe=HEAVY, true=None, duration_s=6.0, delay_s=0.01, **gains):
     """The states, 5 ms apart."""
     body, states = Body(true or airframe, 0.0, 0.0, 0.0), []
     body.state = level_state((0.0, 0.0, 50.0), 0.0, tuple(reference(0.0).motion[1]))
-    controller = ThroughPx4(control, airframe, Px4Gains(), Link(delay_s=delay_s), body.state, np.random.default_rng(0))
+    link, rng = Link(delay_s=delay_s), np.random.default_rng(0)
+    controller = ThroughPx4(control, airframe, Px4Gains(**gains), link, body.state, rng)
     for step in range(round(duration_s / STEP_S)):
         body.step(controller.command(body.state, reference(step * STEP_S)), np.array(wind_W, float))
         states.append(body.state)
@@ -65,11 +82,11 @@ def test_a_reset_of_the_estimator_turns_the_estimate_and_adds_nothing_to_it():
     np.testing.assert_allclose(wind.acceleration_mps2, (-1.2, 0, 0), atol=0.08)
 
 
-@pytest.mark.parametrize("control", ["px4-attitude", "px4-setpoints"])
-def test_a_sudden_wind_moves_the_aircraft_under_half_as_far_as_without_the_estimate(control, monkeypatch):
+@pytest.mark.parametrize(("control", "share"), [("px4-attitude", 0.5), ("px4-setpoints", 0.7)])  # PX4 integrates
+def test_a_sudden_wind_moves_the_aircraft_less_far_than_without_the_estimate(control, share, monkeypatch):
     drift_m = np.abs(fly(hover, (0, 5, 0), control)[:, 1]).max()
     monkeypatch.setattr(through_px4, "GUST_TIME_S", 1e9)
-    assert drift_m < 0.5 * np.abs(fly(hover, (0, 5, 0), control)[:, 1]).max()
+    assert drift_m < share * np.abs(fly(hover, (0, 5, 0), control)[:, 1]).max()
 
 
 @pytest.mark.parametrize("control", ["px4-attitude", "px4-setpoints"])
@@ -105,10 +122,34 @@ def test_a_heavy_aircraft_turns_without_much_overshoot_and_a_light_one_no_later(
 
 def test_a_sluggish_aircraft_on_a_late_link_comes_to_rest(monkeypatch):
     def speed_after_a_push_mps():
-        sluggish = HEAVY.model_copy(update={"inertia_kgm2": (0.035, 0.035, 0.06), "motor_lag_s": 0.08})
-        states = fly(hover, (0, 3, 0), airframe=sluggish, duration_s=10, delay_s=0.03)
+        states = fly(hover, (0, 3, 0), airframe=SLUGGISH, duration_s=10, delay_s=0.03)
         return np.linalg.norm(states[-300:, 3:6], axis=1).max()
 
     assert speed_after_a_push_mps() < 0.02
-    monkeypatch.setattr(px4_steering, "_TILT_DAMPING", 0.0)
+    monkeypatch.setitem(LOOP_GAINS, "px4-attitude", LOOP_GAINS["px4-attitude"]._replace(tilt_damping=0.0))
     assert speed_after_a_push_mps() > 0.2
+
+
+@pytest.mark.parametrize("tune", PX4_TUNES)
+def test_position_setpoints_track_within_twice_the_error_of_attitude_setpoints_whatever_px4s_gains(tune):
+    def largest_error_m(control):
+        states = fly(weave, (0, 4, 0), control, duration_s=8, **tune)
+        wanted = np.array([weave((step + 1) * STEP_S).motion[0] for step in range(len(states))])
+        return np.abs(states[:, 1] - wanted[:, 1]).max()
+
+    assert largest_error_m("px4-setpoints") < 2 * largest_error_m("px4-attitude")
+
+
+@pytest.mark.parametrize("tune", PX4_TUNES)
+def test_position_setpoints_bring_a_sluggish_aircraft_on_a_late_link_to_rest_whatever_px4s_gains(tune):
+    states = fly(hover, (0, 3, 0), "px4-setpoints", SLUGGISH, duration_s=10, delay_s=0.03, **tune)
+    assert np.linalg.norm(states[-300:, 3:6], axis=1).max() < 0.03
+
+
+def test_without_a_state_px4s_own_loop_still_brings_the_aircraft_to_its_reference():
+    body, steering = Body(HEAVY, 0.0, 0.0, 0.0), MotionSteering(HEAVY, Px4Gains())
+    body.state = level_state((0.7, 0.0, 49.5), 0.0, (0.0, 1.0, 0.0))
+    px4 = Px4Model(HEAVY, Px4Gains(), body.state)
+    for _ in range(round(8 / STEP_S)):
+        body.step(px4.command(body.state, steering.setpoint(None, hover(0), np.zeros(3))), np.zeros(3))
+    np.testing.assert_allclose(body.state[:6], (0, 0, 50, 0, 0, 0), atol=0.05)

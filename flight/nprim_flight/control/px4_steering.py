@@ -4,7 +4,7 @@ A lean is a tilt, written as the x and y of the body's z axis divided by its z.
 """
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from nprim_flight.control.tracker import Reference
 from nprim_flight.core.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, POSITION_XYZ, VELOCITY, VELOCITY_XYZ, Airframe
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.setpoints import AttitudeSetpoint, MotionSetpoint
-from nprim_models.core.geometry import Array, attitude, matrix_of
+from nprim_models.core.geometry import Array, Vector, attitude, matrix_of
 
 Control = Literal["px4-setpoints", "px4-attitude"]
 
@@ -28,12 +28,7 @@ _JERK_MPS3 = 25.0  # two thirds of what PX4's highest tilt rate, 220 degrees a s
 _SPEED_SHARE = 0.99  # of the limit: in the model of PX4, on tuning worlds, flights pass their plans by up to 2 %
 _TILT_SHARE = 0.9  # of PX4's limit
 _MIN_LIFT_MPS2 = 0.3 * GRAVITY_MPS2  # the rotors need some thrust left to control the attitude with
-
-# The gains of AttitudeSteering's position loop, on x, y and z. They were chosen on random airframes in tuning worlds.
-_POSITION_GAINS = np.array([6.0, 6.0, 6.0])  # 1/s^2
-_VELOCITY_GAINS = np.array([4.0, 4.0, 5.0])  # 1/s
-_TILT_GAIN_PER_S = 9.0  # the tilt rate asked for, per radian of error in the tilt
-_TILT_DAMPING = 0.4  # likewise per rad/s of error in the tilt rate; without it, a sluggish aircraft rocks for ever
+_MIN_UP = 0.5  # the cosine of the largest tilt that the thrust makes up for
 _HOVER_TIME_S = 1.0  # the time constant with which the hover throttle is learned
 _HOVER_RATIO = 1.35  # bounds it around the throttle at take-off: enough for a sagging battery, and not for a gust
 
@@ -43,6 +38,23 @@ _MAX_YAW_DAMPING = 1.5  # so that the loop stays stable on an aircraft that turn
 SWITCH_S = 0.6  # PX4 takes up to 0.5 s to change between kinds of setpoint, and integrates nothing until then
 _CHARGING_S = 1.0  # the time constant with which the integrator follows the wind
 _MAX_CHARGING_MPS = 1.0  # the offset of the velocity setpoint that fills it, by 0.4 m/s^2 a second on stock gains
+_ANTI_WINDUP = 2.0  # the gain of PX4's anti-windup, times its velocity gain
+
+
+class LoopGains(NamedTuple):
+    """The gains of the whole closed loop. They do not depend on PX4's own gains, which the steering allows for."""
+
+    position_per_s2: Vector  # the acceleration asked for, per metre of error on x, y and z
+    velocity_per_s: Vector  # likewise per m/s of error
+    tilt_per_s: float  # the tilt rate asked for, per radian of error in the tilt
+    tilt_damping: float  # likewise per rad/s of error in the tilt rate; without it, a sluggish aircraft rocks for ever
+
+
+# Chosen on random airframes in tuning worlds. `px4-setpoints` tilts more gently, and so stands a later link.
+LOOP_GAINS: dict[Control, LoopGains] = {
+    "px4-attitude": LoopGains((6.0, 6.0, 6.0), (4.0, 4.0, 5.0), 9.0, 0.4),
+    "px4-setpoints": LoopGains((6.0, 6.0, 6.0), (4.0, 4.0, 5.0), 7.0, 0.4),
+}
 
 
 def envelope_under_px4(airframe: Airframe, gains: Px4Gains) -> Envelope:
@@ -98,16 +110,65 @@ class _FilterInverse:
         self._last = lean, sent
         return _limited(sent, self._gains)
 
+    def forget(self) -> None:
+        """Start afresh from the next lean."""
+        self._last = None
+
+
+class _Demand(NamedTuple):
+    """What the position loop asks of PX4's attitude loop and of the rotors."""
+
+    lean: Array  # to send, ahead of the one that is wanted
+    thrust_mps2: float
+    up: Array  # the body's z axis, as measured or else as the reference has it
+
+
+class _PositionLoop:
+    """The feed-forward and the feedback on position, velocity and tilt, which both kinds of steering share."""
+
+    def __init__(self, airframe: Airframe, gains: Px4Gains, loop_gains: LoopGains) -> None:
+        self._drag_per_s, self._gains, self._loop_gains = airframe.drag_per_s, gains, loop_gains
+        self._position_gains, self._velocity_gains = np.array(loop_gains[:2])
+        self._max_lean = math.tan(math.radians(gains.mpc_tiltmax_air))
+        self.filter_inverse = _FilterInverse(gains)
+
+    def demand(self, state: Array | None, reference: Reference, wind_mps2: Array) -> _Demand:
+        """Return the next demand; call it every PERIOD_S. Without a state, it is the feed-forward alone."""
+        position, velocity, acceleration, jerk = reference.motion
+        push = acceleration + self._drag_per_s * velocity - wind_mps2
+        push_rate = jerk + self._drag_per_s * acceleration
+        if state is None:
+            push[2] = max(GRAVITY_MPS2 + push[2], _MIN_LIFT_MPS2)
+            thrust_mps2 = math.hypot(*push)
+            up, turning = push / thrust_mps2, push_rate / thrust_mps2
+        else:
+            R_WB, loop_gains = matrix_of(state[ATTITUDE:]), self._loop_gains
+            up, tilting = R_WB[:, 2], state.item(BODY_RATE + 1) * R_WB[:, 0] - state.item(BODY_RATE) * R_WB[:, 1]
+            push += self._position_gains * (position - state[POSITION_XYZ])
+            push += self._velocity_gains * (velocity - state[VELOCITY_XYZ])
+            # Sideways force needs lift. Among trunks it matters more than getting down from too high.
+            for_sideways = min(math.hypot(*push[:2].tolist()) / self._max_lean, GRAVITY_MPS2 + acceleration[2])
+            lift = max(GRAVITY_MPS2 + push[2], for_sideways, _MIN_LIFT_MPS2)
+            wanted = np.array([*_limited(push[:2] / lift, self._gains).tolist(), 1.0])
+            length = math.hypot(*wanted.tolist())
+            thrust_mps2, turning = lift / max(up[2], _MIN_UP), push_rate / (lift * length)
+            turning += loop_gains.tilt_per_s * (wanted / length - up) + loop_gains.tilt_damping * (turning - tilting)
+        lean = _lean_to_turn(up, turning, reference.yaw_rate_radps, self._gains)
+        return _Demand(self.filter_inverse.lean_to_send(lean), thrust_mps2, up)
+
 
 class MotionSteering:
-    """Sends position, velocity and acceleration, and PX4 closes the position loop on its own estimate.
+    """Sends position, velocity and acceleration.
 
-    The acceleration is shaped so that PX4's lagging attitude loop produces the reference's.
+    PX4's own position loop is soft. The acceleration is what it must add to that, to arrive at our loop's demand.
+    Without a state, PX4's loop is the only feedback.
     """
 
     def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
         self._drag_per_s, self._gains = airframe.drag_per_s, gains
-        self._filter_inverse = _FilterInverse(gains)
+        self._loop = _PositionLoop(airframe, gains, LOOP_GAINS["px4-setpoints"])
+        self._px4_position_per_s = np.array([gains.mpc_xy_p, gains.mpc_xy_p, gains.mpc_z_p])
+        self._px4_velocity_per_s = np.array([gains.mpc_xy_vel_p_acc, gains.mpc_xy_vel_p_acc, gains.mpc_z_vel_p_acc])
         self._yaw_damper = _YawDamper(airframe, gains)
         self.charged_mps2 = np.zeros(3)  # what has been put into PX4's integrator
         self._steered_s = 0.0
@@ -116,15 +177,27 @@ class MotionSteering:
         """Return the next setpoint, which leans into the wind; call it every PERIOD_S."""
         reference = self._yaw_damper.damped(reference, state)
         position, velocity, acceleration, _ = reference.motion
-        lean, size = _feed_forward(reference, wind_mps2, self._drag_per_s, self._gains)
-        lean = self._filter_inverse.lean_to_send(lean)
-        # PX4 leans as if the lift were one g, divides the lift by that lean's cosine, and damps the acceleration.
-        sideways = GRAVITY_MPS2 * lean + self._gains.mpc_xy_vel_d_acc * acceleration[:2]
-        wanted = np.append(sideways, size / math.hypot(*lean, 1.0) - GRAVITY_MPS2)
-        position, velocity = position + _AGE_S * velocity, velocity + _AGE_S * acceleration
+        lean, thrust_mps2, up = self._loop.demand(state, reference, wind_mps2)
+        # PX4 leans as if the lift were one g, and divides the lift by that lean's cosine.
+        wanted = np.append(GRAVITY_MPS2 * lean, thrust_mps2 / math.hypot(*lean, 1.0) - GRAVITY_MPS2)
         offset_mps = self._charge(-wind_mps2)
-        wanted -= self.charged_mps2 + self._gains.mpc_xy_vel_p_acc * offset_mps  # PX4 will add both itself
+        self._note_anti_windup(wanted)
+
+        # PX4 will add its own feedback, so that is taken off.
+        aim_mps, actual_mps, actual_mps2 = velocity + offset_mps, velocity, acceleration
+        if state is not None:
+            aim_mps += self._px4_position_per_s * (position - state[POSITION_XYZ])
+            aim_mps[2] = min(max(aim_mps[2], -self._gains.mpc_z_vel_max_dn), self._gains.mpc_z_vel_max_up)
+            actual_mps = state[VELOCITY_XYZ]
+            actual_mps2 = thrust_mps2 * up + wind_mps2 - self._drag_per_s * actual_mps
+        wanted -= self.charged_mps2 + self._px4_velocity_per_s * (aim_mps - actual_mps)
+        wanted[:2] += self._gains.mpc_xy_vel_d_acc * actual_mps2[:2]
+        position, velocity = position + _AGE_S * velocity, velocity + _AGE_S * acceleration
         return MotionSetpoint(position, velocity + offset_mps, wanted, reference.yaw_rad, reference.yaw_rate_radps)
+
+    def change_frame(self) -> None:
+        """Forget the earlier leans, which a reset of the estimator has put in another frame."""
+        self._loop.filter_inverse.forget()
 
     def _charge(self, wanted_mps2: Array) -> Array:
         """Return the offset of the velocity setpoint that moves PX4's integrator toward this value."""
@@ -136,15 +209,11 @@ class MotionSteering:
         self.charged_mps2 = self.charged_mps2 + gain * PERIOD_S * offset_mps
         return offset_mps
 
-
-def _feed_forward(reference: Reference, wind_mps2: Array, drag_per_s: float, gains: Px4Gains) -> tuple[Array, float]:
-    """Return the lean and the thrust per unit mass for an aircraft that is exactly on its reference."""
-    _, velocity, acceleration, jerk = reference.motion
-    thrust = acceleration + drag_per_s * velocity - wind_mps2 + (0.0, 0.0, GRAVITY_MPS2)
-    thrust[2] = max(thrust[2], _MIN_LIFT_MPS2)
-    size = math.hypot(*thrust)
-    turning = (jerk + drag_per_s * acceleration) / size
-    return _lean_to_turn(thrust / size, turning, reference.yaw_rate_radps, gains), size
+    def _note_anti_windup(self, wanted_mps2: Array) -> None:
+        """With less lift than one g, PX4 takes its sideways thrust for saturated, and moves its integrator."""
+        if wanted_mps2[2] < 0 and self._steered_s >= SWITCH_S:
+            gain_per_s = _ANTI_WINDUP * self._gains.mpc_xy_vel_i_acc / self._gains.mpc_xy_vel_p_acc
+            self.charged_mps2[:2] += gain_per_s * PERIOD_S * wanted_mps2[:2] * wanted_mps2[2] / GRAVITY_MPS2
 
 
 def _lean_to_turn(up: Array, turning_per_s: Array, yaw_rate_radps: float, gains: Px4Gains) -> Array:
@@ -168,57 +237,32 @@ class AttitudeSteering:
 
     def __init__(self, airframe: Airframe, gains: Px4Gains, hover_throttle: float) -> None:
         self.hover_throttle = hover_throttle
-        self._airframe, self._gains = airframe, gains
-        self._max_lean = math.tan(math.radians(gains.mpc_tiltmax_air))
+        self._drag_per_s, self._loop = airframe.drag_per_s, _PositionLoop(airframe, gains, LOOP_GAINS["px4-attitude"])
         self._hover_range = hover_throttle / _HOVER_RATIO, min(0.9, hover_throttle * _HOVER_RATIO)
         self._yaw_damper = _YawDamper(airframe, gains)
         self._lift_share = 1.0  # of the weight, as last commanded
         self._climb_mps: float | None = None
-        self._filter_inverse = _FilterInverse(gains)
 
     def setpoint(self, state: Array | None, reference: Reference, wind_mps2: Array) -> AttitudeSetpoint:
         """Return the next setpoint; call it every PERIOD_S. Without a state it is open-loop, enough to brake."""
-        if state is None:
-            lean, size = _feed_forward(reference, wind_mps2, self._airframe.drag_per_s, self._gains)
-            self._climb_mps = None
-            return _attitude_setpoint(
-                self._filter_inverse.lean_to_send(lean), self.hover_throttle * size / GRAVITY_MPS2, reference
-            )
         reference = self._yaw_damper.damped(reference, state)
-        position, velocity, acceleration, jerk = reference.motion
-        self._learn_hover(float(state[VELOCITY + 2]))
-        drag_per_s, R_WB = self._airframe.drag_per_s, matrix_of(state[ATTITUDE:])
-        up, tilting = R_WB[:, 2], state.item(BODY_RATE + 1) * R_WB[:, 0] - state.item(BODY_RATE) * R_WB[:, 1]
-        push = acceleration + drag_per_s * velocity - wind_mps2
-        push += _POSITION_GAINS * (position - state[POSITION_XYZ])
-        push += _VELOCITY_GAINS * (velocity - state[VELOCITY_XYZ])
-        # Sideways force needs lift. Among trunks it matters more than getting down from too high.
-        for_sideways = min(math.hypot(*push[:2].tolist()) / self._max_lean, GRAVITY_MPS2 + acceleration[2])
-        lift = max(GRAVITY_MPS2 + push[2], for_sideways, _MIN_LIFT_MPS2)
-        wanted = np.array([*_limited(push[:2] / lift, self._gains).tolist(), 1.0])
-        length = math.hypot(*wanted.tolist())
-        turning = (jerk + drag_per_s * acceleration) / (lift * length)
-        correction = _TILT_GAIN_PER_S * (wanted / length - up) + _TILT_DAMPING * (turning - tilting)
-        lean = _lean_to_turn(up, turning + correction, reference.yaw_rate_radps, self._gains)
-        throttle = min(1.0, self.hover_throttle * lift / GRAVITY_MPS2 / max(up[2], 0.5))
+        self._learn_hover(None if state is None else state.item(VELOCITY + 2))
+        lean, thrust_mps2, up = self._loop.demand(state, reference, wind_mps2)
+        throttle = min(1.0, self.hover_throttle * thrust_mps2 / GRAVITY_MPS2)
         self._lift_share = throttle * up[2] / self.hover_throttle
-        return _attitude_setpoint(self._filter_inverse.lean_to_send(lean), throttle, reference)
+        x, y = lean.tolist()
+        length = math.hypot(x, y, 1.0)
+        q_WB = attitude((x / length, y / length, 1.0 / length), reference.yaw_rad)
+        return AttitudeSetpoint(np.array(q_WB), throttle, reference.yaw_rate_radps)
 
     def change_frame(self) -> None:
         """Forget the earlier leans, which a reset of the estimator has put in another frame."""
-        self._filter_inverse = _FilterInverse(self._gains)
+        self._loop.filter_inverse.forget()
 
-    def _learn_hover(self, climb_mps: float) -> None:
-        if self._climb_mps is not None:
-            expected_mps2 = GRAVITY_MPS2 * (self._lift_share - 1) - self._airframe.drag_per_s * climb_mps
+    def _learn_hover(self, climb_mps: float | None) -> None:
+        if climb_mps is not None and self._climb_mps is not None:
+            expected_mps2 = GRAVITY_MPS2 * (self._lift_share - 1) - self._drag_per_s * climb_mps
             shortfall_mps = expected_mps2 * PERIOD_S - (climb_mps - self._climb_mps)
             learned = self.hover_throttle * (1 + shortfall_mps / (GRAVITY_MPS2 * _HOVER_TIME_S))
             self.hover_throttle = min(max(learned, self._hover_range[0]), self._hover_range[1])
         self._climb_mps = climb_mps
-
-
-def _attitude_setpoint(lean: Array, throttle: float, reference: Reference) -> AttitudeSetpoint:
-    x, y = lean.tolist()
-    length = math.hypot(x, y, 1.0)
-    q_WB = attitude((x / length, y / length, 1.0 / length), reference.yaw_rad)
-    return AttitudeSetpoint(np.array(q_WB), min(1.0, throttle), reference.yaw_rate_radps)

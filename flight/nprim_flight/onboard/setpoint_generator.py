@@ -74,8 +74,7 @@ class SetpointGenerator:
         """The estimate was reset and the trees stayed, so the trajectory moves and turns with the frame."""
         self._change = self._change.then(change) if self._change else change
         self.wind.follow(change)
-        if isinstance(self._steering, AttitudeSteering):
-            self._steering.change_frame()
+        self._steering.change_frame()
 
     def setpoint(self, time_s: float, state: Array | None) -> Setpoint:
         """Return the setpoint for this time. Without a state, it is computed with no feedback."""

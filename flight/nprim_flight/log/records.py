@@ -7,7 +7,8 @@ import numpy as np
 
 from nprim_flight.control.braking import BrakingTrajectory
 from nprim_flight.control.timed_trajectory import TimedTrajectory
-from nprim_flight.log.topics import PATH, RESUME, SCAN, UPDATE, Record
+from nprim_flight.core.frame_change import FrameChange
+from nprim_flight.log.topics import CLIMB, PATH, RESET, RESUME, SCAN, UPDATE, Record
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Quintic, Trajectory
@@ -19,6 +20,21 @@ def scan(scan: Scan) -> Record:
     """Return the record of a scan's points and the sensor's pose."""
     R_WS, p_WS = scan.pose
     return Record(SCAN, scan.time_s, {"R_WS": R_WS, "p_WS": p_WS, "points": scan.points_S.astype("<f4").tobytes()})
+
+
+def climb(scan: Scan) -> Record:
+    """Return the record that says that a scan of the take-off was mapped. It follows the record of its points."""
+    return Record(CLIMB, scan.time_s, _scan_fields(scan))
+
+
+def reset(time_s: float, change: FrameChange) -> Record:
+    """Return the record of a change of frame that the map of the take-off followed."""
+    return Record(RESET, time_s, {"turn_rad": float(change.turn_rad), "shift_m": change.shift_m.tolist()})
+
+
+def frame_change_from(fields: Mapping[str, Any]) -> FrameChange:
+    """Rebuild a change of frame from its record."""
+    return FrameChange(fields["turn_rad"], np.array(fields["shift_m"]))
 
 
 def path(time_s: float, timed: TimedTrajectory) -> Record:
@@ -60,7 +76,7 @@ def _scan_fields(scan: Scan) -> dict[str, Any]:
 
 
 def scan_from(fields: Mapping[str, Any], points: bytes, sensor: Sensor) -> Scan:
-    """Rebuild a scan from an update record's `scan` fields and the points of its scan record."""
+    """Rebuild a scan from a climb record or an update record's `scan` fields, and the points of its scan record."""
     points_S, time_s = np.frombuffer(points, "<f4").reshape(-1, 3).astype(float), fields["time_s"]
     R_WB, p_WB = np.array(fields["R_WB"]), np.array(fields["p_WB"])
     return Scan(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s), None, fields["far_returns"])

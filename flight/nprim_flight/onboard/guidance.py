@@ -8,6 +8,7 @@ from nprim_flight.control.px4_steering import PLANNING_DELAY_S
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.navigation.navigator import Navigation, Navigator, navigate
+from nprim_flight.onboard.climb_map import ClimbMap
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.planners import OnboardPlanner
 from nprim_flight.onboard.setpoint_generator import stop_from
@@ -20,9 +21,11 @@ from nprim_models.scan import Scan
 class Guidance:
     """The map, the full guard and the navigator of one flight, around a planner from `start_planner`."""
 
-    def __init__(self, request: NavigationRequest, planner: Planner) -> None:
+    def __init__(self, request: NavigationRequest, planner: Planner, climb: ClimbMap | None = None) -> None:
+        """The map starts with what was seen in the climb, if that is given."""
         self._request, self._planner = request, planner
-        self.surroundings = LocalMap(request.radius_m)
+        self.surroundings = climb.finish() if climb else LocalMap(request.radius_m)
+        self._has_had_scan = False
         self._start(stop_from(request.time_s, np.array(request.state), request.envelope), request.route.goals_W)
 
     @property
@@ -45,6 +48,9 @@ class Guidance:
 
     def update(self, time_s: float, state: Array, scans: Sequence[Scan]) -> TimedTrajectory | None:
         """Run one cycle on the estimated state and the new scans, and return any new trajectory."""
+        self._has_had_scan |= bool(scans)
+        if not self._has_had_scan:  # a planner's first observation must hold one
+            return None
         if self._request.shadow:
             if not scans:
                 return None
@@ -71,4 +77,4 @@ def start_planner(onboard: OnboardPlanner, request: NavigationRequest) -> tuple[
 
 def _safety_layer(request: NavigationRequest) -> SafetyLayer:
     """Whatever flies an aircraft has the full guard."""
-    return SafetyLayer("full", request.briefing, request.envelope, request.is_policy)
+    return SafetyLayer("full", request.briefing, request.envelope, request.is_policy, take_off_W=request.take_off_W)

@@ -13,7 +13,7 @@ from nprim_flight.drivers.livox.receiver import LidarNetwork
 from nprim_flight.drivers.px4.telemetry import Odometry, Telemetry
 from nprim_flight.estimation.deskewing import LidarHealth
 from nprim_flight.onboard.faults import Fault, FaultEvent
-from nprim_models.core.geometry import wrap_angle, yaw_of
+from nprim_models.core.geometry import Array, wrap_angle, yaw_of
 
 ODOMETRY_AGE_S = 0.15  # older odometry is a fault: about seven missed messages
 PLANNER_SILENCE_S = 0.25  # a longer wait for the planning process's report is a fault
@@ -82,17 +82,27 @@ class Jump(NamedTuple):
     has_turned_velocity: bool  # along with the heading, if that turned
 
 
+def unexplained_change(before: Odometry, after: Odometry) -> FrameChange:
+    """Return the step in position and yaw that motion does not explain, however small it is."""
+    step, turn_rad = _unexplained(before, after)
+    return FrameChange.about(after.state[POSITION_XYZ] - step, turn_rad, step)
+
+
+def _unexplained(before: Odometry, after: Odometry) -> tuple[Array, float]:
+    elapsed_s, mean = after.time_s - before.time_s, (before.state + after.state) / 2
+    turn_rad = wrap_angle(yaw_of(after.state[ATTITUDE:]) - yaw_of(before.state[ATTITUDE:]))
+    step = (after.state - before.state)[POSITION_XYZ] - elapsed_s * mean[VELOCITY_XYZ]
+    return step, turn_rad - elapsed_s * mean[BODY_RATE + 2]
+
+
 def jump_between(before: Odometry, after: Odometry) -> Jump | None:
     """Return the step in position and yaw that motion does not explain, or None if it is small."""
-    elapsed_s, mean = after.time_s - before.time_s, (before.state + after.state) / 2
-    step = (after.state - before.state)[POSITION_XYZ] - elapsed_s * mean[VELOCITY_XYZ]
-    turn_rad = wrap_angle(yaw_of(after.state[ATTITUDE:]) - yaw_of(before.state[ATTITUDE:]))
-    share = 1.0 if after.resets == before.resets else _RESET_SHARE
+    (step, turn_rad), elapsed_s = _unexplained(before, after), after.time_s - before.time_s
+    share, rates = 1.0 if after.resets == before.resets else _RESET_SHARE, (before.state + after.state)[BODY_RATE:] / 2
     is_step = math.hypot(*step) > share * JUMP_M + elapsed_s**2
-    is_turn = abs(turn_rad) > share * _JUMP_RAD + 2 * abs(elapsed_s) * np.linalg.norm(mean[BODY_RATE:])
+    is_turn = abs(turn_rad) > share * _JUMP_RAD + 2 * abs(elapsed_s) * np.linalg.norm(rates)
     if not (is_step or is_turn):
         return None
-    turn_rad -= elapsed_s * mean[BODY_RATE + 2]
     change = FrameChange.about(after.state[POSITION_XYZ] - step, turn_rad * is_turn, step)
     was, velocity = before.state[VELOCITY_XYZ], after.state[VELOCITY_XYZ]
     return Jump(math.hypot(*step), change, math.dist(velocity, change.vectors(was)) <= math.dist(velocity, was))

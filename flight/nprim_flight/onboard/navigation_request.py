@@ -2,7 +2,7 @@
 
 from nprim_flight.control.envelope import Envelope
 from nprim_flight.missions.mission import Mission, Route
-from nprim_models.core.geometry import Array
+from nprim_models.core.geometry import Array, Vector
 from nprim_models.core.settings import Settings
 from nprim_models.planners.protocol import Briefing
 from nprim_models.scan import Sensor
@@ -20,13 +20,21 @@ class NavigationRequest(Settings):
     time_s: float
     state: tuple[float, ...]  # at that time
     shadow: bool
+    take_off_W: Vector | None = None  # where the aircraft stood on the ground, if this program flew the take-off
     # The planning process fills these in, so that a replay can set up the same navigator without the planner.
     is_policy: bool = True
     is_self_paced: bool = False
 
     @classmethod
     def of(
-        cls, mission: Mission, route: Route, envelope: Envelope, time_s: float, state: Array, shadow: bool = False
+        cls,
+        mission: Mission,
+        route: Route,
+        envelope: Envelope,
+        time_s: float,
+        state: Array,
+        shadow: bool = False,
+        take_off_W: Vector | None = None,
     ) -> "NavigationRequest":
         """Build the request for a mission, whose navigation starts from this state."""
         return cls(
@@ -39,6 +47,7 @@ class NavigationRequest(Settings):
             time_s=time_s,
             state=tuple(state.tolist()),
             shadow=shadow,
+            take_off_W=take_off_W,
         )
 
     @property

@@ -16,9 +16,10 @@ from nprim_flight.log.topics import REQUEST, Record
 from nprim_flight.mapping.ground import GroundMap
 from nprim_flight.mapping.take_off_column import TakeOffColumn
 from nprim_flight.missions.mission import Mission
+from nprim_flight.onboard.climb_map import ClimbMap
 from nprim_flight.onboard.faults import Fault, FaultEvent
 from nprim_flight.onboard.guidance import Guidance, start_planner
-from nprim_flight.onboard.health_monitor import ODOMETRY_AGE_S, Report, jump_between
+from nprim_flight.onboard.health_monitor import ODOMETRY_AGE_S, Report, jump_between, unexplained_change
 from nprim_flight.onboard.landing import WITHIN_M, Go, LandingSearch, Moves
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.orders import Climb, Order, Resume
@@ -47,6 +48,8 @@ class PlanningLoop:
         self._mission, self._onboard, self._log = mission, planner, log
         self._odometry: Odometry | None = None
         self._request: NavigationRequest | None = None
+        self._climb: ClimbMap | None = None  # from arming until the navigation starts
+        self._is_scan_torn = False  # whether the frame changed while the next scan was taken
         self._guidance: Guidance | None = None
         self._height_m, self._busy_s, self._resumes = math.nan, 0.0, 0
         self._plans: list[Trajectory | None] = []
@@ -58,7 +61,7 @@ class PlanningLoop:
         if isinstance(order, Odometry):
             self._take_odometry(order)
         elif isinstance(order, Climb):
-            self._column.is_climbing = True
+            self._column.is_climbing, self._climb = True, ClimbMap(self._mission.aircraft.radius_m)
         elif isinstance(order, Resume):
             self._take_resume(order)
         else:
@@ -78,6 +81,8 @@ class PlanningLoop:
             self._height_m = self.ground.height_m(scan.p_WB)
         if scan and not guidance:
             self._column.add(scan.R_WB, scan.p_WB, self.assembler.returns_W)
+        if self._climb:
+            self._map_climb(self._climb, scan)
         report = Report(now_s, self.assembler.health, self._column.ceiling_m, self._height_m, self._resumes)
         if not (guidance and self._request and self._odometry) or now_s - self._odometry.time_s > ODOMETRY_AGE_S:
             return report
@@ -99,9 +104,22 @@ class PlanningLoop:
             self._guidance = None
         return report._replace(is_seeking_ground=self._is_seeking_ground)
 
+    def _map_climb(self, climb: ClimbMap, scan: Scan | None) -> None:
+        if scan and not self._is_scan_torn:
+            self._log(records.climb(scan))
+            climb.add(scan)
+        self._is_scan_torn &= not scan
+        climb.work()
+
     def _take_odometry(self, odometry: Odometry) -> None:
         before, self._odometry = self._odometry, odometry
-        if jump := before and jump_between(before, odometry):
+        jump = before and jump_between(before, odometry)
+        # A reset of the heading that is too small for a jump still moves a trunk at the map's edge by 0.4 m.
+        if before and self._climb and (jump or odometry.resets != before.resets):
+            self._log(records.reset(odometry.time_s, change := unexplained_change(before, odometry)))
+            self._climb.follow(change)
+            self._is_scan_torn = True
+        if jump:
             self.assembler.forget_poses()
             self.ground.follow(jump.change)
             self._wind.follow(jump.change)
@@ -115,12 +133,12 @@ class PlanningLoop:
         self.assembler.add_pose(odometry.time_s, odometry.state)
 
     def _take_request(self, request: NavigationRequest | None) -> None:
-        self._request, self._guidance = None, None
+        climb, self._climb, self._request, self._guidance = self._climb, None, None, None
         self._moves, self._is_seeking_ground, self._is_urgent = None, False, False
         if request:
             request = request.model_copy(update={"sensor": self.sensor})
             self._request, self._planner = start_planner(self._onboard, request)
-            self._guidance = Guidance(self._request, self)
+            self._guidance = Guidance(self._request, self, climb)
             self._log(Record(REQUEST, request.time_s, self._request.model_dump(mode="json")))
 
     def _take_resume(self, order: Resume) -> None:

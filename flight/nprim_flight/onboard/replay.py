@@ -15,7 +15,8 @@ from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.core.airframe import POSITION_XYZ
 from nprim_flight.log import topics
 from nprim_flight.log.reader import FlightLog
-from nprim_flight.log.records import scan_from, timed_trajectory_from, trajectory_from
+from nprim_flight.log.records import frame_change_from, scan_from, timed_trajectory_from, trajectory_from
+from nprim_flight.onboard.climb_map import ClimbMap
 from nprim_flight.onboard.guidance import Guidance, start_planner
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.planners import OnboardPlanner
@@ -25,6 +26,8 @@ from nprim_models.planners.protocol import Observation
 from nprim_models.trajectory import Trajectory
 
 _SHARES = np.linspace(0, 1, 21)  # of a trajectory's duration, at which two are compared
+_TOPICS = topics.SCAN, topics.CLIMB, topics.RESET, topics.REQUEST, topics.RESUME, topics.UPDATE
+_TakeOffRecord = tuple[str, Mapping[str, Any], bytes]  # its topic, its fields, and the points of the last scan
 
 
 class Comparison(NamedTuple):
@@ -39,9 +42,13 @@ class Comparison(NamedTuple):
 def replay(log: FlightLog, planner: OnboardPlanner | None) -> Iterator[Comparison]:
     """Compare the navigator, and the planner if one is given, with each of their answers in the log."""
     replayer, points = None, b""
-    for topic, content in log.read(topics.REQUEST, topics.SCAN, topics.RESUME, topics.UPDATE):
+    take_off: list[_TakeOffRecord] = []  # kept until the request says which sensor its scans are from
+    for topic, content in log.read(*_TOPICS):
         if topic == topics.REQUEST:
-            replayer = _Replayer(NavigationRequest.model_validate(content), planner)
+            request = NavigationRequest.model_validate(content)
+            replayer, take_off = _Replayer(request, planner, _climb_map(request, take_off)), []
+        elif topic in (topics.CLIMB, topics.RESET):
+            take_off.append((topic, content, points))
         elif topic == topics.SCAN:
             points = content
         elif replayer and topic == topics.RESUME:
@@ -52,16 +59,26 @@ def replay(log: FlightLog, planner: OnboardPlanner | None) -> Iterator[Compariso
         raise InputError(f"{log.path} holds no navigation: the flight ended before or during its take-off")
 
 
+def _climb_map(request: NavigationRequest, take_off: list[_TakeOffRecord]) -> ClimbMap:
+    climb = ClimbMap(request.radius_m)
+    for topic, fields, points in take_off:
+        if topic == topics.CLIMB:
+            climb.add(scan_from(fields, points, request.sensor))
+        else:
+            climb.follow(frame_change_from(fields))
+    return climb
+
+
 class _Replayer:
     """Runs one stretch of navigation again. To the navigator it is the planner, and answers with the logged plans."""
 
-    def __init__(self, request: NavigationRequest, planner: OnboardPlanner | None) -> None:
+    def __init__(self, request: NavigationRequest, planner: OnboardPlanner | None, climb: ClimbMap) -> None:
         self.sensor = request.sensor
         self._logged_plans: list[Any] = []
         self._plan_m: float | None = None
         self._began_s = request.time_s
         self._planner = start_planner(planner, request)[1] if planner else None
-        self._guidance = Guidance(request, self)
+        self._guidance = Guidance(request, self, climb)
 
     def plan(self, observation: Observation) -> Trajectory | None:
         if not self._logged_plans:

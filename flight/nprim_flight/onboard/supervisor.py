@@ -279,8 +279,9 @@ class Supervisor:
         """Starts the navigation, if it has not begun, from the aircraft's present reference."""
         if not self.wants_plans:
             held = level_state(tuple(self.setpoint_generator.reference_W), yaw_of(self._odometry.state[ATTITUDE:]))
+            envelope, ground_W = self.setpoint_generator.envelope, self._take_off.ground_W
             self._order(
-                NavigationRequest.of(self._mission, self._route, self.setpoint_generator.envelope, self._now_s, held)
+                NavigationRequest.of(self._mission, self._route, envelope, self._now_s, held, take_off_W=ground_W)
             )
             self.wants_plans = True
 

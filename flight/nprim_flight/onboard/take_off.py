@@ -12,7 +12,7 @@ from nprim_flight.mapping.take_off_column import COLUMN_CLEARANCE_M, MAX_DRIFT_M
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.faults import Fault, FaultEvent
 from nprim_flight.onboard.health_monitor import Report
-from nprim_models.core.geometry import Array, matrix_of, yaw_of
+from nprim_models.core.geometry import Array, Vector, matrix_of, yaw_of
 
 _CLIMB_MPS = 1.0  # the speed of the climb
 STILL_MPS = 0.25  # below this, the aircraft counts as at rest
@@ -63,6 +63,11 @@ class TakeOff:
     @property
     def _ground_m(self) -> float:
         return self._top_W[2] - self._mission.take_off_m
+
+    @property
+    def ground_W(self) -> Vector:
+        """Where the aircraft stood, in the present frame."""
+        return self._top_W.item(0), self._top_W.item(1), float(self._ground_m)
 
     def follow(self, change: FrameChange) -> None:
         """Move the column with a jump of the estimate."""

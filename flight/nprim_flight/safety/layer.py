@@ -8,6 +8,7 @@ from nprim_flight.safety.full_guard import FullGuard
 from nprim_flight.safety.guard import Guard, GuardLevel
 from nprim_flight.safety.plan_fitting import FittedPlanner
 from nprim_flight.safety.speed_limit import SpeedLimited
+from nprim_models.core.geometry import Vector
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.protocol import Briefing, Planner
 from nprim_models.primitives.library import Expert
@@ -25,6 +26,7 @@ class SafetyLayer:
         is_policy: Whether the planner is a policy, whose plans are quintics from the given start that aim at the given
             goal. Nothing is assumed of any other planner.
         expert: The settings of the planner that replaces rejected plans.
+        take_off_W: Where the aircraft's centre stood on the ground, or None if the flight starts in the air.
     """
 
     level: GuardLevel
@@ -32,6 +34,7 @@ class SafetyLayer:
     envelope: Envelope
     is_policy: bool = True
     expert: Expert = field(default_factory=Expert)
+    take_off_W: Vector | None = None
 
     def limit(self, planner: Planner) -> Planner:
         """Wrap the planner, so that its plans keep to the speed limit and are of a kind that the guard can check."""

@@ -68,7 +68,7 @@ class BenchTop:
         self.planning_loop = PlanningLoop(
             self.mission, planner or onboard(shipped("neural-primitive")), self.records.append
         )
-        self.lidar = SitlLidar(self.world, true_lidar or self.planning_loop.sensor, airframe.radius_m, rng)
+        self.lidar = SitlLidar(self.world, true_lidar or self.planning_loop.sensor, airframe.radius_m, rng, self._air)
         self.telemetry, self.report, self.supervisor = Telemetry(), Report(), None
         self.edit, self.delay_s = lambda message: message, 0.0  # toward the program
         self.planner_runs = self.program_runs = self.uplink_works = self.remote_is_on = True

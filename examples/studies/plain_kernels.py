@@ -93,6 +93,7 @@ def range_image(image, view, points_S):
     for i in range(len(cells)):
         image[np.uint32(cells[i])] = min(image[np.uint32(cells[i])], ranges_m[i])
     image[-1] = 0.0
+    return cells, ranges_m
 
 
 @compiled
@@ -141,7 +142,7 @@ def free_space_update(blocks, view, pose, free_m, certain_within_m):
         left[i] = free_m[np.uint32(cells[i])]
     for i in range(len(cells)):
         lost = _min(f32(certain_within_m) / ranges_m[i], f32(1))
-        left[i] = points[EVIDENCE, i] - (lost if ranges_m[i] + f32(0.2) < left[i] else f32(0))
+        left[i] = points[EVIDENCE, i] - (lost if ranges_m[i] < left[i] else f32(0))
     for i in range(len(chosen)):
         for lane in range(16):
             stored[chosen[i], EVIDENCE, lane] = left[np.uint64(16 * i + lane)]

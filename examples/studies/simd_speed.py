@@ -36,7 +36,7 @@ if os.environ.get("NUMBA_CPU_NAME") == "nehalem":
 import plain_kernels as plain  # noqa: E402
 
 import nprim  # noqa: E402
-from nprim_flight.mapping import obstacles, views  # noqa: E402
+from nprim_flight.mapping import obstacles, range_image, views  # noqa: E402
 from nprim_flight.safety import clearance  # noqa: E402
 from nprim_models.core.blocks import NO_PLANES, Blocks, points_within  # noqa: E402
 from nprim_models.core.compiling import compiled  # noqa: E402
@@ -58,7 +58,7 @@ def used_part(blocks):
 
 
 def free_space_inputs(blocks, _index, _pruned_at, _returns_S, view, pose, image, certain_within_m):
-    return used_part(blocks), view, pose, obstacles._eroded(image, view), certain_within_m
+    return used_part(blocks), view, pose, obstacles._free_ranges(image, view, certain_within_m), certain_within_m
 
 
 def near_path_inputs(path, blocks, *_):
@@ -77,7 +77,7 @@ KERNELS = {
     "Map: a scan's range image": (
         (views, "_add"),
         lambda view, images, *others: (images[0], view, others[-1]),
-        (views._render, plain.range_image),
+        (range_image.render, plain.range_image),
     ),
     "Map: clearing what a scan sees through": (
         (obstacles, "_update"),

@@ -53,7 +53,9 @@ class SensorSpec:
         is_camera: Whether a scan is a pinhole depth image. A planner that takes one fixes its size.
         max_horizontal_deg: The widest field of view that it can be set to.
         view_deg: The width and the lowest and highest elevation that every scan covers, if the hardware fixes them.
+        fringe_deg: How far above and below that view some of its rays go.
         ray_spacing_deg: The angle between neighbouring rays of one scan, if the hardware fixes it.
+        range_noise_m: The standard deviation of its ranges, if the hardware has enough for the map to smooth it.
         mount_tilt_deg: The tilt that a benchmark gives it when the user states none, if not the planner's own.
         cast_by: The external simulators whose own sensor can cast its rays. The others need the native ray caster.
     """
@@ -63,7 +65,9 @@ class SensorSpec:
     is_camera: bool = False
     max_horizontal_deg: float = 360.0
     view_deg: tuple[float, float, float] | None = None
+    fringe_deg: float = 0.0
     ray_spacing_deg: float | None = None
+    range_noise_m: float = 0.0
     mount_tilt_deg: float | None = None
     cast_by: tuple[str, ...] = ()
 
@@ -78,8 +82,10 @@ SENSOR_KINDS = {
     "depth": SensorSpec(rays=_pixel_rays, is_camera=True, max_horizontal_deg=150.0, cast_by=("isaac",)),
     "mid360": SensorSpec(
         model="nprim_sim_workers.sensors.mid360:Mid360Scanner",
-        view_deg=(360.0, -4.0, 47.0),  # it reaches -7 and 52 degrees only to its sides
+        view_deg=(360.0, -4.0, 47.0),
+        fringe_deg=5.0,  # it reaches -7 and 52 degrees only to its sides
         ray_spacing_deg=1.5,  # the widest gap, where its four lasers run in line
+        range_noise_m=0.02,  # assumed, not measured
         mount_tilt_deg=MID360_TILT_DEG,
     ),
 }

@@ -54,7 +54,7 @@ def test_what_is_hidden_behind_something_is_not_forgotten():
 def test_the_map_rolls_along():
     local_map = LocalMap(0.15)
     for x in range(100):
-        local_map.add(Scan(Sensor(), x, np.eye(3), np.array([x, 0.0, 0]), np.array([[0, 2.0, 0]]), np.zeros(1)))
+        local_map.add(Scan(Sensor(), x, np.eye(3), np.array([x, 0.0, 0]), np.array([[0, 5.0, 0]]), np.zeros(1)))
         xs = local_map.points_near(ORIGIN, 999)[:, 0].round(4)
     assert set(range(75, 100)) <= set(xs) <= set(range(55, 100))
 

@@ -15,7 +15,9 @@ from nprim_flight.core.airframe import ATTITUDE_WXYZ, BODY_RATE, POSITION_XYZ
 from nprim_flight.core.clock import ClockOffset
 from nprim_flight.drivers.livox.packets import IMU, POINTS_PER_S, Packets, decode_imu, decode_points, parse_packets
 from nprim_flight.estimation.mount_check import MountCheck, MountEvidence
+from nprim_flight.mapping.false_returns import FalseReturnFilter
 from nprim_flight.mapping.field_of_view import FieldOfView, count_in_view, sensor_pose
+from nprim_models.core.blocks import as_columns
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import (
     Array,
@@ -52,7 +54,7 @@ class LidarHealth(NamedTuple):
     """What the pre-flight checks and the health monitor know of the lidar."""
 
     scan_s: float = -math.inf  # the time of the newest scan
-    returns: int = 0  # in that scan, at any range, without those from the aircraft itself
+    returns: int = 0  # in that scan, at any range, without those from the aircraft itself, rain or dust
     covered: bool = False  # whether all that was in view, at any range, has vanished at once
     mount: MountEvidence = MountEvidence()
     packets: tuple[int, int, int] = (0, 0, 0)  # used, damaged, and out of time
@@ -67,7 +69,8 @@ class ScanAssembler:
         radius_m: The aircraft's radius. Returns from within it are dropped.
 
     Attributes:
-        returns_W: (n, 3) The returns of the newest scan, at any range.
+        returns_W: (n, 3) The returns of the newest scan, at any range, without those from rain or dust. The scan
+            itself keeps those, so that a log holds what the lidar measured.
     """
 
     def __init__(self, sensor: Sensor, yaw_deg: float, radius_m: float) -> None:
@@ -84,6 +87,7 @@ class ScanAssembler:
         self._waiting_count, self._max_waiting = 0, buffer_s * _BUFFERED_PACKETS_PER_S
         self._counts: Counter[str] = Counter()
         self._landmarks_W = deque([np.empty((0, 3))], maxlen=2)  # some returns of the last scans that had any
+        self._false_returns = FalseReturnFilter(FieldOfView.of(sensor))
         self._covered = False
         self._scan_s = self._end_s = self._polled_s = -math.inf
         self._untimely_since_s = math.inf
@@ -148,16 +152,19 @@ class ScanAssembler:
             return None
 
         points_L, stamps_s = decode_points(packets)
-        self.returns_W, times_s, is_in_range = _deskew(
+        points_W, times_s, is_in_range = _deskew(
             points_L, stamps_s + offset_s, poses, self._R_BL, self._p_BL, self._own_body_m, self._sensor.range_m
         )
+        R_WB, p_WB = matrix_of(poses[-1, 4:]), poses[-1, 1:4].copy()
+        R_WS, p_WS = self._sensor.pose(R_WB, p_WB)
+        false = self._false_returns.find(as_columns(points_W, tuple(p_WS.tolist())), sensor_pose(np.eye(3), p_WS))
+        self.returns_W = np.delete(points_W, false, axis=0) if len(false) else points_W
         self._scan_s, returns = self._end_s, len(self.returns_W)
         if returns >= _FEW_RETURNS:
             self._landmarks_W.append(self.returns_W[::_LANDMARK_STRIDE])
         self._covered = returns < _FEW_RETURNS and (self._covered or self._expects_returns(poses))
-        R_WB, p_WB = matrix_of(poses[-1, 4:]), poses[-1, 1:4].copy()
-        points_S, times_s = _in_sensor_frame(self.returns_W, times_s, is_in_range, *self._sensor.pose(R_WB, p_WB))
-        return Scan(self._sensor, self._scan_s, R_WB, p_WB, points_S, times_s, None, returns - len(points_S))
+        points_S, times_s = _in_sensor_frame(points_W, times_s, is_in_range, R_WS, p_WS)
+        return Scan(self._sensor, self._scan_s, R_WB, p_WB, points_S, times_s, None, len(points_W) - len(points_S))
 
     def _take_packets(self, oldest_s: float, offset_s: float) -> Packets | None:
         """Return the present scan's packets in order and without duplicates. Later ones go on waiting."""

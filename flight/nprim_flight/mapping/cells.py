@@ -14,6 +14,7 @@ from nprim_models.core.geometry import Array, minus, norm
 from nprim_models.core.simd import SIMD_WIDTH, absolute, aligned, bits, broadcast, floor, fma, load, save, where
 
 _SIDE = 8  # cells along a brick
+CELL_M = BRICK_M / _SIDE
 _SPAN = 128  # bricks along the directory, which repeats through space: nothing that is kept lies so far apart
 _SPAN_M = _SPAN * BRICK_M
 _NOWHERE = _SPAN**3  # the directory's last entry, for points that are not stored

@@ -25,12 +25,20 @@ class FieldOfView(NamedTuple):
     range_m: float
     rows: float  # of its range images, which are flat arrays with one last cell for all that is out of view
     columns: float
+    fringe_rows: float = 0.0  # at the top and at the bottom, which rays reach only in some directions
 
     @classmethod
     def of(cls, sensor: Sensor) -> "FieldOfView":
         width_rad, lowest_rad, highest_rad = map(math.radians, sensor.view_deg)
         rows, columns = (math.ceil(span_rad / _CELL_RAD - 1e-6) for span_rad in (highest_rad - lowest_rad, width_rad))
         return cls(width_rad / 2, lowest_rad, highest_rad, sensor.blind_m, sensor.range_m, float(rows), float(columns))
+
+    def with_fringe(self, fringe_deg: float) -> "FieldOfView":
+        """Return this view with enough rows added above and below to hold rays that far outside it, and a border."""
+        row_rad = (self.highest_rad - self.lowest_rad) / self.rows
+        added = math.ceil(math.radians(fringe_deg) / row_rad) + 1.0 if fringe_deg else 0.0
+        low_rad, high_rad = self.lowest_rad - added * row_rad, self.highest_rad + added * row_rad
+        return self._replace(lowest_rad=low_rad, highest_rad=high_rad, rows=self.rows + 2 * added, fringe_rows=added)
 
 
 def sensor_pose(R_WS: Array, p_WS: Array) -> Array:

@@ -6,8 +6,10 @@ from collections import deque
 import numpy as np
 
 from nprim_flight.core.clock import TIME_TOLERANCE_S
+from nprim_flight.mapping.false_returns import FalseReturnFilter
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, count_in_view, sensor_pose
 from nprim_flight.mapping.obstacles import KEPT_WITHIN_M, PER_RETURN, Obstacles
+from nprim_flight.mapping.range_image import denoise
 from nprim_flight.mapping.views import Views
 from nprim_models.core.blocks import NO_BLOCKS, NO_PLANES, Blocks, as_columns, columns, points_within, squared_length
 from nprim_models.core.compiling import compiled
@@ -85,10 +87,9 @@ class LocalMap:
         # Space in which no obstacle would be kept must not count as seen.
         self._field_of_view = FieldOfView.of(sensor)._replace(range_m=min(sensor.range_m, KEPT_WITHIN_M))
         self._mount = sensor_pose(*sensor.pose(np.eye(3), np.zeros(3)))
-        self._views, self._obstacles = (
-            Views(self._field_of_view),
-            Obstacles(self._field_of_view, sensor.ray_spacing_rad),
-        )
+        self._false_returns = FalseReturnFilter(self._field_of_view)
+        self._imaged = self._field_of_view.with_fringe(sensor.spec.fringe_deg)
+        self._views, self._obstacles = Views(self._imaged), Obstacles(self._imaged, sensor.ray_spacing_rad)
 
     def _catch_up(self) -> None:
         while self._backlog:
@@ -100,6 +101,9 @@ class LocalMap:
         pose, returns_S, outside_S, returns, outside = _classify_returns(
             scan.points_S, scan.R_WB, scan.p_WB, self._mount, self._field_of_view.blind_m, self._own_body_m
         )
+        if len(false := self._false_returns.find(outside_S, pose)):
+            returns_S[:, false] = outside_S[:, false] = np.nan
+            outside -= len(false)
         # A covered lidar reports what open air does. Once it is taken to be covered, only real returns undo that.
         if outside + scan.far_returns >= _SOME_RETURNS:
             self._covered, self._scans_with_returns = False, self._scans_with_returns + 1
@@ -109,6 +113,8 @@ class LocalMap:
         if not self._covered:
             is_blocked = scan.missed_S is not None and returns + len(scan.missed_S) < self._rays
             image = self._views.add(pose, returns_S, scan.missed_S if is_blocked else None)
+            if noise_m := scan.sensor.spec.range_noise_m:
+                denoise(outside_S, self._imaged, noise_m)
             self._obstacles.update(outside_S, pose, image)
 
     def _expects_returns(self, pose: Array) -> bool:

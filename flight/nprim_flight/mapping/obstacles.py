@@ -6,6 +6,7 @@ import numpy as np
 
 from nprim_flight.mapping import cells
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
+from nprim_flight.mapping.range_image import eroded
 from nprim_models.core.blocks import EVIDENCE, Blocks, blocks_within, columns, in_axes, local, offsets, squared_length
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, columns_of, minus, norm, row_of, store, vector_at
@@ -21,6 +22,8 @@ _THINNEST_M = 0.02
 PER_RETURN = 4.0  # the evidence that one return adds
 _MAX_EVIDENCE = 12.0  # so that an obstacle that has gone fades in a bounded time
 _BEYOND_M = 0.2  # how far past a point the sensor must see for that to count against it
+_IN_FRONT_M = 0.01  # or how far the rays of its own cell must pass it,
+_BESIDE_M = 0.35  # while no return around them is nearer than it by this much, which could hide it
 
 
 class Obstacles:
@@ -65,7 +68,7 @@ def _update(
     ):
         _prune(blocks, index, pose[3])
         store(pruned_at, 0, row_of(pose, 3))
-    _fade_seen_through(blocks, fov, pose, _eroded(image, fov), certain_within_m)
+    _fade_seen_through(blocks, fov, pose, _free_ranges(image, fov, certain_within_m), certain_within_m)
 
     new, rows_of_R_WS, sensor = aligned(4, returns_S.shape[1]), columns_of(pose), local(blocks, pose[3])
     for first in range(0, new.shape[1], SIMD_WIDTH):
@@ -86,15 +89,16 @@ def _update(
 
 
 @compiled
-def _eroded(image: Array, fov: FieldOfView) -> Array:
-    """Return the minimum range around each cell, so that a trunk's outline does not fade. The border is zero."""
-    width, free_m, level_m = int(fov.columns), np.zeros_like(image), np.empty(max(len(image) - 3, 0), np.float32)
-    for i in range(len(level_m)):
-        level_m[i] = min(image[i], image[i + 1], image[i + 2], np.float32(fov.range_m))
-    inner_m, below_m, middle_m, above_m = free_m[width + 1 :], level_m, level_m[width:], level_m[2 * width :]
-    for i in range(len(above_m)):
-        inner_m[i] = min(below_m[i], middle_m[i], above_m[i])
-    free_m[::width] = free_m[width - 1 :: width] = 0.0
+def _free_ranges(image: Array, fov: FieldOfView, certain_within_m: float) -> Array:
+    """Return the range in each cell of the image within which a point counts as seen through.
+
+    Either the rays all around it passed well beyond it, or it stands just in front of a surface or beside an edge,
+    where an error of the pose or of the range has put it. The second needs rays that are closer than the map's cells.
+    """
+    free_m, dense_within_m = eroded(image, fov), np.float32(certain_within_m * cells.CELL_M / _THINNEST_M)
+    for i in range(len(free_m)):
+        near_surface_m = min(image[i] - np.float32(_IN_FRONT_M), free_m[i] + np.float32(_BESIDE_M), dense_within_m)
+        free_m[i] = max(free_m[i] - np.float32(_BEYOND_M), near_surface_m if free_m[i] else np.float32(0))
     return free_m
 
 
@@ -107,6 +111,6 @@ def _fade_seen_through(blocks: Blocks, fov: FieldOfView, pose: Array, free_m: Ar
     axes, sensor, points = axes_in(pose), local(blocks, pose[3]), blocks.points
     for block in blocks_within(blocks, pose[3], fov.range_m - _BEYOND_M, sides):
         cell, range_m = locate(fov, in_axes(axes, offsets(points, block, sensor)))
-        is_looked_through = range_m + _BEYOND_M < gather(free_m, (0,), cell)
+        is_looked_through = range_m < gather(free_m, (0,), cell)
         fading = where(is_looked_through, minimum(certain_within_m / range_m, 1), 0)
         save(points, (block, EVIDENCE, 0), load(points, (block, EVIDENCE, 0)) - fading)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
+from nprim_flight.mapping.range_image import fill_gaps, render
 from nprim_models.core.blocks import as_columns, columns, in_axes, squared_length
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, cross, minus, norm, plus, row_of, times
@@ -43,7 +44,7 @@ class Views:
         if missed_S is not None:
             missed = np.empty_like(image)
             halfway_m = (self._fov.blind_m + self._fov.range_m) / 2
-            _render(missed, self._fov, as_columns(missed_S * halfway_m, (0.0, 0.0, 0.0)))
+            render(missed, self._fov, as_columns(missed_S * halfway_m, (0.0, 0.0, 0.0)))
             image[np.isinf(image) & np.isinf(missed)] = 0.0
         return image
 
@@ -83,7 +84,8 @@ def _add(
         order[0] = slot
     for row, axis in np.ndindex(4, 3):
         poses[order[0], row, axis] = pose[row, axis]
-    _render(images[order[0]], fov, returns_S)
+    render(images[order[0]], fov, returns_S)
+    fill_gaps(images[order[0]], fov)
     return count
 
 
@@ -121,19 +123,6 @@ def _least_worth(poses: Array, separations_m: Array, order: Array) -> int:
         if worth <= least:
             chosen, least = age, worth
     return chosen
-
-
-@compiled
-def _render(image: Array, fov: FieldOfView, points_S: Array) -> None:
-    cells, ranges_m = np.empty(points_S.shape[1], np.uint32), np.empty(points_S.shape[1], np.float32)
-    for first in range(0, len(cells), SIMD_WIDTH):
-        cell, range_m = locate(fov, columns(points_S, first))
-        save(cells, (first,), cell)
-        save(ranges_m, (first,), range_m)
-    image[:] = np.inf
-    for i in range(len(cells)):
-        image[cells[i]] = min(image[cells[i]], ranges_m[i])
-    image[-1] = 0.0
 
 
 @compiled

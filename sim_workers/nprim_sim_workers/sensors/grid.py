@@ -8,7 +8,7 @@ from nprim_sim_workers.sensors.model import SensorSetup
 
 
 class GridLidar:
-    """Adds noise to the ranges that the simulator measures, and stamps them with the estimated pose."""
+    """Adds rain and noise to the ranges that the simulator measures, and stamps them with the estimated pose."""
 
     processing_s = 0.0  # its scans need no deskewing
 
@@ -21,6 +21,7 @@ class GridLidar:
         if step < self._due_step:
             return None
         self._due_step = next_scan_step(self._sensor, step)
-        ranges_m = self._disturbances.measure(self._ranges())
+        ranges_m = self._disturbances.with_false_returns(self._ranges(), self._sensor.range_m)
+        ranges_m = self._disturbances.measure(ranges_m)
         R_WB, p_WB = matrix_of(estimate[ATTITUDE:]), estimate[POSITION_XYZ]
         return Scan.from_ranges(self._sensor, step * STEP_S, R_WB, p_WB, ranges_m)

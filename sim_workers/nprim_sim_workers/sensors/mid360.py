@@ -40,6 +40,7 @@ from nprim_models.scan import Scan, Sensor
 from nprim_sim_workers.core.time_step import STEP_S, is_scan_due
 from nprim_sim_workers.sensors.mid360_pattern import LASERS, pattern
 from nprim_sim_workers.sensors.model import SensorSetup
+from nprim_sim_workers.vehicle.conditions import Disturbances
 from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.world import World
 
@@ -78,6 +79,7 @@ class Mid360:
         rng: The source of its noise and faults.
         reach_m: The farthest that it sees.
         extra_noise_m: The standard deviation of range noise beyond its own.
+        air: The source of untagged returns from rain or dust.
 
     Attributes:
         is_covered: While this is true, no ray returns.
@@ -92,8 +94,10 @@ class Mid360:
         rng: np.random.Generator,
         reach_m: float = _REACH_M,
         extra_noise_m: float = 0.0,
+        air: Disturbances | None = None,
     ) -> None:
         self.is_covered, self.bracket = False, FrameChange()
+        self._air = air
         self._world, self._rng, self._reach_m, self._blind_m = world, rng, reach_m, sensor.blind_m
         self._arm_m, self._noise_m = _ARM_RADIUS_SHARE * radius_m, math.hypot(_RANGE_NOISE_M, extra_noise_m)
         self._stated_R_BL, self._p_BL = sensor.pose(np.eye(3), np.zeros(3))
@@ -124,6 +128,8 @@ class Mid360:
             first_s = first_ray / POINTS_PER_S - time_s
             origin_W, offsets_W, rays_W = _aim(rays_L, first_s, states, self._R_BL, self._p_BL)
             ranges_m = cast(self._world, origin_W, rays_W, self._reach_m, offsets_W)
+            if self._air:
+                ranges_m = self._air.with_false_returns(ranges_m, self._reach_m)
             words = records.view("<u2").reshape(rays, -1)
             _measure(
                 words, rays_L, ranges_m, self._noise_m, self._blind_m, self._R_BL, self._p_BL, self._arm_m, self._rng
@@ -166,7 +172,7 @@ class Mid360Scanner:
         self.processing_s = 0.0
         self._sensor = sensor = setup.sensor
         reach_m, noise_m = max(sensor.range_m, _BENCHMARK_REACH_M), setup.disturbances.range_noise_m
-        self._lidar = Mid360(setup.world, sensor, setup.radius_m, setup.rng, reach_m, noise_m)
+        self._lidar = Mid360(setup.world, sensor, setup.radius_m, setup.rng, reach_m, noise_m, setup.disturbances)
         self._assembler = ScanAssembler(sensor, 0.0, setup.radius_m)
         self._states: list[Array] = []  # since rays were last cast
         self._datagrams: list[bytes] = []  # since the last scan

@@ -10,6 +10,7 @@ from nprim_flight.drivers.livox import commands
 from nprim_models.scan import Sensor
 from nprim_sim_workers.sensors.mid360 import Mid360
 from nprim_sim_workers.sitl.body import Body
+from nprim_sim_workers.vehicle.conditions import Disturbances
 from nprim_sim_workers.worlds.world import World
 
 Address = tuple[str, int]
@@ -26,8 +27,10 @@ class SitlLidar(Mid360):
         spinning_from_s: It sends nothing before this time.
     """
 
-    def __init__(self, world: World, sensor: Sensor, radius_m: float, rng: np.random.Generator) -> None:
-        super().__init__(world, sensor, radius_m, rng)
+    def __init__(
+        self, world: World, sensor: Sensor, radius_m: float, rng: np.random.Generator, air: Disturbances | None = None
+    ) -> None:
+        super().__init__(world, sensor, radius_m, rng, air=air)
         self.is_silent, self.spinning_from_s = False, 0.0
         self._unsent: list[bytes] = []
 

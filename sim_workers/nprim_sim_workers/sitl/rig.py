@@ -49,13 +49,13 @@ class Rig:
         self.rng, pose_rng, lidar_rng, air_rng = rng.spawn(4)
         self.body = Body(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
         self.pose = OutsidePose(pose_rng) if setup.pose == "outside" else None
-        self.lidar = SitlLidar(course.world, sensor, vehicle.airframe.radius_m, lidar_rng)
+        self._vehicle, self._air = vehicle, Disturbances(vehicle.conditions, air_rng)
+        self.lidar = SitlLidar(course.world, sensor, vehicle.airframe.radius_m, lidar_rng, self._air)
         self.lidar_server, self.wire = LidarServer(), Wire(vehicle.link.delay_s)
         self._spin_up_s = lidar_rng.uniform(*SPIN_UP_S)
         self.roll_stick: int | None = 0  # on the safety pilot's remote control, in thousandths; None is no signal
         self.states: list[Array] = []
         self.lag_s = 0.0  # the most that it has been behind real time while armed
-        self._vehicle, self._air = vehicle, Disturbances(vehicle.conditions, air_rng)
         self._lidar_ports = free_ports(2)
         if self.pose:  # the odometry that gives the pose has already started the lidar
             addresses = [("127.0.0.1", port) for port in self._lidar_ports]

@@ -12,6 +12,7 @@ from nprim_models.core.settings import Settings
 from nprim_sim_workers.vehicle.estimator_error import Estimator, EstimatorError
 
 _GUST_TIME_S = 2.0  # how long a gust keeps its strength and direction
+_FALSE_RANGE_M = 0.5, 3.0  # of a return from rain or dust; assumed, not measured
 
 
 class Conditions(Settings):
@@ -20,6 +21,7 @@ class Conditions(Settings):
     wind_mps: Vector = (0.0, 0.0, 0.0)
     gust_mps: float = Field(0.0, ge=0)  # on each axis
     range_noise_m: float = Field(0.01, ge=0)
+    false_return_share: float = Field(0.0, ge=0, le=1)  # of rays, which return untagged from rain or dust
     position_noise_m: float = Field(0.0, ge=0)
     velocity_noise_mps: float = Field(0.0, ge=0)
     drift_mps: float = Field(0.0, ge=0)  # of the estimated position, in a direction drawn for each flight
@@ -41,6 +43,7 @@ class Disturbances:
         # A stream each, so that every planner meets the same gusts however many returns its sensor gets.
         self._wind_rng, self._range_rng, self._state_rng = rng.spawn(3)
         self.link_rng = self._wind_rng.spawn(1)[0]
+        self._rain_rng = self._range_rng.spawn(1)[0] if conditions.false_return_share else None
         self._gust = conditions.gust_mps * self._wind_rng.standard_normal(3)
         self._mean_wind = np.array(conditions.wind_mps)
         self._exact_state = not (conditions.position_noise_m or conditions.velocity_noise_mps or conditions.drift_mps)
@@ -67,6 +70,16 @@ class Disturbances:
         """Return the ranges with noise added to those that are finite."""
         draws = self._range_rng.standard_normal(np.count_nonzero(np.isfinite(ranges_m)))
         return _with_noise(ranges_m, self.range_noise_m, draws)
+
+    def with_false_returns(self, ranges_m: Array, reach_m: float) -> Array:
+        """Return the true ranges of a sensor that sees as far as `reach_m`, with some cut short by rain or dust."""
+        if not (rng := self._rain_rng):
+            return ranges_m
+        count = rng.binomial(len(ranges_m), self._conditions.false_return_share)
+        rays, false_m = rng.choice(len(ranges_m), count, replace=False), rng.uniform(*_FALSE_RANGE_M, count)
+        ranges_m = ranges_m.copy()
+        ranges_m[rays] = np.minimum(ranges_m[rays], np.where(false_m <= reach_m, false_m, np.inf))
+        return ranges_m
 
     def estimate(self, state: Array, time_s: float) -> Array:
         """Return the state as an estimator would report it at this time. Call it once for each step."""

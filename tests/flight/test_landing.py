@@ -109,9 +109,9 @@ def test_another_fault_during_the_search_holds_and_does_not_land_blind():
 def test_the_height_is_that_over_the_ground_that_was_seen_and_not_the_estimates():
     bench = BenchTop(mission_at(40, 2.75, speed_mps=2)).start()
     while bench.position[0] < 30:
-        bench.pose.offset_m = bench.pose.offset_m + (0, 0, 0.005)  # as GPS wanders
+        bench.pose.offset_m = bench.pose.offset_m - (0, 0, 0.005)  # as GPS wanders; a rise is not corrected
         bench.run(0.1)
-    assert bench.position[2] < 2.3 and bench.report.height_m == pytest.approx(bench.position[2], abs=0.25)
+    assert bench.position[2] > 3.5 and bench.report.height_m == pytest.approx(bench.position[2], abs=0.25)
 
 
 def ground_of(height_m, extra=(), seen=lambda x, y: np.isfinite(x)):

@@ -15,6 +15,7 @@ class Fault(str, Enum):
     LINK = "link"
     JUMP = "jump"
     POSE = "pose"
+    HEIGHT = "height"
     OFF_TRACK = "off_track"
     FENCE = "fence"
     REMOTE = "remote"

@@ -12,6 +12,7 @@ from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.livox.receiver import LidarNetwork
 from nprim_flight.drivers.px4.telemetry import Odometry, Telemetry
 from nprim_flight.estimation.deskewing import LidarHealth
+from nprim_flight.estimation.height_drift import Sinking
 from nprim_flight.onboard.faults import Fault, FaultEvent
 from nprim_models.core.geometry import Array, wrap_angle, yaw_of
 
@@ -24,6 +25,7 @@ JUMP_M = 0.3  # an unexplained step in position over this is a jump
 _JUMP_RAD = math.radians(15)  # and so is one in heading over this
 _RESET_SHARE = 0.3  # of those, where the estimator itself says that it was reset
 _SPREAD_GROWTH_M = 0.1  # the least growth in PX4's position uncertainty that counts as losing its position
+_UNCORRECTED_M = 0.5  # the most by which the correction of the height may fall behind the drift
 
 
 class Report(NamedTuple):
@@ -41,6 +43,7 @@ class Report(NamedTuple):
     arrived: bool = False  # at the last goal or, for a landing, over ground to land on
     fault_event: FaultEvent | None = None
     log_dropped: int = 0
+    sinking: Sinking = Sinking()
 
 
 def fault_events(
@@ -60,6 +63,10 @@ def fault_events(
     elif odometry.spread_m > spread_at_start_m + max(_SPREAD_GROWTH_M, spread_at_start_m / 2):
         yield FaultEvent(
             Fault.POSE, f"PX4 is losing its position: the uncertainty has grown to {odometry.spread_m:.2f} m"
+        )
+    if (behind_m := report.sinking.correction_m - telemetry.height_correction_m) > _UNCORRECTED_M:
+        yield FaultEvent(
+            Fault.HEIGHT, f"the aircraft is sinking and PX4 does not know it: {behind_m:.1f} m are uncorrected"
         )
     is_stale = now_s - telemetry.status_s > STATUS_AGE_S
     if is_stale or telemetry.battery_share is None or telemetry.battery_share < LOW_BATTERY_SHARE:

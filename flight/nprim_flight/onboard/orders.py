@@ -11,8 +11,10 @@ class StartLidar:
     """Send the lidar its start-up commands."""
 
 
-class Climb:
+class Climb(NamedTuple):
     """The aircraft is about to be armed, so its take-off column stays where it is."""
+
+    ground_m: float  # its estimated height as it stands
 
 
 class Resume(NamedTuple):

@@ -8,8 +8,10 @@ from nprim_flight.control.braking import free_stop
 from nprim_flight.control.px4_steering import PLANNING_DELAY_S
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.core.airframe import speed_of
+from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.telemetry import Odometry
 from nprim_flight.estimation.deskewing import ScanAssembler
+from nprim_flight.estimation.height_drift import HeightDrift, Sinking
 from nprim_flight.estimation.wind import MEAN_TIME_S, WindEstimate
 from nprim_flight.log import records
 from nprim_flight.log.topics import REQUEST, Record
@@ -48,6 +50,7 @@ class PlanningLoop:
         self._mission, self._onboard, self._log = mission, planner, log
         self._odometry: Odometry | None = None
         self._request: NavigationRequest | None = None
+        self._drift: HeightDrift | None = None  # from arming on
         self._climb: ClimbMap | None = None  # from arming until the navigation starts
         self._is_scan_torn = False  # whether the frame changed while the next scan was taken
         self._guidance: Guidance | None = None
@@ -61,7 +64,9 @@ class PlanningLoop:
         if isinstance(order, Odometry):
             self._take_odometry(order)
         elif isinstance(order, Climb):
-            self._column.is_climbing, self._climb = True, ClimbMap(self._mission.aircraft.radius_m)
+            radius_m, self._column.is_climbing = self._mission.aircraft.radius_m, True
+            self._climb = ClimbMap(radius_m)
+            self._drift = HeightDrift(order.ground_m, self._mission.take_off_m, radius_m)
         elif isinstance(order, Resume):
             self._take_resume(order)
         else:
@@ -81,9 +86,12 @@ class PlanningLoop:
             self._height_m = self.ground.height_m(scan.p_WB)
         if scan and not guidance:
             self._column.add(scan.R_WB, scan.p_WB, self.assembler.returns_W)
+        if scan and self._drift and self._odometry:
+            self._drift.add(scan.time_s, scan.p_WB, self.assembler.returns_W, self._odometry.height_correction_m)
         if self._climb:
             self._map_climb(self._climb, scan)
         report = Report(now_s, self.assembler.health, self._column.ceiling_m, self._height_m, self._resumes)
+        report = report._replace(sinking=self._drift.sinking if self._drift else Sinking())
         if not (guidance and self._request and self._odometry) or now_s - self._odometry.time_s > ODOMETRY_AGE_S:
             return report
         state = self._odometry.state_at(now_s)
@@ -114,11 +122,8 @@ class PlanningLoop:
     def _take_odometry(self, odometry: Odometry) -> None:
         before, self._odometry = self._odometry, odometry
         jump = before and jump_between(before, odometry)
-        # A reset of the heading that is too small for a jump still moves a trunk at the map's edge by 0.4 m.
-        if before and self._climb and (jump or odometry.resets != before.resets):
-            self._log(records.reset(odometry.time_s, change := unexplained_change(before, odometry)))
-            self._climb.follow(change)
-            self._is_scan_torn = True
+        if before and (jump or odometry.resets != before.resets):
+            self._follow_reset(odometry.time_s, unexplained_change(before, odometry))
         if jump:
             self.assembler.forget_poses()
             self.ground.follow(jump.change)
@@ -131,6 +136,15 @@ class PlanningLoop:
         elif before and self._column.is_climbing:
             self._wind.add(odometry.time_s, odometry.state)
         self.assembler.add_pose(odometry.time_s, odometry.state)
+
+    def _follow_reset(self, time_s: float, change: FrameChange) -> None:
+        """A reset that is too small for a jump counts here too: 4 degrees move a trunk at the map's edge by 0.4 m."""
+        if self._drift:
+            self._drift.follow(change)
+        if self._climb:
+            self._log(records.reset(time_s, change))
+            self._climb.follow(change)
+            self._is_scan_torn = True
 
     def _take_request(self, request: NavigationRequest | None) -> None:
         climb, self._climb, self._request, self._guidance = self._climb, None, None, None

@@ -15,6 +15,7 @@ from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
 from nprim_flight.onboard.supervisor import Phase, Supervisor
 
 _PACKET_RESULTS = ("used", "damaged", "untimely")
+_NOTED_DRIFT_M = 0.5  # each change of the drift in height by this much is printed
 
 
 class Recorder:
@@ -25,6 +26,7 @@ class Recorder:
         self._report, self._dropped = Report(), 0
         self._status: tuple[Phase, FaultEvent | None, int | None] | None = None
         self._has_noted_gap = False
+        self._noted_sunk_m = 0.0
         self._sent_s: float | None = None
 
     @property
@@ -45,6 +47,12 @@ class Recorder:
         metrics.flight_height.set(report.height_m)
         if report.trajectory:
             metrics.flight_plan.observe(report.plan_s)
+        sunk_m, correction_m = report.sinking
+        if abs(sunk_m - self._noted_sunk_m) >= _NOTED_DRIFT_M:
+            self._noted_sunk_m, drift = sunk_m, f"{abs(sunk_m):.1f} m too {'high' if sunk_m > 0 else 'low'}"
+            self.event(
+                report.time_s, "drift", f"By the ground, PX4's height is {drift}; {correction_m:.1f} m are corrected"
+            )
         self._report = report
 
     def step(self, now_s: float, telemetry: Telemetry, supervisor: Supervisor | None) -> None:
@@ -80,6 +88,8 @@ class Recorder:
                 "tracking_error_m": supervisor.setpoint_generator.error_m,
                 "wind_mps2": supervisor.setpoint_generator.wind.acceleration_mps2.tolist(),
                 "height_m": self._report.height_m,
+                "sunk_m": self._report.sinking.sunk_m,
+                "height_correction_m": odometry.height_correction_m,
                 "late_plans": supervisor.late_plans,
                 "battery_share": telemetry.battery_share,
                 "sent": supervisor.streamed.fields,

@@ -9,11 +9,11 @@ from enum import IntEnum
 
 import numpy as np
 
-from nprim_flight.control.px4_steering import PLANNING_DELAY_S, SWITCH_S
+from nprim_flight.control.px4_steering import PERIOD_S, PLANNING_DELAY_S, SWITCH_S
 from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ, level_state, speed_of
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.messages import Message, Mode, mode_name, set_armed, set_mode, setpoint_message
-from nprim_flight.drivers.px4.setpoints import Setpoint
+from nprim_flight.drivers.px4.setpoints import MotionSetpoint, Setpoint
 from nprim_flight.drivers.px4.telemetry import Odometry, Telemetry
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.faults import SILENCING, Fault, FaultEvent
@@ -35,6 +35,7 @@ _MAX_CHARGING_S = 8.0  # the longest wait for that; it is enough for a wind of 1
 _MAX_LATE_S = 0.02  # past a plan's start: by then it is at most 0.02 m/s from the one that is running
 _MAX_LATE_PLANS = 5  # in a row
 _URGENT_SEARCH_S = 60.0  # for ground to land on, with a low battery
+_CORRECTION_MPS = 0.3  # the fastest that the height is corrected: five times the usual drift of ordinary GPS
 _HOLD = (Mode.HOLD, Mode.LAND)  # Hold keeps clear of what is below. PX4 refuses it when it lacks a position
 
 
@@ -92,7 +93,7 @@ class Supervisor:
         self.late_plans = 0  # that were dropped
         self._late_in_a_row = self._resumes = 0
         self._urgent_s = math.inf  # since when the battery is low
-        order(Climb())
+        order(Climb(self._take_off.ground_W[2]))
 
     def take_odometry(self, now_s: float, odometry: Odometry) -> None:
         """Take new odometry, and follow any jump in it."""
@@ -169,6 +170,8 @@ class Supervisor:
         if self.phase < Phase.WATCHING:
             for fault_event in fault_events(now_s, self._telemetry, self._report, self._spread_m, self._had_remote):
                 self.fail(now_s, fault_event)
+        if Phase.CLIMBING <= self.phase < Phase.HANDING_OVER and self.phase != Phase.DESCENDING:
+            self._correct_height()
         if self.phase == Phase.ARMING:
             self._arm()
         elif self.phase in (Phase.ENGAGING, Phase.CLIMBING):
@@ -179,6 +182,14 @@ class Supervisor:
             self._steer()
         elif self.phase == Phase.WATCHING:
             self._await_end()
+
+    def _correct_height(self) -> None:
+        """The odometry itself is corrected, so that the goals, the fence and the maps all stay on the real ground."""
+        behind_m, step_m = (
+            self._report.sinking.correction_m - self._telemetry.height_correction_m,
+            _CORRECTION_MPS * PERIOD_S,
+        )
+        self._telemetry.height_correction_m += min(max(behind_m, -step_m), step_m)
 
     def _check_mode(self) -> None:
         mode, intended = self._telemetry.mode, self._telemetry.intended_mode
@@ -316,6 +327,10 @@ class Supervisor:
             self._enter(Phase.DONE)
 
     def _stream(self, setpoint: Setpoint) -> None:
+        if isinstance(setpoint, MotionSetpoint):  # PX4's own height is not corrected
+            setpoint = setpoint._replace(
+                position=np.add(setpoint.position, (0.0, 0.0, self._odometry.height_correction_m))
+            )
         if np.isfinite(np.hstack(setpoint)).all():
             self.streamed = setpoint_message(setpoint)
             self._send(self.streamed)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.core.clock import ClockOffset
 from nprim_flight.drivers.px4.frames import swap_attitude, swap_body, swap_world
 from nprim_flight.drivers.px4.messages import ARM, OUR_PING, Message
@@ -42,6 +42,7 @@ class Odometry(NamedTuple):
     state: Array
     spread_m: float  # the estimator's own standard deviation, horizontally; infinite if it gives none
     resets: int = 0  # the estimator's count of its resets
+    height_correction_m: float = 0.0  # that has been taken off PX4's height
 
     def state_at(self, time_s: float) -> Array:
         """Return the state extrapolated to this time at constant velocity."""
@@ -66,6 +67,7 @@ class Telemetry:
         self.battery_share: float | None = None
         self.place_deg: tuple[float, float] | None = None
         self.throttle: float | None = None
+        self.height_correction_m = 0.0  # taken off the height of all odometry from now on; the supervisor sets it
         self._clock = ClockOffset(_CLOCK_WINDOW_S)
         self._round_trips_s: deque[float] = deque(maxlen=20)
         self._stamps_s: deque[float] = deque(maxlen=20)
@@ -147,5 +149,8 @@ class Telemetry:
         # Senders mark an unknown variance by NaN, by -1, or by leaving it zero. No estimator is that sure.
         variances_m2 = np.array(fields["pose_covariance"], float)[[0, 6]]
         spread_m = math.sqrt(variances_m2.sum()) if (variances_m2 > 0).all() else math.inf
-        self.odometry = Odometry(min(time_s, arrival_s), state, spread_m, fields["reset_counter"])
+        state[POSITION + 2] -= self.height_correction_m
+        self.odometry = Odometry(
+            min(time_s, arrival_s), state, spread_m, fields["reset_counter"], self.height_correction_m
+        )
         return self.odometry

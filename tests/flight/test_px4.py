@@ -96,18 +96,29 @@ def test_stock_parameters_are_refused_each_with_its_cure():
     problems = list(harmful_parameters(STOCK_PARAMETERS, 2.0))
     assert [(text.split()[0], text.split("; ")[-1]) for text in problems] == [
         ("COM_OBL_RC_ACT", "set it to 5"),
-        ("COM_OF_LOSS_T", "set it to 0.3"),
+        ("COM_OF_LOSS_T", "set it to 0.2"),
         ("COM_RC_OVERRIDE", "set it to 3"),
         ("COM_LOW_BAT_ACT", "set it to 2"),
         ("NAV_RCL_ACT", "set it to 1"),
         ("COM_RCL_EXCEPT", "set it to 4"),
+        ("MPC_ACC_HOR", "set it to 10"),
+        ("MPC_JERK_MAX", "set it to 50"),
+        ("MPC_JERK_AUTO", "set it to 20"),
     ]
     assert list(harmful_parameters(SAFE, 4.0)) == []
 
 
 @pytest.mark.parametrize(
     "change",
-    [{"GF_ACTION": 3}, {"NAV_DLL_ACT": 2}, {"MPC_XY_VEL_MAX": 3}, {"COM_OBL_RC_ACT": 7}, {"COM_POS_LOW_EPH": 5}],
+    [
+        {"GF_ACTION": 3},
+        {"NAV_DLL_ACT": 2},
+        {"MPC_XY_VEL_MAX": 3},
+        {"COM_OBL_RC_ACT": 7},
+        {"COM_POS_LOW_EPH": 5},
+        {"MPC_JERK_AUTO": 80},
+        {"COM_OF_LOSS_T": 0.5},
+    ],
 )
 def test_other_harmful_parameters_are_refused(change):
     assert len(list(harmful_parameters(SAFE | change, 4.0))) == 1
@@ -127,6 +138,12 @@ def test_no_failsafe_may_return_or_terminate(name, harmless, return_or_terminate
     for value in harmless + return_or_terminate:
         problems = list(harmful_parameters(SAFE | {name: value}, 4.0))
         assert [problem.split()[0] for problem in problems] == [name] * (value in return_or_terminate)
+
+
+def test_the_responsiveness_slider_is_named_only_if_it_would_undo_a_cure():
+    assert list(harmful_parameters(SAFE | {"SYS_VEHICLE_RESP": 0.9}, 4.0)) == []
+    problems = harmful_parameters(SAFE | {"SYS_VEHICLE_RESP": 0.4, "MPC_ACC_HOR": 3.2}, 4.0)
+    assert [problem.split()[0] for problem in problems] == ["MPC_ACC_HOR", "SYS_VEHICLE_RESP"]
 
 
 def test_px4_1_18_is_fit_to_fly_while_its_sticks_can_take_over():

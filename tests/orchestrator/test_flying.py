@@ -150,6 +150,7 @@ def test_a_confirmed_flight_that_is_killed_leaves_a_log_and_is_not_resumed(tmp_p
     with field.start("fly", "--log", "first.mcap", "--metrics-port", str(port), stdin=terminal) as process:
         field.turn_until(lambda: "Type ARM" in field.printed)
         assert "up to 2 m/s" in field.printed and "9 m away, bearing 090" in field.printed and field.orders == []
+        assert "from 2 m/s it coasts about 1.5 m if the pilot takes over, and 2.1 m if" in field.printed
         with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as response:
             assert "nprim_flight_battery_ratio 0.9" in response.read().decode()
         os.write(keyboard, b"ARM\n")
@@ -176,6 +177,7 @@ def test_the_doctor_and_a_shadow_flight_command_nothing(tmp_path):
     field = Field(tmp_path, px4_parameters(Sitl(), Vehicle(px4={"mc_ref_w_n": 50.0})))  # as PX4 1.18
     assert field.run("doctor") == 0, field.printed
     assert "pass the pre-flight checks" in field.printed and "FAIL" not in field.printed
+    assert "from 2 m/s it coasts about 1.5 m" in field.printed
     assert "Waiting: the lidar answers but sends no points yet, as its motor takes" in field.printed
     with field.start("fly", "--shadow", "--log", "shadow.mcap") as process:
         field.turn_until(lambda: "Shadowing" in field.printed)

@@ -24,7 +24,7 @@ SAVED = """# Onboard parameters for Vehicle 1
 #
 # Vehicle-Id Component-Id Name Value Type
 1\t1\tCAL_ACC0_ID\t2490378\t6
-1\t1\tCOM_OF_LOSS_T\t0.400000005960464478\t9
+1\t1\tCOM_OF_LOSS_T\t0.300000011920928955\t9
 1\t1\tMC_ROLL_P\t6.500000000000000000\t9
 1\t1\tMPC_THR_HOVER\t0.400000005960464478\t9
 1\t100\tMC_PITCH_P\t1.000000000000000000\t9
@@ -105,7 +105,7 @@ def test_a_link_delay_holds_datagrams_back_both_ways(monkeypatch):
 def test_a_users_gains_and_failsafes_are_flown_and_their_hardware_is_not(tmp_path, saved):
     (tmp_path / "a.params").write_bytes(saved(SAVED).encode())
     parameters = read_parameter_file(tmp_path / "a.params")
-    assert parameters == pytest.approx({"COM_OF_LOSS_T": 0.4, "MC_ROLL_P": 6.5})
+    assert parameters == pytest.approx({"COM_OF_LOSS_T": 0.3, "MC_ROLL_P": 6.5})
     assert px4_parameters(Sitl(parameters=parameters), VEHICLE).items() >= parameters.items()
 
 

@@ -103,3 +103,4 @@ def _aircraft_findings(mission: Mission, url: str, planner: str) -> Iterator[tup
         used, damaged, untimely = program.report.lidar.packets
         yield True, f"of the lidar's packets, {used:,} were used, {damaged:,} damaged and {untimely:,} out of time"
         yield True, "PX4's parameters, the battery, the lidar, its mount and the route pass the pre-flight checks"
+        yield True, program.coast

@@ -29,6 +29,7 @@ def fly(mission: Mission, url: str, planner: str, log: Path, shadow: bool, confi
             program.shadow(route)
             fault_event = None
         else:
+            print(f"{program.coast}.", flush=True)
             if not confirmed:
                 _confirm(program)
             fault_event = program.fly()

@@ -15,6 +15,7 @@ from nprim_dashboards.catalogue import Metrics
 from nprim_flight.control.px4_steering import PERIOD_S, envelope_under_px4
 from nprim_flight.core.airframe import POSITION_XYZ
 from nprim_flight.drivers.px4 import parameters
+from nprim_flight.drivers.px4.coast import describe_coast
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.link import Link, connect
 from nprim_flight.drivers.px4.messages import round_trips
@@ -112,6 +113,11 @@ class Program:
         setup_of_flight = {"mission": self._mission.model_dump(mode="json"), "parameters": self._parameters}
         self._subprocesses.log.send(Record(SETUP, time.monotonic(), setup | setup_of_flight))
         return route
+
+    @property
+    def coast(self) -> str:
+        """How far PX4's own stop would carry the aircraft, in words. It is known once `check` has passed."""
+        return describe_coast(self._parameters, self._mission.speed_mps)
 
     def wait(self, is_over: Callable[[], bool]) -> None:
         """Wait until `is_over`, and keep reading from PX4 and the planning process meanwhile."""

@@ -23,11 +23,14 @@ _CURED = (  # their defaults are refused
     "NAV_RCL_ACT",
     "COM_RCL_EXCEPT",
     "COM_FLTT_LOW_ACT",  # only in PX4 1.16
+    "MPC_ACC_HOR",
+    "MPC_JERK_MAX",
+    "MPC_JERK_AUTO",
 )
 
 
 def px4_parameters(sitl: Sitl, vehicle: Vehicle) -> dict[str, float]:
-    """The failsafes that `nprim fly` demands, then the user's own parameters, the gains and the source of pose."""
+    """The parameters that `nprim fly` demands, then the user's own, the gains and the source of pose."""
     parameters: dict[str, float] = {name: RULES[name].cure for name in _CURED} | sitl.parameters
     gains = vehicle.px4.model_dump(exclude_unset=True, exclude_none=True)
     parameters |= {name.upper(): value for name, value in gains.items()}

@@ -45,6 +45,10 @@ STOCK_PARAMETERS: dict[str, float] = {
     "COM_POS_LOW_ACT": 3,
     "MAV_FWDEXTSP": 1,
     "MPC_XY_VEL_MAX": 12.0,
+    "MPC_ACC_HOR": 3.0,
+    "MPC_JERK_MAX": 8.0,
+    "MPC_JERK_AUTO": 4.0,
+    "SYS_VEHICLE_RESP": -0.4,
     "EKF2_EV_CTRL": 0,
     "RTL_RETURN_ALT": 30.0,
 }

@@ -19,8 +19,9 @@ _KIND_S = 0.5  # between PX4's looks at which kind of setpoint it is getting
 _REMOTE_LOSS_S = 0.5  # without stick messages, after which the remote control is lost
 _STICK_PER_S = 0.3  # COM_RC_STICK_OV, up to PX4 1.17
 _STICK_MOVES = 3  # in a row: PX4 1.18 takes fewer for noise
-_STOP_MPS2 = 3.0  # MPC_ACC_HOR
-_STOP_MPS3 = 4.0  # MPC_JERK_AUTO
+_STOP_AHEAD_S = 0.6  # Hold aims this much flight beyond the braking distance
+_VERTICAL_MPS2 = 3.0  # MPC_ACC_DOWN_MAX
+_VERTICAL_MPS3 = 4.0  # the stock MPC_JERK_AUTO
 _TAKEOFF_M = 2.5  # the height to which Takeoff climbs
 _UP_MPS = 1.5  # the climb in Takeoff and Return
 _DOWN_MPS = 0.7  # the descent in Land
@@ -101,6 +102,7 @@ class Modes:
             mode = _AFTER_LOSS.get(int(self._parameters["COM_OBL_RC_ACT"]), Mode.RETURN)
         if self._guided is None or self.mode == Mode.OFFBOARD or not self.is_flying:
             self._guided = np.array([state[POSITION_XYZ], state[VELOCITY_XYZ], np.zeros(3)])
+            self._stop_began = time_s, self._guided[:, :2].copy()
             self._yaw_rad = yaw_of(state[ATTITUDE:])
         if not self.is_flying:
             self._ground_m = float(state[POSITION + 2])
@@ -118,17 +120,26 @@ class Modes:
         return self._time_s - self._setpoint_s < self._parameters["COM_OF_LOSS_T"]
 
     def _guide(self, guided: Array) -> MotionSetpoint:
-        """Come to rest as gently as PX4 does, while climbing or sinking as the mode says. Return only climbs."""
+        """Come to rest where PX4 does, while climbing or sinking as the mode says. Return only climbs."""
         top_m = self._ground_m + (self._parameters["RTL_RETURN_ALT"] if self.mode == Mode.RETURN else _TAKEOFF_M)
         climbing = self.mode in (Mode.TAKEOFF, Mode.RETURN) and guided[0, 2] < top_m - 0.5
         if self.mode == Mode.TAKEOFF and not climbing:
             self.intended = Mode.HOLD
-        gap = np.array([0.0, 0.0, -_DOWN_MPS if self.mode == Mode.LAND else _UP_MPS * climbing]) - guided[1]
-        size_mps = max(math.hypot(*gap), 1e-9)
-        change = gap / size_mps * min(_STOP_MPS2, math.sqrt(_STOP_MPS3 * size_mps), 4 * size_mps) - guided[2]
-        guided[2] += change * min(1.0, _STOP_MPS3 * STEP_S / max(math.hypot(*change), 1e-9))
-        guided[1] += STEP_S * guided[2]
-        guided[0] += STEP_S * guided[1]
+        vertical = guided[:, 2]
+        gap_mps = (-_DOWN_MPS if self.mode == Mode.LAND else _UP_MPS * climbing) - vertical[1]
+        size_mps2 = min(_VERTICAL_MPS2, math.sqrt(_VERTICAL_MPS3 * abs(gap_mps)), 4 * abs(gap_mps))
+        most_mps2 = _VERTICAL_MPS3 * STEP_S
+        vertical[2] += min(max(math.copysign(size_mps2, gap_mps) - vertical[2], -most_mps2), most_mps2)
+        vertical[1] += STEP_S * vertical[2]
+        vertical[0] += STEP_S * vertical[1]
+
+        # In every mode, the level speed falls along a smoothstep to the point that PX4's Hold would choose.
+        began_s, (position, velocity, _) = self._stop_began
+        duration_s = 2 * _STOP_AHEAD_S + math.hypot(*velocity) / self._parameters["MPC_ACC_HOR"]
+        u = min(1.0, (self._time_s - began_s) / duration_s)
+        shares = duration_s * (u - u**3 + u**4 / 2), 1 - 3 * u**2 + 2 * u**3, 6 * (u**2 - u) / duration_s
+        guided[:, :2] = np.outer(shares, velocity)
+        guided[0, :2] += position
         return MotionSetpoint._make([*guided.copy(), self._yaw_rad, 0.0])
 
     def _note_ground(self, state: Array, setpoint: Setpoint, is_on_ground: bool) -> None:

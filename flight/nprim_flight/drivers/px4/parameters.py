@@ -25,10 +25,18 @@ def _hold_or_land(event: str) -> str:
     return f"{event} must end in Hold or Land, since Return climbs into the canopy and Terminate drops the aircraft"
 
 
+# These shorten PX4's own stop, which avoids no obstacle. docs/sitl.md has the measurements.
+_STOP_RULES = {
+    "MPC_ACC_HOR": _Rule(lambda mps2: mps2 >= 8, 10.0, "PX4 must brake hard when it takes over among trees"),
+    "MPC_JERK_MAX": _Rule(lambda mps3: mps3 >= 30, 50.0, "Position mode must start to brake at once"),
+    "MPC_JERK_AUTO": _Rule(
+        lambda mps3: 15 <= mps3 <= 30, 20.0, "outside 15 to 30, Hold brakes too late and overshoots"
+    ),
+}
 RULES = {
     "COM_OBL_RC_ACT": _Rule(_one_of(4, 5), 5, _hold_or_land("losing this program")),
     "COM_OF_LOSS_T": _Rule(
-        lambda s: 0.19 < s < 0.51, 0.3, "PX4 must notice within 0.2 to 0.5 s that setpoints stopped"
+        lambda s: 0.19 < s < 0.31, 0.2, "PX4 must notice within 0.2 to 0.3 s that setpoints stopped"
     ),
     "COM_RC_OVERRIDE": _Rule(_one_of(3), 3, "the sticks must override Offboard, Hold and Land", True),
     "MAN_OVERRIDE_SPD": _Rule(
@@ -56,11 +64,13 @@ RULES = {
     "COM_DISARM_LAND": _Rule(lambda s: s > 0, 2.0, "PX4 must disarm after landing"),
     "MAV_FWDEXTSP": _Rule(_one_of(1), 1, "PX4 must accept setpoints over MAVLink"),
     "MPC_TILTMAX_AIR": _Rule(lambda degrees: degrees >= 45, 45.0, "braking needs a tilt of 45 degrees"),
+    **_STOP_RULES,
 }
 TYPES: dict[str, type] = (
     {name: type(rule.cure) for name, rule in RULES.items()}
     | {name.upper(): float for name in Px4Gains.model_fields}
     | {"MPC_XY_VEL_MAX": float, "EKF2_EV_CTRL": int, "COM_POS_LOW_EPH": float, "COM_POS_LOW_ACT": int}
+    | {"SYS_VEHICLE_RESP": float}
 )
 _SPEED_MARGIN = 1.25  # PX4's own speed limit over the mission's, so that it can catch up with a plan
 
@@ -83,6 +93,9 @@ def harmful_parameters(parameters: Mapping[str, float], speed_mps: float) -> Ite
     rules = RULES | {"MPC_XY_VEL_MAX": _Rule(lambda mps: mps >= max_mps, max_mps, "PX4 would fall behind the plan")}
     if parameters.get("COM_POS_LOW_EPH", -1) > 0:
         rules["COM_POS_LOW_ACT"] = _Rule(_one_of(0, 1, 2, 5), 5, _hold_or_land("a poor position estimate"))
+    if any(name in parameters and not rule.is_safe(parameters[name]) for name, rule in _STOP_RULES.items()):
+        harm = "PX4's responsiveness slider overwrites its limits on acceleration and jerk"
+        rules["SYS_VEHICLE_RESP"] = _Rule(lambda share: share < 0, -0.4, harm, True)
     yield from missing_gains(parameters)
     if not any(name in parameters for name in _STICK_OVERRIDES):
         yield _unreported(" or ".join(_STICK_OVERRIDES))

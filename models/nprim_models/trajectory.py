@@ -36,7 +36,7 @@ class Quintic:
         return _quintic_derivatives(self.coefficients, time_s)
 
     def positions(self, times_s: Array) -> Array:
-        return _quintic_positions(self.coefficients, times_s)
+        return quintic_positions(self.coefficients, times_s)
 
 
 @compiled
@@ -84,7 +84,8 @@ def _quintic_derivatives(c: Array, t: float) -> Array:
 
 
 @compiled
-def _quintic_positions(c: Array, times_s: Array) -> Array:
+def quintic_positions(c: Array, times_s: Array) -> Array:
+    """Return (n, 3): the positions of the quintic with these coefficients at these times."""
     out = np.zeros((len(times_s), 3))
     for i in range(len(times_s)):
         for power in range(6):

@@ -17,7 +17,8 @@ JERK_MPS3 = 54.0  # as in a stop from 4 m/s; twice that saturates the rotors, an
 def stop_duration_s(speed_mps: float, braking_mps2: float) -> float:
     """Return how long a stop from this speed takes, within the limits on deceleration and jerk."""
     # Speed falls along a smoothstep, whose steepest slope is 1.5, and whose sharpest bend is 6.
-    return max(_SHORTEST_STOP_S, 1.5 * speed_mps / braking_mps2, math.sqrt(6 * speed_mps / JERK_MPS3))
+    hardest_s = max(_SHORTEST_STOP_S, 1.5 * speed_mps / BRAKING_MPS2, math.sqrt(6 * speed_mps / JERK_MPS3))
+    return hardest_s * BRAKING_MPS2 / braking_mps2  # an aircraft that brakes more gently also tilts more slowly
 
 
 def free_stop(start: Array, braking_mps2: float = BRAKING_MPS2) -> Quintic:
@@ -37,6 +38,7 @@ class BrakingTrajectory:
         wanted_s = stop_duration_s(math.hypot(*whole.sample(brake_s)[1].tolist()), float(braking_mps2))
         self._stop_s = min(wanted_s, 2 * (whole.duration_s - brake_s))
         self.duration_s = brake_s + self._stop_s
+        self.whole_s = brake_s + self._stop_s / 2  # the time on `whole` at which it comes to rest
 
     def sample(self, time_s: float) -> Array:
         """Return the position, velocity, acceleration and jerk (4, 3) at this time."""

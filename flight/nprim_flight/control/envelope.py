@@ -1,9 +1,11 @@
 """The flight envelope: the motion that a controller can be trusted to track. The full guard enforces it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from nprim_flight.control.braking import BRAKING_MPS2, JERK_MPS3
+from nprim_flight.control.response import Response
 from nprim_flight.core.airframe import GRAVITY_MPS2, Airframe
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, minus, norm, row_of, times
@@ -25,6 +27,7 @@ class Envelope:
     speed_step_mps: float = math.inf  # how far above its present speed a plan may aim
     jerk_mps3: float = JERK_MPS3  # along the path, while gaining speed
     speed_share: float = 1.0  # of the limit, that a plan may use; the rest is for the controller's overshoot
+    response: Response = field(default_factory=Response)  # how closely it follows a plan within these limits
 
     @property
     def accelerations_mps2(self) -> tuple[float, float]:
@@ -41,8 +44,12 @@ class Envelope:
             step_s: The time between them.
             speed_mps: The speed limit. A path that starts above it may only slow down.
         """
-        limits = float(speed_mps), float(self.thrust_mps2), float(self.climb_mps), float(self.descent_mps)
-        return _allows(path, step_s, math.tan(math.radians(self.tilt_deg)), *limits)
+        return keeps_within(path, step_s, float(speed_mps), self.bounds)
+
+    @cached_property
+    def bounds(self) -> tuple[float, ...]:
+        """Its limits, as `keeps_within` takes them."""
+        return math.tan(math.radians(self.tilt_deg)), *map(float, (self.thrust_mps2, self.climb_mps, self.descent_mps))
 
 
 def usable_thrust_mps2(airframe: Airframe) -> float:
@@ -51,15 +58,9 @@ def usable_thrust_mps2(airframe: Airframe) -> float:
 
 
 @compiled
-def _allows(
-    path: Array,
-    step_s: float,
-    tilt_tangent: float,
-    speed_mps: float,
-    thrust_mps2: float,
-    climb_mps: float,
-    descent_mps: float,
-) -> bool:
+def keeps_within(path: Array, step_s: float, speed_mps: float, bounds: tuple[float, ...]) -> bool:
+    """`Envelope.allows`, for compiled code."""
+    tilt_tangent, thrust_mps2, climb_mps, descent_mps = bounds
     before = times(1 / step_s, minus(row_of(path, 1), row_of(path, 0)))
     for k in range(1, len(path)):
         velocity = times(1 / step_s, minus(row_of(path, k), row_of(path, k - 1)))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from nprim_flight.control.response import Response
 from nprim_flight.control.tracker import Reference
 from nprim_flight.core.airframe import (
     ATTITUDE,
@@ -59,6 +60,16 @@ class Gains(Settings):
         shares = {"tilt": share**2, "tilt_rate": share, "position": share, "velocity": math.sqrt(share)}
         at_default = {name: part for name, part in shares.items() if getattr(self, name) == getattr(defaults, name)}
         return self.model_copy(update={name: part * getattr(self, name) for name, part in at_default.items()})
+
+    def response(self, airframe: Airframe) -> Response:
+        """Return the model of this airframe's closed loop under these gains."""
+        gains, ideal = self.for_motors(airframe.motor_lag_s), Response()
+        slowness = max(1.0, airframe.motor_lag_s / Airframe().motor_lag_s)  # of the motors, and of the tilt loop too
+        level_mps2 = GRAVITY_MPS2 * min(
+            math.tan(math.radians(gains.max_tilt_deg)), math.sqrt(airframe.thrust_to_weight**2 - 1)
+        )
+        loop = gains.position, gains.velocity, gains.tilt / gains.tilt_rate, ideal.lag_s * slowness**1.5
+        return Response(*loop, ideal.max_jerk_mps3 / slowness, level_mps2, 0.0, airframe.drag_per_s)
 
 
 class _Constants(NamedTuple):

@@ -174,3 +174,10 @@ def follow(blocks: Blocks, centre_W: Array) -> None:
             save(blocks.points, (block, axis, 0), part)
             blocks.centres[axis, block] -= (x, y, z)[axis]
     blocks.origin_W[:] += np.array([x, y, z])
+
+
+@inlined
+def blocks_of_brick(directory: Array, bricks: Array, i: int, j: int, k: int) -> tuple[int, int, int]:
+    """Return the row of `bricks` for the brick with these whole coordinates, and the columns that hold its blocks."""
+    brick = directory[(i % _SPAN * _SPAN + j % _SPAN) * _SPAN + k % _SPAN]
+    return brick, _BLOCKS + 1, _BLOCKS + 1 + (np.int64(bricks[brick, _SIZE]) + SIMD_WIDTH - 1) // SIMD_WIDTH

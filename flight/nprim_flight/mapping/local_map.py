@@ -8,9 +8,10 @@ import numpy as np
 from nprim_flight.core.clock import TIME_TOLERANCE_S
 from nprim_flight.mapping.false_returns import FalseReturnFilter
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, count_in_view, sensor_pose
+from nprim_flight.mapping.nearest import Space
 from nprim_flight.mapping.obstacles import KEPT_WITHIN_M, PER_RETURN, Obstacles
 from nprim_flight.mapping.range_image import denoise
-from nprim_flight.mapping.views import Views
+from nprim_flight.mapping.views import Seen, Views
 from nprim_models.core.blocks import NO_BLOCKS, NO_PLANES, Blocks, as_columns, columns, points_within, squared_length
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, columns_of, plus, rotate, row_of, store_row, unrotate, vector_at
@@ -63,6 +64,12 @@ class LocalMap:
         self._catch_up()
         return NO_BLOCKS if self._sensor is None else self._obstacles.blocks
 
+    def space(self, fence: Array) -> Space:
+        """Return the obstacle map, within a fence with these corners (2, 3), as `nearest` takes it."""
+        self._catch_up()
+        blocks, index = self._obstacles.blocks, self._obstacles.index
+        return Space(blocks.origin_W, blocks.points, index.directory, index.bricks, fence)
+
     def is_blind(self, time_s: float) -> bool:
         """Return whether scans have stopped, or mapped obstacles in view have vanished from them."""
         self._catch_up()
@@ -72,10 +79,16 @@ class LocalMap:
         """Return the mapped obstacle points (n, 3) within this distance of the centre."""
         return points_within(self.blocks, np.ascontiguousarray(centre_W, float), float(radius_m), NO_PLANES, 0.0)
 
-    def first_unseen(self, path: Array, radius_m: float, trusted: Array) -> int:
+    @property
+    def seen(self) -> Seen:
+        """The space that has been seen to be free, as `is_seen` takes it."""
+        self._catch_up()
+        return self._views.seen
+
+    def first_unseen(self, path: Array, radius_m: float, trusted: Array, aside_m: float = 0.0) -> int:
         """See `Views.first_unseen`."""
         self._catch_up()
-        return self._views.first_unseen(path, radius_m, trusted)
+        return self._views.first_unseen(path, radius_m, trusted, aside_m)
 
     def set_up(self, sensor: Sensor) -> None:
         """Allocate the map for the sensor that all scans come from. An early call spares the first scan the delay."""

@@ -30,14 +30,14 @@ class Obstacles:
     """Obstacle points, each with evidence that returns raise and rays that pass through lower."""
 
     def __init__(self, fov: FieldOfView, ray_spacing_rad: float) -> None:
-        self.blocks, self._index = cells.empty()
+        self.blocks, self.index = cells.empty()
         self._fov, self._certain_within_m = fov, _THINNEST_M / ray_spacing_rad
         self._pruned_at = np.full(3, np.inf)
 
     def update(self, returns_S: Array, pose: Array, image: Array) -> None:
         """Integrate a scan: its returns (3, n) from `as_columns`, the sensor's pose, and its range image."""
         view = self._fov, pose, image, self._certain_within_m
-        self.blocks = Blocks(*self.blocks[:3], _update(self.blocks, self._index, self._pruned_at, returns_S, *view))
+        self.blocks = Blocks(*self.blocks[:3], _update(self.blocks, self.index, self._pruned_at, returns_S, *view))
 
 
 @compiled

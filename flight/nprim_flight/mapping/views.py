@@ -1,6 +1,7 @@
 """Free space, kept as coarse range images of past scans. A place is seen if one of them looked past it."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
 from nprim_flight.mapping.range_image import fill_gaps, render
 from nprim_models.core.blocks import as_columns, columns, in_axes, squared_length
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, cross, minus, norm, plus, row_of, times
+from nprim_models.core.geometry import Array, Vector, cross, dot, minus, norm, plus, row_of, times
 from nprim_models.core.simd import SIMD_WIDTH, bits, broadcast, fma, gather, load, maximum, minimum, root, save, where
 
 _KEPT = 128  # views: enough for a full turn while rocking in gusts, and for the approach
@@ -17,6 +18,18 @@ _APART_RAD = math.radians(8)  # or turned from it by this much, about any axis
 _M_PER_RAD = 0.5  # what a turn adds to the separation of two views; small, as only a move shows the space around
 _NEAR_M = 2.0  # a view this far from the aircraft needs twice the separation to be kept
 _PROBES = 5  # points that are tested on the body: its front, sides, top and bottom
+# How far ahead they lie, over the body's half width. They enclose its front, so that a wall at an angle meets one first.
+_TIP_SHARE = 1.25
+_RIM_SHARE = 0.45
+
+
+class Seen(NamedTuple):
+    """The kept views, in a form that compiled code can take."""
+
+    fov: FieldOfView
+    images: Array
+    poses: Array
+    order: Array  # their slots, from the newest to the oldest
 
 
 class Views:
@@ -48,7 +61,11 @@ class Views:
             image[np.isinf(image) & np.isinf(missed)] = 0.0
         return image
 
-    def first_unseen(self, path: Array, radius_m: float, trusted: Array) -> int:
+    @property
+    def seen(self) -> Seen:
+        return Seen(self._fov, self._images, self._poses, self._order[: self._count])
+
+    def first_unseen(self, path: Array, radius_m: float, trusted: Array, aside_m: float = 0.0) -> int:
         """Return the index of the first position at which the body enters unseen space, or the path's length.
 
         Args:
@@ -56,8 +73,9 @@ class Views:
             radius_m: The body's radius.
             trusted: (k, 6) Upright cylinders that count as seen, as x, y, lowest z, highest z, radius and rounding.
                 Each is grown on all sides by its rounding: zero leaves flat ends, and a radius of zero gives a capsule.
+            aside_m: How much more must be seen ahead of the body and to its sides.
         """
-        return _first_unseen(path, radius_m, trusted, self._fov, self._images, self._poses, self._order[: self._count])
+        return _first_unseen(path, radius_m, aside_m, trusted, *self.seen)
 
 
 @compiled
@@ -126,18 +144,24 @@ def _least_worth(poses: Array, separations_m: Array, order: Array) -> int:
 
 
 @compiled
-def _probes(path: Array, radius_m: float) -> tuple[Array, Array]:
+def _probes(path: Array, radius_m: float, aside_m: float) -> tuple[Array, Array]:
     """Return points on the body at each position that it moves to, and the index of each one's position."""
     probes, places, count = np.empty((_PROBES * len(path), 3)), np.empty(_PROBES * len(path), np.int64), 0
     for k in range(1, len(path)):
         step = minus(row_of(path, k), row_of(path, k - 1))
         if norm(step) < 1e-6:
             continue
-        ahead = times(radius_m / norm(step), step)
+        ahead, width_m = times(1 / norm(step), step), radius_m + aside_m
         level = math.hypot(step[0], step[1])
         left = (-step[1] / level, step[0] / level, 0.0) if level > 1e-9 else (0.0, 1.0, 0.0)
-        up = cross(ahead, left)
-        for offset in (ahead, times(radius_m, left), times(-radius_m, left), up, times(-1.0, up)):
+        up, rim, tip = cross(ahead, left), times(_RIM_SHARE * width_m, ahead), times(_TIP_SHARE * width_m, ahead)
+        for offset in (
+            tip,
+            plus(rim, width_m, left),
+            plus(rim, -width_m, left),
+            plus(rim, radius_m, up),
+            plus(rim, -radius_m, up),
+        ):
             probes[count, 0], probes[count, 1], probes[count, 2] = plus(row_of(path, k), 1.0, offset)
             places[count], count = k, count + 1
     return probes[:count], places
@@ -145,9 +169,16 @@ def _probes(path: Array, radius_m: float) -> tuple[Array, Array]:
 
 @compiled
 def _first_unseen(
-    path: Array, radius_m: float, trusted: Array, fov: FieldOfView, images: Array, poses: Array, order: Array
+    path: Array,
+    radius_m: float,
+    aside_m: float,
+    trusted: Array,
+    fov: FieldOfView,
+    images: Array,
+    poses: Array,
+    order: Array,
 ) -> int:
-    (probes_W, places), start = _probes(path, radius_m), row_of(path, 0)
+    (probes_W, places), start = _probes(path, radius_m, aside_m), row_of(path, 0)
     probes = as_columns(probes_W, start)
     for first in range(0, len(probes_W), SIMD_WIDTH):
         x, y, z = columns(probes, first)
@@ -167,3 +198,16 @@ def _first_unseen(
             if unseen >> probe & 1:
                 return places[first + probe]
     return len(path)
+
+
+@compiled
+def is_seen(seen: Seen, place_W: Vector) -> bool:
+    """Return whether any view looked past this place."""
+    fov, images, poses, order = seen
+    for slot in order:
+        x, y, z = offset = minus(place_W, (poses[slot, 3, 0], poses[slot, 3, 1], poses[slot, 3, 2]))
+        if dot(offset, offset) < fov.range_m**2:
+            cell, range_m = locate(fov, in_axes(axes_in(poses[slot]), (broadcast(x), broadcast(y), broadcast(z))))
+            if bits(range_m < gather(images, (slot, 0), cell)):
+                return True
+    return False

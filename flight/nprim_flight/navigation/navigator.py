@@ -89,6 +89,8 @@ class Navigator:
             if the navigator itself brakes or turns on the spot; or None if the running trajectory goes on.
         """
         position = state[POSITION_XYZ].tolist()
+        if self._guard:
+            self._guard.update(time_s, state, self._running, self._settings.delay_s, self._surroundings)
         if scans:
             self._add_scans(time_s, position, scans)
         while self.goals_left and math.dist(position, self.goals_left[0]) <= self._arrival_m:
@@ -109,10 +111,7 @@ class Navigator:
             self._new_scans.append(scan)
         flown_s = time_s - self._running.start_s
         if flown_s >= -TIME_TOLERANCE_S:
-            error_m = math.dist(position, self._running.sample(time_s)[0].tolist())
-            self._error_m.note(time_s, error_m)
-            if self._guard:
-                self._guard.note_tracking_error(time_s, error_m)
+            self._error_m.note(time_s, math.dist(position, self._running.sample(time_s)[0].tolist()))
         if self._guard:
             self._threatened = self._guard.is_threatened(
                 self._running.trajectory, max(0.0, flown_s), self._surroundings
@@ -133,17 +132,22 @@ class Navigator:
         measured, heading_rad = state[POSITION : VELOCITY + 3].reshape(2, 3), yaw_of(state[ATTITUDE:])
         # From the reference, not the measured state: measured acceleration feeds model errors back into the plan.
         start = self._running.sample(start_s)[:3]
-        goal_W = np.array(self.goals_left[0])
+        waypoint_W = goal_W = np.array(self.goals_left[0])
         if self._guard:
-            goal_W = self._guard.waypoint(start_s, start[0], goal_W, self._arrival_m, self._surroundings)
+            waypoint_W = self._guard.waypoint(start_s, start, heading_rad, goal_W, self._arrival_m, self._surroundings)
         (x, y, _), velocity, _ = start.tolist()
-        east, north, speed_mps = goal_W.item(0) - x, goal_W.item(1) - y, math.hypot(*velocity)
-        bearing_rad = math.atan2(north, east) if math.hypot(east, north) > self._arrival_m / 2 else heading_rad
-        turn_rad = abs(math.remainder(bearing_rad - heading_rad, math.tau))
-        if speed_mps < AT_REST_MPS and turn_rad > _FACING_RAD:
-            return self._turn_on_the_spot(start_s, start, bearing_rad)
-        if self._guard_brakes_and_turns and turn_rad > _SHARPEST_TURN_RAD:
-            return self._stop(start_s)
+        bearing_rad = self._running.look_rad
+        if waypoint_W is not None:
+            goal_W, east, north = waypoint_W, waypoint_W.item(0) - x, waypoint_W.item(1) - y
+            has_bearing = math.hypot(east, north) > self._arrival_m / 2
+            bearing_rad = math.atan2(north, east) if has_bearing else heading_rad
+            if math.hypot(*velocity) < AT_REST_MPS:
+                if abs(math.remainder(bearing_rad - heading_rad, math.tau)) > _FACING_RAD:
+                    return self._turn_on_the_spot(start_s, start, bearing_rad)
+            elif self._guard_brakes_and_turns and has_bearing and not self._threatened:
+                course_rad = math.atan2(velocity[1], velocity[0])
+                if abs(math.remainder(bearing_rad - course_rad, math.tau)) > _SHARPEST_TURN_RAD:
+                    return self._stop(start_s, bearing_rad)
 
         caution, scans = self._guard.caution() if self._guard else Caution(), tuple(self._new_scans)
         self._observation = Observation(
@@ -190,12 +194,17 @@ class Navigator:
         self._planned_at, self._stopping = None, True
         return self._issue(TimedTrajectory(start_s, free_stop(start), bearing_rad))
 
-    def _stop(self, start_s: float) -> TimedTrajectory | None:
-        """Brake along the trajectory that is running."""
+    def _stop(self, start_s: float, look_rad: float | None = None) -> TimedTrajectory | None:
+        """Brake along the trajectory that is running, and then face this way, if one is given."""
         if self._stopping:
             return None
         self._planned_at, self._stopping = None, True
-        return self._issue(self._running.braking_from(start_s))
+        running = self._running
+        if not self._guard:
+            return self._issue(running.braking_from(start_s))
+        stop = self._guard.stop(running.trajectory, start_s - running.start_s, self._surroundings)
+        look_rad = running.look_rad if look_rad is None else look_rad
+        return self._issue(replace(running, trajectory=stop, look_rad=look_rad))
 
     def _issue(self, timed: TimedTrajectory) -> TimedTrajectory:
         self._running, trajectory = timed, timed.trajectory

@@ -26,7 +26,7 @@ class SetpointGenerator:
 
     def __init__(self, aircraft: Aircraft, gains: Px4Gains, time_s: float, state: Array) -> None:
         """Start with a trajectory that brings this state to rest."""
-        self.envelope = envelope_under_px4(aircraft.airframe, gains)
+        self.envelope = envelope_under_px4(aircraft.airframe, gains, aircraft.control)
         self.error_m = 0.0
         self.wind = WindEstimate(aircraft, GUST_TIME_S)  # the supervisor gives it the odometry, from lift-off on
         self._aircraft, self._gains = aircraft, gains

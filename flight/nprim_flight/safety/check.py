@@ -2,6 +2,8 @@
 
 import math
 
+from nprim_flight.control.braking import brake_at
+from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.clearance import MARGIN_M, first_too_near
 from nprim_models.core.geometry import Array
@@ -16,6 +18,7 @@ class Check:
     """The guard of the level `check`. It rejects a plan that nears an obstacle, and puts nothing in its place."""
 
     brakes_and_turns = False
+    notice = ""
 
     def __init__(self, briefing: Briefing) -> None:
         self.interventions = 0
@@ -24,11 +27,13 @@ class Check:
     def caution(self) -> Caution:
         return Caution()
 
-    def note_tracking_error(self, time_s: float, error_m: float) -> None:
-        """Ignore the error, because the paper's margin is fixed."""
+    def update(
+        self, time_s: float, state: Array, running: TimedTrajectory, delay_s: float, surroundings: LocalMap
+    ) -> None:
+        """Ignore the state, because the paper's margin is fixed."""
 
     def waypoint(
-        self, time_s: float, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap
+        self, time_s: float, start: Array, heading_rad: float, goal_W: Array, arrival_m: float, surroundings: LocalMap
     ) -> Array:
         return goal_W
 
@@ -38,6 +43,9 @@ class Check:
             return False
         path = trajectory.positions(evenly(from_s, to_s, math.ceil((to_s - from_s) / _STEP_S) + 1))
         return first_too_near(path, surroundings, self._briefing, MARGIN_M) < len(path)
+
+    def stop(self, running: Trajectory, from_s: float, surroundings: LocalMap) -> Trajectory:
+        return brake_at(running, from_s)
 
     def review(self, plan: Trajectory | None, observation: Observation, surroundings: LocalMap) -> Trajectory | None:
         if plan is not None and self.is_threatened(plan, 0.0, surroundings):

@@ -1,154 +1,242 @@
-"""The full guard: a safety filter that passes only feasible plans that come to rest in space seen to be free."""
+"""The full guard: a safety filter that replaces each plan that it cannot verify, and leads the way out of dead ends.
+
+It guarantees that, while obstacles stand still and return to the sensor, and the tracking error stays within its
+predicted bound, the aircraft touches nothing and can always stop, even if no further plan comes.
+"""
 
 import math
 
 import numpy as np
 
-from nprim_flight.control.braking import JERK_MPS3, BrakingTrajectory, stop_duration_s
+from nprim_flight.control.braking import BrakingTrajectory
 from nprim_flight.control.envelope import Envelope
+from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.safety import sight
 from nprim_flight.safety.check import CHECKED_SHARE
-from nprim_flight.safety.clearance import MARGIN_M, first_too_near
-from nprim_flight.safety.recent_peak import RecentPeak
+from nprim_flight.safety.clearance import MARGIN_M
+from nprim_flight.safety.error_bound import ErrorBound
+from nprim_flight.safety.fallback import Fallback
+from nprim_flight.safety.route import arc_lengths_m, farthest_in_line
+from nprim_flight.safety.route_search import RouteSearch
 from nprim_flight.safety.router import Router
 from nprim_flight.safety.speed_limit import SpeedLimit
-from nprim_models.core.compiling import compiled
-from nprim_models.core.geometry import Array, minus, norm, row_of
-from nprim_models.planners.expert import ExpertPlanner
+from nprim_flight.safety.verification import MAP_MARGIN_M, Verifier
+from nprim_models.core.frames import AT_REST_MPS
+from nprim_models.core.geometry import Array, Vector
+from nprim_models.errors import NoWayForward
 from nprim_models.planners.protocol import Briefing, Caution, Observation
 from nprim_models.primitives import reach
-from nprim_models.primitives.library import Library
+from nprim_models.scan import Sensor
 from nprim_models.trajectory import Trajectory, evenly
 
-_SAMPLES = 41  # along a plan: 0.05 s apart on a 2 s primitive, as in the paper's check
-_FINE_SAMPLES = 641  # sixteen times as many, which is 5 cm apart across the map's 30 m
-_MAX_STEP_SHARE = 0.15  # of a primitive's reach, between two samples: three times a primitive's own longest step
-_MAX_CHORD_ERROR_M = 0.03  # between the curve and the straight segments that are checked; well inside the margin
-_ROUTE_GAIN_SHARE = 0.7  # of a plan's length, that it must gain on the waypoint: it heads within 45 degrees of it
-_MIN_ROUTE_LENGTH_M = 1.0  # a shorter plan must gain as much as one of this length, so that a hover gains too little
-_UNBRAKED_S = 0.1  # a plan must run this long before it has to brake
-_MIN_ADVANCE_M = 0.5  # a plan must lead this far, or the trusted bubble could creep along in small steps
-_BUBBLE_M = 0.25  # beyond the radius: from there on, the whole body fits in a 60 degree view
-_ORDINARY_ERROR_M = 0.02  # the tracking error that the fixed margin covers
-_MAX_JERK_MPS3 = 1.5 * JERK_MPS3  # at a plan's start; plans of 90 to 120 left the aircraft 0.3 m off its path
-_ERROR_MEMORY_S = 3.0  # the time constant with which a widened margin shrinks again
-_SLOWING_M = (0.15, 0.5)  # the tracking errors at which slowing down begins and is complete
-_SLOWEST_SHARE = 0.5  # of the speed limit, once slowing down is complete
+_SLOWING_M = 0.2  # the steady bound on the tracking error from which the aircraft slows down
+_STOPPING_M = 0.45  # the bound at which it has slowed as far as it will, and stops
+_EASED_M = 0.38  # the bound below which it then sets off again
+_SLOWEST_SHARE = 0.5  # of the speed limit
+_WIND_SHARE = 0.4  # of the level thrust: a wind that takes more leaves too little to brake with
+_PACE_STEP_MPS = 2.5  # above the present speed: primitives are sized for no more, as clutter may not allow more
+_ROUTE_SPARE_M = 0.015  # beyond the margin of a hover, that a route must have
+_GAIN_SHARE = 0.6  # of a primitive's reach: a plan that gains less on the goal shows a dead end
+_POOR_PLANS = 2  # in a row, after which the router leads
+_WANDERING_M = 4.0  # flown without coming nearer to the goal, after which the router leads
+_CLEARED_M = 2.0  # nearer to the goal than where the router took over, from where the planner may lead again
+_ON_ROUTE_M = 0.4  # a plan that ends this near to the route follows it
+_DIRECT_SHARE = 0.9  # of its length, that a route must gain on the goal to count as direct
+_STALL_S = 0.5  # at rest and facing the route with no verified plan, after which that way is barred
+_RETRY_S = 0.09  # after a search for a primitive that failed at rest: by then there is a new scan
+_MOVED_M = 1.0  # the distance that counts as moving
+_PAUSE_S = 1.5  # a longer time between plans is a pause in the flight, and does not count as waiting
+_GIVE_UP_S = 8.0  # without moving, after which the flight is stuck
+_GUSTS_GIVE_UP_S = 30.0  # likewise while it waits for gusts to ease
+_LONGEST_DETOUR_M = 150.0  # after which the flight is stuck
+_SWERVE_GAIN_M = 0.03  # of slack, for which an unverified swerve is taken over an unverified stop
 
 
 class FullGuard:
-    """Checks each plan against the map and the aircraft's limits, and replaces a rejected one by the expert's."""
+    """Verifies the planner's plans. Where one fails or gets nowhere, the router and the fallback take its place."""
 
     brakes_and_turns = True
 
-    def __init__(self, briefing: Briefing, envelope: Envelope, fallback: ExpertPlanner, is_policy: bool = True) -> None:
-        """Any planner but a policy must also follow the router's waypoint, and its motion is sampled more finely."""
+    def __init__(self, briefing: Briefing, envelope: Envelope, sensor: Sensor, take_off_W: Vector | None = None):
+        """`take_off_W` is the place on the ground from which the aircraft climbed, or None for a start in the air."""
         self.interventions = 0
-        self._briefing, self._envelope, self._fallback = briefing, envelope, fallback
-        self._router, self._is_policy = Router(briefing), is_policy
-        self._max_step_m = _MAX_STEP_SHARE * reach.grown_for(Library(), briefing.speed_mps).radius_m
+        self.notice = ""
+        self.error_bound = ErrorBound(envelope.response)
+        self._briefing, self._envelope, self._sensor, self._take_off_W = briefing, envelope, sensor, take_off_W
+        self._verifier = Verifier(briefing, envelope, self.error_bound.forecast)
+        self._fallback, self._search = Fallback(self._verifier), RouteSearch()
         self._limit = SpeedLimit(briefing.speed_mps, envelope)
-        self._error_m = RecentPeak(_ERROR_MEMORY_S)
-        self._take_off_W: list[float] | None = None
+        self._sight_mps = sight.stopping_speed_mps(sensor, briefing.radius_m, envelope.braking_mps2, briefing.speed_mps)
+        self._router: Router | None = None
+        self._running: TimedTrajectory | None = None
+        self._routed_from_m: float | None = None  # the distance to the goal when the router took over, while it leads
+        self._speed_mps, self._poor_plans, self._is_threatened, self._is_too_rough = 0.0, 0, False, False
+        self._stalled_s = self._retry_s = -math.inf
 
     @property
     def margin_m(self) -> float:
-        """The clearance to keep beyond the aircraft's radius, which grows with the recent tracking error."""
-        return MARGIN_M + max(0.0, self._error_m.value - _ORDINARY_ERROR_M)
+        """The clearance that it keeps beyond the aircraft's radius in a hover or a cruise. Manoeuvres add to it."""
+        return MAP_MARGIN_M + self.error_bound.steady_m
 
     def caution(self) -> Caution:
-        low_m, high_m = _SLOWING_M
-        for_error = 1 - (1 - _SLOWEST_SHARE) * min(max((self._error_m.value - low_m) / (high_m - low_m), 0.0), 1.0)
-        return Caution(self.margin_m - MARGIN_M, for_error)
+        roughness = min(max((self.error_bound.steady_m - _SLOWING_M) / (_STOPPING_M - _SLOWING_M), 0.0), 1.0)
+        pace_mps = max(reach.LIBRARY_SPEED_MPS, round(2 * (self._speed_mps + _PACE_STEP_MPS)) / 2)
+        pace_mps = min(pace_mps, self._sight_mps * (1 - (1 - _SLOWEST_SHARE) * roughness))
+        return Caution(max(self.margin_m - MARGIN_M, 0.0), pace_mps / self._briefing.speed_mps, pace_mps)
 
-    def note_tracking_error(self, time_s: float, error_m: float) -> None:
-        self._error_m.note(time_s, error_m)
+    def update(
+        self, time_s: float, state: Array, running: TimedTrajectory, delay_s: float, surroundings: LocalMap
+    ) -> None:
+        self._running = running
+        self.error_bound.note(time_s, state, running.sample(time_s + delay_s), delay_s)
+        if self._router and self._router.is_searching:
+            self._verifier.look(surroundings)
+            self._router.search_on(time_s + delay_s, surroundings, self._verifier.space)
 
     def waypoint(
-        self, time_s: float, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap
-    ) -> Array:
-        return self._router.waypoint(time_s, position, goal_W, arrival_m, surroundings, self.margin_m)
+        self, time_s: float, start: Array, heading_rad: float, goal_W: Array, arrival_m: float, surroundings: LocalMap
+    ) -> Array | None:
+        position, self._speed_mps = start[0].tolist(), math.hypot(*start[1].tolist())
+        if not self._router or math.dist(goal_W, self._router.goal_W) > 0:
+            if self._briefing.fence.depth_m(goal_W[None])[0] < -arrival_m:
+                raise NoWayForward("the goal is outside the fence")
+            self._router = Router(self._search, sight.slopes(self._sensor), start[0], goal_W, arrival_m)
+            self._routed_from_m, self._poor_plans = None, 0
+            self._moved_from, self._waited_s, self._asked_s = position, 0.0, time_s
+        router = self._router
+        router.note_position(position)
+        self._mind_conditions(time_s, position, router)
+        if self._is_too_rough:
+            return None
+        if self._routed_from_m is None and router.detour_m < _WANDERING_M:
+            return goal_W
+        self._verifier.look(surroundings)
+        self._route(time_s, start, heading_rad, surroundings, router)
+        if not router.route:
+            return goal_W if self._speed_mps > AT_REST_MPS else None
+        leg = router.route.leg(self._reach_m)
+        farthest = farthest_in_line(leg, start[0], self._verifier.space, self._briefing.radius_m + self.margin_m)
+        return leg[farthest].copy()
 
     def is_threatened(self, trajectory: Trajectory, from_s: float, surroundings: LocalMap) -> bool:
-        if from_s >= trajectory.duration_s:
-            return False
-        path = trajectory.positions(evenly(from_s, trajectory.duration_s, _SAMPLES))
-        return first_too_near(path, surroundings, self._briefing, self.margin_m) < len(path)
+        self._is_threatened = False
+        if from_s < trajectory.duration_s - 1e-3:
+            self._verifier.look(surroundings)
+            clearance, path, _ = self._verifier.clearance(trajectory, from_s)
+            self._is_threatened = clearance.clear < len(path)
+        return self._is_threatened
+
+    def stop(self, running: Trajectory, from_s: float, surroundings: LocalMap) -> Trajectory:
+        self._verifier.look(surroundings)
+        return self._verifier.best_stop(running, from_s)[0]
 
     def review(self, plan: Trajectory | None, observation: Observation, surroundings: LocalMap) -> Trajectory | None:
-        if plan is not None:
-            self._router.note_plan(observation.start[0], plan.sample(plan.duration_s)[0])
-            if self._follows_route(plan, observation.goal_W) and (verified := self._verified_part(plan, surroundings)):
-                return verified
-        self.interventions += 1
-        candidates = self._fallback.candidates(self._limit.paced(observation))
-        fitted = (self._limit.fitted(candidate, observation) for candidate in candidates)
-        parts = (self._verified_part(candidate, surroundings) for candidate in fitted if candidate)
-        return next(filter(None, parts), None)
+        verifier, router, start = self._verifier, self._router, observation.start
+        verifier.look(surroundings)
+        if not len(verifier.trusted):
+            verifier.trusted = sight.trusted_volume(self._sensor, self._briefing.radius_m, start[0], self._take_off_W)
+        flown = None
+        if plan and not self._is_too_rough and (not router or self._leads_on(plan, start, router)):
+            flown = verifier.verified_part(plan, CHECKED_SHARE)
+        if not flown:
+            self.interventions += 1
+            flown = self._replacement(observation, surroundings)
+        elif router and self._routed_from_m is not None and self._is_past_the_obstacle(start, router):
+            self._routed_from_m, self._poor_plans = None, 0
+            router.forget_route()
+        if flown:
+            self._is_threatened, self._stalled_s = False, -math.inf
+        return flown
 
-    def _follows_route(self, plan: Trajectory, waypoint_W: Array) -> bool:
-        if self._is_policy or not self._router.is_routing:
-            return True
-        path = plan.positions(evenly(0.0, plan.duration_s, _SAMPLES))
-        distances_m, length_m = np.linalg.norm(path - waypoint_W, axis=1), math.dist(path[0], path[-1])
-        wanted_m = _ROUTE_GAIN_SHARE * min(distances_m[0], max(length_m, _MIN_ROUTE_LENGTH_M))
-        return bool(distances_m[0] - distances_m.min() >= wanted_m)
+    @property
+    def _reach_m(self) -> float:
+        return reach.radius_m(self.caution().pace_mps)
 
-    def _verified_part(self, plan: Trajectory, surroundings: LocalMap) -> BrakingTrajectory | None:
-        """The plan with a stop added that ends in known free space, or None if too little of it can be flown."""
-        if math.hypot(*plan.sample(0.0)[3].tolist()) > _MAX_JERK_MPS3:
-            return None
-        path = plan.positions(evenly(0.0, plan.duration_s, _SAMPLES))
-        clear = first_too_near(path, surroundings, self._briefing, self.margin_m)
-        if clear < CHECKED_SHARE * len(path):
-            return None
-        known = surroundings.first_unseen(path[:clear], self._briefing.radius_m, self._trusted_space(path[0].tolist()))
-        braking_mps2 = float(self._envelope.braking_mps2)
-        brake_s = _latest_braking_s(path, known, plan.duration_s, braking_mps2)
-        if brake_s < min(_UNBRAKED_S, plan.duration_s / 4):
-            return None
-        verified = BrakingTrajectory(plan, brake_s, braking_mps2)
-        if not (_is_finely_sampled(path, self._max_step_m) or self._is_free_throughout(verified, surroundings)):
-            return None
-        times_s = evenly(0.0, verified.duration_s, samples := _SAMPLES if self._is_policy else _FINE_SAMPLES)
-        path, step_s = verified.positions(times_s), verified.duration_s / (samples - 1)
-        return verified if self._envelope.allows(path, step_s, self._briefing.speed_mps) else None
+    def _mind_conditions(self, time_s: float, position: list[float], router: Router) -> None:
+        """Set `notice`, and raise `NoWayForward` once there is no point in waiting or searching on."""
+        error_m, wind_mps2 = self.error_bound.steady_m, self.error_bound.wind_mps2
+        is_gusty = error_m > (_EASED_M if self._is_too_rough else _STOPPING_M)
+        is_windy = wind_mps2 > _WIND_SHARE * self._envelope.response.max_level_mps2 * (0.9 if self._is_too_rough else 1)
+        self._is_too_rough, is_slowed = is_gusty or is_windy, error_m > _SLOWING_M
+        if is_windy:
+            self.notice = "stopping in the most open place: the wind leaves too little thrust to brake with"
+        elif is_gusty:
+            self.notice = f"stopping in the most open place: it is pushed over {_EASED_M:g} m off its plans"
+        elif router.has_no_way:
+            self.notice = "the map shows no way to the goal" + " that is wide enough in these gusts" * is_slowed
+        else:
+            self.notice = f"slowing down: it is pushed over {_SLOWING_M:g} m off its plans" * is_slowed
 
-    def _is_free_throughout(self, plan: Trajectory, surroundings: LocalMap) -> bool:
-        """A second, finer check, for a plan so long or so bent that something could hide between its samples."""
-        path = plan.positions(evenly(0.0, plan.duration_s, _FINE_SAMPLES))
-        clear = first_too_near(path, surroundings, self._briefing, self.margin_m)
-        known = surroundings.first_unseen(path, self._briefing.radius_m, self._trusted_space(path[0].tolist()))
-        return min(clear, known) == len(path)
+        self._waited_s, self._asked_s = self._waited_s + min(time_s - self._asked_s, _PAUSE_S), time_s
+        if math.dist(position, self._moved_from) > _MOVED_M:
+            self._moved_from, self._waited_s = position, 0.0
+        if self._waited_s > (_GUSTS_GIVE_UP_S if is_slowed or is_windy else _GIVE_UP_S):
+            raise NoWayForward(self.notice or "no safe trajectory leads on through space that the sensor can see")
+        if router.detour_m > _LONGEST_DETOUR_M:
+            raise NoWayForward(f"{_LONGEST_DETOUR_M:g} m of searching has come no nearer the goal")
 
-    def _trusted_space(self, position: list[float]) -> Array:
-        """The unseen space that counts as free: a bubble around the aircraft, and its take-off column."""
-        if self._take_off_W is None:
-            self._take_off_W = position
-        (x, y, z), (x0, y0, z0), radius_m = position, self._take_off_W, self._briefing.radius_m + _BUBBLE_M
-        return np.array([[x, y, z, z, 0.0, radius_m], [x0, y0, -np.inf, z0, 0.0, radius_m]])
+    def _route(self, time_s: float, start: Array, heading_rad: float, surroundings: LocalMap, router: Router) -> None:
+        if self._routed_from_m is None:
+            self._routed_from_m = router.nearest_m
+        required_m = self._briefing.radius_m + self.margin_m + _ROUTE_SPARE_M
+        router.update(time_s, start, heading_rad, surroundings, self._verifier.space, required_m)
 
-
-@compiled
-def _is_finely_sampled(path: Array, max_step_m: float) -> bool:
-    """Whether the straight segments between the samples stand for the whole quintic."""
-    before = minus(row_of(path, 1), row_of(path, 0))
-    for k in range(1, len(path)):
-        step = minus(row_of(path, k), row_of(path, k - 1))
-        chord_error_m, before = norm(minus(step, before)) / 8, step  # an arc's sagitta, from its second difference
-        if not (norm(step) <= max_step_m and chord_error_m <= _MAX_CHORD_ERROR_M):
+    def _leads_on(self, plan: Trajectory, start: Array, router: Router) -> bool:
+        """Whether a plan gains on the goal, or follows the route while there is one."""
+        path = plan.positions(evenly(0.0, plan.duration_s, 9))
+        if self._routed_from_m is None:
+            distances_m = [math.dist(place, router.goal_W) for place in path.tolist()]
+            gain_m = distances_m[0] - min(distances_m)
+            is_poor = gain_m < _GAIN_SHARE * min(reach.radius_m(0.0), distances_m[0])
+            self._poor_plans = self._poor_plans + 1 if is_poor else 0
+            return self._poor_plans < _POOR_PLANS
+        if not router.route:
             return False
-    return True
+        leg = router.route.leg(self._reach_m)
+        apart_m, along_m = np.linalg.norm(leg - path[-1], axis=1), arc_lengths_m(leg)
+        return bool(apart_m.min() < _ON_ROUTE_M and along_m[apart_m.argmin()] >= 0.75 * along_m[-1])
 
+    def _is_past_the_obstacle(self, start: Array, router: Router) -> bool:
+        assert router.route and self._routed_from_m is not None
+        ahead, distance_m = router.route.points[:40], math.dist(start[0], router.goal_W)
+        is_direct = distance_m - math.dist(ahead[-1], router.goal_W) > _DIRECT_SHARE * arc_lengths_m(ahead)[-1]
+        return is_direct and distance_m < self._routed_from_m - _CLEARED_M and router.detour_m < 1
 
-@compiled
-def _latest_braking_s(path: Array, known: int, duration_s: float, braking_mps2: float) -> float:
-    """The latest time at which a stop still ends among the first `known` samples, or zero if those are too few."""
-    steps_m = np.array([norm(minus(row_of(path, k + 1), row_of(path, k))) for k in range(len(path) - 1)])
-    if steps_m[: known - 1].sum() < min(_MIN_ADVANCE_M, 0.9 * steps_m.sum()):
-        return 0.0
-    step_s, latest_s = duration_s / len(steps_m), 0.0
-    for k in range(1, len(steps_m)):
-        if stop_duration_s(max(steps_m[k - 1], steps_m[k]) / step_s, braking_mps2) / 2 <= (known - 1 - k) * step_s:
-            latest_s = k * step_s
-    return latest_s
+    def _replacement(self, observation: Observation, surroundings: LocalMap) -> BrakingTrajectory | None:
+        time_s, start, router = observation.time_s, observation.start, self._router
+        if time_s < self._retry_s and not self._is_threatened:
+            return None
+        if router and self._routed_from_m is None and not self._is_too_rough:
+            self._route(time_s, start, observation.heading_rad, surroundings, router)
+        limits, is_at_rest = self._limit.limits(observation), math.hypot(*start[1].tolist()) < AT_REST_MPS
+        if router and (self._is_too_rough or router.has_no_way):
+            flown = self._fallback.to_open_place(start, limits)
+        elif router and router.route:
+            flown = self._fallback.along(router.route.leg(self._reach_m), start, limits)
+            if not flown and is_at_rest and not router.is_searching:
+                if self._stalled_s < time_s - 2 * _STALL_S:
+                    self._stalled_s = time_s
+                elif time_s - self._stalled_s > _STALL_S:
+                    self._stalled_s = -math.inf
+                    router.bar_the_way()
+        elif router and not self._is_threatened:  # the running trajectory goes on while the search runs
+            return None
+        else:
+            line = observation.goal_W - start[0]
+            leg = start[0] + np.outer(evenly(0.0, min(1.0, self._reach_m / max(math.hypot(*line), 1e-9)), 26), line)
+            flown = self._fallback.along(leg, start, limits)
+        if flown:
+            return flown
+        self._retry_s = time_s + _RETRY_S
+        return self._swerve(time_s) if self._is_threatened else None
+
+    def _swerve(self, time_s: float) -> BrakingTrajectory | None:
+        """When nothing keeps the margin, return the fallback's nearest miss if it is safer than any stop."""
+        if not (self._running and (miss := self._fallback.nearest_miss)):
+            return None
+        _, stop_slack_m = self._verifier.best_stop(self._running.trajectory, time_s - self._running.start_s)
+        plan, slack_m = miss
+        if stop_slack_m >= 0 or slack_m < stop_slack_m + _SWERVE_GAIN_M:
+            return None
+        return self._verifier.if_seen(plan)

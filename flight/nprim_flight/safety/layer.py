@@ -1,6 +1,6 @@
 """The one place that puts a planner behind the speed limit and a guard, in a benchmark and on the aircraft alike."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from nprim_flight.control.envelope import Envelope
 from nprim_flight.safety.check import Check
@@ -9,9 +9,7 @@ from nprim_flight.safety.guard import Guard, GuardLevel
 from nprim_flight.safety.plan_fitting import FittedPlanner
 from nprim_flight.safety.speed_limit import SpeedLimited
 from nprim_models.core.geometry import Vector
-from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.protocol import Briefing, Planner
-from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
 
 
@@ -25,7 +23,6 @@ class SafetyLayer:
         envelope: What the aircraft can follow.
         is_policy: Whether the planner is a policy, whose plans are quintics from the given start that aim at the given
             goal. Nothing is assumed of any other planner.
-        expert: The settings of the planner that replaces rejected plans.
         take_off_W: Where the aircraft's centre stood on the ground, or None if the flight starts in the air.
     """
 
@@ -33,7 +30,6 @@ class SafetyLayer:
     briefing: Briefing
     envelope: Envelope
     is_policy: bool = True
-    expert: Expert = field(default_factory=Expert)
     take_off_W: Vector | None = None
 
     def limit(self, planner: Planner) -> Planner:
@@ -45,6 +41,5 @@ class SafetyLayer:
     def guard(self, sensor: Sensor) -> Guard | None:
         """Build a new guard for the navigator, or return None at the level `off`."""
         if self.level == "full":
-            fallback = ExpertPlanner(self.briefing, self.expert, sensor)
-            return FullGuard(self.briefing, self.envelope, fallback, self.is_policy)
+            return FullGuard(self.briefing, self.envelope, sensor, self.take_off_W)
         return Check(self.briefing) if self.level == "check" else None

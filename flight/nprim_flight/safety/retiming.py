@@ -37,24 +37,24 @@ def retimed(plan: Quintic, start: Array, limits: Limits) -> Quintic | None:
     the plan may then only come back toward that limit.
     """
     motion = plan.coefficients, float(plan.duration_s), tuple(start[2].tolist())
-    fits, coefficients, duration_s = _quickest_fit(*motion, tuple(map(float, limits)))
-    return Quintic(coefficients, duration_s) if fits else None
+    is_fit, coefficients, duration_s = _quickest_fit(*motion, tuple(map(float, limits)))
+    return Quintic(coefficients, duration_s) if is_fit else None
 
 
 @compiled
 def _quickest_fit(c: Array, T: float, a0: Vector, limits: tuple[float, ...]) -> tuple[bool, Array, float]:
     """Search for the shortest duration that fits. A very long one overshoots again, so it steps up before bisecting."""
     is_broken = not (T > 0 and math.isfinite(c.sum()))  # the navigator refuses it, and gives the cause
-    if is_broken or _fits(c, T, a0, limits):
+    if is_broken or fits(c, T, a0, limits):
         return True, c, T
     for share in _REACH_SHARES:
         too_quick = share
         while too_quick < _MAX_STRETCH * share:
             enough = too_quick * _STRETCH_STEP
-            if _fits(_variant(c, T, a0, share, enough), enough * T, a0, limits):
+            if fits(_variant(c, T, a0, share, enough), enough * T, a0, limits):
                 for _ in range(_HALVINGS):
                     middle = (too_quick + enough) / 2
-                    if _fits(_variant(c, T, a0, share, middle), middle * T, a0, limits):
+                    if fits(_variant(c, T, a0, share, middle), middle * T, a0, limits):
                         enough = middle
                     else:
                         too_quick = middle
@@ -81,7 +81,8 @@ def _variant(c: Array, T: float, a0: Vector, share: float, stretch: float) -> Ar
 
 
 @compiled
-def _fits(c: Array, T: float, a0: Vector, limits: tuple[float, ...]) -> bool:
+def fits(c: Array, T: float, a0: Vector, limits: tuple[float, ...]) -> bool:
+    """Whether the quintic with coefficients c, duration T and first acceleration a0 keeps to the `Limits`."""
     max_mps, level_mps2, vertical_mps2, max_mps3 = limits
     speed_mps, effort = np.inf, _ROUNDING * _effort(row_of(c, 4), a0, level_mps2, vertical_mps2)
     for k in range(_SAMPLES + 1):

@@ -1,146 +1,118 @@
-"""The way out of dead ends: when progress stops, search what has been mapped and hand out waypoints."""
+"""Finds a way through the map when the planner cannot, and keeps to it for as long as it stays open."""
 
 import math
-from itertools import product
 
 import numpy as np
 
 from nprim_flight.mapping.local_map import LocalMap
-from nprim_flight.mapping.obstacles import KEPT_WITHIN_M
-from nprim_flight.safety.grid_search import find_waypoint
-from nprim_flight.safety.space_search import find_waypoint_in_space
+from nprim_flight.mapping.nearest import Space
+from nprim_flight.safety.route import SPACING_M, Route
+from nprim_flight.safety.route_search import Query, RouteSearch, Status
+from nprim_models.core.frames import AT_REST_MPS
 from nprim_models.core.geometry import Array
-from nprim_models.errors import NoWayForward
-from nprim_models.planners.protocol import Briefing
 
-_PROGRESS_M = 0.5  # coming this much nearer the goal counts as progress
-_PATIENCE_M = 3.0  # flown at the speed limit, in the time that progress may take
-_CLEARED_M = 3.0  # this much nearer the goal than where progress stopped, the planner goes on alone
-_SEARCH_EVERY_S = 0.2  # between searches of the level slices
-_GIVE_UP_S = 8.0  # without moving, after which the flight is stuck
-_MOVED_M = 1.0  # the distance that counts as moving
-_HELD_S = 1.0  # how long a waypoint of the 3D search is kept, since the best way changes with every scan
-_REACHED_M = 0.7  # from a waypoint, within which it is no longer kept
-_STALLED_S = 2.0  # without moving, after which the present way is given up
-_ENCLOSED_S = 12.0  # with no way in the map, after which the flight is stuck
-_BARRED_M = 0.9  # ahead of the aircraft, where a way that was not taken is blocked
-_LONGEST_LEVEL_M = 35.0  # flown since progress stopped, after which the search becomes 3D
-_LONGEST_M = 130.0  # flown since progress stopped, after which the flight is stuck
-_GOOD_GAIN_M = 2.8  # a plan that gains less on the goal is poor
-_POOR_PLANS = 3  # in a row, which show a dead end
-_PRESSING_M = 0.03  # beyond the margin, within which the aircraft first backs away from an obstacle
-_OVER_M = (1.0, 2.0)  # the heights above the aircraft of further slices, since a low wall blocks only some
-_CLIMB_M = 2.0  # the farthest that the first slice lies above or below the aircraft
-_SPARE_M = 0.12  # gaps that only just pass the guard are taken last: planners shy away from them
-_SLICE_M = 0.6  # half the thickness of a slice
-_COLUMN_M = 0.2  # the side of a column of points
-_TALL_M = 0.25  # a column whose points span more height than this blocks a slice
+_WORK = 250_000  # of a search in one cycle, in the units of `nearest`: about 3 ms
+_ARRIVAL_SHARE = 0.7  # of the distance that counts as arriving: a route ends well inside it
+_PROGRESS_M = 0.5  # coming this much nearer to the goal counts as progress
+_OFF_ROUTE_M = 1.5  # an aircraft this far from its route needs a new one
+_RUNNING_OUT_M = 10.0  # a route that does not reach the goal is renewed when this much of it is left
+_CRUISING_MPS = 2.0  # each such speed makes a turn at the start cost once more
+_RETRY_S = 1.0  # after a search that found no way, since false points fade and gusts ease
+_GROUND_WITHIN_M = 8.0  # the lowest mapped point this near is the lowest that a route may go
+_BARRED_AHEAD = 4  # points of the route: where a way that the aircraft could not take is barred
+_BARRED_KEPT = 16  # such places
 
 
 class Router:
-    """Watches the progress toward the goal, and gives waypoints around whatever has stopped it."""
+    """Keeps a route to one goal, and the record of the aircraft's progress toward that goal."""
 
-    def __init__(self, briefing: Briefing) -> None:
-        self._briefing = briefing
-        self._goal_W: Array | None = None
-        self._waypoint_W: Array = np.zeros(3)
-        self._heights_m: list[float] = []  # the levels to search; none while the planner is getting on by itself
+    def __init__(self, search: RouteSearch, slopes: tuple[float, float], start: Array, goal_W: Array, arrival_m: float):
+        self.goal_W = goal_W
+        self.route: Route | None = None
+        self.has_no_way = False  # by the last search that ended
+        self.nearest_m = math.dist(start, goal_W)  # that the aircraft has been to the goal
+        self.detour_m = 0.0  # flown since then
+        self._search, self._slopes, self._arrival_m = search, slopes, _ARRIVAL_SHARE * arrival_m
+        self._anchor_W = self._position = start.tolist()
+        self._strayed_m, self._barred_W = 0.0, np.empty((0, 3))
+        self._is_searching, self._is_outdated, self._retry_s, self._searched_s = False, True, -math.inf, -math.inf
 
     @property
-    def is_routing(self) -> bool:
-        """Whether progress has stopped, so that the router now chooses the way."""
-        return bool(self._heights_m)
+    def is_searching(self) -> bool:
+        return self._is_searching
 
-    def waypoint(
-        self, time_s: float, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap, margin_m: float
-    ) -> Array:
-        """Raises `NoWayForward` when the map shows no way, or the aircraft cannot follow the one that it shows."""
-        distance_m = math.dist(position, goal_W)
-        if self._goal_W is None or math.dist(goal_W, self._goal_W) > 0:
-            self._goal_W, self._heights_m, self._poor_plans = goal_W, [], 0
-            self._nearest_m, self._progress_s = distance_m, time_s
-            self._moved_from, self._moved_s = position, time_s
-        if math.dist(position, self._moved_from) > _MOVED_M:
-            self._moved_from, self._moved_s = position, time_s
-        if time_s - self._moved_s > _GIVE_UP_S:
-            raise NoWayForward("no safe trajectory leads on through space that the sensor can see")
+    def note_position(self, position: list[float]) -> None:
+        """Take the reference's position."""
+        self.detour_m, self._position = self.detour_m + math.dist(position, self._position), position
+        self._strayed_m = max(self._strayed_m, math.dist(position[:2], self._anchor_W[:2]))
+        if (distance_m := math.dist(position, self.goal_W)) < self.nearest_m - _PROGRESS_M:
+            self.nearest_m, self._anchor_W, self.detour_m, self._strayed_m = distance_m, position, 0.0, 0.0
 
-        if distance_m < self._nearest_m - (_CLEARED_M if self._heights_m else _PROGRESS_M):
-            self._nearest_m, self._progress_s, self._heights_m = distance_m, time_s, []
-        if not self._heights_m and (
-            self._poor_plans >= _POOR_PLANS or time_s - self._progress_s > _PATIENCE_M / self._briefing.speed_mps
-        ):
-            own_m = float(position[2])
-            self._heights_m = [min(max(float(goal_W[2]), own_m - _CLIMB_M), own_m + _CLIMB_M), own_m]
-            self._heights_m += [own_m + up for up in _OVER_M if own_m + up + _OVER_M[0] < self._briefing.fence.max[2]]
-            self._searched_s, self._routed_s, self._routed_m, self._last_W = -math.inf, time_s, 0.0, position
-            self._refused_W: list[Array] | None = None  # a list once level slices have failed
-            self._enclosed_s = math.inf  # when the slices first showed no way
-        if not self._heights_m:
-            return goal_W
-        is_held = self._refused_W is not None and math.dist(position, self._waypoint_W) > _REACHED_M
-        if time_s - self._searched_s >= (_HELD_S if is_held else _SEARCH_EVERY_S):
-            self._mind_failure(time_s, position)
-            self._searched_s = time_s
-            self._waypoint_W = self._search(position, goal_W, arrival_m, surroundings, margin_m)
-        return self._waypoint_W
+    def forget_route(self) -> None:
+        """Drop the route and any search for one, as the planner leads again."""
+        self.route, self._is_searching, self._is_outdated, self.has_no_way = None, False, True, False
 
-    def _mind_failure(self, time_s: float, position: Array) -> None:
-        """A long way round, or a standstill, ends the level slices. After that, a way that is not taken is barred."""
-        self._routed_m, self._last_W = self._routed_m + math.dist(position, self._last_W), position
-        is_stalled = time_s - max(self._moved_s, self._routed_s) > _STALLED_S
-        if self._refused_W is None and (is_stalled or self._routed_m > _LONGEST_LEVEL_M):
-            self._refused_W, self._routed_s = [], time_s
-        elif self._refused_W is not None and is_stalled:
-            way, self._routed_s = self._waypoint_W - position, time_s
-            self._refused_W.append(position + _BARRED_M * way / max(math.hypot(*way), 1e-9))
-        if time_s - self._enclosed_s > _ENCLOSED_S:
-            raise NoWayForward("the map shows no way to the goal")
-        if self._routed_m > _LONGEST_M:
-            raise NoWayForward(f"{_LONGEST_M:g} m of searching has come no nearer the goal")
+    def bar_the_way(self) -> None:
+        """Make the route's next stretch dear, as the aircraft could not take it, and ask for a new route."""
+        if self.route:
+            place = self.route.points[min(_BARRED_AHEAD, len(self.route.points) - 1)]
+            self._barred_W = np.vstack([place, self._barred_W[: _BARRED_KEPT - 1]])
+        self._is_outdated = True
 
-    def note_plan(self, start: Array, end: Array) -> None:
-        """A plan that gains little on the goal shows a dead end before the aircraft is deep in it."""
-        if self._goal_W is not None:
-            distance_m = math.dist(start, self._goal_W)
-            poor = distance_m - math.dist(end, self._goal_W) < min(_GOOD_GAIN_M, distance_m / 2)
-            self._poor_plans = self._poor_plans + 1 if poor and not self._heights_m else 0
+    def update(
+        self, time_s: float, start: Array, heading_rad: float, surroundings: LocalMap, space: Space, required_m: float
+    ) -> None:
+        """Follow the route, and start a search if it is blocked. A blocked route stays until the next one is found.
 
-    def _search(
-        self, position: Array, goal_W: Array, arrival_m: float, surroundings: LocalMap, margin_m: float
-    ) -> Array:
-        """First in a level slice, as the sensor looks neither up nor down: toward the goal's height if it can."""
-        fence = self._briefing.fence
-        if fence.depth_m(goal_W[None])[0] < -arrival_m:
-            raise NoWayForward("the goal is outside the fence")
-        pressing = surroundings.points_near(position, self._briefing.radius_m + margin_m + _PRESSING_M)
-        if len(pressing) and math.hypot(*(away := (position - pressing.mean(axis=0)) * (1, 1, 0))) > _PRESSING_M:
-            return position + away / math.hypot(*away)  # any way round starts by backing off
-        points = surroundings.points_near(position, KEPT_WITHIN_M)
-        for height_m, spare_m in product(self._heights_m, (_SPARE_M, 0.0)):
-            keep_off_m = self._briefing.radius_m + margin_m + spare_m
-            level = _upright(points[np.abs(points[:, 2] - height_m) < _SLICE_M])
-            waypoint = find_waypoint(level, position[:2], goal_W[:2], arrival_m, fence, keep_off_m)
-            if waypoint is not None and self._refused_W is None:
-                return goal_W if math.dist(waypoint, goal_W[:2]) < 1e-9 else np.array([*waypoint, height_m])
-            if waypoint is not None:
-                break
-        else:
-            self._enclosed_s = min(self._enclosed_s, self._searched_s)
-        if math.dist(position, goal_W) < _CLEARED_M:  # it is circling whatever holds the goal
-            self._enclosed_s = min(self._enclosed_s, self._searched_s)
-        self._refused_W = self._refused_W or []
-        points, keep_off_m = np.vstack([points, *self._refused_W]), self._briefing.radius_m + margin_m + _SPARE_M
-        if (waypoint := find_waypoint_in_space(points, position, goal_W, arrival_m, fence, keep_off_m)) is not None:
-            return waypoint
-        raise NoWayForward("the map shows no way to the goal")
+        Args:
+            time_s: The present time.
+            start: The reference's position, velocity and acceleration.
+            heading_rad: Where the aircraft faces.
+            surroundings: The map.
+            space: The same map, with the fence.
+            required_m: The clearance that a route must have.
+        """
+        if route := self.route:
+            if route.advance_to(start[0]) > _OFF_ROUTE_M:
+                self.route, self._is_outdated = None, True
+            elif not self._is_outdated and not self._is_searching:
+                is_short = math.dist(route.points[-1], self.goal_W) > self._arrival_m + _PROGRESS_M
+                is_running_out = is_short and len(route.points) < _RUNNING_OUT_M / SPACING_M
+                self._is_outdated = is_running_out or not route.centre(space, required_m)
+        if self._is_outdated and not self._is_searching and time_s >= self._retry_s:
+            self._search.begin(self._query(start, heading_rad, surroundings, required_m), self._barred_W)
+            self._is_searching, self._is_outdated = True, False
+            self._required_m = required_m
+            self.search_on(time_s, surroundings, space)
+            if self.route:
+                self.route.advance_to(start[0])
 
+    def search_on(self, time_s: float, surroundings: LocalMap, space: Space) -> None:
+        """Do this cycle's share of the running search, unless that has been done."""
+        if time_s <= self._searched_s:
+            return
+        self._searched_s, status = time_s, self._search.advance(space, surroundings.seen, _WORK)
+        self._is_searching = status == Status.RUNNING
+        if status == Status.NO_WAY:
+            self.route, self.has_no_way, self._is_outdated, self._retry_s = None, True, True, time_s + _RETRY_S
+        elif status == Status.FOUND:
+            path = self._search.path
+            self.route, self.has_no_way = Route(path if len(path) > 1 else np.array([path[0], self.goal_W])), False
+            self.route.centre(space, self._required_m)
 
-def _upright(points: Array) -> Array:
-    """(n, 2): the footprint of what stands tall. Wires, beams and the ground are left for the planner to pass."""
-    cells = np.floor(points[:, :2] / _COLUMN_M) @ (2.0**24, 1.0)
-    _, first, column = np.unique(cells, return_index=True, return_inverse=True)
-    low, high = points[first, 2], points[first, 2]
-    np.minimum.at(low, column, points[:, 2])
-    np.maximum.at(high, column, points[:, 2])
-    return points[(high - low > _TALL_M)[column], :2]
+    def _query(self, start: Array, heading_rad: float, surroundings: LocalMap, required_m: float) -> Query:
+        (x, y, z), (east, north, _), goal = *start[:2].tolist(), self.goal_W.tolist()
+        speed_mps = math.hypot(east, north)
+        ground_m = surroundings.points_near(start[0], _GROUND_WITHIN_M)[:, 2].min(initial=math.inf)
+        return Query(
+            (x, y, z),
+            math.atan2(north, east) if speed_mps > AT_REST_MPS else heading_rad,
+            speed_mps / _CRUISING_MPS,
+            tuple(goal),
+            self._arrival_m,
+            required_m,
+            *self._slopes,
+            min(z - _PROGRESS_M, goal[2] - _PROGRESS_M, float(ground_m)),
+            (self._anchor_W[0], self._anchor_W[1], self._anchor_W[2]),
+            self._strayed_m,
+        )

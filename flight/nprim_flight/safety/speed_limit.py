@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from nprim_flight.control.envelope import Envelope
 from nprim_flight.safety.retiming import Limits, retimed
+from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Observation, Planner
 from nprim_models.trajectory import Quintic, Trajectory
 
@@ -21,6 +22,7 @@ _ORDINARY_ERROR_M = 0.05  # a tracking error up to this does not show in the pea
 _EFFORT_SHARE = 0.75  # of the envelope's accelerations: the rest is for drag, and for correcting errors
 _RELAXATIONS = (1.0, 1.2, 1.5)  # of the bounds on acceleration and jerk, tried in turn before they are dropped
 _COASTING_SHARE = 0.05  # of a plan's duration: about how long its first acceleration goes on adding speed
+_TYPICAL_S = 2.0  # the duration of the paper's primitives
 _MIN_SHARE = 0.5  # of the limit, as in the full guard: in wind or noise a large error is no reason to stop
 
 
@@ -42,14 +44,23 @@ class SpeedLimit:
 
     def fitted(self, plan: Quintic, observation: Observation) -> Quintic | None:
         """Return the plan retimed to the limit, or None if no variant keeps to it, so that the running plan goes on."""
-        start, max_mps = observation.start, self._max_mps(observation)
-        if max_mps < self._planned_mps:  # a tracking error has just lowered it, perhaps under a rising speed
-            coasting_mps = math.hypot(*(start[1] + _COASTING_SHARE * plan.duration_s * start[2]).tolist())
-            max_mps = min(self._planned_mps, max(max_mps, coasting_mps))
+        max_mps = self._reachable_mps(self._max_mps(observation), observation.start, plan.duration_s)
         for agility in self._agilities:
-            if fitted := retimed(plan, start, Limits(max_mps, *agility)):
+            if fitted := retimed(plan, observation.start, Limits(max_mps, *agility)):
                 return fitted
         return None
+
+    def limits(self, observation: Observation) -> Limits:
+        """Return the bounds for a plan that the guard makes itself."""
+        aim_mps = self.paced(observation).caution.speed_share * self._speed_mps / _AIM_SHARE
+        return Limits(self._reachable_mps(aim_mps, observation.start, _TYPICAL_S), *self._agilities[0])
+
+    def _reachable_mps(self, max_mps: float, start: Array, duration_s: float) -> float:
+        """A bound that has just been lowered, perhaps under a rising speed, cannot be kept at once."""
+        if max_mps >= self._planned_mps:
+            return max_mps
+        coasting_mps = math.hypot(*(start[1] + _COASTING_SHARE * duration_s * start[2]).tolist())
+        return min(self._planned_mps, max(max_mps, coasting_mps))
 
     def _max_mps(self, observation: Observation) -> float:
         catch_up_mps = _CATCH_UP_PER_S * max(0.0, observation.tracking_error_m - _ORDINARY_ERROR_M)

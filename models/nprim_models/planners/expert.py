@@ -15,24 +15,24 @@ _CANDIDATES_PER_REACH = 6  # primitives that a guard may try, before shorter one
 
 
 class ExpertPlanner:
-    """The planner `expert`, and the full guard's fallback."""
+    """The planner `expert`."""
 
     def __init__(self, briefing: Briefing, expert: Expert, sensor: Sensor) -> None:
         self.sensor = sensor
         self._briefing = briefing
         self._expert = expert
-        self._library = reach.grown_for(expert.library, briefing.speed_mps)
 
     def plan(self, observation: Observation) -> Quintic | None:
         return next(self.candidates(observation), None)
 
     def candidates(self, observation: Observation) -> Iterator[Quintic]:
         """Yield safe primitives, best first: the best few of the full length, and then of each shorter one."""
-        frame = LocalFrame(observation, self._briefing, self._library)
-        around_W = observation.surroundings.points_near(frame.origin_W, self._library.radius_m + CLEARANCE_CAP_M)
+        full = reach.grown_for(self._expert.library, min(self._briefing.speed_mps, observation.caution.pace_mps))
+        frame = LocalFrame(observation, self._briefing, full)
+        around_W = observation.surroundings.points_near(frame.origin_W, full.radius_m + CLEARANCE_CAP_M)
         problem = frame.problem(frame.points(around_W))
         margins = {name: getattr(self._expert, name) + frame.spare_m for name in ("inflation_m", "comfort_m")}
-        for library in reach.shortened(self._library, math.hypot(*problem.start[1]), math.hypot(*problem.goal)):
+        for library in reach.shortened(full, math.hypot(*problem.start[1]), math.hypot(*problem.goal)):
             expert = self._expert.model_copy(update=margins | {"library": library})
             for index in label(expert, problem).ranking(expert)[:_CANDIDATES_PER_REACH]:
                 coefficients = coefficients_to_rest(problem.start, library.end_points_V[index], library.duration_s)

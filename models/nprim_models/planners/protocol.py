@@ -1,5 +1,6 @@
 """The interface of a planner: what it is told, and what it must offer. It never sees the true world."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -38,10 +39,11 @@ class Surroundings(Protocol):
 
 
 class Caution(NamedTuple):
-    """What a guard asks of a planner while the aircraft follows its plans badly."""
+    """What a guard asks of a planner: in gusts, in clutter, or where the sensor's range limits the speed."""
 
     margin_m: float = 0.0  # beyond the usual one
     speed_share: float = 1.0  # of the speed limit
+    pace_mps: float = math.inf  # the speed to size a plan for, if that is under the limit
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The planners of the built-in policies. A network gives nine coefficients, and the start gives the other nine."""
 
-from functools import cached_property
-
 import numpy as np
 
 from nprim_models.core.geometry import Array
@@ -10,7 +8,6 @@ from nprim_models.planners.network_inputs import fit_cloud, network_state, pertu
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.policies.policy import Policy
 from nprim_models.primitives import reach
-from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
 
@@ -45,12 +42,9 @@ class Npe2ePlanner(PolicyPlanner):
 class FieldPlanner(PolicyPlanner):
     """Flies the clearance field on the map's points. Primitives grow with the speed limit, and shorten in clutter."""
 
-    @cached_property
-    def _library(self) -> Library:
-        return reach.grown_for(self._policy.metadata.library, self._briefing.speed_mps)
-
     def plan(self, observation: Observation) -> Quintic:
-        library = self._library
+        pace_mps = min(self._briefing.speed_mps, observation.caution.pace_mps)
+        library = reach.grown_for(self._policy.metadata.library, pace_mps)
         frame = LocalFrame(observation, self._briefing, library)
         points = self._noisy(frame.field_points(library.radius_m))
         motion = *frame.start.ravel().tolist()[3:], *frame.goal.tolist()

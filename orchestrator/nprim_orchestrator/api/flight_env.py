@@ -148,7 +148,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         world_rng = generator(self._worlds, "world", self._seed)
         self._course = trial.scenario.course(world_rng, self._files, trial.vehicle.airframe.radius_m)
         self._briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, self._course.fence)
-        layer = SafetyLayer(self._guard_level, self._briefing, trial.vehicle.envelope, expert=trial.expert)
+        layer = SafetyLayer(self._guard_level, self._briefing, trial.vehicle.envelope)
         self._guard, self._rng = layer.guard(self._sensor), generator(self._worlds, "planner", self._seed)
         conditions_rng = generator(self._worlds, "conditions", self._seed)
         setup = Setup(

@@ -37,7 +37,7 @@ class Campaign(Settings):
     episodes: int = Field(100, ge=1, le=WORLDS_PER_SEED)  # for each planner in each scenario
     seed: int = Field(0, ge=0, le=MAX_SEED)
     worlds: BenchStream = "benchmark"
-    speeds_mps: tuple[Annotated[float, Field(ge=0.5, le=10)], ...] = Field((4.0,), min_length=1)
+    speeds_mps: tuple[Annotated[float, Field(ge=0.5, le=15)], ...] = Field((4.0,), min_length=1)
     guard: GuardLevel = "full"
     guarded: tuple[str, ...] = ()  # the planners that have that guard besides the policies
     input_noise: float = Field(0.0, ge=0, le=1)  # on a policy's inputs, as a proportion of each

@@ -159,7 +159,8 @@ class ClosedLoop:
             outcome, detail = self._failure
         else:
             assert self._verdict is not None
-            outcome, detail = self._verdict, ""
+            is_held_back = self.setup.guard and self._verdict in (Outcome.STUCK, Outcome.TIMEOUT)
+            outcome, detail = self._verdict, self.setup.guard.notice if self.setup.guard and is_held_back else ""
         flown, guard = slice(self._judge.last_step + 1), self.setup.guard
         self.flight = Flight(
             outcome,

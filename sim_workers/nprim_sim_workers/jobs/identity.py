@@ -18,7 +18,7 @@ _PLAN_FITTING = "nprim_flight.safety.plan_fitting"
 _GUARDS = {
     "off": (),
     "check": ("nprim_flight.safety.check", _PLAN_FITTING),
-    "full": ("nprim_flight.safety.full_guard", "nprim_models.planners.expert", _PLAN_FITTING),
+    "full": ("nprim_flight.safety.full_guard", _PLAN_FITTING),
 }
 # By module or package, its imports of what only some trials run. Those count where a trial names them.
 # Any other import counts always, so one that is missing here makes identity too strict, and never too loose.

@@ -80,5 +80,5 @@ def behind_safety_layer(trial: Trial, briefing: Briefing, planner: Planner) -> t
     is_ours = trial.is_policy or (trial.planner in PLANNERS and not trial.baseline)
     if trial.guard == "off" and not is_ours:
         return planner, None
-    layer = SafetyLayer(trial.guard, briefing, trial.vehicle.envelope, trial.is_policy, trial.expert)
+    layer = SafetyLayer(trial.guard, briefing, trial.vehicle.envelope, trial.is_policy)
     return layer.limit(planner), layer.guard(trial.sensor)

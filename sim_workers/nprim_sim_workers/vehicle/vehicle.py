@@ -44,8 +44,9 @@ class Vehicle(Settings):
         if self.controller == "se3":
             # The jerk was set for the default motors. Slower ones tilt the aircraft more slowly.
             jerk_mps3 = JERK_MPS3 * min(1.0, Airframe().motor_lag_s / self.airframe.motor_lag_s)
-            return Envelope(usable_thrust_mps2(self.airframe), jerk_mps3=jerk_mps3)
-        return px4_steering.envelope_under_px4(self.airframe, self.px4)
+            response = self.gains.response(self.airframe)
+            return Envelope(usable_thrust_mps2(self.airframe), jerk_mps3=jerk_mps3, response=response)
+        return px4_steering.envelope_under_px4(self.airframe, self.px4, self.controller)
 
     def build_controller(self, state: Array, rng: np.random.Generator) -> Controller:
         """Return a new controller for a flight that starts in this state."""

@@ -23,7 +23,8 @@ TERRAINS = {
 
 def flown_over(terrain, drift_mps=0.0, tilt_deg=0.0, speed_mps=4.0, follows=False):
     """The last `Sinking` and true heights over the ground of 20 s at 2.4 m, over the take-off or else the terrain."""
-    rng, drift, heights_m = np.random.default_rng(0), HeightDrift(0.3, 2.1, 0.3), []
+    rng, drift, heights_m = np.random.default_rng(0), HeightDrift(2.1, 0.3), []
+    drift.start(0.3)
     for time_s in np.arange(-2, 20, 0.1):
         x, error_m = np.array(speed_mps * max(time_s, 0)), drift_mps * max(time_s, 0) - drift.sinking.correction_m
         position = np.array([x, 0, 2.4 + follows * terrain(x)])
@@ -87,3 +88,13 @@ def test_a_drift_that_is_too_fast_to_correct_ends_in_hold_well_above_the_ground(
     assert bench.supervisor.fault_event.fault == Fault.HEIGHT and bench.position[2] > 2
     del bench.pose.step
     assert bench.finish() == Fault.HEIGHT and bench.modes.mode == Mode.HOLD and bench.position[2] > 2
+
+
+def test_drift_before_arming_does_not_leave_a_lower_ground_in_the_map():
+    bench = BenchTop(mission_to(8))
+    for _ in range(40):
+        bench.pose.offset_m = bench.pose.offset_m + np.array([0, 0, 0.015])
+        bench.run(0.1)
+    bench.start().run(20, until=lambda: bench.position[0] > 4)
+    assert bench.report.height_m == pytest.approx(bench.position[2], abs=0.1)
+    assert bench.finish() is None and bench.position[0] == pytest.approx(8, abs=1)

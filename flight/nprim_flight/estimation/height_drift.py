@@ -37,28 +37,31 @@ class Sinking(NamedTuple):
 
 
 class HeightDrift:
-    """Compares each scan with the ground seen before, from the take-off on.
+    """Compares each scan with the ground seen before. `sinking` counts from `start` on.
 
     Args:
-        ground_m: The estimated height of the aircraft as it stands on the ground.
-        take_off_m: The height of its climb.
+        take_off_m: The height of the aircraft's climb.
         radius_m: Its radius, which stands in for the height of its legs.
     """
 
-    def __init__(self, ground_m: float, take_off_m: float, radius_m: float) -> None:
+    def __init__(self, take_off_m: float, radius_m: float) -> None:
         self.sinking = Sinking()
-        self._ground_m, self._take_off_m, self._radius_m = ground_m, take_off_m, radius_m
+        self._ground_m, self._take_off_m, self._radius_m = math.nan, take_off_m, radius_m
         self._cells = np.full((_CELLS, _CELLS, _HIGHEST + 1), np.nan)
         self._drift_m = 0.0  # the sum of all steps, which levels the cells
         self._under_m = math.nan  # the level of the ground that was last known under the aircraft
-        self._time_s = math.inf
+        self._time_s, self._corrected_m = math.inf, 0.0  # of the last scan
+
+    def start(self, ground_m: float) -> None:
+        """Begin a flight, whose goals count from this estimated height of the aircraft as it stands."""
+        self._ground_m = ground_m
 
     def follow(self, change: FrameChange) -> None:
         """Start the grid afresh after a reset of the estimator, whose step is no drift."""
         self._cells[:] = np.nan
         self._ground_m, self._under_m = self._ground_m + change.shift_m[2], self._under_m + change.shift_m[2]
 
-    def add(self, time_s: float, position_W: Array, returns_W: Array, corrected_m: float) -> None:
+    def add(self, time_s: float, position_W: Array, returns_W: Array, corrected_m: float) -> float:
         """Take a scan, and update `sinking`.
 
         Args:
@@ -66,13 +69,22 @@ class HeightDrift:
             position_W: The aircraft's position then.
             returns_W: (n, 3) The returns at any range.
             corrected_m: The correction that has already been taken off those heights.
+
+        Returns:
+            By how much the ground has risen since the last scan, in the frame that the returns are given in.
         """
         step_m = _compare(self._cells, time_s, position_W, returns_W, corrected_m - self._drift_m)
         self._drift_m += step_m
         if math.isfinite(under_m := _level_under(self._cells, position_W)):
             self._under_m = under_m
-        (sunk_m, correction_m), elapsed_s, self._time_s = self.sinking, max(0.0, time_s - self._time_s), time_s
+        if math.isfinite(self._ground_m):
+            self._correct(position_W, step_m, max(0.0, time_s - self._time_s))
+        risen_m = step_m - (corrected_m - self._corrected_m)
+        self._time_s, self._corrected_m = time_s, corrected_m
+        return risen_m
 
+    def _correct(self, position_W: Array, step_m: float, elapsed_s: float) -> None:
+        sunk_m, correction_m = self.sinking
         # The height over the ground that a flight on level ground would have, less the one that it has uncorrected.
         meant_m = min(max(self._take_off_m, position_W[2] - self._ground_m), _HIGHEST_KEPT_M) + self._radius_m
         short_m = np.nan_to_num(meant_m - (position_W[2] - self._drift_m - self._under_m))

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from time import perf_counter
 
+import numpy as np
+
 from nprim_flight.control.braking import free_stop
 from nprim_flight.control.px4_steering import PLANNING_DELAY_S
 from nprim_flight.control.timed_trajectory import TimedTrajectory
@@ -11,7 +13,7 @@ from nprim_flight.core.airframe import speed_of
 from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.telemetry import Odometry
 from nprim_flight.estimation.deskewing import ScanAssembler
-from nprim_flight.estimation.height_drift import HeightDrift, Sinking
+from nprim_flight.estimation.height_drift import HeightDrift
 from nprim_flight.estimation.wind import MEAN_TIME_S, WindEstimate
 from nprim_flight.log import records
 from nprim_flight.log.topics import REQUEST, Record
@@ -50,7 +52,7 @@ class PlanningLoop:
         self._mission, self._onboard, self._log = mission, planner, log
         self._odometry: Odometry | None = None
         self._request: NavigationRequest | None = None
-        self._drift: HeightDrift | None = None  # from arming on
+        self._drift = HeightDrift(mission.take_off_m, aircraft.radius_m)
         self._climb: ClimbMap | None = None  # from arming until the navigation starts
         self._is_scan_torn = False  # whether the frame changed while the next scan was taken
         self._guidance: Guidance | None = None
@@ -64,9 +66,8 @@ class PlanningLoop:
         if isinstance(order, Odometry):
             self._take_odometry(order)
         elif isinstance(order, Climb):
-            radius_m, self._column.is_climbing = self._mission.aircraft.radius_m, True
-            self._climb = ClimbMap(radius_m)
-            self._drift = HeightDrift(order.ground_m, self._mission.take_off_m, radius_m)
+            self._column.is_climbing, self._climb = True, ClimbMap(self._mission.aircraft.radius_m)
+            self._drift.start(order.ground_m)
         elif isinstance(order, Resume):
             self._take_resume(order)
         else:
@@ -82,16 +83,13 @@ class PlanningLoop:
         began_s, scan, guidance = perf_counter(), self.assembler.scan(), self._guidance
         if scan:
             self._log(records.scan(scan))
-            self.ground.add(scan.time_s, scan.p_WB, self.assembler.returns_W)
-            self._height_m = self.ground.height_m(scan.p_WB)
+            self._map_ground(scan)
         if scan and not guidance:
             self._column.add(scan.R_WB, scan.p_WB, self.assembler.returns_W)
-        if scan and self._drift and self._odometry:
-            self._drift.add(scan.time_s, scan.p_WB, self.assembler.returns_W, self._odometry.height_correction_m)
         if self._climb:
             self._map_climb(self._climb, scan)
         report = Report(now_s, self.assembler.health, self._column.ceiling_m, self._height_m, self._resumes)
-        report = report._replace(sinking=self._drift.sinking if self._drift else Sinking())
+        report = report._replace(sinking=self._drift.sinking)
         if not (guidance and self._request and self._odometry) or now_s - self._odometry.time_s > ODOMETRY_AGE_S:
             return report
         state = self._odometry.state_at(now_s)
@@ -111,6 +109,14 @@ class PlanningLoop:
         if report.arrived or (report.fault_event and not self._request.shadow):
             self._guidance = None
         return report._replace(is_seeking_ground=self._is_seeking_ground)
+
+    def _map_ground(self, scan: Scan) -> None:
+        """The ground map moves with the drift in height, or the ground would seem to stand on its earlier self."""
+        returns_W, corrected_m = self.assembler.returns_W, self._odometry.height_correction_m if self._odometry else 0.0
+        risen_m = self._drift.add(scan.time_s, scan.p_WB, returns_W, corrected_m)
+        self.ground.follow(FrameChange(shift_m=np.array([0.0, 0.0, risen_m])))
+        self.ground.add(scan.time_s, scan.p_WB, returns_W)
+        self._height_m = self.ground.height_m(scan.p_WB)
 
     def _map_climb(self, climb: ClimbMap, scan: Scan | None) -> None:
         if scan and not self._is_scan_torn:
@@ -139,8 +145,7 @@ class PlanningLoop:
 
     def _follow_reset(self, time_s: float, change: FrameChange) -> None:
         """A reset that is too small for a jump counts here too: 4 degrees move a trunk at the map's edge by 0.4 m."""
-        if self._drift:
-            self._drift.follow(change)
+        self._drift.follow(change)
         if self._climb:
             self._log(records.reset(time_s, change))
             self._climb.follow(change)

@@ -49,7 +49,7 @@ def warm_up(request: NavigationRequest) -> None:
     _scan_a_packet(sensor, state)
     scan, ground, surroundings = _scan_of_walls(sensor, 0.0, state, YARD_M), GroundMap(), LocalMap(request.radius_m)
     ground.add(0.0, state[POSITION_XYZ], scan.points_W)
-    HeightDrift(0.0, 2.0, request.radius_m).add(0.0, scan.p_WB, scan.points_W, 0.0)
+    HeightDrift(2.0, request.radius_m).add(0.0, scan.p_WB, scan.points_W, 0.0)
     next(LandingSearch(ground, 0.0, request.radius_m, fence, 0.0).moves(state, is_urgent=False))
     for one in (scan, scan, replace(scan, points_S=np.empty((0, 3)), point_times_s=np.empty(0))):  # as if covered
         surroundings.add(one)

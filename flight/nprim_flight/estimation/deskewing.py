@@ -157,7 +157,7 @@ class ScanAssembler:
         )
         R_WB, p_WB = matrix_of(poses[-1, 4:]), poses[-1, 1:4].copy()
         R_WS, p_WS = self._sensor.pose(R_WB, p_WB)
-        false = self._false_returns.find(as_columns(points_W, tuple(p_WS.tolist())), sensor_pose(np.eye(3), p_WS))
+        false, _ = self._false_returns.find(as_columns(points_W, tuple(p_WS.tolist())), sensor_pose(np.eye(3), p_WS))
         self.returns_W = np.delete(points_W, false, axis=0) if len(false) else points_W
         self._scan_s, returns = self._end_s, len(self.returns_W)
         if returns >= _FEW_RETURNS:

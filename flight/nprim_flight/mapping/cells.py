@@ -4,6 +4,7 @@ Space is divided into bricks of 8 x 8 x 8 cells. A directory gives the brick at 
 block and the slot in it that hold each cell's point.
 """
 
+import mmap
 from typing import NamedTuple
 
 import numpy as np
@@ -36,13 +37,18 @@ class Index(NamedTuple):
     free_blocks: Array
 
 
-@compiled
 def empty() -> tuple[Blocks, Index]:
     """Return an empty grid."""
+    # Little of the directory is ever touched. NumPy would ask for huge pages, and the first touch of one takes 3 ms.
+    return _empty(np.frombuffer(mmap.mmap(-1, 2 * (_NOWHERE + 1), access=mmap.ACCESS_COPY), np.uint16))
+
+
+@compiled
+def _empty(directory: Array) -> tuple[Blocks, Index]:
     points = aligned(_MAX_BLOCKS, 4 * SIMD_WIDTH).reshape(-1, 4, SIMD_WIDTH)
     bricks, places = np.empty((_MAX_BRICKS, _SIZE + SIMD_WIDTH), np.uint16), np.full(_MAX_BRICKS, _NOWHERE, np.uint32)
     free_bricks, free_blocks = _stack(_MAX_BRICKS), _stack(_MAX_BLOCKS)
-    index = Index(np.zeros(_NOWHERE + 1, np.uint16), bricks, places, free_bricks, free_blocks)
+    index = Index(directory, bricks, places, free_bricks, free_blocks)
     centres = aligned(3, _MAX_BLOCKS)
     bricks[0, :], centres[:, 0] = 0, np.nan
     return Blocks(np.zeros(3), centres, points, 1), index

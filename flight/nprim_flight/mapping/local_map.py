@@ -114,8 +114,9 @@ class LocalMap:
         pose, returns_S, outside_S, returns, outside = _classify_returns(
             scan.points_S, scan.R_WB, scan.p_WB, self._mount, self._field_of_view.blind_m, self._own_body_m
         )
-        if len(false := self._false_returns.find(outside_S, pose)):
-            returns_S[:, false] = outside_S[:, false] = np.nan
+        false, in_air = self._false_returns.find(outside_S, pose)
+        if len(false):  # those beside a surface still block the view, in case they are real
+            returns_S[:, false[:in_air]] = outside_S[:, false] = np.nan
             outside -= len(false)
         # A covered lidar reports what open air does. Once it is taken to be covered, only real returns undo that.
         if outside + scan.far_returns >= _SOME_RETURNS:

@@ -29,14 +29,14 @@ def render(image: Array, fov: FieldOfView, points_S: Array) -> tuple[Array, Arra
 
 @compiled
 def fill_gaps(image: Array, fov: FieldOfView) -> None:
-    """Give an empty cell between two with returns the farther of their ranges.
+    """Fill each gap that is one cell wide, or up to two high, with the farther of the ranges on its two sides.
 
-    A ray that was lost, or that a drop cut short, would otherwise show free space behind a wall. In the fringe,
-    any other empty cell may have had no ray at all, and shows nothing.
+    A ray that was lost or that a drop cut short, or a gap in the Mid-360's pattern, would otherwise show free space
+    behind a wall. In the fringe, any other empty cell may have had no ray at all, and shows nothing.
     """
     width, before = int(fov.columns), image[:-1].copy()
-    for step in (1, width):
-        middle_m, one_side_m, other_side_m = image[step:], before, before[2 * step :]
+    for back, ahead in ((1, 1), (width, width), (width, 2 * width), (2 * width, width)):
+        middle_m, one_side_m, other_side_m = image[back:], before, before[back + ahead :]
         for i in range(len(other_side_m)):
             middle_m[i] = max(one_side_m[i], other_side_m[i]) if middle_m[i] == np.inf else middle_m[i]
     fringe = int(fov.fringe_rows) * width

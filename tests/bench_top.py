@@ -21,7 +21,7 @@ from nprim_sim_workers.sitl.lidar import SitlLidar
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.setup import px4_parameters
 from nprim_sim_workers.sitl.stand_in import StandIn
-from nprim_sim_workers.vehicle.conditions import Disturbances
+from nprim_sim_workers.vehicle.conditions import Conditions, Disturbances
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 from rigs import VEHICLE, shipped
@@ -112,6 +112,10 @@ class BenchTop:
         self.run(40, until=lambda: self.speed_mps > 3.7 and math.dist(self.position[:2], start[:2]) > after_m)
         assert self.supervisor.phase == Phase.NAVIGATING
         return self
+
+    def blow(self, seed=0, **conditions):
+        """Change the wind from now on."""
+        self._air = Disturbances(Conditions(**conditions), np.random.default_rng(seed))
 
     def finish(self, within_s=60):
         self.run(within_s, until=lambda: self.supervisor.phase == Phase.DONE)

@@ -57,8 +57,8 @@ def shipped(name):
     return Policy(SHIPPED_POLICIES[name].read_bytes(), name)
 
 
-def full_guard(briefing=BRIEFING, vehicle=VEHICLE):
-    return FullGuard(briefing, vehicle.envelope, ExpertPlanner(briefing, Expert(), Sensor()))
+def full_guard(briefing=BRIEFING, vehicle=VEHICLE, sensor=None):
+    return FullGuard(briefing, vehicle.envelope, sensor or Sensor())
 
 
 def fly_default(course, speed_mps=4.0, sensor=SENSOR, vehicle=VEHICLE, guarded=True):
@@ -69,7 +69,11 @@ def fly_default(course, speed_mps=4.0, sensor=SENSOR, vehicle=VEHICLE, guarded=T
     )
     planner = SpeedLimited(planner, speed_mps, vehicle.envelope)
     return fly_with(
-        course, planner, full_guard(briefing, vehicle) if guarded else None, vehicle=vehicle, speed_mps=speed_mps
+        course,
+        planner,
+        full_guard(briefing, vehicle, planner.sensor) if guarded else None,
+        vehicle=vehicle,
+        speed_mps=speed_mps,
     )
 
 

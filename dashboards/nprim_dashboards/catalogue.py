@@ -65,6 +65,7 @@ class Metrics:
         self.flight_faults = self._counter("flight_faults", "Faults that ended a flight.", "fault")
         self.flight_speed = self._gauge("flight_speed_meters_per_second", "By PX4's estimate.")
         self.flight_height = self._gauge("flight_height_meters", "Over the ground that the lidar saw there.")
+        self.flight_margin = self._gauge("flight_guard_margin_meters", "Beyond the radius, in a hover or a cruise.")
         self.flight_battery = self._gauge("flight_battery_ratio", "The charge that is left.")
         self.flight_odometry_age = self._gauge("flight_odometry_age_seconds", "Of the newest odometry.")
         self.flight_returns = self._gauge("flight_lidar_returns", "In the newest scan.")

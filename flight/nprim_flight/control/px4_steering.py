@@ -28,7 +28,7 @@ _SPEED_STEP_MPS = 2.0  # setting off at full pace would ask for a faster tilt th
 _JERK_MPS3 = 25.0  # two thirds of what PX4's highest tilt rate, 220 degrees a second, gives
 _MAX_JERK_MPS3 = 28.0  # where the response saturates, as fitted to flights; the feedback takes the rest of that rate
 _TILT_RATE_P = 0.15  # PX4's stock MC_ROLLRATE_P and MC_PITCHRATE_P
-_LINK_LAG_S = 0.03  # from a state to the command that answers it, there and back
+_LINK_LAG_S = 0.03  # from a state to the command that answers it, on a link of up to 10 ms each way
 _SPEED_SHARE = 0.99  # of the limit: in the model of PX4, on tuning worlds, flights pass their plans by up to 2 %
 _TILT_SHARE = 0.9  # of PX4's limit
 _MIN_LIFT_MPS2 = 0.3 * GRAVITY_MPS2  # the rotors need some thrust left to control the attitude with
@@ -61,8 +61,15 @@ LOOP_GAINS: dict[Control, LoopGains] = {
 }
 
 
-def envelope_under_px4(airframe: Airframe, gains: Px4Gains, control: Control = "px4-attitude") -> Envelope:
-    """Return the envelope that this airframe can track through a PX4 with these gains and limits."""
+def envelope_under_px4(airframe: Airframe, gains: Px4Gains, control: Control, link_delay_s: float) -> Envelope:
+    """Return the envelope that an aircraft can track through PX4.
+
+    Args:
+        airframe: The aircraft.
+        gains: PX4's gains and limits.
+        control: The kind of setpoint that is sent.
+        link_delay_s: The least delay of the link to PX4, each way.
+    """
     tilt_deg = _TILT_SHARE * gains.mpc_tiltmax_air
     return Envelope(
         usable_thrust_mps2(airframe),
@@ -73,18 +80,18 @@ def envelope_under_px4(airframe: Airframe, gains: Px4Gains, control: Control = "
         _SPEED_STEP_MPS,
         _JERK_MPS3,
         _SPEED_SHARE,
-        _response(airframe, gains, LOOP_GAINS[control]),
+        _response(airframe, gains, LOOP_GAINS[control], link_delay_s),
     )
 
 
-def _response(airframe: Airframe, gains: Px4Gains, loop: LoopGains) -> Response:
+def _response(airframe: Airframe, gains: Px4Gains, loop: LoopGains, link_delay_s: float) -> Response:
     torque_nm = airframe.max_thrust_n * airframe.arm_m / 2  # for a rate command of 1
     rate_lag_s = max(airframe.inertia_kgm2[:2]) / (_TILT_RATE_P * torque_nm)
     return Response(
         loop.position_per_s2[0],
         loop.velocity_per_s[0],
         loop.tilt_per_s / (1 + loop.tilt_damping),
-        _LINK_LAG_S + rate_lag_s + airframe.motor_lag_s,
+        max(_LINK_LAG_S, PERIOD_S + 2 * link_delay_s) + rate_lag_s + airframe.motor_lag_s,
         _MAX_JERK_MPS3,
         GRAVITY_MPS2 * math.tan(math.radians(gains.mpc_tiltmax_air)),
         gains.tilt_lag_s,

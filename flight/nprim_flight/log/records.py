@@ -49,7 +49,7 @@ def update(
     scan: Scan | None,
     plans: Sequence[Trajectory | None],
     timed: TimedTrajectory | None,
-    effort: Mapping[str, float],
+    status: Mapping[str, float | str],
 ) -> Record:
     """Return the record of one navigator cycle: its inputs, the planner's proposals, and the trajectory issued."""
     fields: dict[str, Any] = {
@@ -58,7 +58,7 @@ def update(
         "plans": [plan and _trajectory_fields(plan) for plan in plans],
         "commit": timed and _timed_fields(timed),
     }
-    return Record(UPDATE, time_s, {**fields, **effort})
+    return Record(UPDATE, time_s, {**fields, **status})
 
 
 def resume(time_s: float, stopping: TimedTrajectory, goals_W: Sequence[Vector], tolerance_m: float) -> Record:

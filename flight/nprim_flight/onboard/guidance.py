@@ -12,6 +12,7 @@ from nprim_flight.onboard.climb_map import ClimbMap
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.planners import OnboardPlanner
 from nprim_flight.onboard.setpoint_generator import stop_from
+from nprim_flight.safety.full_guard import FullGuard
 from nprim_flight.safety.layer import SafetyLayer
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.planners.protocol import Planner, SelfPacedPlanner
@@ -31,6 +32,11 @@ class Guidance:
     @property
     def goals_left(self) -> list[Vector]:
         return self._navigator.goals_left
+
+    @property
+    def notice(self) -> str:
+        """Why the guard holds the aircraft back on its way to a goal, if it does."""
+        return self.guard.notice if self.goals_left else ""
 
     def resume(self, stopping: TimedTrajectory, goals_W: Sequence[Vector], tolerance_m: float) -> None:
         """Go on from a trajectory that brakes or rests, with the same map and guard."""
@@ -62,7 +68,7 @@ class Guidance:
 
     def _start(self, first: TimedTrajectory, goals_W: Sequence[Vector]) -> None:
         guard = _safety_layer(self._request).guard(self._request.sensor)
-        assert guard is not None
+        assert isinstance(guard, FullGuard)
         self.guard = guard
         self.resume(first, goals_W, self._request.tolerance_m)
 

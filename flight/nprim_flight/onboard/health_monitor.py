@@ -44,6 +44,8 @@ class Report(NamedTuple):
     fault_event: FaultEvent | None = None
     log_dropped: int = 0
     sinking: Sinking = Sinking()
+    notice: str = ""  # why the guard slows or stops the aircraft, if it does
+    margin_m: float = math.nan  # the guard's, in a hover or a cruise; NaN while no guard runs
 
 
 def fault_events(

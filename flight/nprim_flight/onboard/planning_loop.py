@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -95,11 +96,16 @@ class PlanningLoop:
         state = self._odometry.state_at(now_s)
         trajectory, fault_event = self._navigate(guidance, now_s, state, scan)
         self._busy_s += perf_counter() - began_s
-        effort = {"plan_s": self._busy_s, "interventions": guidance.guard.interventions}
-        self._log(records.update(now_s, state, scan, self._plans, trajectory, effort))
+        status: dict[str, Any] = {
+            "plan_s": self._busy_s,
+            "notice": guidance.notice,
+            "margin_m": guidance.guard.margin_m,
+        }
         report = report._replace(
-            trajectory=trajectory, plan_s=self._busy_s, arrived=not guidance.goals_left, fault_event=fault_event
+            trajectory=trajectory, arrived=not guidance.goals_left, fault_event=fault_event, **status
         )
+        status["interventions"] = guidance.guard.interventions
+        self._log(records.update(now_s, state, scan, self._plans, trajectory, status))
         if trajectory:
             self._log(records.path(now_s, trajectory))
             self._busy_s = 0.0

@@ -20,6 +20,7 @@ from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.link import Link, connect
 from nprim_flight.drivers.px4.messages import round_trips
 from nprim_flight.drivers.px4.telemetry import Telemetry
+from nprim_flight.log.program_hash import program_sha256
 from nprim_flight.log.topics import SETUP, Record
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.faults import Fault, FaultEvent
@@ -107,6 +108,7 @@ class Program:
         name, sha256, is_policy, _ = self._self_test
         setup = {
             "release": version("neural-primitive"),
+            "program_sha256": program_sha256(),
             "planner": name,
             "policy_sha256" if is_policy else "code_sha256": sha256,
         }
@@ -149,7 +151,8 @@ class Program:
         """Plan and log until the last goal or Ctrl-C. Nothing is commanded."""
         assert self.telemetry.odometry is not None
         stop_signals, fault_event, is_turned, state = _catch_stop_signals(), None, False, self.telemetry.odometry.state
-        envelope = envelope_under_px4(self._mission.aircraft.airframe, Px4Gains.from_parameters(self._parameters))
+        aircraft, gains = self._mission.aircraft, Px4Gains.from_parameters(self._parameters)
+        envelope = envelope_under_px4(aircraft.airframe, gains, aircraft.control, self.telemetry.odometry_delay_s)
         self._subprocesses.orders.send(
             NavigationRequest.of(self._mission, route, envelope, time.monotonic(), state, shadow=True)
         )

@@ -16,6 +16,7 @@ from nprim_flight.onboard.supervisor import Phase, Supervisor
 
 _PACKET_RESULTS = ("used", "damaged", "untimely")
 _NOTED_DRIFT_M = 0.5  # each change of the drift in height by this much is printed
+_NOTICE_OVER_S = 2.0  # without a notice for this long, it is over; near a threshold one comes and goes each cycle
 
 
 class Recorder:
@@ -27,6 +28,7 @@ class Recorder:
         self._status: tuple[Phase, FaultEvent | None, int | None] | None = None
         self._has_noted_gap = False
         self._noted_sunk_m = 0.0
+        self._notice, self._noticed_s = "", -math.inf  # the guard's last, and when it last held
         self._sent_s: float | None = None
 
     @property
@@ -39,12 +41,14 @@ class Recorder:
         self._say(text)
 
     def report(self, report: Report) -> None:
-        """Count a report of the planning process into the metrics."""
+        """Count a report of the planning process into the metrics, and print what is new in it."""
         metrics = self._metrics
         for result, now, before in zip(_PACKET_RESULTS, report.lidar.packets, self._report.lidar.packets, strict=True):
             metrics.flight_packets.labels(result).inc(now - before)
         metrics.flight_returns.set(report.lidar.returns)
         metrics.flight_height.set(report.height_m)
+        metrics.flight_margin.set(report.margin_m)
+        self._note_guard(report)
         if report.trajectory:
             metrics.flight_plan.observe(report.plan_s)
         sunk_m, correction_m = report.sinking
@@ -96,6 +100,15 @@ class Recorder:
             }
             metrics.observe_control_record(fields)
             self._log.send(Record(CONTROL, now_s, fields))
+
+    def _note_guard(self, report: Report) -> None:
+        if report.notice:
+            if report.notice != self._notice:
+                self.event(report.time_s, "guard", f"Guard: {report.notice}")
+            self._notice, self._noticed_s = report.notice, report.time_s
+        elif self._notice and math.isfinite(report.margin_m) and report.time_s - self._noticed_s > _NOTICE_OVER_S:
+            self._notice = ""
+            self.event(report.time_s, "guard", "Guard: no longer holding the aircraft back")
 
     def _note_status(self, now_s: float, telemetry: Telemetry, supervisor: Supervisor) -> None:
         phase, fault_event, mode = status = supervisor.phase, supervisor.fault_event, telemetry.mode

@@ -24,9 +24,9 @@ MAX_SETPOINT_OFFSET_M = 1.0  # no setpoint is farther than this from the aircraf
 class SetpointGenerator:
     """The tracker and the steering of the real aircraft."""
 
-    def __init__(self, aircraft: Aircraft, gains: Px4Gains, time_s: float, state: Array) -> None:
+    def __init__(self, aircraft: Aircraft, gains: Px4Gains, link_delay_s: float, time_s: float, state: Array) -> None:
         """Start with a trajectory that brings this state to rest."""
-        self.envelope = envelope_under_px4(aircraft.airframe, gains, aircraft.control)
+        self.envelope = envelope_under_px4(aircraft.airframe, gains, aircraft.control, link_delay_s)
         self.error_m = 0.0
         self.wind = WindEstimate(aircraft, GUST_TIME_S)  # the supervisor gives it the odometry, from lift-off on
         self._aircraft, self._gains = aircraft, gains
@@ -100,7 +100,7 @@ def stop_from(time_s: float, state: Array, envelope: Envelope) -> TimedTrajector
 def warm_up(aircraft: Aircraft) -> None:
     """Compile on the ground what the setpoint generator runs in the air."""
     state = level_state((0.0, 0.0, 0.0), 0.0, (1.0, 0.0, 0.0))
-    setpoint_generator = SetpointGenerator(aircraft, Px4Gains(), 0.0, state)
+    setpoint_generator = SetpointGenerator(aircraft, Px4Gains(), 0.0, 0.0, state)
     setpoint_generator.use_chosen_control(0.5)
     setpoint_generator.brake(0.0)
     for time_s in (0.0, 0.1, 9.0):

@@ -20,11 +20,12 @@ from nprim_flight.onboard.faults import SILENCING, Fault, FaultEvent
 from nprim_flight.onboard.health_monitor import JUMP_M, ODOMETRY_AGE_S, Report, fault_events, jump_between
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.orders import Climb, Order, Resume
-from nprim_flight.onboard.setpoint_generator import SetpointGenerator
+from nprim_flight.onboard.setpoint_generator import MAX_SETPOINT_OFFSET_M, SetpointGenerator
 from nprim_flight.onboard.take_off import STILL_MPS, TakeOff
+from nprim_flight.safety.verification import MAX_ERROR_M
 from nprim_models.core.geometry import Array, yaw_of
 
-OFF_TRACK_M = 0.75  # a larger tracking error is a fault
+OFF_TRACK_M = MAX_ERROR_M + 0.15  # a larger tracking error is a fault, as the guard passes no plan that comes near it
 _FRESH_MODE_S = 0.05  # a mode is asked for only on a report of PX4's mode that is newer than this
 _FRESH_STATE_S = 0.08  # older odometry is not used for feedback
 _LEVEL_S = 0.1  # after braking, for the attitude to settle
@@ -77,7 +78,9 @@ class Supervisor:
         self.fault_event: FaultEvent | None = None  # the first
         self.braking_s: float | None = None
         self.streamed: Message | None = None  # the setpoint sent in the last step
-        self.setpoint_generator = SetpointGenerator(mission.aircraft, gains, now_s, telemetry.odometry.state)
+        self.setpoint_generator = SetpointGenerator(
+            mission.aircraft, gains, telemetry.odometry_delay_s, now_s, telemetry.odometry.state
+        )
         self._mission, self._route, self._telemetry, self._send = mission, route, telemetry, send
         self._order, self._loss_timeout_s = order, loss_timeout_s
         self._odometry, self._spread_m = telemetry.odometry, telemetry.odometry.spread_m
@@ -278,7 +281,9 @@ class Supervisor:
             generator.leave_feedback_to_px4()
 
     def _check_course(self, state: Array) -> None:
-        if self.setpoint_generator.error_m > OFF_TRACK_M:
+        # In gusts that the guard has allowed for, it must stay in charge: PX4's Hold is softer, and sees no trees.
+        allowed_m = min(np.fmax(OFF_TRACK_M, self._report.margin_m), MAX_SETPOINT_OFFSET_M)
+        if self.setpoint_generator.error_m > allowed_m:
             self._fail(Fault.OFF_TRACK, f"the aircraft is {self.setpoint_generator.error_m:.2f} m off its trajectory")
             self.setpoint_generator.stop_from_state(self._now_s, state)
         elif self._route.fence.depth_m(state[None, POSITION_XYZ])[0] < 0:

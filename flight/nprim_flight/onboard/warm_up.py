@@ -1,5 +1,6 @@
 """Made-up flights and calls on the ground, so that nothing is compiled or loaded for the first time in the air."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
@@ -19,11 +20,10 @@ from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.guidance import Guidance
 from nprim_flight.onboard.landing import LandingSearch
 from nprim_flight.onboard.navigation_request import NavigationRequest
-from nprim_flight.safety.grid_search import find_waypoint
-from nprim_flight.safety.space_search import find_waypoint_in_space
 from nprim_models.core.geometry import Array, matrix_of
 from nprim_models.errors import NoWayForward
 from nprim_models.planners.fence import Fence
+from nprim_models.planners.protocol import Observation
 from nprim_models.scan import Scan, Sensor, ray_grid
 from nprim_models.trajectory import Piecewise
 
@@ -34,17 +34,30 @@ _START_W = (-1.5, 0.0, 2.0)  # facing the yard's far wall, 4 m away
 _ROUTE = Route(hover_W=_START_W, goals_W=((12.0, 0.0, 2.0),), fence=Fence(min=(-30, -4, -1), max=(30, 4, 5)))
 _SCANS = 100  # in one flight
 _SCAN_PERIOD_S = 0.1  # the Mid-360's
+_GUST_M = 0.7  # how far the gusts of a made-up flight push the aircraft: enough for the guard to stop it
+_GUSTS_FROM_S = 2.0  # by when the aircraft is under way
+_SUDDEN_WALL_M = 0.3  # beyond the propellers, where a wall appears: too near to stop before it
 
 
 def made_up_request(mission: Mission, sensor: Sensor) -> NavigationRequest:
     """The request that starts a made-up flight of the mission's aircraft."""
-    envelope = envelope_under_px4(mission.aircraft.airframe, Px4Gains())
+    envelope = envelope_under_px4(mission.aircraft.airframe, Px4Gains(), mission.aircraft.control, 0.0)
     request = NavigationRequest.of(mission, _ROUTE, envelope, 0.0, level_state(_START_W, 0.0))
     return request.model_copy(update={"sensor": sensor})
 
 
+class _NoPlanner:
+    """Gives no plan, so that the guard's router and fallback do all the flying."""
+
+    def __init__(self, sensor: Sensor) -> None:
+        self.sensor = sensor
+
+    def plan(self, observation: Observation) -> None:
+        return None
+
+
 def warm_up(request: NavigationRequest) -> None:
-    """Run once what a real flight may run and `fly_made_up` does not."""
+    """Run once all that a real flight may run, apart from its planner."""
     sensor, state, fence = request.sensor, np.array(request.state), request.route.fence
     _scan_a_packet(sensor, state)
     scan, ground, surroundings = _scan_of_walls(sensor, 0.0, state, YARD_M), GroundMap(), LocalMap(request.radius_m)
@@ -54,17 +67,36 @@ def warm_up(request: NavigationRequest) -> None:
     for one in (scan, scan, replace(scan, points_S=np.empty((0, 3)), point_times_s=np.empty(0))):  # as if covered
         surroundings.add(one)
     surroundings.is_blind(0.0)
-    find_waypoint(np.zeros((1, 2)), np.array([-2.0, 0.0]), np.array([2.0, 0.0]), 0.5, fence, 0.3)
-    find_waypoint_in_space(np.zeros((1, 3)), np.array(_START_W), np.array(_ROUTE.goals_W[0]), 0.5, fence, 0.3)
     Piecewise.standing(state[POSITION_XYZ]).positions(np.zeros(1))
+    no_planner = _NoPlanner(sensor)
+    fly_made_up(Guidance(request, no_planner), request, CORRIDOR_M, has_sudden_wall=True)
+    fly_made_up(Guidance(request, no_planner), request, YARD_M, has_gusts=True)
 
 
-def fly_made_up(guidance: Guidance, request: NavigationRequest, half_size_m: tuple[float, float]) -> list[float]:
-    """Fly between walls with perfect tracking, and return the wall time of each cycle that gave a trajectory."""
+def fly_made_up(
+    guidance: Guidance,
+    request: NavigationRequest,
+    half_size_m: tuple[float, float],
+    has_gusts: bool = False,
+    has_sudden_wall: bool = False,
+) -> list[float]:
+    """Fly between walls, and return the wall time of each cycle that gave a trajectory.
+
+    Args:
+        guidance: What flies.
+        request: Its request, from `made_up_request`.
+        half_size_m: Half the length and width of the walled space.
+        has_gusts: Whether the aircraft is pushed to and fro. Otherwise it tracks perfectly.
+        has_sudden_wall: Whether a wall appears just ahead of it, once it has passed the middle of that space.
+    """
     tracker, cycles_s = Tracker(guidance.running), []
     with suppress(NoWayForward):
         for time_s in (_SCAN_PERIOD_S * count for count in range(1, _SCANS)):
             motion, yaw_rad, _ = tracker.reference(time_s)
+            if has_gusts and time_s > _GUSTS_FROM_S:
+                motion[0, 1] += _GUST_M * math.sin(time_s - _GUSTS_FROM_S)
+            if has_sudden_wall and motion[0, 0] > 0:
+                half_size_m = min(half_size_m[0], motion[0, 0] + request.radius_m + _SUDDEN_WALL_M), half_size_m[1]
             state = level_state(tuple(motion[0]), yaw_rad, tuple(motion[1]))
             scan, began_s = _scan_of_walls(request.sensor, time_s, state, half_size_m), perf_counter()
             if timed := guidance.update(time_s, state, [scan]):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from nprim_flight.log.program_hash import program_sha256
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.topics import GAP, SETUP, STATUS
 from nprim_flight.onboard.planners import OnboardPlanner, load_planner
@@ -38,6 +39,8 @@ def replay_log(path: Path, name: str | None, planner: OnboardPlanner | None = No
     if status := last.get(STATUS):
         fault = f", after a fault: {status['detail']}" if status["fault"] else ""
         print(f"It ends in the phase {status['phase']}, with PX4 in {status['mode']}{fault}.")
+    if setup and setup.get("program_sha256") != program_sha256():
+        print("The flight program has changed since this flight. That alone can make differences, in the plans too.")
     if "code_sha256" in setup:
         print(f"It was flown by {setup['planner']}, whose code had the SHA-256 {setup['code_sha256']}.")
     if planner is None:

@@ -61,11 +61,14 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     if min_m < trial.vehicle.airframe.radius_m:
         verdict = Outcome.COLLISION
 
+    judged_s = rig.began_s + (first + judge.last_step) * STEP_S
+    notices = [update["notice"] for update in records[UPDATE] if update["time_s"] <= judged_s]
+    held_back_by = notices[-1] if notices and verdict in (Outcome.STUCK, Outcome.TIMEOUT) else ""
     plans_s = [update["plan_s"] for update in records[UPDATE] if update["commit"]]
     errors_m = np.array([control["tracking_error_m"] for control in navigating] or [math.nan])
     measures: dict[str, Any] = asdict(judge.score(flown)) | {
         "outcome": verdict.value,
-        "detail": first_fault["detail"] if first_fault else "",
+        "detail": first_fault["detail"] if first_fault else held_back_by,
         "tracking_rms_m": math.sqrt((errors_m**2).mean()),
         "plan_ms_p50": 1e3 * np.median(plans_s) if plans_s else None,
         "plan_ms_p99": 1e3 * np.percentile(plans_s, 99) if plans_s else None,

@@ -46,7 +46,7 @@ class Vehicle(Settings):
             jerk_mps3 = JERK_MPS3 * min(1.0, Airframe().motor_lag_s / self.airframe.motor_lag_s)
             response = self.gains.response(self.airframe)
             return Envelope(usable_thrust_mps2(self.airframe), jerk_mps3=jerk_mps3, response=response)
-        return px4_steering.envelope_under_px4(self.airframe, self.px4, self.controller)
+        return px4_steering.envelope_under_px4(self.airframe, self.px4, self.controller, self.link.delay_s)
 
     def build_controller(self, state: Array, rng: np.random.Generator) -> Controller:
         """Return a new controller for a flight that starts in this state."""

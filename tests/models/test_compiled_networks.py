@@ -16,8 +16,9 @@ from nprim_models.policies.clearance_field.network import ClearanceField
 from nprim_models.policies.mlp import mlp
 from nprim_models.policies.policy import Policy, export
 from nprim_models.policies.shipped import SHIPPED_POLICIES
+from nprim_models.scan import Sensor
 from nprim_models.training.clearance_field import ClearanceFieldTask, FieldSettings
-from rigs import rngs, shipped
+from rigs import BRIEFING, rngs, shipped
 
 EXAMPLE = ClearanceFieldTask(FieldSettings(), 1).example()
 
@@ -44,6 +45,13 @@ def test_npe2enet_without_repeated_padding_computes_what_its_file_does(rng):
     clouds = np.array([fit_cloud(rng.uniform(-5, 5, (rng.choice([0, 1, 49, 900]), 3)), 666, rng) for _ in state])
     assert policy.has_fast_path
     np.testing.assert_allclose(policy.infer(clouds, state), policy.forward(clouds, state), atol=1e-4)
+
+
+def test_the_fast_path_is_verified_before_the_first_plan(monkeypatch):
+    policy = exported(ClearanceField())
+    policy.planner(BRIEFING, Sensor(), np.random.default_rng(0))
+    monkeypatch.setattr("nprim_models.policies.fast_path.run_module", lambda *_: pytest.fail("verified in flight"))
+    assert np.isfinite(policy.infer(*EXAMPLE)).all() and policy.has_fast_path
 
 
 def test_other_weights_widths_and_constants_are_compiled_too():

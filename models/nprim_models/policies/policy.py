@@ -68,6 +68,7 @@ class Policy:
         self, briefing: Briefing, sensor: Sensor, rng: np.random.Generator, input_noise: float = 0.0
     ) -> Planner:
         """The planner that flies this policy for one flight, with neither a speed limit nor a guard around it."""
+        _ = self._infer  # verifying a fast path takes about 17 ms, which must not fall in the first planning cycle
         return resolve_name(self.metadata.kind.planner)(briefing, self, sensor, rng, input_noise)
 
     @property

@@ -186,4 +186,4 @@ def follow(blocks: Blocks, centre_W: Array) -> None:
 def blocks_of_brick(directory: Array, bricks: Array, i: int, j: int, k: int) -> tuple[int, int, int]:
     """Return the row of `bricks` for the brick with these whole coordinates, and the columns that hold its blocks."""
     brick = directory[(i % _SPAN * _SPAN + j % _SPAN) * _SPAN + k % _SPAN]
-    return brick, _BLOCKS + 1, _BLOCKS + 1 + (np.int64(bricks[brick, _SIZE]) + SIMD_WIDTH - 1) // SIMD_WIDTH
+    return brick, _BLOCKS + 1, _BLOCKS + 1 + (int(bricks[brick, _SIZE]) + SIMD_WIDTH - 1) // SIMD_WIDTH

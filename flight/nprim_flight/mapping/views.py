@@ -18,7 +18,7 @@ _APART_RAD = math.radians(8)  # or turned from it by this much, about any axis
 _M_PER_RAD = 0.5  # what a turn adds to the separation of two views; small, as only a move shows the space around
 _NEAR_M = 2.0  # a view this far from the aircraft needs twice the separation to be kept
 _PROBES = 5  # points that are tested on the body: its front, sides, top and bottom
-# How far ahead they lie, over the body's half width. They enclose its front, so that a wall at an angle meets one first.
+# How far ahead they lie, over the body's half width. They enclose its front, so that a slanting wall meets one first.
 _TIP_SHARE = 1.25
 _RIM_SHARE = 0.45
 

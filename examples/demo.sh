@@ -24,5 +24,5 @@ cat <<TEXT
 
 briefly-trained.pt is the policy that was just trained, for 2 epochs on about $samples samples.
 neural-primitive is the shipped policy, trained by the same commands at full size.
-Both fly with --guard check, so no expert stands in for them. straight ignores obstacles and should fail.
+Both fly with --guard check, so the guard puts no plans of its own in their place. straight ignores obstacles and should fail.
 TEXT

@@ -5,6 +5,9 @@ from functools import cache
 import numpy as np
 from hypothesis import strategies
 
+from nprim_flight.control.braking import free_stop
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.core.airframe import level_state
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.full_guard import FullGuard
 from nprim_flight.safety.speed_limit import SpeedLimited
@@ -57,8 +60,15 @@ def shipped(name):
     return Policy(SHIPPED_POLICIES[name].read_bytes(), name)
 
 
-def full_guard(briefing=BRIEFING, vehicle=VEHICLE, sensor=None):
-    return FullGuard(briefing, vehicle.envelope, sensor or Sensor())
+def full_guard(briefing=BRIEFING, vehicle=VEHICLE, sensor=SENSOR):
+    return FullGuard(briefing, vehicle.envelope, sensor)
+
+
+def hover_off_plan(guard, error_m, from_s, to_s):
+    """Show the guard an aircraft that hovers this far beside its reference."""
+    hover = TimedTrajectory(0.0, free_stop(np.zeros((3, 3))), 0.0)
+    for time_s in np.arange(from_s, to_s, 0.02):
+        guard.update(time_s, level_state((0.0, error_m, 0.0), 0.0), hover, 0.02, LocalMap(BRIEFING.radius_m))
 
 
 def fly_default(course, speed_mps=4.0, sensor=SENSOR, vehicle=VEHICLE, guarded=True):

@@ -11,9 +11,11 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from nprim_flight.mapping.cells import blocks_of_brick
+from nprim_flight.mapping.nearest import _bricks_within, _gap_m
 from nprim_models.core.blocks import BRICK_M, EVIDENCE, as_columns, local
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import minus, row_of
+from nprim_models.core.geometry import minus, norm, row_of, vector_at
 from nprim_models.core.simd import aligned
 
 f32 = np.float32
@@ -159,6 +161,47 @@ def points_within(blocks, centre_W, radius_m, planes, evidence):
             points_W[count, 2] = z + points[2, i]
             count += np.uint64(1)
     return points_W[:count]
+
+
+@inlined
+def _squared_distance(points, block, place):
+    """To the nearest point of a block."""
+    least = f32(np.inf)
+    for lane in range(16):
+        x, y = points[block, 0, lane] - f32(place[0]), points[block, 1, lane] - f32(place[1])
+        z = points[block, 2, lane] - f32(place[2])
+        squared = _dot((x, y, z), x, y, z)
+        least = squared if (points[block, EVIDENCE, lane] > 0) & (squared < least) else least
+    return least
+
+
+@compiled
+def clearances_m(space, places_W, limit_m):
+    origin_W, points, directory, bricks, fence = space
+    clearances = np.empty(len(places_W))
+    for n in range(len(places_W)):
+        place_W, within_m = row_of(places_W, n), limit_m
+        for axis in range(3):
+            within_m = min(within_m, place_W[axis] - fence[0, axis], fence[1, axis] - place_W[axis])
+        x, y, z = place = minus(place_W, vector_at(origin_W, 0))
+        least_m2, chosen = max(within_m, 0.0) ** 2, 0
+        for i in _bricks_within(x, within_m):
+            for j in _bricks_within(y, within_m):
+                level_m2 = _gap_m(x, i) ** 2 + _gap_m(y, j) ** 2
+                for k in _bricks_within(z, within_m):
+                    if level_m2 + _gap_m(z, k) ** 2 >= least_m2:
+                        continue
+                    brick, first, end = blocks_of_brick(directory, bricks, i, j, k)
+                    for part in range(first, end):
+                        squared_m2 = _squared_distance(points, bricks[brick, part], place)
+                        if squared_m2 < least_m2:
+                            least_m2, chosen = squared_m2, bricks[brick, part]
+        clearances[n] = np.inf if chosen else within_m
+        for lane in range(16 if chosen else 0):
+            if points[chosen, EVIDENCE, lane] > 0:
+                point = points[chosen, 0, lane], points[chosen, 1, lane], points[chosen, 2, lane]
+                clearances[n] = min(clearances[n], norm(minus(place, point)))
+    return clearances
 
 
 @compiled

@@ -1,6 +1,6 @@
 """Times the kernels that use `core/simd.py` against plain Numba: python examples/studies/simd_speed.py
 
-It records the kernels' inputs in a tuning flight, and times both versions of each in CPU time: with this processor's
+It records the kernels' inputs in two tuning flights, and times both versions of each in CPU time: with this processor's
 vectors and, on x86-64, with narrower ones. It takes about a minute, most of it compiling.
 """
 
@@ -25,7 +25,8 @@ PROCESSORS = {
     "AVX2, 256 bits": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""},
     "SSE4.2, 128 bits": {"NUMBA_CPU_NAME": "nehalem", "NUMBA_CPU_FEATURES": ""},  # as wide as the Jetson's NEON
 }
-SAMPLES = 12  # calls of each kernel, spread over the flight
+SAMPLES = 12  # calls of each kernel, spread over those
+KEPT = 24  # calls of each kernel that are recorded: a copy of the map takes 4 MB
 REPEATS = 20  # of those calls, in a round
 ROUNDS = 15  # the two versions take turns, and the quickest round of each counts
 
@@ -36,8 +37,8 @@ if os.environ.get("NUMBA_CPU_NAME") == "nehalem":
 import plain_kernels as plain  # noqa: E402
 
 import nprim  # noqa: E402
-from nprim_flight.mapping import obstacles, range_image, views  # noqa: E402
-from nprim_flight.safety import clearance  # noqa: E402
+from nprim_flight.mapping import nearest, obstacles, range_image, views  # noqa: E402
+from nprim_flight.safety import clearance, verification  # noqa: E402
 from nprim_models.core.blocks import NO_PLANES, Blocks, points_within  # noqa: E402
 from nprim_models.core.compiling import compiled  # noqa: E402
 from nprim_models.core.geometry import row_of  # noqa: E402
@@ -45,8 +46,8 @@ from nprim_models.policies.clearance_field import inference  # noqa: E402
 
 
 @compiled
-def plain_first_unseen(path, radius_m, trusted, view, images, poses, order):
-    probes_W, places = views._probes(path, radius_m)
+def plain_first_unseen(path, radius_m, aside_m, trusted, view, images, poses, order):
+    probes_W, places = views._probes(path, radius_m, aside_m)
     place = plain.first_unseen(probes_W, places, row_of(path, 0), trusted, view, images, poses, order)
     return len(path) if place < 0 else place
 
@@ -64,6 +65,13 @@ def free_space_inputs(blocks, _index, _pruned_at, _returns_S, view, pose, image,
 def near_path_inputs(path, blocks, *_):
     centre = path[len(path) // 3].copy()
     return used_part(blocks), centre, np.linalg.norm(path - centre, axis=1).max() + 0.3, NO_PLANES, 0.0
+
+
+def nearest_inputs(space, _forecast, path, _step_s, radius_m):
+    """The map without its spare bricks and blocks, and the distance to which the guard looks in calm air."""
+    bricks = space.bricks[: space.directory.max() + 1]
+    used = space._replace(bricks=bricks, points=space.points[: bricks[np.unique(space.directory)].max() + 1])
+    return used, path, radius_m + verification.MAP_MARGIN_M + verification.COMFORT_M
 
 
 def network_inputs(points, state, layers, choice, _shares, _lattice, input_sizes):
@@ -84,10 +92,15 @@ KERNELS = {
         free_space_inputs,
         (obstacles._fade_seen_through, plain.free_space_update),
     ),
-    "Guard: the points near a path": (
+    "Map: the points near a place": (
         (clearance, "_first_too_near"),
         near_path_inputs,
         (points_within, plain.points_within),
+    ),
+    "Guard: the clearances along a path": (
+        (verification, "clearance_of"),
+        nearest_inputs,
+        (nearest.clearances_m, plain.clearances_m),
     ),
     "Guard: the first unseen place": ((views, "_first_unseen"), None, (views._first_unseen, plain_first_unseen)),
     "Default policy: the network": ((inference, "_forward"), network_inputs, (inference._matrices, plain.network)),
@@ -95,13 +108,13 @@ KERNELS = {
 
 
 def record(every=7):
-    """Fly a tuning world with the default policy and the full guard, and return some of each kernel's inputs."""
+    """Fly a tuning world with the default policy under each guard, and return some of each kernel's inputs."""
     calls, counts = defaultdict(list), defaultdict(int)
 
     def spy(name, function, inputs_of):
         def call(*arguments):
             counts[name] += 1
-            if counts[name] % every == 0:
+            if counts[name] % every == 0 and len(calls[name]) < KEPT:
                 calls[name].append(copy.deepcopy(inputs_of(*arguments) if inputs_of else arguments))
             return function(*arguments)
 
@@ -110,14 +123,15 @@ def record(every=7):
     with ExitStack() as spies:
         for name, ((module, entry), inputs_of, _) in KERNELS.items():
             spies.enter_context(overrides.attribute(module, entry, spy(name, getattr(module, entry), inputs_of)))
-        nprim.fly("neural-primitive", "dense", worlds="tuning")
+        for guard in ("full", "check"):
+            nprim.fly("neural-primitive", "dense", guard=guard, worlds="tuning")
     return {name: calls[name][:: 1 + len(calls[name]) // SAMPLES] for name in KERNELS}
 
 
 def aligned(value):
     """The same, with its single-precision arrays on cache lines, where the product keeps them."""
-    if isinstance(value, Blocks):
-        return Blocks(*map(aligned, value))
+    if isinstance(value, Blocks | nearest.Space):
+        return type(value)(*map(aligned, value))
     if not (isinstance(value, np.ndarray) and value.dtype == np.float32):
         return value
     result = simd.aligned(1, value.size)[0, : value.size].reshape(value.shape)

@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from scipy.spatial import KDTree
 
+from nprim_flight.control.braking import free_stop
+from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.core.airframe import level_state
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.check import Check
 from nprim_flight.safety.clearance import first_too_near
-from nprim_flight.safety.grid_search import find_waypoint
 from nprim_models.planners.fence import Fence
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.scan import Scan, Sensor
@@ -17,7 +19,7 @@ from nprim_models.trajectory import Quintic, quintic_to_rest
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.world import World
-from rigs import BRIEFING, full_guard, map_of, rngs, scan_of
+from rigs import BRIEFING, full_guard, hover_off_plan, map_of, rngs, scan_of
 
 ORIGIN = np.zeros(3)
 NOTHING_TRUSTED = np.empty((0, 6))
@@ -139,7 +141,8 @@ def test_blindness_is_told_from_open_air():
 
 
 @pytest.mark.parametrize(
-    ("end", "unseen_from_m"), [((5, 3, 0), None), ((9, 3, 0), 5.8), ((5, 0, 0), 2.8), ((0, 5, 0), 0), ((3, 0, 3), 0)]
+    ("end", "unseen_from_m"),
+    [((4.9, 2.9, 0), None), ((9, 3, 0), 5.8), ((5, 0, 0), 2.8), ((0, 5, 0), 0), ((3, 0, 3), 0)],
 )
 def test_space_is_seen_only_in_view_in_range_and_before_what_blocks_it(end, unseen_from_m):
     path = np.linspace(0.15 * np.array(end), end, 200)
@@ -221,8 +224,8 @@ def test_the_margin_follows_the_tracking_error():
     guard, local_map = full_guard(), map_of([(3.0, 0.35, 0)])
     plan = quintic_to_rest(moving(4), np.array([5.0, 0, 0]), 2.0)
     threats = []
-    for time_s, error_m in ((0, 0.01), (1, 0.2), (1.1, 0.0), (20, 0.0)):
-        guard.note_tracking_error(time_s, error_m)
+    for error_m, from_s, to_s in ((0.01, 0, 1), (0.2, 1, 2), (0.0, 2, 2.5), (0.0, 2.5, 25)):
+        hover_off_plan(guard, error_m, from_s, to_s)
         threats.append(guard.is_threatened(plan, 0.0, local_map))
     assert threats == [False, True, True, False]
 
@@ -248,10 +251,25 @@ def test_whatever_the_planner_says_what_is_flown_misses_the_true_world_and_ends_
     assert verdicts["passed"] >= 100 and verdicts["nothing"] <= 25, verdicts
 
 
+def route_past(points_W, fence):
+    """The points of the full guard's route toward a goal 30 m ahead, or None if it finds no way."""
+    guard, local_map, goal_W = full_guard(Briefing(4.0, 0.15, fence)), map_of(points_W), np.array([30.0, 0, 0])
+    guard.waypoint(0.0, moving(0), 0.0, goal_W, 1.0, local_map)
+    guard.review(None, Observation(0.0, moving(0), 0.0, goal_W, local_map), local_map)
+    router, hover, time_s = guard._router, TimedTrajectory(0.0, free_stop(moving(0)), 0.0), 0.0
+    while router.is_searching:
+        guard.update(time_s := time_s + 0.02, level_state((0.0, 0.0, 0.0), 0.0), hover, 0.02, local_map)
+    assert router.has_no_way == (router.route is None)
+    return router.route and router.route.points
+
+
 def test_the_search_finds_the_one_gap_and_knows_when_there_is_none():
-    fence, goal = Fence(min=(-99, -5, -99), max=(99, 5, 99)), np.array([50.0, 0])
-    wall = np.array([(3, y) for y in np.arange(-5, 5.1, 0.1)])
-    waypoint = find_waypoint(wall[np.abs(wall[:, 1] + 3) > 0.7], np.zeros(2), goal, 1.0, fence, 0.25)
-    assert np.linalg.norm(waypoint - (3, -3)) < 1.5
-    assert find_waypoint(wall, np.zeros(2), goal, 1.0, fence, 0.25) is None
-    assert abs(find_waypoint(wall, np.zeros(2), goal, 1.0, Fence(), 0.25)[1]) > 4
+    fence, wide = (Fence(min=(-5, -half_m, -1), max=(99, half_m, 1)) for half_m in (5, 99))
+    wall = np.array([(3, y, z) for y in np.arange(-5, 5.1, 0.1) for z in np.arange(-1, 1.1, 0.1)])
+
+    def crossing_m(route):
+        return route[np.argmax(route[:, 0] > 3), 1]
+
+    assert crossing_m(route_past(wall[np.abs(wall[:, 1] + 3) > 0.7], fence)) == pytest.approx(-3, abs=0.5)
+    assert route_past(wall, fence) is None
+    assert abs(crossing_m(route_past(wall, wide))) > 5.2

@@ -75,7 +75,7 @@ def test_the_check_asks_again_and_never_flies_a_rejected_plan():
     assert (navigator.replans, guard.interventions) == (3, 2)
 
 
-def test_the_full_guard_lets_the_expert_stand_in():
+def test_the_full_guard_puts_its_own_plan_in_place_of_one_that_would_collide():
     navigator, _ = started(full_guard())
     timed = navigator.cycle(0.04, at(0.1), [scan_of([(3.5, 0, 0)], 0.04)])
     path = timed.trajectory.positions(np.linspace(0, timed.trajectory.duration_s, 200))

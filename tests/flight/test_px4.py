@@ -29,7 +29,7 @@ from nprim_sim_workers.sitl.setup import px4_parameters
 from nprim_sim_workers.sitl.stand_in import STOCK_PARAMETERS
 from nprim_sim_workers.vehicle.px4_model import Px4Model
 from nprim_sim_workers.vehicle.vehicle import Vehicle
-from rigs import VEHICLE, course, dense, fly_default, full_guard, rngs
+from rigs import VEHICLE, course, dense, fly_default, full_guard, hover_off_plan, rngs
 
 SAFE = STOCK_PARAMETERS | px4_parameters(Sitl(), VEHICLE)
 
@@ -218,18 +218,20 @@ def test_the_hover_throttle_is_learned_in_flight(guess):
 def test_a_campaign_can_fly_through_the_model_of_px4(controller):
     flight = fly_default(dense(0), vehicle=Vehicle(controller=controller, navigation={"delay_s": 0.06}))
     assert flight.outcome == "success"
-    assert 2 * fly_default(dense(0)).tracking_rms_m < flight.tracking_rms_m < 0.2
+    assert fly_default(dense(0)).tracking_rms_m < flight.tracking_rms_m < 0.05
 
 
 def test_speed_drops_and_clearance_grows_with_the_tracking_error():
     guard = full_guard()
-    assert guard.caution() == Caution(0.0, 1.0)
-    guard.note_tracking_error(0.0, 0.5)
-    assert guard.caution() == pytest.approx((0.48, 0.5))
-    calm, gusty = (
+    assert guard.caution() == Caution(0.0, 1.0, 4.0)
+    hover_off_plan(guard, 0.5, 0, 2)
+    margin_m, speed_share, _ = guard.caution()
+    assert margin_m > 0.48 and speed_share == 0.5
+    calm, gusty, stormy = (
         fly_default(
             course((50.0, 0.0, 3.0)), vehicle=Vehicle(controller="px4-setpoints", conditions={"gust_mps": gust})
         )
-        for gust in (0.0, 12.0)
+        for gust in (0.0, 6.0, 12.0)
     )
     assert gusty.outcome == "success" and gusty.score.time_s > 1.1 * calm.score.time_s
+    assert stormy.outcome == "stuck" and stormy.detail.startswith("stopping in the most open place")

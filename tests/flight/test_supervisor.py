@@ -275,6 +275,7 @@ def test_leaving_the_fence_ends_the_flight():
 def test_control_is_never_taken_back_from_the_pilot(phase):
     bench = BenchTop(mission_to(6)).start()
     bench.run(30, until=lambda: bench.supervisor.phase == phase and bench.modes.is_flying)
+    bench.telemetry.mode_s -= 0.1  # no request is due in this very cycle, which would cross the choice on the link
     bench.autopilot.take(set_mode(Mode.RETURN))
     chosen_s = bench.now_s
     assert bench.finish() == Fault.PILOT

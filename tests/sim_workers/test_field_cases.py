@@ -82,9 +82,8 @@ def test_a_wall_wider_than_the_view():
 
 
 def test_a_closed_box():
-    flight = fly_default(
-        course((20.0, 0.0, 3.0), world=walls((4, 0, 0.1, 4), (-4, 0, 0.1, 4), (0, 4, 4, 0.1), (0, -4, 4, 0.1)))
-    )
+    box, lid = walls((4, 0, 0.1, 4), (-4, 0, 0.1, 4), (0, 4, 4, 0.1), (0, -4, 4, 0.1)), Fence(max=(99, 99, 5))
+    flight = fly_default(course((20.0, 0.0, 3.0), world=box, fence=lid))
     assert (flight.outcome, flight.detail) == ("stuck", "the map shows no way to the goal")
 
 

@@ -76,7 +76,7 @@ def test_whatever_a_planner_returns_it_arrives_on_safe_trajectories(planner):
 def test_random_polynomials_never_reach_the_tracker_unchecked(seed):
     flight, *rest = fly_guarded(type("Random", (unruly.Random,), {"seed": seed}), seed)
     assert_safe(flight, *rest)
-    assert flight.interventions < flight.replans  # some were flown, so the check above is not of the expert alone
+    assert flight.interventions < flight.replans  # some were flown, so the check above is not only of fallbacks
 
 
 @pytest.mark.parametrize("planner", [unruly.ConstantVelocity, unruly.TooFast, unruly.Endless, unruly.PlansOnce])

@@ -14,6 +14,7 @@ from nprim_models.errors import InputError
 from nprim_models.planners.fence import FAR_M, Fence
 
 MAX_GOALS = 1000
+MAX_SPEED_MPS = 4  # the highest that has been flown through PX4
 FARTHEST_M = 2000.0  # of a goal from the take-off point; a farther one is probably a mistake
 HIGHEST_M = 120.0  # of a goal above or below the take-off point
 _FENCE_ASIDE_M = 10.0  # the default fence lies this far to each side of the route,
@@ -58,7 +59,7 @@ class Mission(Settings):
     """The keys of a mission file."""
 
     goals: tuple[Goal, ...] = Field(min_length=1, max_length=MAX_GOALS)
-    speed_mps: float = Field(2.0, ge=0.5, le=4)  # the highest that has been flown through PX4
+    speed_mps: float = Field(2.0, ge=0.5, le=MAX_SPEED_MPS)
     take_off_m: float = Field(2.0, ge=1, le=30)
     tolerance_m: float = Field(0.5, ge=0.3, le=10)
     finish: Literal["land", "hold"] = "land"

@@ -145,17 +145,24 @@ def test_the_papers_network_flies_the_same_as_a_custom_one(tmp_path):
     np.testing.assert_allclose(custom.position_m[:1000], built_in.position_m[:1000], atol=1e-3)
 
 
-def test_an_agent_flies_the_same_in_the_environment_and_as_a_policy(tmp_path):
-    network, env = Steering().eval(), gymnasium.make("nprim:Flight-v0", guard="full", worlds="tuning", speed_mps=5)
-    (seen, info), is_over = env.reset(seed=1), False
+@pytest.mark.parametrize(("guard", "outcome"), [("off", "collision"), ("full", "success")])
+def test_an_agent_flies_the_same_in_the_environment_and_as_a_policy(tmp_path, guard, outcome):
+    """They round differently, by 1e-7 m. That can tip a later choice of route, so only the first ones are compared."""
+    torch.manual_seed(0)
+    network, env = Steering().eval(), gymnasium.make("nprim:Flight-v0", guard=guard, worlds="tuning", speed_mps=5)
+    (seen, info), is_over, infos = env.reset(seed=1), False, []
     while not is_over:
         action = network(torch.tensor(seen["range_image"][None]), torch.tensor(seen["state"][None]))
         seen, _, *endings, info = env.step(action[0].detach().numpy())
         is_over = any(endings)
+        infos.append(info)
     path = nprim.export_policy(network, tmp_path / "p.pt", **IMAGE, sensor=env.unwrapped.sensor)
-    flight = nprim.fly(path, seed=1, worlds="tuning", speed_mps=5)
-    assert flight.outcome == info["outcome"] == "success"
-    np.testing.assert_allclose(flight.position_m[-1], info["position_m"], atol=1e-2)
+    flight = nprim.fly(path, seed=1, guard=guard, worlds="tuning", speed_mps=5)
+    assert flight.outcome == info["outcome"] == outcome
+    last = [one for one in infos if one["guard_interventions"] <= 1][-1]
+    assert last["time_s"] > 1 and last["guard_interventions"] == (guard == "full")
+    step = min(round(200 * last["time_s"]), len(flight.position_m) - 1)
+    np.testing.assert_allclose(flight.position_m[step], last["position_m"], atol=1e-4)
 
 
 def test_sitls_policy_fault_passes_the_self_test_and_strikes_a_custom_network_in_flight(tmp_path):

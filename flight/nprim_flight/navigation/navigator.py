@@ -132,7 +132,8 @@ class Navigator:
         measured, heading_rad = state[POSITION : VELOCITY + 3].reshape(2, 3), yaw_of(state[ATTITUDE:])
         # From the reference, not the measured state: measured acceleration feeds model errors back into the plan.
         start = self._running.sample(start_s)[:3]
-        waypoint_W = goal_W = np.array(self.goals_left[0])
+        goal_W = np.array(self.goals_left[0])
+        waypoint_W: Array | None = goal_W
         if self._guard:
             waypoint_W = self._guard.waypoint(start_s, start, heading_rad, goal_W, self._arrival_m, self._surroundings)
         (x, y, _), velocity, _ = start.tolist()

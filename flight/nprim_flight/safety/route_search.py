@@ -79,9 +79,9 @@ class RouteSearch:
     """One search at a time, in tables that are allocated once."""
 
     def __init__(self) -> None:
-        numbers = [np.empty(MAX_NODES, np.int64) for _ in range(3)]
+        parents, cells, heap = (np.empty(MAX_NODES, np.int64) for _ in range(3))
         slots, counts = np.empty(2 * MAX_NODES, np.int32), np.zeros(3, np.int64)
-        self._tables = Tables(np.empty((MAX_NODES, 6)), *numbers[:2], slots, numbers[2], np.empty(MAX_NODES), counts)
+        self._tables = Tables(np.empty((MAX_NODES, 6)), parents, cells, slots, heap, np.empty(MAX_NODES), counts)
 
     def begin(self, query: Query, barred_W: Array) -> None:
         """Start a search, which avoids the places (n, 3) where the aircraft could not go on."""

@@ -26,7 +26,7 @@ _MAX_LEAD_RAD = math.radians(55)  # beyond this PX4 is at its highest rate
 _BRAKING_MPS2 = 6.0  # gentler than under the SE(3) controller, since PX4's tilt trails its setpoint
 _SPEED_STEP_MPS = 2.0  # setting off at full pace would ask for a faster tilt than PX4 allows
 _JERK_MPS3 = 25.0  # two thirds of what PX4's highest tilt rate, 220 degrees a second, gives
-_MAX_JERK_MPS3 = 28.0  # where the response saturates, as fitted to flights; the feedback takes the rest of that rate
+_MAX_JERK_MPS3 = 38.0  # what that rate gives
 _TILT_RATE_P = 0.15  # PX4's stock MC_ROLLRATE_P and MC_PITCHRATE_P
 _LINK_LAG_S = 0.03  # from a state to the command that answers it, on a link of up to 10 ms each way
 _SPEED_SHARE = 0.99  # of the limit: in the model of PX4, on tuning worlds, flights pass their plans by up to 2 %
@@ -90,7 +90,7 @@ def _response(airframe: Airframe, gains: Px4Gains, loop: LoopGains, link_delay_s
     return Response(
         loop.position_per_s2[0],
         loop.velocity_per_s[0],
-        loop.tilt_per_s / (1 + loop.tilt_damping),
+        loop.tilt_per_s,
         max(_LINK_LAG_S, PERIOD_S + 2 * link_delay_s) + rate_lag_s + airframe.motor_lag_s,
         _MAX_JERK_MPS3,
         GRAVITY_MPS2 * math.tan(math.radians(gains.mpc_tiltmax_air)),

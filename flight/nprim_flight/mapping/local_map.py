@@ -85,10 +85,12 @@ class LocalMap:
         self._catch_up()
         return self._views.seen
 
-    def first_unseen(self, path: Array, radius_m: float, trusted: Array, aside_m: float = 0.0) -> int:
+    def first_unseen(
+        self, path: Array, radius_m: float, trusted: Array, aside_m: float = 0.0, above_m: float = 0.0
+    ) -> int:
         """See `Views.first_unseen`."""
         self._catch_up()
-        return self._views.first_unseen(path, radius_m, trusted, aside_m)
+        return self._views.first_unseen(path, radius_m, trusted, aside_m, above_m)
 
     def set_up(self, sensor: Sensor) -> None:
         """Allocate the map for the sensor that all scans come from. An early call spares the first scan the delay."""

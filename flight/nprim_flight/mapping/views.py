@@ -65,7 +65,9 @@ class Views:
     def seen(self) -> Seen:
         return Seen(self._fov, self._images, self._poses, self._order[: self._count])
 
-    def first_unseen(self, path: Array, radius_m: float, trusted: Array, aside_m: float = 0.0) -> int:
+    def first_unseen(
+        self, path: Array, radius_m: float, trusted: Array, aside_m: float = 0.0, above_m: float = 0.0
+    ) -> int:
         """Return the index of the first position at which the body enters unseen space, or the path's length.
 
         Args:
@@ -74,8 +76,9 @@ class Views:
             trusted: (k, 6) Upright cylinders that count as seen, as x, y, lowest z, highest z, radius and rounding.
                 Each is grown on all sides by its rounding: zero leaves flat ends, and a radius of zero gives a capsule.
             aside_m: How much more must be seen ahead of the body and to its sides.
+            above_m: Likewise above and below it.
         """
-        return _first_unseen(path, radius_m, aside_m, trusted, *self.seen)
+        return _first_unseen(path, radius_m + above_m, radius_m + aside_m, trusted, *self.seen)
 
 
 @compiled
@@ -144,14 +147,14 @@ def _least_worth(poses: Array, separations_m: Array, order: Array) -> int:
 
 
 @compiled
-def _probes(path: Array, radius_m: float, aside_m: float) -> tuple[Array, Array]:
-    """Return points on the body at each position that it moves to, and the index of each one's position."""
+def _probes(path: Array, height_m: float, width_m: float) -> tuple[Array, Array]:
+    """Return points on a body of this half height and width at each position that it moves to, and its index."""
     probes, places, count = np.empty((_PROBES * len(path), 3)), np.empty(_PROBES * len(path), np.int64), 0
     for k in range(1, len(path)):
         step = minus(row_of(path, k), row_of(path, k - 1))
         if norm(step) < 1e-6:
             continue
-        ahead, width_m = times(1 / norm(step), step), radius_m + aside_m
+        ahead = times(1 / norm(step), step)
         level = math.hypot(step[0], step[1])
         left = (-step[1] / level, step[0] / level, 0.0) if level > 1e-9 else (0.0, 1.0, 0.0)
         up, rim, tip = cross(ahead, left), times(_RIM_SHARE * width_m, ahead), times(_TIP_SHARE * width_m, ahead)
@@ -159,8 +162,8 @@ def _probes(path: Array, radius_m: float, aside_m: float) -> tuple[Array, Array]
             tip,
             plus(rim, width_m, left),
             plus(rim, -width_m, left),
-            plus(rim, radius_m, up),
-            plus(rim, -radius_m, up),
+            plus(rim, height_m, up),
+            plus(rim, -height_m, up),
         ):
             probes[count, 0], probes[count, 1], probes[count, 2] = plus(row_of(path, k), 1.0, offset)
             places[count], count = k, count + 1
@@ -170,15 +173,15 @@ def _probes(path: Array, radius_m: float, aside_m: float) -> tuple[Array, Array]
 @compiled
 def _first_unseen(
     path: Array,
-    radius_m: float,
-    aside_m: float,
+    height_m: float,
+    width_m: float,
     trusted: Array,
     fov: FieldOfView,
     images: Array,
     poses: Array,
     order: Array,
 ) -> int:
-    (probes_W, places), start = _probes(path, radius_m, aside_m), row_of(path, 0)
+    (probes_W, places), start = _probes(path, height_m, width_m), row_of(path, 0)
     probes = as_columns(probes_W, start)
     for first in range(0, len(probes_W), SIMD_WIDTH):
         x, y, z = columns(probes, first)

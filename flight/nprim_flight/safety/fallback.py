@@ -8,7 +8,7 @@ import numpy as np
 
 from nprim_flight.control.braking import BrakingTrajectory
 from nprim_flight.control.envelope import keeps_within
-from nprim_flight.mapping.nearest import Space, clearances_m, nearest
+from nprim_flight.mapping.nearest import Space, clearances_m
 from nprim_flight.safety.error_bound import Forecast
 from nprim_flight.safety.retiming import Limits, fits
 from nprim_flight.safety.route import arc_lengths_m
@@ -71,11 +71,13 @@ class Fallback:
         return best
 
     def _ranked_ends(self, leg: Array, start: Array, limits: Limits) -> tuple[Array, Array]:
-        ends, progress_m = _ends_along(leg, start, self._verifier.envelope.braking_mps2)
+        verifier, kept_m = self._verifier, self._verifier.briefing.radius_m + MAP_MARGIN_M
+        ends, progress_m = _ends_along(leg, start, _natural_stop(start, verifier.envelope.braking_mps2))
         gains_s = progress_m / (_ONWARD_SHARE * limits.speed_mps)
         least_s = np.linalg.norm(ends - start[0], axis=1) / (_CRUISE_FACTOR * limits.speed_mps) - gains_s
         order = np.argsort(least_s, kind="stable")
         order = order[(progress_m[order] >= _MIN_PROGRESS_M) | (math.hypot(*start[1]) > _SLOW_MPS)]
+        order = order[clearances_m(verifier.space, ends[order], kept_m) >= kept_m]
         return ends[order], gains_s[order]
 
     def to_open_place(self, start: Array, limits: Limits) -> BrakingTrajectory | None:
@@ -140,13 +142,12 @@ def _natural_stop(start: Array, braking_mps2: float) -> Array:
 
 
 @compiled
-def _ends_along(leg: Array, start: Array, braking_mps2: float) -> tuple[Array, Array]:
+def _ends_along(leg: Array, start: Array, stop: Array) -> tuple[Array, Array]:
     """Return ends (n, 3) on and beside the route, and ahead of a moving aircraft, and the progress of each."""
     here, along_m = row_of(start, 0), arc_lengths_m(leg)
     count, ends = 0, np.empty(((len(_REACH_SHARES) + 2) * (len(_ASIDE) + len(_ABOVE)), 3))
     lines = [minus(row_of(leg, round(share * (len(leg) - 1))), here) for share in _REACH_SHARES]
     if norm(row_of(start, 1)) > _SLOW_MPS:  # its speed may not let it turn onto the route yet
-        stop = _natural_stop(start, braking_mps2)
         lines += [times(stretch, minus((stop[0], stop[1], stop[2]), here)) for stretch in (1.0, 1.7)]
     for index, (x, y, z) in enumerate(lines):
         if index and lines[index] == lines[index - 1]:
@@ -198,8 +199,6 @@ def _evaluate(
     """Return each end's best duration, its cost (infinite unless it is clear), and its slack."""
     durations_s, costs_s, slacks_m = np.ones(len(ends)), np.full(len(ends), np.inf), np.full(len(ends), -np.inf)
     for i in range(len(ends)):
-        if nearest(space, row_of(ends, i), radius_m + MAP_MARGIN_M)[0] < radius_m + MAP_MARGIN_M / 2:
-            continue
         quickest_s = _quickest_s(start, ends[i], limits, bounds)
         for slower in _SLOWER:
             duration_s = slower * quickest_s

@@ -31,11 +31,12 @@ from nprim_models.scan import Sensor
 from nprim_models.trajectory import Trajectory, evenly
 
 _SLOWING_M = 0.2  # the steady bound on the tracking error from which the aircraft slows down
-_STOPPING_M = 0.45  # the bound at which it has slowed as far as it will, and stops
-_EASED_M = 0.38  # the bound below which it then sets off again
+_STOPPING_M = 0.38  # the bound at which it has slowed as far as it will, and stops
+_EASED_M = 0.3  # the bound below which it then sets off again
 _SLOWEST_SHARE = 0.5  # of the speed limit
 _WIND_SHARE = 0.4  # of the level thrust: a wind that takes more leaves too little to brake with
 _PACE_STEP_MPS = 2.5  # above the present speed: primitives are sized for no more, as clutter may not allow more
+_PLANNER_SPARE_M = 0.03  # beyond the margin of a hover, that the planner is asked to keep
 _ROUTE_SPARE_M = 0.015  # beyond the margin of a hover, that a route must have
 _GAIN_SHARE = 0.6  # of a primitive's reach: a plan that gains less on the goal shows a dead end
 _POOR_PLANS = 2  # in a row, after which the router leads
@@ -44,6 +45,7 @@ _CLEARED_M = 2.0  # nearer to the goal than where the router took over, from whe
 _ON_ROUTE_M = 0.4  # a plan that ends this near to the route follows it
 _DIRECT_SHARE = 0.9  # of its length, that a route must gain on the goal to count as direct
 _STALL_S = 0.5  # at rest and facing the route with no verified plan, after which that way is barred
+_SETTLING_S = 3.0  # likewise while the margin is still falling after a manoeuvre
 _RETRY_S = 0.09  # after a search for a primitive that failed at rest: by then there is a new scan
 _MOVED_M = 1.0  # the distance that counts as moving
 _PAUSE_S = 1.5  # a longer time between plans is a pause in the flight, and does not count as waiting
@@ -83,7 +85,9 @@ class FullGuard:
         roughness = min(max((self.error_bound.steady_m - _SLOWING_M) / (_STOPPING_M - _SLOWING_M), 0.0), 1.0)
         pace_mps = max(reach.LIBRARY_SPEED_MPS, round(2 * (self._speed_mps + _PACE_STEP_MPS)) / 2)
         pace_mps = min(pace_mps, self._sight_mps * (1 - (1 - _SLOWEST_SHARE) * roughness))
-        return Caution(max(self.margin_m - MARGIN_M, 0.0), pace_mps / self._briefing.speed_mps, pace_mps)
+        return Caution(
+            max(self.margin_m + _PLANNER_SPARE_M - MARGIN_M, 0.0), pace_mps / self._briefing.speed_mps, pace_mps
+        )
 
     def update(
         self, time_s: float, state: Array, running: TimedTrajectory, delay_s: float, surroundings: LocalMap
@@ -179,7 +183,7 @@ class FullGuard:
     def _route(self, time_s: float, start: Array, heading_rad: float, surroundings: LocalMap, router: Router) -> None:
         if self._routed_from_m is None:
             self._routed_from_m = router.nearest_m
-        required_m = self._briefing.radius_m + self.margin_m + _ROUTE_SPARE_M
+        required_m = self._briefing.radius_m + MAP_MARGIN_M + self.error_bound.calmest_m + _ROUTE_SPARE_M
         router.update(time_s, start, heading_rad, surroundings, self._verifier.space, required_m)
 
     def _leads_on(self, plan: Trajectory, start: Array, router: Router) -> bool:
@@ -215,11 +219,7 @@ class FullGuard:
         elif router and router.route:
             flown = self._fallback.along(router.route.leg(self._reach_m), start, limits)
             if not flown and is_at_rest and not router.is_searching:
-                if self._stalled_s < time_s - 2 * _STALL_S:
-                    self._stalled_s = time_s
-                elif time_s - self._stalled_s > _STALL_S:
-                    self._stalled_s = -math.inf
-                    router.bar_the_way()
+                self._note_stall(time_s, router)
         elif router and not self._is_threatened:  # the running trajectory goes on while the search runs
             return None
         else:
@@ -230,6 +230,14 @@ class FullGuard:
             return flown
         self._retry_s = time_s + _RETRY_S
         return self._swerve(time_s) if self._is_threatened else None
+
+    def _note_stall(self, time_s: float, router: Router) -> None:
+        is_settling = self.error_bound.steady_m > self.error_bound.calmest_m + _ROUTE_SPARE_M
+        if self._stalled_s < time_s - 2 * _SETTLING_S:
+            self._stalled_s = time_s
+        elif time_s - self._stalled_s > (_SETTLING_S if is_settling else _STALL_S):
+            self._stalled_s = -math.inf
+            router.bar_the_way()
 
     def _swerve(self, time_s: float) -> BrakingTrajectory | None:
         """When nothing keeps the margin, return the fallback's nearest miss if it is safer than any stop."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nprim_flight.mapping.nearest import Space, nearest, segment_clearance_m
-from nprim_flight.safety.route_search import COMFORT_M, PINCH_M
+from nprim_flight.safety.route_search import COMFORT_M
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row, times
 
@@ -42,8 +42,8 @@ class Route:
         """Return the points of the next stretch, which ends at a corner if there is one."""
         return self.points[: _corner(self.points, min(len(self.points), round(length_m / SPACING_M) + 1)) + 1]
 
-    def centre(self, space: Space, required_m: float) -> bool:
-        """Push the route ahead away from obstacles, and return whether it then has the required clearance."""
+    def centre(self, space: Space, required_m: float) -> float:
+        """Push the route ahead away from obstacles, and return the least clearance that it then has to spare."""
         return _centre(self.points[: round(_WATCHED_M / SPACING_M)], space, required_m)
 
 
@@ -73,7 +73,7 @@ def _steepness(before: Vector, here: Vector, after: Vector) -> float:
 
 
 @compiled
-def _centre(points: Array, space: Space, required_m: float) -> bool:
+def _centre(points: Array, space: Space, required_m: float) -> float:
     within_m, clearances_m = required_m + COMFORT_M / 2, np.empty(len(points))
     for push_m in _PUSHES_M:
         for k in range(len(points)):
@@ -85,13 +85,10 @@ def _centre(points: Array, space: Space, required_m: float) -> bool:
                 continue
             before, after = row_of(points, k - 1), row_of(points, k + 1)
             along = times(1 / max(norm(minus(after, before)), 1e-9), minus(after, before))
-            there, middle = (
-                plus(here, push_m, plus(away, -dot(away, along), along)),
-                times(0.5, plus(before, 1.0, after)),
-            )
-            if clearances_m[k] >= required_m and norm(minus(there, middle)) > max(
-                _MAX_BEND_M, norm(minus(here, middle))
-            ):
+            there = plus(here, push_m, plus(away, -dot(away, along), along))
+            middle = times(0.5, plus(before, 1.0, after))
+            bends_more = norm(minus(there, middle)) > max(_MAX_BEND_M, norm(minus(here, middle)))
+            if bends_more and clearances_m[k] >= required_m:
                 continue
             if _steepness(before, there, after) > max(_STEEPEST, _steepness(before, here, after)):
                 continue
@@ -99,14 +96,14 @@ def _centre(points: Array, space: Space, required_m: float) -> bool:
             if there_m > clearances_m[k]:
                 clearances_m[k] = there_m
                 store_row(points, k, there)
-    is_leaving = True  # a route may start inside the margin
+    is_leaving, least_m = True, COMFORT_M / 2  # a route may start inside the margin
     for k in range(1, len(points)):
         length_m = norm(minus(row_of(points, k), row_of(points, k - 1)))
-        is_clear = segment_clearance_m(clearances_m[k - 1], clearances_m[k], length_m) >= required_m - 1.5 * PINCH_M
-        is_leaving &= not is_clear and k * SPACING_M < 1 and clearances_m[k] > clearances_m[0] / 2
-        if not (is_clear or is_leaving):
-            return False
-    return True
+        spare_m = segment_clearance_m(clearances_m[k - 1], clearances_m[k], length_m) - required_m
+        is_leaving &= spare_m < 0 and k * SPACING_M < 1 and clearances_m[k] > clearances_m[0] / 2
+        if not is_leaving:
+            least_m = min(least_m, spare_m)
+    return least_m
 
 
 @compiled

@@ -7,7 +7,7 @@ import numpy as np
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.mapping.nearest import Space
 from nprim_flight.safety.route import SPACING_M, Route
-from nprim_flight.safety.route_search import Query, RouteSearch, Status
+from nprim_flight.safety.route_search import PINCH_M, Query, RouteSearch, Status
 from nprim_models.core.frames import AT_REST_MPS
 from nprim_models.core.geometry import Array
 
@@ -16,6 +16,8 @@ _ARRIVAL_SHARE = 0.7  # of the distance that counts as arriving: a route ends we
 _PROGRESS_M = 0.5  # coming this much nearer to the goal counts as progress
 _OFF_ROUTE_M = 1.5  # an aircraft this far from its route needs a new one
 _RUNNING_OUT_M = 10.0  # a route that does not reach the goal is renewed when this much of it is left
+_TIGHT_M = 0.05  # beyond the required clearance: a narrower gap must be crept through
+_NARROWED_M = 0.04  # a tight route that has lost this much clearance may no longer be the best one
 _CRUISING_MPS = 2.0  # each such speed makes a turn at the start cost once more
 _RETRY_S = 1.0  # after a search that found no way, since false points fade and gusts ease
 _GROUND_WITHIN_M = 8.0  # the lowest mapped point this near is the lowest that a route may go
@@ -34,6 +36,7 @@ class Router:
         self.detour_m = 0.0  # flown since then
         self._search, self._slopes, self._arrival_m = search, slopes, _ARRIVAL_SHARE * arrival_m
         self._anchor_W = self._position = start.tolist()
+        self._spare_m = 0.0  # the most clearance that the route has had to spare at its tightest place
         self._strayed_m, self._barred_W = 0.0, np.empty((0, 3))
         self._is_searching, self._is_outdated, self._retry_s, self._searched_s = False, True, -math.inf, -math.inf
 
@@ -78,7 +81,10 @@ class Router:
             elif not self._is_outdated and not self._is_searching:
                 is_short = math.dist(route.points[-1], self.goal_W) > self._arrival_m + _PROGRESS_M
                 is_running_out = is_short and len(route.points) < _RUNNING_OUT_M / SPACING_M
-                self._is_outdated = is_running_out or not route.centre(space, required_m)
+                spare_m = route.centre(space, required_m)
+                has_narrowed = spare_m < min(_TIGHT_M, self._spare_m - _NARROWED_M)
+                self._is_outdated = is_running_out or has_narrowed or spare_m < -1.5 * PINCH_M
+                self._spare_m = max(self._spare_m, spare_m)
         if self._is_outdated and not self._is_searching and time_s >= self._retry_s:
             self._search.begin(self._query(start, heading_rad, surroundings, required_m), self._barred_W)
             self._is_searching, self._is_outdated = True, False
@@ -98,7 +104,7 @@ class Router:
         elif status == Status.FOUND:
             path = self._search.path
             self.route, self.has_no_way = Route(path if len(path) > 1 else np.array([path[0], self.goal_W])), False
-            self.route.centre(space, self._required_m)
+            self._spare_m = self.route.centre(space, self._required_m)
 
     def _query(self, start: Array, heading_rad: float, surroundings: LocalMap, required_m: float) -> Query:
         (x, y, z), (east, north, _), goal = *start[:2].tolist(), self.goal_W.tolist()

@@ -16,9 +16,11 @@ from nprim_models.core.geometry import Array, minus, norm, plus, row_of
 from nprim_models.planners.protocol import Briefing
 from nprim_models.trajectory import Trajectory
 
-MAP_MARGIN_M = 0.08  # for the gaps between the map's points, and the drift of the pose since they were seen
+MAP_MARGIN_M = 0.05  # for the gaps between the map's points, and the drift of the pose since they were seen
+_MARGIN_S = 0.005  # times the speed, on top of that: a fast aircraft has had fewer looks at what it passes
 COMFORT_M = 0.25  # beyond the margin; more clearance than this is not measured
 MAX_ERROR_M = 0.6  # a plan that the aircraft may miss by more than this is beyond the model of its response
+_ABOVE_S = 0.012  # times the speed: what must be seen above and below the body, which pitches to gain speed
 _MAX_JERK_MPS3 = 1.5 * JERK_MPS3  # at a plan's start; plans of 90 to 120 left the aircraft 0.3 m off its path
 _LEAST_STEPS = 32  # along a plan
 _MAX_STEP_S = 0.05  # between samples, as in the paper's check
@@ -57,11 +59,13 @@ def clearance_of(space: Space, forecast: Forecast, path: Array, step_s: float, r
     kept_m, clear, slack_m = radius_m + MAP_MARGIN_M, len(path), COMFORT_M
     start_m = last_m = nearest(space, row_of(path, 0), kept_m + min(errors_m[0], 2 * MAX_ERROR_M) + COMFORT_M)[0]
     floor_m = start_m - (_NEARER_M if start_m > radius_m + _TOUCHING_M else 1e-5)
-    is_leaving, flown_m = start_m < kept_m + errors_m[0] + _ROUGHER_M, 0.0
+    start_mps = norm(minus(row_of(path, 1), row_of(path, 0))) / step_s
+    is_leaving, flown_m = start_m < kept_m + _MARGIN_S * start_mps + errors_m[0] + _ROUGHER_M, 0.0
     for k in range(1, len(path)):
         error_m, length_m = max(errors_m[k - 1], errors_m[k]), norm(minus(row_of(path, k), row_of(path, k - 1)))
-        here_m = nearest(space, row_of(path, k), kept_m + min(error_m, 2 * MAX_ERROR_M) + COMFORT_M)[0]
-        spare_m = segment_clearance_m(last_m, here_m, length_m) - kept_m - error_m
+        required_m = kept_m + _MARGIN_S * length_m / step_s + error_m
+        here_m = nearest(space, row_of(path, k), min(required_m, kept_m + 2 * MAX_ERROR_M) + COMFORT_M)[0]
+        spare_m = segment_clearance_m(last_m, here_m, length_m) - required_m
         last_m, flown_m, slack_m = here_m, flown_m + length_m, min(slack_m, spare_m)
         is_leaving &= (
             flown_m < _LEAVING_M and here_m >= floor_m and error_m - here_m <= errors_m[0] - start_m + _ROUGHER_M
@@ -105,7 +109,7 @@ class Verifier:
         clearance, path, step_s = self.clearance(plan)
         if clearance.clear < max(2, clear_share * len(path)):
             return None
-        known = self._first_unseen(path[: clearance.clear])
+        known = self._first_unseen(path[: clearance.clear], step_s)
         for share in _BRAKING_SHARES:
             braking_mps2 = share * self.envelope.braking_mps2
             brake_s = _latest_braking_s(path, known, step_s, braking_mps2)
@@ -121,14 +125,15 @@ class Verifier:
     def if_seen(self, plan: Trajectory) -> BrakingTrajectory | None:
         """Return the plan if the aircraft stays in seen space along all of it, whatever its margin."""
         _, path, step_s = self.clearance(plan)
-        if self._first_unseen(path) < len(path):
+        if self._first_unseen(path, step_s) < len(path):
             return None
         brake_s = _latest_braking_s(path, len(path), step_s, self.envelope.braking_mps2)
         return BrakingTrajectory(plan, brake_s, self.envelope.braking_mps2) if brake_s else None
 
-    def _first_unseen(self, path: Array) -> int:
-        aside_m = min(steady_bound_m(*self.forecast) + _TOUCHING_M / 2, MAX_ASIDE_M)
-        return self._surroundings.first_unseen(path, self.briefing.radius_m, self.trusted, aside_m)
+    def _first_unseen(self, path: Array, step_s: float) -> int:
+        aside_m = min(steady_bound_m(self.forecast) + _TOUCHING_M / 2, MAX_ASIDE_M)
+        above_m = _ABOVE_S * math.dist(path[0], path[1]) / step_s
+        return self._surroundings.first_unseen(path, self.briefing.radius_m, self.trusted, aside_m, above_m)
 
     @property
     def _present_m(self) -> float:

@@ -38,6 +38,7 @@ _WIND_SHARE = 0.4  # of the level thrust: a wind that takes more leaves too litt
 _PACE_STEP_MPS = 2.5  # above the present speed: primitives are sized for no more, as clutter may not allow more
 _PLANNER_SPARE_M = 0.03  # beyond the margin of a hover, that the planner is asked to keep
 _ROUTE_SPARE_M = 0.015  # beyond the margin of a hover, that a route must have
+_TIGHT_M = 0.08  # beyond that again, which a manoeuvre at speed adds to the margin
 _GAIN_SHARE = 0.6  # of a primitive's reach: a plan that gains less on the goal shows a dead end
 _POOR_PLANS = 2  # in a row, after which the router leads
 _WANDERING_M = 4.0  # flown without coming nearer to the goal, after which the router leads
@@ -184,7 +185,8 @@ class FullGuard:
         if self._routed_from_m is None:
             self._routed_from_m = router.nearest_m
         required_m = self._briefing.radius_m + MAP_MARGIN_M + self.error_bound.calmest_m + _ROUTE_SPARE_M
-        router.update(time_s, start, heading_rad, surroundings, self._verifier.space, required_m)
+        tight_m = self.error_bound.steady_m - self.error_bound.calmest_m + _TIGHT_M
+        router.update(time_s, start, heading_rad, surroundings, self._verifier.space, required_m, tight_m)
 
     def _leads_on(self, plan: Trajectory, start: Array, router: Router) -> bool:
         """Whether a plan gains on the goal, or follows the route while there is one."""

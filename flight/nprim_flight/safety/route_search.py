@@ -28,6 +28,7 @@ _TURN_COST_M = 0.3  # for each radian of a turn
 _SHARP_COST_M = 1.0  # for each radian squared: a sharp turn means stopping, turning and setting off again
 _CLIMB_COST = 2.0  # for each metre up or down: walls tend to go on above what has been seen of them
 _CROWDING_COST = 3.0  # for each metre flown with no clearance to spare
+_CREEPING_COST = 18.0  # on top of that, falling to nothing where the way is no longer tight
 _BARRED_M = 0.6  # the radius of a place where the aircraft could not go on
 _BARRED_COST = 15.0  # for each metre flown there
 _EXPLORING_M = 5.0  # each such length that the aircraft has strayed makes straying farther cost once more
@@ -56,6 +57,7 @@ class Query(NamedTuple):
     goal: Vector
     arrival_m: float
     required_m: float  # the clearance
+    tight_m: float  # beyond that: with less to spare, the aircraft must creep, or wait for its margin to fall
     climb: float  # the steepest slopes
     descent: float
     lowest_m: float  # ground that gave no return is not a way through
@@ -158,7 +160,7 @@ def _to_go_m(query: Query, place: Vector, heading_rad: float) -> float:
 @compiled
 def _price(query: Query, barred: Array, place: Vector, spare_m: float) -> float:
     """The cost of a metre flown at this place."""
-    price = 1 + _CROWDING_COST * (1 - spare_m / COMFORT_M) ** 2
+    price = 1 + _CROWDING_COST * (1 - spare_m / COMFORT_M) ** 2 + _CREEPING_COST * max(1 - spare_m / query.tight_m, 0.0)
     for i in range(len(barred)):
         price += _BARRED_COST * (norm(minus(place, row_of(barred, i))) < _BARRED_M)
     # Unmapped space looks open, so the end of a long wall always seems near. The longer the wall has gone on, the

@@ -16,7 +16,6 @@ _ARRIVAL_SHARE = 0.7  # of the distance that counts as arriving: a route ends we
 _PROGRESS_M = 0.5  # coming this much nearer to the goal counts as progress
 _OFF_ROUTE_M = 1.5  # an aircraft this far from its route needs a new one
 _RUNNING_OUT_M = 10.0  # a route that does not reach the goal is renewed when this much of it is left
-_TIGHT_M = 0.05  # beyond the required clearance: a narrower gap must be crept through
 _NARROWED_M = 0.04  # a tight route that has lost this much clearance may no longer be the best one
 _CRUISING_MPS = 2.0  # each such speed makes a turn at the start cost once more
 _RETRY_S = 1.0  # after a search that found no way, since false points fade and gusts ease
@@ -63,7 +62,14 @@ class Router:
         self._is_outdated = True
 
     def update(
-        self, time_s: float, start: Array, heading_rad: float, surroundings: LocalMap, space: Space, required_m: float
+        self,
+        time_s: float,
+        start: Array,
+        heading_rad: float,
+        surroundings: LocalMap,
+        space: Space,
+        required_m: float,
+        tight_m: float,
     ) -> None:
         """Follow the route, and start a search if it is blocked. A blocked route stays until the next one is found.
 
@@ -74,6 +80,7 @@ class Router:
             surroundings: The map.
             space: The same map, with the fence.
             required_m: The clearance that a route must have.
+            tight_m: How much more it needs to be flown without creeping.
         """
         if route := self.route:
             if route.advance_to(start[0]) > _OFF_ROUTE_M:
@@ -82,11 +89,11 @@ class Router:
                 is_short = math.dist(route.points[-1], self.goal_W) > self._arrival_m + _PROGRESS_M
                 is_running_out = is_short and len(route.points) < _RUNNING_OUT_M / SPACING_M
                 spare_m = route.centre(space, required_m)
-                has_narrowed = spare_m < min(_TIGHT_M, self._spare_m - _NARROWED_M)
+                has_narrowed = spare_m < min(tight_m, self._spare_m - _NARROWED_M)
                 self._is_outdated = is_running_out or has_narrowed or spare_m < -1.5 * PINCH_M
                 self._spare_m = max(self._spare_m, spare_m)
         if self._is_outdated and not self._is_searching and time_s >= self._retry_s:
-            self._search.begin(self._query(start, heading_rad, surroundings, required_m), self._barred_W)
+            self._search.begin(self._query(start, heading_rad, surroundings, required_m, tight_m), self._barred_W)
             self._is_searching, self._is_outdated = True, False
             self._required_m = required_m
             self.search_on(time_s, surroundings, space)
@@ -106,7 +113,9 @@ class Router:
             self.route, self.has_no_way = Route(path if len(path) > 1 else np.array([path[0], self.goal_W])), False
             self._spare_m = self.route.centre(space, self._required_m)
 
-    def _query(self, start: Array, heading_rad: float, surroundings: LocalMap, required_m: float) -> Query:
+    def _query(
+        self, start: Array, heading_rad: float, surroundings: LocalMap, required_m: float, tight_m: float
+    ) -> Query:
         (x, y, z), (east, north, _), goal = *start[:2].tolist(), self.goal_W.tolist()
         speed_mps = math.hypot(east, north)
         ground_m = surroundings.points_near(start[0], _GROUND_WITHIN_M)[:, 2].min(initial=math.inf)
@@ -117,6 +126,7 @@ class Router:
             tuple(goal),
             self._arrival_m,
             required_m,
+            tight_m,
             *self._slopes,
             min(z - _PROGRESS_M, goal[2] - _PROGRESS_M, float(ground_m)),
             (self._anchor_W[0], self._anchor_W[1], self._anchor_W[2]),

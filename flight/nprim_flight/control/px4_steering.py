@@ -14,7 +14,7 @@ from nprim_flight.control.tracker import Reference
 from nprim_flight.core.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, POSITION_XYZ, VELOCITY, VELOCITY_XYZ, Airframe
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.setpoints import AttitudeSetpoint, MotionSetpoint
-from nprim_models.core.geometry import Array, Vector, attitude, matrix_of
+from nprim_models.core.geometry import Array, Vector, attitude, matrix_of, yaw_of
 
 Control = Literal["px4-setpoints", "px4-attitude"]
 
@@ -38,6 +38,8 @@ _HOVER_RATIO = 1.35  # bounds it around the throttle at take-off: enough for a s
 
 _YAW_RATE_P = 0.2  # PX4's stock MC_YAWRATE_P: the share of the motors' range for each rad/s of error
 _MAX_YAW_DAMPING = 1.5  # so that the loop stays stable on an aircraft that turns twice as readily as its file says
+_TILT_RESERVE = 0.2  # of the motors' range above a hover, that yaw leaves to roll and pitch
+_LEAST_YAW_SHARE = 0.15  # of that range, that yaw may always have
 # MotionSteering moves the wind into PX4's own integrator, so that PX4 holds its place when it takes over.
 SWITCH_S = 0.6  # PX4 takes up to 0.5 s to change between kinds of setpoint, and integrates nothing until then
 _CHARGING_S = 1.0  # the time constant with which the integrator follows the wind
@@ -103,6 +105,7 @@ class _YawDamper:
     """Feeds the measured yaw rate back, so that a heavy aircraft does not overshoot each turn by 50 degrees.
 
     PX4's heading loop is of second order, and the airframe sets its damping. This makes the damping critical.
+    It also bounds the yaw torque, for which PX4 would give up thrust: the aircraft then sank by 0.2 m in a quick turn.
     """
 
     def __init__(self, airframe: Airframe, gains: Px4Gains) -> None:
@@ -110,12 +113,20 @@ class _YawDamper:
             _YAW_RATE_P * airframe.max_thrust_n * airframe.yaw_torque_per_thrust_m / airframe.inertia_kgm2[2]
         )
         self._gain = min(max(2 * math.sqrt(gains.mc_yaw_p / rate_gain_per_s) - 1, 0.0), _MAX_YAW_DAMPING)
+        hover_share = 1 / airframe.thrust_to_weight
+        spare_share = max(min(hover_share, 1 - hover_share - _TILT_RESERVE), _LEAST_YAW_SHARE)
+        self._max_error_radps, self._yaw_per_s = spare_share / _YAW_RATE_P, gains.mc_yaw_p
 
     def damped(self, reference: Reference, state: Array | None) -> Reference:
         """Return the reference with the yaw rate to send."""
         if state is None or not self._gain:
             return reference
-        return reference._replace(yaw_rate_radps=reference.yaw_rate_radps - self._gain * state.item(BODY_RATE + 2))
+        measured_radps = state.item(BODY_RATE + 2)
+        rate_radps = reference.yaw_rate_radps - self._gain * measured_radps
+        turn_rad = math.remainder(reference.yaw_rad - yaw_of(state[ATTITUDE:]), math.tau)
+        error_radps = rate_radps + self._yaw_per_s * turn_rad - measured_radps  # that PX4's rate loop will see
+        excess_radps = math.copysign(max(abs(error_radps) - self._max_error_radps, 0.0), error_radps)
+        return reference._replace(yaw_rate_radps=rate_radps - excess_radps)
 
 
 class _FilterInverse:

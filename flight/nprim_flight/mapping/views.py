@@ -21,6 +21,7 @@ _PROBES = 5  # points that are tested on the body: its front, sides, top and bot
 # How far ahead they lie, over the body's half width. They enclose its front, so that a slanting wall meets one first.
 _TIP_SHARE = 1.25
 _RIM_SHARE = 0.45
+_BETWEEN_RAYS_RAD = math.radians(1.5)  # a trunk may be this much wider than it looks, so far probes lie farther out
 
 
 class Seen(NamedTuple):
@@ -78,7 +79,7 @@ class Views:
             aside_m: How much more must be seen ahead of the body and to its sides.
             above_m: Likewise above and below it.
         """
-        return _first_unseen(path, radius_m + above_m, radius_m + aside_m, trusted, *self.seen)
+        return _first_unseen(path, radius_m, aside_m, above_m, trusted, *self.seen)
 
 
 @compiled
@@ -147,14 +148,15 @@ def _least_worth(poses: Array, separations_m: Array, order: Array) -> int:
 
 
 @compiled
-def _probes(path: Array, height_m: float, width_m: float) -> tuple[Array, Array]:
-    """Return points on a body of this half height and width at each position that it moves to, and its index."""
+def _probes(path: Array, radius_m: float, aside_m: float, above_m: float) -> tuple[Array, Array]:
+    """Return points around the body at each position that it moves to, and the index of each one's position."""
     probes, places, count = np.empty((_PROBES * len(path), 3)), np.empty(_PROBES * len(path), np.int64), 0
     for k in range(1, len(path)):
         step = minus(row_of(path, k), row_of(path, k - 1))
         if norm(step) < 1e-6:
             continue
-        ahead = times(1 / norm(step), step)
+        ahead, height_m = times(1 / norm(step), step), radius_m + above_m
+        width_m = radius_m + max(aside_m, _BETWEEN_RAYS_RAD * norm(minus(row_of(path, k), row_of(path, 0))))
         level = math.hypot(step[0], step[1])
         left = (-step[1] / level, step[0] / level, 0.0) if level > 1e-9 else (0.0, 1.0, 0.0)
         up, rim, tip = cross(ahead, left), times(_RIM_SHARE * width_m, ahead), times(_TIP_SHARE * width_m, ahead)
@@ -173,15 +175,16 @@ def _probes(path: Array, height_m: float, width_m: float) -> tuple[Array, Array]
 @compiled
 def _first_unseen(
     path: Array,
-    height_m: float,
-    width_m: float,
+    radius_m: float,
+    aside_m: float,
+    above_m: float,
     trusted: Array,
     fov: FieldOfView,
     images: Array,
     poses: Array,
     order: Array,
 ) -> int:
-    (probes_W, places), start = _probes(path, height_m, width_m), row_of(path, 0)
+    (probes_W, places), start = _probes(path, radius_m, aside_m, above_m), row_of(path, 0)
     probes = as_columns(probes_W, start)
     for first in range(0, len(probes_W), SIMD_WIDTH):
         x, y, z = columns(probes, first)

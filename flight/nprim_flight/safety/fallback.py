@@ -18,7 +18,7 @@ from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, ro
 from nprim_models.primitives.reach import FASTEST
 from nprim_models.trajectory import Quintic, coefficients_to_rest, quintic_positions
 
-_REACH_SHARES = (1.0, 0.75, 0.55, 0.38, 0.25, 0.14)  # of the longest primitive
+_REACH_SHARES = (1.0, 0.75, 0.55, 0.38, 0.25, 0.14, 0.08, 0.04)  # of the longest primitive
 _ASIDE = (0.0, 0.05, -0.05, 0.14, -0.14, 0.3, -0.3, 0.55, -0.55)  # of an end from the route, over its distance
 _ABOVE = (0.08, -0.08, 0.2, -0.2)  # likewise
 # A route may lead at once into space above or below the sensor's view. Another slope then brings that space into view.
@@ -31,7 +31,7 @@ _STRETCHES = 40  # such steps at most
 _SLOWER = (1.0, 1.45, 2.2)  # than the quickest: a gentler primitive has a smaller margin, and fits a narrower gap
 _SLOW_MPS = 1.0  # below this, the aircraft can set off in any direction
 _LONGEST_S = 6.0  # of a primitive
-_MIN_PROGRESS_M = 0.2  # along the route
+_MIN_PROGRESS_M = 0.15  # along the route
 # A primitive's cost is a time: its duration, less that of the progress that it makes, plus these.
 _ONWARD_SHARE = 0.25  # of the speed to aim for, at which progress is valued; low, so that a slow way beats a stop
 _OFF_ROUTE = 1.5  # the progress that an end loses for each metre from the route
@@ -74,9 +74,11 @@ class Fallback:
         verifier, kept_m = self._verifier, self._verifier.briefing.radius_m + MAP_MARGIN_M
         ends, progress_m = _ends_along(leg, start, _natural_stop(start, verifier.envelope.braking_mps2))
         gains_s = progress_m / (_ONWARD_SHARE * limits.speed_mps)
-        least_s = np.linalg.norm(ends - start[0], axis=1) / (_CRUISE_FACTOR * limits.speed_mps) - gains_s
+        distances_m = np.linalg.norm(ends - start[0], axis=1)
+        least_s = distances_m / (_CRUISE_FACTOR * limits.speed_mps) - gains_s
         order = np.argsort(least_s, kind="stable")
-        order = order[(progress_m[order] >= _MIN_PROGRESS_M) | (math.hypot(*start[1]) > _SLOW_MPS)]
+        if math.hypot(*start[1]) <= _SLOW_MPS:
+            order = order[np.minimum(progress_m, 2 * distances_m)[order] >= _MIN_PROGRESS_M]
         order = order[clearances_m(verifier.space, ends[order], kept_m) >= kept_m]
         return ends[order], gains_s[order]
 

@@ -39,11 +39,13 @@ _PACE_STEP_MPS = 2.5  # above the present speed: primitives are sized for no mor
 _PLANNER_SPARE_M = 0.03  # beyond the margin of a hover, that the planner is asked to keep
 _ROUTE_SPARE_M = 0.015  # beyond the margin of a hover, that a route must have
 _TIGHT_M = 0.08  # beyond that again, which a manoeuvre at speed adds to the margin
-_GAIN_SHARE = 0.6  # of a primitive's reach: a plan that gains less on the goal shows a dead end
+_GAIN_SHARE = 0.6  # of a plan's length: a plan that gains less on the goal shows a dead end
+_SHORTEST_M = 0.5  # a shorter plan is judged as if it were this long, or a planner could hover for ever
 _POOR_PLANS = 2  # in a row, after which the router leads
 _WANDERING_M = 4.0  # flown without coming nearer to the goal, after which the router leads
 _CLEARED_M = 2.0  # nearer to the goal than where the router took over, from where the planner may lead again
 _ON_ROUTE_M = 0.4  # a plan that ends this near to the route follows it
+_FOLLOWED_SHARE = 0.75  # of its length, that it must also gain along the route
 _DIRECT_SHARE = 0.9  # of its length, that a route must gain on the goal to count as direct
 _STALL_S = 0.5  # at rest and facing the route with no verified plan, after which that way is barred
 _SETTLING_S = 3.0  # likewise while the margin is still falling after a manoeuvre
@@ -53,6 +55,7 @@ _PAUSE_S = 1.5  # a longer time between plans is a pause in the flight, and does
 _GIVE_UP_S = 8.0  # without moving, after which the flight is stuck
 _GUSTS_GIVE_UP_S = 30.0  # likewise while it waits for gusts to ease
 _LONGEST_DETOUR_M = 150.0  # after which the flight is stuck
+_LONGEST_CIRCLING_M = 25.0  # likewise, if it is flown close around the goal
 _SWERVE_GAIN_M = 0.03  # of slack, for which an unverified swerve is taken over an unverified stop
 
 
@@ -140,14 +143,17 @@ class FullGuard:
         verifier, router, start = self._verifier, self._router, observation.start
         verifier.look(surroundings)
         if not len(verifier.trusted):
-            verifier.trusted = sight.trusted_volume(self._sensor, self._briefing.radius_m, start[0], self._take_off_W)
+            rest_W = self._running.sample(self._running.end_s)[0] if self._running else start[0]
+            verifier.trusted = sight.trusted_volume(
+                self._sensor, self._briefing.radius_m, start[0], rest_W, self._take_off_W
+            )
         flown = None
-        if plan and not self._is_too_rough and (not router or self._leads_on(plan, start, router)):
+        if plan and not self._is_too_rough and (not router or self._leads_on(plan, observation.goal_W, router)):
             flown = verifier.verified_part(plan, CHECKED_SHARE)
         if not flown:
             self.interventions += 1
             flown = self._replacement(observation, surroundings)
-        elif router and self._routed_from_m is not None and self._is_past_the_obstacle(start, router):
+        elif router and self._is_past_the_obstacle(start, router):
             self._routed_from_m, self._poor_plans = None, 0
             router.forget_route()
         if flown:
@@ -180,6 +186,8 @@ class FullGuard:
             raise NoWayForward(self.notice or "no safe trajectory leads on through space that the sensor can see")
         if router.detour_m > _LONGEST_DETOUR_M:
             raise NoWayForward(f"{_LONGEST_DETOUR_M:g} m of searching has come no nearer the goal")
+        if router.circled_m > _LONGEST_CIRCLING_M:
+            raise NoWayForward("the goal is too near to an obstacle, or inside one")
 
     def _route(self, time_s: float, start: Array, heading_rad: float, surroundings: LocalMap, router: Router) -> None:
         if self._routed_from_m is None:
@@ -188,23 +196,28 @@ class FullGuard:
         tight_m = self.error_bound.steady_m - self.error_bound.calmest_m + _TIGHT_M
         router.update(time_s, start, heading_rad, surroundings, self._verifier.space, required_m, tight_m)
 
-    def _leads_on(self, plan: Trajectory, start: Array, router: Router) -> bool:
+    def _leads_on(self, plan: Trajectory, waypoint_W: Array, router: Router) -> bool:
         """Whether a plan gains on the goal, or follows the route while there is one."""
         path = plan.positions(evenly(0.0, plan.duration_s, 9))
+        length_m = max(math.dist(path[0], path[-1]), _SHORTEST_M)
         if self._routed_from_m is None:
             distances_m = [math.dist(place, router.goal_W) for place in path.tolist()]
             gain_m = distances_m[0] - min(distances_m)
-            is_poor = gain_m < _GAIN_SHARE * min(reach.radius_m(0.0), distances_m[0])
+            is_poor = gain_m < _GAIN_SHARE * min(reach.radius_m(0.0), length_m, distances_m[0])
             self._poor_plans = self._poor_plans + 1 if is_poor else 0
             return self._poor_plans < _POOR_PLANS
         if not router.route:
             return False
         leg = router.route.leg(self._reach_m)
         apart_m, along_m = np.linalg.norm(leg - path[-1], axis=1), arc_lengths_m(leg)
-        return bool(apart_m.min() < _ON_ROUTE_M and along_m[apart_m.argmin()] >= 0.75 * along_m[-1])
+        # A plan that is short only because the waypoint is near would brake for it, where the fallback need not.
+        is_cut_short = math.dist(path[0], waypoint_W) < _FOLLOWED_SHARE * along_m[-1]
+        expected_m = along_m[-1] if is_cut_short else min(along_m[-1], length_m)
+        return bool(apart_m.min() < _ON_ROUTE_M and along_m[apart_m.argmin()] >= _FOLLOWED_SHARE * expected_m)
 
     def _is_past_the_obstacle(self, start: Array, router: Router) -> bool:
-        assert router.route and self._routed_from_m is not None
+        if not router.route or self._routed_from_m is None:
+            return False
         ahead, distance_m = router.route.points[:40], math.dist(start[0], router.goal_W)
         is_direct = distance_m - math.dist(ahead[-1], router.goal_W) > _DIRECT_SHARE * arc_lengths_m(ahead)[-1]
         return is_direct and distance_m < self._routed_from_m - _CLEARED_M and router.detour_m < 1

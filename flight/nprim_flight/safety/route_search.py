@@ -13,11 +13,12 @@ import numpy as np
 from nprim_flight.mapping.nearest import Space, nearest, segment_clearance_m
 from nprim_flight.mapping.views import Seen, is_seen
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, Vector, minus, norm, plus, row_of, store_row, wrap_angle
+from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row, wrap_angle
 
-MAX_NODES = 1 << 16  # of one search; if it has not ended by then, there is no way
+MAX_NODES = 1 << 18  # of one search; if it has not ended by then, there is no way
 COMFORT_M = 0.5  # beyond the required clearance; nearer places cost more
 PINCH_M = 0.03  # by which the clearance between two nodes may fall short; centring the route makes up for it
+DOUBT_M = 0.06  # a gap that looks too narrow by this much is worth a closer look, since a drifting pose smears the map
 HORIZON_M = 24.0  # from the start: a search for a farther goal ends here, inside what the map keeps
 _STEPS_M = (0.3, 0.6, 1.2)  # in tight, close and open space
 _ROOMY_M = (0.15, 0.4)  # the clearances beyond the required one from which space counts as close, and as open
@@ -28,12 +29,12 @@ _TURN_COST_M = 0.3  # for each radian of a turn
 _SHARP_COST_M = 1.0  # for each radian squared: a sharp turn means stopping, turning and setting off again
 _CLIMB_COST = 2.0  # for each metre up or down: walls tend to go on above what has been seen of them
 _CROWDING_COST = 3.0  # for each metre flown with no clearance to spare
-_CREEPING_COST = 18.0  # on top of that, falling to nothing where the way is no longer tight
+_CREEPING_COST = 12.0  # on top of that, falling to nothing where the way is no longer tight
 _BARRED_M = 0.6  # the radius of a place where the aircraft could not go on
 _BARRED_COST = 15.0  # for each metre flown there
 _EXPLORING_M = 5.0  # each such length that the aircraft has strayed makes straying farther cost once more
 _FRINGE_M = 1.3  # unseen space this near to a mapped surface probably holds more of that surface
-_FRINGE_COST = 4.0  # for each metre flown there
+_FRINGE_COST = 8.0  # for each metre flown there
 _STEEPER_M = 0.06  # by which a step that was pushed aside may rise or fall more than its slope allows
 _SEEN_WORK = 100  # the work of `is_seen`, in the units of `nearest`
 _GREED = 1.5  # the weight of the heuristic, as in weighted A*
@@ -158,11 +159,30 @@ def _to_go_m(query: Query, place: Vector, heading_rad: float) -> float:
 
 
 @compiled
+def _is_barred(barred: Array, place: Vector, within_m: float) -> bool:
+    is_barred = False
+    for i in range(len(barred)):
+        is_barred |= norm(minus(place, row_of(barred, i))) < within_m
+    return is_barred
+
+
+@compiled
+def _nudged(space: Space, place: Vector, clearance_m: float, away: Vector, to_m: float) -> tuple[Vector, float, int]:
+    """Push a place away from its nearest obstacle, or to the middle of a gap. Its clearance and the work follow."""
+    place = plus(place, to_m - clearance_m, away)
+    clearance_m, back, work = nearest(space, place, to_m + PINCH_M)
+    if clearance_m < to_m - PINCH_M / 2 and dot(back, away) < 0:
+        place = plus(place, (to_m - clearance_m) / 2, back)
+        clearance_m, _, more = nearest(space, place, to_m + PINCH_M)
+        work += more
+    return place, clearance_m, work
+
+
+@compiled
 def _price(query: Query, barred: Array, place: Vector, spare_m: float) -> float:
     """The cost of a metre flown at this place."""
     price = 1 + _CROWDING_COST * (1 - spare_m / COMFORT_M) ** 2 + _CREEPING_COST * max(1 - spare_m / query.tight_m, 0.0)
-    for i in range(len(barred)):
-        price += _BARRED_COST * (norm(minus(place, row_of(barred, i))) < _BARRED_M)
+    price += _BARRED_COST * _is_barred(barred, place, _BARRED_M)
     # Unmapped space looks open, so the end of a long wall always seems near. The longer the wall has gone on, the
     # less that is believed, until the way over it or back is the cheaper one.
     x, y, _ = minus(place, query.anchor)
@@ -180,6 +200,9 @@ def _advance(tables: Tables, query: Query, barred: Array, space: Space, seen: Se
         nodes[0, _HEADING], nodes[0, _CLEARANCE] = query.heading_rad, nearest(space, query.start, within_m)[0]
         nodes[0, _COST], cells[0], heap[0], priorities[0], counts[0], counts[1] = 0.0, 0, 0, 0.0, 1, 1
         slots[_slot_of(slots, cells, 0)] = 1
+    unfenced = Space(
+        space.origin_W, space.points, space.directory, space.bricks, np.array([[-np.inf] * 3, [np.inf] * 3])
+    )
     is_far = norm(minus(query.goal, query.start)) > HORIZON_M
     while work > 0:
         if not counts[1] or counts[0] > MAX_NODES - 3 * len(_TURNS_RAD) - 3:
@@ -197,6 +220,7 @@ def _advance(tables: Tables, query: Query, barred: Array, space: Space, seen: Se
             continue
 
         scale, level_m = _scale_of(here_m - required_m), math.hypot(to_goal[0], to_goal[1])
+        least_m = required_m - (0.0 if _is_barred(barred, here, 2 * _BARRED_M) else DOUBT_M)
         for option in range(3 * len(_TURNS_RAD) + 1):
             step_m, slope = _STEPS_M[scale], (0.0, query.climb, -query.descent)[option % 3]
             if option < 3 * len(_TURNS_RAD):
@@ -219,22 +243,21 @@ def _advance(tables: Tables, query: Query, barred: Array, space: Space, seen: Se
                 continue
 
             there_m, away, spent = nearest(space, there, within_m)
-            if required_m - _NUDGE_M < there_m < required_m:  # it may slide into a gap that its step missed
-                there = plus(there, required_m + PINCH_M / 2 - there_m, away)
-                there_m, _, more = nearest(space, there, within_m)
+            if required_m - _NUDGE_M < there_m < required_m:
+                there, there_m, more = _nudged(space, there, there_m, away, required_m + PINCH_M / 2)
                 spent += more
             work, length_m = work - spent, norm(minus(there, here))
             between_m = segment_clearance_m(here_m, there_m, length_m)
-            if here_m < required_m - PINCH_M:  # a start inside the margin may work its way out
+            if here_m < least_m - PINCH_M:  # a start inside the margin may work its way out
                 if there_m <= here_m or between_m < here_m / 2:
                     continue
-            elif min(there_m + PINCH_M / 2, between_m + PINCH_M) < required_m:
+            elif min(there_m + PINCH_M / 2, between_m + PINCH_M) < least_m:
                 if scale and there_m > 0:  # a shorter step may lead into a gap that this one cannot
                     there = plus(here, _STEPS_M[0] / length_m, minus(there, here))
                     there_m, _, spent = nearest(space, there, within_m)
                     work, length_m = work - spent, _STEPS_M[0]
                     between_m = segment_clearance_m(here_m, there_m, length_m)
-                if min(there_m + PINCH_M / 2, between_m + PINCH_M) < required_m:
+                if min(there_m + PINCH_M / 2, between_m + PINCH_M) < least_m:
                     continue
 
             east, north, rise_m = minus(there, here)
@@ -245,11 +268,10 @@ def _advance(tables: Tables, query: Query, barred: Array, space: Space, seen: Se
             slot = _slot_of(slots, cells, cell)
             if slots[slot] < 0 or (slots[slot] and nodes[slots[slot] - 1, _COST] <= cost):
                 continue
-            is_near_surface = there_m < within_m
-            if not is_near_surface:
-                apart_m, _, spent = nearest(space, there, _FRINGE_M)
-                is_near_surface, work = apart_m < _FRINGE_M, work - spent
-            if is_near_surface:
+            fringe_m = there_m + PINCH_M if there_m < within_m else _FRINGE_M  # a short query is quicker
+            apart_m, _, spent = nearest(unfenced, there, fringe_m)
+            work -= spent
+            if apart_m < fringe_m:
                 cost, work = cost + length_m * _FRINGE_COST * (not is_seen(seen, there)), work - _SEEN_WORK
                 if slots[slot] and nodes[slots[slot] - 1, _COST] <= cost:
                     continue

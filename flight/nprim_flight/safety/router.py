@@ -7,13 +7,14 @@ import numpy as np
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.mapping.nearest import Space
 from nprim_flight.safety.route import SPACING_M, Route
-from nprim_flight.safety.route_search import PINCH_M, Query, RouteSearch, Status
+from nprim_flight.safety.route_search import DOUBT_M, PINCH_M, Query, RouteSearch, Status
 from nprim_models.core.frames import AT_REST_MPS
 from nprim_models.core.geometry import Array
 
-_WORK = 250_000  # of a search in one cycle, in the units of `nearest`: about 3 ms
+_WORK = 300_000  # of a search in one cycle, in the units of `nearest`: about 3 ms
 _ARRIVAL_SHARE = 0.7  # of the distance that counts as arriving: a route ends well inside it
 _PROGRESS_M = 0.5  # coming this much nearer to the goal counts as progress
+_CLOSE_M = 3.5  # to the goal
 _OFF_ROUTE_M = 1.5  # an aircraft this far from its route needs a new one
 _RUNNING_OUT_M = 10.0  # a route that does not reach the goal is renewed when this much of it is left
 _NARROWED_M = 0.04  # a tight route that has lost this much clearance may no longer be the best one
@@ -33,6 +34,8 @@ class Router:
         self.has_no_way = False  # by the last search that ended
         self.nearest_m = math.dist(start, goal_W)  # that the aircraft has been to the goal
         self.detour_m = 0.0  # flown since then
+        self.circled_m = 0.0  # the part of that which was flown close to the goal
+        self._lowest_m = min(start.item(2), goal_W.item(2)) - _PROGRESS_M  # unless ground is seen to be lower
         self._search, self._slopes, self._arrival_m = search, slopes, _ARRIVAL_SHARE * arrival_m
         self._anchor_W = self._position = start.tolist()
         self._spare_m = 0.0  # the most clearance that the route has had to spare at its tightest place
@@ -45,10 +48,13 @@ class Router:
 
     def note_position(self, position: list[float]) -> None:
         """Take the reference's position."""
-        self.detour_m, self._position = self.detour_m + math.dist(position, self._position), position
+        flown_m, distance_m = math.dist(position, self._position), math.dist(position, self.goal_W)
+        self.detour_m, self._position = self.detour_m + flown_m, position
+        self.circled_m += flown_m * (distance_m < _CLOSE_M)
         self._strayed_m = max(self._strayed_m, math.dist(position[:2], self._anchor_W[:2]))
-        if (distance_m := math.dist(position, self.goal_W)) < self.nearest_m - _PROGRESS_M:
-            self.nearest_m, self._anchor_W, self.detour_m, self._strayed_m = distance_m, position, 0.0, 0.0
+        if distance_m < self.nearest_m - _PROGRESS_M:
+            self.nearest_m, self._anchor_W = distance_m, position
+            self.detour_m = self.circled_m = self._strayed_m = 0.0
 
     def forget_route(self) -> None:
         """Drop the route and any search for one, as the planner leads again."""
@@ -90,7 +96,7 @@ class Router:
                 is_running_out = is_short and len(route.points) < _RUNNING_OUT_M / SPACING_M
                 spare_m = route.centre(space, required_m)
                 has_narrowed = spare_m < min(tight_m, self._spare_m - _NARROWED_M)
-                self._is_outdated = is_running_out or has_narrowed or spare_m < -1.5 * PINCH_M
+                self._is_outdated = is_running_out or has_narrowed or spare_m < -1.5 * PINCH_M - DOUBT_M
                 self._spare_m = max(self._spare_m, spare_m)
         if self._is_outdated and not self._is_searching and time_s >= self._retry_s:
             self._search.begin(self._query(start, heading_rad, surroundings, required_m, tight_m), self._barred_W)
@@ -128,7 +134,7 @@ class Router:
             required_m,
             tight_m,
             *self._slopes,
-            min(z - _PROGRESS_M, goal[2] - _PROGRESS_M, float(ground_m)),
+            min(self._lowest_m, z - 2 * PINCH_M, float(ground_m)),
             (self._anchor_W[0], self._anchor_W[1], self._anchor_W[2]),
             self._strayed_m,
         )

@@ -42,16 +42,16 @@ def slopes(sensor: Sensor) -> tuple[float, float]:
     return math.tan(math.radians(_SLOPE_SHARE * up_deg)), math.tan(math.radians(_SLOPE_SHARE * down_deg))
 
 
-def trusted_volume(sensor: Sensor, radius_m: float, start_W: Array, take_off_W: Vector | None) -> Array:
+def trusted_volume(sensor: Sensor, radius_m: float, start_W: Array, rest_W: Array, take_off_W: Vector | None) -> Array:
     """Return the one volume that counts as free without being seen, as `LocalMap.first_unseen` takes it.
 
     After a take-off it is the column that the aircraft climbed through. For a start in the air it is a disc as thick
-    as the aircraft, which reaches to where the whole body has come into view in level flight.
+    as the aircraft, which reaches to where the whole body has come into view in level flight. If the aircraft
+    starts with a velocity, there is a second disc at `rest_W`, where its first stop would end.
     """
-    x, y, z = start_W.tolist()
-    top_m = z + radius_m + _HEADROOM_M
+    half_m = radius_m + _HEADROOM_M
     if take_off_W:
-        return np.array([[take_off_W[0], take_off_W[1], -np.inf, top_m, radius_m + MAX_DRIFT_M, 0.0]])
+        return np.array([[take_off_W[0], take_off_W[1], -np.inf, start_W[2] + half_m, radius_m + MAX_DRIFT_M, 0.0]])
     (ahead_m, aside_m, above_m), (up_deg, down_deg) = sensor.mount_position_m, _view_deg(sensor)
     edges = (  # how far the body stands out from the sensor, and how far the sensor sees that way
         (radius_m - above_m, up_deg - _TILT_DEG),
@@ -60,4 +60,5 @@ def trusted_volume(sensor: Sensor, radius_m: float, start_W: Array, take_off_W: 
     )
     hidden_m = max(sensor.blind_m, *(out_m / math.tan(math.radians(angle_deg)) for out_m, angle_deg in edges))
     reach_m = math.hypot(max(ahead_m + hidden_m, 0.0), radius_m + MAX_ASIDE_M)
-    return np.array([[x, y, 2 * z - top_m, top_m, reach_m, 0.0]])
+    centres = np.unique([start_W, rest_W], axis=0).tolist()
+    return np.array([[x, y, z - half_m, z + half_m, reach_m, 0.0] for x, y, z in centres])

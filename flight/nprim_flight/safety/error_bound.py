@@ -85,7 +85,8 @@ class ErrorBound:
             self._first_s = self._time_s = time_s
         elapsed_s, self._time_s = min(time_s - self._time_s, _MAX_GAP_S), time_s
         measured = state, motion, self._wind.acceleration_mps2, ahead_s, elapsed_s, time_s - self._first_s
-        self.steady_m = _note(*self.forecast, self._open_loop, self._memory, *measured)
+        model = *self.forecast, self._open_loop, self._memory
+        self.steady_m = _note(*(model + measured))
         forgotten_m = elapsed_s / _CALMEST_S * (self.steady_m - self.calmest_m)
         self.calmest_m = min(max(self.calmest_m + forgotten_m, _by_gusts_m(self.forecast)), self.steady_m)
 

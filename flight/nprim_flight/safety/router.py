@@ -122,7 +122,7 @@ class Router:
     def _query(
         self, start: Array, heading_rad: float, surroundings: LocalMap, required_m: float, tight_m: float
     ) -> Query:
-        (x, y, z), (east, north, _), goal = *start[:2].tolist(), self.goal_W.tolist()
+        (x, y, z), (east, north, _), goal = start[0].tolist(), start[1].tolist(), self.goal_W.tolist()
         speed_mps = math.hypot(east, north)
         ground_m = surroundings.points_near(start[0], _GROUND_WITHIN_M)[:, 2].min(initial=math.inf)
         return Query(

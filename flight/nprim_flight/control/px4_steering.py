@@ -119,7 +119,7 @@ class _YawDamper:
 
     def damped(self, reference: Reference, state: Array | None) -> Reference:
         """Return the reference with the yaw rate to send."""
-        if state is None or not self._gain:
+        if state is None:
             return reference
         measured_radps = state.item(BODY_RATE + 2)
         rate_radps = reference.yaw_rate_radps - self._gain * measured_radps

@@ -9,7 +9,7 @@ from nprim_models.core.geometry import Array
 from nprim_models.trajectory import Quintic, Trajectory, quintic_to_rest
 
 BRAKING_MPS2 = 9.0  # a tilt of 43 degrees
-_SHORTEST_STOP_S = 0.3  # ten times the motors' lag
+_SHORTEST_STOP_S = 0.5  # a stop of 0.35 s from a slow climb has set the tilt swinging until the aircraft fell
 JERK_MPS3 = 54.0  # as in a stop from 4 m/s; twice that saturates the rotors, and the tilt overshoots to 90 degrees
 
 

@@ -12,6 +12,7 @@ from nprim_models.core.geometry import Array, minus, norm, row_of, times
 
 _THRUST_SHARE = 0.85  # of full thrust that a plan may use; the rest is for the controller's corrections
 _MIN_LIFT_MPS2 = 0.4 * GRAVITY_MPS2  # the rotors need some thrust left to control the attitude with
+_MAX_JERK_MPS3 = 1.5 * JERK_MPS3  # sideways, in a hover. Less lift needs a faster tilt, and has less torque for it
 _SPEED_SHARE = 1.005  # of the limit: retiming finds a plan's peak from samples, to within 0.2 %
 
 
@@ -62,17 +63,20 @@ def keeps_within(path: Array, step_s: float, speed_mps: float, bounds: tuple[flo
     """`Envelope.allows`, for compiled code."""
     tilt_tangent, thrust_mps2, climb_mps, descent_mps = bounds
     before = times(1 / step_s, minus(row_of(path, 1), row_of(path, 0)))
+    last_x = last_y = 0.0
     for k in range(1, len(path)):
         velocity = times(1 / step_s, minus(row_of(path, k), row_of(path, k - 1)))
         x, y, z = times(1 / step_s, minus(velocity, before))
         fastest_mps = max(_SPEED_SHARE * speed_mps, norm(before))
         sideways, lift, before = math.sqrt(x * x + y * y), z + GRAVITY_MPS2, velocity
+        jerk_mps3, last_x, last_y = math.hypot(x - last_x, y - last_y) / step_s * (k > 2), x, y
         if not (
             norm(velocity) <= fastest_mps
             and -descent_mps <= velocity[2] <= climb_mps
             and sideways**2 + lift**2 <= thrust_mps2**2
             and lift >= _MIN_LIFT_MPS2
             and sideways <= tilt_tangent * lift
+            and jerk_mps3 <= _MAX_JERK_MPS3 * (lift / GRAVITY_MPS2) ** 2
         ):
             return False
     return True

@@ -268,10 +268,11 @@ def _advance(tables: Tables, query: Query, barred: Array, space: Space, seen: Se
             slot = _slot_of(slots, cells, cell)
             if slots[slot] < 0 or (slots[slot] and nodes[slots[slot] - 1, _COST] <= cost):
                 continue
-            fringe_m = there_m + PINCH_M if there_m < within_m else _FRINGE_M  # a short query is quicker
-            apart_m, _, spent = nearest(unfenced, there, fringe_m)
-            work -= spent
-            if apart_m < fringe_m:
+            is_near_surface = there_m < within_m
+            if not is_near_surface:
+                apart_m, _, spent = nearest(unfenced, there, _FRINGE_M)
+                is_near_surface, work = apart_m < _FRINGE_M, work - spent
+            if is_near_surface:
                 cost, work = cost + length_m * _FRINGE_COST * (not is_seen(seen, there)), work - _SEEN_WORK
                 if slots[slot] and nodes[slots[slot] - 1, _COST] <= cost:
                     continue

@@ -1,6 +1,7 @@
 """Finds a way through the map when the planner cannot, and keeps to it for as long as it stays open."""
 
 import math
+from collections import deque
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _CRUISING_MPS = 2.0  # each such speed makes a turn at the start cost once more
 _RETRY_S = 1.0  # after a search that found no way, since false points fade and gusts ease
 _GROUND_WITHIN_M = 8.0  # the lowest mapped point this near is the lowest that a route may go
 _BARRED_AHEAD = 4  # points of the route: where a way that the aircraft could not take is barred
+_BACK_OFF_M = 1.2  # along its own track
+_TRACK_POINTS = 8  # that are kept for that
 _BARRED_KEPT = 16  # such places
 
 
@@ -38,6 +41,8 @@ class Router:
         self._lowest_m = min(start.item(2), goal_W.item(2)) - _PROGRESS_M  # unless ground is seen to be lower
         self._search, self._slopes, self._arrival_m = search, slopes, _ARRIVAL_SHARE * arrival_m
         self._anchor_W = self._position = start.tolist()
+        self._track = deque([self._position], _TRACK_POINTS)  # where it has flown, the latest place first
+        self._is_backing_off = False
         self._spare_m = 0.0  # the most clearance that the route has had to spare at its tightest place
         self._strayed_m, self._barred_W = 0.0, np.empty((0, 3))
         self._is_searching, self._is_outdated, self._retry_s, self._searched_s = False, True, -math.inf, -math.inf
@@ -50,6 +55,8 @@ class Router:
         """Take the reference's position."""
         flown_m, distance_m = math.dist(position, self._position), math.dist(position, self.goal_W)
         self.detour_m, self._position = self.detour_m + flown_m, position
+        if math.dist(position, self._track[0]) > SPACING_M:
+            self._track.appendleft(position)
         self.circled_m += flown_m * (distance_m < _CLOSE_M)
         self._strayed_m = max(self._strayed_m, math.dist(position[:2], self._anchor_W[:2]))
         if distance_m < self.nearest_m - _PROGRESS_M:
@@ -58,14 +65,23 @@ class Router:
 
     def forget_route(self) -> None:
         """Drop the route and any search for one, as the planner leads again."""
-        self.route, self._is_searching, self._is_outdated, self.has_no_way = None, False, True, False
+        self.route, self._is_outdated = None, True
+        self._is_searching = self._is_backing_off = self.has_no_way = False
 
     def bar_the_way(self) -> None:
-        """Make the route's next stretch dear, as the aircraft could not take it, and ask for a new route."""
-        if self.route:
-            place = self.route.points[min(_BARRED_AHEAD, len(self.route.points) - 1)]
+        """Make the route's next stretch dear, as the aircraft could not take it, and ask for a new route.
+
+        If it is barred already, back off first. The sensor sees the space beside a gap only from some way before it.
+        """
+        was_backing_off, self._is_backing_off, self._is_outdated = self._is_backing_off, False, True
+        if not self.route or was_backing_off:
+            return
+        place = self.route.points[min(_BARRED_AHEAD, len(self.route.points) - 1)]
+        if not len(self._barred_W) or math.dist(place, self._barred_W[0]) > _BACK_OFF_M:
             self._barred_W = np.vstack([place, self._barred_W[: _BARRED_KEPT - 1]])
-        self._is_outdated = True
+        elif len(self._track) > 1:
+            way_back = Route(np.array([self._position, *self._track]))
+            self.route, self._is_backing_off = Route(way_back.points[: round(_BACK_OFF_M / SPACING_M) + 1]), True
 
     def update(
         self,
@@ -88,6 +104,11 @@ class Router:
             required_m: The clearance that a route must have.
             tight_m: How much more it needs to be flown without creeping.
         """
+        if self._is_backing_off and self.route:
+            self.route.advance_to(start[0])
+            if math.dist(start[0], self.route.points[-1]) > 1.5 * SPACING_M:
+                return
+            self._is_backing_off = False
         if route := self.route:
             if route.advance_to(start[0]) > _OFF_ROUTE_M:
                 self.route, self._is_outdated = None, True

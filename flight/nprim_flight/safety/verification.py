@@ -140,7 +140,7 @@ class Verifier:
         return bounds_m(self.forecast, np.zeros((4, 3)), 0.1)[0].max()
 
     def best_stop(self, running: Trajectory, from_s: float) -> tuple[Trajectory, float]:
-        """Return the hardest stop along a trajectory that keeps the margin, or else the one that comes nearest to it.
+        """Return the hardest feasible stop along a trajectory that keeps the margin, or else the nearest miss.
 
         Letting the trajectory run to its own end is one of them. Its slack is returned too.
         """
@@ -156,8 +156,8 @@ class Verifier:
             stops = [*(stop for stop in harder if stop.whole_s <= reach_s), running]  # no farther than was verified
         best = running, -math.inf
         for stop in stops:
-            clearance, path, _ = self.clearance(stop, from_s)
-            if clearance.clear == len(path):
+            clearance, path, step_s = self.clearance(stop, from_s)
+            if clearance.clear == len(path) and (stop is running or self.envelope.allows(path, step_s, math.inf)):
                 return stop, max(clearance.slack_m, 0.0)
             if clearance.slack_m > best[1]:
                 best = stop, clearance.slack_m

@@ -131,7 +131,7 @@ class Verifier:
         return BrakingTrajectory(plan, brake_s, self.envelope.braking_mps2) if brake_s else None
 
     def _first_unseen(self, path: Array, step_s: float) -> int:
-        aside_m = min(steady_bound_m(self.forecast) + _TOUCHING_M / 2, MAX_ASIDE_M)
+        aside_m = min(steady_bound_m(self.forecast) + _TOUCHING_M, MAX_ASIDE_M)
         above_m = _ABOVE_S * math.dist(path[0], path[1]) / step_s
         return self._surroundings.first_unseen(path, self.briefing.radius_m, self.trusted, aside_m, above_m)
 

@@ -14,7 +14,7 @@ from nprim_models.errors import InputError
 from nprim_models.planners.fence import FAR_M, Fence
 
 MAX_GOALS = 1000
-MAX_SPEED_MPS = 4  # the highest that has been flown through PX4
+MAX_SPEED_MPS = 7  # the highest that has been flown through PX4
 FARTHEST_M = 2000.0  # of a goal from the take-off point; a farther one is probably a mistake
 HIGHEST_M = 120.0  # of a goal above or below the take-off point
 _FENCE_ASIDE_M = 10.0  # the default fence lies this far to each side of the route,

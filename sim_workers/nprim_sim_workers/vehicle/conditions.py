@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from nprim_flight.core.airframe import POSITION_XYZ, VELOCITY_XYZ, Airframe
+from nprim_flight.core.smoothing import StateSmoother
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.core.settings import Settings
@@ -49,6 +50,7 @@ class Disturbances:
         self._exact_state = not (conditions.position_noise_m or conditions.velocity_noise_mps or conditions.drift_mps)
         way = rng.spawn(1)[0].standard_normal(3) if conditions.drift_mps else np.ones(3)
         self._drift_mps = conditions.drift_mps * way / np.linalg.norm(way)
+        self._smoother = StateSmoother()  # as the flight program has on its odometry
         estimator = conditions.estimator
         self.estimator = None if estimator.is_exact else EstimatorError(estimator, self._state_rng.spawn(1)[0])
 
@@ -91,7 +93,7 @@ class Disturbances:
         estimate[POSITION_XYZ] += self._state_rng.normal(0.0, self._conditions.position_noise_m, 3)
         estimate[POSITION_XYZ] += time_s * self._drift_mps
         estimate[VELOCITY_XYZ] += self._state_rng.normal(0.0, self._conditions.velocity_noise_mps, 3)
-        return estimate
+        return self._smoother.smoothed(time_s, estimate)
 
 
 @compiled

@@ -9,6 +9,7 @@ import numpy as np
 
 from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.core.clock import ClockOffset
+from nprim_flight.core.smoothing import StateSmoother
 from nprim_flight.drivers.px4.frames import swap_attitude, swap_body, swap_world
 from nprim_flight.drivers.px4.messages import ARM, OUR_PING, Message
 from nprim_models.core.geometry import Array
@@ -69,6 +70,7 @@ class Telemetry:
         self.throttle: float | None = None
         self.height_correction_m = 0.0  # taken off the height of all odometry from now on; the supervisor sets it
         self._clock = ClockOffset(_CLOCK_WINDOW_S)
+        self._smoother = StateSmoother()
         self._round_trips_s: deque[float] = deque(maxlen=20)
         self._stamps_s: deque[float] = deque(maxlen=20)
         self._delays_s: deque[float] = deque(maxlen=20)
@@ -143,6 +145,9 @@ class Telemetry:
             self.invalid_s = arrival_s
             return None
         self._stamps_s.append(stamp_s)
+        if self.odometry and self.odometry.resets != fields["reset_counter"]:
+            self._smoother.forget()
+        state = self._smoother.smoothed(stamp_s, state).copy()
         # The delay is taken from round trips. By arrival times alone, a link that is always late would look prompt.
         time_s = stamp_s + self._clock.offset_s - min(self._round_trips_s) / 2
         self._delays_s.append(arrival_s - time_s)

@@ -57,7 +57,9 @@ def assert_the_limit_holds(planner, guard, limits_mps, rng, **campaign):
             assert planner == "fixed-library" or flight.acceleration_jump_mps2 < 1e-6
             shares.append(flight.score.peak_speed_mps / limit_mps)
     assert max(shares) <= 1.02
-    assert min(shares[1::2]) > 0.75  # 5 m primitives, as `straight` and `npe2enet` have, level off near 8 m/s
+    # 5 m primitives, as `straight` and `npe2enet` have, level off near 8 m/s. Under the full guard `npe2enet` must also
+    # be able to stop within its 6 m of sight, which it can from a little over 6 m/s.
+    assert min(shares[1::2]) > (0.55 if (planner, guard) == ("npe2enet", "full") else 0.75)
 
 
 @pytest.mark.parametrize(("planner", "guard"), OURS)
@@ -90,4 +92,5 @@ def test_it_holds_among_trees_and_costs_little_of_the_mean_speed(limit_mps):
     flights = [flight_of("neural-primitive", "full", limit_mps, dense(seed)) for seed in range(5)]
     assert {flight.outcome for flight in flights} == {"success"}
     assert max(flight.score.peak_speed_mps for flight in flights) <= 1.02 * limit_mps
-    assert np.median([flight.score.time_s for flight in flights]) < 64 / limit_mps + (1.0 if limit_mps == 4 else 2.0)
+    # At 10 m/s the trees hide much of the distance that it needs to stop.
+    assert np.median([flight.score.time_s for flight in flights]) < 64 / limit_mps + (1.0 if limit_mps == 4 else 4.0)

@@ -43,6 +43,7 @@ def test_a_benchmark_writes_rows_traces_a_record_and_a_report(undisturbed):
         assert flown_m + np.linalg.norm(position_m[-1] - (32, 0, 3)) == pytest.approx(float(row["length_m"]))
         assert (float(row["min_clearance_m"]) < 0.15) == (row["outcome"] == "collision")
         assert 0 < float(row["plan_ms_p50"]) <= float(row["plan_ms_p99"])
+        assert float(row["slowest_cycle_ms"]) > 0
 
     learned = json.loads((undisturbed / "bench/run.json").read_text())["trials"][0]
     assert learned["policy_sha256"] in (undisturbed / "bench/report.html").read_text()

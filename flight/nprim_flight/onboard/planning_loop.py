@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,8 @@ class PlanningLoop:
 
     def report(self, now_s: float) -> Report:
         """Run one cycle, and return its report for the control loop. Call this every REPORT_PERIOD_S."""
-        began_s, scan, guidance = perf_counter(), self.assembler.scan(), self._guidance
+        began_s, began_cpu_s = perf_counter(), thread_time()
+        scan, guidance = self.assembler.scan(), self._guidance
         if scan:
             self._log(records.scan(scan))
             self._map_ground(scan)
@@ -104,7 +105,7 @@ class PlanningLoop:
         report = report._replace(
             trajectory=trajectory, arrived=not guidance.goals_left, fault_event=fault_event, **status
         )
-        status["interventions"] = guidance.guard.interventions
+        status |= {"interventions": guidance.guard.interventions, "cycle_cpu_s": thread_time() - began_cpu_s}
         self._log(records.update(now_s, state, scan, self._plans, trajectory, status))
         if trajectory:
             self._log(records.path(now_s, trajectory))

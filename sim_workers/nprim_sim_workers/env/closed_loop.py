@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from time import perf_counter
+from time import perf_counter, thread_time
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class ClosedLoop:
         self._scans: list[Scan] = []  # since the navigator's last cycle
         self._failure: tuple[Outcome, str] | None = None  # of the navigator or the planner
         self._verdict: Outcome | None = None  # of the judge
-        self._jump_mps2 = self._busy_s = 0.0
+        self._jump_mps2 = self._busy_s = self._cycle_s = self._slowest_cycle_s = 0.0
         self._plan_s: list[float] = []
 
     @property
@@ -96,12 +96,13 @@ class ClosedLoop:
         if step % _NAVIGATOR_STEPS:
             return None
 
-        began_s = perf_counter()
+        began_s, began_cpu_s = perf_counter(), thread_time()
         try:
             answer = self._navigator.update(step * STEP_S, estimate, self._scans)
         except Exception as error:
             answer, self._failure = None, _failure_from(error)
         self._busy_s += perf_counter() - began_s
+        self._cycle_s = thread_time() - began_cpu_s
         if not isinstance(answer, Observation):
             self._end_cycle(answer)
             return None
@@ -111,7 +112,7 @@ class ClosedLoop:
 
     def accept(self, decision: Decision) -> None:
         """Take the answer to the observation that `sense` returned."""
-        began_s = perf_counter()
+        began_s, began_cpu_s = perf_counter(), thread_time()
         try:
             if decision.error:
                 raise decision.error
@@ -119,6 +120,7 @@ class ClosedLoop:
         except Exception as error:
             timed, self._failure = None, _failure_from(error)
         self._busy_s += decision.planning_s + perf_counter() - began_s
+        self._cycle_s += decision.cpu_s + thread_time() - began_cpu_s
         self._end_cycle(timed)
 
     def command(self) -> Array | None:
@@ -140,6 +142,7 @@ class ClosedLoop:
     def _end_cycle(self, timed: TimedTrajectory | None) -> None:
         time_s = self.step * STEP_S
         HEARTBEAT.beats += 1
+        self._slowest_cycle_s = max(self._slowest_cycle_s, self._cycle_s)
         if self.setup.observer:
             self.setup.observer.see(time_s, self._scans, timed)
         self._scans.clear()
@@ -173,6 +176,7 @@ class ClosedLoop:
             guard.interventions if guard else 0,
             self._plan_s,
             sum(self._plan_s) + self._busy_s,
+            self._slowest_cycle_s,
             self.setup.course.origin,
         )
         if self.setup.observer:

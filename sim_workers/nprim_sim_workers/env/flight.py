@@ -33,6 +33,7 @@ class Flight:
     interventions: int  # plans that the guard rejected or replaced
     plan_s: list[float]  # wall time for each new trajectory, from raw scans on
     busy_s: float  # wall time of all planning, including that after the last new trajectory
+    slowest_cycle_s: float  # CPU time of one cycle of the navigator, with its plan if one was due
     origin: Vector  # of the simulator's frame, in the scenario's
 
     @property

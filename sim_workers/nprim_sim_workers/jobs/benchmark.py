@@ -173,6 +173,7 @@ def _result(episode: EpisodeSpec, setup: Setup, flight: Flight) -> Result:
         "acceleration_jump_mps2": flight.acceleration_jump_mps2,
         "plan_ms_p50": p50_ms,
         "plan_ms_p99": p99_ms,
+        "slowest_cycle_ms": 1e3 * flight.slowest_cycle_s,
         "replans": flight.replans,
         "guard_interventions": flight.interventions,
         "planning_ms_per_s": 1e3 * flight.busy_s / max(flight.score.time_s, STEP_S),

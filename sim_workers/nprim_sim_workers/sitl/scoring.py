@@ -72,6 +72,7 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
         "tracking_rms_m": math.sqrt((errors_m**2).mean()),
         "plan_ms_p50": 1e3 * np.median(plans_s) if plans_s else None,
         "plan_ms_p99": 1e3 * np.percentile(plans_s, 99) if plans_s else None,
+        "slowest_cycle_ms": 1e3 * max((update["cycle_cpu_s"] for update in records[UPDATE]), default=0.0),
         "replans": sum(len(update["plans"]) for update in records[UPDATE]),
         "guard_interventions": records[UPDATE][-1]["interventions"] if records[UPDATE] else 0,
         "tracking_max_m": errors_m.max(),

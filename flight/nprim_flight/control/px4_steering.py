@@ -38,8 +38,9 @@ _HOVER_RATIO = 1.35  # bounds it around the throttle at take-off: enough for a s
 
 _YAW_RATE_P = 0.2  # PX4's stock MC_YAWRATE_P: the share of the motors' range for each rad/s of error
 _MAX_YAW_DAMPING = 1.5  # so that the loop stays stable on an aircraft that turns twice as readily as its file says
-_TILT_RESERVE = 0.2  # of the motors' range above a hover, that yaw leaves to roll and pitch
-_LEAST_YAW_SHARE = 0.15  # of that range, that yaw may always have
+_TILT_RESERVE = 0.2  # of the motors' range above a hover, that yaw leaves to roll and pitch at least
+_TILTING_S = 0.3  # for which it leaves them more after a quick tilt, which rocks on for about that long
+_LEAST_YAW_SHARE = 0.08  # of that range, that yaw may always have
 # MotionSteering moves the wind into PX4's own integrator, so that PX4 holds its place when it takes over.
 SWITCH_S = 0.6  # PX4 takes up to 0.5 s to change between kinds of setpoint, and integrates nothing until then
 _CHARGING_S = 1.0  # the time constant with which the integrator follows the wind
@@ -113,19 +114,21 @@ class _YawDamper:
             _YAW_RATE_P * airframe.max_thrust_n * airframe.yaw_torque_per_thrust_m / airframe.inertia_kgm2[2]
         )
         self._gain = min(max(2 * math.sqrt(gains.mc_yaw_p / rate_gain_per_s) - 1, 0.0), _MAX_YAW_DAMPING)
-        hover_share = 1 / airframe.thrust_to_weight
-        spare_share = max(min(hover_share, 1 - hover_share - _TILT_RESERVE), _LEAST_YAW_SHARE)
-        self._max_error_radps, self._yaw_per_s = spare_share / _YAW_RATE_P, gains.mc_yaw_p
+        self._hover_share, self._yaw_per_s = 1 / airframe.thrust_to_weight, gains.mc_yaw_p
+        self._tilting_radps = 0.0  # the recent peak of the roll and pitch rates together
 
     def damped(self, reference: Reference, state: Array | None) -> Reference:
-        """Return the reference with the yaw rate to send."""
+        """Return the reference with the yaw rate to send; call it every PERIOD_S."""
         if state is None:
             return reference
-        measured_radps = state.item(BODY_RATE + 2)
+        roll_radps, pitch_radps, measured_radps = state[BODY_RATE:].tolist()
+        self._tilting_radps = max(abs(roll_radps) + abs(pitch_radps), (1 - PERIOD_S / _TILTING_S) * self._tilting_radps)
+        reserved_share = max(_TILT_RESERVE, _TILT_RATE_P * self._tilting_radps)
+        yaw_share = max(min(self._hover_share, 1 - self._hover_share - reserved_share), _LEAST_YAW_SHARE)
         rate_radps = reference.yaw_rate_radps - self._gain * measured_radps
         turn_rad = math.remainder(reference.yaw_rad - yaw_of(state[ATTITUDE:]), math.tau)
         error_radps = rate_radps + self._yaw_per_s * turn_rad - measured_radps  # that PX4's rate loop will see
-        excess_radps = math.copysign(max(abs(error_radps) - self._max_error_radps, 0.0), error_radps)
+        excess_radps = math.copysign(max(abs(error_radps) - yaw_share / _YAW_RATE_P, 0.0), error_radps)
         return reference._replace(yaw_rate_radps=rate_radps - excess_radps)
 
 

@@ -15,7 +15,7 @@ from nprim_models.core.geometry import Array, axes_of
 
 GUST_TIME_S = 0.3  # the time constant for control: well under a gust's 2 s, and no shorter than the tilt's own lag
 MEAN_TIME_S = 3.0  # the time constant for the mean wind, which is longer than a gust
-_MAX_MPS2 = 4.0  # a wind of 13 m/s at a drag of 0.3/s. More is something that holds the aircraft, and must not wind up
+_MAX_MPS2 = 6.5  # a gust of 22 m/s at a drag of 0.3/s. More is something that holds the aircraft, and must not wind up
 _MAX_GAP_S = 0.2  # between states; across a longer one the tilt is not known
 _MIN_UP = 0.5  # the cosine of the largest tilt from which the thrust is inferred
 

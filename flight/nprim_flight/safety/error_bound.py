@@ -25,7 +25,8 @@ from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, axes_of, dot, minus, plus, row_of, store_row, times, vector_at
 
 _DEVIATIONS = 4.0  # of the error on one axis, that the bound covers
-_GUST_FACTOR = 0.35  # the deviation of the error, over what a steady push of the gusts' size would cause; fitted
+_GUST_FACTOR = 0.38  # the deviation of the error, over what a steady push of the gusts' size would cause; fitted
+_PER_CHANGE = 4.2  # the deviation of gusts that last 2 s, over that of the estimate's change in the last 0.3 s
 _RESERVED_DEVIATIONS = 3.0  # of the gusts' push: this much of the level thrust is not counted on
 _LEAST_M = 0.02  # of the bound
 _FIRST_M = 0.01  # the deviation that is assumed for each 0.1 s of lag, until one has been measured
@@ -42,7 +43,7 @@ _MAX_GAP_S = 0.2  # between two states; the model does not integrate across more
 _MIN_UP = 0.5  # the cosine of the largest tilt from which the thrust is inferred
 
 # The rows of what `ErrorBound` remembers from one state to the next.
-_MEASURED, _MEASURED_RATE, _MEAN_WIND, _LAST_ACCELERATION = range(4)
+_MEASURED, _MEASURED_RATE, _MEAN_WIND, _RECENT_WIND, _LAST_ACCELERATION = range(5)
 # The entries of `Forecast.learned`.
 _ERROR_VARIANCE, _GUST_VARIANCE, _GAIN = range(3)
 
@@ -62,7 +63,7 @@ class ErrorBound:
         learned = np.array([(_FIRST_M * response.lag_s / 0.1) ** 2, 0.0, 1.0])
         self.forecast = Forecast(np.array(astuple(response), float), np.zeros((ROWS, 3)), learned)
         # A second model is never told the measured errors, so that they can be compared with what it expected.
-        self._open_loop, self._memory = np.zeros((ROWS, 3)), np.zeros((4, 3))
+        self._open_loop, self._memory = np.zeros((ROWS, 3)), np.zeros((5, 3))
         self._wind = WindEstimate(Airframe(drag_per_s=response.drag_per_s), GUST_TIME_S)
         self._first_s = self._time_s = math.nan
         self.steady_m = steady_bound_m(self.forecast)  # the bound while the aircraft hovers or cruises
@@ -70,8 +71,8 @@ class ErrorBound:
 
     @property
     def wind_mps2(self) -> float:
-        """The size of the mean wind's push."""
-        return math.hypot(*self._memory[_MEAN_WIND].tolist())
+        """The push of the strongest gust to expect, on top of the mean wind."""
+        return math.hypot(*self._memory[_MEAN_WIND].tolist()) + self.forecast.model.item(WIND, 2)
 
     @property
     def gain(self) -> float:
@@ -144,7 +145,8 @@ def _note(
         store_row(model, ANY_WAY, row_of(open_loop, ANY_WAY))
         store_row(model, ACROSS, row_of(open_loop, ACROSS))
         _measure(forecast, memory, state, motion, wind_mps2, ahead_s, elapsed_s)
-        _learn(forecast, memory, open_loop[ANY_WAY, BOUND], wind_mps2, elapsed_s, age_s)
+        _learn_wind(learned, memory, wind_mps2, elapsed_s, age_s)
+        _learn_errors(forecast, memory, open_loop[ANY_WAY, BOUND], elapsed_s, age_s)
     return steady_bound_m(forecast)
 
 
@@ -188,17 +190,27 @@ def _measure(
 
 @inlined
 def _toward(variance: float, sample: float, elapsed_s: float, falling_s: float) -> float:
-    return variance + elapsed_s / (_RISING_S if sample > 4 * variance else falling_s) * (sample - variance)
+    return variance + elapsed_s / (min(_RISING_S, falling_s) if sample > 4 * variance else falling_s) * (
+        sample - variance
+    )
 
 
 @compiled
-def _learn(forecast: Forecast, memory: Array, manoeuvre_m: float, wind: Array, elapsed_s: float, age_s: float) -> None:
+def _learn_wind(learned: Array, memory: Array, wind_mps2: Array, elapsed_s: float, age_s: float) -> None:
+    """Gusts are measured by how quickly the wind changes, which shows their strength well before a strong one comes."""
+    wind = times(1 / (1 - math.exp(-age_s / GUST_TIME_S)), vector_at(wind_mps2, 0))  # the estimate starts from zero
+    for row, time_s in ((_MEAN_WIND, min(MEAN_TIME_S, age_s / 2)), (_RECENT_WIND, GUST_TIME_S * (age_s > GUST_TIME_S))):
+        store_row(
+            memory, row, plus(row_of(memory, row), elapsed_s / max(time_s, elapsed_s), minus(wind, row_of(memory, row)))
+        )
+    gust = times(_PER_CHANGE, minus(wind, row_of(memory, _RECENT_WIND)))
+    memory_s = min(_GUSTS_FALLING_S, max(age_s / 2, GUST_TIME_S))
+    learned[_GUST_VARIANCE] = _toward(learned[_GUST_VARIANCE], dot(gust, gust) / 2, elapsed_s, memory_s)
+
+
+@compiled
+def _learn_errors(forecast: Forecast, memory: Array, manoeuvre_m: float, elapsed_s: float, age_s: float) -> None:
     learned, squared_m2 = forecast.learned, dot(row_of(memory, _MEASURED), row_of(memory, _MEASURED))
-    # Until it has a history, the mean wind follows the estimate closely, or a steady wind would count as a gust.
-    gust = minus(vector_at(wind, 0), row_of(memory, _MEAN_WIND))
-    share = elapsed_s / min(MEAN_TIME_S, max(age_s / 2, elapsed_s))
-    store_row(memory, _MEAN_WIND, plus(row_of(memory, _MEAN_WIND), share, gust))
-    learned[_GUST_VARIANCE] = _toward(learned[_GUST_VARIANCE], dot(gust, gust) / 2, elapsed_s, _GUSTS_FALLING_S)
 
     # An error is charged to the aircraft's response as far as a manoeuvre can explain it, and otherwise to chance.
     gain, steady_m = learned[_GAIN] + elapsed_s / _GAIN_MEMORY_S * (1 - learned[_GAIN]), steady_bound_m(forecast)

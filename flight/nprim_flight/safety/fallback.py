@@ -9,7 +9,7 @@ import numpy as np
 from nprim_flight.control.braking import BrakingTrajectory
 from nprim_flight.control.envelope import keeps_within
 from nprim_flight.mapping.nearest import Space, clearances_m
-from nprim_flight.safety.error_bound import Forecast
+from nprim_flight.safety.error_bound import Forecast, steady_bound_m
 from nprim_flight.safety.retiming import Limits, fits
 from nprim_flight.safety.route import arc_lengths_m
 from nprim_flight.safety.verification import COMFORT_M, MAP_MARGIN_M, Verifier, clearance_of, sample_times_s
@@ -39,7 +39,8 @@ _CROWDING_S_PER_M = 4.0  # for the clearance that it lacks to comfort
 _ERROR_S_PER_M = 4.0  # for its predicted error
 _JERK_S_PER_SQUARE = 0.002  # for the square of the jerk that it starts with, in (m/s^3)^2
 _BATCH = 12  # ends that are evaluated together
-_MAX_BATCHES = 9  # in one cycle
+_MAX_SAMPLES = 4500  # of all the primitives that are evaluated in one cycle: about 5 ms
+_SAMPLES_PER_END = 10  # what finding an end's duration costs, counted as samples
 _MAX_TRIES = 5  # full verifications, for each slope
 _SHELTER_M = (0.5, 1.0, 1.6, 2.4, 3.5)  # how far off open places are looked for
 _SHELTER_DIRECTIONS = 12  # around the aircraft
@@ -54,11 +55,11 @@ class Fallback:
     def __init__(self, verifier: Verifier) -> None:
         self._verifier = verifier
         self.nearest_miss: tuple[Quintic, float] | None = None  # of the last search, with its slack
-        self._batches = self._clear = 0  # that it evaluated, and the clear primitives that it tried
+        self._samples = self._clear = 0  # that it evaluated, and the clear primitives that it tried
 
     def along(self, leg: Array, start: Array, limits: Limits) -> BrakingTrajectory | None:
         """Return a verified trajectory that makes progress along these points (n, 3), or None."""
-        self.nearest_miss, self._batches, self._clear = None, 0, 0
+        self.nearest_miss, self._samples, self._clear = None, 0, 0
         best, best_m = None, 0.0
         for variant in _with_other_slopes(leg, start):
             for flown, flown_m, is_enough in self._verified(*self._ranked_ends(variant, start, limits), start, limits):
@@ -92,7 +93,7 @@ class Fallback:
         worth_m -= _WORTH_MOVING * np.linalg.norm(offsets, axis=1)
         order = np.argsort(-worth_m, kind="stable")
         order = order[worth_m[order] > worth_m[0]]
-        self.nearest_miss, self._batches = None, 0
+        self.nearest_miss, self._samples = None, 0
         verified = self._verified(ends[order], _OPEN_S_PER_M * worth_m[order], start, limits, 4 * _MAX_TRIES)
         return next((flown for flown, _, is_enough in verified if is_enough), None)
 
@@ -110,11 +111,11 @@ class Fallback:
         verifier = self._verifier
         aircraft = verifier.forecast, verifier.envelope.bounds, verifier.briefing.radius_m, tuple(map(float, limits))
         for first in range(0, len(ends), _BATCH):
-            if self._batches == _MAX_BATCHES:
+            if self._samples >= _MAX_SAMPLES:
                 return
-            self._batches += 1
             batch = ends[first : first + _BATCH]
-            durations_s, costs_s, slacks_m = _evaluate(verifier.space, *aircraft, start, batch)
+            durations_s, costs_s, slacks_m, samples = _evaluate(verifier.space, *aircraft, start, batch)
+            self._samples += samples
             best = int(slacks_m.argmax())
             if slacks_m[best] > (self.nearest_miss[1] if self.nearest_miss else -math.inf):
                 self.nearest_miss = _primitive(start, batch[best], durations_s[best]), slacks_m.item(best)
@@ -197,8 +198,9 @@ def _evaluate(
     limits: tuple[float, ...],
     start: Array,
     ends: Array,
-) -> tuple[Array, Array, Array]:
-    """Return each end's best duration, its cost (infinite unless it is clear), and its slack."""
+) -> tuple[Array, Array, Array, int]:
+    """Return each end's best duration, its cost (infinite unless it is clear) and its slack, and the samples taken."""
+    steady_m, samples = steady_bound_m(forecast), _SAMPLES_PER_END * len(ends)
     durations_s, costs_s, slacks_m = np.ones(len(ends)), np.full(len(ends), np.inf), np.full(len(ends), -np.inf)
     for i in range(len(ends)):
         quickest_s = _quickest_s(start, ends[i], limits, bounds)
@@ -212,12 +214,13 @@ def _evaluate(
             coefficients = coefficients_to_rest(start, ends[i], duration_s)
             path = quintic_positions(coefficients, times_s)
             clear, slack_m, error_m = clearance_of(space, forecast, path, times_s[1], radius_m)
+            samples += len(path)
             cost_s = duration_s + _CROWDING_S_PER_M * (COMFORT_M - slack_m) + _ERROR_S_PER_M * error_m
             cost_s += _JERK_S_PER_SQUARE * (6 * norm(row_of(coefficients, 2))) ** 2
             if clear == len(path) and cost_s < costs_s[i]:
                 durations_s[i], costs_s[i], slacks_m[i] = duration_s, cost_s, slack_m
             elif costs_s[i] == np.inf and slack_m > slacks_m[i]:
                 durations_s[i], slacks_m[i] = duration_s, slack_m
-            if slack_m + error_m < -MAP_MARGIN_M:  # it hits something at any pace
+            if slack_m + error_m - steady_m < -MAP_MARGIN_M:  # no pace makes it fit
                 break
-    return durations_s, costs_s, slacks_m
+    return durations_s, costs_s, slacks_m, samples

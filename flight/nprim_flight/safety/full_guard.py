@@ -34,7 +34,7 @@ _SLOWING_M = 0.2  # the steady bound on the tracking error from which the aircra
 _STOPPING_M = 0.38  # the bound at which it has slowed as far as it will, and stops
 _EASED_M = 0.3  # the bound below which it then sets off again
 _SLOWEST_SHARE = 0.5  # of the speed limit
-_WIND_SHARE = 0.4  # of the level thrust: a wind that takes more leaves too little to brake with
+_WIND_SHARE = 0.55  # of the level thrust: gusts that take more leave too little to brake with
 _PACE_STEP_MPS = 2.5  # above the present speed: primitives are sized for no more, as clutter may not allow more
 _PLANNER_SPARE_M = 0.03  # beyond the margin of a hover, that the planner is asked to keep
 _ROUTE_SPARE_M = 0.015  # beyond the margin of a hover, that a route must have
@@ -48,11 +48,12 @@ _ON_ROUTE_M = 0.4  # a plan that ends this near to the route follows it
 _FOLLOWED_SHARE = 0.75  # of its length, that it must also gain along the route
 _DIRECT_SHARE = 0.9  # of its length, that a route must gain on the goal to count as direct
 _STALL_S = 0.5  # at rest and facing the route with no verified plan, after which that way is barred
-_SETTLING_S = 3.0  # likewise while the margin is still falling after a manoeuvre
+_SETTLING_S = 2.0  # likewise while the margin is still falling after a manoeuvre
+_UNSETTLED_M = 0.03  # that it must have left to fall, for that
 _RETRY_S = 0.09  # after a search for a primitive that failed at rest: by then there is a new scan
 _MOVED_M = 1.0  # the distance that counts as moving
 _PAUSE_S = 1.5  # a longer time between plans is a pause in the flight, and does not count as waiting
-_GIVE_UP_S = 8.0  # without moving, after which the flight is stuck
+_GIVE_UP_S = 9.5  # without moving, after which the flight is stuck
 _GUSTS_GIVE_UP_S = 30.0  # likewise while it waits for gusts to ease
 _LONGEST_DETOUR_M = 150.0  # after which the flight is stuck
 _LONGEST_CIRCLING_M = 25.0  # likewise, if it is flown close around the goal
@@ -247,7 +248,7 @@ class FullGuard:
         return self._swerve(time_s) if self._is_threatened else None
 
     def _note_stall(self, time_s: float, router: Router) -> None:
-        is_settling = self.error_bound.steady_m > self.error_bound.calmest_m + _ROUTE_SPARE_M
+        is_settling = self.error_bound.steady_m > self.error_bound.calmest_m + _UNSETTLED_M
         if self._stalled_s < time_s - 2 * _SETTLING_S:
             self._stalled_s = time_s
         elif time_s - self._stalled_s > (_SETTLING_S if is_settling else _STALL_S):

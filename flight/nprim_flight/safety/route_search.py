@@ -5,6 +5,7 @@ door is still resolved. Only the cheapest node in each cell is kept.
 """
 
 import math
+import weakref
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from nprim_flight.mapping.views import Seen, is_seen
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row, wrap_angle
 
-MAX_NODES = 1 << 18  # of one search; if it has not ended by then, there is no way
+MAX_NODES = 1 << 17  # of one search; if it has not ended by then, there is no way
 COMFORT_M = 0.5  # beyond the required clearance; nearer places cost more
 PINCH_M = 0.03  # by which the clearance between two nodes may fall short; centring the route makes up for it
 DOUBT_M = 0.06  # a gap that looks too narrow by this much is worth a closer look, since a drifting pose smears the map
@@ -31,7 +32,7 @@ _CLIMB_COST = 2.0  # for each metre up or down: walls tend to go on above what h
 _CROWDING_COST = 3.0  # for each metre flown with no clearance to spare
 _CREEPING_COST = 12.0  # on top of that, falling to nothing where the way is no longer tight
 _BARRED_M = 0.6  # the radius of a place where the aircraft could not go on
-_BARRED_COST = 15.0  # for each metre flown there
+_BARRED_COST = 30.0  # for each metre flown there, and for each time that it could not
 _EXPLORING_M = 5.0  # each such length that the aircraft has strayed makes straying farther cost once more
 _FRINGE_M = 1.3  # unseen space this near to a mapped surface probably holds more of that surface
 _FRINGE_COST = 22.0  # for each metre flown there
@@ -78,13 +79,22 @@ class Tables(NamedTuple):
     counts: Array  # of the nodes and of the heap, and the node that was last expanded
 
 
+def _new_tables() -> Tables:
+    parents, heap, slots = (np.full(size, 0, np.int32) for size in (MAX_NODES, MAX_NODES, 2 * MAX_NODES))
+    nodes, cells, priorities = np.full((MAX_NODES, 6), 0.0), np.full(MAX_NODES, 0), np.full(MAX_NODES, 0.0)
+    return Tables(nodes, parents, cells, slots, heap, priorities, np.full(3, 0))
+
+
+# Fresh memory costs milliseconds when it is first written. So tables are filled before a flight, and reused.
+_SPARE_TABLES: list[Tables] = []
+
+
 class RouteSearch:
-    """One search at a time, in tables that are allocated once."""
+    """One search at a time."""
 
     def __init__(self) -> None:
-        parents, cells, heap = (np.empty(MAX_NODES, np.int64) for _ in range(3))
-        slots, counts = np.empty(2 * MAX_NODES, np.int32), np.zeros(3, np.int64)
-        self._tables = Tables(np.empty((MAX_NODES, 6)), parents, cells, slots, heap, np.empty(MAX_NODES), counts)
+        self._tables = _SPARE_TABLES.pop() if _SPARE_TABLES else _new_tables()
+        weakref.finalize(self, _SPARE_TABLES.append, self._tables)
 
     def begin(self, query: Query, barred_W: Array) -> None:
         """Start a search, which avoids the places (n, 3) where the aircraft could not go on."""
@@ -159,11 +169,11 @@ def _to_go_m(query: Query, place: Vector, heading_rad: float) -> float:
 
 
 @compiled
-def _is_barred(barred: Array, place: Vector, within_m: float) -> bool:
-    is_barred = False
+def _bars_near(barred: Array, place: Vector, within_m: float) -> int:
+    count = 0
     for i in range(len(barred)):
-        is_barred |= norm(minus(place, row_of(barred, i))) < within_m
-    return is_barred
+        count += norm(minus(place, row_of(barred, i))) < within_m
+    return count
 
 
 @compiled
@@ -182,7 +192,7 @@ def _nudged(space: Space, place: Vector, clearance_m: float, away: Vector, to_m:
 def _price(query: Query, barred: Array, place: Vector, spare_m: float) -> float:
     """The cost of a metre flown at this place."""
     price = 1 + _CROWDING_COST * (1 - spare_m / COMFORT_M) ** 2 + _CREEPING_COST * max(1 - spare_m / query.tight_m, 0.0)
-    price += _BARRED_COST * _is_barred(barred, place, _BARRED_M)
+    price += _BARRED_COST * _bars_near(barred, place, _BARRED_M)
     # Unmapped space looks open, so the end of a long wall always seems near. The longer the wall has gone on, the
     # less that is believed, until the way over it or back is the cheaper one.
     x, y, _ = minus(place, query.anchor)
@@ -220,7 +230,7 @@ def _advance(tables: Tables, query: Query, barred: Array, space: Space, seen: Se
             continue
 
         scale, level_m = _scale_of(here_m - required_m), math.hypot(to_goal[0], to_goal[1])
-        least_m = required_m - (0.0 if _is_barred(barred, here, 2 * _BARRED_M) else DOUBT_M)
+        least_m = required_m - (0.0 if _bars_near(barred, here, 2 * _BARRED_M) else DOUBT_M)
         for option in range(3 * len(_TURNS_RAD) + 1):
             step_m, slope = _STEPS_M[scale], (0.0, query.climb, -query.descent)[option % 3]
             if option < 3 * len(_TURNS_RAD):

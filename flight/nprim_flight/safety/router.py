@@ -77,9 +77,9 @@ class Router:
         if not self.route or was_backing_off:
             return
         place = self.route.points[min(_BARRED_AHEAD, len(self.route.points) - 1)]
-        if not len(self._barred_W) or math.dist(place, self._barred_W[0]) > _BACK_OFF_M:
-            self._barred_W = np.vstack([place, self._barred_W[: _BARRED_KEPT - 1]])
-        elif len(self._track) > 1:
+        is_again = len(self._barred_W) > 0 and math.dist(place, self._barred_W[0]) < _BACK_OFF_M
+        self._barred_W = np.vstack([place, self._barred_W[: _BARRED_KEPT - 1]])
+        if is_again and len(self._track) > 1:
             way_back = Route(np.array([self._position, *self._track]))
             self.route, self._is_backing_off = Route(way_back.points[: round(_BACK_OFF_M / SPACING_M) + 1]), True
 

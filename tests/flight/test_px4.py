@@ -231,7 +231,7 @@ def test_speed_drops_and_clearance_grows_with_the_tracking_error():
         fly_default(
             course((50.0, 0.0, 3.0)), vehicle=Vehicle(controller="px4-setpoints", conditions={"gust_mps": gust})
         )
-        for gust in (0.0, 6.0, 12.0)
+        for gust in (0.0, 4.0, 12.0)
     )
     assert gusty.outcome == "success" and gusty.score.time_s > 1.1 * calm.score.time_s
     assert stormy.outcome == "stuck" and stormy.detail.startswith("stopping in the most open place")

@@ -36,12 +36,13 @@ _BARRED_COST = 30.0  # for each metre flown there, and for each time that it cou
 _EXPLORING_M = 5.0  # each such length that the aircraft has strayed makes straying farther cost once more
 _FRINGE_M = 1.3  # unseen space this near to a mapped surface probably holds more of that surface
 _FRINGE_COST = 22.0  # for each metre flown there
+_OPEN_M = 1.8  # beyond a gap that was seen through, for which that cost is waived
 _STEEPER_M = 0.06  # by which a step that was pushed aside may rise or fall more than its slope allows
 _SEEN_WORK = 100  # the work of `is_seen`, in the units of `nearest`
 _GREED = 1.5  # the weight of the heuristic, as in weighted A*
 _NUDGE_M = 0.2  # the farthest that a node is pushed away from an obstacle
 _NODE_WORK = 5  # the work of looking up one successor's cell, in the units of `nearest`
-_HEADING, _CLEARANCE, _COST = 3, 4, 5  # the columns of a node, after its position
+_HEADING, _CLEARANCE, _COST, _OPEN = 3, 4, 5, 6  # the columns of a node, after its position
 
 
 class Status(IntEnum):
@@ -70,7 +71,7 @@ class Query(NamedTuple):
 class Tables(NamedTuple):
     """A search's memory."""
 
-    nodes: Array  # (MAX_NODES, 6)
+    nodes: Array  # (MAX_NODES, 7)
     parents: Array
     cells: Array  # each node's cell, as a number
     slots: Array  # a hash table from a cell to its cheapest node, plus one; negative once that has been expanded
@@ -81,7 +82,7 @@ class Tables(NamedTuple):
 
 def _new_tables() -> Tables:
     parents, heap, slots = (np.full(size, 0, np.int32) for size in (MAX_NODES, MAX_NODES, 2 * MAX_NODES))
-    nodes, cells, priorities = np.full((MAX_NODES, 6), 0.0), np.full(MAX_NODES, 0), np.full(MAX_NODES, 0.0)
+    nodes, cells, priorities = np.full((MAX_NODES, 7), 0.0), np.full(MAX_NODES, 0), np.full(MAX_NODES, 0.0)
     return Tables(nodes, parents, cells, slots, heap, priorities, np.full(3, 0))
 
 
@@ -202,6 +203,26 @@ def _price(query: Query, barred: Array, place: Vector, spare_m: float) -> float:
 
 
 @compiled
+def _fringe(
+    unfenced: Space, seen: Seen, place: Vector, is_crowded: bool, required_m: float, open_m: float
+) -> tuple[float, float, int]:
+    """Price the chance that a surface goes on where it is unseen. Behind a gap that was seen through, it does not.
+
+    Returns:
+        The cost of a metre at this place; how much farther the way counts as open, after `open_m`; and the work.
+    """
+    apart_m, away, work = nearest(unfenced, place, required_m + COMFORT_M if is_crowded else _FRINGE_M)
+    if not is_crowded and apart_m >= _FRINGE_M:
+        return 0.0, open_m, work
+    if not is_seen(seen, place):
+        return _FRINGE_COST * (open_m <= 0), open_m, work + _SEEN_WORK
+    if apart_m < required_m + _ROOMY_M[1]:
+        beyond_m, _, more = nearest(unfenced, plus(place, apart_m, away), apart_m)
+        open_m, work = _OPEN_M if beyond_m < apart_m else open_m, work + more
+    return 0.0, open_m, work + _SEEN_WORK
+
+
+@compiled
 def _advance(tables: Tables, query: Query, barred: Array, space: Space, seen: Seen, work: int) -> int:
     nodes, parents, cells, slots, heap, priorities, counts = tables
     required_m, within_m = query.required_m, query.required_m + COMFORT_M
@@ -278,17 +299,15 @@ def _advance(tables: Tables, query: Query, barred: Array, space: Space, seen: Se
             slot = _slot_of(slots, cells, cell)
             if slots[slot] < 0 or (slots[slot] and nodes[slots[slot] - 1, _COST] <= cost):
                 continue
-            is_near_surface = there_m < within_m
-            if not is_near_surface:
-                apart_m, _, spent = nearest(unfenced, there, _FRINGE_M)
-                is_near_surface, work = apart_m < _FRINGE_M, work - spent
-            if is_near_surface:
-                cost, work = cost + length_m * _FRINGE_COST * (not is_seen(seen, there)), work - _SEEN_WORK
-                if slots[slot] and nodes[slots[slot] - 1, _COST] <= cost:
-                    continue
+            open_m = nodes[node, _OPEN] - length_m
+            surcharge, open_m, spent = _fringe(unfenced, seen, there, there_m < within_m, required_m, open_m)
+            cost, work = cost + length_m * surcharge, work - spent
+            if slots[slot] and nodes[slots[slot] - 1, _COST] <= cost:
+                continue
             new, counts[0] = counts[0], counts[0] + 1
             store_row(nodes, new, there)
             nodes[new, _HEADING], nodes[new, _CLEARANCE], nodes[new, _COST] = heading_rad, there_m, cost
+            nodes[new, _OPEN] = open_m
             parents[new], cells[new], slots[slot] = node, cell, new + 1
             _push(heap, priorities, counts[1], new, cost + _GREED * _to_go_m(query, there, heading_rad))
             counts[1] += 1

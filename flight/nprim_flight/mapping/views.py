@@ -9,7 +9,7 @@ from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
 from nprim_flight.mapping.range_image import fill_gaps, render
 from nprim_models.core.blocks import as_columns, columns, in_axes, squared_length
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, Vector, cross, dot, minus, norm, plus, row_of, times
+from nprim_models.core.geometry import Array, Vector, cross, dot, minus, norm, plus, row_of, store_row, times
 from nprim_models.core.simd import SIMD_WIDTH, bits, broadcast, fma, gather, load, maximum, minimum, root, save, where
 
 _KEPT = 128  # views: enough for a full turn while rocking in gusts, and for the approach
@@ -21,7 +21,8 @@ _PROBES = 5  # points that are tested on the body: its front, sides, top and bot
 # How far ahead they lie, over the body's half width. They enclose its front, so that a slanting wall meets one first.
 _TIP_SHARE = 1.25
 _RIM_SHARE = 0.45
-_BETWEEN_RAYS_RAD = math.radians(1.5)  # a trunk may be this much wider than it looks, so far probes lie farther out
+_BETWEEN_RAYS_RAD = math.radians(1.5)  # a trunk may be this much wider than it looked, so a far view must see wider
+_LEAST_ASIDE_M = 0.04  # that must be free beside the body even then
 
 
 class Seen(NamedTuple):
@@ -148,18 +149,20 @@ def _least_worth(poses: Array, separations_m: Array, order: Array) -> int:
 
 
 @compiled
-def _probes(path: Array, radius_m: float, aside_m: float, above_m: float) -> tuple[Array, Array]:
-    """Return points around the body at each position that it moves to, and the index of each one's position."""
+def _probes(path: Array, radius_m: float, aside_m: float, above_m: float) -> tuple[Array, Array, Array]:
+    """Return points around the body as it moves, the way outward for those at its sides, and each one's position."""
     probes, places, count = np.empty((_PROBES * len(path), 3)), np.empty(_PROBES * len(path), np.int64), 0
+    outward, width_m, height_m = np.zeros_like(probes), radius_m + aside_m, radius_m + above_m
     for k in range(1, len(path)):
         step = minus(row_of(path, k), row_of(path, k - 1))
         if norm(step) < 1e-6:
             continue
-        ahead, height_m = times(1 / norm(step), step), radius_m + above_m
-        width_m = radius_m + max(aside_m, _BETWEEN_RAYS_RAD * norm(minus(row_of(path, k), row_of(path, 0))))
+        ahead = times(1 / norm(step), step)
         level = math.hypot(step[0], step[1])
         left = (-step[1] / level, step[0] / level, 0.0) if level > 1e-9 else (0.0, 1.0, 0.0)
         up, rim, tip = cross(ahead, left), times(_RIM_SHARE * width_m, ahead), times(_TIP_SHARE * width_m, ahead)
+        store_row(outward, count + 1, left)
+        store_row(outward, count + 2, times(-1.0, left))
         for offset in (
             tip,
             plus(rim, width_m, left),
@@ -169,7 +172,7 @@ def _probes(path: Array, radius_m: float, aside_m: float, above_m: float) -> tup
         ):
             probes[count, 0], probes[count, 1], probes[count, 2] = plus(row_of(path, k), 1.0, offset)
             places[count], count = k, count + 1
-    return probes[:count], places
+    return probes[:count], outward[:count], places
 
 
 @compiled
@@ -184,10 +187,10 @@ def _first_unseen(
     poses: Array,
     order: Array,
 ) -> int:
-    (probes_W, places), start = _probes(path, radius_m, aside_m, above_m), row_of(path, 0)
-    probes = as_columns(probes_W, start)
+    (probes_W, outward_W, places), start = _probes(path, radius_m, aside_m, above_m), row_of(path, 0)
+    probes, outward = as_columns(probes_W, start), as_columns(outward_W, (0.0, 0.0, 0.0))
     for first in range(0, len(probes_W), SIMD_WIDTH):
-        x, y, z = columns(probes, first)
+        (x, y, z), (out_x, out_y, _) = columns(probes, first), columns(outward, first)
         unseen = (1 << min(SIMD_WIDTH, len(probes_W) - first)) - 1  # a bit for each probe
         for i in range(len(trusted)):
             axis = minus(row_of(trusted, i), start)
@@ -198,7 +201,12 @@ def _first_unseen(
             if not unseen:
                 break
             sensor = minus(row_of(poses[slot], 3), start)
-            cell, range_m = locate(fov, in_axes(axes_in(poses[slot]), (x - sensor[0], y - sensor[1], z - sensor[2])))
+            east, north, up = x - sensor[0], y - sensor[1], z - sensor[2]
+            wider_m = maximum(
+                root(squared_length((east, north, up))) * _BETWEEN_RAYS_RAD - (aside_m - _LEAST_ASIDE_M), 0
+            )
+            widened = fma(wider_m, out_x, east), fma(wider_m, out_y, north), up
+            cell, range_m = locate(fov, in_axes(axes_in(poses[slot]), widened))
             unseen &= ~bits(range_m < gather(images, (slot, 0), cell))
         for probe in range(SIMD_WIDTH):
             if unseen >> probe & 1:

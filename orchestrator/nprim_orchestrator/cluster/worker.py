@@ -3,6 +3,7 @@
 Ray sends the class by value, and it imports none of our code until it starts, so a node that lacks it can say so.
 """
 
+import gc
 import pickle
 import socket
 from typing import Any
@@ -35,6 +36,7 @@ class Worker:
         if lack := self._runner.lack():
             return lack
         self._runner.start()
+        gc.freeze()  # or a full collection walks all of torch for 0.1 s, in the middle of some timed plan
         self._start_bytes = self._resident_bytes()
         return None
 

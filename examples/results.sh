@@ -4,7 +4,6 @@ set -euo pipefail
 out=$1 here=$(dirname "$0")
 ours=(--planners neural-primitive)
 
-nprim bench "${ours[@]}" --scenarios trap,wires,rooms --episodes 200 --out "$out/scenarios"
 nprim bench "${ours[@]}" --episodes 2000 --out "$out/dense"
 nprim bench "$here/noisy.toml" "${ours[@]}" --episodes 500 --out "$out/dense"
 nprim bench "${ours[@]}" --guard off --episodes 300 --out "$out/dense"

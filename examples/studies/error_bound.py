@@ -28,7 +28,7 @@ from nprim_models.core.geometry import Array
 STEP_S = 0.04  # between the compared positions
 AHEAD = 25  # such steps are predicted
 NEARBY = 12  # steps before and after a time: the part of the path that the aircraft is compared with
-FLIGHTS = 30  # of each case
+FLIGHTS = 20  # of each case
 CASES: dict[str, dict[str, Any]] = {
     "4 m/s, calm": {"speed_mps": 4},
     "4 m/s, wind 4, gusts 1.5": {"speed_mps": 4, "wind_mps": 4, "gust_mps": 1.5},

@@ -104,7 +104,7 @@ def test_stock_parameters_are_refused_each_with_its_cure():
         ("MPC_ACC_HOR", "set it to 10"),
         ("MPC_JERK_MAX", "set it to 50"),
         ("MPC_JERK_AUTO", "set it to 20"),
-        ("MPC_TKO_RAMP_T", "set it to 1"),
+        ("MPC_TILTMAX_LND", "set it to 20"),
     ]
     assert list(harmful_parameters(SAFE, 4.0)) == []
 

@@ -26,7 +26,7 @@ _CURED = (  # their defaults are refused
     "MPC_ACC_HOR",
     "MPC_JERK_MAX",
     "MPC_JERK_AUTO",
-    "MPC_TKO_RAMP_T",
+    "MPC_TILTMAX_LND",
 )
 
 

@@ -48,7 +48,7 @@ STOCK_PARAMETERS: dict[str, float] = {
     "MPC_ACC_HOR": 3.0,
     "MPC_JERK_MAX": 8.0,
     "MPC_JERK_AUTO": 4.0,
-    "MPC_TKO_RAMP_T": 3.0,
+    "MPC_TILTMAX_LND": 12.0,
     "SYS_VEHICLE_RESP": -0.4,
     "EKF2_EV_CTRL": 0,
     "RTL_RETURN_ALT": 30.0,

@@ -65,8 +65,8 @@ RULES = {
     "MAV_FWDEXTSP": _Rule(_one_of(1), 1, "PX4 must accept setpoints over MAVLink"),
     "MPC_TILTMAX_AIR": _Rule(lambda degrees: degrees >= 45, 45.0, "braking needs a tilt of 45 degrees"),
     **_STOP_RULES,
-    "MPC_TKO_RAMP_T": _Rule(
-        lambda s: s <= 1.5, 1.0, "PX4 tilts by at most 12 degrees until its take-off ramp ends, too little for a gust"
+    "MPC_TILTMAX_LND": _Rule(
+        lambda degrees: degrees >= 20, 20.0, "it bounds the tilt just after lift-off, which must withstand a gust"
     ),
 }
 TYPES: dict[str, type] = (

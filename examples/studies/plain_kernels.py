@@ -205,7 +205,7 @@ def clearances_m(space, places_W, limit_m):
 
 
 @compiled
-def first_unseen(probes_W, places, start, trusted, view, images, poses, order):
+def first_unseen(probes_W, widening, places, start, trusted, view, images, poses, order):
     """The place of the first probe that no view has seen, or -1. Each view is asked only of those that are left."""
     probes, left = as_columns(probes_W, start), np.ones(len(probes_W), np.bool_)
     for row in range(len(trusted)):
@@ -220,9 +220,14 @@ def first_unseen(probes_W, places, start, trusted, view, images, poses, order):
         if not len(unseen):
             break
         points, kept = np.empty((3, len(unseen)), f32), 0
+        sensor, (outward_W, per_m, given_m) = minus(row_of(poses[slot], 3), start), widening
         for i, probe in enumerate(unseen):
-            points[0, i], points[1, i], points[2, i] = probes[0, probe], probes[1, probe], probes[2, probe]
-        cells, ranges_m = _locate_from(view, poses[slot], minus(row_of(poses[slot], 3), start), points)
+            x, y, z = probes[0, probe], probes[1, probe], probes[2, probe]
+            range_m = np.sqrt((x - sensor[0]) ** 2 + (y - sensor[1]) ** 2 + (z - sensor[2]) ** 2)
+            wider_m = max(range_m * per_m - given_m, 0.0)
+            points[0, i], points[1, i] = x + wider_m * outward_W[probe, 0], y + wider_m * outward_W[probe, 1]
+            points[2, i] = z
+        cells, ranges_m = _locate_from(view, poses[slot], sensor, points)
         for i in range(len(unseen)):
             unseen[kept] = unseen[i]
             kept += not ranges_m[i] < images[slot, cells[i]]

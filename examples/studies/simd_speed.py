@@ -47,8 +47,9 @@ from nprim_models.policies.clearance_field import inference  # noqa: E402
 
 @compiled
 def plain_first_unseen(path, radius_m, aside_m, above_m, trusted, view, images, poses, order):
-    probes_W, places = views._probes(path, radius_m, aside_m, above_m)
-    place = plain.first_unseen(probes_W, places, row_of(path, 0), trusted, view, images, poses, order)
+    probes_W, outward_W, places = views._probes(path, radius_m, aside_m, above_m)
+    widening = outward_W, views._BETWEEN_RAYS_RAD, aside_m - views._LEAST_ASIDE_M
+    place = plain.first_unseen(probes_W, widening, places, row_of(path, 0), trusted, view, images, poses, order)
     return len(path) if place < 0 else place
 
 

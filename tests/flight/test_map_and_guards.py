@@ -142,7 +142,7 @@ def test_blindness_is_told_from_open_air():
 
 @pytest.mark.parametrize(
     ("end", "unseen_from_m"),
-    [((4.8, 2.8, 0), None), ((9, 3, 0), 5.7), ((5, 0, 0), 2.8), ((0, 5, 0), 0), ((3, 0, 3), 0)],
+    [((4.8, 2.8, 0), None), ((9, 3, 0), 5.8), ((5, 0, 0), 2.8), ((0, 5, 0), 0), ((3, 0, 3), 0)],
 )
 def test_space_is_seen_only_in_view_in_range_and_before_what_blocks_it(end, unseen_from_m):
     path = np.linspace(0.15 * np.array(end), end, 200)

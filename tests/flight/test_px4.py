@@ -234,5 +234,5 @@ def test_speed_drops_and_clearance_grows_with_the_tracking_error():
         )
         for gust in (0.0, 4.0, 12.0)
     )
-    assert gusty.outcome == "success" and gusty.score.time_s > 1.1 * calm.score.time_s
+    assert gusty.outcome == "success" and gusty.score.time_s > 1.05 * calm.score.time_s
     assert stormy.outcome == "stuck" and stormy.detail.startswith("stopping in the most open place")

@@ -131,7 +131,7 @@ def test_a_port_in_use(refusal):
         ("sitl --out x --px4 data", "not a PX4 SITL build"),
         ("sitl --out x --policy npe2enet", "not trained for a mid360"),
         ("sitl --out x --policy expert", "only a policy or a module:Class"),
-        ("sitl --out x --speed 7", "speed_mps = 7"),
+        ("sitl --out x --speed 8", "speed_mps = 8"),
         ("sitl --out x --control se3", "unknown control"),
         ("sitl --out x --pose lidar", "pose = 'lidar'"),
         ("fly flag.toml --connect udpin://127.0.0.1:1", "describes no aircraft"),

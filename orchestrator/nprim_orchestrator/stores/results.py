@@ -37,7 +37,7 @@ _FIRST_COLUMNS = (  # in the order that users' programs rely on; any newer measu
     *("planning_ms_per_s", "mapping_ms", "front_end_ms", "back_end_ms", "model_ms", "other_ms"),
     *("sensor", "lidar", "input_noise", "tolerance_m", "study", "detail"),
 )
-COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *MEASURES, "slowest_cycle_ms"]))
+COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, "slowest_cycle_ms", *MEASURES]))
 _PACKAGES = ("neural-primitive", "numba", "numpy", "ray", "torch")
 _SCHEMA = f"""
 BEGIN;

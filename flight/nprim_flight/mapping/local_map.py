@@ -18,6 +18,7 @@ from nprim_models.core.geometry import Array, columns_of, plus, rotate, row_of, 
 from nprim_models.core.simd import SIMD_WIDTH, count_of, save, where
 from nprim_models.core.stages import Stages
 from nprim_models.errors import NprimError
+from nprim_models.planners.tracks import NO_TRACKS, Tracks
 from nprim_models.scan import Scan, Sensor
 
 BACKLOG = 64  # scans; only a planner that never uses the map lets them pile up
@@ -63,6 +64,11 @@ class LocalMap:
         """The mapped obstacle points, in the layout that compiled queries take."""
         self._catch_up()
         return NO_BLOCKS if self._sensor is None else self._obstacles.blocks
+
+    @property
+    def tracks(self) -> Tracks:
+        """The obstacles that move, as of the newest scan."""
+        return NO_TRACKS
 
     def space(self, fence: Array) -> Space:
         """Return the obstacle map, within a fence with these corners (2, 3), as `nearest` takes it."""

@@ -10,6 +10,7 @@ from nprim_models.core.blocks import Blocks
 from nprim_models.core.geometry import Array
 from nprim_models.core.stages import Stages
 from nprim_models.planners.fence import Fence
+from nprim_models.planners.tracks import NO_TRACKS, Tracks
 from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Trajectory
 
@@ -60,6 +61,7 @@ class Observation:
     scans: tuple[Scan, ...] = ()  # since it was last asked
     tracking_error_m: float = 0.0  # its peak over the last second or so
     is_due: bool = True  # whether our navigator's triggers call for a plan; a self-paced planner is asked regardless
+    tracks: Tracks = NO_TRACKS  # the obstacles that move; the map leaves them out
 
 
 class Planner(Protocol):

@@ -92,11 +92,17 @@ class LocalMap:
         return self._views.seen
 
     def first_unseen(
-        self, path: Array, radius_m: float, trusted: Array, aside_m: float = 0.0, above_m: float = 0.0
+        self,
+        path: Array,
+        radius_m: float,
+        trusted: Array,
+        aside_m: float = 0.0,
+        above_m: float = 0.0,
+        since_s: float = -math.inf,
     ) -> int:
         """See `Views.first_unseen`."""
         self._catch_up()
-        return self._views.first_unseen(path, radius_m, trusted, aside_m, above_m)
+        return self._views.first_unseen(path, radius_m, trusted, aside_m, above_m, since_s)
 
     def set_up(self, sensor: Sensor) -> None:
         """Allocate the map for the sensor that all scans come from. An early call spares the first scan the delay."""
@@ -134,7 +140,7 @@ class LocalMap:
             self._scans_with_returns = 0
         if not self._covered:
             is_blocked = scan.missed_S is not None and returns + len(scan.missed_S) < self._rays
-            image = self._views.add(pose, returns_S, scan.missed_S if is_blocked else None)
+            image = self._views.add(scan.time_s, pose, returns_S, scan.missed_S if is_blocked else None)
             if noise_m := scan.sensor.spec.range_noise_m:
                 denoise(outside_S, self._imaged, noise_m)
             self._obstacles.update(outside_S, pose, image)

@@ -35,7 +35,7 @@ class Seen(NamedTuple):
 
 
 class Views:
-    """Range images, each with the sensor's pose.
+    """Range images, each with its time and the sensor's pose.
 
     A new one replaces the view that the others most nearly repeat, weighted by distance from the aircraft. So
     turning or hovering does not push out the views from the approach, which alone show the space around the aircraft.
@@ -44,18 +44,18 @@ class Views:
     def __init__(self, fov: FieldOfView) -> None:
         self._fov = fov
         self._images = np.full((_KEPT, int(fov.rows * fov.columns) + 1), 0, np.float32)
-        self._poses = np.empty((_KEPT, 4, 3))
+        self._poses, self._times_s = np.empty((_KEPT, 4, 3)), np.empty(_KEPT)
         self._separations_m = np.full((_KEPT, _KEPT), np.inf, np.float32)  # in pose, between each two views
         self._order, self._count = np.arange(_KEPT), 0  # the slots, from the newest view to the oldest
 
-    def add(self, pose: Array, returns_S: Array, missed_S: Array | None) -> Array:
+    def add(self, time_s: float, pose: Array, returns_S: Array, missed_S: Array | None) -> Array:
         """Add a scan, and return its range image: in each cell, how far the sensor saw before it met anything.
 
         `missed_S` is given if some rays were blocked, and lists those that are known to have met nothing.
         """
         views = self._images, self._poses, self._separations_m, self._order, self._count
         self._count = _add(self._fov, *views, pose, returns_S)
-        image = self._images[self._order[0]]
+        image, self._times_s[self._order[0]] = self._images[self._order[0]], time_s
         if missed_S is not None:
             missed = np.empty_like(image)
             halfway_m = (self._fov.blind_m + self._fov.range_m) / 2
@@ -68,7 +68,13 @@ class Views:
         return Seen(self._fov, self._images, self._poses, self._order[: self._count])
 
     def first_unseen(
-        self, path: Array, radius_m: float, trusted: Array, aside_m: float = 0.0, above_m: float = 0.0
+        self,
+        path: Array,
+        radius_m: float,
+        trusted: Array,
+        aside_m: float = 0.0,
+        above_m: float = 0.0,
+        since_s: float = -math.inf,
     ) -> int:
         """Return the index of the first position at which the body enters unseen space, or the path's length.
 
@@ -79,8 +85,12 @@ class Views:
                 Each is grown on all sides by its rounding: zero leaves flat ends, and a radius of zero gives a capsule.
             aside_m: How much more must be seen ahead of the body and to its sides.
             above_m: Likewise above and below it.
+            since_s: Only views that were taken at this time or later count. A mover may have entered older ones.
         """
-        return _first_unseen(path, radius_m, aside_m, above_m, trusted, *self.seen)
+        fov, images, poses, order = self.seen
+        if since_s > -math.inf:
+            order = order[self._times_s[order] >= since_s]
+        return _first_unseen(path, radius_m, aside_m, above_m, trusted, fov, images, poses, order)
 
 
 @compiled

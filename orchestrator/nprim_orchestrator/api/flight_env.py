@@ -146,7 +146,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         self._seed = int(self.np_random.integers(2**62)) if seed is None else seed
         trial = self._trial
         world_rng = generator(self._worlds, "world", self._seed)
-        self._course = trial.scenario.course(world_rng, self._files, trial.vehicle.airframe.radius_m)
+        self._course = trial.scenario.course(world_rng, self._files, trial.vehicle.airframe.radius_m, trial.speed_mps)
         self._briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, self._course.fence)
         layer = SafetyLayer(self._guard_level, self._briefing, trial.vehicle.envelope)
         self._guard, self._rng = layer.guard(self._sensor), generator(self._worlds, "planner", self._seed)

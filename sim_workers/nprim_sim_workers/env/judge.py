@@ -10,9 +10,12 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.measures import JudgedPath, Score
+from nprim_sim_workers.worlds.generator import time_limit_s
 from nprim_sim_workers.worlds.scenario import Course
 
-_RESOLUTION_M = 0.03  # of the path: it overstates clearance by under 1 mm at the aircraft's radius
+_RESOLUTION_M = (
+    0.03  # of the path, relative to any mover: it overstates clearance by under 1 mm at the aircraft's radius
+)
 _STUCK_M, _STUCK_STEPS = 1.0, round(10.0 / STEP_S)
 
 
@@ -28,7 +31,7 @@ class Outcome(str, Enum):
 
 
 def timeout_s(course: Course, speed_mps: float) -> float:
-    return 20 + 3 * course.straight_m(course.start) / speed_mps
+    return time_limit_s(course.straight_m(course.start), speed_mps)
 
 
 class Judge:
@@ -43,9 +46,9 @@ class Judge:
     def update(self, states: Array) -> Outcome | None:
         """Given every state so far, one per step, judge those that are new."""
         positions = states[: self._timeout_step + 1, POSITION_XYZ]
-        first = self.last_step
-        path, per_step = _refine(positions[first:].copy())
-        clearances_m = self._course.world.clearance_m(path)
+        first, world = self.last_step, self._course.world
+        path, per_step = _refine(positions[first:].copy(), world.movers.top_speed_mps * STEP_S)
+        clearances_m = world.clearance_m(path, (first + np.arange(len(path)) / per_step) * STEP_S)
         ends = {  # on a tie, the earlier entry stands
             Outcome.COLLISION: _first_below(clearances_m, self._radius_m),
             Outcome.OUT_OF_BOUNDS: _first_below(self._course.fence.depth_m(path), 0.0),
@@ -110,15 +113,15 @@ def _first_within(path: Array, goal: Vector, tolerance_m: float) -> int:
 
 
 @compiled
-def _refine(positions: Array) -> tuple[Array, int]:
-    """The path with points put between its steps where these are long, and the number of points per step."""
+def _refine(positions: Array, mover_step_m: float) -> tuple[Array, int]:
+    """The path with points put between its steps where these or a mover's are long, and the points per step."""
     longest_m = 0.0
     for k in range(1, len(positions)):
         step_m = norm(minus(row_of(positions, k), row_of(positions, k - 1)))
         if not math.isfinite(step_m):
             raise ValueError("the simulation has diverged")
         longest_m = max(longest_m, step_m)
-    per_step = max(1, math.ceil(longest_m / _RESOLUTION_M))
+    per_step = max(1, math.ceil((longest_m + mover_step_m) / _RESOLUTION_M))
     path = np.empty(((len(positions) - 1) * per_step + 1, 3))
     for index in range(len(path)):
         k, part = divmod(index, per_step)

@@ -106,7 +106,8 @@ class Trial(Settings):
         return self.model_copy(update={"scenario": _WARM_UP, "simulation": Simulation(), "worlds": "tuning"})
 
     def course(self, seed: int, files: Mapping[str, bytes] | None = None) -> Course:
-        return self.scenario.course(generator(self.worlds, "world", seed), files, self.vehicle.airframe.radius_m)
+        rng = generator(self.worlds, "world", seed)
+        return self.scenario.course(rng, files, self.vehicle.airframe.radius_m, self.speed_mps)
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,7 @@ class Mid360:
     Attributes:
         is_covered: While this is true, no ray returns.
         bracket: How its true mount is turned from the stated one.
+        movers_start_s: The time at which the movers' clock reads zero.
     """
 
     def __init__(
@@ -97,6 +98,7 @@ class Mid360:
         air: Disturbances | None = None,
     ) -> None:
         self.is_covered, self.bracket = False, FrameChange()
+        self.movers_start_s = 0.0
         self._air = air
         self._world, self._rng, self._reach_m, self._blind_m = world, rng, reach_m, sensor.blind_m
         self._arm_m, self._noise_m = _ARM_RADIUS_SHARE * radius_m, math.hypot(_RANGE_NOISE_M, extra_noise_m)
@@ -127,7 +129,8 @@ class Mid360:
             rays_L = pattern(self._first_ray + first_ray, rays)
             first_s = first_ray / POINTS_PER_S - time_s
             origin_W, offsets_W, rays_W = _aim(rays_L, first_s, states, self._R_BL, self._p_BL)
-            ranges_m = cast(self._world, origin_W, rays_W, self._reach_m, offsets_W)
+            movers_s = first_ray / POINTS_PER_S - self.movers_start_s
+            ranges_m = cast(self._world, origin_W, rays_W, self._reach_m, offsets_W, movers_s, 1 / POINTS_PER_S)
             if self._air:
                 ranges_m = self._air.with_false_returns(ranges_m, self._reach_m)
             words = records.view("<u2").reshape(rays, -1)

@@ -1,7 +1,9 @@
 """What every world generator is given, and what it returns."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +13,13 @@ from nprim_models.core.settings import Settings
 from nprim_models.planners.fence import Fence
 from nprim_sim_workers.worlds.route import Route
 from nprim_sim_workers.worlds.world import World
+
+_OVERTIME_S = 10.0  # for which movers go on after the time limit, so that none stops in sight of the last scans
+
+
+def time_limit_s(length_m: float, speed_mps: float) -> float:
+    """Return the time that a flight is allowed for a course of this length, at this speed limit."""
+    return 20 + 3 * length_m / speed_mps
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,12 @@ class WorldRequest:
     tolerance_m: float  # how near to a goal counts as reaching it
     radius_m: float  # the aircraft's; zero where it is not known
     files: Mapping[str, bytes]  # the files that travel with the trial, by SHA-256
+    speed_mps: float  # the flight's limit
+
+    @property
+    def duration_s(self) -> float:
+        """For how long movers must move."""
+        return time_limit_s(sum(math.dist(a, b) for a, b in pairwise(self.stops)), self.speed_mps) + _OVERTIME_S
 
 
 class WorldGenerator(Settings):

@@ -1,37 +1,56 @@
 """An exact ray caster with occlusion, for any pattern of rays from one origin or close around it.
 
 Rays are sorted into sectors of bearing, so each solid in range is tested only against the rays that face it.
+Each ray meets the movers where they are at that ray's own time.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ
-from nprim_models.core.compiling import compiled, fused
+from nprim_models.core.compiling import compiled, fused, inlined
 from nprim_models.core.geometry import Array, Vector, dot, matrix_of, minus, norm, plus, row_of, times, vector_at
 from nprim_models.scan import Sensor
+from nprim_sim_workers.worlds.movers import centre_from, knot_at
 from nprim_sim_workers.worlds.world import World, column_frame
 
 _SECTORS = 256  # of bearing; a sector's number fits a byte
 
 
-def cast_sensor(world: World, sensor: Sensor, states: Array) -> Array:
-    """Return (n, rays): the ranges that the sensor on each drone measures."""
+def cast_sensor(world: World, sensor: Sensor, states: Array, time_s: float = 0.0) -> Array:
+    """Return (n, rays): the ranges that the sensor on each drone measures at one instant."""
     rays_S = sensor.rays_S
     ranges_m = np.empty((len(states), len(rays_S)))
     for drone, state in enumerate(states):
         R_WS, p_WS = sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION_XYZ])
-        ranges_m[drone] = cast(world, p_WS, turned(rays_S, R_WS), sensor.range_m)
+        ranges_m[drone] = cast(world, p_WS, turned(rays_S, R_WS), sensor.range_m, time_s=time_s)
     return ranges_m
 
 
-def cast(world: World, origin_W: Array, rays_W: Array, range_m: float, offsets_W: Array | None = None) -> Array:
-    """The distance along each unit ray to the first surface, or +inf if there is none in range.
+def cast(
+    world: World,
+    origin_W: Array,
+    rays_W: Array,
+    range_m: float,
+    offsets_W: Array | None = None,
+    time_s: float = 0.0,
+    period_s: float = 0.0,
+) -> Array:
+    """Return the distance along each ray to the first surface, or +inf if there is none in range.
 
-    For a sensor that moves while it scans, `offsets_W` (n, 3) says how far from `origin_W` each ray starts.
+    Args:
+        world: What the rays meet.
+        origin_W: (3,) Where they start.
+        rays_W: (n, 3) Their unit directions.
+        range_m: The farthest that they reach.
+        offsets_W: (n, 3) For a sensor that moves while it scans, how far from `origin_W` each ray starts.
+        time_s: The time of the first ray, on the movers' clock.
+        period_s: The time from each ray to the next.
     """
-    ranges_m = _cast(origin_W, offsets_W, rays_W, range_m, world.cylinders, world.columns, world.capsules)
+    moving = (world.movers.tables, float(time_s), float(period_s)) if world.movers else None
+    ranges_m = _cast(origin_W, offsets_W, rays_W, range_m, *world.solids, moving)
     if world.voxels:
         world.voxels.shorten(ranges_m, origin_W if offsets_W is None else origin_W + offsets_W, rays_W, range_m)
     return ranges_m
@@ -64,6 +83,8 @@ def _cast(
     cylinders: Array,
     columns: Array,
     capsules: Array,
+    boxes: Array,
+    moving: Any,
 ) -> Array:
     origin = vector_at(origin_W, 0)
     order, starts = _sort_by_sector(rays)
@@ -121,9 +142,55 @@ def _cast(
                 if (dot(to_centre, to_centre) - along**2 <= bound**2) & (along - bound <= ranges[i]):
                     ranges[i] = min(ranges[i], _enter_capsule(ray, minus(a, offset), minus(b, offset), radius))
 
+    for box in boxes:
+        centre, half = minus(vector_at(box, 0), origin), vector_at(box, 3)
+        bound = math.hypot(half[0], half[1]) + spread_m
+        first, last = _facing(starts, centre[0], centre[1], bound, range_m)
+        for slot in range(first, last):
+            i = order[slot]
+            ranges[i] = min(ranges[i], _enter_upright(minus(_offset(offsets, i), centre), row_of(rays, i), half, False))
+
+    if moving is not None:
+        _shorten_at_movers(ranges, origin, offsets, rays, range_m, spread_m, order, starts, moving)
+
     for i in range(len(rays)):
         ranges[i] = np.inf if ranges[i] > range_m else ranges[i]
     return ranges
+
+
+@compiled
+def _shorten_at_movers(
+    ranges: Array,
+    origin: Vector,
+    offsets: Array | None,
+    rays: Array,
+    range_m: float,
+    spread_m: float,
+    order: Array,
+    starts: Array,
+    moving: Any,
+) -> None:
+    (is_round, half_sizes, knots, firsts), first_s, period_s = moving
+    last_s = first_s + period_s * (len(rays) - 1)
+    for mover in range(len(is_round)):
+        early = knot_at(knots, firsts[mover], firsts[mover + 1], first_s)
+        late = knot_at(knots, early, firsts[mover + 1], last_s)
+        began, half = centre_from(knots, early, first_s), row_of(half_sizes, mover)
+        travel_m = norm(minus(centre_from(knots, late, last_s), began))  # the farthest that it gets during these rays
+        for knot in range(early + 1, late + 1):
+            travel_m = max(travel_m, norm(minus(centre_from(knots, knot, first_s), began)))
+        bound = (half[0] if is_round[mover] else math.hypot(half[0], half[1])) + travel_m + spread_m
+        x, y = began[0] - origin[0], began[1] - origin[1]
+        first, last = _facing(starts, x, y, bound, range_m)
+        nearest_m = 0.999 * math.sqrt(x * x + y * y) - bound
+        for slot in range(first, last):
+            i = order[slot]
+            if ranges[i] < nearest_m:
+                continue
+            time_s = first_s + period_s * i
+            centre = centre_from(knots, knot_at(knots, early, late + 1, time_s), time_s)
+            start = minus(plus(origin, 1.0, _offset(offsets, i)), centre)
+            ranges[i] = min(ranges[i], _enter_upright(start, row_of(rays, i), half, is_round[mover]))
 
 
 @compiled
@@ -191,6 +258,20 @@ def _enter_prism(near: float, far: float, dz: float, top: float) -> float:
         near = max(near, top / dz if dz < 0 else np.inf)
     near = max(near, 0.0)
     return near if near <= far else np.inf
+
+
+@inlined
+def _enter_upright(start: Vector, ray: Vector, half: Vector, is_round: bool) -> float:
+    """Where a ray enters an upright cylinder or a box, given where it starts relative to the centre."""
+    if is_round:
+        near, far = _through_circle(start[0], start[1], ray[0], ray[1], half[0])
+    else:
+        near_x, far_x = _through_slab(start[0], ray[0], half[0])
+        near_y, far_y = _through_slab(start[1], ray[1], half[1])
+        near, far = max(near_x, near_y), min(far_x, far_y)
+    near_z, far_z = _through_slab(start[2], ray[2], half[2])
+    near = max(near, near_z, 0.0)
+    return near if near <= min(far, far_z) else np.inf
 
 
 @compiled

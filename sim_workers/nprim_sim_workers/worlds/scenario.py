@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Annotated, get_args, get_origin
 
@@ -16,12 +16,19 @@ from nprim_models.planners.fence import FAR_M, Fence
 from nprim_sim_workers.worlds.caves import Caves
 from nprim_sim_workers.worlds.clouds import Unit, Up
 from nprim_sim_workers.worlds.clouds.site import Site, decode_site
+from nprim_sim_workers.worlds.crowd import Crowd
+from nprim_sim_workers.worlds.cubes import Cubes
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.generator import Layout, WorldGenerator, WorldRequest
+from nprim_sim_workers.worlds.movers import Motion, Movers
 from nprim_sim_workers.worlds.poles import Poles
 from nprim_sim_workers.worlds.route import Route
+from nprim_sim_workers.worlds.scripted_movers import MAX_MOVERS, Mover, packed
 from nprim_sim_workers.worlds.user_generator import UserGenerator
+from nprim_sim_workers.worlds.walkers import Walkers
 from nprim_sim_workers.worlds.world import World
+
+DEFAULT_SPEED_MPS = 4.0  # the paper's limit, for a world that is made without a flight
 
 _Length = Annotated[float, Field(ge=1, le=2000)]
 
@@ -45,15 +52,21 @@ class Course:
         return sum(math.dist(a, b) for a, b in pairwise([position, *self.goals[goals_reached:]]))
 
     def as_json(self) -> str:
-        """Return a course whose world has only solids as text, which `from_json` reads."""
-        solids = [self.world.cylinders.tolist(), self.world.columns.tolist(), self.world.capsules.tolist()]
-        return json.dumps(vars(self) | {"world": solids, "fence": self.fence.model_dump()})
+        """Return a course whose world has no voxels as text, which `from_json` reads."""
+        *solids, boxes = (table.tolist() for table in self.world.solids)
+        movers = [(is_round, half_m, path.tolist()) for is_round, half_m, path in self.world.movers.motions]
+        optional = {key: rows for key, rows in {"boxes": boxes, "movers": movers}.items() if rows}
+        return json.dumps(vars(self) | {"world": solids, "fence": self.fence.model_dump()} | optional)
 
     @classmethod
     def from_json(cls, text: str) -> "Course":
         values = json.loads(text)
         cylinders, columns, capsules = map(np.array, values["world"])
-        world = World(cylinders.reshape(-1, 4), columns.reshape(-1, 6), capsules.reshape(-1, 7))
+        boxes = np.reshape(values.pop("boxes", []), (-1, 6))
+        movers = Movers.of(
+            [Motion(is_round, half_m, np.array(path)) for is_round, half_m, path in values.pop("movers", [])]
+        )
+        world = World(cylinders.reshape(-1, 4), columns.reshape(-1, 6), capsules.reshape(-1, 7), None, boxes, movers)
         return cls(**values | {"world": world, "fence": Fence(**values["fence"])})
 
 
@@ -64,7 +77,13 @@ class Scenario(Settings):
     forest: Forest = Forest()  # used where no other is given
     caves: Caves | None = None
     poles: Poles | None = Field(None, exclude_if=lambda value: value is None)
+    crowd: Crowd | None = Field(None, exclude_if=lambda value: value is None)
+    cubes: Cubes | None = Field(None, exclude_if=lambda value: value is None)
     generator: UserGenerator | None = Field(None, exclude_if=lambda value: value is None)
+
+    # These add to any such world.
+    walkers: Walkers | None = Field(None, exclude_if=lambda value: value is None)
+    movers: tuple[Mover, ...] = Field((), max_length=MAX_MOVERS, exclude_if=lambda value: not value)
 
     cloud: str | None = None  # a scan's file, in place of a generator
     unit: Unit | None = None  # of that file; all else here is in metres. Default: its coordinate system's, or metres
@@ -88,6 +107,8 @@ class Scenario(Settings):
             raise ValueError("unit and up describe a cloud, and there is none")
         if self.route and not (self.cloud or self.world_generator.draws_routes):
             raise ValueError("a route is drawn in a cloud or in caves; in this world, set start and goal")
+        if self.walkers and not self.has_level_floor:
+            raise ValueError("walkers need a level floor; in a cloud or in caves, list [[movers]]")
         is_start_final = not (self.route or self.cloud or self.generator)
         if is_start_final and (self.start[2] <= 0 or self.fence.depth_m(np.array([self.start]))[0] < 0):
             raise ValueError("start must be above the floor (z = 0) and inside the fence")
@@ -119,7 +140,11 @@ class Scenario(Settings):
         return () if self.route else (self.start, *self.via, self.goal)
 
     def course(
-        self, rng: np.random.Generator, files: Mapping[str, bytes] | None = None, radius_m: float = 0.0
+        self,
+        rng: np.random.Generator,
+        files: Mapping[str, bytes] | None = None,
+        radius_m: float = 0.0,
+        speed_mps: float = DEFAULT_SPEED_MPS,
     ) -> Course:
         """Make the course of one flight.
 
@@ -127,11 +152,14 @@ class Scenario(Settings):
             rng: The random stream that decides the world.
             files: The files that `file_hashes` names, by their hashes.
             radius_m: The aircraft's radius, for the checks on a user's world. It changes no world.
+            speed_mps: The flight's speed limit. It decides when walkers cross, and for how long movers move.
 
         Raises:
             InputError: If no world can be made of these settings and this stream.
         """
-        request = WorldRequest(rng, self.stops, self.route, self.fence, self.tolerance_m, radius_m, files or {})
+        request = WorldRequest(
+            rng, self.stops, self.route, self.fence, self.tolerance_m, radius_m, files or {}, speed_mps
+        )
         if files and self.site_sha256:
             site = decode_site(files[self.site_sha256])
             layout, origin = _layout_in(site, request), site.origin
@@ -145,7 +173,13 @@ class Scenario(Settings):
         start, *goals = map(tuple, np.array(stops, float).tolist())
         heading_rad = math.atan2(goals[0][1] - start[1], goals[0][0] - start[0])
         fence = layout.fence or self.fence
-        return Course(layout.world, start, heading_rad, tuple(goals), self.tolerance_m, fence, origin=origin)
+        world = layout.world
+        if self.walkers:
+            people = self.walkers.generate(world, replace(request, stops=(start, *goals)))
+            world = replace(world, movers=world.movers + people)
+        if self.movers:
+            world = replace(world, movers=world.movers + packed(self.movers).shifted(np.negative(origin)))
+        return Course(world, start, heading_rad, tuple(goals), self.tolerance_m, fence, origin=origin)
 
 
 def _layout_in(site: Site, request: WorldRequest) -> Layout:
@@ -168,9 +202,11 @@ GENERATORS: dict[str, type[WorldGenerator]] = {  # by their keys in a scenario f
     if get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, WorldGenerator)
 }
 
+_SPARSE = Forest(cylinders=40, rings=10, spacing_m=4.0)
+
 SCENARIOS = {
     "dense": Scenario(),
-    "sparse": Scenario(forest=Forest(cylinders=40, rings=10, spacing_m=4.0)),
+    "sparse": Scenario(forest=_SPARSE),
     "thicket": Scenario(forest=Forest(cylinders=330, rings=80, spacing_m=1.4)),
     "poles": Scenario(
         poles=Poles(),
@@ -191,4 +227,30 @@ SCENARIOS = {
     "caves": Scenario(
         caves=Caves(), route=Route(height_m=(2.0, 8.0)), fence=Fence(min=(-30.0, -25.0, -FAR_M), max=(30.0, 25.0, 10.0))
     ),
+    "walkers": Scenario(
+        forest=_SPARSE,
+        walkers=Walkers(),
+        start=(-32.0, 0.0, 1.3),
+        goal=(32.0, 0.0, 1.3),
+        fence=Fence(min=(-FAR_M, -10.0, -FAR_M), max=(FAR_M, 10.0, 1.9)),  # too low to fly over a person
+    ),
+    **{
+        f"crowd-{moving}": Scenario(
+            crowd=Crowd(moving=moving, still=still),
+            start=(0.0, -15.0, 2.0),
+            goal=(0.0, 15.0, 2.0),
+            fence=Fence(min=(-5.0, -FAR_M, -FAR_M), max=(5.0, FAR_M, 3.0)),  # no way over the crowd, or beside it
+        )
+        for moving, still in ((7, 7), (13, 13), (25, 19))
+    },
+    **{
+        f"cubes-{count}": Scenario(
+            cubes=Cubes(count=count),
+            start=(0.0, 0.0, 2.0),
+            goal=(105.0, 0.0, 2.0),
+            tolerance_m=0.5,
+            fence=Fence(min=(-FAR_M, -6.0, 0.5), max=(FAR_M, 6.0, 4.5)),  # closes the empty air round the obstacles
+        )
+        for count in (50, 100, 200)
+    },
 }

@@ -1,6 +1,7 @@
-"""The true world: a floor with three kinds of solid, or with voxels. Only simulators and the judge may see it."""
+"""The true world: a floor with solids or voxels, and movers. Only simulators and the judge may see it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, distance_to_segment, minus, norm, plus, row_of, vector_at
+from nprim_sim_workers.worlds.movers import NO_MOVERS, Movers, to_corner, to_upright
+from nprim_sim_workers.worlds.scripted_movers import Mover
 from nprim_sim_workers.worlds.voxels import Voxels
 
 
@@ -21,12 +24,16 @@ class World:
         columns: Boxes on the floor, as rows of (x, y, half length, half width, yaw in radians, height).
         capsules: Rods with round ends in any direction, as rows of (x1, y1, z1, x2, y2, z2, radius).
         voxels: The cubes of a scan or of caves. A user's generator leaves it out.
+        boxes: Axis-aligned at any height, as rows of (x, y, z of the centre, half size along x, y and z).
+        movers: The obstacles that move. A user's generator gives a list of `Mover`.
     """
 
     cylinders: Array = field(default_factory=lambda: np.empty((0, 4)))
     columns: Array = field(default_factory=lambda: np.empty((0, 6)))
     capsules: Array = field(default_factory=lambda: np.empty((0, 7)))
     voxels: Voxels | None = None
+    boxes: Array = field(default_factory=lambda: np.empty((0, 6)))
+    movers: Movers = NO_MOVERS
 
     if TYPE_CHECKING:  # a user's generator may give lists, which become arrays when its world is checked
 
@@ -36,18 +43,32 @@ class World:
             columns: ArrayLike = ...,
             capsules: ArrayLike = ...,
             voxels: Voxels | None = None,
+            boxes: ArrayLike = ...,
+            movers: Movers | Sequence[Mover] = ...,
         ) -> None: ...
 
-    def clearance_m(self, points: Array) -> Array:
-        """Return each point's distance to the nearest surface, negative inside a solid. A short path is quickest."""
-        clearances_m = _clearances(points, self.cylinders, self.columns, self.capsules)
+    @property
+    def solids(self) -> tuple[Array, Array, Array, Array]:
+        """The cylinders, the columns, the capsules and the boxes."""
+        return self.cylinders, self.columns, self.capsules, self.boxes
+
+    def clearance_m(self, points: Array, times_s: ArrayLike | None = None) -> Array:
+        """Return each point's distance to the nearest surface, negative inside a solid.
+
+        Args:
+            points: (n, 3) The points. A short path is quickest.
+            times_s: (n,) A time for each, or one for all. Without it, only what is still counts.
+        """
+        clearances_m = _clearances(points, *self.solids)
+        if self.movers and times_s is not None:
+            clearances_m = np.minimum(clearances_m, self.movers.clearance_m(points, times_s))
         return np.minimum(clearances_m, self.voxels.clearance_m(points)) if self.voxels else clearances_m
 
     def clearance_grid_m(self, first_W: Array, cell_m: float, shape: Array, far_m: float) -> Array:
-        """Return the distance to the floor and the solids, up to `far_m`, on a grid that starts at `first_W`."""
+        """Return the distance to the floor and the still solids, up to `far_m`, on a grid from `first_W`."""
         heights_m = np.minimum(first_W[2] + cell_m * np.arange(shape[2]), far_m)
         grid = np.tile(heights_m, (shape[0], shape[1], 1))
-        _lower_near_solids(grid, first_W, cell_m, far_m, self.cylinders, self.columns, self.capsules)
+        _lower_near_solids(grid, first_W, cell_m, far_m, *self.solids)
         return grid
 
 
@@ -58,49 +79,54 @@ def column_frame(column: Array, x: float, y: float) -> tuple[float, float]:
     return cos * x + sin * y, cos * y - sin * x
 
 
-@compiled
-def _outside(a: float, b: float) -> float:
-    """Return the signed distance to the corner region in which both of two signed distances are negative."""
-    return norm((a, b, 0.0)) if a > 0 and b > 0 else max(a, b)
-
-
 @inlined
-def _to_solid(point: Vector, index: int, cylinders: Array, columns: Array, capsules: Array) -> float:
-    """Return the signed distance to one solid. The index counts cylinders, then columns, then capsules."""
+def _to_solid(point: Vector, index: int, cylinders: Array, columns: Array, capsules: Array, boxes: Array) -> float:
+    """Return the signed distance to one solid. The index counts through the four tables in turn."""
     if index < len(cylinders):
         cylinder = cylinders[index]
         sideways = norm((point[0] - cylinder[0], point[1] - cylinder[1], 0.0)) - cylinder[2]
-        return _outside(sideways, point[2] - cylinder[3])
+        return to_corner(sideways, point[2] - cylinder[3])
     if index < len(cylinders) + len(columns):
         column = columns[index - len(cylinders)]
         x, y = column_frame(column, point[0] - column[0], point[1] - column[1])
-        return _outside(_outside(abs(x) - column[2], abs(y) - column[3]), point[2] - column[5])
-    capsule = capsules[index - len(cylinders) - len(columns)]
-    return distance_to_segment(point, vector_at(capsule, 0), vector_at(capsule, 3)) - capsule[6]
+        return to_corner(to_corner(abs(x) - column[2], abs(y) - column[3]), point[2] - column[5])
+    if index < len(cylinders) + len(columns) + len(capsules):
+        capsule = capsules[index - len(cylinders) - len(columns)]
+        return distance_to_segment(point, vector_at(capsule, 0), vector_at(capsule, 3)) - capsule[6]
+    box = boxes[index - len(cylinders) - len(columns) - len(capsules)]
+    return to_upright(minus(point, vector_at(box, 0)), vector_at(box, 3), False)
 
 
 @compiled
 def _lower_near_solids(
-    grid: Array, first: Array, cell_m: float, far_m: float, cylinders: Array, columns: Array, capsules: Array
+    grid: Array,
+    first: Array,
+    cell_m: float,
+    far_m: float,
+    cylinders: Array,
+    columns: Array,
+    capsules: Array,
+    boxes: Array,
 ) -> None:
     tile = 4  # cells to a side: a solid is skipped for a whole tile if it cannot be the nearest in it
-    half_diagonal_m, count = math.sqrt(3) * cell_m * (tile - 1) / 2, len(cylinders) + len(columns) + len(capsules)
+    half_diagonal_m = math.sqrt(3) * cell_m * (tile - 1) / 2
+    count = len(cylinders) + len(columns) + len(capsules) + len(boxes)
     to_centre = np.empty(count)
     for i, j, k in np.ndindex(-(-grid.shape[0] // tile), -(-grid.shape[1] // tile), -(-grid.shape[2] // tile)):
         corner = plus(vector_at(first, 0), cell_m * tile, (float(i), float(j), float(k)))
         centre, nearest_m = plus(corner, cell_m * (tile - 1) / 2, (1.0, 1.0, 1.0)), far_m
         for index in range(count):
-            to_centre[index] = _to_solid(centre, index, cylinders, columns, capsules)
+            to_centre[index] = _to_solid(centre, index, cylinders, columns, capsules, boxes)
             nearest_m = min(nearest_m, to_centre[index])
         part = grid[tile * i : tile * (i + 1), tile * j : tile * (j + 1), tile * k : tile * (k + 1)]
         for near in np.flatnonzero(to_centre <= nearest_m + 2 * half_diagonal_m):
             for x, y, z in np.ndindex(part.shape):
                 point = plus(corner, cell_m, (float(x), float(y), float(z)))
-                part[x, y, z] = min(part[x, y, z], _to_solid(point, int(near), cylinders, columns, capsules))
+                part[x, y, z] = min(part[x, y, z], _to_solid(point, int(near), cylinders, columns, capsules, boxes))
 
 
 @compiled
-def _clearances(points: Array, cylinders: Array, columns: Array, capsules: Array) -> Array:
+def _clearances(points: Array, cylinders: Array, columns: Array, capsules: Array, boxes: Array) -> Array:
     first = row_of(points, 0)
     extent = 0.0
     clearances = np.empty(len(points))
@@ -108,11 +134,11 @@ def _clearances(points: Array, cylinders: Array, columns: Array, capsules: Array
         extent = max(extent, norm(minus(row_of(points, i), first)))
         clearances[i] = points[i, 2]
     nearest_to_first = first[2]
-    for index in range(len(cylinders) + len(columns) + len(capsules)):
-        to_first = _to_solid(first, index, cylinders, columns, capsules)
+    for index in range(len(cylinders) + len(columns) + len(capsules) + len(boxes)):
+        to_first = _to_solid(first, index, cylinders, columns, capsules, boxes)
         nearest_to_first = min(nearest_to_first, to_first)
         if to_first <= nearest_to_first + 2 * extent:  # or else it cannot be the nearest to any of the points
             for i in range(len(points)):
-                distance = _to_solid(row_of(points, i), index, cylinders, columns, capsules)
+                distance = _to_solid(row_of(points, i), index, cylinders, columns, capsules, boxes)
                 clearances[i] = min(clearances[i], distance)
     return clearances

@@ -32,10 +32,11 @@ class NativeSimulator:
 
     def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array) -> None:
         self._world, self._sensor, self._states = world, sensor, states.copy()
-        self._actuators = Actuators(airframe, len(states))
+        self._actuators, self._steps = Actuators(airframe, len(states)), 0
         self._constants = (*self._actuators.constants, airframe.mass_kg, *airframe.inertia_kgm2)
 
     def step(self, commands: Array, wind_W: Array) -> Array:
+        self._steps += 1
         if self._perfect_tracking:
             self._states = commands[:, DESIRED:].copy()
             self._states[:, POSITION_XYZ] += STEP_S * self._states[:, VELOCITY_XYZ]
@@ -44,7 +45,7 @@ class NativeSimulator:
         return self._states
 
     def ranges(self) -> Array:
-        return cast_sensor(self._world, self._sensor, self._states)
+        return cast_sensor(self._world, self._sensor, self._states, self._steps * STEP_S)
 
 
 def start(simulation: Simulation) -> NativeSimulator:

@@ -24,8 +24,8 @@ _STOP_S = 0.5, 3.0  # the range of a stop's length
 _CROSSING_RAD = math.radians(30), math.radians(150)  # the range of the angle between a crossing and the route
 _BEFORE_CROSSING_S = 1.0, 4.0  # the range of the time from a person's last turn or stop to the crossing
 _AFTER_CROSSING_S = 1.0  # until the next
-_PACE = 0.97  # of the speed limit: the speed of an aircraft that flies straight
-_LAG_S = 0.5  # that it loses in speeding up
+_PACE = 0.98  # of the speed limit: the speed of an aircraft that flies straight
+_LAG_S = 1.1  # that it loses in speeding up: 0.7 to 1.4 s for the field aircraft, at 2 and 4 m/s
 _SAMPLE_M = 0.1  # between the places at which a leg or the route is tested
 _TRIES = 200  # for a place, a crossing or a leg
 

@@ -63,7 +63,7 @@ def test_trusted_space_has_flat_or_rounded_ends(place, in_cylinder, in_capsule):
 
 def test_only_views_since_a_time_count_if_that_is_asked():
     local_map, ahead = LocalMap(0.15), np.linspace((1.0, 0.0, 0.0), (4.0, 0.0, 0.0), 10)
-    for time_s, yaw_deg in enumerate((0, 0, 90, 180)):
+    for time_s, yaw_deg in enumerate((0, 90, 180)):
         R_WB = Rotation.from_euler("z", yaw_deg, degrees=True).as_matrix()
         local_map.add(Scan(Sensor(), float(time_s), R_WB, np.zeros(3), np.empty((0, 3)), np.empty(0)))
-    assert [local_map.first_unseen(ahead, 0.15, NOTHING_TRUSTED, since_s=s) for s in (0.0, 1.0, 1.5)] == [10, 10, 1]
+    assert [local_map.first_unseen(ahead, 0.15, NOTHING_TRUSTED, since_s=s) for s in (-1.0, 0.0, 0.5)] == [10, 10, 1]

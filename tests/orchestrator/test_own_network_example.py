@@ -14,8 +14,10 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "own_network.py"
 def test_a_network_goes_from_a_dataset_to_a_guarded_benchmark_and_sitl(tmp_path):
     assert len(EXAMPLE.read_text(encoding="utf-8").splitlines()) < 60
     runpy.run_path(str(EXAMPLE))["main"](tmp_path, samples=15_000, episodes=8)
-    guarded = nprim.load_results(tmp_path / "bench").query("guard == 'full'")
+    results = nprim.load_results(tmp_path / "bench")
+    guarded, unguarded = results.query("guard == 'full'"), results.query("guard == 'off'")
     assert (guarded.outcome == "success").all()
-    # A network that has learned nothing needs the guard more often: see docs/own-network.md.
-    assert guarded.guard_interventions.sum() < 0.12 * guarded.replans.sum()
+    # A network that has learned nothing never arrives alone, and has 44 % of its plans replaced: docs/own-network.md.
+    assert (unguarded.outcome == "success").sum() >= 4
+    assert guarded.guard_interventions.sum() < 0.3 * guarded.replans.sum()
     assert nprim.load_results(tmp_path / "sitl").outcome.tolist() == ["success"]

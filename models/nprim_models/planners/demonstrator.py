@@ -1,4 +1,4 @@
-"""The expert as a teacher (the paper's Algorithm 1): it knows only the cloud that it stores, and never retries."""
+"""The expert as a teacher (the paper's Algorithm 1): it knows only the scan and the tracks, and never retries."""
 
 from dataclasses import dataclass
 
@@ -9,12 +9,14 @@ from nprim_models.errors import NoWayForward
 from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.network_inputs import downsample
 from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.planners.track_inputs import encode_tracks, with_tracks
 from nprim_models.primitives.library import Expert, Labels, Problem
 from nprim_models.primitives.solvers import label
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic, coefficients_to_rest
 
 STORED_POINTS = 1024  # of a scan, in each sample: the authors' value
+STORED_TRACKS = 16  # the nearest; more are seldom within a primitive's reach, even in the densest crowd
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Demonstration:
     labels: Labels
     choice: int
     coefficients: Array  # (6, 3), in frame V
+    tracks: Array  # as `encode_tracks` gives them
 
 
 class Demonstrator:
@@ -44,13 +47,14 @@ class Demonstrator:
         library = self._expert.library
         frame = LocalFrame(observation, self._briefing, library)
         problem = frame.problem(downsample(frame.cloud(), STORED_POINTS, self._rng))
-        labels = label(self._expert, problem)
+        labels = with_tracks(label(self._expert, problem), self._expert, observation, frame)
         ranking = labels.ranking(self._expert)
         if not len(ranking):
             raise NoWayForward("no primitive is safe")
         choice = int(ranking[0])
         coefficients = coefficients_to_rest(problem.start, library.end_points_V[choice], library.duration_s)
+        tracks = encode_tracks(observation, frame, STORED_TRACKS)
         self.demonstrations.append(
-            Demonstration(observation.time_s, frame.origin_W, frame.R_WV, problem, labels, choice, coefficients)
+            Demonstration(observation.time_s, frame.origin_W, frame.R_WV, problem, labels, choice, coefficients, tracks)
         )
         return frame.to_world(coefficients, library.duration_s)

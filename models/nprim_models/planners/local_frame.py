@@ -24,12 +24,12 @@ class LocalFrame:
     def __init__(self, observation: Observation, briefing: Briefing, library: Library) -> None:
         self._observation = observation
         self._fence: Fence = briefing.fence
-        self._time_scale = observation.caution.speed_share * briefing.speed_mps / library.cruise_mps
+        self.time_scale = observation.caution.speed_share * briefing.speed_mps / library.cruise_mps
         # Clearance to keep beyond the planner's own: for a larger aircraft, and for one that tracks badly.
         self.spare_m = max(0.0, briefing.radius_m + observation.caution.margin_m - _ASSUMED_RADIUS_M)
         self.origin_W = observation.start[0]
         self.R_WV, self.start, self.goal = _into_frame_V(
-            observation.start, observation.goal_W, observation.heading_rad, self._time_scale
+            observation.start, observation.goal_W, observation.heading_rad, self.time_scale
         )
 
     def points(self, points_W: Array) -> Array:
@@ -53,7 +53,7 @@ class LocalFrame:
     def to_world(self, coefficients_V: Array, duration_s: float) -> Quintic:
         """Return a quintic of frame V as a trajectory in the world, at the flight's speed."""
         return Quintic(
-            _into_world(coefficients_V, self.R_WV, self.origin_W, self._time_scale), duration_s / self._time_scale
+            _into_world(coefficients_V, self.R_WV, self.origin_W, self.time_scale), duration_s / self.time_scale
         )
 
     def completed(self, learned: Array, duration_s: float) -> Quintic:

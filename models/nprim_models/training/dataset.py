@@ -14,7 +14,8 @@ import numpy as np
 from nprim_models.core.geometry import Array
 from nprim_models.core.settings import differences
 from nprim_models.errors import InputError
-from nprim_models.planners.demonstrator import Demonstration
+from nprim_models.planners.demonstrator import STORED_TRACKS, Demonstration
+from nprim_models.planners.track_inputs import TRACK_WIDTH
 
 FORMAT = "nprim-dataset"  # the `format` attribute of every shard
 VERSION = 1  # of the dataset format
@@ -61,6 +62,8 @@ def encode_shard(
         "labels/clearance_m": column([step.labels.clearance_m for step in steps], np.float16, primitives),
         "labels/feasible": column([step.labels.feasible for step in steps], bool, primitives),
     }
+    if config.get("scenarios"):  # nothing moves in the random maps
+        fields["tracks"] = column([step.tracks for step in steps], np.float16, STORED_TRACKS, TRACK_WIDTH)
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format=FORMAT, version=VERSION, config=json.dumps(config, sort_keys=True), **notes)
@@ -94,7 +97,7 @@ def read_whole(path: Path) -> dict[str, Array]:
     fields = {}
     with open_shard(path) as file:
         json.loads(file.attrs["config"])
-        for name in _FIELDS:
+        for name in (*_FIELDS, *({"tracks"} & file.keys())):
             fields[name] = file[name][:]
             if len(fields[name]) != (fields["point_count"].sum() if name == "points" else len(fields["episode"])):
                 raise OSError(f"{name} has the wrong length")

@@ -1,5 +1,6 @@
 """`nprim.collect`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ def collect(
     *,
     samples: int,
     seed: int | None = None,
+    scenarios: str | Sequence[str] | None = None,
     sim: str | None = None,
     preset: str | None = None,
     aircraft: AircraftLike | None = None,
@@ -43,6 +45,7 @@ def collect(
         out: The dataset's folder.
         samples: Collect at least this many. One sample is one plan, and a flight gives about a hundred.
         seed: Datasets with different seeds share no map. Default: 0.
+        scenarios: Built-in scenarios to fly in place of the random maps, such as `walkers`. The shards take turns.
         sim: `native` (the default), `gazebo` or `isaac`.
         preset: `paper` (the default), or `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
@@ -62,7 +65,8 @@ def collect(
         InputError: A setting is wrong, or the folder holds a dataset that was collected with other settings.
     """
     require_tables(settings)
-    options = settings_from({"seed": seed, "preset": preset, "simulation": {"name": sim}}, settings)
+    names = [scenarios] if isinstance(scenarios, str) else scenarios
+    options = settings_from({"seed": seed, "scenarios": names, "preset": preset, "simulation": {"name": sim}}, settings)
     collection, folder = load_with_aircraft(Collection(), optional_path(config), aircraft, options), as_path(out)
     with (
         job_metrics("collect", folder / FINAL_METRICS, metrics_port, metrics_host, pushgateway) as metrics,

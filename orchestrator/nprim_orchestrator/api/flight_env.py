@@ -18,6 +18,7 @@ from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.network_inputs import PADDING_M, network_state, perturb
 from nprim_models.planners.network_io import InputKind, coefficients_to, encode_cloud
 from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.planners.track_inputs import TRACK_WIDTH, encode_tracks, with_tracks
 from nprim_models.policies.metadata import DeclaredInput
 from nprim_models.primitives.library import Library
 from nprim_models.primitives.solvers import label
@@ -28,6 +29,7 @@ from nprim_orchestrator.api.trial import one_trial
 from nprim_orchestrator.campaigns.aircraft import AircraftLike
 from nprim_sim_workers.backends.simulator import lack_of, start_simulator
 from nprim_sim_workers.core.seeds import Stream, generator
+from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.decision import Decision
 from nprim_sim_workers.env.episode import Episode
 from nprim_sim_workers.env.flight import Setup
@@ -36,6 +38,7 @@ from nprim_sim_workers.jobs.collection import Collection
 
 _ACTION_SIZES = {"position": 3, "full": 9}
 _STATE_BOUND = 100.0  # Gymnasium wants finite bounds; no speed or acceleration that an airframe allows comes near
+_MAX_TRACKS = 256  # rows of that input: about twice the movers of the largest built-in world
 
 Inputs = dict[str, Array]
 
@@ -53,6 +56,8 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         input: `range_image`, of shape (16, 24), or `points`, of shape (666, 3). It is the key of that part of the
             observation. The other key, `state`, holds the speed, the acceleration and the goal's direction.
         input_shape: Another shape for that input.
+        tracks: With a number n above 0, the observation also has `tracks`, of shape (n, 9): the nearest tracked movers,
+            each as 1, its centre, its velocity, its radius and half its height, and then rows of zeros.
         action: `position` is an end at rest, as a share of the primitives' 5 m reach. `full` adds the end's velocity
             and acceleration.
         reward: A function from a `Transition` to a number.
@@ -73,6 +78,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         guard: GuardLevel | None = None,
         input: InputKind = "range_image",
         input_shape: tuple[int, int] | None = None,
+        tracks: int = 0,
         action: str = "position",
         reward: Callable[[Transition], float] = default_reward,
         worlds: Stream | None = None,
@@ -98,6 +104,8 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
             raise InputError("give the seed to `reset`, as Gymnasium does")
         if "guarded" in settings:
             raise InputError('the agent is the only planner; put it behind the guard with guard="full"')
+        if isinstance(tracks, bool) or not isinstance(tracks, int | np.integer) or not 0 <= tracks <= _MAX_TRACKS:
+            raise InputError(f"tracks must be a whole number from 0 to {_MAX_TRACKS}, and is {tracks!r}")
         if not callable(reward):
             raise InputError(f"reward must be a function from a Transition to a number, and is {reward!r}")
         arguments = {
@@ -123,9 +131,12 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
 
         self._shape = DeclaredInput.declared("FlightEnv", input=input, input_shape=input_shape).input_shape
         low, high = (-PADDING_M, PADDING_M) if input == "points" else (0.0, 1.0)
-        self.observation_space = spaces.Dict(  # type: ignore[assignment]
-            {input: spaces.Box(low, high, self._shape), "state": spaces.Box(-_STATE_BOUND, _STATE_BOUND, (7,))}
-        )
+        parts: dict[str, spaces.Space[Array]] = {input: spaces.Box(low, high, self._shape)}
+        parts["state"] = spaces.Box(-_STATE_BOUND, _STATE_BOUND, (7,))
+        self._tracks = int(tracks)
+        if tracks:
+            parts["tracks"] = spaces.Box(-_STATE_BOUND, _STATE_BOUND, (self._tracks, TRACK_WIDTH))
+        self.observation_space = spaces.Dict(parts)  # type: ignore[assignment]
         self.action_space = spaces.Box(-1.0, 1.0, (_ACTION_SIZES[action],))
 
     @property
@@ -186,11 +197,12 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         if observation := episode.step(Decision(plan)):
             self._observe(observation)
         path, flight = episode.states[first:], episode.flight
+        times_s = (first + np.arange(len(path))) * STEP_S
         transition = Transition(
             action,
             elapsed_s=episode.time_s - began_s,
             progress_m=left_m - episode.distance_left_m,
-            min_clearance_m=float(self._course.world.clearance_m(path[:, POSITION_XYZ].copy()).min()),
+            min_clearance_m=float(self._course.world.clearance_m(path[:, POSITION_XYZ].copy(), times_s).min()),
             position_m=path[:, POSITION_XYZ] + self._course.origin,
             velocity_mps=path[:, VELOCITY_XYZ].copy(),
             was_replaced=self._replaced > replaced,
@@ -214,7 +226,9 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         encoded = encode_cloud(self._noisy(cloud), self._input, self._shape, self._sensor, self._library, self._rng)
         state = self._noisy(network_state(frame.start[1], frame.start[2], frame.goal))
         self._inputs = {self._input: encoded, "state": state}
-        self._labels = label(self._teacher, frame.problem(cloud))
+        if self._tracks:
+            self._inputs["tracks"] = encode_tracks(observation, frame, self._tracks).clip(-_STATE_BOUND, _STATE_BOUND)
+        self._labels = with_tracks(label(self._teacher, frame.problem(cloud)), self._teacher, observation, frame)
 
     def _noisy(self, values: Array) -> Array:
         """As a policy's inputs are in a benchmark. The expert's labels come from the true values."""

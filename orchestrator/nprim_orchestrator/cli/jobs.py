@@ -33,6 +33,7 @@ app = Typer()
 def collect(
     samples: Annotated[int, Option(min=1, help="Collect at least this many.")],
     out: Folder,
+    scenarios: Annotated[str | None, Option(metavar="S,T", help="Built-in ones, in place of the random maps.")] = None,
     sim: Sim = None,
     fast_lidar: FastLidar = False,
     preset: PresetName = None,
@@ -53,6 +54,7 @@ def collect(
     collect(
         out,
         samples=samples,
+        scenarios=split(scenarios),
         seed=seed,
         sim=sim,
         preset=preset,

@@ -19,7 +19,8 @@ from nprim_orchestrator.stores.stored_settings import changes_between, is_stated
 from nprim_sim_workers.jobs.collection import Collection, Shard, SharedFolder
 
 _WAITING = ".waiting"
-_ALWAYS_STATED = ("simulation.name", "simulation.fast_lidar", "expert.solver")  # leaving their options out is a choice
+# Leaving their options out is a choice.
+_ALWAYS_STATED = ("simulation.name", "simulation.fast_lidar", "expert.solver", "scenarios")
 
 
 def collection_of(config: dict[str, Any]) -> Collection:

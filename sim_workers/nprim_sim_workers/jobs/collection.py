@@ -1,4 +1,4 @@
-"""One job of `nprim collect`: a random map, a few random tasks in it, and a shard of those that succeeded."""
+"""One job of `nprim collect`: a few tasks in a random map or in a scenario, and a shard of those that succeeded."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from nprim_flight.navigation.navigator import Navigation
 from nprim_models.core.files import write_whole
 from nprim_models.core.settings import Settings
-from nprim_models.errors import NprimError
+from nprim_models.errors import NprimError, unknown_name
 from nprim_models.planners.demonstrator import Demonstration, Demonstrator
 from nprim_models.planners.protocol import Briefing
 from nprim_models.primitives.library import Expert
@@ -25,6 +25,7 @@ from nprim_sim_workers.env.vector import fly_all
 from nprim_sim_workers.jobs.plausible_settings import require_plausible
 from nprim_sim_workers.jobs.tasks import Tasks, random_course, random_map, require_possible
 from nprim_sim_workers.vehicle.vehicle import Vehicle
+from nprim_sim_workers.worlds.scenario import SCENARIOS
 from nprim_sim_workers.worlds.world import World
 
 
@@ -35,6 +36,7 @@ class Collection(Settings):
     simulation: Simulation = Simulation()
     speed_mps: float = Field(4.0, ge=0.5, le=10)
     tasks: Tasks = Tasks()
+    scenarios: tuple[str, ...] = Field((), exclude_if=lambda names: not names)  # built-in; in place of the random maps
     expert: Expert = Expert(comfort_m=0.8, comfort_weight=80.0)  # a learner's errors need room: see docs/method.md
     sensor: Sensor = Sensor()
     vehicle: Vehicle = Vehicle()
@@ -49,6 +51,9 @@ class Collection(Settings):
         """Refuse settings that cannot be flown, before any worker starts."""
         require_plausible(self)
         require_possible(self.tasks)
+        for name in self.scenarios:
+            if name not in SCENARIOS:
+                raise unknown_name("built-in scenario", name, SCENARIOS)
 
     @property
     def modules(self) -> frozenset[str]:
@@ -111,10 +116,10 @@ class Collector:
     def run(self, index: int) -> Shard:
         config, tasks = self.collection, self.collection.tasks
         seed = world_seed(config.seed, index)
-        world = random_map(tasks, generator("training", "world", seed))
+        world = None if config.scenarios else random_map(tasks, generator("training", "world", seed))
         kept: dict[int, list[Demonstration]] = {}
         outcomes: list[Outcome] = []
-        setups, teachers = zip(*(self._prepare(world, seed, task) for task in range(tasks.per_map)), strict=True)
+        setups, teachers = zip(*(self._prepare(world, index, task) for task in range(tasks.per_map)), strict=True)
         for task, flight in enumerate(fly_all(config.simulation, setups, teachers)):
             if flight.outcome is Outcome.PLANNER_ERROR:
                 raise NprimError(f"the expert failed in map {seed}: {flight.detail}")
@@ -129,10 +134,15 @@ class Collector:
             outcomes,
         )
 
-    def _prepare(self, world: World, seed: int, task: int) -> tuple[Setup, Demonstrator]:
-        config = self.collection
+    def _prepare(self, world: World | None, index: int, task: int) -> tuple[Setup, Demonstrator]:
+        """Without a map, the task is the course of the shard's scenario, in a world of its own."""
+        config, seed = self.collection, world_seed(self.collection.seed, index)
         rng = generator("training", "task", seed, task)
-        course = random_course(world, config.tasks, config.speed_mps, rng)
+        if world:
+            course = random_course(world, config.tasks, config.speed_mps, rng)
+        else:
+            scenario = SCENARIOS[config.scenarios[index % len(config.scenarios)]]
+            course = scenario.course(generator("training", "world", seed, task), speed_mps=config.speed_mps)
         navigation = config.vehicle.navigation.model_copy(update={"replan_m": rng.uniform(*config.tasks.replan_m)})
         vehicle = config.vehicle.model_copy(update={"navigation": navigation})
         briefing = Briefing(config.speed_mps, vehicle.airframe.radius_m, course.fence)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from nprim_orchestrator.api.sitl import sitl as sitl
     from nprim_orchestrator.api.train import train as train
     from nprim_sim_workers.worlds.generator import Layout as Layout
+    from nprim_sim_workers.worlds.scripted_movers import Mover as Mover
     from nprim_sim_workers.worlds.world import World as World
 
 # Each name is imported on first use, since torch and pandas take seconds to load and the aircraft has no pandas.
@@ -53,6 +54,7 @@ _MODULES = {
     "train": "nprim_orchestrator.api.train",
     "Fence": "nprim_models.planners.fence",
     "Layout": "nprim_sim_workers.worlds.generator",
+    "Mover": "nprim_sim_workers.worlds.scripted_movers",
     "World": "nprim_sim_workers.worlds.world",
 }
 __all__ = sorted(_MODULES)

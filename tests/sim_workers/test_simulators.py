@@ -21,6 +21,8 @@ from nprim_sim_workers.vehicle.conditions import Conditions
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.caves import Caves
 from nprim_sim_workers.worlds.forest import Forest
+from nprim_sim_workers.worlds.movers import Motion, Movers
+from nprim_sim_workers.worlds.ray_caster import cast_sensor
 from nprim_sim_workers.worlds.world import World
 from rigs import BRIEFING, NATIVE, course, dense, fly_with, trials_of
 
@@ -173,6 +175,27 @@ def test_both_lidars_measure_the_same_away_from_edges(other, sensor):
                     break
     assert len(errors_m) > 0.7 * returns
     assert max(errors_m) < 0.03
+
+
+@every_simulator
+def test_the_lidar_sees_each_mover_where_it_is_at_that_scan(simulation):
+    sensor, simulator = Sensor(range_m=5.5), open_simulator(simulation)
+    post = Motion(True, (0.5, 0.5, 3.0), np.array([[0, 3, -2, 3], [0.2, 3, 0, 3.0]]))
+    cube = Motion(False, (0.4, 0.4, 0.4), np.array([[0, 4, 2, 4.5], [0.2, 2, 1, 3.5]]))
+    beam = np.array([[4, -1, 4.2, 0.2, 2, 0.2]])
+    both = World(boxes=beam, movers=Movers.of([post, cube]))
+    for world in (both, both, World(movers=Movers.of([cube]))):  # an earlier flight's movers must not remain
+        simulator.reset(world, Airframe(), sensor, HOVERING[None])
+        states = HOVERING[None]
+        for step in range(41):
+            if is_scan_due(sensor, step):
+                exact, seen = (
+                    cast_sensor(world, sensor, states, step * STEP_S).clip(0, 9),
+                    simulator.ranges().clip(0, 9),
+                )
+                on_movers = exact < cast_sensor(World(boxes=world.boxes), sensor, states).clip(0, 9)
+                assert (np.abs(seen - exact) > 0.04).sum() < 0.2 * on_movers.sum()  # a ray at an edge may differ
+            states = simulator.step(commands((GRAVITY_MPS2, 0, 0, 0)), STILL)
 
 
 @pytest.mark.gazebo

@@ -22,7 +22,8 @@ from nprim_sim_workers.worlds.clouds import SUFFIXES, Unit, Up
 from nprim_sim_workers.worlds.clouds.site import decode_site
 from nprim_sim_workers.worlds.route import Route
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Scenario
-from nprim_sim_workers.worlds.stops import require_fair_stops
+from nprim_sim_workers.worlds.scripted_movers import packed
+from nprim_sim_workers.worlds.stops import require_fair_stops, require_start_clear_of
 from nprim_sim_workers.worlds.user_generator import KIND, UserGenerator
 
 _HEADROOM_M = 3.0  # from the highest place at which a route can start, up to the fence
@@ -92,6 +93,7 @@ def _require_fair_stops(scenario: Scenario, files: Mapping[str, bytes], radius_m
     elif not scenario.generator:  # a user's generator may move the stops, so they are checked in each of its worlds
         site = decode_site(files[scenario.site_sha256]) if scenario.site_sha256 else None
         require_fair_stops(np.array(scenario.stops), scenario.fence, tolerance_m, radius_m, site)
+        require_start_clear_of(packed(scenario.movers), np.array(scenario.start), radius_m)
 
 
 def _prepared(scenario: Scenario, folder: Path, say: Callable[[str], None] | None) -> tuple[Scenario, dict[str, bytes]]:
@@ -124,18 +126,18 @@ def _with_packed_code(
     """Pack a user's generator, and try it on two tuning seeds."""
     code = pack_plugin(own.name, folder, KIND).code
     hashes = {"code_sha256": hashlib.sha256(code).hexdigest(), "source_sha256": source_sha256(code)}
-    packed, files = (
+    with_code, files = (
         scenario.model_copy(update={"generator": own.model_copy(update=hashes)}),
         {hashes["code_sha256"]: code},
     )
-    first, second = (packed.course(generator("tuning", "world", seed), files) for seed in range(2))
+    first, second = (with_code.course(generator("tuning", "world", seed), files) for seed in range(2))
     made = {"start": first.start, "via": first.goals[:-1], "goal": first.goals[-1], "fence": first.fence}
     for key, value in made.items():
         if getattr(scenario, key) not in (value, Scenario.model_fields[key].default):
             raise InputError(f"{key} is set here and also by {own.name}; give one or the other")
     if first.as_json() == second.as_json():
         (say or partial(_say_once, folder))(f"{own.name} made the same world from two seeds. Does it use its rng?")
-    return packed, files
+    return with_code, files
 
 
 @lru_cache(4)

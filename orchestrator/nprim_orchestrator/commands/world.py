@@ -21,6 +21,7 @@ from nprim_sim_workers.worlds.scenario import Course
 def info(source: str, choice: Choice, as_json: bool) -> None:
     """Print the number of points and the bounds of a cloud or a world."""
     notes: list[str] = []
+    movers = 0
     if _is_cloud(source):
         cloud = read_cloud(Path(source))
         points = cloud.finite
@@ -31,9 +32,13 @@ def info(source: str, choice: Choice, as_json: bool) -> None:
         points = surface_points(course.world) + course.origin
         stops = " to ".join(_place(np.add(stop, course.origin)) for stop in (course.start, *course.goals))
         notes.append(f"It is flown from {stops}.")
+        if movers := len(course.world.movers):
+            top_mps = course.world.movers.top_speed_mps
+            notes.append(f"Movers: {movers}, at up to {top_mps:.1f} m/s. Their points are those of time 0.")
     low, high = (points.min(axis=0), points.max(axis=0)) if len(points) else (None, None)
     if as_json:
-        print(json.dumps({"points": len(points), "min": low, "max": high}, default=np.ndarray.tolist))
+        counts = {"points": len(points), "min": low, "max": high} | ({"movers": movers} if movers else {})
+        print(json.dumps(counts, default=np.ndarray.tolist))
     else:
         extent = "" if low is None or high is None else f" from {_place(low)} to {_place(high)}"
         print(f"{len(points):,} points{extent}.", *notes, sep="\n")
@@ -53,13 +58,16 @@ def export(source: str, choice: Choice, out: Path) -> None:
     from nprim_sim_workers.backends.gazebo import sdf
 
     kind, course = _kind_of(out, ("sdf", "usd", "usda", "pcd")), _course_of(source, choice)
+    world = course.world
     if kind == "pcd":
-        _write({out: pcd.encode(surface_points(course.world))})
+        _write({out: pcd.encode(surface_points(world))})
     elif kind == "sdf":
         mesh = out.with_suffix(".obj")
-        _write({mesh: to_obj(*triangulate(course.world)).encode(), out: sdf.exported(Path(mesh.name)).encode()})
+        _write({mesh: to_obj(*triangulate(world, time_s=0.0)).encode(), out: sdf.exported(Path(mesh.name)).encode()})
     else:
-        _write({out: to_usd(*triangulate(course.world)).encode()})
+        _write({out: to_usd(*triangulate(world), world.movers, is_animated=True).encode()})
+    if world.movers and kind in ("pcd", "sdf"):
+        print("Its movers stand still there, where they are at time 0. A .usd file has their motion.")
     if any(course.origin):
         print(f"Its origin is at {_place(np.array(course.origin))} in the scan, which keeps its numbers small.")
 

@@ -15,7 +15,7 @@ from nprim_orchestrator.campaigns.scenario_files import find_scenario
 from nprim_orchestrator.stores.results import open_results
 from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.jobs.trial import BenchStream
-from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
+from nprim_sim_workers.worlds.scenario import DEFAULT_SPEED_MPS, SCENARIOS, Course
 
 T = TypeVar("T")
 
@@ -45,6 +45,8 @@ def find_course(source: str, choice: Choice, say: Callable[[str], None]) -> Cour
     seed, worlds = choice.seed or 0, choice.worlds or "benchmark"
     hint = "" if choice.worlds else " For a tuning run's, give its results folder, or add --worlds tuning."
     say(f"This is {worlds} world {seed} of {source}.{hint}")
+    if scenario.walkers:
+        say(f"Its walkers are timed for {DEFAULT_SPEED_MPS:g} m/s. For another limit, give a campaign or its results.")
     return scenario.course(generator(worlds, "world", seed), files)
 
 
@@ -66,6 +68,8 @@ def _from_results(folder: Path, choice: Choice, say: Callable[[str], None]) -> C
             raise InputError(
                 f"{folder} has several worlds with seed {seed}; add --scenario NAME or --flight EPISODE_ID"
             )
+        if trials[0].scenario.walkers and len({one.speed_mps for one in trials}) > 1:
+            raise InputError(f"{folder} has walkers that are timed for several speed limits; add --flight EPISODE_ID")
         say(f"This is {trials[0].worlds} world {seed} of {trials[0].scenario_name}, as it was flown.")
         return trials[0].course(seed, store.files(trials[0]))
 
@@ -80,7 +84,10 @@ def _from_campaign(file: Path, choice: Choice, say: Callable[[str], None]) -> Co
     scenario, files = find_scenario(name, campaign.scenario, file.parent, say)
     seed = campaign.seeds[0] if choice.seed is None else choice.seed
     say(f"This is {campaign.worlds} world {seed} of {name}.")
-    return scenario.course(generator(campaign.worlds, "world", seed), files)
+    speed_mps = campaign.speeds_mps[0]
+    if scenario.walkers:
+        say(f"Its walkers are timed for {speed_mps:g} m/s.")
+    return scenario.course(generator(campaign.worlds, "world", seed), files, speed_mps=speed_mps)
 
 
 def _of_scenario(items: Sequence[T], name_of: Callable[[T], str], name: str | None) -> list[T]:

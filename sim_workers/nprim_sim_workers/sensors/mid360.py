@@ -84,7 +84,7 @@ class Mid360:
     Attributes:
         is_covered: While this is true, no ray returns.
         bracket: How its true mount is turned from the stated one.
-        movers_start_s: The time at which the movers' clock reads zero.
+        movers_start_s: The time at which the movers' clock starts. Until then they stand as at its zero.
     """
 
     def __init__(
@@ -130,7 +130,8 @@ class Mid360:
             first_s = first_ray / POINTS_PER_S - time_s
             origin_W, offsets_W, rays_W = _aim(rays_L, first_s, states, self._R_BL, self._p_BL)
             movers_s = first_ray / POINTS_PER_S - self.movers_start_s
-            ranges_m = cast(self._world, origin_W, rays_W, self._reach_m, offsets_W, movers_s, 1 / POINTS_PER_S)
+            timing = (movers_s, 1 / POINTS_PER_S) if movers_s >= 0 else (0.0, 0.0)
+            ranges_m = cast(self._world, origin_W, rays_W, self._reach_m, offsets_W, *timing)
             if self._air:
                 ranges_m = self._air.with_false_returns(ranges_m, self._reach_m)
             words = records.view("<u2").reshape(rays, -1)

@@ -18,7 +18,7 @@ def require_connected(world: World, stops: Array, fence: Fence, tolerance_m: flo
     """Raise `InputError` if the start touches an obstacle, or if obstacles and the fence cut it off from a goal.
 
     Args:
-        world: A world of solids.
+        world: A world of solids. Its movers do not count, as they may make way.
         stops: (n, 3), the start and then the goals.
         fence: The box that the way must stay in.
         tolerance_m: How near to a goal the way must come.
@@ -45,6 +45,7 @@ def _box_around(world: World, stops: Array, fence: Fence) -> Array:
             np.column_stack([column_x, column_y, column_height, np.hypot(half_length, half_width)]),
             capsules[:, [0, 1, 2, 6]],
             capsules[:, 3:],
+            np.column_stack([world.boxes[:, :3], np.linalg.norm(world.boxes[:, 3:], axis=1)]),
             np.column_stack([stops, np.zeros(len(stops))]),
         ]
     )

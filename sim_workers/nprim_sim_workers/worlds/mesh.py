@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
@@ -12,19 +13,23 @@ from nprim_sim_workers.worlds.world import World
 _CYLINDER_SIDES = 24  # of the prism that stands for one
 _CAPSULE_SIDES = 6  # likewise; rings and wires are thin
 _MAX_RENDERED = 2_000_000  # triangles that a simulator's own lidar is given
+_SQUARE = ((-1, -1), (1, -1), (1, 1), (-1, 1))  # its corners, anticlockwise
 _FLOOR_HALF_M = 2000.0  # half the side of the square that stands for the endless floor
 
 
 def for_lidar(world: World) -> tuple[Array, Array]:
-    """Return the mesh, or raise `InputError` if it is too large for a simulator's own lidar."""
+    """Return the mesh of all that is still, or raise `InputError` if it is too large for a simulator's own lidar."""
     vertices, triangles = triangulate(world)
     if len(triangles) > _MAX_RENDERED:
         raise InputError(f"the world has {len(triangles):,} triangles, too many for this lidar; add --fast-lidar")
     return vertices, triangles
 
 
-def triangulate(world: World) -> tuple[Array, Array]:
-    """Return vertices (n, 3), and triangles (m, 3) that wind anticlockwise seen from outside."""
+def triangulate(world: World, time_s: float | None = None) -> tuple[Array, Array]:
+    """Return vertices (n, 3), and triangles (m, 3) that wind anticlockwise seen from outside.
+
+    With a time, the movers are part of the mesh, where they are then.
+    """
     floor = _FLOOR_HALF_M * np.array([[-1.0, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]])
     vertices, triangles = [floor], [np.array([[0, 1, 2], [0, 2, 3]])]
     for prisms, capped in ((_cylinders(world), True), (_columns(world), True), (_capsules(world), False)):
@@ -32,12 +37,28 @@ def triangulate(world: World) -> tuple[Array, Array]:
         firsts = sum(map(len, vertices)) + 2 * sides * np.arange(count)
         triangles.append((firsts[:, None, None] + _prism_triangles(sides, capped)).reshape(-1, 3))
         vertices.append(prisms.reshape(-1, 3))
+    floating = [(False, box[3:], box[:3]) for box in world.boxes]
+    if time_s is not None:
+        floating += zip(world.movers.is_round, world.movers.half_sizes_m, world.movers.centres_at(time_s), strict=True)
+    for is_round, half_size_m, centre in floating:
+        corners, faces = closed_prism(is_round, half_size_m)
+        triangles.append(sum(map(len, vertices)) + faces)
+        vertices.append(centre + corners)
     if world.voxels:
         quads = _faces(world.voxels)
         firsts = sum(map(len, vertices)) + 4 * np.arange(len(quads))
         triangles.append((firsts[:, None, None] + triangles[0]).reshape(-1, 3))
         vertices.append(quads.reshape(-1, 3))
     return np.concatenate(vertices), np.concatenate(triangles)
+
+
+def closed_prism(is_round: bool, half_size_m: ArrayLike) -> tuple[Array, Array]:
+    """Return the mesh of an upright cylinder or a box that is centred on the origin, with its underside."""
+    outline = _polygon(_CYLINDER_SIDES) if is_round else np.array(_SQUARE)
+    sides = len(outline)
+    vertices = np.column_stack([np.tile(outline, (2, 1)), np.repeat([-1.0, 1.0], sides)]) * half_size_m
+    triangles = _prism_triangles(sides, capped=True)
+    return vertices, np.vstack([triangles, triangles[2 * sides :, ::-1] - sides])
 
 
 def _faces(voxels: Voxels) -> Array:
@@ -82,7 +103,7 @@ def _cylinders(world: World) -> Array:
 
 def _columns(world: World) -> Array:
     columns = world.columns
-    corners = columns[:, None, 2:4] * [[-1, -1], [1, -1], [1, 1], [-1, 1]]
+    corners = columns[:, None, 2:4] * _SQUARE
     turned = (corners[..., 0] + 1j * corners[..., 1]) * np.exp(1j * columns[:, 4:5])
     return _upright(columns[:, None, :2] + np.stack([turned.real, turned.imag], axis=-1), columns[:, 5])
 

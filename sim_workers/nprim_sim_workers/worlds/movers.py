@@ -95,6 +95,10 @@ class Movers:
         """Return the true velocities (n, 3) at a time."""
         return _states_at(self.knots, self.firsts, float(time_s))[1]
 
+    def nearest(self, point: Array, time_s: float) -> int:
+        """Return the index of the mover whose surface is nearest to a point (3,) at a time."""
+        return int(np.argmin([Movers.of([one]).clearance_m(point[None], time_s)[0] for one in self.motions]))
+
     def clearance_m(self, points: Array, times_s: ArrayLike) -> Array:
         """Return each point's distance to the nearest mover at that point's time: negative inside, +inf with none.
 

@@ -12,6 +12,7 @@ from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
 from nprim_models.planners.fence import Fence
 from nprim_sim_workers.worlds.clouds.site import Site
+from nprim_sim_workers.worlds.movers import Movers
 
 _LONGEST_M = 20_000.0  # of a course: over an hour at 4 m/s, which is more than a battery holds
 _FARTHEST_M = 100.0  # from a scan; a stop farther off is in other coordinates
@@ -46,6 +47,13 @@ def require_fair_stops(
         raise InputError(f"the way from start to goal is {length_m:.6g} m long, and the limit is {_LONGEST_M:,.0f} m")
     if (clearance_m := site.world.clearance_m(stops[:1] - site.origin)[0] if site else stops[0, 2]) <= radius_m:
         raise InputError(f"start is {max(clearance_m, 0):.2f} m from a surface, so the aircraft would touch it at once")
+
+
+def require_start_clear_of(movers: Movers, start: Array, radius_m: float) -> None:
+    """Raise `InputError` if a mover touches an aircraft of this radius at its start, at time zero."""
+    if movers.clearance_m(start[None], 0.0)[0] <= radius_m:
+        mover = movers.nearest(start, 0.0)
+        raise InputError(f"movers.{mover} is at the start at time 0, so the aircraft would touch it at once")
 
 
 def _require_above_ground(name: str, stop: Array, site: Site) -> None:

@@ -25,7 +25,9 @@ from nprim_models.errors import InputError, shortened
 from nprim_models.planners.fence import Fence
 from nprim_sim_workers.worlds.connectivity import require_connected
 from nprim_sim_workers.worlds.generator import Layout, WorldGenerator, WorldRequest
-from nprim_sim_workers.worlds.stops import require_fair_stops
+from nprim_sim_workers.worlds.movers import NO_MOVERS, Movers
+from nprim_sim_workers.worlds.scripted_movers import MAX_MOVERS, Mover, packed
+from nprim_sim_workers.worlds.stops import require_fair_stops, require_start_clear_of
 from nprim_sim_workers.worlds.world import World
 
 KIND = "world generator"  # what messages call it
@@ -35,8 +37,9 @@ _COLUMNS = {  # of each kind of solid
     "cylinders": ("x", "y", "radius", "height"),
     "columns": ("x", "y", "half length", "half width", "yaw", "height"),
     "capsules": ("x1", "y1", "z1", "x2", "y2", "z2", "radius"),
+    "boxes": ("x", "y", "z", "half length", "half width", "half height"),
 }
-_SIZES = ("radius", "height", "half length", "half width")  # the columns that must be above zero
+_SIZES = ("radius", "height", "half length", "half width", "half height")  # the columns that must be above zero
 
 
 class UserGenerator(WorldGenerator):
@@ -69,6 +72,7 @@ class UserGenerator(WorldGenerator):
                 )
             stops, fence = np.array([layout.start, *(layout.via or ()), layout.goal]), layout.fence or request.fence
             require_fair_stops(stops, fence, request.tolerance_m, request.radius_m)
+            require_start_clear_of(layout.world.movers, stops[0], request.radius_m)
             require_connected(layout.world, stops, fence, request.tolerance_m, request.radius_m)
         except InputError as error:
             raise InputError(f"the {KIND} {self.name} cannot be used: {error}") from None
@@ -120,10 +124,12 @@ def _checked(returned: Any, request: WorldRequest) -> Layout:
     if not isinstance(layout.world, World):
         raise InputError(f"it returned {type(layout.world).__name__}, and must return nprim.World or nprim.Layout")
     if layout.world.voxels is not None:
-        raise InputError(f"its world has voxels, and may have only {', '.join(_COLUMNS)}")
+        raise InputError(f"its world has voxels, and may have only {', '.join(_COLUMNS)} and movers")
     if not isinstance(layout.fence, Fence | None):
         raise InputError(f"its fence is {type(layout.fence).__name__}, and must be nprim.Fence")
-    cylinders, columns, capsules = (_table(kind, getattr(layout.world, kind), _COLUMNS[kind]) for kind in _COLUMNS)
+    cylinders, columns, capsules, boxes = (
+        _table(kind, getattr(layout.world, kind), _COLUMNS[kind]) for kind in _COLUMNS
+    )
     if (capsules[:, :3] == capsules[:, 3:6]).all(axis=1).any():
         raise InputError("the two ends of one of its capsules are the same point")
     start, *via, goal = request.stops
@@ -135,7 +141,18 @@ def _checked(returned: Any, request: WorldRequest) -> Layout:
             ("goal", [goal if layout.goal is None else layout.goal]),
         )
     )
-    return Layout(World(cylinders, columns, capsules), start, goal, via, layout.fence)
+    world = World(cylinders, columns, capsules, boxes=boxes, movers=_movers(layout.world.movers))
+    return Layout(world, start, goal, via, layout.fence)
+
+
+def _movers(given: Any) -> Movers:
+    if given is NO_MOVERS:
+        return given
+    if not (isinstance(given, list | tuple) and all(isinstance(one, Mover) for one in given)):
+        raise InputError("its movers must be a list of nprim.Mover")
+    if len(given) > MAX_MOVERS:
+        raise InputError(f"it has {len(given):,} movers, and the limit is {MAX_MOVERS:,}")
+    return packed(given)
 
 
 def _table(name: str, rows: Any, columns: tuple[str, ...]) -> Array:
@@ -162,5 +179,5 @@ def _table(name: str, rows: Any, columns: tuple[str, ...]) -> Array:
 
 
 def _numbers_of(layout: Layout) -> list[Any]:
-    solids = [getattr(layout.world, kind).tobytes() for kind in _COLUMNS]
+    solids = [table.tobytes() for table in (*layout.world.solids, *layout.world.movers.tables)]
     return [*solids, layout.start, layout.via, layout.goal, layout.fence]

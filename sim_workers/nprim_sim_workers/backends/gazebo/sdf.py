@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from nprim_flight.core.airframe import GRAVITY_MPS2, Airframe
+from nprim_models.core.geometry import Vector
 from nprim_models.scan import Sensor
 from nprim_sim_workers.core.time_step import STEP_S
 
@@ -42,6 +43,18 @@ def forest(name: str, mesh: Path) -> str:
     <link name="{LINK}">
       <visual name="surfaces"><geometry><mesh><uri>{escape(str(mesh))}</uri></mesh></geometry></visual>
     </link>
+  </model>""")
+
+
+def mover(name: str, is_round: bool, half_size_m: Vector) -> str:
+    """Static, so that it stays wherever it is put. Like the forest, it is only seen."""
+    x, y, z = (2 * half_m for half_m in half_size_m)
+    cylinder = f"<cylinder><radius>{x / 2}</radius><length>{z}</length></cylinder>"
+    shape = cylinder if is_round else f"<box><size>{x} {y} {z}</size></box>"
+    return _document(f"""
+  <model name="{name}">
+    <static>true</static>
+    <link name="{LINK}"><visual name="surfaces"><geometry>{shape}</geometry></visual></link>
   </model>""")
 
 

@@ -14,12 +14,14 @@ from nprim_models.scan import Sensor
 from nprim_sim_workers.backends.gazebo import isolation, sdf
 from nprim_sim_workers.backends.gazebo.body import Body
 from nprim_sim_workers.backends.gazebo.lidar import LidarFeed
+from nprim_sim_workers.backends.gazebo.movers import MoverModels
 from nprim_sim_workers.backends.gazebo.server import GazeboError, Server
 from nprim_sim_workers.backends.simulator import Simulation
-from nprim_sim_workers.core.time_step import is_scan_due
+from nprim_sim_workers.core.time_step import STEP_S, is_scan_due
 from nprim_sim_workers.vehicle.actuators import Actuators
 from nprim_sim_workers.worlds.exports import to_obj
 from nprim_sim_workers.worlds.mesh import for_lidar
+from nprim_sim_workers.worlds.movers import NO_MOVERS
 from nprim_sim_workers.worlds.ray_caster import cast_sensor
 from nprim_sim_workers.worlds.world import World
 
@@ -40,6 +42,8 @@ class GazeboSimulator:
         self._feeds: list[LidarFeed] = []
         self._world: World | None = None
         self._forest: str | None = None
+        self._movers = MoverModels(self._server, NO_MOVERS)
+        self._steps = 0  # since the reset
         atexit.register(self._before_exit)
 
     def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array) -> None:
@@ -51,23 +55,26 @@ class GazeboSimulator:
         with tempfile.TemporaryDirectory() as folder:
             if self._own_lidar and world is not self._world:
                 self._load_world(world, Path(folder))
-            self._world = world
+            self._world, self._steps = world, 0
             self._hold_until_frame(states)
-        self._reset_step = self._server.steps
 
     def step(self, commands: Array, wind_W: Array) -> Array:
         wrenches = self._actuators.step(self._states, commands, wind_W).tolist()
         for body, wrench in zip(self._drones.values(), wrenches, strict=True):
             body.apply_wrench(wrench)
+        self._steps += 1
+        is_due = self._own_lidar and is_scan_due(self._sensor, self._steps)
         if self._own_lidar and sdf.steps_per_frame(self._sensor) == 1:
-            self._listen(is_scan_due(self._sensor, self._server.steps + 1 - self._reset_step))
+            self._listen(is_due)
+        if is_due:
+            self._movers.place(self._steps * STEP_S)
         self._advance()
         return self._states
 
     def ranges(self) -> Array:
         assert self._world is not None
         if not self._own_lidar:
-            return cast_sensor(self._world, self._sensor, self._states)
+            return cast_sensor(self._world, self._sensor, self._states, self._steps * STEP_S)
         frames = [feed.wait_for(self._server.steps, _FRAME_TIMEOUT_S) for feed in self._feeds]
         if any(frame is None for frame in frames):
             raise GazeboError("Gazebo's lidar sent no frame for this step")
@@ -90,6 +97,7 @@ class GazeboSimulator:
         self._listen(True)
         for _ in range(_SETTLING_STEPS + -(self._server.steps + 2 * _SETTLING_STEPS) % period):
             self._hold(origin)
+        self._movers.place(0.0)
         for _ in range(_SETTLING_STEPS):
             self._hold(states)
         self.ranges()
@@ -127,6 +135,8 @@ class GazeboSimulator:
         mesh = folder / f"{self._forest}.obj"
         mesh.write_text(to_obj(*for_lidar(world)), encoding="utf-8")
         self._server.create(sdf.forest(self._forest, mesh))
+        self._movers.remove()
+        self._movers = MoverModels(self._server, world.movers)
 
     def _listen(self, wanted: bool) -> None:
         for feed in self._feeds:

@@ -3,6 +3,7 @@
 Every drone has a forest of its own, and all share one origin: a flight does not depend on its place in the batch.
 """
 
+import re
 import sys
 from multiprocessing.connection import Connection
 from typing import Any
@@ -10,14 +11,16 @@ from typing import Any
 import isaaclab.sim as lab
 import numpy as np
 import torch
+import warp as wp
 from isaaclab.assets import AssetBaseCfg, RigidObjectCfg
 from isaaclab.scene import InteractiveScene, InteractiveSceneCfg
 from isaaclab.sensors.ray_caster.patterns import PatternBaseCfg
-from isaaclab_newton.physics import FeatherstoneSolverCfg, NewtonCfg
+from isaaclab_newton.physics import FeatherstoneSolverCfg, NewtonCfg, NewtonManager
 from isaaclab_newton.sensors import NewtonRaycastSensorCfg
 
 _TO_XYZW = [0, 1, 2, 7, 8, 9, 6]  # from our state to Isaac Lab's pose, whose quaternion has w last
 _TO_WXYZ = [3, 0, 1, 2]  # and from its quaternion to ours
+_MOVER = re.compile(r"/env_(\d+)/Forest/Mover_(\d+)")  # in the path of a mover's shape
 
 
 class Lab:
@@ -54,6 +57,9 @@ class Lab:
         self._drones.write_root_pose_to_sim_index(root_pose=self._tensor(states[:, _TO_XYZW]))
         self._drones.write_root_velocity_to_sim_index(root_velocity=self._tensor(states[:, [3, 4, 5, 10, 11, 12]]))
         self._scene.reset()
+        found = [(_MOVER.search(label), shape) for shape, label in enumerate(NewtonManager.get_model().shape_label)]
+        movers = sorted((int(match[1]), int(match[2]), shape) for match, shape in found if match)
+        self._mover_shapes = [shape for _, _, shape in movers]
 
     def step(self, wrenches_B: Any) -> Any:
         forces, torques = (self._tensor(part[:, None]) for part in np.split(wrenches_B, 2, axis=1))
@@ -66,7 +72,10 @@ class Lab:
         parts = [data.root_link_pos_w.torch, data.root_com_lin_vel_w.torch, attitudes, data.root_com_ang_vel_b.torch]
         return torch.cat(parts, dim=1).cpu().numpy()
 
-    def ranges(self) -> Any:
+    def ranges(self, centres: Any) -> Any:
+        """`centres` (n, 3) are those of the movers, drone after drone."""
+        if len(centres):  # they are shapes without bodies, so the physics spends no time on them
+            wp.to_torch(NewtonManager.get_model().shape_transform)[self._mover_shapes, :3] = self._tensor(centres)
         return self._scene["lidar"].data.ray_distances.torch.cpu().numpy()
 
     def _tensor(self, values: Any) -> torch.Tensor:

@@ -60,6 +60,7 @@ class IsaacSimulator:
     def reset(self, world: World | Sequence[World], airframe: Airframe, sensor: Sensor, states: Array) -> None:
         self._worlds = [world] * len(states) if isinstance(world, World) else list(world)
         self._sensor, self._states, self._actuators = sensor, states.copy(), Actuators(airframe, len(states))
+        self._steps = 0
         if not self._is_warm:
             with FileLock(self._cache / ".lock"):  # a node's first worker compiles the kernels, and the rest wait
                 self._build(airframe)
@@ -72,20 +73,23 @@ class IsaacSimulator:
         wrenches = self._actuators.step(self._states, commands, wind_W)
         for wrench, state in zip(wrenches, self._states, strict=True):
             wrench[:3] = wrench[:3] @ matrix_of(state[ATTITUDE:])
+        self._steps += 1
         self._states = self._ask("step", wrenches).astype(float)
         return self._states
 
     def ranges(self) -> Array:
+        time_s = self._steps * STEP_S
         if self._own_lidar:
-            return self._ask("ranges").astype(float)
+            centres = np.concatenate([world.movers.centres_at(time_s) for world in self._worlds])
+            return self._ask("ranges", centres).astype(float)
         pairs = zip(self._worlds, self._states, strict=True)
-        return np.concatenate([cast_sensor(world, self._sensor, state[None]) for world, state in pairs])
+        return np.concatenate([cast_sensor(world, self._sensor, state[None], time_s) for world, state in pairs])
 
     def _build(self, airframe: Airframe) -> None:
         for gone in self._forests.keys() - self._worlds:
             Path(self._forests.pop(gone)).unlink()
         for new in set(self._worlds) - self._forests.keys() if self._own_lidar else ():
-            self._forests[new] = self._written(to_usd(*for_lidar(new)))
+            self._forests[new] = self._written(to_usd(*for_lidar(new), new.movers, is_animated=False))
         (R_BS, p_BS), states = self._sensor.pose(np.eye(3), np.zeros(3)), self._states.copy()
         rays = np.array(np.broadcast_arrays(p_BS, self._sensor.rays_S @ R_BS.T)) if self._own_lidar else None
         for state in states:  # it takes the body's rate in the world's frame

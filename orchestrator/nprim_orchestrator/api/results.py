@@ -24,4 +24,4 @@ def load_results(folder: PathLike) -> pd.DataFrame:
     columns = dict.fromkeys(COLUMNS) | dict.fromkeys(key for row in rows for key in row)
     table = pd.DataFrame(rows, columns=list(columns))
     # A measure that no flight has, such as the time of a stage, is still a column of numbers.
-    return table.astype({name: float for name in table if table[name].isna().all()})
+    return table.astype({name: float for name in table if table[name].isna().all() and name != "hit"})

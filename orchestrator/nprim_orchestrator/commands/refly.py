@@ -22,6 +22,7 @@ from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.stores.comparability import code_changes
 from nprim_orchestrator.stores.results import TABLE, open_results
 from nprim_sim_workers.env.recording import Recording
+from nprim_sim_workers.env.track_history import NO_HISTORY
 from nprim_sim_workers.jobs.benchmark import OUTLINE_STEPS, Benchmarker
 from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
@@ -47,6 +48,7 @@ def refly(folder: Path, flight: str) -> None:
         print("A flight in real time cannot be flown the same again, so its log is replayed.")
         _replay_sitl(folder / row["log"], trial, files)
         positions, ended, log = outline.repeat(OUTLINE_STEPS, axis=0), row["outcome"], folder / row["log"]
+        tracks = NO_HISTORY
     else:
         runner = Benchmarker([trial], files)
         if lack := runner.lack():
@@ -62,7 +64,10 @@ def refly(folder: Path, flight: str) -> None:
         with written_whole(log := out.with_suffix(".mcap")) as file:
             recording.write_mcap(file, ending)
         positions, ended = recording.flight.states[:, POSITION_XYZ], again["outcome"]
-    write_whole(out.with_suffix(".gif"), animate(course, positions, recording, radius_m, f"{line.name}: {ended}"))
+        tracks = recording.flight.tracks
+    write_whole(
+        out.with_suffix(".gif"), animate(course, positions, recording, tracks, radius_m, f"{line.name}: {ended}")
+    )
     print(f"Animation: {out.with_suffix('.gif')}\nLog: {log}")
 
 

@@ -9,9 +9,11 @@ from matplotlib.patches import Circle
 from PIL import Image
 
 from nprim_models.core.geometry import Array
+from nprim_orchestrator.reporting.mover_view import MoverView
 from nprim_orchestrator.reporting.top_view import draw_course
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.recording import Recording
+from nprim_sim_workers.env.track_history import held_at
 from nprim_sim_workers.worlds.scenario import Course
 
 _FRAME_S = 0.1  # of flight between frames
@@ -21,7 +23,10 @@ _CLOSE_M = np.array([9.0, 3.6])  # half the size of the close view
 _BAND_M = 0.75  # returns are drawn up to this far above and below the aircraft
 
 
-def animate(course: Course, positions: Array, recording: Recording, radius_m: float, title: str) -> bytes:
+def animate(
+    course: Course, positions: Array, recording: Recording, tracks: Array, radius_m: float, title: str
+) -> bytes:
+    """Return the GIF. `positions` (n, 3) are STEP_S apart, and `tracks` is the flight's track history."""
     figure = Figure(figsize=(8, 6.4), dpi=90, layout="constrained")
     canvas, (whole, close) = FigureCanvasAgg(figure), figure.subplots(2, 1, height_ratios=(1, 1.1))
     for axes in (whole, close):
@@ -29,9 +34,11 @@ def animate(course: Course, positions: Array, recording: Recording, radius_m: fl
     whole.plot(*positions[:, :2].T, color="#c6dbef", linewidth=1)
     whole.set_title(title)
     whole.autoscale_view()
-    close.set(
-        xticks=[], yticks=[], ylabel="", xlabel=f"Red: returns within {_BAND_M:g} m of its height. Green: the plan."
-    )
+    key = f"Red: returns within {_BAND_M:g} m of its height. Green: the plan."
+    if course.world.movers or len(tracks):
+        key += "\nPurple: movers, paler above or below it. Black: tracks, and their next second."
+    close.set(xticks=[], yticks=[], ylabel="", xlabel=key)
+    far_view, close_view = (MoverView(axes, course.world.movers) for axes in (whole, close))
     trails = [axes.plot([], [], color="#0072b2", animated=True)[0] for axes in (whole, close)]
     (returns,), (plan,) = close.plot([], [], ".", color="#d55e00", markersize=2), close.plot([], [], color="#009e73")
     body = close.add_patch(Circle((0, 0), radius_m, color="#0072b2", zorder=5))
@@ -39,6 +46,7 @@ def animate(course: Course, positions: Array, recording: Recording, radius_m: fl
     close.set(xlim=(-_CLOSE_M[0], _CLOSE_M[0]), ylim=(-_CLOSE_M[1], _CLOSE_M[1]))
     canvas.draw()
     figure.set_layout_engine("none")
+    background = canvas.copy_from_bbox(figure.bbox)
     close.xaxis.set_visible(False)  # its label stays on the canvas, and would be drawn over itself
 
     stride, frames = max(round(_FRAME_S / STEP_S), len(positions) // _MAX_FRAMES), []
@@ -50,6 +58,10 @@ def animate(course: Course, positions: Array, recording: Recording, radius_m: fl
         clock.set_text(f"{step * STEP_S:.1f} s, z = {place[2]:.1f} m")
         (left, bottom), (right, top) = place[:2] - _CLOSE_M, place[:2] + _CLOSE_M
         close.set(xlim=(left, right), ylim=(bottom, top))
+        far_view.show(step * STEP_S, place[2])
+        close_view.show(step * STEP_S, place[2], held_at(tracks, step * STEP_S))
+        canvas.restore_region(background)
+        whole.draw_artist(far_view.bodies)
         figure.draw_artist(close)
         for axes, trail in zip((whole, close), trails, strict=True):
             trail.set_data(*positions[: step + 1, :2].T)

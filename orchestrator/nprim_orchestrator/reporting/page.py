@@ -14,10 +14,11 @@ from nprim_orchestrator.reporting.html import render
 from nprim_orchestrator.reporting.latex import to_latex
 from nprim_orchestrator.reporting.style import data_url, encoded, styles_of
 from nprim_orchestrator.reporting.summary import OVERSPEED, OVERSPEED_IN_WIND, Summary, by_setting
-from nprim_orchestrator.reporting.tables import LEGEND, MEANS, PLAN_MS, cells_of, figures_of, pairs_of
-from nprim_orchestrator.reporting.top_view import Track, close_up, overview
+from nprim_orchestrator.reporting.tables import LEGEND, MEANS, PLAN_MS, figures_of, pairs_of, rows_of
+from nprim_orchestrator.reporting.top_view import FlownPath, close_up, overview
 from nprim_orchestrator.stores.results import ResultStore
 from nprim_orchestrator.stores.spreadsheet import records_to_csv
+from nprim_sim_workers.env.contact import TOWARD_MPS, approach_in_words
 from nprim_sim_workers.worlds.scenario import Course
 
 # More than these would make a page too slow to make, and too large to send.
@@ -32,7 +33,7 @@ class Report:
     def __init__(self, summaries: Sequence[Summary], store: ResultStore) -> None:
         self._store, self._styles = store, styles_of(line.name for line in summaries)
         groups = by_setting(summaries)
-        tables = {setting: [*map(cells_of, lines)] for setting, lines in groups.items()}
+        tables = {setting: rows_of(lines) for setting, lines in groups.items()}
         pairs = {setting: found for setting, lines in groups.items() if (found := pairs_of(lines))}
         self.files = {
             "summary.csv": records_to_csv([*map(figures_of, summaries)]),
@@ -49,6 +50,8 @@ class Report:
             failures=self._gallery(summaries),
             failed=sum(int((~line.succeeded).sum()) for line in summaries),
             flights=sum(len(line.seeds) for line in summaries),
+            has_movers=any(line.has_movers for line in summaries),
+            toward_mps=TOWARD_MPS,
             overspeed=OVERSPEED,
             overspeed_in_wind=OVERSPEED_IN_WIND,
             plan_heading=PLAN_MS,
@@ -66,9 +69,9 @@ class Report:
     def _pictures(self, setting: str, lines: Sequence[Summary]) -> list[Mapping[str, str]]:
         seed = int(min(line.seeds[0] for line in lines))
         pictures = [self._picture(f"Measures: {setting}", charts.measures(lines, self._styles))]
-        tracks = [track for line in lines if (track := self._track(line, seed)) and len(track.positions)]
-        if tracks and (course := self._course(lines[0], seed)):
-            pictures.append(self._picture(f"The first world, seed {seed}: {setting}", overview(course, tracks), "png"))
+        paths = [path for line in lines if (path := self._path(line, seed)) and len(path.positions)]
+        if paths and (course := self._course(lines[0], seed)):
+            pictures.append(self._picture(f"The first world, seed {seed}: {setting}", overview(course, paths), "png"))
         return pictures
 
     def _course(self, line: Summary, seed: int) -> Course | None:
@@ -78,25 +81,30 @@ class Report:
         except InputError:
             return None
 
-    def _track(self, line: Summary, seed: int) -> Track | None:
-        outcome = line.outcome_of(seed)
-        return (
-            Track(line.name, outcome, self._store.outline(line.trial, seed), self._styles[line.name])
-            if outcome
-            else None
-        )
+    def _path(self, line: Summary, seed: int) -> FlownPath | None:
+        if not (outcome := line.outcome_of(seed)):
+            return None
+        store, trial = self._store, line.trial
+        end_s, tracks = store.row(trial, seed)["time_s"] or 0.0, store.last_tracks(trial, seed)
+        return FlownPath(line.name, outcome, store.outline(trial, seed), self._styles[line.name], end_s, tracks)
 
     def _gallery(self, summaries: Sequence[Summary]) -> list[dict[str, Any]]:
         """Return the failures to show: each line's first, then each one's second, and so on."""
         failed = [[(line, int(seed)) for seed in line.seeds[~line.succeeded][:_FAILURES]] for line in summaries]
         entries = []
         for line, seed in [*filter(None, chain(*zip_longest(*failed)))][:_FAILURES]:
-            row, track, folder = self._store.row(line.trial, seed), self._track(line, seed), str(self._store.folder)
-            course = self._course(line, seed) if track and len(track.positions) else None
-            picture = data_url(close_up(course, track), "png") if course and track else None
+            row, path, folder = self._store.row(line.trial, seed), self._path(line, seed), str(self._store.folder)
+            course = self._course(line, seed) if path and len(path.positions) else None
+            picture = data_url(close_up(course, path), "png") if course and path else None
             command = ["nprim", "replay", f"./{folder}" if folder.startswith("-") else folder, row["episode_id"]]
             setting = ", ".join(line.setting.values())
-            entries.append(
-                {"name": line.name, "setting": setting, "row": row, "url": picture, "command": shlex.join(command)}
-            )
+            entry = {"name": line.name, "setting": setting, "row": row, "url": picture, "command": shlex.join(command)}
+            entries.append(entry | {"contact": _contact_of(row)})
         return entries
+
+
+def _contact_of(row: Mapping[str, Any]) -> str:
+    """Return a sentence on what a flight hit, or nothing for any other failure."""
+    if not row.get("hit"):
+        return ""
+    return f"It hit something {row['hit']}, and was {approach_in_words(row['approach_mps'])}. "

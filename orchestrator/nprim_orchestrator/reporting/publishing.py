@@ -6,13 +6,14 @@ from nprim_models.core.files import write_whole
 from nprim_models.errors import InputError
 from nprim_orchestrator.reporting.page import Report
 from nprim_orchestrator.reporting.summary import Summary, by_setting, summarise
-from nprim_orchestrator.reporting.tables import LEGEND, PLAN_MS, cells_of
+from nprim_orchestrator.reporting.tables import LEGEND, MOVER_CLEARANCE, MOVERS_HIT, MOVERS_LEGEND, PLAN_MS, rows_of
 from nprim_orchestrator.reporting.terminal import print_table
 from nprim_orchestrator.stores.folder import is_read_only
 from nprim_orchestrator.stores.results import REPORT, ResultStore
 
 _PRINTED = ("planner", "guard", "success", "rate (95 % interval)", "failures")
 _PRINTED_MEASURES = ("length m", "time s", "peak m/s", PLAN_MS, "rejected")
+_PRINTED_MOVERS = (MOVERS_HIT, MOVER_CLEARANCE, "mean m/s")
 
 
 def publish(store: ResultStore, quiet: bool = False) -> list[Summary]:
@@ -27,8 +28,10 @@ def publish(store: ResultStore, quiet: bool = False) -> list[Summary]:
         ending = f"Report: {(store.folder / REPORT).resolve()}"
     if not quiet:
         for setting, lines in by_setting(summaries).items():
-            print_table(setting, [*map(cells_of, lines)], _PRINTED + _PRINTED_MEASURES)
-        print(f"\n{LEGEND}\n{ending}")
+            of_movers = _PRINTED_MOVERS if any(line.has_movers for line in lines) else ()
+            print_table(setting, rows_of(lines), _PRINTED + of_movers + _PRINTED_MEASURES)
+        legend = f"{LEGEND} {MOVERS_LEGEND}" if any(line.has_movers for line in summaries) else LEGEND
+        print(f"\n{legend}\n{ending}")
     return summaries
 
 

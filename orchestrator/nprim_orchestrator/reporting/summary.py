@@ -12,6 +12,7 @@ from nprim_models.core.geometry import Array
 from nprim_models.core.stages import Stage
 from nprim_orchestrator.reporting.statistics import wilson_interval
 from nprim_orchestrator.stores.comparability import setting_of, table_changes
+from nprim_sim_workers.env.contact import TOWARD_MPS
 from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.env.measures import MEASURES
 from nprim_sim_workers.jobs.trial import Trial
@@ -20,7 +21,11 @@ OVERSPEED = 1.02  # of the speed limit, in still air: the benchmark's rule
 OVERSPEED_IN_WIND = 1.1  # likewise; wind can push an aircraft past a limit that its plan keeps
 OUTCOMES = [outcome.value for outcome in Outcome]
 STAGES = [f"{stage}_ms" for stage in (*get_args(Stage), "other")]
-_COLUMNS = (*MEASURES, "plan_ms_p50", "planning_ms_per_s", "replans", "guard_interventions", *STAGES)  # summarised
+_COLUMNS = (  # summarised
+    *MEASURES,
+    *("plan_ms_p50", "planning_ms_per_s", "replans", "guard_interventions", *STAGES),
+    "mover_approach_mps",  # `approach_mps`, where what was hit is a mover
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +53,16 @@ class Summary:
         conditions = self.trial.vehicle.conditions
         share = OVERSPEED_IN_WIND if any(conditions.wind_mps) or conditions.gust_mps else OVERSPEED
         return int((self.measures["peak_speed_mps"] > np.float32(share * self.trial.speed_mps)).sum())
+
+    @property
+    def has_movers(self) -> bool:
+        return len(self.known("mover_clearance_m")) > 0
+
+    @property
+    def mover_hits(self) -> tuple[int, int]:
+        """The number of collisions with a mover, and of those in which the aircraft was moving toward it."""
+        approaches_mps = self.known("mover_approach_mps")
+        return len(approaches_mps), int((approaches_mps > TOWARD_MPS).sum())
 
     @property
     def plan_ms(self) -> float:
@@ -83,6 +98,8 @@ class Summary:
         marks = ["reimplemented"] if trial.baseline and not trial.build else []
         if trial.baseline == "yopo":
             marks.append(f"within {trial.scenario.tolerance_m:g} m")
+        if trial.baseline and self.has_movers:
+            marks.append("built for still worlds")
         return f"{trial.planner} ({', '.join(marks)})" if marks else trial.planner
 
     @property
@@ -105,8 +122,9 @@ def summarise(trial: Trial, rows: Iterable[Mapping[str, Any]]) -> Summary:
     for row in rows:
         seeds.append(row["seed"])
         outcomes.append(OUTCOMES.index(row["outcome"]))
+        values = {**row, "mover_approach_mps": row["approach_mps"] if row.get("hit") == "moving" else None}
         for name, column in measures.items():
-            column.append(math.nan if row.get(name) is None else row[name])
+            column.append(math.nan if values.get(name) is None else values[name])
     columns = {name: np.asarray(column) for name, column in measures.items()}
     return Summary(trial, np.asarray(seeds), np.asarray(outcomes), columns)
 

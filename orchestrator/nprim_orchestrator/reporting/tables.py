@@ -14,8 +14,11 @@ from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.env.measures import MEASURES
 
 PLAN_MS = "median plan ms"
+MOVERS_HIT = "movers hit (toward)"
+MOVER_CLEARANCE = "mover clearance m"
+MOVERS_LEGEND = "Movers hit counts the collisions with a mover, and those in which the aircraft was moving toward it."
 LEGEND = (
-    "Length, time, jerk and clearance are means over successes. "
+    "Length, time, jerk, clearance and mean speed are means over successes. "
     "A planner that is too fast broke the speed limit, and its time is no win. "
     "Rejected is the share and the number of plans that the guard replaced, or under `check` asked for again."
 )
@@ -42,6 +45,7 @@ def cells_of(line: Summary) -> Cells:
         "rate (95 % interval)": "{:.3f} ({:.3f} to {:.3f})".format(*line.rate),
         "failures": ", ".join(f"{count} {name}" for name, count in failures if count) or "none",
         **means,
+        **(_mover_cells(line) if line.has_movers else {}),
         "peak m/s": _reduced(np.max, line.known("peak_speed_mps"), 2) + (f" ({too_fast} too fast)" if too_fast else ""),
         PLAN_MS: "-" if np.isnan(line.plan_ms) else f"{line.plan_ms:.2f}",
         "map / front / back / model / other %": stages if line.stage_shares.any() else "-",
@@ -52,12 +56,24 @@ def cells_of(line: Summary) -> Cells:
     }
 
 
+def _mover_cells(line: Summary) -> Cells:
+    clearances_m = line.known("mover_clearance_m", only_successes=True)
+    return {MOVERS_HIT: "{} ({})".format(*line.mover_hits), MOVER_CLEARANCE: _mean(clearances_m, 2)}
+
+
+def rows_of(lines: Sequence[Summary]) -> list[Cells]:
+    """Return these lines with the same headings: one whose flights were all lost has no cells for movers."""
+    rows = [*map(cells_of, lines)]
+    fullest = max(rows, key=len)
+    return [dict.fromkeys(fullest, "-") | row for row in rows]
+
+
 def figures_of(line: Summary) -> dict[str, Any]:
     """Return a line of summary.csv: the same figures as numbers."""
     figures = line.trial.labels | {"name": line.name, "flights": len(line.seeds)}
     figures |= zip(("rate", "rate_low", "rate_high"), line.rate, strict=True)
     figures |= {outcome: line.count(outcome) for outcome in OUTCOMES}
-    for name in MEANS:
+    for name in (*MEANS, "mover_clearance_m"):
         if len(values := line.known(name, only_successes=True)):
             figures[name] = round(float(values.mean()), 4)
         if len(values) > 1:
@@ -67,7 +83,10 @@ def figures_of(line: Summary) -> dict[str, Any]:
             figures[name] = round(float(np.mean(values) if name in STAGES else np.median(values)), 4)
     if len(values := line.known("peak_speed_mps")):
         figures["peak_speed_mps"] = round(float(values.max()), 4)
-    return figures | {"too_fast": line.too_fast}
+    figures["too_fast"] = line.too_fast
+    if line.has_movers:
+        figures |= zip(("movers_hit", "movers_hit_toward"), line.mover_hits, strict=True)
+    return figures
 
 
 def pairs_of(lines: Sequence[Summary]) -> list[Cells]:

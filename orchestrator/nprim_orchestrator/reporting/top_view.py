@@ -1,7 +1,7 @@
 """A world from above, with the flights through it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,59 +11,73 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Rectangle
 
 from nprim_models.core.geometry import Array
+from nprim_orchestrator.reporting.mover_view import MoverView
 from nprim_orchestrator.reporting.style import Style
 from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.env.track_history import NO_HISTORY
 from nprim_sim_workers.worlds.scenario import Course
 from nprim_sim_workers.worlds.voxels import Voxels
 
 _CLOSE_M = np.array([7.5, 4.0])  # half the size of a close-up
 _SLICE_M = 0.6  # voxels up to this far above and below the slice are drawn in a lighter shade
 _OVER_GROUND_M = 2.2  # the height of the slice through a bare scan
+_UNFLOWN_S = 10.0  # of the movers' ways, in a world that is drawn without a flight
+_TRAIL_S = 2.0  # of the movers' ways, before the end of a flight
 _MAX_PIXELS = 1500  # along a side of that slice
 
 
 @dataclass(frozen=True)
-class Track:
+class FlownPath:
     """One flight's path, as it is drawn."""
 
     name: str
     outcome: str
     positions: Array  # (n, 3)
     style: Style
+    end_s: float = 0.0
+    last_tracks: Array = field(default_factory=NO_HISTORY.copy)  # rows of its track history at the end
 
 
-def overview(course: Course, tracks: Sequence[Track]) -> Figure:
-    """Draw the whole course, with these flights."""
+def overview(course: Course, paths: Sequence[FlownPath]) -> Figure:
+    """Draw the whole course, with these flights. Movers are shown at the start, with the ways that they go."""
     figure = Figure(figsize=(12, 4.9), layout="constrained")
     axes = figure.subplots()
     draw_course(axes, course)
-    lines = [_draw_track(axes, track) for track in tracks]
+    lines = [_draw_path(axes, path) for path in paths]
+    view = MoverView(axes, course.world.movers)
+    view.show(0.0)
+    view.show_ways(0.0, max((path.end_s for path in paths), default=_UNFLOWN_S))
     axes.autoscale_view()
-    labels = [f"{track.name}: {track.outcome}" for track in tracks]
-    if tracks:
+    labels = [f"{path.name}: {path.outcome}" for path in paths]
+    if paths:
         figure.legend(lines, labels, loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
-def close_up(course: Course, track: Track) -> Figure:
-    """Draw the place where a flight ended."""
+def close_up(course: Course, path: FlownPath) -> Figure:
+    """Draw the place where a flight ended, with the movers and the tracks at that time."""
     figure = Figure(figsize=(4.4, 2.6), layout="constrained")
     axes = figure.subplots()
-    draw_course(axes, course, float(track.positions[-1, 2]))
-    _draw_track(axes, track)
-    (left, bottom), (right, top) = track.positions[-1, :2] - _CLOSE_M, track.positions[-1, :2] + _CLOSE_M
+    draw_course(axes, course, float(path.positions[-1, 2]))
+    _draw_path(axes, path)
+    view = MoverView(axes, course.world.movers)
+    view.show(path.end_s, float(path.positions[-1, 2]), path.last_tracks)
+    view.show_ways(max(path.end_s - _TRAIL_S, 0.0), path.end_s)
+    (left, bottom), (right, top) = path.positions[-1, :2] - _CLOSE_M, path.positions[-1, :2] + _CLOSE_M
     axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="", ylabel="")
     return figure
 
 
 def draw_course(axes: Axes, course: Course, height_m: float | None = None) -> None:
-    """Draw the obstacles, the start and the goals. Voxels are sliced at `height_m`, if that is given."""
+    """Draw the still obstacles, the start and the goals. Voxels are sliced at `height_m`, if that is given."""
     world = course.world
     trunks = [Circle((x, y), radius) for x, y, radius, _ in world.cylinders]
     columns = [
         Rectangle((x - dx, y - dy), 2 * dx, 2 * dy, angle=np.degrees(yaw), rotation_point="center")
         for x, y, dx, dy, yaw, _ in world.columns
     ]
+    boxes = [Rectangle((x - dx, y - dy), 2 * dx, 2 * dy) for x, y, _, dx, dy, _ in world.boxes]
+    axes.add_collection(PatchCollection(boxes, facecolor="#b9b9b9", linewidth=0))
     axes.add_collection(PatchCollection([*trunks, *columns], facecolor="#6b6b6b", linewidth=0))
     axes.add_collection(LineCollection(list(world.capsules[:, [0, 1, 3, 4]].reshape(-1, 2, 2)), colors="#b9b9b9"))
     if world.voxels:
@@ -102,8 +116,8 @@ def _draw_cubes(axes: Axes, voxels: Voxels, course: Course, height_m: float | No
     axes.use_sticky_edges = False
 
 
-def _draw_track(axes: Axes, track: Track) -> Line2D:
-    (colour, dashes, _), (x, y, _) = track.style, track.positions.T
-    if track.outcome != Outcome.SUCCESS:
+def _draw_path(axes: Axes, path: FlownPath) -> Line2D:
+    (colour, dashes, _), (x, y, _) = path.style, path.positions.T
+    if path.outcome != Outcome.SUCCESS:
         axes.plot(x[-1:], y[-1:], "X", color=colour, markersize=10, markeredgecolor="white", zorder=4)
     return axes.plot(x, y, color=colour, linestyle=dashes, linewidth=1.6)[0]

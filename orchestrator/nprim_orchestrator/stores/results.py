@@ -18,6 +18,8 @@ from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_orchestrator.stores.comparability import TASK, code_changes, setting_changes, table_changes, table_of
 from nprim_orchestrator.stores.spreadsheet import to_csv
 from nprim_orchestrator.stores.stored_settings import is_stated, restored
+from nprim_sim_workers.env import track_history
+from nprim_sim_workers.env.contact import CONTACT_COLUMNS
 from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.env.measures import MEASURES
 from nprim_sim_workers.jobs.benchmark import Result
@@ -35,9 +37,10 @@ _FIRST_COLUMNS = (  # in the order that users' programs rely on; any newer measu
     *("length_m", "time_s", "jerk_integral", "min_clearance_m", "peak_speed_mps", "plan_ms_p50", "plan_ms_p99"),
     *("guard_interventions", "replans", "trace", "tracking_rms_m", "acceleration_jump_mps2"),
     *("planning_ms_per_s", "mapping_ms", "front_end_ms", "back_end_ms", "model_ms", "other_ms"),
-    *("sensor", "lidar", "input_noise", "tolerance_m", "study", "detail"),
+    *("sensor", "lidar", "input_noise", "tolerance_m", "study", "detail", "slowest_cycle_ms"),
+    *("mean_speed_mps", "mover_clearance_m", *CONTACT_COLUMNS),
 )
-COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, "slowest_cycle_ms", *MEASURES]))
+COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *MEASURES]))
 _PACKAGES = ("neural-primitive", "numba", "numpy", "ray", "torch")
 _SCHEMA = f"""
 BEGIN;
@@ -47,6 +50,8 @@ CREATE TABLE files (sha256 TEXT PRIMARY KEY, content BLOB);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+# Made for the first flight that ends with tracks. A release that does not know the table passes over it.
+_TRACKS = "CREATE TABLE IF NOT EXISTS tracks (trial INTEGER, seed INTEGER, last BLOB, PRIMARY KEY (trial, seed))"
 _HAS_FLIGHTS = "trial IN (SELECT trial FROM episodes)"
 _PAGE = 256  # rows read at once, so that a reader never keeps a running campaign waiting
 
@@ -173,6 +178,10 @@ class ResultStore:
             write_whole(self.folder / row["trace"], result.trace)
         values = (*key, json.dumps(row), result.outline.astype("<f4").tobytes())
         self._database.execute("INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?)", values)
+        if len(result.last_tracks):
+            self._database.execute(_TRACKS)
+            tracks = result.last_tracks.astype("<f4").tobytes()
+            self._database.execute("INSERT OR REPLACE INTO tracks VALUES (?, ?, ?)", (*key, tracks))
         return None if stored else row
 
     def export(self) -> None:
@@ -224,6 +233,13 @@ class ResultStore:
         query = "SELECT outline FROM episodes WHERE trial = ? AND seed = ?"
         (outline,) = self._database.execute(query, (self._number(trial), seed)).fetchone()
         return np.frombuffer(outline, "<f4").reshape(-1, 3)
+
+    def last_tracks(self, trial: Trial, seed: int) -> Array:
+        """Return the rows of a flight's track history at its end, for drawing."""
+        has_table = self._database.execute("SELECT 1 FROM sqlite_master WHERE name = 'tracks'").fetchone()
+        query = "SELECT last FROM tracks WHERE trial = ? AND seed = ?"
+        found = has_table and self._database.execute(query, (self._number(trial), seed)).fetchone()
+        return np.frombuffer(found[0] if found else b"", "<f4").reshape(-1, track_history.WIDTH)
 
     def files(self, trial: Trial) -> dict[str, bytes]:
         query = "SELECT content FROM files WHERE sha256 = ?"

@@ -16,12 +16,14 @@ from nprim_flight.navigation.self_paced import SelfPacedNavigator
 from nprim_models.core.geometry import Array
 from nprim_models.errors import HarnessError, NoWayForward, NprimError
 from nprim_models.planners.protocol import Observation
+from nprim_models.planners.tracks import Tracks
 from nprim_models.scan import Scan
 from nprim_sim_workers.core.heartbeat import HEARTBEAT
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.decision import Decision
 from nprim_sim_workers.env.flight import Flight, Setup
 from nprim_sim_workers.env.judge import Judge, Outcome
+from nprim_sim_workers.env.track_history import tabulated
 from nprim_sim_workers.sensors.model import SensorSetup, build_sensor_model
 from nprim_sim_workers.vehicle.conditions import Disturbances
 
@@ -49,7 +51,7 @@ class ClosedLoop:
 
         start = np.array([course.start, course.velocity, course.acceleration])
         self._running = TimedTrajectory(0.0, free_stop(start), course.heading_rad)
-        surroundings = LocalMap(vehicle.airframe.radius_m, setup.stages)
+        self._surroundings = surroundings = LocalMap(vehicle.airframe.radius_m, setup.stages)
         route = surroundings, course.goals, course.tolerance_m, vehicle.navigation, self._running
         self._navigator = (
             SelfPacedNavigator(*route)
@@ -68,6 +70,7 @@ class ClosedLoop:
         self._states = np.empty((_INITIAL_CAPACITY, len(self.state)))
         self._motions = np.empty((_INITIAL_CAPACITY, 4, 3))
         self._scans: list[Scan] = []  # since the navigator's last cycle
+        self._tracks: list[Tracks] = []  # after each scan that left any
         self._failure: tuple[Outcome, str] | None = None  # of the navigator or the planner
         self._verdict: Outcome | None = None  # of the judge
         self._jump_mps2 = self._busy_s = self._cycle_s = self._slowest_cycle_s = 0.0
@@ -145,6 +148,8 @@ class ClosedLoop:
         self._slowest_cycle_s = max(self._slowest_cycle_s, self._cycle_s)
         if self.setup.observer:
             self.setup.observer.see(time_s, self._scans, timed)
+        if self._scans and len((tracks := self._surroundings.tracks).ids):
+            self._tracks.append(tracks)
         self._scans.clear()
         if timed:
             self._tracker.follow(timed)
@@ -178,6 +183,8 @@ class ClosedLoop:
             sum(self._plan_s) + self._busy_s,
             self._slowest_cycle_s,
             self.setup.course.origin,
+            self._judge.contact if outcome is Outcome.COLLISION else None,
+            tabulated(one for one in self._tracks if one.time_s <= self._judge.last_step * STEP_S),
         )
         if self.setup.observer:
             self.setup.observer.end(self.flight)

@@ -13,6 +13,7 @@ from nprim_flight.safety.guard import Guard
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.core.stages import Stages
 from nprim_models.scan import Scan, Sensor
+from nprim_sim_workers.env.contact import Contact
 from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.env.measures import Score
 from nprim_sim_workers.vehicle.vehicle import Vehicle
@@ -35,6 +36,8 @@ class Flight:
     busy_s: float  # wall time of all planning, including that after the last new trajectory
     slowest_cycle_s: float  # CPU time of one cycle of the navigator, with its plan if one was due
     origin: Vector  # of the simulator's frame, in the scenario's
+    contact: Contact | None  # if it ended in a collision
+    tracks: Array  # what the aircraft believed about movers, as `track_history.tabulated` gives it
 
     @property
     def tracking_rms_m(self) -> float:

@@ -9,6 +9,7 @@ from nprim_flight.core.airframe import POSITION_XYZ, VELOCITY_XYZ
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row
 from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.contact import Contact
 from nprim_sim_workers.env.measures import JudgedPath, Score
 from nprim_sim_workers.worlds.generator import time_limit_s
 from nprim_sim_workers.worlds.scenario import Course
@@ -37,18 +38,22 @@ def timeout_s(course: Course, speed_mps: float) -> float:
 class Judge:
     def __init__(self, course: Course, radius_m: float, speed_mps: float) -> None:
         self.last_step = 0  # the last one judged; once there is an outcome, the one at which the flight ended
+        self.contact: Contact | None = None  # once the outcome is a collision
         self._course = course
         self._radius_m = radius_m
         self._timeout_step = math.ceil(timeout_s(course, speed_mps) / STEP_S)
         self._goals_reached = 0
-        self._min_clearance_m = math.inf
+        self._min_clearance_m = self._mover_clearance_m = math.inf
 
     def update(self, states: Array) -> Outcome | None:
         """Given every state so far, one per step, judge those that are new."""
         positions = states[: self._timeout_step + 1, POSITION_XYZ]
         first, world = self.last_step, self._course.world
         path, per_step = _refine(positions[first:].copy(), world.movers.top_speed_mps * STEP_S)
-        clearances_m = world.clearance_m(path, (first + np.arange(len(path)) / per_step) * STEP_S)
+        clearances_m = world.clearance_m(path)
+        if world.movers:
+            to_movers_m = world.movers.clearance_m(path, (first + np.arange(len(path)) / per_step) * STEP_S)
+            clearances_m = np.minimum(clearances_m, to_movers_m)
         ends = {  # on a tie, the earlier entry stands
             Outcome.COLLISION: _first_below(clearances_m, self._radius_m),
             Outcome.OUT_OF_BOUNDS: _first_below(self._course.fence.depth_m(path), 0.0),
@@ -58,8 +63,13 @@ class Judge:
         end = min(ends[outcome], len(path) - 1)
         self.last_step = first + math.ceil(end / per_step)
         self._min_clearance_m = min(self._min_clearance_m, float(clearances_m[: end + 1].min()))
+        if world.movers:
+            self._mover_clearance_m = min(self._mover_clearance_m, float(to_movers_m[: end + 1].min()))
 
         if ends[outcome] < len(path):
+            if outcome is Outcome.COLLISION:
+                time_s = (first + end / per_step) * STEP_S
+                self.contact = Contact.at(world, path[end], states[self.last_step, VELOCITY_XYZ], time_s)
             return outcome
         if self._is_stuck(positions):
             return Outcome.STUCK
@@ -73,7 +83,8 @@ class Judge:
         judged = states[: self.last_step + 1]
         positions, velocities = judged[:, POSITION_XYZ], judged[:, VELOCITY_XYZ]
         remaining_m = self.distance_left_m(positions[-1])
-        return Score.of(JudgedPath(self._course, positions, velocities, remaining_m, self._min_clearance_m))
+        clearances_m = self._min_clearance_m, self._mover_clearance_m
+        return Score.of(JudgedPath(self._course, positions, velocities, remaining_m, *clearances_m))
 
     def _arrival(self, path: Array) -> int:
         """Tick off goals in turn; return where the path reaches the last, or an index past any path."""

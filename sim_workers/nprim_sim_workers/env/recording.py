@@ -14,16 +14,18 @@ from nprim_flight.log.writer import LogWriter
 from nprim_models.core.geometry import Array
 from nprim_models.scan import Scan
 from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.contact import approach_in_words
 from nprim_sim_workers.env.flight import Flight
-from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.env.track_history import CENTRE, RADIUS, TIME, held_at
 from nprim_sim_workers.worlds.clouds.site import Site
+from nprim_sim_workers.worlds.movers import Movers
 from nprim_sim_workers.worlds.scenario import Course
 
 _MAX_POINTS = 4000  # of a scan in the log, which keeps the file small
 _POSE_STEPS = 4  # between logged poses: 50 Hz
 _PLAN_POINTS = 40  # enough to draw a plan smoothly
 _SAME_SURFACE_M = 0.25  # a return this near the point of contact shows the surface that was hit
-_GRADIENT_STEP_M = 0.03  # of the finite difference that gives the surface's normal
+_TRACKED_M = 0.3  # a track whose side is this near a mover's centre is that mover's
 _GROUND_M = 0.3  # from a scan's ground height, which is one figure for a whole patch of cubes
 _PLAN_STEP_S = 0.005  # 5 cm at the highest speed limit, so that no wire slips between a plan's points
 _MAX_CHECKED_POINTS = 20_000  # of a plan: a user's may be of any length
@@ -57,32 +59,42 @@ class Recording:
         cause = f": {flight.detail}" if flight.detail else ""
         where = "at ({:.2f}, {:.2f}, {:.2f}) and {:.1f} m/s".format(*np.add((x, y, z), course.origin), speed_mps)
         yield f"It ends in {flight.outcome.value} after {end_s:.2f} s, {where}{cause}."
-        if flight.outcome is not Outcome.COLLISION:
+        if not (contact := flight.contact):
             return
         place, reference = np.array([x, y, z]), flight.references_W[-1]
-        slope = world.clearance_m(place + _GRADIENT_STEP_M * np.eye(3)) - world.clearance_m(
-            place - _GRADIENT_STEP_M * np.eye(3)
-        )
-        contact = place - radius_m * slope / max(float(np.linalg.norm(slope)), 1e-9)
-        yield f"It struck {_surface_near(place, course, site)}."
+        spot = place + radius_m * contact.direction_W
+        yield f"It struck {_surface_near(place, end_s, course, site)}."
+        yield f"The aircraft was {approach_in_words(contact.approach_mps)}."
+        mover = world.movers.nearest(place, end_s) if contact.is_mover else None
+
+        def spot_at(time_s: float) -> Array:
+            """A spot on a mover is carried along with it."""
+            if mover is None:
+                return spot
+            return spot + world.movers.centres_at(time_s)[mover] - world.movers.centres_at(end_s)[mover]
+
         seen_s = [
             time_s
             for time_s, points in self._scans
-            if time_s <= end_s and (np.linalg.norm(points - contact, axis=1) < _SAME_SURFACE_M).any()
+            if time_s <= end_s and (np.linalg.norm(points - spot_at(time_s), axis=1) < _SAME_SURFACE_M).any()
         ]
         if seen_s:
             yield f"The sensor showed that spot from {end_s - seen_s[0]:.2f} to {end_s - seen_s[-1]:.2f} s before."
         else:
             yield "The sensor never showed that spot."
+        if mover is not None:
+            yield self._tracking_of(world.movers, mover)
         if timed := self._running(end_s):
             points = int(min(2 + timed.trajectory.duration_s / _PLAN_STEP_S, _MAX_CHECKED_POINTS))
             path, off_m = _path(timed, end_s, points), np.linalg.norm(place - reference)
-            clearances_m = world.clearance_m(path)
+            times_s = np.linspace(end_s, max(end_s, timed.end_s), points)
+            clearances_m = world.clearance_m(path, times_s)
             if (collides := clearances_m < radius_m).any():  # the first stretch that does, as no more is ever flown
                 first = int(collides.argmax())
                 stretch = slice(first, first + int(np.append(collides[first:], False).argmin()))
-                path, clearances_m = path[stretch], clearances_m[stretch]
-            surface = _surface_near(path[0 if collides.any() else clearances_m.argmin()], course, site)
+                path, times_s, clearances_m = path[stretch], times_s[stretch], clearances_m[stretch]
+            nearest = 0 if collides.any() else clearances_m.argmin()
+            surface = _surface_near(path[nearest], times_s[nearest], course, site)
             way = f"passes {clearances_m.min():.2f} m from" if clearances_m.min() > 0 else "goes into"
             verdict = "the plan itself collides" if collides.any() else "the plan was clear, and was not tracked"
             yield (
@@ -107,14 +119,28 @@ class Recording:
         log.write(Record(topics.EVENT, end_s, {"name": self.flight.outcome.value, "text": ending}))
         log.finish()
 
+    def _tracking_of(self, movers: Movers, mover: int) -> str:
+        """Say when a mover was tracked, counting back from the flight's end."""
+        end_s, tracked_s = self.flight.score.time_s, []
+        for time_s in np.unique(self.flight.tracks[:, TIME]):
+            rows = held_at(self.flight.tracks, time_s)
+            apart_m = np.linalg.norm((rows[:, CENTRE] - movers.centres_at(time_s)[mover])[:, :2], axis=1)
+            if (apart_m < rows[:, RADIUS] + _TRACKED_M).any():
+                tracked_s.append(time_s)
+        if not tracked_s:
+            return "That mover was never tracked."
+        return f"That mover was tracked from {end_s - tracked_s[0]:.2f} to {end_s - tracked_s[-1]:.2f} s before."
+
     def _running(self, time_s: float) -> TimedTrajectory | None:
         index = bisect_right(self._plans, time_s, key=lambda timed: timed.start_s)
         return self._plans[index - 1] if index else None
 
 
-def _surface_near(place: Array, course: Course, site: Site | None) -> str:
+def _surface_near(place: Array, time_s: float, course: Course, site: Site | None) -> str:
     """The name of the nearest surface."""
     (clearance_m,) = course.world.clearance_m(place[None])
+    if course.world.movers.clearance_m(place[None], time_s)[0] < clearance_m:
+        return "a mover"
     if clearance_m >= place[2]:
         return "the floor"
     if site and place[2] - max(clearance_m, 0) - site.ground_at(place) < _GROUND_M:

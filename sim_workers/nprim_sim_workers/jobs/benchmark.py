@@ -11,7 +11,7 @@ import numpy as np
 
 from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.navigation.user_planner import UserPlanner
-from nprim_models.core.geometry import Array, Vector
+from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
 from nprim_models.planners.protocol import Briefing, Planner, SelfPacedPlanner
 from nprim_models.policies.policy import Policy
@@ -25,6 +25,7 @@ from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.flight import Flight, Observer, Setup
 from nprim_sim_workers.env.judge import Outcome
+from nprim_sim_workers.env.track_history import CENTRE, NO_HISTORY, held_at
 from nprim_sim_workers.env.vector import fly_all
 from nprim_sim_workers.external.plugins.proxy import PlannerProxy, PluginProcess
 from nprim_sim_workers.external.ros.planner import OfficialPlanner
@@ -46,6 +47,7 @@ class Result:
     outline: Array = field(default_factory=lambda: np.empty((0, 3), np.float32))  # positions, for drawing
     plan_s: Sequence[float] = ()
     trace: bytes | None = None
+    last_tracks: Array = field(default_factory=NO_HISTORY.copy)  # rows of the track history at its end, for drawing
 
     @classmethod
     def lost(cls, cause: str) -> "Result":
@@ -178,10 +180,14 @@ def _result(episode: EpisodeSpec, setup: Setup, flight: Flight) -> Result:
         "guard_interventions": flight.interventions,
         "planning_ms_per_s": 1e3 * flight.busy_s / max(flight.score.time_s, STEP_S),
     }
+    measures |= flight.contact.columns if flight.contact else {}
     spent_s = setup.stages.spent_s | {"other": max(flight.busy_s - sum(setup.stages.spent_s.values()), 0.0)}
     measures |= {f"{stage}_ms": 1e3 * total_s / max(len(flight.plan_s), 1) for stage, total_s in spent_s.items()}
-    trace = encode_trace(episode, flight.states, flight.references_W, setup.course.origin) if episode.traced else None
-    return Result(measures, outline_of(flight.states), flight.plan_s, trace)
+    traced = episode, setup.course, flight.states, flight.references_W, flight.tracks
+    trace = encode_trace(*traced) if episode.traced else None
+    return Result(
+        measures, outline_of(flight.states), flight.plan_s, trace, held_at(flight.tracks, flight.score.time_s)
+    )
 
 
 def outline_of(states: Array) -> Array:
@@ -189,8 +195,11 @@ def outline_of(states: Array) -> Array:
     return np.vstack([positions[::OUTLINE_STEPS], positions[-1:]], dtype=np.float32)
 
 
-def encode_trace(episode: EpisodeSpec, states: Array, references_W: Array | None, origin: Vector = (0, 0, 0)) -> bytes:
-    buffer = io.BytesIO()
+def encode_trace(
+    episode: EpisodeSpec, course: Course, states: Array, references_W: Array | None, tracks: Array
+) -> bytes:
+    """Return a flight as an HDF5 file, in the scenario's frame. `tracks` is its track history."""
+    buffer, origin, movers = io.BytesIO(), course.origin, course.world.movers
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format="nprim-trace", version=TRACE_VERSION, episode_id=episode.id)
         file["time_s"] = np.arange(len(states)) * STEP_S
@@ -199,4 +208,12 @@ def encode_trace(episode: EpisodeSpec, states: Array, references_W: Array | None
             file["reference_m"] = references_W + origin
         file["velocity_mps"] = states[:, VELOCITY_XYZ].astype(np.float32)
         file["attitude_wxyz"] = states[:, ATTITUDE_WXYZ].astype(np.float32)
+        if movers:
+            file["movers/time_s"] = times_s = np.arange(0, len(states), OUTLINE_STEPS) * STEP_S
+            file["movers/centre_m"] = np.array([movers.centres_at(time_s) for time_s in times_s]) + origin
+            file["movers/half_size_m"], file["movers/is_round"] = movers.half_sizes_m, movers.is_round
+        if len(tracks):
+            tracks = tracks.copy()
+            tracks[:, CENTRE] += origin
+            file["tracks"] = tracks
     return buffer.getvalue()

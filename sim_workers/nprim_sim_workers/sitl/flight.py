@@ -25,6 +25,7 @@ from nprim_sim_workers.sitl import injection
 from nprim_sim_workers.sitl.failing_planner import write_failing_planner
 from nprim_sim_workers.sitl.failing_policy import write_failing_policy
 from nprim_sim_workers.sitl.mission import mission_for
+from nprim_sim_workers.sitl.movers_clock import is_navigating
 from nprim_sim_workers.sitl.rig import Autopilot, Rig, start_rig
 from nprim_sim_workers.sitl.scoring import Observed, score
 from nprim_sim_workers.worlds.scenario import Course
@@ -67,7 +68,7 @@ def fly_sitl(episode: EpisodeSpec, files: Mapping[str, bytes], px4: Path | None,
         name, working_folder = _install_planner(trial, course, files, Path(temporary))
         command = [sys.executable, "-P", "-m", "nprim_flight", "fly", str(mission_file), "--connect", rig.url, "--arm"]
         with child([*command, "--policy", name, "--log", str(log.resolve())], printed, cwd=working_folder) as process:
-            observed = _simulate(rig, autopilot, psutil.Process(process.pid), trial, course)
+            observed = _simulate(rig, autopilot, psutil.Process(process.pid), printed, trial, course)
     if not rig.wire.setpoints_s:
         cause = last_lines(printed)
         if trial.code_sha256 and name in cause:
@@ -91,7 +92,9 @@ def _install_planner(trial: Trial, course: Course, files: Mapping[str, bytes], f
     return str(file), None
 
 
-def _simulate(rig: Rig, autopilot: Autopilot, program: psutil.Process, trial: Trial, course: Course) -> Observed:
+def _simulate(
+    rig: Rig, autopilot: Autopilot, program: psutil.Process, printed: Path, trial: Trial, course: Course
+) -> Observed:
     """Simulate until the program has ended and the aircraft is at rest. A program that overruns is interrupted."""
     assert trial.sitl is not None
     observed, fault = Observed(), trial.sitl.fault
@@ -109,6 +112,8 @@ def _simulate(rig: Rig, autopilot: Autopilot, program: psutil.Process, trial: Tr
             observed.injected_s, resume_s, injecting = now_s, now_s, injection.inject(fault, rig, program, now_s)
         if now_s >= resume_s:
             resume_s = next(injecting, math.inf)
+        if course.world.movers and rig.movers_start_step is None and rig.wire.is_armed and is_navigating(printed):
+            rig.start_movers()
         if len(rig.states) % _CHECK_STEPS:
             continue
         moved_s = now_s if speed_mps > _STILL_MPS or resume_s < math.inf else moved_s

@@ -14,10 +14,13 @@ from nprim_sim_workers.worlds.scenario import Course
 
 
 def require_clear_take_off(trial: Trial, course: Course) -> None:
-    """Raise `InputError` if an obstacle stands between the floor and the start, which the aircraft climbs to."""
+    """Raise `InputError` if an obstacle stands between the floor and the start, which the aircraft climbs to.
+
+    Movers count where they are at time zero, since they wait there for the take-off.
+    """
     radius_m = trial.vehicle.airframe.radius_m
     climb = np.linspace((*course.start[:2], radius_m + LEGS_M), course.start, math.ceil(course.start[2] / radius_m) + 1)
-    if course.world.clearance_m(climb).min() <= radius_m:
+    if course.world.clearance_m(climb, 0.0).min() <= radius_m:
         raise InputError(f"SITL takes off from the floor, and in {trial.scenario_name} an obstacle is under the start")
 
 

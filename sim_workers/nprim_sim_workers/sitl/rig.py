@@ -1,5 +1,6 @@
 """All that the flight program can touch: a body, its autopilot and its lidar, stepped in real time."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -51,6 +52,8 @@ class Rig:
         self.pose = OutsidePose(pose_rng) if setup.pose == "outside" else None
         self._vehicle, self._air = vehicle, Disturbances(vehicle.conditions, air_rng)
         self.lidar = SitlLidar(course.world, sensor, vehicle.airframe.radius_m, lidar_rng, self._air)
+        self.lidar.movers_start_s = math.inf
+        self.movers_start_step: int | None = None  # of `states`
         self.lidar_server, self.wire = LidarServer(), Wire(vehicle.link.delay_s)
         self._spin_up_s = lidar_rng.uniform(*SPIN_UP_S)
         self.roll_stick: int | None = 0  # on the safety pilot's remote control, in thousandths; None is no signal
@@ -71,6 +74,11 @@ class Rig:
         """As a mission file gives it."""
         lidar = {"address": "127.0.0.1", "command_port": self.lidar_server.socket.getsockname()[1]}
         return lidar | dict(zip(("point_port", "imu_port"), self._lidar_ports, strict=True))
+
+    def start_movers(self) -> None:
+        """Start the movers' clock at the newest state."""
+        self.movers_start_step = len(self.states) - 1
+        self.lidar.movers_start_s = self.movers_start_step * STEP_S
 
     def run(self, autopilot: Autopilot) -> Iterator[float]:
         """Yields the monotonic time of each step. `states[i]` was true at `began_s + i * STEP_S`."""

@@ -15,11 +15,14 @@ from nprim_flight.log.topics import CONTROL, STATUS, UPDATE
 from nprim_flight.onboard.faults import Fault
 from nprim_models.core.geometry import Array
 from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.env.contact import Contact
 from nprim_sim_workers.env.judge import Judge, Outcome
+from nprim_sim_workers.env.track_history import NO_HISTORY
 from nprim_sim_workers.jobs.benchmark import Result, encode_trace, outline_of
 from nprim_sim_workers.jobs.trial import EpisodeSpec
 from nprim_sim_workers.sitl.rig import Rig
 from nprim_sim_workers.worlds.scenario import Course
+from nprim_sim_workers.worlds.world import World
 
 _STOPPED_MPS = 0.3  # below this level speed, the stop after a fault is over
 _JUDGE_STEPS = 50  # between the judge's calls, as in the benchmark
@@ -41,7 +44,10 @@ class Observed:
 
 
 def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, log: Path, trace: bool) -> Result:
-    """The course is judged from the top of the take-off. A collision at any time, landing included, overrules that."""
+    """The course is judged from the top of the take-off. A collision at any time, landing included, overrules that.
+
+    Movers count for as long as the program navigates. It cannot avoid them once PX4 holds or lands the aircraft.
+    """
     trial, states = episode.trial, np.array(rig.states)
     records: dict[str, list[Any]] = {STATUS: [], CONTROL: [], UPDATE: []}
     for topic, content in FlightLog(log).read(*records):
@@ -49,6 +55,8 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     navigating = [control for control in records[CONTROL] if control["phase"] == "navigating"]
     first_fault = next((status for status in records[STATUS] if status["fault"]), None)
     first = round((records[UPDATE][0]["time_s"] - rig.began_s) / STEP_S) if records[UPDATE] else len(states) - 1
+    first = first if rig.movers_start_step is None else rig.movers_start_step  # the trace and the movers share a clock
+    last_s = (navigating[-1]["time_s"] - rig.began_s if navigating else 0.0) - first * STEP_S
 
     judge, flown, verdict = Judge(course, trial.vehicle.airframe.radius_m, trial.speed_mps), states[first:], None
     for last in range(1, len(flown) + _JUDGE_STEPS, _JUDGE_STEPS):
@@ -56,10 +64,9 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     ended_early = first_fault or observed.injected_s
     if verdict is None or (ended_early and verdict == Outcome.STUCK):
         verdict = _OUTCOMES.get(first_fault["fault"], Outcome.ABORTED) if first_fault else Outcome.ABORTED
-    positions = np.ascontiguousarray(states[:, POSITION_XYZ])
-    min_m = min(course.world.clearance_m(part).min() for part in np.array_split(positions, len(states) // 50 + 1))
-    if min_m < trial.vehicle.airframe.radius_m:
-        verdict = Outcome.COLLISION
+    min_m, contact = _first_contact(course.world, states, first, last_s, trial.vehicle.airframe.radius_m)
+    contact = judge.contact or contact
+    verdict = Outcome.COLLISION if contact else verdict
 
     judged_s = rig.began_s + (first + judge.last_step) * STEP_S
     notices = [update["notice"] for update in records[UPDATE] if update["time_s"] <= judged_s]
@@ -80,8 +87,8 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
         "log": f"{log.parent.name}/{log.name}",
         "simulator_lag_ms": 1e3 * rig.lag_s,
     }
-    if verdict == Outcome.COLLISION:
-        measures["min_clearance_m"] = float(min_m)
+    if contact:
+        measures |= contact.columns | {"min_clearance_m": min(min_m, measures["min_clearance_m"])}
     measures |= _load(rig, observed) | _reaction(episode, rig, states, observed, first_fault)
     if trial.sitl and trial.sitl.fault != "none" and math.isnan(measures["struck_at_mps"]) and not first_fault:
         measures["detail"] = "the fault never struck: the aircraft was not at speed far enough from the start"
@@ -89,7 +96,28 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
         name: None if isinstance(value, float) and math.isnan(value) else value for name, value in measures.items()
     }
     shown = flown[: judge.last_step + 1] if verdict == Outcome.SUCCESS else flown
-    return Result(measures, outline_of(shown), plans_s, encode_trace(episode, shown, None) if trace else None)
+    return Result(
+        measures, outline_of(shown), plans_s, encode_trace(episode, course, shown, None, NO_HISTORY) if trace else None
+    )
+
+
+def _first_contact(
+    world: World, states: Array, first: int, last_s: float, radius_m: float
+) -> tuple[float, Contact | None]:
+    """Return the least clearance of the whole flight, and its first collision.
+
+    `first` is the state at which the movers' clock starts, and `last_s` the last time on it at which they count.
+    """
+    positions = np.ascontiguousarray(states[:, POSITION_XYZ])
+    times_s = (np.arange(len(states)) - first).clip(0) * STEP_S
+    parts = np.array_split(np.arange(len(states)), len(states) // _JUDGE_STEPS + 1)
+    still_m = np.concatenate([world.clearance_m(positions[part]) for part in parts])
+    moving_m = np.concatenate([world.movers.clearance_m(positions[part], times_s[part]) for part in parts])
+    clearances_m = np.minimum(still_m, np.where(times_s <= last_s, moving_m, np.inf))
+    if (min_m := float(clearances_m.min())) >= radius_m:
+        return min_m, None
+    step = int((clearances_m < radius_m).argmax())
+    return min_m, Contact.at(world, positions[step], states[step, VELOCITY_XYZ], times_s[step])
 
 
 def _load(rig: Rig, observed: Observed) -> dict[str, float]:

@@ -19,6 +19,7 @@ from nprim_models.core.settings import Settings
 from nprim_models.errors import unknown_name
 
 MID360_TILT_DEG = -20.0  # the mount that docs/sensors.md recommends
+AGE_STEP_S = 0.001  # to which the times of returns are rounded for tracking and in logs, so that one byte holds each
 
 
 @lru_cache
@@ -56,6 +57,7 @@ class SensorSpec:
         fringe_deg: How far above and below that view some of its rays go.
         ray_spacing_deg: The angle between neighbouring rays of one scan, if the hardware fixes it.
         range_noise_m: The standard deviation of its ranges, if the hardware has enough for the map to smooth it.
+        tracking_range_m: How far movers are tracked with it by default, if that is beyond a planner's range.
         mount_tilt_deg: The tilt that a benchmark gives it when the user states none, if not the planner's own.
         cast_by: The external simulators whose own sensor can cast its rays. The others need the native ray caster.
     """
@@ -68,6 +70,7 @@ class SensorSpec:
     fringe_deg: float = 0.0
     ray_spacing_deg: float | None = None
     range_noise_m: float = 0.0
+    tracking_range_m: float = 0.0
     mount_tilt_deg: float | None = None
     cast_by: tuple[str, ...] = ()
 
@@ -86,6 +89,7 @@ SENSOR_KINDS = {
         fringe_deg=5.0,  # it reaches -7 and 52 degrees only to its sides
         ray_spacing_deg=1.5,  # the widest gap, where its four lasers run in line
         range_noise_m=0.02,  # assumed, not measured
+        tracking_range_m=12.0,  # a person gives about 20 returns there, and is 1.7 s away at a closing speed of 7 m/s
         mount_tilt_deg=MID360_TILT_DEG,
     ),
 }
@@ -109,6 +113,7 @@ class Sensor(Settings):
 
     kind: SensorKind = "grid"
     range_m: float = Field(6.0, gt=0, le=100)
+    tracking_range_m: float | None = Field(None, gt=0, le=100, exclude_if=lambda value: value is None)
     blind_m: float = Field(0.1, gt=0)  # nothing nearer than this gives a return
     rate_hz: float = Field(10.0, ge=1, le=50)  # the frame rate of the paper's lidar
     horizontal_deg: float = Field(90.0, gt=0, le=360)
@@ -136,6 +141,11 @@ class Sensor(Settings):
     def spec(self) -> SensorSpec:
         """The registry's entry for its kind."""
         return SENSOR_KINDS[self.kind]
+
+    @property
+    def tracked_within_m(self) -> float:
+        """How far movers are tracked: to `tracking_range_m` or its kind's default, and at least to `range_m`."""
+        return max(self.range_m, self.tracking_range_m or self.spec.tracking_range_m)
 
     @property
     def name(self) -> str:
@@ -188,8 +198,10 @@ class Scan:
         points_S: (n, 3) The returns, in the sensor's frame at `time_s`.
         point_times_s: (n,) When each was measured.
         missed_S: (m, 3) The unit rays that returned nothing, if the sensor reports them.
-        far_returns: The number of returns from beyond `range_m`. They are not kept, but show that it is not covered.
+        far_returns: The number of returns from beyond `range_m`. They show that the sensor is not covered.
         ranges_m: One range for each ray, if the sensor's rays are fixed.
+        distant: The points (k, 3) and times (k,) of the returns between `range_m` and `tracked_within_m`, if the
+            sensor gives them. They serve only to track movers.
     """
 
     sensor: Sensor
@@ -201,6 +213,7 @@ class Scan:
     missed_S: Array | None = None
     far_returns: int = 0
     ranges_m: Array | None = None
+    distant: tuple[Array, Array] | None = None
 
     @classmethod
     def from_ranges(cls, sensor: Sensor, time_s: float, R_WB: Array, p_WB: Array, ranges_m: Array) -> "Scan":

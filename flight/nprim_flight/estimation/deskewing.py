@@ -152,8 +152,8 @@ class ScanAssembler:
             return None
 
         points_L, stamps_s = decode_points(packets)
-        points_W, times_s, is_in_range = _deskew(
-            points_L, stamps_s + offset_s, poses, self._R_BL, self._p_BL, self._own_body_m, self._sensor.range_m
+        points_W, times_s, squared_m2 = _deskew(
+            points_L, stamps_s + offset_s, poses, self._R_BL, self._p_BL, self._own_body_m
         )
         R_WB, p_WB = matrix_of(poses[-1, 4:]), poses[-1, 1:4].copy()
         R_WS, p_WS = self._sensor.pose(R_WB, p_WB)
@@ -163,8 +163,11 @@ class ScanAssembler:
         if returns >= _FEW_RETURNS:
             self._landmarks_W.append(self.returns_W[::_LANDMARK_STRIDE])
         self._covered = returns < _FEW_RETURNS and (self._covered or self._expects_returns(poses))
-        points_S, times_s = _in_sensor_frame(points_W, times_s, is_in_range, R_WS, p_WS)
-        return Scan(self._sensor, self._scan_s, R_WB, p_WB, points_S, times_s, None, len(points_W) - len(points_S))
+        is_near, is_tracked = squared_m2 <= self._sensor.range_m**2, squared_m2 <= self._sensor.tracked_within_m**2
+        near = _in_sensor_frame(points_W, times_s, is_near, R_WS, p_WS)
+        distant = _in_sensor_frame(points_W, times_s, is_tracked & ~is_near, R_WS, p_WS)
+        far_returns = len(points_W) - len(near[0])
+        return Scan(self._sensor, self._scan_s, R_WB, p_WB, *near, far_returns=far_returns, distant=distant)
 
     def _take_packets(self, oldest_s: float, offset_s: float) -> Packets | None:
         """Return the present scan's packets in order and without duplicates. Later ones go on waiting."""
@@ -214,13 +217,13 @@ def _span_around(poses: Array, time_s: float) -> _Span:
 
 @compiled
 def _deskew(
-    points_L: Array, times_s: Array, poses: Array, R_BL: Array, p_BL: Array, own_body_m: float, range_m: float
+    points_L: Array, times_s: Array, poses: Array, R_BL: Array, p_BL: Array, own_body_m: float
 ) -> tuple[Array, Array, Array]:
     """Place each point beyond the aircraft's own body in the world, by the pose interpolated to its time.
 
-    Returns those points, their times, and whether each is within `range_m`.
+    Returns those points, their times, and the squares of their distances from the body.
     """
-    points_W, kept_s, is_in_range = np.empty_like(points_L), np.empty_like(times_s), np.empty(len(times_s), np.bool_)
+    points_W, kept_s, squared_m2 = np.empty_like(points_L), np.empty_like(times_s), np.empty_like(times_s)
     mount_axes, mount_position = columns_of(R_BL), vector_at(p_BL, 0)
     count, span = 0, _span_around(poses, poses[0, 0])
     for i in range(len(points_L)):
@@ -235,9 +238,9 @@ def _deskew(
         across = cross(v, point_B)
         rotated = plus(point_B, 2 / (w * w + dot(v, v)), plus(cross(v, across), w, across))
         store_row(points_W, count, plus(plus(rotated, 1.0, span.position), elapsed_s, span.velocity))
-        kept_s[count], is_in_range[count] = time_s, dot(point_B, point_B) <= range_m**2
+        kept_s[count], squared_m2[count] = time_s, dot(point_B, point_B)
         count += 1
-    return points_W[:count], kept_s[:count], is_in_range[:count]
+    return points_W[:count], kept_s[:count], squared_m2[:count]
 
 
 @compiled

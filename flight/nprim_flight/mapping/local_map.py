@@ -8,6 +8,8 @@ import numpy as np
 from nprim_flight.core.clock import TIME_TOLERANCE_S
 from nprim_flight.mapping.false_returns import FalseReturnFilter
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, count_in_view, sensor_pose
+from nprim_flight.mapping.movers.tracker import MoverTracker
+from nprim_flight.mapping.movers.trails import Trails
 from nprim_flight.mapping.nearest import Space
 from nprim_flight.mapping.obstacles import KEPT_WITHIN_M, PER_RETURN, Obstacles
 from nprim_flight.mapping.range_image import denoise
@@ -68,7 +70,8 @@ class LocalMap:
     @property
     def tracks(self) -> Tracks:
         """The obstacles that move, as of the newest scan."""
-        return NO_TRACKS
+        self._catch_up()
+        return NO_TRACKS if self._sensor is None else self._movers.tracks
 
     def space(self, fence: Array) -> Space:
         """Return the obstacle map, within a fence with these corners (2, 3), as `nearest` takes it."""
@@ -117,6 +120,7 @@ class LocalMap:
         self._false_returns = FalseReturnFilter(self._field_of_view)
         self._imaged = self._field_of_view.with_fringe(sensor.spec.fringe_deg)
         self._views, self._obstacles = Views(self._imaged), Obstacles(self._imaged, sensor.ray_spacing_rad)
+        self._movers, self._trails = MoverTracker(sensor, self._imaged), Trails()
 
     def _catch_up(self) -> None:
         while self._backlog:
@@ -141,6 +145,10 @@ class LocalMap:
         if not self._covered:
             is_blocked = scan.missed_S is not None and returns + len(scan.missed_S) < self._rays
             image = self._views.add(scan.time_s, pose, returns_S, scan.missed_S if is_blocked else None)
+            swept, resting_W = self._movers.update(scan, pose, outside_S, image)
+            self._trails.erase(self._obstacles.blocks, swept, self._movers.history, self._movers.scan)
+            if len(resting_W):
+                self._obstacles.add(resting_W)
             if noise_m := scan.sensor.spec.range_noise_m:
                 denoise(outside_S, self._imaged, noise_m)
             self._obstacles.update(outside_S, pose, image)

@@ -39,6 +39,15 @@ class Obstacles:
         view = self._fov, pose, image, self._certain_within_m
         self.blocks = Blocks(*self.blocks[:3], _update(self.blocks, self.index, self._pruned_at, returns_S, *view))
 
+    def add(self, points_W: Array) -> None:
+        """Store earlier returns (n, 3)."""
+        new = np.zeros((4, -(-len(points_W) // SIMD_WIDTH) * SIMD_WIDTH), np.float32)
+        new[:EVIDENCE, : len(points_W)], new[EVIDENCE, : len(points_W)] = (
+            (points_W - self.blocks.origin_W).T,
+            PER_RETURN,
+        )
+        self.blocks = Blocks(*self.blocks[:3], cells.insert(self.blocks, self.index, new, _MAX_EVIDENCE))
+
 
 @compiled
 def _prune(blocks: Blocks, index: cells.Index, centre_W: Array) -> None:

@@ -1,0 +1,1 @@
+"""Detection and tracking of moving obstacles, from the scans alone."""

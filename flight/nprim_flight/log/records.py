@@ -11,7 +11,7 @@ from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.log.topics import CLIMB, PATH, RESET, RESUME, SCAN, UPDATE, Record
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.scan import Scan, Sensor
-from nprim_models.trajectory import Quintic, Trajectory
+from nprim_models.trajectory import Piecewise, Quintic, Trajectory
 
 _PATH_POINTS = 20  # of a trajectory, as a viewer draws it
 
@@ -86,13 +86,19 @@ def _trajectory_fields(trajectory: Trajectory) -> dict[str, Any]:
     if isinstance(trajectory, BrakingTrajectory):
         braking = {"brake_s": trajectory.brake_s, "braking_mps2": trajectory.braking_mps2}
         return _trajectory_fields(trajectory.whole) | braking
+    if isinstance(trajectory, Piecewise):
+        return {"pieces": trajectory.coefficients.tolist(), "breaks_s": trajectory.breaks_s.tolist()}
     assert isinstance(trajectory, Quintic)
     return {"coefficients": trajectory.coefficients.tolist(), "duration_s": trajectory.duration_s}
 
 
 def trajectory_from(fields: Mapping[str, Any]) -> Trajectory:
     """Rebuild a trajectory from its logged fields."""
-    whole = Quintic(np.array(fields["coefficients"], float), np.array(fields["duration_s"], float).item())
+    whole: Trajectory
+    if "pieces" in fields:
+        whole = Piecewise(np.array(fields["pieces"], float), np.array(fields["breaks_s"], float))
+    else:
+        whole = Quintic(np.array(fields["coefficients"], float), np.array(fields["duration_s"], float).item())
     return BrakingTrajectory(whole, fields["brake_s"], fields["braking_mps2"]) if "brake_s" in fields else whole
 
 

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from nprim_flight.control.braking import BrakingTrajectory, free_stop
 from nprim_flight.control.timed_trajectory import TimedTrajectory
+from nprim_flight.control.tracker import MAX_YAW_RATE_RADPS
 from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCITY
 from nprim_flight.core.clock import TIME_TOLERANCE_S
 from nprim_flight.mapping.local_map import BACKLOG, LocalMap
@@ -101,7 +102,7 @@ class Navigator:
 
         start_s = time_s + self._settings.delay_s
         if not self.goals_left or (self._guard_brakes_and_turns and self._surroundings.is_blind(time_s)):
-            return self._stop(start_s)
+            return self._hold(start_s)
         is_due = self._is_due(time_s, position)
         return self._observe(start_s, state, is_due) if is_due or self._is_self_paced else None
 
@@ -143,7 +144,8 @@ class Navigator:
             has_bearing = math.hypot(east, north) > self._arrival_m / 2
             bearing_rad = math.atan2(north, east) if has_bearing else heading_rad
             if math.hypot(*velocity) < AT_REST_MPS:
-                if abs(math.remainder(bearing_rad - heading_rad, math.tau)) > _FACING_RAD:
+                is_in_danger = self._threatened and self._guard_brakes_and_turns and len(self._surroundings.tracks.ids)
+                if not is_in_danger and abs(math.remainder(bearing_rad - heading_rad, math.tau)) > _FACING_RAD:
                     return self._turn_on_the_spot(start_s, start, bearing_rad)
             elif self._guard_brakes_and_turns and has_bearing and not self._threatened:
                 course_rad = math.atan2(velocity[1], velocity[0])
@@ -186,7 +188,22 @@ class Navigator:
         # A plan that ends on the goal is left to finish under a guard, since ever shorter ones would oscillate.
         end_W = trajectory.sample(trajectory.duration_s)[0].tolist()
         self._arriving = self._guard is not None and math.dist(end_W, self.goals_left[0]) < _ON_GOAL_M
-        return self._issue(TimedTrajectory(start_s, trajectory, self._bearing_rad))
+        return self._issue(self._timed(start_s, trajectory, self._bearing_rad))
+
+    def _timed(self, start_s: float, trajectory: Trajectory, look_rad: float) -> TimedTrajectory:
+        """A sidestep is flown without turning, since a turn would take the movers out of the sensor's view."""
+        gaze = Gaze(0.0, MAX_YAW_RATE_RADPS, look_rad) if self._guard and self._guard.is_avoiding else None
+        return TimedTrajectory(start_s, trajectory, look_rad, gaze)
+
+    def _hold(self, start_s: float) -> TimedTrajectory | None:
+        """Stop and hover, but get out of the way of movers."""
+        if self._guard and self._threatened:
+            self._threatened, start, look_rad = False, self._running.sample(start_s)[:3], self._running.look_rad
+            hovering = Observation(start_s, start, look_rad, start[0], self._surroundings)
+            if sidestep := self._guard.step_aside(hovering, self._surroundings):
+                self._planned_at, self._stopping = None, True
+                return self._issue(self._timed(start_s, sidestep, look_rad))
+        return self._stop(start_s)
 
     def _turn_on_the_spot(self, start_s: float, start: Array, bearing_rad: float) -> TimedTrajectory | None:
         """Turn on the spot, so as not to set off into space that the sensor has not faced."""

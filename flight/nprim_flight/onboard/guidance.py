@@ -12,7 +12,7 @@ from nprim_flight.onboard.climb_map import ClimbMap
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.planners import OnboardPlanner
 from nprim_flight.onboard.setpoint_generator import stop_from
-from nprim_flight.safety.full_guard import FullGuard
+from nprim_flight.safety.full_guard import AMONG_MOVERS, FullGuard
 from nprim_flight.safety.layer import SafetyLayer
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.planners.protocol import Planner, SelfPacedPlanner
@@ -34,9 +34,14 @@ class Guidance:
         return self._navigator.goals_left
 
     @property
+    def has_arrived(self) -> bool:
+        """Whether PX4 may take over: it sees no movers, so the guard stays in charge while one is in the way."""
+        return not (self.goals_left or self.guard.is_among_movers)
+
+    @property
     def notice(self) -> str:
-        """Why the guard holds the aircraft back on its way to a goal, if it does."""
-        return self.guard.notice if self.goals_left else ""
+        """Why the guard holds the aircraft back, if it does."""
+        return self.guard.notice if self.goals_left else AMONG_MOVERS * self.guard.is_among_movers
 
     def resume(self, stopping: TimedTrajectory, goals_W: Sequence[Vector], tolerance_m: float) -> None:
         """Go on from a trajectory that brakes or rests, with the same map and guard."""

@@ -102,9 +102,7 @@ class PlanningLoop:
             "notice": guidance.notice,
             "margin_m": guidance.guard.margin_m,
         }
-        report = report._replace(
-            trajectory=trajectory, arrived=not guidance.goals_left, fault_event=fault_event, **status
-        )
+        report = report._replace(trajectory=trajectory, arrived=guidance.has_arrived, fault_event=fault_event, **status)
         status |= {"interventions": guidance.guard.interventions, "cycle_cpu_s": thread_time() - began_cpu_s}
         self._log(records.update(now_s, state, scan, self._plans, trajectory, status))
         if trajectory:
@@ -191,7 +189,7 @@ class PlanningLoop:
             return report._replace(trajectory=guidance.running, fault_event=None)
         if (
             report.fault_event
-            or guidance.goals_left
+            or not guidance.has_arrived
             or rested_s < (_PAUSE_S if speed_of(state) < STILL_MPS else _SETTLE_S)
         ):
             return report

@@ -20,10 +20,14 @@ from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.guidance import Guidance
 from nprim_flight.onboard.landing import LandingSearch
 from nprim_flight.onboard.navigation_request import NavigationRequest
+from nprim_flight.safety.avoidance import Avoidance
+from nprim_flight.safety.error_bound import ErrorBound
+from nprim_flight.safety.verification import Verifier
 from nprim_models.core.geometry import Array, matrix_of
 from nprim_models.errors import NoWayForward
 from nprim_models.planners.fence import Fence
 from nprim_models.planners.protocol import Observation
+from nprim_models.planners.tracks import Tracks
 from nprim_models.scan import Scan, Sensor, ray_grid
 from nprim_models.trajectory import Piecewise
 
@@ -68,6 +72,7 @@ def warm_up(request: NavigationRequest) -> None:
         surroundings.add(one)
     surroundings.is_blind(0.0)
     Piecewise.standing(state[POSITION_XYZ]).positions(np.zeros(1))
+    _avoid_a_walker(request, surroundings)
     no_planner = _NoPlanner(sensor)
     fly_made_up(Guidance(request, no_planner), request, CORRIDOR_M, has_sudden_wall=True)
     fly_made_up(Guidance(request, no_planner), request, YARD_M, has_gusts=True)
@@ -112,6 +117,16 @@ def _scan_of_walls(sensor: Sensor, time_s: float, state: Array, half_size_m: tup
     ranges_m = ((np.sign(rays_W[:, :2]) * half_size_m - p_WS[:2]) / rays_W[:, :2]).min(axis=1)
     points_S = (rays_S * ranges_m[:, None])[ranges_m < sensor.range_m]
     return Scan(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s))
+
+
+def _avoid_a_walker(request: NavigationRequest, surroundings: LocalMap) -> None:
+    verifier = Verifier(request.briefing, request.envelope, ErrorBound(request.envelope.response).forecast)
+    verifier.look(surroundings)
+    start, ahead = np.array([_START_W, (0, 0, 0), (0, 0, 0)], float), np.array([[1.0, 0.0, 0.0]])
+    tracks = Tracks(0.0, np.zeros(1, np.int64), start[:1] + 2 * ahead, -ahead, *np.full((5, 1), 0.25))
+    avoidance = Avoidance(verifier, _SCAN_PERIOD_S)
+    avoidance.risk_s(tracks, Piecewise.standing(start[0]), 0.0)
+    avoidance.plan(tracks, Observation(0.0, start, 0.0, start[0], surroundings), start[0], request.speed_mps, 1.0)
 
 
 def _scan_a_packet(sensor: Sensor, state: Array) -> None:

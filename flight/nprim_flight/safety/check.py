@@ -17,7 +17,7 @@ _STEP_S = 0.05  # between the samples that are checked, as in the paper
 class Check:
     """The guard of the level `check`. It rejects a plan that nears an obstacle, and puts nothing in its place."""
 
-    brakes_and_turns = False
+    brakes_and_turns = is_avoiding = False
     notice = ""
 
     def __init__(self, briefing: Briefing) -> None:
@@ -43,6 +43,9 @@ class Check:
             return False
         path = trajectory.positions(evenly(from_s, to_s, math.ceil((to_s - from_s) / _STEP_S) + 1))
         return first_too_near(path, surroundings, self._briefing, MARGIN_M) < len(path)
+
+    def step_aside(self, observation: Observation, surroundings: LocalMap) -> None:
+        """The paper's check puts nothing in a plan's place."""
 
     def stop(self, running: Trajectory, from_s: float, surroundings: LocalMap) -> Trajectory:
         return brake_at(running, from_s)

@@ -1,7 +1,8 @@
 """The full guard: a safety filter that replaces each plan that it cannot verify, and leads the way out of dead ends.
 
 It guarantees that, while obstacles stand still and return to the sensor, and the tracking error stays within its
-predicted bound, the aircraft touches nothing and can always stop, even if no further plan comes.
+predicted bound, the aircraft touches nothing and can always stop, even if no further plan comes. Where a tracked mover
+threatens a plan or a hover, it flies the manoeuvre of least risk instead.
 """
 
 import math
@@ -13,6 +14,7 @@ from nprim_flight.control.envelope import Envelope
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety import sight
+from nprim_flight.safety.avoidance import ACCEPTED_RISK_S, Avoidance
 from nprim_flight.safety.check import CHECKED_SHARE
 from nprim_flight.safety.clearance import MARGIN_M
 from nprim_flight.safety.error_bound import ErrorBound
@@ -29,6 +31,8 @@ from nprim_models.planners.protocol import Briefing, Caution, Observation
 from nprim_models.primitives import reach
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Trajectory, evenly
+
+AMONG_MOVERS = "keeping clear of something that moves"  # the notice for the operator
 
 _SLOWING_M = 0.2  # the steady bound on the tracking error from which the aircraft slows down
 _STOPPING_M = 0.38  # the bound at which it has slowed as far as it will, and stops
@@ -54,9 +58,10 @@ _RETRY_S = 0.09  # after a search for a primitive that failed at rest: by then t
 _MOVED_M = 1.0  # the distance that counts as moving
 _PAUSE_S = 1.5  # a longer time between plans is a pause in the flight, and does not count as waiting
 _GIVE_UP_S = 9.5  # without moving, after which the flight is stuck
-_GUSTS_GIVE_UP_S = 30.0  # likewise while it waits for gusts to ease
+_PATIENT_GIVE_UP_S = 30.0  # likewise while it waits for gusts to ease, or for a mover to make way
 _LONGEST_DETOUR_M = 150.0  # after which the flight is stuck
 _LONGEST_CIRCLING_M = 25.0  # likewise, if it is flown close around the goal
+_CLEAR_OF_MOVERS_S = 2.0  # with no need to avoid a mover, after which the aircraft counts as clear of them
 _SWERVE_GAIN_M = 0.03  # of slack, for which an unverified swerve is taken over an unverified stop
 
 
@@ -68,28 +73,33 @@ class FullGuard:
     def __init__(self, briefing: Briefing, envelope: Envelope, sensor: Sensor, take_off_W: Vector | None = None):
         """`take_off_W` is the place on the ground from which the aircraft climbed, or None for a start in the air."""
         self.interventions = 0
-        self.notice = ""
+        self.notice, self.is_avoiding = "", False
         self.error_bound = ErrorBound(envelope.response)
         self._briefing, self._envelope, self._sensor, self._take_off_W = briefing, envelope, sensor, take_off_W
         self._verifier = Verifier(briefing, envelope, self.error_bound.forecast)
         self._fallback, self._search = Fallback(self._verifier), RouteSearch()
+        self._avoidance = Avoidance(self._verifier, 1 / sensor.rate_hz)
         self._limit = SpeedLimit(briefing.speed_mps, envelope)
         self._sight_mps = sight.stopping_speed_mps(sensor, briefing.radius_m, envelope.braking_mps2, briefing.speed_mps)
         self._router: Router | None = None
         self._running: TimedTrajectory | None = None
         self._routed_from_m: float | None = None  # the distance to the goal when the router took over, while it leads
         self._speed_mps, self._poor_plans, self._is_threatened, self._is_too_rough = 0.0, 0, False, False
-        self._stalled_s = self._retry_s = -math.inf
+        self._time_s = self._stalled_s = self._retry_s = -math.inf
 
     @property
     def margin_m(self) -> float:
         """The clearance that it keeps beyond the aircraft's radius in a hover or a cruise. Manoeuvres add to it."""
         return MAP_MARGIN_M + self.error_bound.steady_m
 
+    @property
+    def is_among_movers(self) -> bool:
+        """Whether it has had to avoid a mover in the last seconds."""
+        return self._time_s < self._avoidance.asked_s + _CLEAR_OF_MOVERS_S
+
     def caution(self) -> Caution:
-        roughness = min(max((self.error_bound.steady_m - _SLOWING_M) / (_STOPPING_M - _SLOWING_M), 0.0), 1.0)
         pace_mps = max(reach.LIBRARY_SPEED_MPS, round(2 * (self._speed_mps + _PACE_STEP_MPS)) / 2)
-        pace_mps = min(pace_mps, self._sight_mps * (1 - (1 - _SLOWEST_SHARE) * roughness))
+        pace_mps = min(pace_mps, self._cautious_mps)
         return Caution(
             max(self.margin_m + _PLANNER_SPARE_M - MARGIN_M, 0.0), pace_mps / self._briefing.speed_mps, pace_mps
         )
@@ -97,7 +107,7 @@ class FullGuard:
     def update(
         self, time_s: float, state: Array, running: TimedTrajectory, delay_s: float, surroundings: LocalMap
     ) -> None:
-        self._running = running
+        self._time_s, self._running = time_s, running
         self.error_bound.note(time_s, state, running.sample(time_s + delay_s), delay_s)
         if self._router and self._router.is_searching:
             self._verifier.look(surroundings)
@@ -134,21 +144,72 @@ class FullGuard:
             self._verifier.look(surroundings)
             clearance, path, _ = self._verifier.clearance(trajectory, from_s)
             self._is_threatened = clearance.clear < len(path)
-        return self._is_threatened
+        is_avoiding = self.is_avoiding and from_s < trajectory.duration_s  # each scan may change the best manoeuvre
+        return (
+            self._is_threatened
+            or is_avoiding
+            or self._avoidance.risk_s(surroundings.tracks, trajectory, self._time_s, from_s) > ACCEPTED_RISK_S
+        )
+
+    def step_aside(self, observation: Observation, surroundings: LocalMap) -> Trajectory | None:
+        self._look(observation.start, surroundings)
+        is_needed = self._risk_s(None, observation) > ACCEPTED_RISK_S
+        return self._avoid(observation, observation.start[0]) if is_needed else None
 
     def stop(self, running: Trajectory, from_s: float, surroundings: LocalMap) -> Trajectory:
         self._verifier.look(surroundings)
         return self._verifier.best_stop(running, from_s)[0]
 
     def review(self, plan: Trajectory | None, observation: Observation, surroundings: LocalMap) -> Trajectory | None:
-        verifier, router, start = self._verifier, self._router, observation.start
+        self._look(observation.start, surroundings)
+        interventions, flown = self.interventions, None
+        if plan is None or self._risk_s(plan, observation) <= ACCEPTED_RISK_S:
+            flown = self._among_the_mapped(plan, observation, surroundings)
+            if self._risk_s(flown, observation) <= ACCEPTED_RISK_S:
+                self.is_avoiding &= flown is None
+                return flown
+        self.interventions = interventions + 1
+        return self._avoid(observation, self._target(observation))
+
+    def _look(self, start: Array, surroundings: LocalMap) -> None:
+        verifier = self._verifier
         verifier.look(surroundings)
         if not len(verifier.trusted):
             rest_W = self._running.sample(self._running.end_s)[0] if self._running else start[0]
             verifier.trusted = sight.trusted_volume(
                 self._sensor, self._briefing.radius_m, start[0], rest_W, self._take_off_W
             )
-        flown = None
+
+    def _risk_s(self, plan: Trajectory | None, observation: Observation) -> float:
+        """Return the risk from movers to this plan, or to the running trajectory if there is none."""
+        time_s, tracks, running = observation.time_s, observation.tracks, self._running
+        if plan:
+            return self._avoidance.risk_s(tracks, plan, time_s)
+        return self._avoidance.risk_s(tracks, running.trajectory, time_s, time_s - running.start_s) if running else 0.0
+
+    def _target(self, observation: Observation) -> Array:
+        """Return where a manoeuvre among movers should lead: to the goal, or as far in the waypoint's direction."""
+        position, line = observation.start[0], observation.goal_W - observation.start[0]
+        if self._is_too_rough:
+            return position
+        if self._router and math.dist(observation.goal_W, self._router.goal_W) > _SHORTEST_M:
+            line *= math.dist(position, self._router.goal_W) / max(math.hypot(*line), _SHORTEST_M)
+        return position + line
+
+    def _avoid(self, observation: Observation, target_W: Array) -> Trajectory | None:
+        speed_mps = min(self._limit.max_mps(observation), self._cautious_mps)
+        flown = self._avoidance.plan(
+            observation.tracks, observation, target_W, speed_mps, self._risk_s(None, observation)
+        )
+        if flown:
+            self.is_avoiding, self._is_threatened, self._stalled_s = True, False, -math.inf
+        return flown
+
+    def _among_the_mapped(
+        self, plan: Trajectory | None, observation: Observation, surroundings: LocalMap
+    ) -> Trajectory | None:
+        """Return the plan's verified part or a replacement, as if nothing moved."""
+        verifier, router, start, flown = self._verifier, self._router, observation.start, None
         if plan and not self._is_too_rough and (not router or self._leads_on(plan, observation.goal_W, router)):
             flown = verifier.verified_part(plan, CHECKED_SHARE)
         if not flown:
@@ -160,6 +221,12 @@ class FullGuard:
         if flown:
             self._is_threatened, self._stalled_s = False, -math.inf
         return flown
+
+    @property
+    def _cautious_mps(self) -> float:
+        """The highest speed that the sensor's range and the gusts allow."""
+        roughness = min(max((self.error_bound.steady_m - _SLOWING_M) / (_STOPPING_M - _SLOWING_M), 0.0), 1.0)
+        return self._sight_mps * (1 - (1 - _SLOWEST_SHARE) * roughness)
 
     @property
     def _reach_m(self) -> float:
@@ -175,6 +242,8 @@ class FullGuard:
             self.notice = "stopping in the most open place: the wind leaves too little thrust to brake with"
         elif is_gusty:
             self.notice = f"stopping in the most open place: it is pushed over {_EASED_M:g} m off its plans"
+        elif self.is_among_movers:
+            self.notice = AMONG_MOVERS
         elif router.has_no_way:
             self.notice = "the map shows no way to the goal" + " that is wide enough in these gusts" * is_slowed
         else:
@@ -183,7 +252,7 @@ class FullGuard:
         self._waited_s, self._asked_s = self._waited_s + min(time_s - self._asked_s, _PAUSE_S), time_s
         if math.dist(position, self._moved_from) > _MOVED_M:
             self._moved_from, self._waited_s = position, 0.0
-        if self._waited_s > (_GUSTS_GIVE_UP_S if is_slowed or is_windy else _GIVE_UP_S):
+        if self._waited_s > (_PATIENT_GIVE_UP_S if is_slowed or is_windy or self.is_among_movers else _GIVE_UP_S):
             raise NoWayForward(self.notice or "no safe trajectory leads on through space that the sensor can see")
         if router.detour_m > _LONGEST_DETOUR_M:
             raise NoWayForward(f"{_LONGEST_DETOUR_M:g} m of searching has come no nearer the goal")

@@ -24,6 +24,7 @@ class Guard(Protocol):
 
     interventions: int  # plans rejected
     notice: str  # why it holds the aircraft back now, if it does
+    is_avoiding: bool  # its last trajectory avoids movers, and is flown without turning to face along it
     brakes_and_turns: bool  # it brakes and turns where a planner cannot go on, and stops while the sensor is blind
 
     def caution(self) -> Caution:
@@ -40,7 +41,10 @@ class Guard(Protocol):
         """Return where to head from the next plan's start: the goal, a place on the way to it, or None for nowhere."""
 
     def is_threatened(self, trajectory: Trajectory, from_s: float, surroundings: LocalMap) -> bool:
-        """Whether the rest of the running trajectory, from `from_s` on, now passes too near an obstacle."""
+        """Whether the rest of the running trajectory, from `from_s` on, or the hover after it, is now in danger."""
+
+    def step_aside(self, observation: Observation, surroundings: LocalMap) -> Trajectory | None:
+        """Return a move out of a mover's way for an aircraft that has nowhere to go, or None if it needs none."""
 
     def stop(self, running: Trajectory, from_s: float, surroundings: LocalMap) -> Trajectory:
         """Return the running trajectory, braking along its path from `from_s` on or as soon after as is safe."""

@@ -38,13 +38,13 @@ class SpeedLimit:
 
     def paced(self, observation: Observation) -> Observation:
         """Return the observation with a speed share at which the planner's plan needs little or no retiming."""
-        aim_mps = min(self._max_mps(observation), math.hypot(*observation.start[1].tolist()) + self._step_mps)
+        aim_mps = min(self.max_mps(observation), math.hypot(*observation.start[1].tolist()) + self._step_mps)
         share = _AIM_SHARE * min(observation.caution.speed_share, aim_mps / self._speed_mps)
         return replace(observation, caution=observation.caution._replace(speed_share=share))
 
     def fitted(self, plan: Quintic, observation: Observation) -> Quintic | None:
         """Return the plan retimed to the limit, or None if no variant keeps to it, so that the running plan goes on."""
-        max_mps = self._reachable_mps(self._max_mps(observation), observation.start, plan.duration_s)
+        max_mps = self._reachable_mps(self.max_mps(observation), observation.start, plan.duration_s)
         for agility in self._agilities:
             if fitted := retimed(plan, observation.start, Limits(max_mps, *agility)):
                 return fitted
@@ -62,7 +62,8 @@ class SpeedLimit:
         coasting_mps = math.hypot(*(start[1] + _COASTING_SHARE * duration_s * start[2]).tolist())
         return min(self._planned_mps, max(max_mps, coasting_mps))
 
-    def _max_mps(self, observation: Observation) -> float:
+    def max_mps(self, observation: Observation) -> float:
+        """Return the highest speed that a plan may have now, which leaves room for catching up."""
         catch_up_mps = _CATCH_UP_PER_S * max(0.0, observation.tracking_error_m - _ORDINARY_ERROR_M)
         return max(self._planned_mps - catch_up_mps, _MIN_SHARE * self._speed_mps)
 

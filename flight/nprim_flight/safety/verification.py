@@ -1,6 +1,7 @@
 """The full guard's conditions on a trajectory: clear by the predicted margin, feasible, and at rest in seen space."""
 
 import math
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -29,11 +30,20 @@ _HORIZON_S = 8.0  # of a longer plan, only this much is flown
 _UNBRAKED_S = 0.1  # a plan must run this long before it has to brake
 _MIN_ADVANCE_M = 0.3  # a plan that is cut short must lead this far
 _BRAKING_SHARES = (1.0, 0.5, 0.25)  # of the deceleration, tried in turn: a gentler stop is followed more closely
+_TIGHT_SHARE = 0.5  # of the bound on the error, that may be given up to escape a mover: two deviations are left
 # An aircraft that is inside the margin already may leave it. Then it must come no nearer, and move gently.
 _LEAVING_M = 1.5  # of path, by when it must be out
 _NEARER_M = 0.003  # how much nearer it may come, so that it can slide along a surface
 _TOUCHING_M = 0.04  # beyond the radius; inside this, it may not come nearer at all
 _ROUGHER_M = 0.03  # how much the bound on its error may grow
+
+
+class Doubt(Enum):
+    """A way in which a manoeuvre among movers may fall short of the conditions."""
+
+    AGED = auto()  # some of its space was seen so long ago that a mover may have entered it
+    PARTLY_UNSEEN = auto()  # the path of the aircraft's centre has been seen, but not all that its body sweeps
+    TIGHT = auto()  # it keeps only a share of the bound on its tracking error
 
 
 class Clearance(NamedTuple):
@@ -117,10 +127,48 @@ class Verifier:
                 return None
             verified = BrakingTrajectory(plan, brake_s, braking_mps2)
             braked, flown, flown_step_s = self.clearance(verified)
-            is_clear = braked.clear == len(flown) and braked.error_m <= max(MAX_ERROR_M, self._present_m + _ROUGHER_M)
+            is_clear = braked.clear == len(flown) and self._is_within_the_model(braked)
             if is_clear and self.envelope.allows(flown, flown_step_s, self.briefing.speed_mps):
                 return verified
         return None
+
+    def with_stop(
+        self, plan: Trajectory, brake_s: float, since_s: float
+    ) -> tuple[BrakingTrajectory | None, list[Doubt]]:
+        """Return the plan, braking from this time on, and the doubts about it; or None if it cannot be flown at all.
+
+        Space that has not been seen since `since_s` counts as aged.
+        """
+        self.why = ""
+        stops = []
+        for share in _BRAKING_SHARES[:2]:
+            braked = BrakingTrajectory(plan, brake_s, share * self.envelope.braking_mps2)
+            clearance, path, step_s = self.clearance(braked)
+            is_tight = clearance.clear < len(path)
+            if (
+                (not is_tight or clearance.slack_m > -_TIGHT_SHARE * clearance.error_m)
+                and self._is_within_the_model(clearance)
+                and self.envelope.allows(path, step_s, self.briefing.speed_mps)
+            ):
+                stops.append((braked, [Doubt.TIGHT] * is_tight, path, step_s))
+                if not is_tight:
+                    break
+        if not stops:
+            self.why = "c"
+            return None, []
+        braked, doubts, path, step_s = min(stops, key=lambda stop: len(stop[1]))
+        self.why = "t" * len(doubts)
+        if self._first_unseen(path, step_s, since_s) == len(path):
+            return braked, doubts
+        self.why += "a"
+        if self._first_unseen(path, step_s) == len(path):
+            return braked, [*doubts, Doubt.AGED]
+        self.why += "o"
+        is_centre_seen = self._surroundings.first_unseen(path, 0.0, self.trusted) == len(path)
+        return braked if is_centre_seen else None, [*doubts, Doubt.PARTLY_UNSEEN]
+
+    def _is_within_the_model(self, clearance: Clearance) -> bool:
+        return clearance.error_m <= MAX_ERROR_M or clearance.error_m <= self._present_m + _ROUGHER_M
 
     def if_seen(self, plan: Trajectory) -> BrakingTrajectory | None:
         """Return the plan if the aircraft stays in seen space along all of it, whatever its margin."""
@@ -130,10 +178,10 @@ class Verifier:
         brake_s = _latest_braking_s(path, len(path), step_s, self.envelope.braking_mps2)
         return BrakingTrajectory(plan, brake_s, self.envelope.braking_mps2) if brake_s else None
 
-    def _first_unseen(self, path: Array, step_s: float) -> int:
+    def _first_unseen(self, path: Array, step_s: float, since_s: float = -math.inf) -> int:
         aside_m = min(steady_bound_m(self.forecast) + _TOUCHING_M, MAX_ASIDE_M)
         above_m = _ABOVE_S * math.dist(path[0], path[1]) / step_s
-        return self._surroundings.first_unseen(path, self.briefing.radius_m, self.trusted, aside_m, above_m)
+        return self._surroundings.first_unseen(path, self.briefing.radius_m, self.trusted, aside_m, above_m, since_s)
 
     @property
     def _present_m(self) -> float:

@@ -10,7 +10,7 @@ from nprim_models.core.blocks import Blocks
 from nprim_models.core.geometry import Array
 from nprim_models.core.stages import Stages
 from nprim_models.planners.fence import Fence
-from nprim_models.planners.tracks import NO_TRACKS, Tracks
+from nprim_models.planners.tracks import Tracks
 from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Trajectory
 
@@ -34,6 +34,10 @@ class Surroundings(Protocol):
     @property
     def blocks(self) -> Blocks:
         """All remembered returns, for compiled code. They change with the next scan."""
+
+    @property
+    def tracks(self) -> Tracks:
+        """The obstacles that move, as of the newest scan."""
 
     def points_near(self, centre_W: Array, radius_m: float) -> Array:
         """(n, 3): remembered returns, about one to every 0.1 m cell."""
@@ -61,7 +65,11 @@ class Observation:
     scans: tuple[Scan, ...] = ()  # since it was last asked
     tracking_error_m: float = 0.0  # its peak over the last second or so
     is_due: bool = True  # whether our navigator's triggers call for a plan; a self-paced planner is asked regardless
-    tracks: Tracks = NO_TRACKS  # the obstacles that move; the map leaves them out
+
+    @property
+    def tracks(self) -> Tracks:
+        """The obstacles that move, which the map leaves out."""
+        return self.surroundings.tracks
 
 
 class Planner(Protocol):

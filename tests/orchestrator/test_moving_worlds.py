@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium
 import h5py
@@ -19,7 +20,7 @@ from nprim_orchestrator.campaigns.scenario_files import find_scenario
 from nprim_orchestrator.stores.results import open_results
 from nprim_sim_workers.env.track_history import CENTRE, VELOCITY
 from nprim_sim_workers.worlds.scenario import SCENARIOS
-from rigs import BRIEFING, map_of
+from rigs import BRIEFING, scan_of
 
 OPEN = "start = [0, 0, 1.3]\ngoal = [12, 0, 1.3]\nforest = { cylinders = 0, rings = 0 }\n"
 PERSON = "[[movers]]\nradius_m = 0.25\nheight_m = 1.8\npath = "
@@ -110,9 +111,9 @@ def test_the_world_commands_keep_the_movers_or_say_what_they_lose(command):
 
 def test_the_teacher_labels_against_where_a_track_is_going():
     def demonstrated(tracks):
-        teacher = Demonstrator(BRIEFING, Expert(), Sensor(), np.random.default_rng(0))
+        teacher = Demonstrator(BRIEFING, Expert(), Sensor(), np.random.default_rng(0), uses_tracks=True)
         start, goal_W = np.array([[0.0, 0, 3], [4, 0, 0], [0, 0, 0]]), np.array([30.0, 0, 3])
-        plan = teacher.plan(Observation(7.0, start, 0.0, goal_W, map_of([]), tracks=tracks))
+        plan = teacher.plan(Observation(7.0, start, 0.0, goal_W, SimpleNamespace(newest=scan_of([]), tracks=tracks)))
         return plan, teacher.demonstrations[0]
 
     centre, velocity = np.array([[4.0, -2.0, 3.0]]), np.array([[0.0, 2.0, 0.0]])  # in the way a second from now
@@ -176,5 +177,7 @@ class Watcher:
     (row,) = nprim.load_results(folder).itertuples()
     assert row.detail == "somebody is coming"
     with open_results(folder, create=False) as store:
-        (track,) = store.last_tracks(store.trials()[0], 0)
-    assert track[CENTRE][:2] == pytest.approx([9 - 1.4 * row.time_s, 1.5], abs=0.4) and track[VELOCITY][0] < -1
+        tracks = store.last_tracks(store.trials()[0], 0)
+    assert len(tracks) == (0 if gaze else 1)  # an unguarded, self-paced planner is not charged for tracking twice
+    for track in tracks:
+        assert track[CENTRE][:2] == pytest.approx([9 - 1.4 * row.time_s, 1.5], abs=0.4) and track[VELOCITY][0] < -1

@@ -10,6 +10,7 @@ from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.network_inputs import downsample
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.planners.track_inputs import encode_tracks, with_tracks
+from nprim_models.planners.tracks import NO_TRACKS
 from nprim_models.primitives.library import Expert, Labels, Problem
 from nprim_models.primitives.solvers import label
 from nprim_models.scan import Sensor
@@ -34,27 +35,34 @@ class Demonstration:
 
 
 class Demonstrator:
-    """A planner that flies the expert's best primitive, and keeps each plan in `demonstrations`."""
+    """A planner that flies the expert's best primitive, and keeps each plan in `demonstrations`.
 
-    def __init__(self, briefing: Briefing, expert: Expert, sensor: Sensor, rng: np.random.Generator) -> None:
+    It asks for tracks only if `uses_tracks` is set, since mapping would slow collection in maps where nothing moves.
+    """
+
+    def __init__(
+        self, briefing: Briefing, expert: Expert, sensor: Sensor, rng: np.random.Generator, uses_tracks: bool = False
+    ) -> None:
         self.sensor = sensor
         self.demonstrations: list[Demonstration] = []
         self._briefing = briefing
         self._expert = expert
         self._rng = rng
+        self._uses_tracks = uses_tracks
 
     def plan(self, observation: Observation) -> Quintic:
         library = self._expert.library
         frame = LocalFrame(observation, self._briefing, library)
         problem = frame.problem(downsample(frame.cloud(), STORED_POINTS, self._rng))
-        labels = with_tracks(label(self._expert, problem), self._expert, observation, frame)
+        time_s, tracks = observation.time_s, observation.tracks if self._uses_tracks else NO_TRACKS
+        labels = with_tracks(label(self._expert, problem), self._expert, tracks, time_s, frame)
         ranking = labels.ranking(self._expert)
         if not len(ranking):
             raise NoWayForward("no primitive is safe")
         choice = int(ranking[0])
         coefficients = coefficients_to_rest(problem.start, library.end_points_V[choice], library.duration_s)
-        tracks = encode_tracks(observation, frame, STORED_TRACKS)
+        rows = encode_tracks(tracks, time_s, frame, STORED_TRACKS)
         self.demonstrations.append(
-            Demonstration(observation.time_s, frame.origin_W, frame.R_WV, problem, labels, choice, coefficients, tracks)
+            Demonstration(time_s, frame.origin_W, frame.R_WV, problem, labels, choice, coefficients, rows)
         )
         return frame.to_world(coefficients, library.duration_s)

@@ -19,6 +19,7 @@ from nprim_models.planners.network_inputs import PADDING_M, network_state, pertu
 from nprim_models.planners.network_io import InputKind, coefficients_to, encode_cloud
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.planners.track_inputs import TRACK_WIDTH, encode_tracks, with_tracks
+from nprim_models.planners.tracks import NO_TRACKS
 from nprim_models.policies.metadata import DeclaredInput
 from nprim_models.primitives.library import Library
 from nprim_models.primitives.solvers import label
@@ -226,9 +227,16 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
         encoded = encode_cloud(self._noisy(cloud), self._input, self._shape, self._sensor, self._library, self._rng)
         state = self._noisy(network_state(frame.start[1], frame.start[2], frame.goal))
         self._inputs = {self._input: encoded, "state": state}
+        # Tracking costs time, so it is spared a world in which nothing moves unless the agent wants to see tracks.
+        time_s, tracks = (
+            observation.time_s,
+            observation.tracks if self._tracks or self._course.world.movers else NO_TRACKS,
+        )
         if self._tracks:
-            self._inputs["tracks"] = encode_tracks(observation, frame, self._tracks).clip(-_STATE_BOUND, _STATE_BOUND)
-        self._labels = with_tracks(label(self._teacher, frame.problem(cloud)), self._teacher, observation, frame)
+            self._inputs["tracks"] = encode_tracks(tracks, time_s, frame, self._tracks).clip(
+                -_STATE_BOUND, _STATE_BOUND
+            )
+        self._labels = with_tracks(label(self._teacher, frame.problem(cloud)), self._teacher, tracks, time_s, frame)
 
     def _noisy(self, values: Array) -> Array:
         """As a policy's inputs are in a benchmark. The expert's labels come from the true values."""

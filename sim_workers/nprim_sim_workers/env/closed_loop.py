@@ -70,6 +70,8 @@ class ClosedLoop:
         self._states = np.empty((_INITIAL_CAPACITY, len(self.state)))
         self._motions = np.empty((_INITIAL_CAPACITY, 4, 3))
         self._scans: list[Scan] = []  # since the navigator's last cycle
+        # Asking for tracks runs the mapping, which a baseline with a map of its own must not be charged for.
+        self._keeps_tracks = bool(setup.guard or (course.world.movers and not setup.is_self_paced))
         self._tracks: list[Tracks] = []  # after each scan that left any
         self._failure: tuple[Outcome, str] | None = None  # of the navigator or the planner
         self._verdict: Outcome | None = None  # of the judge
@@ -102,6 +104,8 @@ class ClosedLoop:
         began_s, began_cpu_s = perf_counter(), thread_time()
         try:
             answer = self._navigator.update(step * STEP_S, estimate, self._scans)
+            if self._scans and self._keeps_tracks and len((tracks := self._surroundings.tracks).ids):
+                self._tracks.append(tracks)
         except Exception as error:
             answer, self._failure = None, _failure_from(error)
         self._busy_s += perf_counter() - began_s
@@ -148,8 +152,6 @@ class ClosedLoop:
         self._slowest_cycle_s = max(self._slowest_cycle_s, self._cycle_s)
         if self.setup.observer:
             self.setup.observer.see(time_s, self._scans, timed)
-        if self._scans and len((tracks := self._surroundings.tracks).ids):
-            self._tracks.append(tracks)
         self._scans.clear()
         if timed:
             self._tracker.follow(timed)

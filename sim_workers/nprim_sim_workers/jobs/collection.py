@@ -146,6 +146,7 @@ class Collector:
         navigation = config.vehicle.navigation.model_copy(update={"replan_m": rng.uniform(*config.tasks.replan_m)})
         vehicle = config.vehicle.model_copy(update={"navigation": navigation})
         briefing = Briefing(config.speed_mps, vehicle.airframe.radius_m, course.fence)
-        teacher = Demonstrator(briefing, config.expert, config.sensor, generator("training", "planner", seed, task))
+        planner_rng = generator("training", "planner", seed, task)
+        teacher = Demonstrator(briefing, config.expert, config.sensor, planner_rng, bool(course.world.movers))
         conditions_rng = generator("training", "conditions", seed, task)
         return Setup(course, config.sensor, vehicle, config.speed_mps, conditions_rng), teacher

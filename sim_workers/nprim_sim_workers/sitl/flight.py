@@ -25,7 +25,7 @@ from nprim_sim_workers.sitl import injection
 from nprim_sim_workers.sitl.failing_planner import write_failing_planner
 from nprim_sim_workers.sitl.failing_policy import write_failing_policy
 from nprim_sim_workers.sitl.mission import mission_for
-from nprim_sim_workers.sitl.movers_clock import is_navigating
+from nprim_sim_workers.sitl.movers_clock import WAIT_S, is_navigating
 from nprim_sim_workers.sitl.rig import Autopilot, Rig, start_rig
 from nprim_sim_workers.sitl.scoring import Observed, score
 from nprim_sim_workers.worlds.scenario import Course
@@ -113,7 +113,7 @@ def _simulate(
         if now_s >= resume_s:
             resume_s = next(injecting, math.inf)
         if course.world.movers and rig.movers_start_step is None and rig.wire.is_armed and is_navigating(printed):
-            rig.start_movers()
+            rig.start_movers_in(WAIT_S)
         if len(rig.states) % _CHECK_STEPS:
             continue
         moved_s = now_s if speed_mps > _STILL_MPS or resume_s < math.inf else moved_s

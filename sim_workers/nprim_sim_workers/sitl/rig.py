@@ -75,9 +75,9 @@ class Rig:
         lidar = {"address": "127.0.0.1", "command_port": self.lidar_server.socket.getsockname()[1]}
         return lidar | dict(zip(("point_port", "imu_port"), self._lidar_ports, strict=True))
 
-    def start_movers(self) -> None:
-        """Start the movers' clock at the newest state."""
-        self.movers_start_step = len(self.states) - 1
+    def start_movers_in(self, wait_s: float) -> None:
+        """Start the movers' clock this long after the newest state."""
+        self.movers_start_step = len(self.states) - 1 + round(wait_s / STEP_S)
         self.lidar.movers_start_s = self.movers_start_step * STEP_S
 
     def run(self, autopilot: Autopilot) -> Iterator[float]:

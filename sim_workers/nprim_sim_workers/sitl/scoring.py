@@ -55,7 +55,8 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     navigating = [control for control in records[CONTROL] if control["phase"] == "navigating"]
     first_fault = next((status for status in records[STATUS] if status["fault"]), None)
     first = round((records[UPDATE][0]["time_s"] - rig.began_s) / STEP_S) if records[UPDATE] else len(states) - 1
-    first = first if rig.movers_start_step is None else rig.movers_start_step  # the trace and the movers share a clock
+    if rig.movers_start_step is not None:  # the trace and the movers share a clock
+        first = min(rig.movers_start_step, len(states) - 1)
     last_s = (navigating[-1]["time_s"] - rig.began_s if navigating else 0.0) - first * STEP_S
 
     judge, flown, verdict = Judge(course, trial.vehicle.airframe.radius_m, trial.speed_mps), states[first:], None

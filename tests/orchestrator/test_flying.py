@@ -31,6 +31,7 @@ from rigs import VEHICLE, course
 
 pytestmark = pytest.mark.alone
 SHORT = "start = [-30, 0, 2]\ngoal = [-4, 0, 2]\n"
+LEAVING = "movers = [{ radius_m = 0.25, height_m = 3, path = [[0, -30, 4, 0], [10, -30, 19, 0]] }]\n"
 OPEN_FIELD = "start = [0, 0, 2]\ngoal = [40, 0, 2]\nforest = { cylinders = 0, rings = 0 }\n"
 AUTOPILOTS = ["", pytest.param(f"--px4 {os.environ.get('NPRIM_PX4')}", marks=pytest.mark.px4)]
 QUESTIONS = (SET_INTERVAL, 512, 520, 401)  # commands that only ask for telemetry
@@ -96,13 +97,14 @@ class Field:
 
 @pytest.mark.parametrize("autopilot", AUTOPILOTS)
 def test_a_sitl_flight_lands_is_judged_and_replays_exactly(tmp_path, autopilot):
-    (tmp_path / "short.toml").write_text(SHORT, encoding="utf-8")
+    (tmp_path / "short.toml").write_text(SHORT + LEAVING, encoding="utf-8")
     (tmp_path / "tuning.toml").write_text('worlds = "tuning"', encoding="utf-8")
     arguments = f"sitl --scenario short.toml --config tuning.toml --out run --traces {autopilot}"
     assert ("stand-in, not PX4" in nprim(arguments, tmp_path)) == (not autopilot)
     (row,) = rows(tmp_path / "run")
     assert (row["outcome"], row["ended"], row["detail"]) == ("success", "landed", "")
     assert row["sim"] == ("sitl-px4" if autopilot else "sitl-stand-in") and (tmp_path / "run" / row["trace"]).exists()
+    assert float(row["mover_clearance_m"]) == pytest.approx(3.75, abs=0.3)  # at the start: it waited for the take-off
     assert processes_in(tmp_path) == []
     replayed = nprim(f"replay run/{row['log']}", tmp_path)
     assert "is the policy that flew" in replayed and f"0 of {row['replans']} plans" in replayed

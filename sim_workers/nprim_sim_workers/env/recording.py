@@ -16,7 +16,7 @@ from nprim_models.scan import Scan
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.contact import approach_in_words
 from nprim_sim_workers.env.flight import Flight
-from nprim_sim_workers.env.track_history import CENTRE, RADIUS, TIME, held_at
+from nprim_sim_workers.env.track_history import CENTRE, HALF_HEIGHT, RADIUS, TIME, held_at
 from nprim_sim_workers.worlds.clouds.site import Site
 from nprim_sim_workers.worlds.movers import Movers
 from nprim_sim_workers.worlds.scenario import Course
@@ -124,8 +124,9 @@ class Recording:
         end_s, tracked_s = self.flight.score.time_s, []
         for time_s in np.unique(self.flight.tracks[:, TIME]):
             rows = held_at(self.flight.tracks, time_s)
-            apart_m = np.linalg.norm((rows[:, CENTRE] - movers.centres_at(time_s)[mover])[:, :2], axis=1)
-            if (apart_m < rows[:, RADIUS] + _TRACKED_M).any():
+            x, y, z = np.abs(rows[:, CENTRE] - movers.centres_at(time_s)[mover]).T
+            is_level = z < rows[:, HALF_HEIGHT] + movers.half_sizes_m[mover, 2]
+            if (is_level & (np.hypot(x, y) < rows[:, RADIUS] + _TRACKED_M)).any():
                 tracked_s.append(time_s)
         if not tracked_s:
             return "That mover was never tracked."

@@ -46,7 +46,7 @@ class Observed:
 def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, log: Path, trace: bool) -> Result:
     """The course is judged from the top of the take-off. A collision at any time, landing included, overrules that.
 
-    Movers count for as long as the program navigates. It cannot avoid them once PX4 holds or lands the aircraft.
+    Movers count for as long as the program sends setpoints. It cannot avoid them once PX4 holds or lands the aircraft.
     """
     trial, states = episode.trial, np.array(rig.states)
     records: dict[str, list[Any]] = {STATUS: [], CONTROL: [], UPDATE: []}
@@ -57,7 +57,7 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     first = round((records[UPDATE][0]["time_s"] - rig.began_s) / STEP_S) if records[UPDATE] else len(states) - 1
     if rig.movers_start_step is not None:  # the trace and the movers share a clock
         first = min(rig.movers_start_step, len(states) - 1)
-    last_s = (navigating[-1]["time_s"] - rig.began_s if navigating else 0.0) - first * STEP_S
+    last_s = (rig.wire.setpoints_s[-1] - rig.began_s) - first * STEP_S
 
     judge, flown, verdict = Judge(course, trial.vehicle.airframe.radius_m, trial.speed_mps), states[first:], None
     for last in range(1, len(flown) + _JUDGE_STEPS, _JUDGE_STEPS):

@@ -19,7 +19,8 @@ from nprim_models.core.settings import Settings
 from nprim_models.errors import unknown_name
 
 MID360_TILT_DEG = -20.0  # the mount that docs/sensors.md recommends
-AGE_STEP_S = 0.001  # to which the times of returns are rounded for tracking and in logs, so that one byte holds each
+AGE_STEP_S = 0.001  # to which the times of returns are rounded for tracking and in logs
+MAX_AGE_STEPS = 255  # before a scan's end, so that one byte holds each time
 
 
 @lru_cache

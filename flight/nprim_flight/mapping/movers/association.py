@@ -4,15 +4,10 @@ import math
 
 import numpy as np
 
-from nprim_flight.mapping.movers.history import History, is_settled, was_free
-from nprim_flight.mapping.movers.segmentation import (
-    NO_CLUSTER,
-    Clusters,
-    Returns,
-    find_clusters,
-    is_compact,
-    standing_cells,
-)
+from nprim_flight.mapping.field_of_view import FieldOfView
+from nprim_flight.mapping.movers.history import ENTERED, SETTLED
+from nprim_flight.mapping.movers.returns import Returns
+from nprim_flight.mapping.movers.segmentation import NO_CLUSTER, Clusters, find_clusters, is_compact
 from nprim_flight.mapping.movers.track_table import NO_TRACK, Track, centre_of, is_fixture, level_sd, velocity_of
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, minus, norm, plus, row_of
@@ -26,8 +21,7 @@ _REST_GATE_M = 0.45  # up to this far from their bodies
 _ONE_BODY_M = 1.0  # separate clusters that span more than this on a level axis are not one mover
 _SWEEP_S = 0.1  # the age of a scan's oldest returns
 _HIDDEN_END_M = 1.0  # how far above or below its seen part a mover takes cells, where its end has not been seen
-_APPEARED_LAGS = 4, 9  # the scans back whose free space separates a mover from the background that it touches
-_APPEARED = 2  # the kind of a background cell that lies in such space
+_APART = 2  # the kind of a wide cluster's cells that have entered free space, as a mover's do beside a wall
 _FEWEST_CELLS = 3  # of a cluster that is tracked
 _MATCH_M = 0.3  # a cluster matches a track whose predicted near side is this close,
 _MATCH_SIGMAS = 2.5  # or farther by this many deviations,
@@ -36,31 +30,38 @@ _NEAR_SIDE_SHARE = 0.35  # of its width: how far the mean of a body's near side 
 
 
 @compiled
-def associate(tracks: Array, history: History, scan: int, returns: Returns, sensor_W: Vector) -> tuple[Array, Array]:
+def associate(
+    tracks: Array, fov: FieldOfView, returns: Returns, standing: Array, pasts: Array, sensor_W: Vector
+) -> Array:
     """Share a scan's cells among the predicted tracks. A compact cluster that matches none gets a free row.
 
+    Args:
+        tracks: The table of tracks.
+        fov: The layout of the cells.
+        returns: The scan's returns.
+        standing: For each cell, one if it holds anything but ground, or zero.
+        pasts: For each such cell, what `survey` says of its nearest return.
+        sensor_W: The sensor's position.
+
     Returns:
-        Each cell's row in `tracks`, or NO_TRACK; and whether each cell holds anything but ground.
+        Each cell's row in `tracks`, or NO_TRACK.
     """
-    standing = standing_cells(history.fov, returns, sensor_W[2])
-    clusters = find_clusters(history.fov, returns, standing)
-    rows = _claim_for_movers(tracks, history, scan, returns, clusters)
+    clusters = find_clusters(fov, returns, standing)
+    rows = _claim_for_movers(tracks, returns, pasts, clusters)
     labels, lows_W, highs_W = clusters.labels, clusters.lows_W, clusters.highs_W
-    kinds, has_changed, points_W, nearest = standing.copy(), False, returns.points_W, returns.nearest
+    kinds, has_changed = standing.copy(), False
     for cell in range(len(labels)):
         if rows[cell] != NO_TRACK:
             kinds[cell], has_changed = 0, True
-        elif labels[cell] != NO_CLUSTER and not is_compact(lows_W, highs_W, labels[cell]):
-            for lag in _APPEARED_LAGS:
-                if was_free(history, scan - lag, row_of(points_W, nearest[cell])):
-                    kinds[cell], has_changed = _APPEARED, True
+        elif pasts[cell] == ENTERED and not is_compact(lows_W, highs_W, labels[cell]):
+            kinds[cell], has_changed = _APART, True
     if has_changed:
-        clusters = find_clusters(history.fov, returns, kinds)
-    matches, labels = _match_clusters(tracks, history, scan, rows, clusters, sensor_W), clusters.labels
+        clusters = find_clusters(fov, returns, kinds)
+    matches, labels = _match_clusters(tracks, rows, pasts, clusters, sensor_W), clusters.labels
     for cell in range(len(labels)):
         if labels[cell] != NO_CLUSTER:
             rows[cell] = matches[labels[cell]]
-    return rows, standing
+    return rows
 
 
 @inlined
@@ -73,7 +74,7 @@ def _gap_m(track: Track, point_W: Vector, age_s: float) -> float:
 
 
 @compiled
-def _claim_for_movers(tracks: Array, history: History, scan: int, returns: Returns, clusters: Clusters) -> Array:
+def _claim_for_movers(tracks: Array, returns: Returns, pasts: Array, clusters: Clusters) -> Array:
     """Give the movers their cells one by one, since a cluster may hold several of them, or still things too."""
     points_W, ages_s, nearest = returns.points_W, returns.ages_s, returns.nearest
     labels, sizes, lows_W, highs_W = clusters.labels, clusters.sizes, clusters.lows_W, clusters.highs_W
@@ -91,14 +92,14 @@ def _claim_for_movers(tracks: Array, history: History, scan: int, returns: Retur
     is_in_gate, held = np.zeros(len(labels), np.bool_), np.zeros(len(sizes))
     votes = np.zeros((len(tracks), len(sizes) + 1), np.int16)
     for cell in range(len(labels)):
-        if labels[cell] == NO_CLUSTER:
+        if labels[cell] == NO_CLUSTER or pasts[cell] == SETTLED:
             continue
         point_W, least_m, chosen = row_of(points_W, nearest[cell]), _REST_GATE_M, NO_TRACK
         for row in near[labels[cell], : counts[labels[cell]]]:
             gap_m = _gap_m(tracks[row], point_W, ages_s[nearest[cell]])
             if gap_m < least_m:
                 least_m, chosen = gap_m, row
-        if chosen != NO_TRACK and gates_m[chosen] and not is_settled(history, scan, point_W):
+        if chosen != NO_TRACK and gates_m[chosen]:
             rows[cell], is_in_gate[cell] = chosen, least_m < gates_m[chosen]
             held[labels[cell]] += is_in_gate[cell]
             votes[chosen, labels[cell]] += is_in_gate[cell]
@@ -144,14 +145,17 @@ def _tracks_near(tracks: Array, rows: Array, clusters: Clusters) -> tuple[Array,
 
 @compiled
 def _match_clusters(
-    tracks: Array, history: History, scan: int, rows: Array, clusters: Clusters, sensor_W: Vector
+    tracks: Array, rows: Array, pasts: Array, clusters: Clusters, sensor_W: Vector
 ) -> Array:
     """Return each cluster's row. Pairs are taken greedily, from the likeliest; new rows go to the nearest clusters."""
-    _, sizes, means_W, lows_W, highs_W = clusters
+    labels, sizes, means_W, lows_W, highs_W = clusters
     is_taken, matches = np.zeros(len(tracks), np.bool_), np.full(len(sizes), NO_TRACK, np.int32)
-    for row in rows:
-        if row != NO_TRACK:
-            is_taken[row] = True
+    settled = np.zeros(len(sizes))
+    for cell in range(len(rows)):
+        if rows[cell] != NO_TRACK:
+            is_taken[rows[cell]] = True
+        elif pasts[cell] == SETTLED:
+            settled[labels[cell]] += 1
     ranges_m = np.full(len(sizes), np.inf)
     for label in range(len(sizes)):
         if sizes[label] >= _FEWEST_CELLS and is_compact(lows_W, highs_W, label):
@@ -172,7 +176,7 @@ def _match_clusters(
             squared_m2 = (means_W[label, 0] - x) ** 2 + (means_W[label, 1] - y) ** 2
             if squared_m2 < gate_m**2 and count < most:
                 upright_m = max(lows_W[label, 2] - z, z - highs_W[label, 2], 0.0)
-                is_barred = track.is_mover and is_settled(history, scan, row_of(means_W, label))
+                is_barred = track.is_mover and 2 * settled[label] > sizes[label]
                 if upright_m < track.height_m / 2 + _MATCH_M and not is_barred:
                     costs[count] = squared_m2 / gate_m**2 + math.log(gate_m) + upright_m
                     pairs[count, 0], pairs[count, 1], count = row, label, count + 1

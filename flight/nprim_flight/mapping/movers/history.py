@@ -6,93 +6,80 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
-from nprim_models.core.blocks import in_axes
-from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, Vector
-from nprim_models.core.simd import broadcast, smallest
+from nprim_models.core.blocks import as_columns, columns, in_axes
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, Vector, minus, row_of
+from nprim_models.core.simd import SIMD_WIDTH, bits, broadcast, gather, smallest
 
 KEPT_SCANS = 16  # older free space is no evidence of motion, since the pose may have drifted since
 CELL_RAD = math.radians(2)  # of the range images
-NOBODY = -1  # the owner of a cell that is empty, or shows the ground
-BACKGROUND = 0  # the owner of a cell that shows a surface with no track. Any other owner is a track's id
-_ID_SLOTS = 4096  # more than the tracks that can begin within the kept scans
-_BEYOND_M = 0.2  # how far rays must pass a place for it to be free: well over the errors of range and position
+UNKNOWN, ENTERED, SETTLED = range(3)  # what the earlier scans say of a return; see `survey`
 _BEFORE_SURFACE_M = 0.1  # a place this far in front of a cell's nearest return still lies on that surface,
 _BEHIND_SURFACE_M = 0.25  # and so does one this far behind it, since surfaces slant
-_SETTLED_LAGS = 2, 5, 9, 14  # the scans back at which a surface is looked for
+_SURVEYED_LAGS = 15, 14, 12, 10, 8, 6, 5, 4, 3, 2, 1  # scans back, from the oldest
 
 
 class History(NamedTuple):
-    """A ring of scans. Scan number `n` lies in row `n % KEPT_SCANS` of each array."""
+    """A ring of scans. Scan number `n` lies in row `n % KEPT_SCANS` of each array, which has a column for each cell."""
 
     fov: FieldOfView
-    images: Array  # in each cell, how far the sensor saw; zero where it saw nothing
-    owners: Array  # of each cell's nearest return
-    nearest_W: Array  # (KEPT_SCANS, cells, 3): that return, if it has an owner
     poses: Array
-    is_mover: Array  # for each `id_slot`, whether that track is a mover, or was one when it ended
+    seen_m: Array  # how far the sensor saw; zero where it saw nothing
+    free_m: Array  # how far space was free beyond doubt
+    still_m: Array  # the range of the nearest return, or minus infinity if that is the ground's or a mover's
+    owners: Array  # the id of the track that has that return, or zero
+    nearest_W: Array  # that return, if it has an owner
 
 
 def empty_history(fov: FieldOfView) -> History:
     """Return a history in which nothing has been seen."""
     shape = KEPT_SCANS, int(fov.rows * fov.columns) + 1
-    images, owners = np.zeros(shape, np.float32), np.full(shape, NOBODY, np.int32)
-    return History(fov, images, owners, np.empty((*shape, 3)), np.zeros((KEPT_SCANS, 4, 3)), np.zeros(_ID_SLOTS, bool))
-
-
-@inlined
-def id_slot(owner: int) -> int:
-    """Return the place of a track's id, or of BACKGROUND, in `History.is_mover`."""
-    return 1 + owner % (_ID_SLOTS - 1) if owner else 0
+    images = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.full(shape, -np.inf, np.float32)
+    return History(fov, np.zeros((KEPT_SCANS, 4, 3)), *images, np.zeros(shape, np.int32), np.empty((*shape, 3)))
 
 
 @compiled
-def project(fov: FieldOfView, poses: Array, row: int, place_W: Vector) -> tuple[int, float]:
-    """Return a place's cell in the image of this row, and its range."""
-    x, y, z = place_W[0] - poses[row, 3, 0], place_W[1] - poses[row, 3, 1], place_W[2] - poses[row, 3, 2]
-    cell, range_m = locate(fov, in_axes(axes_in(poses[row]), (broadcast(x), broadcast(y), broadcast(z))))
-    return int(smallest(cell)), float(smallest(range_m))
+def _beyond_m(fov: FieldOfView, poses: Array, images: Array, scan: int, place_W: Vector) -> float:
+    pose = poses[scan % KEPT_SCANS]
+    x, y, z = minus(place_W, row_of(pose, 3))
+    cell, range_m = locate(fov, in_axes(axes_in(pose), (broadcast(x), broadcast(y), broadcast(z))))
+    return images[scan % KEPT_SCANS, int(smallest(cell))] - smallest(range_m)
 
 
 @compiled
 def seen_past_m(history: History, scan: int, place_W: Vector) -> float:
     """Return how far beyond a place the rays of its own cell went. It is negative if the place was not seen."""
-    cell, range_m = project(history.fov, history.poses, scan % KEPT_SCANS, place_W)
-    return history.images[scan % KEPT_SCANS, cell] - range_m
+    return _beyond_m(history.fov, history.poses, history.seen_m, scan, place_W)
 
 
 @compiled
 def was_free(history: History, scan: int, place_W: Vector) -> bool:
-    """Return whether the rays of a place's cell, and of the eight around it, all passed well beyond it."""
-    row, fov, images = scan % KEPT_SCANS, history.fov, history.images
-    cell, range_m = project(fov, history.poses, row, place_W)
-    if images[row, cell] < range_m + _BEYOND_M:
-        return False
-    width = int(fov.columns)
-    up, across = cell // width, cell % width
-    if not (0 < up < fov.rows - 1 and (is_all_round(fov) or 0 < across < width - 1)):
-        return False
-    for first in range((up - 1) * width, (up + 2) * width, width):
-        for column in ((across + width - 1) % width, across, (across + 1) % width):
-            if images[row, first + column] < range_m + _BEYOND_M:
-                return False
-    return True
+    """Return whether a scan saw a place to be free beyond doubt."""
+    return _beyond_m(history.fov, history.poses, history.free_m, scan, place_W) > 0
 
 
 @compiled
-def is_settled(history: History, scan: int, place_W: Vector) -> bool:
-    """Return whether scans before this one showed a surface at a place that was no mover's, and none saw past it."""
-    is_surface = False
-    for lag in _SETTLED_LAGS:
-        row = (scan - lag) % KEPT_SCANS
-        cell, range_m = project(history.fov, history.poses, row, place_W)
-        beyond_m = history.images[row, cell] - range_m
-        if beyond_m > _BEYOND_M and was_free(history, scan - lag, place_W):
-            return False
-        owner = history.owners[row, cell]
-        if -_BEHIND_SURFACE_M < beyond_m < _BEFORE_SURFACE_M and owner != NOBODY:
-            is_surface |= not history.is_mover[id_slot(owner)]
-    return is_surface
+def survey(history: History, scan: int, places_W: Array) -> Array:
+    """Return what the scans before this one say of each of the places (n, 3), at which there is now a return.
+
+    ENTERED: two saw it free, and none before them saw a still surface there. One is not enough, since a beam can lie
+    in a gap of the Mid-360's pattern. SETTLED: one saw a still surface there, and it is not ENTERED.
+    """
+    fov, poses, free_m, still_m = history.fov, history.poses, history.free_m, history.still_m
+    origin, pasts = row_of(poses[scan % KEPT_SCANS], 3), np.empty(len(places_W), np.uint8)
+    places = as_columns(places_W, origin)
+    for first in range(0, len(places_W), SIMD_WIDTH):
+        (x, y, z), once, twice, surface = columns(places, first), 0, 0, 0  # a bit for each place
+        for lag in _SURVEYED_LAGS:
+            row = (scan - lag) % KEPT_SCANS
+            east, north, up = minus(row_of(poses[row], 3), origin)
+            cell, range_m = locate(fov, in_axes(axes_in(poses[row]), (x - east, y - north, z - up)))
+            free, behind_m = bits(range_m < gather(free_m, (row, 0), cell)), range_m - gather(still_m, (row, 0), cell)
+            once, twice = once | free, twice | (once & free & ~surface)
+            surface |= bits((behind_m > -_BEFORE_SURFACE_M) & (behind_m < _BEHIND_SURFACE_M))
+        for lane in range(min(SIMD_WIDTH, len(places_W) - first)):
+            pasts[first + lane] = ENTERED if twice >> lane & 1 else SETTLED if surface >> lane & 1 else UNKNOWN
+    return pasts
 
 
 @compiled

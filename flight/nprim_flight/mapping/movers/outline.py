@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from nprim_flight.mapping.movers.history import CELL_RAD, History, seen_past_m
-from nprim_flight.mapping.movers.segmentation import WIDEST_M, Returns
+from nprim_flight.mapping.movers.returns import Returns
+from nprim_flight.mapping.movers.segmentation import WIDEST_M
 from nprim_flight.mapping.movers.track_table import Track, centre_of, correct, velocity_of
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector, dot, minus, plus, row_of
@@ -20,6 +21,7 @@ _PROBE_RAD = 1.5 * CELL_RAD  # how far beside an edge the sensor must have seen 
 _MISSED_SHARE = 0.6  # of the rays' spacing, by which returns fall short of the two edges together
 _EDGE_SD_M = 0.025  # the deviation of an edge from range noise and from a shape that is not ideal,
 _EDGE_SD_SHARE = 0.2  # and from sampling, as a share of the rays' spacing
+_END_SD_SHARE = 0.4  # what the gaps between the Mid-360's rows add at the top and the bottom
 _HIDDEN_SD_M = 0.08  # what a hidden side adds, since the width is then only remembered
 _FIRST_SPEED_SD_MPS = 2.0  # of a new track, on each level axis
 _FIRST_CLIMB_SD_MPS = 0.7  # of one that is first seen to float
@@ -66,14 +68,16 @@ def measure(
     sees_left = _sees_beside(history, scan, plus(axis_W, swept_left_m + probe_m, left), low_m, high_m)
     sees_right = _sees_beside(history, scan, plus(axis_W, swept_right_m - probe_m, left), low_m, high_m)
     x, y, _ = plus(axis_W, (left_m + right_m) / 2, left)
-    sees_top = seen_past_m(history, scan, (x, y, high_m + probe_m)) > 0
-    sees_bottom = seen_past_m(history, scan, (x, y, low_m - probe_m)) > 0
+    sees_top = sees_bottom = True
+    for beyond_m in (probe_m, 2 * probe_m):  # the first may lie in a gap of the Mid-360's pattern
+        sees_top &= seen_past_m(history, scan, (x, y, high_m + beyond_m)) > 0
+        sees_bottom &= seen_past_m(history, scan, (x, y, low_m - beyond_m)) > 0
 
     sd_m = math.hypot(_EDGE_SD_M, _EDGE_SD_SHARE * spacing_m)
     if not track.hits:
         _start(track, (x, y, (low_m + high_m) / 2), left_m - right_m, high_m - low_m)
     _measure_level(track, sensor_W, ahead, near_m, right_m, left_m, sees_right, sees_left, sd_m, age_s)
-    _measure_upright(track, low_m, high_m, sees_bottom, sees_top, sd_m, age_s)
+    _measure_upright(track, low_m, high_m, sees_bottom, sees_top, math.hypot(sd_m, _END_SD_SHARE * spacing_m), age_s)
     track.hits += 1
     is_wide = left_m - right_m > _THINNEST_M or not (sees_left and sees_right)
     is_filled = len(own) * spacing_m**2 > _LEAST_FILL * (left_m - right_m) * (high_m - low_m)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_flight.mapping.field_of_view import FieldOfView, axes_in
+from nprim_flight.mapping.field_of_view import FieldOfView
 from nprim_flight.mapping.movers.history import CELL_RAD, is_all_round
-from nprim_flight.mapping.range_image import render
+from nprim_flight.mapping.movers.returns import Returns
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, minus, plus, rotate, row_of, store_row
+from nprim_models.core.geometry import Array, minus, row_of
 
 NO_CLUSTER = -1
 WIDEST_M = 2.0  # along a level axis; a wider cluster is background
@@ -25,16 +25,6 @@ _MAX_BASELINE_ROWS = 4
 _STEEPEST_GROUND = 0.8  # rise over run: 39 degrees
 
 
-class Returns(NamedTuple):
-    """A scan's returns, in the world frame and in the cells of its range image."""
-
-    points_W: Array  # (n, 3)
-    ages_s: Array  # how long before the scan's end each was measured
-    ranges_m: Array
-    cells: Array  # each one's cell; the last cell holds those that are invalid or out of view
-    nearest: Array  # the index of each cell's nearest return, or -1
-
-
 class Clusters(NamedTuple):
     """The clusters of a scan, each measured by the nearest returns of its cells."""
 
@@ -43,19 +33,6 @@ class Clusters(NamedTuple):
     means_W: Array
     lows_W: Array  # the corners of their bounding boxes
     highs_W: Array
-
-
-@compiled
-def project_returns(image: Array, fov: FieldOfView, pose: Array, points_S: Array, ages_s: Array) -> Returns:
-    """Fill a range image from points (3, n), with infinity in empty cells, and return them as `Returns`."""
-    cells, ranges_m = render(image, fov, points_S)
-    points_W, nearest, axes = np.empty((len(cells), 3)), np.full(len(image), -1, np.int32), axes_in(pose)
-    for i in range(len(cells)):
-        point_S = np.float64(points_S[0, i]), np.float64(points_S[1, i]), np.float64(points_S[2, i])
-        store_row(points_W, i, plus(row_of(pose, 3), 1.0, rotate(axes, point_S)))
-        nearest[cells[i]] = i if ranges_m[i] == image[cells[i]] else nearest[cells[i]]
-    nearest[-1] = -1
-    return Returns(points_W, ages_s, ranges_m, cells, nearest)
 
 
 @inlined
@@ -106,10 +83,10 @@ def find_clusters(fov: FieldOfView, returns: Returns, kinds: Array) -> Clusters:
     for cell in chosen:
         across, range_m = cell % width, ranges_m[nearest[cell]]
         beside = cell + 1 if across < width - 1 else cell - across if wraps else cell
-        above = cell + width if cell + width >= len(kinds) or nearest[cell + width] >= 0 else cell + 2 * width
-        for other in (beside, above, beside + width, cell + width - (across > 0)):
+        # The Mid-360's pattern has gaps of up to two rows.
+        for other in (beside, beside + width, cell + width - (across > 0), cell + width, cell + 2 * width, cell + 3 * width):
             is_alike = other < len(kinds) and kinds[other] == kinds[cell]
-            if not is_alike:
+            if not is_alike or parents[other] == parents[cell]:
                 continue
             x, y, _ = minus(row_of(points_W, nearest[other]), row_of(points_W, nearest[cell]))
             is_facing = abs(ranges_m[nearest[other]] - range_m) < _LINK_M + _FACING_RAD * range_m

@@ -7,18 +7,11 @@ import numpy as np
 
 from nprim_flight.mapping.field_of_view import FieldOfView
 from nprim_flight.mapping.movers.association import associate
-from nprim_flight.mapping.movers.history import (
-    BACKGROUND,
-    KEPT_SCANS,
-    NOBODY,
-    History,
-    empty_history,
-    id_slot,
-    was_free,
-)
+from nprim_flight.mapping.movers.history import ENTERED, KEPT_SCANS, UNKNOWN, History, empty_history, survey, was_free
 from nprim_flight.mapping.movers.motion_evidence import is_proven, motion_score
 from nprim_flight.mapping.movers.outline import measure
-from nprim_flight.mapping.movers.segmentation import Returns, project_returns, step_m
+from nprim_flight.mapping.movers.returns import Returns, add_scan, joined
+from nprim_flight.mapping.movers.segmentation import standing_cells, step_m
 from nprim_flight.mapping.movers.track_table import (
     KEPT_RETURNS,
     MAX_TRACKS,
@@ -31,13 +24,10 @@ from nprim_flight.mapping.movers.track_table import (
     predict,
     velocity_of,
 )
-from nprim_flight.mapping.range_image import fill_gaps
-from nprim_models.core.blocks import as_columns
 from nprim_models.core.compiling import compiled
-from nprim_models.core.geometry import Array, Vector, minus, norm, plus, row_of, store_row
-from nprim_models.core.simd import aligned
+from nprim_models.core.geometry import Array, minus, norm, plus, row_of, store_row
 from nprim_models.planners.tracks import NO_TRACKS, Tracks
-from nprim_models.scan import AGE_STEP_S, Scan, Sensor
+from nprim_models.scan import Scan, Sensor
 
 _HISTORY_PERIOD_S = 0.08  # a faster sensor's scans overwrite each other in the history, so that it spans as long
 _ANCHOR_TIME_S = 4.0  # the time constant with which a track's anchor follows it, so that drift is not travel
@@ -81,7 +71,8 @@ class MoverTracker:
         self.history = empty_history(fov._replace(range_m=max(fov.range_m, sensor.tracked_within_m)))
         self._near_range_m, self._spacing_rad = fov.range_m, sensor.ray_spacing_rad
         self._table, self._kept_W = np.zeros(MAX_TRACKS, TRACK), np.empty((MAX_TRACKS, KEPT_RETURNS, 3))
-        self._next_id, self._time_s, self._row_began_s = BACKGROUND + 1, -math.inf, -math.inf
+        self._next_id, self._time_s, self._row_began_s = 1, math.inf, -math.inf
+        self._pose = np.zeros((4, 3))
 
     def update(self, scan: Scan, pose: Array, returns_S: Array, view: Array) -> Changes:
         """Take the next scan, and put NaN in the place of the returns that lie in a mover's cylinder.
@@ -98,11 +89,11 @@ class MoverTracker:
         distant_S, distant_s = scan.distant or (_NO_POINTS, _NO_TIMES)
         range_m = self.history.fov.range_m if scan.distant else self._near_range_m
         self._next_id, movers, swept, resting_W = _update(
-            self._table, self._kept_W, self._next_id, tuple(self.history.fov), *self.history[1:], self.scan,
-            scan.time_s, elapsed_s, pose, returns_S, scan.point_times_s, distant_S, distant_s, view, range_m,
+            self._table, self._kept_W, self._next_id, tuple(self.history.fov), self.history[1:], self.scan,
+            scan.time_s, elapsed_s, pose, self._pose, returns_S, scan.point_times_s, distant_S, distant_s, view, range_m,
             self._near_range_m, self._spacing_rad,
         )  # fmt: skip
-        self.tracks = Tracks(scan.time_s, *movers)
+        self.tracks, self._pose = Tracks(scan.time_s, *movers), pose
         return Changes(swept, resting_W)
 
 
@@ -112,15 +103,12 @@ def _update(
     kept_W: Array,
     next_id: int,
     fov: tuple[float, ...],
-    images: Array,
-    owners: Array,
-    nearest_W: Array,
-    poses: Array,
-    is_mover: Array,
+    images: tuple[Array, ...],
     scan: int,
     time_s: float,
     elapsed_s: float,
     pose: Array,
+    last_pose: Array,
     near_S: Array,
     near_s: Array,
     distant_S: Array,
@@ -130,14 +118,16 @@ def _update(
     map_range_m: float,
     spacing_rad: float,
 ) -> tuple[int, tuple[Array, ...], Array, Array]:
-    history, sensor_W = History(FieldOfView(*fov), images, owners, nearest_W, poses, is_mover), row_of(pose, 3)
-    points_S, ages_s = _joined(time_s, near_S, near_s, distant_S, distant_s)
-    returns = _add_image(history, scan, pose, points_S, ages_s, view, range_m)
+    history, sensor_W = History(FieldOfView(*fov), *images), row_of(pose, 3)
+    points_S, ages_s = joined(time_s, near_S, near_s, distant_S, distant_s)
+    returns = add_scan(history, scan, pose, last_pose, elapsed_s, points_S, ages_s, view, range_m)
+    standing = standing_cells(history.fov, returns, sensor_W[2])
+    pasts = _pasts(history, scan, returns, standing)
     for row in range(len(tracks)):
         if tracks[row].id and not (is_fixture(tracks[row]) and time_s - tracks[row].seen_s > _TENTATIVE_COAST_S):
             predict(tracks[row], elapsed_s)
-    rows, standing = associate(tracks, history, scan, returns, sensor_W)
-    starts, members = _members(rows, returns, images[scan % KEPT_SCANS])
+    rows = associate(tracks, history.fov, returns, standing, pasts, sensor_W)
+    starts, members = _members(rows, returns)
 
     for row in range(len(tracks)):
         track, own = tracks[row], members[starts[row] : starts[row + 1]]
@@ -147,7 +137,7 @@ def _update(
                 track.id, next_id = next_id, next_id + 1
             measure(track, history, scan, returns, own, sensor_W, spacing_rad)
             _note_hit(track, time_s, elapsed_s)
-    _record_owners(tracks, history, scan, returns, rows, standing)
+    counts = _record_owners(tracks, history, scan, returns, rows, standing, pasts)
 
     swept, resting_W, found, rested = np.empty((len(tracks), 8)), kept_W.reshape(-1, 3)[:0], 0, 0
     for row in range(len(tracks)):
@@ -155,12 +145,13 @@ def _update(
         if not track.id:
             continue
         is_hit = len(own) >= _FEWEST_RETURNS
-        score = motion_score(track, history, scan, _cells_of(returns, own)) if is_hit and not is_fixture(track) else 0.0
+        score = motion_score(track, history, scan, counts[row, 0], counts[row, 1]) if is_hit else 0.0
         has_trail = score > 0 and not track.is_mover
         if score > 0:
             track.moved_s, track.doubts = time_s, 0
         if is_hit and not track.is_mover and is_proven(track, score):
             track.is_mover, track.radius_m, has_trail = True, 0.0, True
+            _unsettle(history, track.id)
         if is_hit and (track.is_mover or has_trail):
             _enclose(track, kept_W[row], returns, own, map_range_m)
         if has_trail:
@@ -170,47 +161,17 @@ def _update(
         if _has_ended(track, history, scan, time_s, is_hit):
             resting_W = np.concatenate((resting_W, kept_W[row, : track.kept]))
     _merge_duplicates(tracks)
-    _note_movers(tracks, history)
     _withhold(tracks, returns, near_S)
     return next_id, _movers(tracks), swept[:found], resting_W
 
 
 @compiled
-def _joined(time_s: float, near_S: Array, near_s: Array, distant_S: Array, distant_s: Array) -> tuple[Array, Array]:
-    """Return all the returns as columns, the near ones first, and their ages, rounded as a log keeps them."""
-    far_S, first = as_columns(distant_S, (0.0, 0.0, 0.0)), near_S.shape[1]
-    points_S = aligned(3, first + far_S.shape[1])
-    ages_s = np.zeros(points_S.shape[1])
-    for start, part_S, times_s in ((0, near_S, near_s), (first, far_S, distant_s)):
-        for axis in range(3):
-            for i in range(part_S.shape[1]):
-                points_S[axis, start + i] = part_S[axis, i]
-        for i in range(min(len(times_s), part_S.shape[1])):
-            ages_s[start + i] = AGE_STEP_S * min(max(np.rint((time_s - times_s[i]) * (1 / AGE_STEP_S)), 0.0), 255.0)
-    return points_S, ages_s
-
-
-@compiled
-def _add_image(
-    history: History, scan: int, pose: Array, points_S: Array, ages_s: Array, view: Array, range_m: float
-) -> Returns:
-    image = history.images[scan % KEPT_SCANS]
-    for row in range(4):
-        store_row(history.poses[scan % KEPT_SCANS], row, row_of(pose, row))
-    returns = project_returns(image, history.fov, pose, points_S, ages_s)
-    fill_gaps(image, history.fov)
-    for cell in range(len(image)):
-        image[cell] = min(view[cell] if image[cell] == np.inf else image[cell], np.float32(range_m))
-    return returns
-
-
-@compiled
-def _members(rows: Array, returns: Returns, image: Array) -> tuple[Array, Array]:
+def _members(rows: Array, returns: Returns) -> tuple[Array, Array]:
     """Sort the returns by track. Return where each row's begin, and their indices."""
-    ranges_m, cells = returns.ranges_m, returns.cells
+    ranges_m, cells, nearest = returns.ranges_m, returns.cells, returns.nearest
     starts, chosen, count = np.zeros(MAX_TRACKS + 2, np.int64), np.empty(len(cells), np.int64), 0
     for i in range(len(cells)):
-        if rows[cells[i]] != NO_TRACK and ranges_m[i] < image[cells[i]] + step_m(ranges_m[i]):
+        if rows[cells[i]] != NO_TRACK and ranges_m[i] < ranges_m[nearest[cells[i]]] + step_m(ranges_m[i]):
             starts[rows[cells[i]] + 2] += 1
             chosen[count], count = i, count + 1
     for row in range(MAX_TRACKS):
@@ -237,30 +198,44 @@ def _note_hit(track: Track, time_s: float, elapsed_s: float) -> None:
 
 
 @compiled
-def _record_owners(tracks: Array, history: History, scan: int, returns: Returns, rows: Array, standing: Array) -> None:
+def _pasts(history: History, scan: int, returns: Returns, standing: Array) -> Array:
+    """Return what `survey` says of each standing cell's nearest return."""
+    cells, pasts = np.flatnonzero(standing), np.full(len(standing), UNKNOWN, np.uint8)
+    points_W, nearest, places_W = returns.points_W, returns.nearest, np.empty((len(cells), 3))
+    for k, cell in enumerate(cells):
+        store_row(places_W, k, row_of(points_W, nearest[cell]))
+    for k, past in enumerate(survey(history, scan, places_W)):
+        pasts[cells[k]] = past
+    return pasts
+
+
+@compiled
+def _record_owners(
+    tracks: Array, history: History, scan: int, returns: Returns, rows: Array, standing: Array, pasts: Array
+) -> Array:
+    """Write each cell's owner into the history. Return each row's number of cells, and of those that are ENTERED."""
     owners, nearest_W = history.owners[scan % KEPT_SCANS], history.nearest_W[scan % KEPT_SCANS]
-    points_W, nearest = returns.points_W, returns.nearest
-    for cell in range(len(rows)):
-        owners[cell] = BACKGROUND if standing[cell] else NOBODY
-        if rows[cell] != NO_TRACK:
-            owners[cell] = tracks[rows[cell]].id
+    still_m, counts = history.still_m[scan % KEPT_SCANS], np.zeros((len(tracks), 2), np.int64)
+    points_W, ranges_m, nearest = returns.points_W, returns.ranges_m, returns.nearest
+    owners[:], still_m[:] = 0, -np.inf
+    for cell in np.flatnonzero(standing):
+        row = rows[cell]
+        if row == NO_TRACK or not (tracks[row].id and tracks[row].is_mover):
+            still_m[cell] = ranges_m[nearest[cell]]
+        if row != NO_TRACK:
+            owners[cell] = tracks[row].id
             store_row(nearest_W, cell, row_of(points_W, nearest[cell]))
+            counts[row, 0] += 1
+            counts[row, 1] += pasts[cell] == ENTERED
+    return counts
 
 
 @compiled
-def _cells_of(returns: Returns, own: Array) -> Array:
-    cells, nearest, found, count = returns.cells, returns.nearest, np.empty(len(own), np.int64), 0
-    for i in own:
-        found[count] = cells[i]
-        count += nearest[cells[i]] == i
-    return found[:count]
-
-
-@compiled
-def _note_movers(tracks: Array, history: History) -> None:
-    for track in tracks:
-        if track.id:
-            history.is_mover[id_slot(track.id)] = track.is_mover
+def _unsettle(history: History, track_id: int) -> None:
+    """Strike a new mover from the still surfaces, or its own earlier returns would make its places SETTLED."""
+    owners, still_m = history.owners.reshape(-1), history.still_m.reshape(-1)
+    for i in range(len(owners)):
+        still_m[i] = np.float32(-np.inf) if owners[i] == track_id else still_m[i]
 
 
 @compiled

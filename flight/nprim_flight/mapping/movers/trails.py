@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from nprim_flight.mapping.movers.history import History, is_settled, seen_past_m, was_free
+from nprim_flight.mapping.movers.history import ENTERED, History, seen_past_m, survey
 from nprim_models.core.blocks import EVIDENCE, NO_PLANES, Blocks, blocks_within
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, Vector, distance_to_segment, minus, norm, plus, vector_at
+from nprim_models.core.geometry import Array, Vector, distance_to_segment, minus, norm, plus, store_row, vector_at
 from nprim_models.core.simd import SIMD_WIDTH
 
 _MARGIN_M = 0.1  # around the volume that a mover swept, for the error of its first positions
 _SEEN_PAST_M = 0.15  # how far the rays of a suspect's cell must pass it
-_EARLIER_LAGS = 2, 5, 9, 14  # the scans back whose free space shows that a suspect is no part of the still world
 _MAX_SUSPECTS = 4096  # the oldest are given up, and fade as any point does
 
 
@@ -64,6 +63,7 @@ def _suspects_in(blocks: Blocks, volume: Array, history: History, scan: int) -> 
     near = blocks_within(blocks, volume[3:6], norm(minus(last, first)) + radius_m + half_m, NO_PLANES.copy())
     points, origin_W = blocks.points, vector_at(blocks.origin_W, 0)
     suspects, count = np.empty((SIMD_WIDTH * len(near), 5)), 0
+    places_W = np.empty((len(suspects), 3))
     for block in near:
         for slot in range(SIMD_WIDTH):
             stored = _stored(points, block, slot)
@@ -72,13 +72,13 @@ def _suspects_in(blocks: Blocks, volume: Array, history: History, scan: int) -> 
                 points[block, EVIDENCE, slot] <= 0
                 or not min(first[2], last[2]) - half_m < z < max(first[2], last[2]) + half_m
                 or distance_to_segment((x, y, 0.0), (first[0], first[1], 0.0), (last[0], last[1], 0.0)) > radius_m
-                or is_settled(history, scan, place_W)
             ):
                 continue
-            for lag in _EARLIER_LAGS:
-                if was_free(history, scan - lag, place_W):
-                    points[block, EVIDENCE, slot] = 0
             suspects[count, 0], suspects[count, 1] = block, slot
             suspects[count, 2], suspects[count, 3], suspects[count, 4] = stored
+            store_row(places_W, count, place_W)
             count += 1
+    for i, past in enumerate(survey(history, scan, places_W[:count])):
+        if past == ENTERED:
+            points[int(suspects[i, 0]), EVIDENCE, int(suspects[i, 1])] = 0
     return suspects[:count]

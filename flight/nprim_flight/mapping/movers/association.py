@@ -8,7 +8,15 @@ from nprim_flight.mapping.field_of_view import FieldOfView
 from nprim_flight.mapping.movers.history import ENTERED, SETTLED
 from nprim_flight.mapping.movers.returns import Returns
 from nprim_flight.mapping.movers.segmentation import NO_CLUSTER, Clusters, find_clusters, is_compact
-from nprim_flight.mapping.movers.track_table import NO_TRACK, Track, centre_of, is_fixture, level_sd, velocity_of
+from nprim_flight.mapping.movers.track_table import (
+    NO_TRACK,
+    Track,
+    centre_of,
+    is_fixture,
+    is_mover,
+    level_sd,
+    velocity_of,
+)
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, minus, norm, plus, row_of
 
@@ -53,7 +61,7 @@ def associate(
     for cell in range(len(labels)):
         if rows[cell] != NO_TRACK:
             kinds[cell], has_changed = 0, True
-        elif pasts[cell] == ENTERED and not is_compact(lows_W, highs_W, labels[cell]):
+        elif pasts[cell] & ENTERED and not is_compact(lows_W, highs_W, labels[cell]):
             kinds[cell], has_changed = _APART, True
     if has_changed:
         clusters = find_clusters(fov, returns, kinds)
@@ -80,7 +88,7 @@ def _claim_for_movers(tracks: Array, returns: Returns, pasts: Array, clusters: C
     labels, sizes, lows_W, highs_W = clusters.labels, clusters.sizes, clusters.lows_W, clusters.highs_W
     rows, gates_m = np.full(len(labels), NO_TRACK, np.int32), np.zeros(len(tracks))
     for row in range(len(tracks)):
-        if tracks[row].id and tracks[row].is_mover:
+        if is_mover(tracks[row]):
             gates_m[row] = min(_GATE_M + _GATE_SIGMAS * level_sd(tracks[row], 0), _WIDEST_GATE_M)
     if not gates_m.any():
         return rows
@@ -92,7 +100,7 @@ def _claim_for_movers(tracks: Array, returns: Returns, pasts: Array, clusters: C
     is_in_gate, held = np.zeros(len(labels), np.bool_), np.zeros(len(sizes))
     votes = np.zeros((len(tracks), len(sizes) + 1), np.int16)
     for cell in range(len(labels)):
-        if labels[cell] == NO_CLUSTER or pasts[cell] == SETTLED:
+        if labels[cell] == NO_CLUSTER or pasts[cell] & SETTLED:
             continue
         point_W, least_m, chosen = row_of(points_W, nearest[cell]), _REST_GATE_M, NO_TRACK
         for row in near[labels[cell], : counts[labels[cell]]]:
@@ -144,9 +152,7 @@ def _tracks_near(tracks: Array, rows: Array, clusters: Clusters) -> tuple[Array,
 
 
 @compiled
-def _match_clusters(
-    tracks: Array, rows: Array, pasts: Array, clusters: Clusters, sensor_W: Vector
-) -> Array:
+def _match_clusters(tracks: Array, rows: Array, pasts: Array, clusters: Clusters, sensor_W: Vector) -> Array:
     """Return each cluster's row. Pairs are taken greedily, from the likeliest; new rows go to the nearest clusters."""
     labels, sizes, means_W, lows_W, highs_W = clusters
     is_taken, matches = np.zeros(len(tracks), np.bool_), np.full(len(sizes), NO_TRACK, np.int32)
@@ -154,7 +160,7 @@ def _match_clusters(
     for cell in range(len(rows)):
         if rows[cell] != NO_TRACK:
             is_taken[rows[cell]] = True
-        elif pasts[cell] == SETTLED:
+        elif pasts[cell] & SETTLED:
             settled[labels[cell]] += 1
     ranges_m = np.full(len(sizes), np.inf)
     for label in range(len(sizes)):

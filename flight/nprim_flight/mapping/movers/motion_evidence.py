@@ -2,43 +2,69 @@
 
 import numpy as np
 
-from nprim_flight.mapping.movers.history import KEPT_SCANS, History, was_free
-from nprim_flight.mapping.movers.track_table import Track, travel_m
+from nprim_flight.mapping.movers.history import (
+    ENTERED,
+    GLIMPSED,
+    KEPT_SCANS,
+    PASSED,
+    SETTLED,
+    History,
+    is_seen_through,
+    was_free,
+)
+from nprim_flight.mapping.movers.track_table import Track, travel_m, velocity_of
 from nprim_models.core.compiling import compiled
-from nprim_models.core.geometry import row_of
+from nprim_models.core.geometry import Array, norm, row_of
 
-_LEAST_TRAVEL_M = 0.15  # beyond what errors of the pose and of the outline give a still thing
-_SWAY_M = 0.5  # the travel that a small thing needs instead: more than a leaf's swing from end to end
+_FEWEST_HITS = 2  # that give a velocity
+_LEAST_TRAVEL_M = 0.18  # beyond what errors of the pose and of the outline give a still thing
+_SLOWEST_MPS = 0.25  # likewise
+_FASTEST_MPS = 8.0  # a faster track has jumped from one cluster to another
+_SWAY_M = 0.5  # the travel that a small thing needs: more than a leaf's swing from end to end
 _SMALL_M = 0.6  # a thing that is less than this both wide and high is small
-_LAGS = 3, 6, 12  # the scans back whose returns the newest two may see through
+_KEPT_SHARE = 0.7  # of the evidence, from one scan to the next
+_ENOUGH = 1.0  # evidence for a mover: one whole scan's
+
+_LAGS = 2, 5, 11  # the scans back whose returns the newest two may see through
+_TESTED_CELLS = 32  # of such a scan at most, which bounds the work
 _FEWEST_CELLS = 2  # that must have entered free space or left it,
 _LEAST_SHARE = 0.1  # and their least share of the track's cells
-_FULL_SHARE = 0.3  # a share that counts as a whole scan's evidence,
-_FULL_CELLS = 5  # if it is this many cells
-_TESTED_CELLS = 32  # of such a scan at most, which bounds the work
-_KEPT_SHARE = 0.7  # of the evidence, from one scan to the next
-_ENOUGH = 1.0
-_FEWEST_HITS = 2  # that give a velocity
+_FULL_CELLS = 5  # this many are a whole scan's evidence,
+_FULL_SHARE = 0.3  # if they are this share
+
+# Weak evidence comes from one scan, or from the rays of single cells, and still things give some too.
+_WEAK_CELLS = 8  # it counts only for a track with this many,
+_WEAK_WIDTH_M = 0.35  # which is wider than the side of a ring,
+_WEAK_MPS = 0.45  # and this fast;
+_WEAK_SHARE = 0.33  # and only from this share of its cells
+_WEAK_TRAVEL_M = 0.25  # after this, it is enough that they both enter free space and leave it
+_WEAK_HITS = 3  # clean ones in a row, after which it is enough that twice that share leave it, beyond any sway
+_TALL_M = 1.2  # nothing this high lies in a gap between the rays, so one scan's free space is enough
 
 
 @compiled
-def motion_score(track: Track, history: History, scan: int, cells: int, entered: int) -> float:
+def motion_score(track: Track, history: History, scan: int, pasts: Array) -> float:
     """Return the newest scan's evidence that a track moves, from zero to one.
 
-    It has `cells` cells in that scan, of which `entered` lie in space that was free.
+    `pasts` counts its cells in that scan by what `survey` says of them.
     """
     if not track.is_solid:  # rays may pass on both sides of it, so free space says nothing
         return 0.0
-    best = _score(entered, cells)
+    cells, travelled_m = pasts.sum(), travel_m(track)
+    takes_weak = cells >= _WEAK_CELLS and track.width_m > _WEAK_WIDTH_M and norm(velocity_of(track)) > _WEAK_MPS
+    glimpsed = count_with(pasts, GLIMPSED, SETTLED)
+    if takes_weak and track.height_m > _TALL_M and glimpsed >= max(_WEAK_SHARE * cells, _WEAK_CELLS):
+        return 1.0
+    best, has_passed = _score(count_with(pasts, ENTERED, 0), cells), count_with(pasts, PASSED, 0) >= _WEAK_SHARE * cells
     for lag in _LAGS:
-        if best == 1 or track.hits <= lag / 2 or travel_m(track) < _LEAST_TRAVEL_M:
+        if best == 1 or track.hits <= lag / 2 or travelled_m < _LEAST_TRAVEL_M:
             break
-        row = (scan - lag) % KEPT_SCANS
-        earlier, vacated, tested = np.flatnonzero(history.owners[row] == track.id), 0, 0
-        for k in range(0, len(earlier), 1 + len(earlier) // _TESTED_CELLS):
-            place_W, tested = row_of(history.nearest_W[row], earlier[k]), tested + 1
-            vacated += was_free(history, scan, place_W) and was_free(history, scan - 1, place_W)
-        best = max(best, _score(vacated, tested))
+        vacated, seen_through, tested = _count_vacated(track.id, history, scan, lag)
+        best, share = max(best, _score(vacated, tested)), seen_through / max(tested, _WEAK_CELLS)
+        has_crossed = has_passed and share >= _WEAK_SHARE and travelled_m > _WEAK_TRAVEL_M
+        has_left = track.clean_hits >= _WEAK_HITS and share >= 2 * _WEAK_SHARE and travelled_m > _SWAY_M
+        if takes_weak and (has_crossed or has_left):
+            best = 1.0
     return best
 
 
@@ -47,7 +73,30 @@ def is_proven(track: Track, score: float) -> bool:
     """Add a scan's score to a track's evidence, and return whether that and its travel show it to be a mover."""
     track.evidence = _KEPT_SHARE * track.evidence + score
     needed_m = _SWAY_M if max(track.width_m, track.height_m) < _SMALL_M else _LEAST_TRAVEL_M
-    return track.evidence >= _ENOUGH and track.hits >= _FEWEST_HITS and travel_m(track) > needed_m
+    is_under_way = travel_m(track) > needed_m and _SLOWEST_MPS < norm(velocity_of(track)) < _FASTEST_MPS
+    return is_under_way and track.evidence >= _ENOUGH and track.hits >= _FEWEST_HITS
+
+
+@compiled
+def count_with(pasts: Array, bit: int, barred_bit: int) -> int:
+    """Return how many of the cells that `pasts` counts have one bit of `survey`, and not another."""
+    total = 0
+    for past in range(len(pasts)):
+        total += pasts[past] if past & bit and not past & barred_bit else 0
+    return total
+
+
+@compiled
+def _count_vacated(track_id: int, history: History, scan: int, lag: int) -> tuple[int, int, int]:
+    """Test a track's returns of an earlier scan. Return how many are now free, seen through, and were tested."""
+    row, vacated, seen_through, tested = (scan - lag) % KEPT_SCANS, 0, 0, 0
+    earlier = np.flatnonzero(history.owners[row] == track_id)
+    for k in range(0, len(earlier), 1 + len(earlier) // _TESTED_CELLS):
+        place_W, tested = row_of(history.nearest_W[row], earlier[k]), tested + 1
+        if is_seen_through(history, scan, place_W):
+            seen_through += 1
+            vacated += was_free(history, scan, place_W) and was_free(history, scan - 1, place_W)
+    return vacated, seen_through, tested
 
 
 @compiled

@@ -12,7 +12,7 @@ import numpy as np
 from nprim_flight.mapping.movers.history import CELL_RAD, History, seen_past_m
 from nprim_flight.mapping.movers.returns import Returns
 from nprim_flight.mapping.movers.segmentation import WIDEST_M
-from nprim_flight.mapping.movers.track_table import Track, centre_of, correct, velocity_of
+from nprim_flight.mapping.movers.track_table import Track, centre_of, correct, is_floating, velocity_of
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector, dot, minus, plus, row_of
 
@@ -24,15 +24,16 @@ _EDGE_SD_SHARE = 0.2  # and from sampling, as a share of the rays' spacing
 _END_SD_SHARE = 0.4  # what the gaps between the Mid-360's rows add at the top and the bottom
 _HIDDEN_SD_M = 0.08  # what a hidden side adds, since the width is then only remembered
 _FIRST_SPEED_SD_MPS = 2.0  # of a new track, on each level axis
-_FIRST_CLIMB_SD_MPS = 0.7  # of one that is first seen to float
+_FIRST_CLIMB_SD_MPS = 0.7  # upward, if it is short
 _LEARNING_HITS = 4  # whole views from which a width is learnt
 _SIZE_GAIN = 0.3  # after that, the share of a measured change of size that is taken,
-_SIZE_STEP_M = 0.05  # up to this in one scan, since a greater change is another object's doing
+_SIZE_STEP_M = 0.04  # up to this in one scan, since a greater change is another object's doing
+_CLEAN_M = 0.2  # an outline whose width is this near its track's shows that track and nothing else
 _SPLIT_M = 0.3  # a whole view that is this much narrower than its track shows that a cluster has split
 _THINNEST_M = 0.2  # a solid thing is at least this high, and as wide unless a side is hidden;
 _LEAST_FILL = 0.4  # it returns this share of the rays that cross its outline's box;
 _SOLID_RETURNS = 6  # and it gives this many returns
-_TALLEST_FLOATING_M = 1.3  # anything taller is taken to stay at its height
+_TALLEST_SHORT_M = 1.3  # anything taller is taken to stay at its height
 
 
 @compiled
@@ -52,7 +53,7 @@ def measure(
 
     # Each return is moved to where it would be at the scan's end, but the view beside it is tested where it was.
     near_m, right_m, left_m, swept_right_m, swept_left_m = np.inf, np.inf, -np.inf, np.inf, -np.inf
-    lowest_m = low_m + _FOOT_M if high_m - low_m > 3 * _FOOT_M and not track.is_floating else -np.inf
+    lowest_m = low_m + _FOOT_M if high_m - low_m > 3 * _FOOT_M and not is_floating(track) else -np.inf
     for i in own:
         if points_W[i, 2] >= lowest_m:
             offset = minus(row_of(points_W, i), sensor_W)
@@ -96,7 +97,7 @@ def _sees_beside(history: History, scan: int, place_W: Vector, low_m: float, hig
 @compiled
 def _start(track: Track, centre_W: Vector, width_m: float, height_m: float) -> None:
     for axis in range(3):
-        track.state[axis] = track.anchor_W[axis] = centre_W[axis]
+        track.state[axis] = centre_W[axis]
     for axis in range(2):
         track.covariance[axis, axis], track.covariance[axis + 3, axis + 3] = WIDEST_M**2, _FIRST_SPEED_SD_MPS**2
     track.width_m, track.height_m = width_m, height_m
@@ -127,14 +128,15 @@ def _measure_level(
         shift = plus(ahead, track.hidden_side, left)
         for axis in range(2):
             track.state[axis] += change_m / 2 * shift[axis]
-            track.anchor_W[axis] += change_m / 2 * shift[axis]
     else:
-        change_m = min(max(_SIZE_GAIN * change_m, -_SIZE_STEP_M * is_whole), _SIZE_STEP_M)
+        change_m = min(max(_SIZE_GAIN * change_m, -2 * _SIZE_STEP_M * is_whole), _SIZE_STEP_M)
     track.width_m += change_m
     track.whole_hits += is_whole
     track.hidden_side = hidden_side
 
     misfit_m = width_m - track.width_m
+    is_clean = abs(misfit_m) < _CLEAN_M and (sees_left or sees_right)
+    track.clean_hits = track.clean_hits + 1 if is_clean else 0
     if is_whole:
         aside_sd_m = ahead_sd_m = math.hypot(sd_m, misfit_m / 3)
     else:
@@ -142,30 +144,38 @@ def _measure_level(
         aside_sd_m = math.hypot(sd_m, _HIDDEN_SD_M / 2 if hidden_side else _HIDDEN_SD_M + abs(misfit_m) / 2)
     aside_m = (left_m + right_m) / 2 - hidden_side * misfit_m / 2
     for way, measured_m, way_sd_m in ((left, aside_m, aside_sd_m), (ahead, near_m + track.width_m / 2, ahead_sd_m)):
-        correct(track, way, measured_m - dot(minus(centre_of(track), sensor_W), way), way_sd_m, age_s)
+        correct(track, way, measured_m - dot(minus(centre_of(track), sensor_W), way), way_sd_m, age_s, is_clean)
 
 
 @compiled
 def _measure_upright(
     track: Track, low_m: float, high_m: float, sees_bottom: bool, sees_top: bool, sd_m: float, age_s: float
 ) -> None:
+    """Filter the height of a short thing as its level position is. A tall one only has its ends noted."""
     height_m, is_whole, covariance = high_m - low_m, sees_bottom and sees_top, track.covariance
-    if track.is_floating and height_m < _TALLEST_FLOATING_M:
-        misfit_m = height_m - track.height_m
-        track.height_m += _SIZE_GAIN * (misfit_m if is_whole else max(misfit_m, 0.0))
-        hidden_end, misfit_m = 1.0 * sees_bottom - sees_top, height_m - track.height_m
-        measured_m = (low_m + high_m) / 2 - hidden_end * misfit_m / 2
-        sd_m = math.hypot(sd_m, misfit_m / 3 if is_whole else _HIDDEN_SD_M + (not hidden_end) * abs(misfit_m) / 2)
-        correct(track, (0.0, 0.0, 1.0), measured_m - track.state[2], sd_m, age_s)
-        return
-    if track.is_floating:  # it was only a part of something taller
-        track.is_bottom_known = track.is_top_known = False
-    track.is_floating = is_whole and height_m < _TALLEST_FLOATING_M
     bottom_m, top_m = track.state[2] - track.height_m / 2, track.state[2] + track.height_m / 2
+    is_learnt = track.is_bottom_known and track.is_top_known
+    if track.is_short and (track.height_m if is_learnt else height_m) < _TALLEST_SHORT_M:
+        hidden_end, change_m = 1.0 * sees_bottom - sees_top, height_m - track.height_m
+        if is_learnt:
+            change_m = min(_SIZE_GAIN * (change_m if is_whole else max(change_m, 0.0)), 2 * _SIZE_STEP_M)
+        else:
+            change_m = change_m if is_whole else max(change_m, 0.0)
+            track.state[2] += change_m / 2 * (1.0 * track.is_bottom_known - track.is_top_known)
+        track.height_m += change_m
+        misfit_m = height_m - track.height_m
+        sd_m = math.hypot(sd_m, max(misfit_m, -misfit_m * is_whole) / 2)
+        if not (sees_bottom or sees_top):
+            sd_m = math.hypot(sd_m, _HIDDEN_SD_M + abs(misfit_m) / 2)
+        measured_m = (low_m + high_m) / 2 - hidden_end * misfit_m / 2
+        correct(track, (0.0, 0.0, 1.0), measured_m - track.state[2], sd_m, age_s, False)
+        track.is_bottom_known |= sees_bottom
+        track.is_top_known |= sees_top
+        return
     track.is_bottom_known = sees_bottom or (track.is_bottom_known and low_m > bottom_m - _FOOT_M)
     track.is_top_known = sees_top or (track.is_top_known and high_m < top_m + _FOOT_M)
     bottom_m, top_m = low_m if sees_bottom else min(low_m, bottom_m), high_m if sees_top else max(high_m, top_m)
-    track.state[2] = track.anchor_W[2] = (bottom_m + top_m) / 2
-    track.height_m, track.state[5] = top_m - bottom_m, 0.0
-    covariance[2, 2], covariance[5, 5] = sd_m**2 * track.is_floating, _FIRST_CLIMB_SD_MPS**2 * track.is_floating
+    track.state[2], track.travel_W[2] = (bottom_m + top_m) / 2, 0.0
+    track.height_m, track.state[5], track.is_short = top_m - bottom_m, 0.0, top_m - bottom_m < _TALLEST_SHORT_M
+    covariance[2, 2], covariance[5, 5] = sd_m**2 * track.is_short, _FIRST_CLIMB_SD_MPS**2 * track.is_short
     covariance[2, 5] = covariance[5, 2] = 0.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in
-from nprim_flight.mapping.movers.history import CELL_RAD, KEPT_SCANS, History
+from nprim_flight.mapping.movers.history import BEYOND_M, CELL_RAD, KEPT_SCANS, History
 from nprim_flight.mapping.range_image import eroded, fill_gaps, render
 from nprim_models.core.blocks import as_columns
 from nprim_models.core.compiling import compiled
@@ -25,7 +25,6 @@ from nprim_models.core.geometry import (
 from nprim_models.core.simd import aligned
 from nprim_models.scan import AGE_STEP_S, MAX_AGE_STEPS
 
-_BEYOND_M = 0.2  # how far rays must pass a place for it to be free: well over the errors of range and position
 _SHADOW_SHARE = 0.75  # of a cell's range: a ray that ended farther out met the same surface, and cast no shadow
 
 
@@ -98,7 +97,7 @@ def add_scan(
         sure_m = _with_shadows(image, fov, points_S, ages_s, velocity_S)
     around_m = eroded(sure_m, fov)
     for cell in range(len(image)):
-        free_m[cell] = around_m[cell] - np.float32(_BEYOND_M)
+        free_m[cell] = around_m[cell] - np.float32(BEYOND_M)
     for row in range(4):
         store_row(history.poses[scan % KEPT_SCANS], row, row_of(pose, row))
     return Returns(points_W, ages_s, ranges_m, cells, nearest)

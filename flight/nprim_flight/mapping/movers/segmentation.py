@@ -84,7 +84,14 @@ def find_clusters(fov: FieldOfView, returns: Returns, kinds: Array) -> Clusters:
         across, range_m = cell % width, ranges_m[nearest[cell]]
         beside = cell + 1 if across < width - 1 else cell - across if wraps else cell
         # The Mid-360's pattern has gaps of up to two rows.
-        for other in (beside, beside + width, cell + width - (across > 0), cell + width, cell + 2 * width, cell + 3 * width):
+        for other in (
+            beside,
+            beside + width,
+            cell + width - (across > 0),
+            cell + width,
+            cell + 2 * width,
+            cell + 3 * width,
+        ):
             is_alike = other < len(kinds) and kinds[other] == kinds[cell]
             if not is_alike or parents[other] == parents[cell]:
                 continue

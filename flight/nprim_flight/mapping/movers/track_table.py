@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Vector, minus, norm, vector_at
+from nprim_models.core.geometry import Vector, norm, vector_at
 
 MAX_TRACKS = 160  # tentative ones included; this bounds the work
-KEPT_RETURNS = 160  # of a mover's last scan: about as many as a person has cells in the map
 NO_TRACK = -1
-_LEVEL_NOISE_M2PS3 = 0.5  # the spectral density of a mover's acceleration on a level axis
-_UPRIGHT_NOISE_M2PS3 = 0.2  # likewise upward, for one that floats
+_WALKING_NOISE_M2PS3 = 0.5  # the spectral density of a mover's acceleration on a level axis
+_FLOATING_NOISE_M2PS3 = 0.2  # likewise on every axis for one that floats, which has no foothold to push against
 _SURPRISE_SIGMAS = 3.0  # an innovation beyond this is a manoeuvre, such as a stop or a reversal
 _MANOEUVRE_S = 0.12  # how long ago such a manoeuvre is taken to have begun: a little over a scan
+_UNCLEAN_SHARE = 0.15  # of that change of velocity, which is allowed for even if the measurement is in doubt
 _FIXTURE_HITS = 4  # a tentative track with this many is a fixture, such as a trunk,
 _FIXED_WITHIN_M = 0.15  # if it has travelled less than this,
 _FIXED_BELOW_MPS = 0.4  # and is slower than this
@@ -25,15 +25,18 @@ TRACK = np.dtype(
         ("id", np.int64),  # zero marks a free row
         ("state", float, 6),  # the position and the velocity of its centre
         ("covariance", float, (6, 6)),
-        ("anchor_W", float, 3),  # where it has been lately, from which its travel is measured
+        ("travel_W", float, 3),  # the fading integral of its velocity, to which a jump of its outline adds little
+        ("place_W", float, 3),  # where a mover has been since `stood_s`
+        ("stood_s", float),
         ("width_m", float),  # across the line of sight
         ("height_m", float),  # of all that has been seen of it
         ("radius_m", float),  # that encloses its returns
         ("seen_s", float),
-        ("moved_s", float),  # when free space last showed it to move
+        ("until_s", float),  # when a mover goes back into the map, unless it is seen to move again
         ("doubts", np.int64),  # hits that have not shown that, since it was last lost or last moved without proof
         ("hits", np.int64),  # scans in which it gave returns
         ("whole_hits", np.int64),  # those that showed both its sides
+        ("clean_hits", np.int64),  # the last ones in a row whose outline fitted it
         ("absences", np.int64),  # scans since the last hit that saw through its place
         ("evidence", float),  # of motion
         ("hidden_side", float),  # at the last hit: 1 if only its left side was hidden, -1 if only its right, or 0
@@ -41,7 +44,7 @@ TRACK = np.dtype(
         ("is_solid", np.bool_),  # at the last hit, it was no wire, twig or ring
         ("is_top_known", np.bool_),
         ("is_bottom_known", np.bool_),
-        ("is_floating", np.bool_),  # only then has it a vertical velocity
+        ("is_short", np.bool_),  # only then is its vertical velocity estimated
         ("kept", np.int64),  # the number of its last returns that are kept
     ],
     align=True,
@@ -58,10 +61,22 @@ def velocity_of(track: Track) -> Vector:
     return track.state[3], track.state[4], track.state[5]
 
 
+@inlined
+def is_mover(track: Track) -> bool:
+    """Return whether a row holds a mover."""
+    return track.id != 0 and track.is_mover
+
+
+@inlined
+def is_floating(track: Track) -> bool:
+    """Return whether a track is short, and free space has been seen under it."""
+    return track.is_short and track.is_bottom_known
+
+
 @compiled
 def travel_m(track: Track) -> float:
     """Return how far a track has lately come."""
-    return norm(minus(centre_of(track), vector_at(track.anchor_W, 0)))
+    return norm(vector_at(track.travel_W, 0))
 
 
 @compiled
@@ -89,7 +104,8 @@ def predict(track: Track, elapsed_s: float) -> None:
     for axis in range(3):
         for other in range(6):
             covariance[other, axis] += elapsed_s * covariance[other, axis + 3]
-        noise = _LEVEL_NOISE_M2PS3 if axis < 2 else _UPRIGHT_NOISE_M2PS3 * track.is_floating
+        noise = _WALKING_NOISE_M2PS3 if axis < 2 and not is_floating(track) else _FLOATING_NOISE_M2PS3
+        noise *= axis < 2 or track.is_short
         covariance[axis, axis] += noise * elapsed_s**3 / 3
         covariance[axis, axis + 3] += noise * elapsed_s**2 / 2
         covariance[axis + 3, axis] += noise * elapsed_s**2 / 2
@@ -97,8 +113,11 @@ def predict(track: Track, elapsed_s: float) -> None:
 
 
 @compiled
-def correct(track: Track, way: Vector, innovation_m: float, sd_m: float, age_s: float) -> None:
-    """Take in a measurement of the centre along a unit vector, which was made `age_s` ago."""
+def correct(track: Track, way: Vector, innovation_m: float, sd_m: float, age_s: float, is_clean: bool) -> None:
+    """Take in a measurement of the centre along a unit vector, which was made `age_s` ago.
+
+    A surprise is put down to a manoeuvre if the measurement is clean, and otherwise to an error of the position.
+    """
     state, covariance = track.state, track.covariance
     row = way[0], way[1], way[2], -age_s * way[0], -age_s * way[1], -age_s * way[2]
     spread = _times_row(track, row)
@@ -106,9 +125,8 @@ def correct(track: Track, way: Vector, innovation_m: float, sd_m: float, age_s: 
     for i in range(6):
         variance_m2 += row[i] * spread[i]
     if innovation_m**2 > _SURPRISE_SIGMAS**2 * variance_m2:
-        # Add the uncertainty of a step in velocity that would explain the innovation.
         step = innovation_m / (_MANOEUVRE_S + age_s)
-        change = _MANOEUVRE_S + age_s, 1.0
+        change = _MANOEUVRE_S + age_s, 1.0 if is_clean else _UNCLEAN_SHARE
         for i in range(6):
             for j in range(6):
                 covariance[i, j] += step**2 * change[i // 3] * way[i % 3] * change[j // 3] * way[j % 3]

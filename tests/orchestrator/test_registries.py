@@ -83,7 +83,8 @@ def test_results_from_before_a_measure_open_with_its_column_empty(extended):
     shutil.copytree(Path(__file__).parents[1] / "stored/0.1.0/results", folder / "old")
     before = rows(folder / "old")
     nprim("report old", folder, (), environment)
-    assert rows(folder / "old") == [row | {"slowest_cycle_ms": "", "height_m": ""} for row in before]
+    added = ("slowest_cycle_ms", "mean_speed_mps", "mover_clearance_m", "hit", "approach_mps", "moving_toward")
+    assert rows(folder / "old") == [row | dict.fromkeys([*added, "height_m"], "") for row in before]
 
 
 def test_a_new_prometheus_metric_is_fed(extended):

@@ -198,6 +198,18 @@ def test_the_lidar_sees_each_mover_where_it_is_at_that_scan(simulation):
             states = simulator.step(commands((GRAVITY_MPS2, 0, 0, 0)), STILL)
 
 
+@pytest.mark.isaac
+def test_each_drone_of_a_batch_in_isaac_lab_sees_only_its_own_movers():
+    def posts(*places):
+        return World(movers=Movers.of([Motion(True, (0.3, 0.3, 3.0), np.array([[0.0, x, y, 3]])) for x, y in places]))
+
+    worlds, sensor = [posts((3, 1), (4, -2)), posts(), posts((2, -1))], Sensor(range_m=5.5)
+    (simulator := open_simulator(ISAAC)).reset(worlds, Airframe(), sensor, np.tile(HOVERING, (3, 1)))
+    for world, seen in zip(worlds, simulator.ranges(), strict=True):
+        exact = cast_sensor(world, sensor, HOVERING[None])[0]
+        assert (np.abs(seen.clip(0, 9) - exact.clip(0, 9)) > 0.04).sum() <= 0.2 * np.isfinite(exact).sum()
+
+
 @pytest.mark.gazebo
 def test_gazebo_keeps_no_socket_beyond_loopback():
     drive(GAZEBO, [(0, 0, 0, 0)], 0.1)

@@ -6,6 +6,7 @@ import uuid
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,12 @@ from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.vehicle.actuators import Actuators
 from nprim_sim_workers.worlds.exports import to_usd
 from nprim_sim_workers.worlds.mesh import for_lidar
+from nprim_sim_workers.worlds.movers import Motion, Movers
 from nprim_sim_workers.worlds.ray_caster import cast_sensor
 from nprim_sim_workers.worlds.world import World
 
 _ANSWER_S = 600.0  # a first start compiles
+_BURIED = Motion(False, (0.1, 0.1, 0.1), np.array([[0.0, 0.0, 0.0, -10.0]]))  # under the floor, where no ray goes
 _DRONE = """#usda 1.0
 (
     defaultPrim = "Drone"
@@ -58,7 +61,7 @@ class IsaacSimulator:
         self._is_warm, self._forests = False, dict[World, str]()
 
     def reset(self, world: World | Sequence[World], airframe: Airframe, sensor: Sensor, states: Array) -> None:
-        self._worlds = [world] * len(states) if isinstance(world, World) else list(world)
+        self._worlds = [world] * len(states) if isinstance(world, World) else _with_equal_movers(world)
         self._sensor, self._states, self._actuators = sensor, states.copy(), Actuators(airframe, len(states))
         self._steps = 0
         if not self._is_warm:
@@ -111,6 +114,17 @@ class IsaacSimulator:
             return self._pipe.recv()
         except (EOFError, ConnectionError):
             raise NprimError(f"Isaac Lab ended: {last_lines(self._folder / 'output', 3)}") from None
+
+
+def _with_equal_movers(worlds: Sequence[World]) -> list[World]:
+    """Isaac Lab needs the same number of shapes for each drone, so a world with fewer movers is given buried ones."""
+    most = max(len(world.movers) for world in worlds)
+    return [
+        replace(world, movers=world.movers + Movers.of([_BURIED] * lacking))
+        if (lacking := most - len(world.movers))
+        else world
+        for world in worlds
+    ]
 
 
 def _kernel_cache() -> Path:

@@ -104,7 +104,7 @@ def rank(
         shared_peaks_s[:] = 0.0
         shared_s += add_risks(prediction, path, 1, fork, shared_peaks_s, np.inf)
         peak_mps2 = 1.5 * norm(minus(first.aim, first.velocity)) / first.duration_s
-        kept_m = prediction.kept_m + P[21] * limits.lag_s**2 * peak_mps2 / 2
+        kept_m = prediction.kept_m, P[21] * limits.lag_s**2 * peak_mps2 / 2
         shared_risk_s, fork_m, shared_mapped_s = shared_peaks_s.sum(), np.nan, 0.0
         for option in range(0 if own_switch_s else 1, _OPTIONS):
             aim, switch_s = _second_aim(first, option, target, speed_mps) if option else (own_aim, own_switch_s)
@@ -170,13 +170,18 @@ def _follow(
 
 @compiled
 def _mapped_risk_s(
-    space: Space, path: Array, first: int, last: int, last_m: float, peak_s: float, kept_m: float, P: Array
+    space: Space, path: Array, first: int, last: int, last_m: float, peak_s: float, margins_m: tuple[float, float], P: Array
 ) -> tuple[float, float]:
-    """Go on along a path from the clearance `last_m`, and return the last clearance and the peak risk."""
+    """Go on along a path from the clearance `last_m`, and return the last clearance and the peak risk.
+
+    `margins_m` are the clearance to keep from everything, and what the manoeuvre adds to that in the level plane.
+    """
+    kept_m, aside_m = margins_m
     for k in range(first, last):
-        here_m = nearest(space, row_of(path, k), kept_m + _ROOM_M)[0]
+        here_m, away, _ = nearest(space, row_of(path, k), kept_m + _ROOM_M)
         if k and min(here_m, last_m) < kept_m + _ROOM_M:
             spare_m = segment_clearance_m(last_m, here_m, norm(minus(row_of(path, k), row_of(path, k - 1)))) - kept_m
+            spare_m -= aside_m * math.hypot(away[0], away[1])
             chance = math.exp(-spare_m / P[13]) if spare_m > 0 else 1 - spare_m / P[13]
             room = P[17] * max(1 - (min(here_m, last_m) - kept_m) / _ROOM_M, 0.0)
             peak_s = max(peak_s, (P[12] * chance + room) * math.exp(-k * STEP_S / P[16]))

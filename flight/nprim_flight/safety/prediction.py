@@ -12,30 +12,30 @@ from nprim_models.planners.tracks import Tracks
 
 P = np.array(
     [
-        30.0,  # 0 collision s
-        0.9,  # 1 discount time
-        0.6,  # 2 reaction
-        0.5,  # 3 sd share
+        12.0,  # 0 collision s
+        0.6,  # 1 discount time
+        0.55,  # 2 reaction
+        0.4,  # 3 sd share
         0.10,  # 4 turn share of speed
-        0.10,  # 5 walker floor
-        0.15,  # 6 later growth
+        0.07,  # 5 walker floor
+        0.12,  # 6 later growth
         0.15,  # 7 stop weight
         0.8,  # 8 stop lag
         0.5,  # 9 approach per mps
-        0.3,  # 10 comfort weight
+        0.25,  # 10 comfort weight
         0.7,  # 11 comfort m
-        8.0,  # 12 static s
-        0.1,  # 13 static m
+        4.5,  # 12 static s
+        0.07,  # 13 static m
         0.03,  # 14 effort
-        0.06,  # 15 base sigma
+        0.04,  # 15 base sigma
         1.0,  # 16 static discount
         0.3,  # 17 room
         0.1,  # 18 vertical
-        1.0,  # 19 fence
+        1.5,  # 19 fence
         2.5,  # 20 fence m
         2.0,  # 21 effort margin
         0.5,  # 22 pos sd
-        0.5,  # 23 penetration
+        2.3,  # 23 penetration
         0.1,  # 24 accepted
     ]
 )

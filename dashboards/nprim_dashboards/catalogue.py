@@ -69,6 +69,7 @@ class Metrics:
         self.flight_battery = self._gauge("flight_battery_ratio", "The charge that is left.")
         self.flight_odometry_age = self._gauge("flight_odometry_age_seconds", "Of the newest odometry.")
         self.flight_returns = self._gauge("flight_lidar_returns", "In the newest scan.")
+        self.flight_tracks = self._gauge("flight_tracks", "Moving obstacles that are being tracked.")
         self.flight_packets = self._counter("flight_lidar_packets", "Packets from the lidar.", "result")
         self.flight_log_dropped = self._counter("flight_log_dropped_records", "Records that the log could not take.")
         self.flight_gap = self._histogram("flight_setpoint_gap_seconds", "Between setpoints.", _GAP_BUCKETS_S, ())

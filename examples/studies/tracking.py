@@ -1,7 +1,7 @@
 """Measures the tracker of moving obstacles against the true movers, in tuning worlds.
 
     python examples/studies/tracking.py                 # the tables of docs/tracking.md
-    python examples/studies/tracking.py SCENARIO.toml…  # false tracks in your own still worlds, such as scans of forests
+    python examples/studies/tracking.py SCENARIO.toml…  # false tracks in still worlds, such as scans of forests
 
 Among movers, the sensor is carried along a scripted path that weaves from the start to the goal, so that the figures do
 not depend on a planner. In still worlds, the scans are those of the default policy's flights.

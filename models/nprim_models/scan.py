@@ -149,6 +149,11 @@ class Sensor(Settings):
         return max(self.range_m, self.tracking_range_m or self.spec.tracking_range_m)
 
     @property
+    def has_stated_range(self) -> bool:
+        """Whether a user has set `range_m` and not `tracking_range_m`, and so wants nothing seen beyond the first."""
+        return "range_m" in self.model_fields_set and self.tracking_range_m is None
+
+    @property
     def name(self) -> str:
         """Its kind and tilt, as tables show them."""
         return f"{self.kind} tilted {self.mount_tilt_deg:g}" if self.mount_tilt_deg else self.kind

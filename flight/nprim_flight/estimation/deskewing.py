@@ -17,6 +17,7 @@ from nprim_flight.drivers.livox.packets import IMU, POINTS_PER_S, Packets, decod
 from nprim_flight.estimation.mount_check import MountCheck, MountEvidence
 from nprim_flight.mapping.false_returns import FalseReturnFilter
 from nprim_flight.mapping.field_of_view import FieldOfView, count_in_view, sensor_pose
+from nprim_flight.mapping.movers.departure import may_have_left
 from nprim_models.core.blocks import as_columns
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import (
@@ -187,7 +188,8 @@ class ScanAssembler:
         for pose in poses[poses[:, 0] >= self._end_s - self._period_s]:
             R_WS, p_WS = self._sensor.pose(matrix_of(pose[4:]), pose[1:4])
             counts.append(count_in_view(view, sensor_pose(R_WS, p_WS), landmarks_W))
-        return _LANDMARK_STRIDE * min(counts) >= SEEING_RETURNS
+        is_expected = _LANDMARK_STRIDE * min(counts) >= SEEING_RETURNS
+        return is_expected and not may_have_left(view, sensor_pose(R_WS, p_WS), self._landmarks_W[-1])
 
 
 class _Span(NamedTuple):

@@ -34,10 +34,8 @@ class FlightLog:
             if isinstance(record, Channel):
                 channels[record.id] = record.topic
             elif isinstance(record, Message) and (topic := channels.get(record.channel_id, "")) in wanted:
-                yield (
-                    topic,
-                    PointCloud.FromString(record.data).data if topic == topics.SCAN else json.loads(record.data),
-                )
+                is_cloud = topic in (topics.SCAN, topics.DISTANT)
+                yield topic, PointCloud.FromString(record.data).data if is_cloud else json.loads(record.data)
 
     def _records(self) -> Iterator[object]:
         is_ours = False

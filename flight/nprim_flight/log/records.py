@@ -8,18 +8,41 @@ import numpy as np
 from nprim_flight.control.braking import BrakingTrajectory
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.core.frame_change import FrameChange
-from nprim_flight.log.topics import CLIMB, PATH, RESET, RESUME, SCAN, UPDATE, Record
+from nprim_flight.log.topics import CLIMB, CYLINDERS, DISTANT, PATH, RESET, RESUME, SCAN, TRACKS, UPDATE, Record
 from nprim_models.core.geometry import Array, Vector
-from nprim_models.scan import Scan, Sensor
+from nprim_models.planners.tracks import Tracks
+from nprim_models.scan import AGE_STEP_S, MAX_AGE_STEPS, Scan, Sensor
 from nprim_models.trajectory import Piecewise, Quintic, Trajectory
 
 _PATH_POINTS = 20  # of a trajectory, as a viewer draws it
+_TRACK_KEYS = (  # of each logged track, in the order of the arrays of `Tracks`
+    "id",
+    "centre_W",
+    "velocity_W",
+    "radius_m",
+    "half_height_m",
+    "position_sd_m",
+    "velocity_sd_mps",
+    "seen_s",
+)
 
 
-def scan(scan: Scan) -> Record:
-    """Return the record of a scan's points and the sensor's pose."""
+def clouds(scan: Scan) -> list[Record]:
+    """Return the records of a scan's points, and of its distant ones if it has them, each with the sensor's pose."""
     R_WS, p_WS = scan.pose
-    return Record(SCAN, scan.time_s, {"R_WS": R_WS, "p_WS": p_WS, "points": scan.points_S.astype("<f4").tobytes()})
+    parts = [(SCAN, scan.points_S), *([(DISTANT, scan.distant[0])] if scan.distant else [])]
+    return [
+        Record(topic, scan.time_s, {"R_WS": R_WS, "p_WS": p_WS, "points": points_S.astype("<f4").tobytes()})
+        for topic, points_S in parts
+    ]
+
+
+def tracks(tracks: Tracks) -> list[Record]:
+    """Return the records of the tracked movers, as numbers and as a viewer draws them; or none if there are none."""
+    rows = [
+        dict(zip(_TRACK_KEYS, row, strict=True)) for row in zip(*(part.tolist() for part in tracks[1:]), strict=True)
+    ]
+    return [Record(topic, tracks.time_s, {"tracks": rows}) for topic in (TRACKS, CYLINDERS) if rows]
 
 
 def climb(scan: Scan) -> Record:
@@ -71,15 +94,33 @@ def _timed_fields(timed: TimedTrajectory) -> dict[str, Any]:
 
 
 def _scan_fields(scan: Scan) -> dict[str, Any]:
-    pose = {"R_WB": scan.R_WB.tolist(), "p_WB": scan.p_WB.tolist()}
-    return {"time_s": scan.time_s, "far_returns": scan.far_returns} | pose
+    """The ages of the points, the distant ones last, are kept as runs of equal ones."""
+    times_s = np.concatenate([scan.point_times_s, scan.distant[1]]) if scan.distant else scan.point_times_s
+    ages = np.clip(np.rint((scan.time_s - times_s) / AGE_STEP_S), 0, MAX_AGE_STEPS).astype(int)
+    firsts = np.flatnonzero(np.diff(ages, prepend=-1))
+    return {
+        "time_s": scan.time_s,
+        "far_returns": scan.far_returns,
+        "R_WB": scan.R_WB.tolist(),
+        "p_WB": scan.p_WB.tolist(),
+        "ages_ms": ages[firsts].tolist(),
+        "age_runs": np.diff(firsts, append=len(ages)).tolist(),
+        "distant": scan.distant and len(scan.distant[0]),
+    }
 
 
-def scan_from(fields: Mapping[str, Any], points: bytes, sensor: Sensor) -> Scan:
-    """Rebuild a scan from a climb record or an update record's `scan` fields, and the points of its scan record."""
-    points_S, time_s = np.frombuffer(points, "<f4").reshape(-1, 3).astype(float), fields["time_s"]
-    R_WB, p_WB = np.array(fields["R_WB"]), np.array(fields["p_WB"])
-    return Scan(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s), None, fields["far_returns"])
+def scan_from(fields: Mapping[str, Any], clouds: Mapping[str, bytes], sensor: Sensor) -> Scan:
+    """Rebuild a scan from a climb record or an update record's `scan` fields, and the last points of each topic."""
+    points_S, distant_S = (
+        np.frombuffer(clouds.get(one, b""), "<f4").reshape(-1, 3).astype(float) for one in (SCAN, DISTANT)
+    )
+    time_s, has_distant = fields["time_s"], fields.get("distant") is not None
+    times_s = time_s - AGE_STEP_S * np.repeat(fields.get("ages_ms", []), np.array(fields.get("age_runs", []), int))
+    if len(times_s) != len(points_S) + has_distant * len(distant_S):  # an older log, or one that dropped a record
+        times_s = np.full(len(points_S) + len(distant_S), time_s)
+    distant = (distant_S, times_s[len(points_S) :]) if has_distant else None
+    pose, far_returns = (np.array(fields["R_WB"]), np.array(fields["p_WB"])), fields["far_returns"]
+    return Scan(sensor, time_s, *pose, points_S, times_s[: len(points_S)], far_returns=far_returns, distant=distant)
 
 
 def _trajectory_fields(trajectory: Trajectory) -> dict[str, Any]:

@@ -7,14 +7,17 @@ PROFILE = "nprim-flight"  # names the writer in the file's header
 
 # These are in Foxglove's own schemas.
 SCAN = "/scan"
+DISTANT = "/scan/distant"  # the returns beyond the planner's range, in which movers are tracked
 POSE = "/pose"
 PATH = "/path"
+CYLINDERS = "/tracks/cylinders"
 EVENT = "/event"
 
 # These are JSON.
 SETUP = "/setup"
 STATUS = "/status"
 CONTROL = "/control"
+TRACKS = "/tracks"
 CLIMB = "/navigator/climb"  # a scan of the take-off
 RESET = "/navigator/reset"  # of the estimator, during the take-off
 REQUEST = "/navigator/brief"  # the navigation request

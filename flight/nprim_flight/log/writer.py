@@ -18,6 +18,8 @@ from foxglove_schemas_protobuf.PackedElementField_pb2 import PackedElementField
 from foxglove_schemas_protobuf.PointCloud_pb2 import PointCloud
 from foxglove_schemas_protobuf.Pose_pb2 import Pose
 from foxglove_schemas_protobuf.PosesInFrame_pb2 import PosesInFrame
+from foxglove_schemas_protobuf.SceneEntity_pb2 import SceneEntity
+from foxglove_schemas_protobuf.SceneUpdate_pb2 import SceneUpdate
 from mcap.writer import Writer
 from mcap_protobuf.schema import register_schema
 from pydantic_core import to_json
@@ -33,13 +35,16 @@ _OPTIONAL_FIELDS: dict[str, dict[str, Any]] = {
     topics.STATUS: {"braking_s": 0.0},
     topics.CONTROL: {"spread_m": 0.0, "battery_share": 0.0, "sent": _ATTITUDE_SETPOINT},
     topics.UPDATE: {
-        "scan": {"time_s": 0.0, "far_returns": 0, "p_WB": [0.0]},
+        "scan": {"time_s": 0.0, "far_returns": 0, "p_WB": [0.0], "ages_ms": [0], "age_runs": [0], "distant": 0},
         "plans": [_TRAJECTORY],
         "commit": {"start_s": 0.0, "look_rad": 0.0} | _TRAJECTORY,
     },
 }
 _WORLD = "world"  # the names of the frames in a viewer
 _BODY = "body"
+_TRACK_COLOUR = {"r": 0.9, "g": 0.3, "b": 0.1, "a": 0.5}
+_TRACK_SHOWN_NS = 150_000_000  # a little longer than a scan, so that a track that has ended vanishes
+_LINE_M = 0.05  # the thickness of a velocity's line
 _XYZ = [PackedElementField(name=name, offset=4 * i, type=PackedElementField.FLOAT32) for i, name in enumerate("xyz")]
 
 
@@ -79,7 +84,8 @@ class LogWriter:
     def write(self, record: Record) -> None:
         time_ns = max(0, round((record.time_s + self._epoch_s) * 1e9))
         if message := _for_foxglove(record):
-            message.timestamp.FromNanoseconds(time_ns)
+            for stamped in message.entities if isinstance(message, SceneUpdate) else [message]:
+                stamped.timestamp.FromNanoseconds(time_ns)
             content = message.SerializeToString()
         else:
             content = to_json({"time_s": record.time_s} | record.fields, inf_nan_mode="null")
@@ -136,7 +142,7 @@ def _filled(fields: Any, example: Any) -> Any:
 
 def _for_foxglove(record: Record) -> Any:
     fields = record.fields
-    if record.topic == topics.SCAN:
+    if record.topic in (topics.SCAN, topics.DISTANT):
         pose = Pose(position=_named("xyz", fields["p_WS"]), orientation=_named("wxyz", _quaternion(fields["R_WS"])))
         return PointCloud(frame_id=_WORLD, pose=pose, point_stride=12, fields=_XYZ, data=fields["points"])
     if record.topic == topics.POSE:
@@ -145,11 +151,26 @@ def _for_foxglove(record: Record) -> Any:
     if record.topic == topics.PATH:
         poses = [Pose(position=_named("xyz", place), orientation=_named("w", [1])) for place in fields["positions"]]
         return PosesInFrame(frame_id=_WORLD, poses=poses)
+    if record.topic == topics.CYLINDERS:
+        return SceneUpdate(entities=map(_entity, fields["tracks"]))
     if record.topic == topics.EVENT:
         return Log(
             level=Log.ERROR if fields["name"] == "fault" else Log.INFO, name=fields["name"], message=fields["text"]
         )
     return None
+
+
+def _entity(track: dict[str, Any]) -> SceneEntity:
+    """Draw a track as its cylinder, and a line to where it will be in a second."""
+    centre, upright = track["centre_W"], _named("w", [1])
+    ahead = [place + speed for place, speed in zip(centre, track["velocity_W"], strict=True)]
+    size = _named("xyz", [2 * track["radius_m"], 2 * track["radius_m"], 2 * track["half_height_m"]])
+    pose = Pose(position=_named("xyz", centre), orientation=upright)
+    cylinder: Any = {"pose": pose, "size": size, "bottom_scale": 1, "top_scale": 1, "color": _TRACK_COLOUR}
+    ends = [_named("xyz", centre), _named("xyz", ahead)]
+    line: Any = {"pose": Pose(orientation=upright), "points": ends, "thickness": _LINE_M, "color": _TRACK_COLOUR}
+    lifetime: Any = {"nanos": _TRACK_SHOWN_NS}
+    return SceneEntity(frame_id=_WORLD, id=str(track["id"]), lifetime=lifetime, cylinders=[cylinder], lines=[line])
 
 
 def _named(names: str, values: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from nprim_flight.core.clock import TIME_TOLERANCE_S
 from nprim_flight.mapping.false_returns import FalseReturnFilter
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, count_in_view, sensor_pose
+from nprim_flight.mapping.movers.departure import may_have_left
 from nprim_flight.mapping.movers.tracker import MoverTracker
 from nprim_flight.mapping.movers.trails import Trails
 from nprim_flight.mapping.nearest import Space
@@ -44,6 +45,7 @@ class LocalMap:
         self._silent_s = math.inf  # from when no scan has come for too long
         self._scans_with_returns = 0  # in a row; one alone may be a burst of dust
         self._covered = False
+        self._last: tuple[Array, Array] | None = None  # the pose and the believed returns of the last scan
 
     def add(self, scan: Scan) -> None:
         """Queue a scan. One whose pose holds NaN or infinity is ignored."""
@@ -145,6 +147,7 @@ class LocalMap:
         if not self._covered:
             is_blocked = scan.missed_S is not None and returns + len(scan.missed_S) < self._rays
             image = self._views.add(scan.time_s, pose, returns_S, scan.missed_S if is_blocked else None)
+            self._last = pose, outside_S.copy() if len(self._movers.tracks.ids) else outside_S
             swept, resting_W = self._movers.update(scan, pose, outside_S, image)
             self._trails.erase(self._obstacles.blocks, swept, self._movers.history, self._movers.scan)
             if len(resting_W):
@@ -154,7 +157,7 @@ class LocalMap:
             self._obstacles.update(outside_S, pose, image)
 
     def _expects_returns(self, pose: Array) -> bool:
-        """Whether obstacles that have returned more than once lie well inside the view."""
+        """Whether obstacles that returned more than once lie well inside the view, and cannot just have left it."""
         fov = self._field_of_view
         inner = fov._replace(
             half_width_rad=fov.half_width_rad - _EDGE_RAD,
@@ -162,7 +165,11 @@ class LocalMap:
             highest_rad=fov.highest_rad - _EDGE_RAD,
         )
         mapped = points_within(self._obstacles.blocks, pose[3], fov.range_m - _EDGE_M, NO_PLANES, PER_RETURN)
-        return count_in_view(inner, pose, mapped) >= _SOME_CELLS
+        if count_in_view(inner, pose, mapped) < _SOME_CELLS:
+            return False
+        assert self._last is not None
+        last_pose, returns_S = self._last
+        return not may_have_left(fov, pose, returns_S.T[np.isfinite(returns_S[0])] @ last_pose[:3] + last_pose[3])
 
 
 @compiled

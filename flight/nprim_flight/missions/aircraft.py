@@ -68,7 +68,8 @@ class Aircraft(Airframe):
 
     def sensor_at(self, speed_mps: float) -> Sensor:
         """Return its sensor, with the range that a policy needs at this speed limit."""
-        return sensor_for(self.sensor, speed_mps)
+        limit = {"tracking_range_m": self.sensor.range_m} if self.sensor.has_stated_range else {}
+        return sensor_for(self.sensor.model_copy(update=limit), speed_mps)
 
 
 class RealAircraft(Aircraft):

@@ -46,6 +46,7 @@ class Report(NamedTuple):
     sinking: Sinking = Sinking()
     notice: str = ""  # why the guard slows or stops the aircraft, if it does
     margin_m: float = math.nan  # the guard's, in a hover or a cruise; NaN while no guard runs
+    tracks: int = 0  # the movers that the navigator tracks
 
 
 def fault_events(

@@ -19,6 +19,7 @@ from nprim_flight.estimation.wind import MEAN_TIME_S, WindEstimate
 from nprim_flight.log import records
 from nprim_flight.log.topics import REQUEST, Record
 from nprim_flight.mapping.ground import GroundMap
+from nprim_flight.mapping.movers.cylinders import without_passers
 from nprim_flight.mapping.take_off_column import TakeOffColumn
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.climb_map import ClimbMap
@@ -33,11 +34,13 @@ from nprim_flight.onboard.take_off import STILL_MPS
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.errors import NoWayForward
 from nprim_models.planners.protocol import Observation
+from nprim_models.planners.tracks import NO_TRACKS
 from nprim_models.scan import Scan
 from nprim_models.trajectory import Trajectory
 
 REPORT_PERIOD_S = 0.02  # the navigator's 50 Hz, as in the benchmark
 _PAUSE_S = 0.5  # between the moves of a landing, for a turn to end and the lidar to look
+_TRACKS_VALID_S = 0.25  # for which tracks say where a scan's movers are
 _SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gusts it never does
 
 
@@ -58,6 +61,7 @@ class PlanningLoop:
         self._is_scan_torn = False  # whether the frame changed while the next scan was taken
         self._guidance: Guidance | None = None
         self._height_m, self._busy_s, self._resumes = math.nan, 0.0, 0
+        self._tracks = NO_TRACKS  # as of the last scan that was navigated on
         self._plans: list[Trajectory | None] = []
         self._is_seeking_ground = self._is_urgent = False
         self._moves: Moves | None = None
@@ -84,7 +88,8 @@ class PlanningLoop:
         began_s, began_cpu_s = perf_counter(), thread_time()
         scan, guidance = self.assembler.scan(), self._guidance
         if scan:
-            self._log(records.scan(scan))
+            for record in records.clouds(scan):
+                self._log(record)
             self._map_ground(scan)
         if scan and not guidance:
             self._column.add(scan.R_WB, scan.p_WB, self.assembler.returns_W)
@@ -96,6 +101,10 @@ class PlanningLoop:
             return report
         state = self._odometry.state_at(now_s)
         trajectory, fault_event = self._navigate(guidance, now_s, state, scan)
+        if scan:
+            self._tracks = guidance.surroundings.tracks
+            for record in records.tracks(self._tracks):
+                self._log(record)
         self._busy_s += perf_counter() - began_s
         status: dict[str, Any] = {
             "plan_s": self._busy_s,
@@ -103,6 +112,7 @@ class PlanningLoop:
             "margin_m": guidance.guard.margin_m,
         }
         report = report._replace(trajectory=trajectory, arrived=guidance.has_arrived, fault_event=fault_event, **status)
+        report = report._replace(tracks=len(self._tracks.ids))
         status |= {"interventions": guidance.guard.interventions, "cycle_cpu_s": thread_time() - began_cpu_s}
         self._log(records.update(now_s, state, scan, self._plans, trajectory, status))
         if trajectory:
@@ -120,7 +130,8 @@ class PlanningLoop:
         returns_W, corrected_m = self.assembler.returns_W, self._odometry.height_correction_m if self._odometry else 0.0
         risen_m = self._drift.add(scan.time_s, scan.p_WB, returns_W, corrected_m)
         self.ground.follow(FrameChange(shift_m=np.array([0.0, 0.0, risen_m])))
-        self.ground.add(scan.time_s, scan.p_WB, returns_W)
+        tracks = self._tracks if scan.time_s - self._tracks.time_s < _TRACKS_VALID_S else NO_TRACKS
+        self.ground.add(scan.time_s, scan.p_WB, without_passers(returns_W, tracks, scan.time_s))
         self._height_m = self.ground.height_m(scan.p_WB)
 
     def _map_climb(self, climb: ClimbMap, scan: Scan | None) -> None:

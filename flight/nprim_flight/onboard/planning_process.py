@@ -19,7 +19,7 @@ from nprim_models.errors import NprimError
 
 _POLL_S = 0.005  # between reads of the lidar's socket: a quarter of a report's period
 _NICENESS = 2  # below the control loop's priority, and above the log writer's
-_LOG_CAPACITY = 300  # records that may wait for a slow disk: about four seconds of them
+_LOG_CAPACITY = 400  # records that may wait for a slow disk: about four seconds of them
 
 
 def run(mission: Mission, planner: str, watchdog: Watchdog, control: Connection, log: Connection) -> None:

@@ -48,6 +48,7 @@ class Recorder:
         metrics.flight_returns.set(report.lidar.returns)
         metrics.flight_height.set(report.height_m)
         metrics.flight_margin.set(report.margin_m)
+        metrics.flight_tracks.set(report.tracks)
         self._note_guard(report)
         if report.trajectory:
             metrics.flight_plan.observe(report.plan_s)

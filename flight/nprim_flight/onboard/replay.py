@@ -26,8 +26,8 @@ from nprim_models.planners.protocol import Observation
 from nprim_models.trajectory import Trajectory
 
 _SHARES = np.linspace(0, 1, 21)  # of a trajectory's duration, at which two are compared
-_TOPICS = topics.SCAN, topics.CLIMB, topics.RESET, topics.REQUEST, topics.RESUME, topics.UPDATE
-_TakeOffRecord = tuple[str, Mapping[str, Any], bytes]  # its topic, its fields, and the points of the last scan
+_TOPICS = topics.SCAN, topics.DISTANT, topics.CLIMB, topics.RESET, topics.REQUEST, topics.RESUME, topics.UPDATE
+_TakeOffRecord = tuple[str, Mapping[str, Any], Mapping[str, bytes]]  # its topic, its fields, and the last clouds
 
 
 class Comparison(NamedTuple):
@@ -41,19 +41,20 @@ class Comparison(NamedTuple):
 
 def replay(log: FlightLog, planner: OnboardPlanner | None) -> Iterator[Comparison]:
     """Compare the navigator, and the planner if one is given, with each of their answers in the log."""
-    replayer, points = None, b""
+    replayer = None
+    clouds: dict[str, bytes] = {}  # the last of each topic
     take_off: list[_TakeOffRecord] = []  # kept until the request says which sensor its scans are from
     for topic, content in log.read(*_TOPICS):
         if topic == topics.REQUEST:
             request = NavigationRequest.model_validate(content)
             replayer, take_off = _Replayer(request, planner, _climb_map(request, take_off)), []
         elif topic in (topics.CLIMB, topics.RESET):
-            take_off.append((topic, content, points))
-        elif topic == topics.SCAN:
-            points = content
+            take_off.append((topic, content, clouds))
+        elif topic in (topics.SCAN, topics.DISTANT):
+            clouds = clouds | {topic: content}
         elif replayer and topic == topics.RESUME:
             replayer.resume(content)
-        elif replayer and (comparison := replayer.compare(content, points)):
+        elif replayer and (comparison := replayer.compare(content, clouds)):
             yield comparison
     if replayer is None:
         raise InputError(f"{log.path} holds no navigation: the flight ended before or during its take-off")
@@ -61,9 +62,9 @@ def replay(log: FlightLog, planner: OnboardPlanner | None) -> Iterator[Compariso
 
 def _climb_map(request: NavigationRequest, take_off: list[_TakeOffRecord]) -> ClimbMap:
     climb = ClimbMap(request.radius_m)
-    for topic, fields, points in take_off:
+    for topic, fields, clouds in take_off:
         if topic == topics.CLIMB:
-            climb.add(scan_from(fields, points, request.sensor))
+            climb.add(scan_from(fields, clouds, request.sensor))
         else:
             climb.follow(frame_change_from(fields))
     return climb
@@ -96,11 +97,11 @@ class _Replayer:
             timed_trajectory_from(fields["commit"]), list(map(tuple, fields["goals_W"])), fields["tolerance_m"]
         )
 
-    def compare(self, update: Mapping[str, Any], points: bytes) -> Comparison | None:
+    def compare(self, update: Mapping[str, Any], clouds: Mapping[str, bytes]) -> Comparison | None:
         state, timed = np.array(update["state"]), None
         self._logged_plans = list(update["plans"])
         self._plan_m = math.inf if update["plans"] else None
-        scans = [scan_from(update["scan"], points, self.sensor)] if update["scan"] else []
+        scans = [scan_from(update["scan"], clouds, self.sensor)] if update["scan"] else []
         with suppress(NprimError):  # the flight ended here too, or else the trajectories differ
             timed = self._guidance.update(update["time_s"], state, scans)
         logged = update["commit"] and timed_trajectory_from(update["commit"])

@@ -16,6 +16,7 @@ from nprim_flight.estimation.deskewing import ScanAssembler
 from nprim_flight.estimation.height_drift import HeightDrift
 from nprim_flight.mapping.ground import GroundMap
 from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.mapping.movers.cylinders import without_passers
 from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.guidance import Guidance
 from nprim_flight.onboard.landing import LandingSearch
@@ -40,6 +41,10 @@ _SCANS = 100  # in one flight
 _SCAN_PERIOD_S = 0.1  # the Mid-360's
 _GUST_M = 0.7  # how far the gusts of a made-up flight push the aircraft: enough for the guard to stop it
 _GUSTS_FROM_S = 2.0  # by when the aircraft is under way
+_WALKER_M = np.array([0.0, 0.25, 0.9])  # half the size of a made-up person's front
+_WALKER_FROM_M = 4.0  # ahead of the aircraft; they stop at half that distance
+_WALKER_MPS = 2.0  # a brisk walk
+_WALKER_SCANS = 44  # in the second half of which they are hidden, for longer than a track lasts
 _SUDDEN_WALL_M = 0.3  # beyond the propellers, where a wall appears: too near to stop before it
 
 
@@ -72,6 +77,7 @@ def warm_up(request: NavigationRequest) -> None:
         surroundings.add(one)
     surroundings.is_blind(0.0)
     Piecewise.standing(state[POSITION_XYZ]).positions(np.zeros(1))
+    _track_a_walker(request)
     _avoid_a_walker(request, surroundings)
     no_planner = _NoPlanner(sensor)
     fly_made_up(Guidance(request, no_planner), request, CORRIDOR_M, has_sudden_wall=True)
@@ -117,6 +123,21 @@ def _scan_of_walls(sensor: Sensor, time_s: float, state: Array, half_size_m: tup
     ranges_m = ((np.sign(rays_W[:, :2]) * half_size_m - p_WS[:2]) / rays_W[:, :2]).min(axis=1)
     points_S = (rays_S * ranges_m[:, None])[ranges_m < sensor.range_m]
     return Scan(sensor, time_s, R_WB, p_WB, points_S, np.full(len(points_S), time_s))
+
+
+def _track_a_walker(request: NavigationRequest) -> None:
+    """Map someone who walks up to the aircraft, stops, and is hidden by another, so that they go back into the map."""
+    surroundings, R_WB, p_WB = LocalMap(request.radius_m), np.eye(3), np.array(_START_W)
+    R_WS, p_WS = request.sensor.pose(R_WB, p_WB)
+    body_W = p_WS + _WALKER_M * (np.mgrid[0:1, -1:1:12j, -1:1:30j].reshape(3, -1).T)
+    for count in range(_WALKER_SCANS):
+        time_s = count * _SCAN_PERIOD_S
+        points_W = body_W + np.array([max(_WALKER_FROM_M - _WALKER_MPS * time_s, _WALKER_FROM_M / 2), 0.0, 0.0])
+        if count > _WALKER_SCANS / 2:
+            points_W = body_W + np.array([_WALKER_FROM_M / 4, 0.0, 0.0])
+        times_s = np.full(len(points_W), time_s)
+        surroundings.add(Scan(request.sensor, time_s, R_WB, p_WB, (points_W - p_WS) @ R_WS, times_s))
+        without_passers(points_W, surroundings.tracks, time_s)
 
 
 def _avoid_a_walker(request: NavigationRequest, surroundings: LocalMap) -> None:

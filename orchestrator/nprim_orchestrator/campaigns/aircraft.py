@@ -10,6 +10,7 @@ from nprim_flight.missions.aircraft import MOUNT_KEYS, Aircraft
 from nprim_models.core.config_files import changed, flattened, nested, overlay, read_toml
 from nprim_models.core.settings import S, parse
 from nprim_models.errors import InputError, shortened
+from nprim_models.scan import Sensor
 from nprim_orchestrator.campaigns.presets import with_preset
 
 AircraftLike = str | os.PathLike[str] | Mapping[str, Any]  # a file, or the keys that it would hold
@@ -18,7 +19,7 @@ AircraftLike = str | os.PathLike[str] | Mapping[str, Any]  # a file, or the keys
 _KEYS = {
     **{key: f"vehicle.airframe.{key}" for key in Airframe.model_fields},
     "control": "vehicle.controller",
-    **{f"sensor.{key}": f"sensor.{key}" for key in Aircraft().sensor.model_dump()},
+    **{f"sensor.{key}": f"sensor.{key}" for key in Sensor.model_fields},
 }
 
 

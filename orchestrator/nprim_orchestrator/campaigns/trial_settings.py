@@ -102,6 +102,8 @@ def _with_changes(own: Sensor, changes: Sensor, planner: str) -> Sensor:
     chosen: dict[str, Any] = changes.model_dump(include=changes.model_fields_set)
     if "kind" in chosen and changes.spec.mount_tilt_deg is not None:
         chosen.setdefault("mount_tilt_deg", changes.spec.mount_tilt_deg)
+    if changes.has_stated_range and (changes if "kind" in chosen else own).spec.tracking_range_m:
+        chosen["tracking_range_m"] = changes.range_m
     for key in ("kind", "rows", "columns"):
         if own.spec.is_camera and chosen.get(key, getattr(own, key)) != getattr(own, key):
             raise InputError(f"{planner} takes a {own.columns} x {own.rows} depth image, so sensor.{key} cannot change")

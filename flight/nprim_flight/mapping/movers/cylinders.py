@@ -8,11 +8,14 @@ from nprim_flight.mapping.movers.returns import Returns
 from nprim_flight.mapping.movers.track_table import Track, centre_of, is_floating, is_mover, level_sd, velocity_of
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector, minus, norm, plus, row_of, store, store_row, vector_at
+from nprim_models.planners.tracks import Tracks
 
 _SKIN_M = 0.03  # by which a cylinder stands out from the returns
 _RADIUS_KEPT = 0.5  # the share of the radius beyond this scan's returns that is kept
 _HIDDEN_END_M = 3.0  # by which a cylinder is extended above or below, where the mover's end has not been seen
 _SAME_PLACE_M = 0.2  # a mover that stays this near one place stands there
+_PASSING_MPS = 0.5  # a faster mover is under way
+_PASSER_MARGIN_M = 0.2  # around its cylinder, since its returns are smeared over the scan
 
 
 @compiled
@@ -78,3 +81,28 @@ def cylinders_of(tracks: Array) -> tuple[Array, ...]:
         ids[k], sizes[0, k], sizes[1, k] = track.id, track.radius_m, half_height_m(track) + (above_m + below_m) / 2
         sizes[2, k], sizes[3, k], sizes[4, k] = level_sd(track, 0), level_sd(track, 3), track.seen_s
     return ids, centres_W, velocities_W, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4]
+
+
+def without_passers(returns_W: Array, tracks: Tracks, time_s: float) -> Array:
+    """Return the returns (n, 3) of a scan at this time, without those from movers that are under way.
+
+    Those from a mover that stands are kept, so that a map of the ground does not offer its place for a landing.
+    """
+    is_passing = np.linalg.norm(tracks.velocities_W, axis=1) > _PASSING_MPS
+    if not is_passing.any():
+        return returns_W
+    sizes_m = np.column_stack([tracks.radii_m, tracks.half_heights_m])[is_passing] + _PASSER_MARGIN_M
+    return _outside(returns_W, tracks.centres_at(time_s)[is_passing], sizes_m)
+
+
+@compiled
+def _outside(returns_W: Array, centres_W: Array, sizes_m: Array) -> Array:
+    kept_W, count = np.empty((len(returns_W), 3)), 0
+    for i in range(len(returns_W)):
+        is_inside = False
+        for k in range(len(centres_W)):
+            x, y, z = minus(row_of(returns_W, i), row_of(centres_W, k))
+            is_inside |= (x * x + y * y < sizes_m[k, 0] ** 2) & (abs(z) < sizes_m[k, 1])
+        store_row(kept_W, count, row_of(returns_W, i))
+        count += not is_inside
+    return kept_W[:count]

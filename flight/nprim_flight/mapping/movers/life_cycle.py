@@ -27,6 +27,7 @@ _RESTING_MPS = 0.35  # or is slower than this
 _LOST_S = 0.25  # a mover that was unseen for this long may have been confused with a still thing,
 _WALKING_MPS = 0.8  # and one that is this fast should show its motion:
 _MAX_DOUBTS = 5  # either goes back into the map after this many hits without evidence
+_CROWD = 3  # movers; false ones are too rare to come as many at once
 _SUSPECT_TRAVEL_M = 0.2  # among movers, a tentative track that has come this far may be laying a trail,
 _SUSPECT_HEIGHT_M = 0.3  # unless it is lower than this, as a piece of wire is
 _SAME_PLACE_SHARE = 0.6  # of their mean width: two movers this close together,
@@ -64,12 +65,12 @@ def note_hit(track: Track, time_s: float) -> None:
 
 
 @compiled
-def review_hit(track: Track, history: History, scan: int, pasts: Array, is_among_movers: bool) -> bool:
+def review_hit(track: Track, history: History, scan: int, pasts: Array, movers: int) -> bool:
     """Promote or demote a track that has been measured, and return whether it may have laid a trail in the map.
 
-    `pasts` counts its cells by what `survey` says of them.
+    `pasts` counts its cells by what `survey` says of them, and `movers` is the number of tracked movers.
     """
-    score = motion_score(track, history, scan, pasts)
+    score = motion_score(track, history, scan, pasts, movers >= _CROWD)
     if score:
         is_sure = track.clean_hits >= _SURE_HITS or 2 * count_with(pasts, ENTERED, 0) > pasts.sum()
         track.until_s, track.doubts = max(track.until_s, track.seen_s + (_RESTING_S if is_sure else COAST_S)), 0
@@ -82,7 +83,7 @@ def review_hit(track: Track, history: History, scan: int, pasts: Array, is_among
         track.is_mover, track.radius_m = True, 0.0
         unsettle(history, track.id)
         return True
-    return score > 0 or (is_among_movers and travel_m(track) > _SUSPECT_TRAVEL_M and track.height_m > _SUSPECT_HEIGHT_M)
+    return score > 0 or (movers > 0 and travel_m(track) > _SUSPECT_TRAVEL_M and track.height_m > _SUSPECT_HEIGHT_M)
 
 
 @compiled

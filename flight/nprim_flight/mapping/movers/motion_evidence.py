@@ -40,13 +40,17 @@ _WEAK_SHARE = 0.33  # and only from this share of its cells
 _WEAK_TRAVEL_M = 0.25  # after this, it is enough that they both enter free space and leave it
 _WEAK_HITS = 3  # clean ones in a row, after which it is enough that twice that share leave it, beyond any sway
 _TALL_M = 1.2  # nothing this high lies in a gap between the rays, so one scan's free space is enough
+_CROWD_HITS = 2  # clean ones in a row, after which a track in a crowd needs only
+_CROWD_MPS = 0.35  # this speed,
+_CROWD_SHARE = 0.2  # and this share of weak evidence of either kind
 
 
 @compiled
-def motion_score(track: Track, history: History, scan: int, pasts: Array) -> float:
+def motion_score(track: Track, history: History, scan: int, pasts: Array, is_in_crowd: bool) -> float:
     """Return the newest scan's evidence that a track moves, from zero to one.
 
-    `pasts` counts its cells in that scan by what `survey` says of them.
+    `pasts` counts its cells in that scan by what `survey` says of them. In a crowd, motion is likely to begin with,
+    so less evidence is asked for.
     """
     if not track.is_solid:  # rays may pass on both sides of it, so free space says nothing
         return 0.0
@@ -56,6 +60,10 @@ def motion_score(track: Track, history: History, scan: int, pasts: Array) -> flo
     if takes_weak and track.height_m > _TALL_M and glimpsed >= max(_WEAK_SHARE * cells, _WEAK_CELLS):
         return 1.0
     best, has_passed = _score(count_with(pasts, ENTERED, 0), cells), count_with(pasts, PASSED, 0) >= _WEAK_SHARE * cells
+    is_likely = is_in_crowd and track.clean_hits >= _CROWD_HITS and travelled_m > _LEAST_TRAVEL_M
+    is_likely &= track.width_m > _WEAK_WIDTH_M and norm(velocity_of(track)) > _CROWD_MPS
+    if is_likely and count_with(pasts, PASSED, 0) >= _CROWD_SHARE * max(cells, _WEAK_CELLS):
+        return 1.0
     for lag in _LAGS:
         if best == 1 or track.hits <= lag / 2 or travelled_m < _LEAST_TRAVEL_M:
             break
@@ -63,7 +71,7 @@ def motion_score(track: Track, history: History, scan: int, pasts: Array) -> flo
         best, share = max(best, _score(vacated, tested)), seen_through / max(tested, _WEAK_CELLS)
         has_crossed = has_passed and share >= _WEAK_SHARE and travelled_m > _WEAK_TRAVEL_M
         has_left = track.clean_hits >= _WEAK_HITS and share >= 2 * _WEAK_SHARE and travelled_m > _SWAY_M
-        if takes_weak and (has_crossed or has_left):
+        if (takes_weak and (has_crossed or has_left)) or (is_likely and share >= _CROWD_SHARE):
             best = 1.0
     return best
 

@@ -92,7 +92,7 @@ def _update(
     map_range_m: float,
     spacing_rad: float,
 ) -> tuple[int, tuple[Array, ...], Array, Array]:
-    history, sensor_W, is_among_movers = History(FieldOfView(*fov), *images), row_of(pose, 3), False
+    history, sensor_W, movers = History(FieldOfView(*fov), *images), row_of(pose, 3), 0
     points_S, ages_s = joined(time_s, near_S, near_s, distant_S, distant_s)
     returns = add_scan(history, scan, pose, last_pose, elapsed_s, points_S, ages_s, view, reach_m)
     standing = standing_cells(history.fov, returns, sensor_W[2])
@@ -100,7 +100,7 @@ def _update(
     for track in tracks:
         if track.id:
             life_cycle.coast(track, time_s, elapsed_s)
-            is_among_movers |= track.is_mover
+            movers += track.is_mover
 
     rows = associate(tracks, history.fov, returns, standing, pasts, sensor_W)
     starts, members = _returns_by_row(rows, returns)
@@ -118,7 +118,7 @@ def _update(
     for row, track in enumerate(tracks):
         own = members[starts[row] : starts[row + 1]]
         if len(own) >= _FEWEST_RETURNS:
-            has_trail = life_cycle.review_hit(track, history, scan, counts[row], is_among_movers)
+            has_trail = life_cycle.review_hit(track, history, scan, counts[row], movers)
             if track.is_mover or has_trail:
                 cylinders.enclose(track, returns, own)
             if track.is_mover:

@@ -170,7 +170,14 @@ def _follow(
 
 @compiled
 def _mapped_risk_s(
-    space: Space, path: Array, first: int, last: int, last_m: float, peak_s: float, margins_m: tuple[float, float], P: Array
+    space: Space,
+    path: Array,
+    first: int,
+    last: int,
+    last_m: float,
+    peak_s: float,
+    margins_m: tuple[float, float],
+    P: Array,
 ) -> tuple[float, float]:
     """Go on along a path from the clearance `last_m`, and return the last clearance and the peak risk.
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nprim_flight.mapping.movers.outline import foot_top_m
 from nprim_flight.mapping.movers.returns import Returns
 from nprim_flight.mapping.movers.track_table import Track, centre_of, is_floating, is_mover, level_sd, velocity_of
 from nprim_models.core.compiling import compiled
@@ -22,10 +23,10 @@ _PASSER_MARGIN_M = 0.2  # around its cylinder, since its returns are smeared ove
 def enclose(track: Track, returns: Returns, own: Array) -> None:
     """Fit a track's radius round the returns with the indices `own`."""
     points_W, ages_s, centre, velocity = returns.points_W, returns.ages_s, centre_of(track), velocity_of(track)
-    squared_m2 = 0.0
+    squared_m2, lowest_m = 0.0, foot_top_m(track, centre[2] - track.height_m / 2, centre[2] + track.height_m / 2)
     for i in own:
         x, y, _ = minus(plus(row_of(points_W, i), ages_s[i], velocity), centre)
-        squared_m2 = max(squared_m2, x * x + y * y)
+        squared_m2 = max(squared_m2, x * x + y * y if points_W[i, 2] >= lowest_m else 0.0)
     radius_m = max(math.sqrt(squared_m2), track.width_m / 2) + _SKIN_M
     track.radius_m = radius_m + _RADIUS_KEPT * max(track.radius_m - radius_m, 0.0)
 

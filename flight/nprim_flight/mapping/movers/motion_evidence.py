@@ -16,7 +16,7 @@ from nprim_flight.mapping.movers.track_table import Track, travel_m, velocity_of
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, norm, row_of
 
-_FEWEST_HITS = 2  # that give a velocity
+_FEWEST_HITS = 2  # that give a velocity; anything low may be a piece of wire, and needs one more
 _LEAST_TRAVEL_M = 0.18  # beyond what errors of the pose and of the outline give a still thing
 _SLOWEST_MPS = 0.25  # likewise
 _FASTEST_MPS = 8.0  # a faster track has jumped from one cluster to another
@@ -40,9 +40,14 @@ _WEAK_SHARE = 0.33  # and only from this share of its cells
 _WEAK_TRAVEL_M = 0.25  # after this, it is enough that they both enter free space and leave it
 _WEAK_HITS = 3  # clean ones in a row, after which it is enough that twice that share leave it, beyond any sway
 _TALL_M = 1.2  # nothing this high lies in a gap between the rays, so one scan's free space is enough
-_CROWD_HITS = 2  # clean ones in a row, after which a track in a crowd needs only
-_CROWD_MPS = 0.35  # this speed,
-_CROWD_SHARE = 0.2  # and this share of weak evidence of either kind
+
+# In a crowd, motion is likely to begin with, and less is asked of a track that is well seen.
+_CROWD_SHARE = 0.2  # of its cells, for weak evidence of either kind
+_CROWD_HITS = 3  # it is well seen after this many whole and clean hits,
+_PERSON_M = 1.5  # or after fewer if it is this high;
+_CROWD_WIDTH_M = 0.42  # and if it is this wide,
+_CROWD_MPS = 0.35  # at least this fast,
+_CROWD_FASTEST_MPS = 5.0  # and no faster than this
 
 
 @compiled
@@ -60,8 +65,7 @@ def motion_score(track: Track, history: History, scan: int, pasts: Array, is_in_
     if takes_weak and track.height_m > _TALL_M and glimpsed >= max(_WEAK_SHARE * cells, _WEAK_CELLS):
         return 1.0
     best, has_passed = _score(count_with(pasts, ENTERED, 0), cells), count_with(pasts, PASSED, 0) >= _WEAK_SHARE * cells
-    is_likely = is_in_crowd and track.clean_hits >= _CROWD_HITS and travelled_m > _LEAST_TRAVEL_M
-    is_likely &= track.width_m > _WEAK_WIDTH_M and norm(velocity_of(track)) > _CROWD_MPS
+    is_likely = is_in_crowd and travelled_m > _LEAST_TRAVEL_M and _is_well_seen(track)
     if is_likely and count_with(pasts, PASSED, 0) >= _CROWD_SHARE * max(cells, _WEAK_CELLS):
         return 1.0
     for lag in _LAGS:
@@ -82,7 +86,7 @@ def is_proven(track: Track, score: float) -> bool:
     track.evidence = _KEPT_SHARE * track.evidence + score
     needed_m = _SWAY_M if max(track.width_m, track.height_m) < _SMALL_M else _LEAST_TRAVEL_M
     is_under_way = travel_m(track) > needed_m and _SLOWEST_MPS < norm(velocity_of(track)) < _FASTEST_MPS
-    return is_under_way and track.evidence >= _ENOUGH and track.hits >= _FEWEST_HITS
+    return is_under_way and track.evidence >= _ENOUGH and track.hits >= _FEWEST_HITS + (track.height_m < _TALL_M)
 
 
 @compiled
@@ -92,6 +96,15 @@ def count_with(pasts: Array, bit: int, barred_bit: int) -> int:
     for past in range(len(pasts)):
         total += pasts[past] if past & bit and not past & barred_bit else 0
     return total
+
+
+@compiled
+def _is_well_seen(track: Track) -> bool:
+    """Whether a track is tall or steadily seen whole, as no piece of a beam or a ring is, and has a likely speed."""
+    is_steady = min(track.clean_hits, track.whole_hits) >= _CROWD_HITS
+    is_steady |= track.height_m > _PERSON_M and track.clean_hits >= _FEWEST_HITS
+    is_bulky = track.width_m > _CROWD_WIDTH_M and track.height_m > _SMALL_M
+    return is_steady and is_bulky and _CROWD_MPS < norm(velocity_of(track)) < _CROWD_FASTEST_MPS
 
 
 @compiled

@@ -16,7 +16,7 @@ from nprim_flight.mapping.movers.track_table import Track, centre_of, correct, i
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, Vector, dot, minus, plus, row_of
 
-_FOOT_M = 0.15  # the lowest part of a cluster, which may hold some ground, does not count toward its width
+_FOOT_M = 0.2  # the lowest part of a cluster, which may hold some ground, does not count toward its width
 _PROBE_RAD = 1.5 * CELL_RAD  # how far beside an edge the sensor must have seen on: clear of the edge's own cell
 _MISSED_SHARE = 0.6  # of the rays' spacing, by which returns fall short of the two edges together
 _EDGE_SD_M = 0.025  # the deviation of an edge from range noise and from a shape that is not ideal,
@@ -30,8 +30,8 @@ _SIZE_GAIN = 0.3  # after that, the share of a measured change of size that is t
 _SIZE_STEP_M = 0.04  # up to this in one scan, since a greater change is another object's doing
 _CLEAN_M = 0.2  # an outline whose width is this near its track's shows that track and nothing else
 _SPLIT_M = 0.3  # a whole view that is this much narrower than its track shows that a cluster has split
-_THINNEST_M = 0.2  # a solid thing is at least this high, and as wide unless a side is hidden;
-_LEAST_FILL = 0.4  # it returns this share of the rays that cross its outline's box;
+_THINNEST_M = 0.2  # a solid thing is this wide unless a side is hidden, and higher still by the rays' spacing;
+_LEAST_FILL = 0.55  # it returns this share of the rays that cross its outline's box;
 _SOLID_RETURNS = 6  # and it gives this many returns
 _TALLEST_SHORT_M = 1.3  # anything taller is taken to stay at its height
 
@@ -53,7 +53,7 @@ def measure(
 
     # Each return is moved to where it would be at the scan's end, but the view beside it is tested where it was.
     near_m, right_m, left_m, swept_right_m, swept_left_m = np.inf, np.inf, -np.inf, np.inf, -np.inf
-    lowest_m = low_m + _FOOT_M if high_m - low_m > 3 * _FOOT_M and not is_floating(track) else -np.inf
+    lowest_m = foot_top_m(track, low_m, high_m)
     for i in own:
         if points_W[i, 2] >= lowest_m:
             offset = minus(row_of(points_W, i), sensor_W)
@@ -82,7 +82,13 @@ def measure(
     track.hits += 1
     is_wide = left_m - right_m > _THINNEST_M or not (sees_left and sees_right)
     is_filled = len(own) * spacing_m**2 > _LEAST_FILL * (left_m - right_m) * (high_m - low_m)
-    track.is_solid = is_wide and is_filled and high_m - low_m > _THINNEST_M and len(own) >= _SOLID_RETURNS
+    track.is_solid = is_wide and is_filled and high_m - low_m > _THINNEST_M + spacing_m and len(own) >= _SOLID_RETURNS
+
+
+@compiled
+def foot_top_m(track: Track, low_m: float, high_m: float) -> float:
+    """Return the height below which the returns of a track with these ends may be the ground's."""
+    return low_m + _FOOT_M if high_m - low_m > 3 * _FOOT_M and not is_floating(track) else -np.inf
 
 
 @compiled

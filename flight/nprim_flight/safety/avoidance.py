@@ -9,7 +9,7 @@ from nprim_flight.control.braking import BrakingTrajectory
 from nprim_flight.safety import manoeuvre_search as search
 from nprim_flight.safety.error_bound import steady_bound_m
 from nprim_flight.safety.manoeuvres import STEP_S, STEPS, Agility, as_trajectory
-from nprim_flight.safety.prediction import P, Prediction, path_risk_s, predict
+from nprim_flight.safety.prediction import Accelerations, P, Prediction, path_risk_s, predict
 from nprim_flight.safety.verification import MAP_MARGIN_M, Doubt, Verifier
 from nprim_models.core.geometry import Array
 from nprim_models.planners.protocol import Observation
@@ -57,6 +57,7 @@ class Avoidance:
             min(envelope.jerk_mps3, _JERK_MPS3),
             envelope.response.lag_s,
         )
+        self._accelerations = Accelerations()
         self.asked_s = -math.inf  # when it last searched
         self._last, self._tracks_s = _NONE, -math.inf
 
@@ -126,4 +127,4 @@ class Avoidance:
     def _predict(self, tracks: Tracks, time_s: float, position: Array) -> Prediction:
         briefing = self._verifier.briefing
         kept_m = briefing.radius_m + MAP_MARGIN_M + steady_bound_m(self._verifier.forecast)
-        return predict(tracks, time_s, tuple(position.tolist()), float(briefing.speed_mps), kept_m, P)
+        return predict(tracks, self._accelerations.of(tracks), time_s, tuple(position.tolist()), float(briefing.speed_mps), kept_m, P)

@@ -7,8 +7,8 @@ import numpy as np
 
 from nprim_flight.safety.manoeuvres import STEP_S, STEPS
 from nprim_models.core.compiling import compiled
-from nprim_models.core.geometry import Array, Vector, minus, norm, plus, row_of, store_row
-from nprim_models.planners.tracks import Tracks
+from nprim_models.core.geometry import Array, Vector, minus, norm, plus, row_of, store_row, times
+from nprim_models.planners.tracks import NO_TRACKS, Tracks
 
 P = np.array(
     [
@@ -37,9 +37,17 @@ P = np.array(
         0.5,  # 22 pos sd
         2.3,  # 23 penetration
         0.1,  # 24 accepted
+        0.2,  # 25 lag
+        0.7,  # 26 pulled
+        0.8,  # 27 share
+        0.03,  # 28 spread per pull
+        0.4,  # 29 faster
+        0.2,  # 30 weight
+        0.25,  # 31 filter
     ]
 )
-_FAR_SPREADS = 7.0
+_FUTURES = 2
+_FAR_SPREADS = 6.0
 _PERSON_M = 1.0  # a mover that is at least this tall is taken for a person
 _MAX_MOVERS = 20  # the nearest that are considered, which bounds the work
 
@@ -56,7 +64,7 @@ class Prediction(NamedTuple):
 
 
 @compiled
-def predict(tracks: Tracks, time_s: float, position: Vector, speed_mps: float, kept_m: float, P: Array) -> Prediction:
+def predict(tracks: Tracks, accelerations: Array, time_s: float, position: Vector, speed_mps: float, kept_m: float, P: Array) -> Prediction:
     """Predict, from `time_s` on, the movers that an aircraft at this position and top speed could meet."""
     meeting_s = np.empty(len(tracks.ids))
     for i in range(len(meeting_s)):
@@ -66,26 +74,23 @@ def predict(tracks: Tracks, time_s: float, position: Vector, speed_mps: float, k
         closing_mps = -(offset[0] * velocity[0] + offset[1] * velocity[1]) / max(apart_m, 1e-9)
         meeting_s[i] = (apart_m - tracks.radii_m[i] - 2.5) / (speed_mps + max(closing_mps, 0.0))
     near = np.argsort(meeting_s)[: min((meeting_s < STEPS * STEP_S).sum(), _MAX_MOVERS)]
-    centres, sizes_m = np.empty((2 * len(near), STEPS + 1, 3)), np.zeros((2 * len(near), 3))
-    spreads_m, costs_s = np.empty((2 * len(near), STEPS + 1)), np.empty((2 * len(near), STEPS + 1))
-    for row, i in enumerate(near):
-        centre, velocity = row_of(tracks.centres_W, i), row_of(tracks.velocities_W, i)
+    centres, sizes_m = np.empty((_FUTURES * len(near), STEPS + 1, 3)), np.zeros((_FUTURES * len(near), 3))
+    spreads_m, costs_s = np.empty(centres.shape[:2]), np.empty(centres.shape[:2])
+    for row in range(len(centres)):
+        i, future = near[row % len(near)], row // len(near)
+        centre, velocity, pull = row_of(tracks.centres_W, i), row_of(tracks.velocities_W, i), row_of(accelerations, i)
         is_person = 2 * tracks.half_heights_m[i] >= max(_PERSON_M, 2.5 * tracks.radii_m[i])
-        unsure_mps = P[3] * tracks.velocity_sd_mps[i] + P[4] * norm(velocity) + P[5] * is_person
-        for future in range(2):
-            store_row(
-                sizes_m,
-                2 * row + future,
-                (tracks.radii_m[i], tracks.half_heights_m[i], 1.0 * (is_person and not future)),
-            )
+        unsure_mps = P[3] * tracks.velocity_sd_mps[i] + P[4] * norm(velocity) + P[5] * is_person + P[28] * norm(pull)
+        store_row(sizes_m, row, (tracks.radii_m[i], tracks.half_heights_m[i], 1.0 * (is_person and not future)))
+        velocity = plus(velocity, P[25], pull)
         for k in range(STEPS + 1):
             ahead_s = time_s - tracks.time_s + k * STEP_S
             unanswered_s = min(ahead_s, P[2]) + P[6] * max(ahead_s - P[2], 0.0)
-            store_row(centres[2 * row], k, plus(centre, ahead_s, velocity))
-            store_row(centres[2 * row + 1], k, plus(centre, ahead_s - min(ahead_s, P[8]), velocity))
-            spreads_m[2 * row : 2 * row + 2, k] = P[15] + P[22] * tracks.position_sd_m[i] + unsure_mps * unanswered_s
-            costs_s[2 * row, k] = P[0] * math.exp(-k * STEP_S / P[1])
-            costs_s[2 * row + 1, k] = P[7] * costs_s[2 * row, k]
+            pulled_s = min(ahead_s, P[26])
+            place = plus(plus(centre, ahead_s, velocity), P[27] * pulled_s * (ahead_s - pulled_s / 2), pull)
+            store_row(centres[row], k, plus(place, (0.0, -1.0, P[29])[future] * min(ahead_s, P[8]), velocity))
+            spreads_m[row, k] = P[15] + P[22] * tracks.position_sd_m[i] + unsure_mps * unanswered_s
+            costs_s[row, k] = (1.0, P[7], P[30])[future] * P[0] * math.exp(-k * STEP_S / P[1])
     return Prediction(centres, spreads_m, costs_s, sizes_m, kept_m, P)
 
 
@@ -131,3 +136,28 @@ def path_risk_s(prediction: Prediction, path: Array) -> float:
     """Return the risk of a whole path (STEPS + 1, 3), as the time that is worth spending to avoid it."""
     peaks_s = np.zeros(len(prediction.centres))
     return add_risks(prediction, path, 1, STEPS + 1, peaks_s, np.inf) + peaks_s.sum()
+
+
+class Accelerations:
+    """Estimates each track's acceleration from the changes of its velocity."""
+
+    def __init__(self) -> None:
+        self._tracks, self._mps2 = NO_TRACKS, np.empty((0, 3))
+
+    def of(self, tracks: Tracks) -> Array:
+        """Return the accelerations (n, 3) of these tracks, which are the same as the last or newer."""
+        if tracks is not self._tracks and (tracks.time_s != self._tracks.time_s or len(tracks.ids) != len(self._mps2)):
+            self._tracks, self._mps2 = tracks, _filtered(self._tracks, self._mps2, tracks, P)
+        return self._mps2
+
+
+@compiled
+def _filtered(before: Tracks, before_mps2: Array, tracks: Tracks, P: Array) -> Array:
+    accelerations, elapsed_s = np.zeros((len(tracks.ids), 3)), tracks.time_s - before.time_s
+    for i, j in np.ndindex(len(tracks.ids), len(before.ids)):
+        if tracks.ids[i] == before.ids[j] and elapsed_s > 0:
+            pull = times(1 / elapsed_s, minus(row_of(tracks.velocities_W, i), row_of(before.velocities_W, j)))
+            if norm(pull) < 7.0:
+                last = row_of(before_mps2, j)
+                store_row(accelerations, i, plus(last, elapsed_s / (elapsed_s + P[31]), minus(pull, last)))
+    return accelerations

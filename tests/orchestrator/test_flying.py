@@ -9,6 +9,7 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import tomli_w
@@ -105,6 +106,9 @@ def test_a_sitl_flight_lands_is_judged_and_replays_exactly(tmp_path, autopilot):
     assert (row["outcome"], row["ended"], row["detail"]) == ("success", "landed", "")
     assert row["sim"] == ("sitl-px4" if autopilot else "sitl-stand-in") and (tmp_path / "run" / row["trace"]).exists()
     assert float(row["mover_clearance_m"]) == pytest.approx(3.75, abs=0.3)  # at the start: it waited for the take-off
+    with h5py.File(tmp_path / "run" / row["trace"]) as trace:  # the lidar saw it where the trace's clock puts it
+        times_s, _, x, y = trace["tracks"][:, :4].T
+    assert np.median(np.hypot(x + 30, y - 4 - 1.5 * times_s)) < 0.5
     assert processes_in(tmp_path) == []
     replayed = nprim(f"replay run/{row['log']}", tmp_path)
     assert "is the policy that flew" in replayed and f"0 of {row['replans']} plans" in replayed

@@ -9,8 +9,10 @@ import gymnasium
 import h5py
 import numpy as np
 import pytest
+from mcap.reader import make_reader
 
 import nprim
+from nprim_flight.log.topics import CYLINDERS
 from nprim_models.planners.demonstrator import Demonstrator
 from nprim_models.planners.protocol import Observation
 from nprim_models.planners.tracks import NO_TRACKS, Tracks
@@ -50,7 +52,9 @@ def test_a_collision_with_a_person_is_in_the_row_the_trace_the_report_and_the_re
         np.testing.assert_allclose(trace["movers/centre_m"][:, 0, 0], 10 - 1.4 * trace["movers/time_s"][:])
     explained = command(f"replay run {row.episode_id}")
     assert "It struck a mover." in explained and "The sensor showed that spot from" in explained
-    assert "goes into a mover" in explained
+    assert "goes into a mover" in explained and "That mover was tracked from" in explained
+    with Path(f"run/replays/{row.episode_id}.mcap").open("rb") as log:
+        assert next(make_reader(log).iter_messages([CYLINDERS]), None)
 
 
 def test_still_scenarios_store_no_key_for_movers():

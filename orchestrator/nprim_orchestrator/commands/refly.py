@@ -22,10 +22,10 @@ from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.stores.comparability import code_changes
 from nprim_orchestrator.stores.results import TABLE, open_results
 from nprim_sim_workers.env.recording import Recording
-from nprim_sim_workers.env.track_history import NO_HISTORY
 from nprim_sim_workers.jobs.benchmark import OUTLINE_STEPS, Benchmarker
 from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
+from nprim_sim_workers.sitl.logged_tracks import logged_tracks
 from nprim_sim_workers.worlds.clouds.site import decode_site
 
 
@@ -48,7 +48,7 @@ def refly(folder: Path, flight: str) -> None:
         print("A flight in real time cannot be flown the same again, so its log is replayed.")
         _replay_sitl(folder / row["log"], trial, files)
         positions, ended, log = outline.repeat(OUTLINE_STEPS, axis=0), row["outcome"], folder / row["log"]
-        tracks = NO_HISTORY
+        tracks = logged_tracks(log, outline[0])
     else:
         runner = Benchmarker([trial], files)
         if lack := runner.lack():

@@ -18,7 +18,9 @@ from nprim_orchestrator.reporting.tables import LEGEND, MEANS, PLAN_MS, figures_
 from nprim_orchestrator.reporting.top_view import FlownPath, close_up, overview
 from nprim_orchestrator.stores.results import ResultStore
 from nprim_orchestrator.stores.spreadsheet import records_to_csv
+from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.contact import TOWARD_MPS, approach_in_words
+from nprim_sim_workers.jobs.benchmark import OUTLINE_STEPS
 from nprim_sim_workers.worlds.scenario import Course
 
 # More than these would make a page too slow to make, and too large to send.
@@ -85,8 +87,10 @@ class Report:
         if not (outcome := line.outcome_of(seed)):
             return None
         store, trial = self._store, line.trial
-        end_s, tracks = store.row(trial, seed)["time_s"] or 0.0, store.last_tracks(trial, seed)
-        return FlownPath(line.name, outcome, store.outline(trial, seed), self._styles[line.name], end_s, tracks)
+        outline, tracks = store.outline(trial, seed), store.last_tracks(trial, seed)
+        # In SITL the outline may go on after the judge's verdict.
+        end_s = max(store.row(trial, seed)["time_s"] or 0.0, (len(outline) - 2) * OUTLINE_STEPS * STEP_S)
+        return FlownPath(line.name, outcome, outline, self._styles[line.name], end_s, tracks)
 
     def _gallery(self, summaries: Sequence[Summary]) -> list[dict[str, Any]]:
         """Return the failures to show: each line's first, then each one's second, and so on."""

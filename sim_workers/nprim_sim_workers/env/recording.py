@@ -16,7 +16,7 @@ from nprim_models.scan import Scan
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.contact import approach_in_words
 from nprim_sim_workers.env.flight import Flight
-from nprim_sim_workers.env.track_history import CENTRE, HALF_HEIGHT, RADIUS, TIME, held_at
+from nprim_sim_workers.env.track_history import CENTRE, HALF_HEIGHT, ID, RADIUS, TIME, VELOCITY, held_at
 from nprim_sim_workers.worlds.clouds.site import Site
 from nprim_sim_workers.worlds.movers import Movers
 from nprim_sim_workers.worlds.scenario import Course
@@ -113,6 +113,9 @@ class Recording:
             thinned = points[:: 1 + len(points) // _MAX_POINTS].astype("<f4")
             records.append(Record(topics.SCAN, time_s, mount | {"points": thinned.tobytes()}))
         records += [Record(topics.PATH, one.start_s, {"positions": _path(one, one.start_s)}) for one in self._plans]
+        for time_s in np.unique(self.flight.tracks[:, TIME]):
+            tracks = [*map(_as_logged, held_at(self.flight.tracks, time_s).tolist())]
+            records.append(Record(topics.CYLINDERS, time_s, {"tracks": tracks}))
         end_s, log = self.flight.score.time_s, LogWriter(file, epoch_s=0.0, profile="nprim-replay")
         for record in sorted((one for one in records if one.time_s <= end_s), key=lambda one: one.time_s):
             log.write(record)
@@ -147,6 +150,12 @@ def _surface_near(place: Array, time_s: float, course: Course, site: Site | None
     if site and place[2] - max(clearance_m, 0) - site.ground_at(place) < _GROUND_M:
         return "the ground"
     return "an obstacle"
+
+
+def _as_logged(row: list[float]) -> dict[str, object]:
+    """Return a row of the track history with the keys that a flight log's viewer draws."""
+    sizes = {"radius_m": row[RADIUS], "half_height_m": row[HALF_HEIGHT]}
+    return {"id": int(row[ID]), "centre_W": row[CENTRE], "velocity_W": row[VELOCITY]} | sizes
 
 
 def _path(timed: TimedTrajectory, from_s: float, points: int = _PLAN_POINTS) -> Array:

@@ -17,9 +17,10 @@ from nprim_models.core.geometry import Array
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.contact import Contact
 from nprim_sim_workers.env.judge import Judge, Outcome
-from nprim_sim_workers.env.track_history import NO_HISTORY
+from nprim_sim_workers.env.track_history import held_at
 from nprim_sim_workers.jobs.benchmark import Result, encode_trace, outline_of
 from nprim_sim_workers.jobs.trial import EpisodeSpec
+from nprim_sim_workers.sitl.logged_tracks import logged_tracks
 from nprim_sim_workers.sitl.rig import Rig
 from nprim_sim_workers.worlds.scenario import Course
 from nprim_sim_workers.worlds.world import World
@@ -97,9 +98,10 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
         name: None if isinstance(value, float) and math.isnan(value) else value for name, value in measures.items()
     }
     shown = flown[: judge.last_step + 1] if verdict == Outcome.SUCCESS else flown
-    return Result(
-        measures, outline_of(shown), plans_s, encode_trace(episode, course, shown, None, NO_HISTORY) if trace else None
-    )
+    drawn = flown[: judge.last_step + 1] if judge.contact else shown  # the aircraft flies on through what it hits
+    tracks = logged_tracks(log, flown[0, POSITION_XYZ])
+    encoded = encode_trace(episode, course, shown, None, tracks) if trace else None
+    return Result(measures, outline_of(drawn), plans_s, encoded, held_at(tracks, (len(drawn) - 1) * STEP_S))
 
 
 def _first_contact(

@@ -18,7 +18,7 @@ from nprim_models.core.geometry import Array, Vector, dot, minus, plus, row_of
 
 _FOOT_M = 0.2  # the lowest part of a cluster, which may hold some ground, does not count toward its width
 _PROBE_RAD = 1.5 * CELL_RAD  # how far beside an edge the sensor must have seen on: clear of the edge's own cell
-_MISSED_SHARE = 0.6  # of the rays' spacing, by which returns fall short of the two edges together
+_MISSED_SHARE = 0.6  # of the rays' spacing, by which returns fall short of the top and the bottom together
 _EDGE_SD_M = 0.025  # the deviation of an edge from range noise and from a shape that is not ideal,
 _EDGE_SD_SHARE = 0.2  # and from sampling, as a share of the rays' spacing
 _END_SD_SHARE = 0.4  # what the gaps between the Mid-360's rows add at the top and the bottom
@@ -38,9 +38,12 @@ _TALLEST_SHORT_M = 1.3  # anything taller is taken to stay at its height
 
 @compiled
 def measure(
-    track: Track, history: History, scan: int, returns: Returns, own: Array, sensor_W: Vector, spacing_rad: float
+    track: Track, history: History, scan: int, returns: Returns, own: Array, sensor_W: Vector, spacings_rad: tuple[float, float]
 ) -> None:
-    """Correct a track, or start it if it has had no hit, from the returns with the indices `own`."""
+    """Correct a track, or start it if it has had no hit, from the returns with the indices `own`.
+
+    `spacings_rad` are the widest angle between the rays, and the mean angle between the bearings that meet a body.
+    """
     points_W, ages_s, velocity = returns.points_W, returns.ages_s, velocity_of(track)
     total, age_s, low_m, high_m = (0.0, 0.0, 0.0), 0.0, np.inf, -np.inf
     for i in own:
@@ -61,8 +64,8 @@ def measure(
             near_m, aside_m, swept_m = min(near_m, dot(moved, ahead)), dot(moved, left), dot(offset, left)
             right_m, left_m = min(right_m, aside_m), max(left_m, aside_m)
             swept_right_m, swept_left_m = min(swept_right_m, swept_m), max(swept_left_m, swept_m)
-    spacing_m = spacing_rad * abs(near_m)
-    right_m, left_m = right_m - _MISSED_SHARE / 2 * spacing_m, left_m + _MISSED_SHARE / 2 * spacing_m
+    spacing_m, missed_m = spacings_rad[0] * abs(near_m), spacings_rad[1] * abs(near_m)
+    right_m, left_m = right_m - missed_m / 2, left_m + missed_m / 2
     low_m, high_m = low_m - _MISSED_SHARE / 2 * spacing_m, high_m + _MISSED_SHARE / 2 * spacing_m
     depth_m = near_m + (left_m - right_m) / 2
     axis_W, probe_m = plus((sensor_W[0], sensor_W[1], 0.0), depth_m, ahead), _PROBE_RAD * depth_m

@@ -22,6 +22,7 @@ from nprim_models.scan import Scan, Sensor
 _HISTORY_PERIOD_S = 0.08  # a faster sensor's scans overwrite each other in the history, so that it spans as long
 _FEWEST_RETURNS = 3  # that measure a track
 _KEPT_RETURNS = 160  # of each mover: about as many as a person has cells in the map
+_SCATTERED_SHARE = 0.3  # of the spacing of rays that are in no columns, as the Mid-360's: the gap between bearings
 _NO_DISTANT_RETURNS = np.empty((0, 3)), np.empty(0)
 
 
@@ -44,7 +45,8 @@ class MoverTracker:
     def __init__(self, sensor: Sensor, fov: FieldOfView) -> None:
         self.tracks, self.scan = NO_TRACKS, 0
         self.history = empty_history(fov._replace(range_m=max(fov.range_m, sensor.tracked_within_m)))
-        self._map_range_m, self._spacing_rad = fov.range_m, sensor.ray_spacing_rad
+        bearings_rad = sensor.ray_spacing_rad * (_SCATTERED_SHARE if sensor.spec.ray_spacing_deg else 1.0)
+        self._map_range_m, self._spacings_rad = fov.range_m, (sensor.ray_spacing_rad, bearings_rad)
         self._table, self._kept_W = np.zeros(MAX_TRACKS, TRACK), np.empty((MAX_TRACKS, _KEPT_RETURNS, 3))
         self._next_id, self._time_s, self._row_began_s, self._pose = 1, math.inf, -math.inf, np.zeros((4, 3))
 
@@ -65,7 +67,7 @@ class MoverTracker:
         # Numba takes far longer to recognise nested named tuples than plain ones.
         state = self._table, self._kept_W, self._next_id, tuple(history.fov), history[1:], self.scan
         points = returns_S, scan.point_times_s, *(scan.distant or _NO_DISTANT_RETURNS)
-        sight = view, reach_m, self._map_range_m, self._spacing_rad
+        sight = view, reach_m, self._map_range_m, self._spacings_rad
         self._next_id, movers, swept, resting_W = _update(*state, time_s, elapsed_s, pose, self._pose, *points, *sight)
         self.tracks, self._time_s, self._pose = Tracks(time_s, *movers), time_s, pose
         return Changes(swept, resting_W)
@@ -90,7 +92,7 @@ def _update(
     view: Array,
     reach_m: float,
     map_range_m: float,
-    spacing_rad: float,
+    spacings_rad: tuple[float, float],
 ) -> tuple[int, tuple[Array, ...], Array, Array]:
     history, sensor_W, movers = History(FieldOfView(*fov), *images), row_of(pose, 3), 0
     points_S, ages_s = joined(time_s, near_S, near_s, distant_S, distant_s)
@@ -110,7 +112,7 @@ def _update(
             if not track.id:
                 tracks[row : row + 1].view(np.uint8)[:] = 0
                 track.id, next_id = next_id, next_id + 1
-            measure(track, history, scan, returns, own, sensor_W, spacing_rad)
+            measure(track, history, scan, returns, own, sensor_W, spacings_rad)
             life_cycle.note_hit(track, time_s)
     counts = _record_owners(tracks, history, scan, returns, rows, standing, pasts)
 

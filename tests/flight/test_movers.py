@@ -178,6 +178,17 @@ def test_a_reversal_is_followed_within_half_a_second(sensor):
     assert np.abs(local_map.tracks.velocities_W[local_map.tracks.seen_s > 1.95] - (0, -2, 0)).max() < 0.5
 
 
+def test_a_fast_reversal_shows_within_the_next_two_scans():
+    world = world_of(box((0.22, 0.22, 2.0), (0, 4, -4, 2), (1.5, 4, 1.25, 2), (3, 4, -4, 2)))
+    history = [local_map.tracks for scan, local_map in watch(world, MID360, 1.7) if scan.time_s > 1.45]
+    assert history[-1].ids.tolist() == history[0].ids.tolist() and abs(history[-1].velocities_W[0, 1] + 3.5) < 1
+
+
+def test_a_post_that_passes_within_reach_stays_a_track():
+    world = world_of(box((0.22, 0.22, 2.0), (0, 2, 0.5, 2), (4, -2, 0.5, 2)))
+    assert all(len(local_map.tracks.ids) for scan, local_map in watch(world, MID360, 3.0) if scan.time_s > 0.6)
+
+
 @both_sensors
 @pytest.mark.parametrize(
     "conditions",

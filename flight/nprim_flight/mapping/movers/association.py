@@ -13,7 +13,6 @@ from nprim_flight.mapping.movers.track_table import (
     Track,
     centre_of,
     is_fixture,
-    is_mover,
     level_sd,
     velocity_of,
 )
@@ -34,6 +33,7 @@ _FEWEST_CELLS = 3  # of a cluster that is tracked
 _MATCH_M = 0.3  # a cluster matches a track whose predicted near side is this close,
 _MATCH_SIGMAS = 2.5  # or farther by this many deviations,
 _WIDEST_MATCH_M = 1.2  # up to this
+_REVERSAL_S = 0.15  # a mover's gate is wider by its way in this time, in case it has turned back
 _NEAR_SIDE_SHARE = 0.35  # of its width: how far the mean of a body's near side lies from its centre
 
 
@@ -84,53 +84,78 @@ def _gap_m(track: Track, point_W: Vector, age_s: float) -> float:
 @compiled
 def _claim_for_movers(tracks: Array, returns: Returns, pasts: Array, clusters: Clusters) -> Array:
     """Give the movers their cells one by one, since a cluster may hold several of them, or still things too."""
-    points_W, ages_s, nearest = returns.points_W, returns.ages_s, returns.nearest
     labels, sizes, lows_W, highs_W = clusters.labels, clusters.sizes, clusters.lows_W, clusters.highs_W
-    rows, gates_m = np.full(len(labels), NO_TRACK, np.int32), np.zeros(len(tracks))
-    for row in range(len(tracks)):
-        if is_mover(tracks[row]):
-            gates_m[row] = min(_GATE_M + _GATE_SIGMAS * level_sd(tracks[row], 0), _WIDEST_GATE_M)
-    if not gates_m.any():
-        return rows
-    rivals, count = np.empty(len(tracks), np.int64), 0
-    for row in range(len(tracks)):
-        if gates_m[row] or (tracks[row].id and is_fixture(tracks[row])):
-            rivals[count], count = row, count + 1
-    near, counts = _tracks_near(tracks, rivals[:count], clusters)
-    is_in_gate, held = np.zeros(len(labels), np.bool_), np.zeros(len(sizes))
-    votes = np.zeros((len(tracks), len(sizes) + 1), np.int16)
-    for cell in range(len(labels)):
-        if labels[cell] == NO_CLUSTER or pasts[cell] & SETTLED:
-            continue
-        point_W, least_m, chosen = row_of(points_W, nearest[cell]), _REST_GATE_M, NO_TRACK
-        for row in near[labels[cell], : counts[labels[cell]]]:
-            gap_m = _gap_m(tracks[row], point_W, ages_s[nearest[cell]])
-            if gap_m < least_m:
-                least_m, chosen = gap_m, row
-        if chosen != NO_TRACK and gates_m[chosen]:
-            rows[cell], is_in_gate[cell] = chosen, least_m < gates_m[chosen]
-            held[labels[cell]] += is_in_gate[cell]
-            votes[chosen, labels[cell]] += is_in_gate[cell]
-    mains = np.zeros(len(tracks), np.int64)
-    for row in np.flatnonzero(gates_m):
-        mains[row] = np.argmax(votes[row])
+    rivals = np.array([row for row, one in enumerate(tracks) if one.id and (one.is_mover or is_fixture(one))], np.int64)
+    movers = [row for row in rivals if tracks[row].is_mover]
+    if not movers:
+        return np.full(len(labels), NO_TRACK, np.int32)
+    rows, is_in_gate, votes, still = _nearest_movers(tracks, rivals, returns, pasts, clusters)
+    held, mains, sole = np.zeros(len(sizes)), np.zeros(len(tracks), np.int64), np.full(len(sizes), NO_TRACK)
+    for row in movers:
+        for label in range(len(sizes)):
+            held[label] += votes[row, label]
+    for row in movers:
+        main = mains[row] = np.argmax(votes[row])
+        if votes[row, main] and votes[row, main] == held[main] and still[main] < _MAJORITY * sizes[main]:
+            span_m = max(highs_W[main, 0] - lows_W[main, 0], highs_W[main, 1] - lows_W[main, 1])
+            if span_m < tracks[row].width_m + _SWEEP_S * norm(velocity_of(tracks[row])) + _GATE_M:
+                sole[main] = row  # it fits, however wrong the prediction was
+
     for cell in range(len(labels)):
         row, label = rows[cell], labels[cell]
-        if row == NO_TRACK:
-            continue
-        main = mains[row]
-        if label != main:
-            # One track must not hold two movers that part.
-            for axis in range(2):
-                gap_m = max(lows_W[label, axis] - highs_W[main, axis], lows_W[main, axis] - highs_W[label, axis])
-                span_m = max(highs_W[label, axis], highs_W[main, axis]) - min(lows_W[label, axis], lows_W[main, axis])
-                if not is_in_gate[cell] or (gap_m > 0 and span_m > _ONE_BODY_M and sizes[label] > _FEWEST_CELLS):
-                    rows[cell] = NO_TRACK
-        elif not is_in_gate[cell] and (
-            held[label] < _MAJORITY * sizes[label] or not is_compact(lows_W, highs_W, label)
-        ):
-            rows[cell] = NO_TRACK
+        if label != NO_CLUSTER and sole[label] != NO_TRACK and not pasts[cell] & SETTLED:
+            rows[cell] = sole[label]
+        elif row != NO_TRACK:
+            if label == mains[row]:
+                is_own = is_in_gate[cell] or (
+                    held[label] >= _MAJORITY * sizes[label] and is_compact(lows_W, highs_W, label)
+                )
+            else:
+                has_parted = sizes[label] > _FEWEST_CELLS and _are_apart(lows_W, highs_W, label, mains[row])
+                is_own = is_in_gate[cell] and not has_parted
+            rows[cell] = row if is_own else NO_TRACK
     return rows
+
+
+@compiled
+def _nearest_movers(
+    tracks: Array, rivals: Array, returns: Returns, pasts: Array, clusters: Clusters
+) -> tuple[Array, Array, Array, Array]:
+    """Find the track among the rows `rivals`, of movers and fixtures, whose body is nearest to each cell.
+
+    Returns:
+        Each cell's mover, or NO_TRACK; whether the cell is in its gate; the number of such cells for each row and
+        cluster; and the number of each cluster's cells that are SETTLED or a fixture's.
+    """
+    points_W, ages_s, nearest, labels = returns.points_W, returns.ages_s, returns.nearest, clusters.labels
+    rows, is_in_gate = np.full(len(labels), NO_TRACK, np.int32), np.zeros(len(labels), np.bool_)
+    votes, still = np.zeros((len(tracks), len(clusters.sizes) + 1), np.int16), np.zeros(len(clusters.sizes))
+    (near, counts), gates_m = _tracks_near(tracks, rivals, clusters), np.empty(len(tracks))
+    for row in rivals:
+        gates_m[row] = min(_GATE_M + _GATE_SIGMAS * level_sd(tracks[row], 0), _WIDEST_GATE_M)
+    for cell in np.flatnonzero(labels != NO_CLUSTER):
+        label, point_W, least_m, chosen = labels[cell], row_of(points_W, nearest[cell]), _REST_GATE_M, NO_TRACK
+        for k in range(0 if pasts[cell] & SETTLED else counts[label]):
+            gap_m = _gap_m(tracks[near[label, k]], point_W, ages_s[nearest[cell]])
+            if gap_m < least_m:
+                least_m, chosen = gap_m, near[label, k]
+        if chosen != NO_TRACK and tracks[chosen].is_mover:
+            rows[cell], is_in_gate[cell] = chosen, least_m < gates_m[chosen]
+            votes[chosen, label] += is_in_gate[cell]
+        elif chosen != NO_TRACK or pasts[cell] & SETTLED:
+            still[label] += 1
+    return rows, is_in_gate, votes, still
+
+
+@inlined
+def _are_apart(lows_W: Array, highs_W: Array, one: int, other: int) -> bool:
+    """Whether two clusters cannot be one body. One track must not hold two movers that part."""
+    are_apart = False
+    for axis in range(2):
+        gap_m = max(lows_W[one, axis] - highs_W[other, axis], lows_W[other, axis] - highs_W[one, axis])
+        span_m = max(highs_W[one, axis], highs_W[other, axis]) - min(lows_W[one, axis], lows_W[other, axis])
+        are_apart |= gap_m > 0 and span_m > _ONE_BODY_M
+    return are_apart
 
 
 @compiled
@@ -176,6 +201,7 @@ def _match_clusters(tracks: Array, rows: Array, pasts: Array, clusters: Clusters
             continue
         (x, y, z), gate_m = centre_of(track), min(_MATCH_M + _MATCH_SIGMAS * level_sd(track, 0), _WIDEST_MATCH_M)
         gate_m = _MATCH_M if is_fixture(track) else gate_m
+        gate_m += _REVERSAL_S * norm(velocity_of(track)) * track.is_mover
         share = _NEAR_SIDE_SHARE * track.width_m / max(math.hypot(x - sensor_W[0], y - sensor_W[1]), track.width_m)
         x, y = x + share * (sensor_W[0] - x), y + share * (sensor_W[1] - y)
         for label in candidates:

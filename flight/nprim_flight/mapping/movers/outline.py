@@ -14,7 +14,7 @@ from nprim_flight.mapping.movers.returns import Returns
 from nprim_flight.mapping.movers.segmentation import WIDEST_M
 from nprim_flight.mapping.movers.track_table import Track, centre_of, correct, is_floating, velocity_of
 from nprim_models.core.compiling import compiled
-from nprim_models.core.geometry import Array, Vector, dot, minus, plus, row_of
+from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of
 
 _FOOT_M = 0.2  # the lowest part of a cluster, which may hold some ground, does not count toward its width
 _PROBE_RAD = 1.5 * CELL_RAD  # how far beside an edge the sensor must have seen on: clear of the edge's own cell
@@ -33,12 +33,19 @@ _SPLIT_M = 0.3  # a whole view that is this much narrower than its track shows t
 _THINNEST_M = 0.2  # a solid thing is this wide unless a side is hidden, and higher still by the rays' spacing;
 _LEAST_FILL = 0.55  # it returns this share of the rays that cross its outline's box;
 _SOLID_RETURNS = 6  # and it gives this many returns
+_SURELY_SOLID_RETURNS = 150  # more than a wire gives; so near, the view's edges cut the corners off that box
 _TALLEST_SHORT_M = 1.3  # anything taller is taken to stay at its height
 
 
 @compiled
 def measure(
-    track: Track, history: History, scan: int, returns: Returns, own: Array, sensor_W: Vector, spacings_rad: tuple[float, float]
+    track: Track,
+    history: History,
+    scan: int,
+    returns: Returns,
+    own: Array,
+    sensor_W: Vector,
+    spacings_rad: tuple[float, float],
 ) -> None:
     """Correct a track, or start it if it has had no hit, from the returns with the indices `own`.
 
@@ -84,7 +91,8 @@ def measure(
     _measure_upright(track, low_m, high_m, sees_bottom, sees_top, math.hypot(sd_m, _END_SD_SHARE * spacing_m), age_s)
     track.hits += 1
     is_wide = left_m - right_m > _THINNEST_M or not (sees_left and sees_right)
-    is_filled = len(own) * spacing_m**2 > _LEAST_FILL * (left_m - right_m) * (high_m - low_m)
+    covered_m2 = len(own) * (spacings_rad[0] * norm(total) / len(own)) ** 2
+    is_filled = covered_m2 > _LEAST_FILL * (left_m - right_m) * (high_m - low_m) or len(own) >= _SURELY_SOLID_RETURNS
     track.is_solid = is_wide and is_filled and high_m - low_m > _THINNEST_M + spacing_m and len(own) >= _SOLID_RETURNS
 
 

@@ -10,7 +10,8 @@ from nprim_models.core.geometry import Vector, norm, vector_at
 
 MAX_TRACKS = 160  # tentative ones included; this bounds the work
 NO_TRACK = -1
-_WALKING_NOISE_M2PS3 = 0.5  # the spectral density of a mover's acceleration on a level axis
+_WALKING_NOISE_M2PS3 = 0.4  # the spectral density of a mover's acceleration on a level axis
+_NOISE_PER_S = 0.12  # what each m^2/s^2 of its squared speed adds, since fast things also turn harder
 _FLOATING_NOISE_M2PS3 = 0.2  # likewise on every axis for one that floats, which has no foothold to push against
 _SURPRISE_SIGMAS = 3.0  # an innovation beyond this is a manoeuvre, such as a stop or a reversal
 _MANOEUVRE_S = 0.12  # how long ago such a manoeuvre is taken to have begun: a little over a scan
@@ -97,6 +98,7 @@ def level_sd(track: Track, first: int) -> float:
 def predict(track: Track, elapsed_s: float) -> None:
     """Move a track on in time."""
     state, covariance = track.state, track.covariance
+    walking_m2ps3 = _WALKING_NOISE_M2PS3 + _NOISE_PER_S * (state[3] ** 2 + state[4] ** 2)
     for axis in range(3):
         state[axis] += elapsed_s * state[axis + 3]
         for other in range(6):
@@ -104,7 +106,7 @@ def predict(track: Track, elapsed_s: float) -> None:
     for axis in range(3):
         for other in range(6):
             covariance[other, axis] += elapsed_s * covariance[other, axis + 3]
-        noise = _WALKING_NOISE_M2PS3 if axis < 2 and not is_floating(track) else _FLOATING_NOISE_M2PS3
+        noise = walking_m2ps3 if axis < 2 and not is_floating(track) else _FLOATING_NOISE_M2PS3
         noise *= axis < 2 or track.is_short
         covariance[axis, axis] += noise * elapsed_s**3 / 3
         covariance[axis, axis + 3] += noise * elapsed_s**2 / 2
@@ -118,43 +120,46 @@ def correct(track: Track, way: Vector, innovation_m: float, sd_m: float, age_s: 
 
     A surprise is put down to a manoeuvre if the measurement is clean, and otherwise to an error of the position.
     """
-    state, covariance = track.state, track.covariance
     row = way[0], way[1], way[2], -age_s * way[0], -age_s * way[1], -age_s * way[2]
-    spread = _times_row(track, row)
-    variance_m2 = sd_m**2
-    for i in range(6):
-        variance_m2 += row[i] * spread[i]
-    if innovation_m**2 > _SURPRISE_SIGMAS**2 * variance_m2:
-        step = innovation_m / (_MANOEUVRE_S + age_s)
-        change = _MANOEUVRE_S + age_s, 1.0 if is_clean else _UNCLEAN_SHARE
-        for i in range(6):
-            for j in range(6):
-                covariance[i, j] += step**2 * change[i // 3] * way[i % 3] * change[j // 3] * way[j % 3]
-        spread = _times_row(track, row)
-        variance_m2 = sd_m**2
-        for i in range(6):
-            variance_m2 += row[i] * spread[i]
-    for i in range(6):
-        state[i] += spread[i] * innovation_m / variance_m2
-        for j in range(6):
-            covariance[i, j] -= spread[i] * spread[j] * (1 / variance_m2)
-
-
-@inlined
-def _times_row(track: Track, row: tuple[float, ...]) -> tuple[float, ...]:
-    return (
-        _entry(track, 0, row),
-        _entry(track, 1, row),
-        _entry(track, 2, row),
-        _entry(track, 3, row),
-        _entry(track, 4, row),
-        _entry(track, 5, row),
-    )
+    if innovation_m**2 > _SURPRISE_SIGMAS**2 * _variance(track, row, sd_m):
+        step_mps = innovation_m / (_MANOEUVRE_S + age_s)
+        _allow_for_step(track, way, innovation_m, step_mps * (1.0 if is_clean else _UNCLEAN_SHARE))
+    _update(track, row, innovation_m, sd_m)
 
 
 @compiled
-def _entry(track: Track, i: int, row: tuple[float, ...]) -> float:
-    total = 0.0
-    for j in range(6):
-        total += track.covariance[i, j] * row[j]
-    return total
+def correct_velocity(track: Track, way: Vector, innovation_mps: float, sd_mps: float) -> None:
+    """Take in a measurement of the velocity along a unit vector, which shows that there has been a manoeuvre."""
+    _allow_for_step(track, way, _MANOEUVRE_S * innovation_mps, innovation_mps)
+    _allow_for_step(track, way, _MANOEUVRE_S * innovation_mps / 2, 0.0)  # when it began is not known
+    _update(track, (0.0, 0.0, 0.0, way[0], way[1], way[2]), innovation_mps, sd_mps)
+
+
+@compiled
+def _allow_for_step(track: Track, way: Vector, step_m: float, step_mps: float) -> None:
+    steps = step_m, step_mps
+    for i in range(6):
+        for j in range(6):
+            track.covariance[i, j] += steps[i // 3] * way[i % 3] * steps[j // 3] * way[j % 3]
+
+
+@compiled
+def _variance(track: Track, row: tuple[float, ...], sd: float) -> float:
+    """Return the variance of the innovation of a measurement with this row of the observation matrix."""
+    variance = sd**2
+    for i in range(6):
+        for j in range(6):
+            variance += row[i] * track.covariance[i, j] * row[j]
+    return variance
+
+
+@compiled
+def _update(track: Track, row: tuple[float, ...], innovation: float, sd: float) -> None:
+    state, covariance, spread, weight = track.state, track.covariance, np.zeros(6), 1 / _variance(track, row, sd)
+    for i in range(6):
+        for j in range(6):
+            spread[i] += covariance[i, j] * row[j]
+    for i in range(6):
+        state[i] += weight * spread[i] * innovation
+        for j in range(6):
+            covariance[i, j] -= weight * spread[i] * spread[j]

@@ -12,6 +12,7 @@ from nprim_flight.mapping.movers.history import KEPT_SCANS, PASTS, History, empt
 from nprim_flight.mapping.movers.outline import measure
 from nprim_flight.mapping.movers.returns import Returns, add_scan, joined
 from nprim_flight.mapping.movers.segmentation import standing_cells, step_m
+from nprim_flight.mapping.movers.smear import measure_smear
 from nprim_flight.mapping.movers.track_table import MAX_TRACKS, NO_TRACK, TRACK, is_mover
 from nprim_flight.mapping.movers.trails import SWEPT, note_swept
 from nprim_models.core.compiling import compiled
@@ -112,6 +113,8 @@ def _update(
             if not track.id:
                 tracks[row : row + 1].view(np.uint8)[:] = 0
                 track.id, next_id = next_id, next_id + 1
+            if track.is_mover or (movers and track.hits):
+                measure_smear(track, returns, own)
             measure(track, history, scan, returns, own, sensor_W, spacings_rad)
             life_cycle.note_hit(track, time_s)
     counts = _record_owners(tracks, history, scan, returns, rows, standing, pasts)

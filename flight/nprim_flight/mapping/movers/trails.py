@@ -53,7 +53,7 @@ def note_swept(volume: Any, track: Track) -> None:
     """Fill a record of SWEPT with a track's recent way."""
     for axis in range(3):
         volume.from_W[axis], volume.to_W[axis] = track.state[axis] - track.travel_W[axis], track.state[axis]
-    volume.radius_m, volume.half_height_m = track.radius_m, track.height_m / 2
+    volume.radius_m, volume.half_height_m = track.radius_m, track.height_m / 2 + _MARGIN_M
     volume.is_sure = track.is_mover and track.clean_hits >= _SURE_HITS
 
 

@@ -136,7 +136,7 @@ def test_a_trunk_a_wall_and_a_wire_beside_a_walker_stay_in_the_map(sensor):
     still = {"cylinders": [(2.45, -0.8, 0.15, 4)], "columns": [(3.6, 0, 0.1, 3, 0, 2.5)]}
     still["capsules"] = [(2.6, -0.4, 1.0, 2.6, 2.5, 1.4, 0.01)]
     *_, (_, alone) = watch(world_of(**still), sensor, 3.0)
-    world = world_of(person((0, 3, -1.6), (1, 3, -1.6), (3, 3, 1.2)), **still)
+    world = world_of(person((0, 3, -2.7), (0.2, 3, -2.7), (3, 3, 1.2)), **still)
     *_, (_, passed) = watch(world, sensor, 3.0)
     assert np.abs(passed.tracks.velocities_W[:, 1] - 1.4).min() < 0.4
     in_front_W = mapped_above_the_floor(alone)

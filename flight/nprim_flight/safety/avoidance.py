@@ -127,4 +127,12 @@ class Avoidance:
     def _predict(self, tracks: Tracks, time_s: float, position: Array) -> Prediction:
         briefing = self._verifier.briefing
         kept_m = briefing.radius_m + MAP_MARGIN_M + steady_bound_m(self._verifier.forecast)
-        return predict(tracks, self._accelerations.of(tracks), time_s, tuple(position.tolist()), float(briefing.speed_mps), kept_m, P)
+        return predict(
+            tracks,
+            self._accelerations.of(tracks),
+            time_s,
+            tuple(position.tolist()),
+            float(briefing.speed_mps),
+            kept_m,
+            P,
+        )

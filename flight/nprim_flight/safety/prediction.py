@@ -64,7 +64,9 @@ class Prediction(NamedTuple):
 
 
 @compiled
-def predict(tracks: Tracks, accelerations: Array, time_s: float, position: Vector, speed_mps: float, kept_m: float, P: Array) -> Prediction:
+def predict(
+    tracks: Tracks, accelerations: Array, time_s: float, position: Vector, speed_mps: float, kept_m: float, P: Array
+) -> Prediction:
     """Predict, from `time_s` on, the movers that an aircraft at this position and top speed could meet."""
     meeting_s = np.empty(len(tracks.ids))
     for i in range(len(meeting_s)):

@@ -72,7 +72,9 @@ def motion_score(track: Track, history: History, scan: int, pasts: Array, is_in_
         if best == 1 or track.hits <= lag / 2 or travelled_m < _LEAST_TRAVEL_M:
             break
         vacated, seen_through, tested = _count_vacated(track.id, history, scan, lag)
-        best, share = max(best, _score(vacated, tested)), seen_through / max(tested, _WEAK_CELLS)
+        share = seen_through / max(tested, _WEAK_CELLS)
+        if track.clean_hits:  # or it may have jumped from one thing to another
+            best = max(best, _score(vacated, tested))
         has_crossed = has_passed and share >= _WEAK_SHARE and travelled_m > _WEAK_TRAVEL_M
         has_left = track.clean_hits >= _WEAK_HITS and share >= 2 * _WEAK_SHARE and travelled_m > _SWAY_M
         if (takes_weak and (has_crossed or has_left)) or (is_likely and share >= _CROWD_SHARE):

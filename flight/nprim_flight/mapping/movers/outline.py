@@ -62,22 +62,23 @@ def measure(
     left = -ahead[1], ahead[0], 0.0
 
     # Each return is moved to where it would be at the scan's end, but the view beside it is tested where it was.
-    near_m, right_m, left_m, swept_right_m, swept_left_m = np.inf, np.inf, -np.inf, np.inf, -np.inf
+    near_m, right_m, left_m, right_slope, left_slope = np.inf, np.inf, -np.inf, np.inf, -np.inf
     lowest_m = foot_top_m(track, low_m, high_m)
     for i in own:
         if points_W[i, 2] >= lowest_m:
             offset = minus(row_of(points_W, i), sensor_W)
             moved = plus(offset, ages_s[i], velocity)
-            near_m, aside_m, swept_m = min(near_m, dot(moved, ahead)), dot(moved, left), dot(offset, left)
+            near_m, aside_m = min(near_m, dot(moved, ahead)), dot(moved, left)
+            slope = dot(offset, left) / max(dot(offset, ahead), _THINNEST_M)
             right_m, left_m = min(right_m, aside_m), max(left_m, aside_m)
-            swept_right_m, swept_left_m = min(swept_right_m, swept_m), max(swept_left_m, swept_m)
+            right_slope, left_slope = min(right_slope, slope), max(left_slope, slope)
     spacing_m, missed_m = spacings_rad[0] * abs(near_m), spacings_rad[1] * abs(near_m)
     right_m, left_m = right_m - missed_m / 2, left_m + missed_m / 2
     low_m, high_m = low_m - _MISSED_SHARE / 2 * spacing_m, high_m + _MISSED_SHARE / 2 * spacing_m
     depth_m = near_m + (left_m - right_m) / 2
     axis_W, probe_m = plus((sensor_W[0], sensor_W[1], 0.0), depth_m, ahead), _PROBE_RAD * depth_m
-    sees_left = _sees_beside(history, scan, plus(axis_W, swept_left_m + probe_m, left), low_m, high_m)
-    sees_right = _sees_beside(history, scan, plus(axis_W, swept_right_m - probe_m, left), low_m, high_m)
+    sees_left = _sees_beside(history, scan, plus(axis_W, depth_m * left_slope + probe_m, left), low_m, high_m)
+    sees_right = _sees_beside(history, scan, plus(axis_W, depth_m * right_slope - probe_m, left), low_m, high_m)
     x, y, _ = plus(axis_W, (left_m + right_m) / 2, left)
     sees_top = sees_bottom = True
     for beyond_m in (probe_m, 2 * probe_m):  # the first may lie in a gap of the Mid-360's pattern
@@ -189,7 +190,10 @@ def _measure_upright(
         track.is_bottom_known |= sees_bottom
         track.is_top_known |= sees_top
         return
-    track.is_bottom_known = sees_bottom or (track.is_bottom_known and low_m > bottom_m - _FOOT_M)
+    is_short = height_m < _TALLEST_SHORT_M and (is_whole or track.height_m < _TALLEST_SHORT_M)
+    if not is_short:  # a shadow or a gap in one scan must not shorten it, and it is taken to stand on something
+        sees_bottom, sees_top = False, sees_top and high_m > top_m - 2 * _FOOT_M
+    track.is_bottom_known = sees_bottom
     track.is_top_known = sees_top or (track.is_top_known and high_m < top_m + _FOOT_M)
     bottom_m, top_m = low_m if sees_bottom else min(low_m, bottom_m), high_m if sees_top else max(high_m, top_m)
     track.state[2], track.travel_W[2] = (bottom_m + top_m) / 2, 0.0

@@ -98,12 +98,12 @@ def find_clusters(fov: FieldOfView, returns: Returns, kinds: Array) -> Clusters:
             x, y, _ = minus(row_of(points_W, nearest[other]), row_of(points_W, nearest[cell]))
             is_facing = abs(ranges_m[nearest[other]] - range_m) < _LINK_M + _FACING_RAD * range_m
             if is_facing or x * x + y * y < (_LINK_M + _LINK_RAD * range_m) ** 2:
-                one, another = _root(parents, cell), _root(parents, other)
+                one, another = _root(parents, int(cell)), _root(parents, int(other))
                 parents[max(one, another)] = min(one, another)
 
     labels, count = np.full(len(kinds), NO_CLUSTER, np.int32), 0
     for cell in chosen:
-        root = _root(parents, cell)
+        root = _root(parents, int(cell))
         labels[cell] = count if root == cell else labels[root]
         count += root == cell
     sizes, means_W = np.zeros(count, np.int64), np.zeros((count, 3))

@@ -13,7 +13,8 @@ from nprim_models.core.geometry import Array
 _FEWEST_RETURNS = 30  # for a regression
 _LEAST_SPREAD_S = 0.02  # the deviation of their times; that of a whole scan's is 0.029
 _LOWEST_M = 1.2  # a lower thing may have another shape at each height, which would read as motion
-_BIAS_MPS = 0.5  # what the shape and the changing side that is seen add to the regression's own deviation
+_BIAS_MPS = 0.45  # what its shape adds to the regression's own deviation,
+_PARALLAX_M2PS = 0.9  # and, over its range, what the changing side that is seen adds
 _GATE_SIGMAS = 3.0  # a smaller difference from the track's velocity is left to the outline, which is more exact
 
 
@@ -35,7 +36,7 @@ def measure_smear(track: Track, returns: Returns, own: Array) -> None:
     if squared_s2 < len(own) * _LEAST_SPREAD_S**2:
         return
     residual_m2 = max(squared_m2 - (east**2 + north**2) / squared_s2, 0.0) / (2 * len(own))
-    sd_mps = math.sqrt(residual_m2 / squared_s2 + _BIAS_MPS**2)
+    sd_mps = math.sqrt(residual_m2 / squared_s2 + _BIAS_MPS**2 + (_PARALLAX_M2PS / returns.ranges_m[own[0]]) ** 2)
     east_mps, north_mps = east / squared_s2 - track.state[3], north / squared_s2 - track.state[4]
     size_mps = math.hypot(east_mps, north_mps)
     if size_mps > _GATE_SIGMAS * sd_mps:

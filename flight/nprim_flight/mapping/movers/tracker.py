@@ -67,7 +67,8 @@ class MoverTracker:
         reach_m = history.fov.range_m if scan.distant else self._map_range_m
         # Numba takes far longer to recognise nested named tuples than plain ones.
         state = self._table, self._kept_W, self._next_id, tuple(history.fov), history[1:], self.scan
-        points = returns_S, scan.point_times_s, *(scan.distant or _NO_DISTANT_RETURNS)
+        distant_S, distant_s = scan.distant or _NO_DISTANT_RETURNS
+        points = returns_S, scan.point_times_s, distant_S, distant_s
         sight = view, reach_m, self._map_range_m, self._spacings_rad
         self._next_id, movers, swept, resting_W = _update(*state, time_s, elapsed_s, pose, self._pose, *points, *sight)
         self.tracks, self._time_s, self._pose = Tracks(time_s, *movers), time_s, pose
@@ -183,6 +184,6 @@ def _record_owners(
             still_m[cell] = ranges_m[nearest[cell]]
         if row != NO_TRACK:
             owners[cell] = tracks[row].id
-            store_row(nearest_W, cell, row_of(points_W, nearest[cell]))
+            store_row(nearest_W, int(cell), row_of(points_W, nearest[cell]))
             counts[row, pasts[cell]] += 1
     return counts

@@ -81,7 +81,7 @@ class Avoidance:
         elapsed_s, self.asked_s, self._tracks_s = time_s - self.asked_s, time_s, tracks.time_s
         (east, north, _), target = (target_W - start[0]).tolist(), tuple(target_W.tolist())
         heading_rad = math.atan2(north, east) if east or north else float(observation.heading_rad)
-        speed_mps = _SPEED_SHARE * min(speed_mps, self._limits.speed_mps)
+        speed_mps = _SPEED_SHARE * min(speed_mps, self._limits.speed_mps, P.item(34))
         problem = self._predict(tracks, time_s, start[0]), self._verifier.space, start, target, speed_mps, self._limits
         known = self._last.rows[: int(elapsed_s < 2 * self._brake_s)].copy()
         known[:, search.SWITCH] = np.maximum(known[:, search.SWITCH] - elapsed_s, STEP_S)

@@ -159,12 +159,13 @@ def _follow(
     """Fill in some steps of a path, and return the cost of their distance from the target and nearness to the fence."""
     total_s = 0.0
     for k in range(from_step, to_step):
-        x, y, _ = place = (
+        x, y, z = place = (
             position_at(second, k * STEP_S - switch_s) if k * STEP_S > switch_s else position_at(first, k * STEP_S)
         )
         store_row(path, k, place)
         inside_m = min(x - fence[0, 0], fence[1, 0] - x, y - fence[0, 1], fence[1, 1] - y)
         total_s += 2 * norm(minus(place, target)) / speed_mps + P[19] * max(1 - inside_m / P[20], 0.0) ** 2
+        total_s += P[32] * min(abs(z - target[2]), 1.5)
     return total_s / (STEPS + 1)
 
 

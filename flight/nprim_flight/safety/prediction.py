@@ -44,6 +44,9 @@ P = np.array(
         0.4,  # 29 faster
         0.2,  # 30 weight
         0.25,  # 31 filter
+        0.15,  # 32 height
+        0.3,  # 33 room of others
+        5.0,  # 34 cap
     ]
 )
 _FUTURES = 2
@@ -83,7 +86,7 @@ def predict(
         centre, velocity, pull = row_of(tracks.centres_W, i), row_of(tracks.velocities_W, i), row_of(accelerations, i)
         is_person = 2 * tracks.half_heights_m[i] >= max(_PERSON_M, 2.5 * tracks.radii_m[i])
         unsure_mps = P[3] * tracks.velocity_sd_mps[i] + P[4] * norm(velocity) + P[5] * is_person + P[28] * norm(pull)
-        store_row(sizes_m, row, (tracks.radii_m[i], tracks.half_heights_m[i], 1.0 * (is_person and not future)))
+        store_row(sizes_m, row, (tracks.radii_m[i], tracks.half_heights_m[i], (1.0 if is_person else P[33]) * (not future)))
         velocity = plus(velocity, P[25], pull)
         for k in range(STEPS + 1):
             ahead_s = time_s - tracks.time_s + k * STEP_S
@@ -110,7 +113,7 @@ def add_risks(prediction: Prediction, path: Array, first: int, last: int, peaks_
         x, y = path[first - 1, 0] - centres[i, first - 1, 0], path[first - 1, 1] - centres[i, first - 1, 1]
         for k in range(first, last):
             last_x, last_y, x, y = x, y, path[k, 0] - centres[i, k, 0], path[k, 1] - centres[i, k, 1]
-            far_m = radius_m + kept_m + max(_FAR_SPREADS * spreads_m[i, k], 4 * P[11] * room)
+            far_m = radius_m + kept_m + max(_FAR_SPREADS * spreads_m[i, k], 4 * P[11] * (room > 0))
             if min(x * x + y * y, last_x * last_x + last_y * last_y) > far_m**2:
                 continue
             dx, dy = x - last_x, y - last_y
@@ -126,7 +129,7 @@ def add_risks(prediction: Prediction, path: Array, first: int, last: int, peaks_
                 peaks_s[i] = max(peaks_s[i], costs_s[i, k] * chance * (1 + P[9] * max(toward_mps, 0.0)) / 2)
             if room:
                 nearness = max(1 - max(gap_m - kept_m, 0.0) / (4 * P[11]), 0.0) ** 4
-                crowding_s += P[10] * nearness * (STEP_S + (own_x**2 + own_y**2) / STEP_S / 2) * costs_s[i, k] / P[0]
+                crowding_s += room * P[10] * nearness * (STEP_S + (own_x**2 + own_y**2) / STEP_S / 2) * costs_s[i, k] / P[0]
         allowed_s -= peaks_s[i]
         if crowding_s > allowed_s:
             return np.inf

@@ -9,6 +9,7 @@ from nprim_flight.core.airframe import level_state
 from nprim_flight.log import records
 from nprim_flight.mapping.ground import GroundMap
 from nprim_flight.mapping.local_map import LocalMap
+from nprim_flight.mapping.nearest import clearances_m
 from nprim_flight.mapping.movers.cylinders import without_passers
 from nprim_flight.missions.aircraft import Aircraft
 from nprim_models.scan import Sensor
@@ -69,8 +70,10 @@ def watch(*arguments, **options):
 
 
 def mapped_above_the_floor(local_map):
+    """The points that are stored, without the movers' newest returns."""
     points_W = local_map.points_near(np.zeros(3), 30.0)
-    return points_W[points_W[:, 2] > 0.15]
+    is_stored = clearances_m(local_map.space(np.array([[-99.0] * 3, [99.0] * 3])), points_W, 0.01) < 1e-4
+    return points_W[is_stored & (points_W[:, 2] > 0.15)]
 
 
 def is_held(tracks, points_W, slack_m=0.0):
@@ -98,6 +101,16 @@ def test_a_walker_is_found_soon_with_their_velocity_and_leaves_no_trail(sensor, 
             ids.add(tracks.ids[0])
     assert len(ids) == 1 and len(mapped_above_the_floor(local_map)) < 5
     assert all(part.flags.c_contiguous and part.dtype == float for part in tracks[2:])
+
+
+@both_sensors
+def test_a_planner_that_ignores_the_tracks_sees_a_walker_where_they_are_now(sensor):
+    world = world_of(person((0, 3, -2), (3, 3, 2.2)))
+    for scan, local_map in watch(world, sensor, 2.5):
+        if scan.time_s > 1:
+            points_W = local_map.points_near(np.array([3.0, 0.0, 1.3]), 3.0)
+            apart_m = world.movers.clearance_m(points_W[points_W[:, 2] > 0.3], scan.time_s)
+            assert len(local_map.tracks.ids) == 1 and (apart_m < 0.2).sum() > 30 and (apart_m > 0.3).sum() < 5
 
 
 @both_sensors

@@ -9,6 +9,7 @@ from nprim_flight.core.clock import TIME_TOLERANCE_S
 from nprim_flight.mapping.false_returns import FalseReturnFilter
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, count_in_view, sensor_pose
 from nprim_flight.mapping.movers.departure import may_have_left
+from nprim_flight.mapping.movers.overlay import with_returns
 from nprim_flight.mapping.movers.tracker import MoverTracker
 from nprim_flight.mapping.movers.trails import Trails
 from nprim_flight.mapping.nearest import Space
@@ -46,6 +47,8 @@ class LocalMap:
         self._scans_with_returns = 0  # in a row; one alone may be a burst of dust
         self._covered = False
         self._last: tuple[Array, Array] | None = None  # the pose and the believed returns of the last scan
+        self._blocks = NO_BLOCKS
+        self._overlay: tuple[Array, Array, Array] | None = None  # what `with_returns` has yet to add to those
 
     def add(self, scan: Scan) -> None:
         """Queue a scan. One whose pose holds NaN or infinity is ignored."""
@@ -65,9 +68,12 @@ class LocalMap:
 
     @property
     def blocks(self) -> Blocks:
-        """The mapped obstacle points, in the layout that compiled queries take."""
+        """The mapped obstacle points and the movers' newest returns, in the layout that compiled queries take."""
         self._catch_up()
-        return NO_BLOCKS if self._sensor is None else self._obstacles.blocks
+        if self._overlay:
+            blocks = self._obstacles.blocks
+            self._blocks, self._overlay = blocks._replace(used=with_returns(blocks, *self._overlay, PER_RETURN)), None
+        return self._blocks
 
     @property
     def tracks(self) -> Tracks:
@@ -76,7 +82,7 @@ class LocalMap:
         return NO_TRACKS if self._sensor is None else self._movers.tracks
 
     def space(self, fence: Array) -> Space:
-        """Return the obstacle map, within a fence with these corners (2, 3), as `nearest` takes it."""
+        """Return the map without the movers, within a fence with these corners (2, 3), as `nearest` takes it."""
         self._catch_up()
         blocks, index = self._obstacles.blocks, self._obstacles.index
         return Space(blocks.origin_W, blocks.points, index.directory, index.bricks, fence)
@@ -147,7 +153,7 @@ class LocalMap:
         if not self._covered:
             is_blocked = scan.missed_S is not None and returns + len(scan.missed_S) < self._rays
             image = self._views.add(scan.time_s, pose, returns_S, scan.missed_S if is_blocked else None)
-            self._last = pose, outside_S.copy() if len(self._movers.tracks.ids) else outside_S
+            self._last = pose, outside_S.copy()
             swept, resting_W = self._movers.update(scan, pose, outside_S, image)
             self._trails.erase(self._obstacles.blocks, swept, self._movers.history, self._movers.scan)
             if len(resting_W):
@@ -155,6 +161,8 @@ class LocalMap:
             if noise_m := scan.sensor.spec.range_noise_m:
                 denoise(outside_S, self._imaged, noise_m)
             self._obstacles.update(outside_S, pose, image)
+            self._blocks = self._obstacles.blocks
+            self._overlay = (*self._last, outside_S) if len(self._movers.tracks.ids) else None
 
     def _expects_returns(self, pose: Array) -> bool:
         """Whether obstacles that returned more than once lie well inside the view, and cannot just have left it."""

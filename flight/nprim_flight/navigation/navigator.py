@@ -144,8 +144,8 @@ class Navigator:
             has_bearing = math.hypot(east, north) > self._arrival_m / 2
             bearing_rad = math.atan2(north, east) if has_bearing else heading_rad
             if math.hypot(*velocity) < AT_REST_MPS:
-                is_in_danger = self._threatened and self._guard_brakes_and_turns and len(self._surroundings.tracks.ids)
-                if not is_in_danger and abs(math.remainder(bearing_rad - heading_rad, math.tau)) > _FACING_RAD:
+                must_move = self._threatened and self._guard_brakes_and_turns and len(self._surroundings.tracks.ids)
+                if not must_move and abs(math.remainder(bearing_rad - heading_rad, math.tau)) > _FACING_RAD:
                     return self._turn_on_the_spot(start_s, start, bearing_rad)
             elif self._guard_brakes_and_turns and has_bearing and not self._threatened:
                 course_rad = math.atan2(velocity[1], velocity[0])
@@ -221,8 +221,9 @@ class Navigator:
         if not self._guard:
             return self._issue(running.braking_from(start_s))
         stop = self._guard.stop(running.trajectory, start_s - running.start_s, self._surroundings)
-        look_rad = running.look_rad if look_rad is None else look_rad
-        return self._issue(replace(running, trajectory=stop, look_rad=look_rad))
+        if look_rad is None:
+            return self._issue(replace(running, trajectory=stop))
+        return self._issue(TimedTrajectory(running.start_s, stop, look_rad))
 
     def _issue(self, timed: TimedTrajectory) -> TimedTrajectory:
         self._running, trajectory = timed, timed.trajectory

@@ -21,7 +21,7 @@ from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.guidance import Guidance
 from nprim_flight.onboard.landing import LandingSearch
 from nprim_flight.onboard.navigation_request import NavigationRequest
-from nprim_flight.safety.avoidance import Avoidance
+from nprim_flight.safety.avoidance.planner import Avoidance
 from nprim_flight.safety.error_bound import ErrorBound
 from nprim_flight.safety.verification import Verifier
 from nprim_models.core.geometry import Array, matrix_of

@@ -14,7 +14,7 @@ from nprim_flight.control.envelope import Envelope
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety import sight
-from nprim_flight.safety.avoidance import ACCEPTED_RISK_S, Avoidance
+from nprim_flight.safety.avoidance.planner import ACCEPTED_RISK_S, Avoidance
 from nprim_flight.safety.check import CHECKED_SHARE
 from nprim_flight.safety.clearance import MARGIN_M
 from nprim_flight.safety.error_bound import ErrorBound
@@ -95,7 +95,7 @@ class FullGuard:
     @property
     def is_among_movers(self) -> bool:
         """Whether it has had to avoid a mover in the last seconds."""
-        return self._time_s < self._avoidance.asked_s + _CLEAR_OF_MOVERS_S
+        return self._time_s < self._avoidance.searched_s + _CLEAR_OF_MOVERS_S
 
     def caution(self) -> Caution:
         pace_mps = max(reach.LIBRARY_SPEED_MPS, round(2 * (self._speed_mps + _PACE_STEP_MPS)) / 2)

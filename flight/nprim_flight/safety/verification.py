@@ -139,7 +139,6 @@ class Verifier:
 
         Space that has not been seen since `since_s` counts as aged.
         """
-        self.why = ""
         stops = []
         for share in _BRAKING_SHARES[:2]:
             braked = BrakingTrajectory(plan, brake_s, share * self.envelope.braking_mps2)
@@ -154,16 +153,12 @@ class Verifier:
                 if not is_tight:
                     break
         if not stops:
-            self.why = "c"
             return None, []
         braked, doubts, path, step_s = min(stops, key=lambda stop: len(stop[1]))
-        self.why = "t" * len(doubts)
         if self._first_unseen(path, step_s, since_s) == len(path):
             return braked, doubts
-        self.why += "a"
         if self._first_unseen(path, step_s) == len(path):
             return braked, [*doubts, Doubt.AGED]
-        self.why += "o"
         is_centre_seen = self._surroundings.first_unseen(path, 0.0, self.trusted) == len(path)
         return braked if is_centre_seen else None, [*doubts, Doubt.PARTLY_UNSEEN]
 

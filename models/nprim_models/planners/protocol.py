@@ -68,7 +68,7 @@ class Observation:
 
     @property
     def tracks(self) -> Tracks:
-        """The obstacles that move, which the map leaves out."""
+        """The obstacles that move. Among the map's points, each shows only where the newest scan found it."""
         return self.surroundings.tracks
 
 

@@ -1,4 +1,4 @@
-"""Manoeuvres among movers: two changes of velocity, each as quick as the limits allow, and each followed by a cruise."""
+"""Manoeuvres: two changes of velocity, each as quick as the limits allow, and each followed by a cruise."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row, times
+from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row, times, vector_at
 from nprim_models.trajectory import Piecewise
 
 STEP_S = 0.1  # between the positions at which a manoeuvre is judged
@@ -17,6 +17,9 @@ _STRETCH_STEP = 1.12  # of that duration, until the change keeps to the limits
 _CHECKED_SHARES = (0.1, 0.2, 0.35, 0.5, 0.65)  # of the duration, at which the speed and the acceleration are checked
 _LEAST_CRUISE_S = 1e-3  # a piece of a trajectory may not be empty
 _ZERO = (0.0, 0.0, 0.0)
+
+# A manoeuvre is a row: its first velocity, its second, and when the change to that begins. Zero there means none yet.
+SECOND, SWITCH, COLUMNS = 3, 6, 7
 
 
 class Agility(NamedTuple):
@@ -98,16 +101,16 @@ def second_change(first: Change, from_s: float, aim: Vector, limits: Agility) ->
     return _over(position_at(first, from_s), first.aim, _ZERO, aim, duration_s)
 
 
-def as_trajectory(start: Array, aims: Array, switch_s: float, limits: Agility) -> Piecewise:
-    """Return the manoeuvre from `start` (3, 3) to the velocities `aims` (2, 3), whose second begins at `switch_s`."""
-    return Piecewise(*_pieces(start, aims, switch_s, limits))
+def as_trajectory(start: Array, row: Array, limits: Agility) -> Piecewise:
+    """Return a manoeuvre as a trajectory from `start`, which holds a position, a velocity and an acceleration."""
+    return Piecewise(*_pieces(start, row, limits))
 
 
 @compiled
-def _pieces(start: Array, aims: Array, switch_s: float, limits: Agility) -> tuple[Array, Array]:
-    first = quickest_change(row_of(start, 0), row_of(start, 1), row_of(start, 2), row_of(aims, 0), limits)
-    switch_s = max(switch_s, first.duration_s + _LEAST_CRUISE_S)
-    second, coefficients = second_change(first, switch_s, row_of(aims, 1), limits), np.zeros((4, 5, 3))
+def _pieces(start: Array, row: Array, limits: Agility) -> tuple[Array, Array]:
+    first = quickest_change(row_of(start, 0), row_of(start, 1), row_of(start, 2), vector_at(row, 0), limits)
+    switch_s = max(row[SWITCH], first.duration_s + _LEAST_CRUISE_S)
+    second, coefficients = second_change(first, switch_s, vector_at(row, SECOND), limits), np.zeros((4, 5, 3))
     for piece, change in ((0, first), (2, second)):
         store_row(coefficients[piece], 0, change.position)
         store_row(coefficients[piece], 1, change.velocity)

@@ -1,0 +1,1 @@
+"""Planning in time: the full guard's way round tracked movers."""

@@ -34,7 +34,7 @@ from nprim_sim_workers.worlds.ray_caster import cast_sensor
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
 from nprim_sim_workers.worlds.world import World
 
-WORLDS = 6  # of each row
+WORLDS = 4  # of each row
 SPEEDS_MPS = {"walkers": 4.0, "crowd-7": 3.0, "crowd-25": 3.0, "cubes-50": 5.0, "cubes-200": 5.0}
 STILL = "dense", "thicket", "rooms", "wires"
 SENSORS: dict[str, dict[str, Any]] = {  # as `nprim.fly` takes them

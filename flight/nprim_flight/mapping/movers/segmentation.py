@@ -19,9 +19,10 @@ _FACING_RAD = 0.005  # or if their ranges differ by no more than _LINK_M plus th
 _PIECES_M = 0.95  # clusters that together are no wider than this on a level axis are pieces of one,
 _PIECES_BESIDE_M = 0.25  # if no more than this lies between them on such an axis,
 _PIECES_ABOVE_M = 0.7  # and no more than this in height
-_MAX_PIECES = 512  # that are compared, which bounds the work in foliage
+_MAX_PIECES = 256  # that are compared, which bounds the work in foliage
+_HIGHEST_M = 3.5  # above the sensor; higher returns are mostly from crowns, and are out of the aircraft's way
 _BASELINE_M = 0.12  # over which a slope is measured, since the range noise would swamp a shorter one
-_MAX_BASELINE_ROWS = 4
+_MAX_BASELINE_ROWS = 4  # beyond which another surface is likely to be met
 _STEEPEST_GROUND = 0.8  # rise over run: 39 degrees
 
 
@@ -43,7 +44,7 @@ def step_m(range_m: float) -> float:
 
 @compiled
 def standing_cells(fov: FieldOfView, returns: Returns, sensor_height_m: float) -> Array:
-    """Return, for each cell, one if it holds a return that is not from a level surface below the sensor, or zero."""
+    """Return, for each cell, one if its return is from neither a level surface below nor far above, or else zero."""
     points_W, ranges_m, nearest = returns.points_W, returns.ranges_m, returns.nearest
     standing, width = np.zeros(len(nearest), np.uint8), int(fov.columns)
     for cell in range(len(nearest) - 1):
@@ -51,6 +52,8 @@ def standing_cells(fov: FieldOfView, returns: Returns, sensor_height_m: float) -
         if own < 0:
             continue
         x, y, z = row_of(points_W, own)
+        if z > sensor_height_m + _HIGHEST_M:
+            continue
         is_standing = z > sensor_height_m
         stride = width * min(1 + int(_BASELINE_M / (CELL_RAD * ranges_m[own])), _MAX_BASELINE_ROWS)
         for step in (stride, -stride):

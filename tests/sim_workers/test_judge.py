@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from nprim_models.planners.fence import Fence
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.judge import Judge
+from nprim_sim_workers.worlds.movers import Motion, Movers
 from nprim_sim_workers.worlds.world import World
 from rigs import course
 
@@ -69,3 +72,13 @@ def test_the_jerk_integral_of_a_constant_jerk():
     states = straight_states(1, 2)
     states[:, 4] = 3 * (STEP_S * np.arange(len(states))) ** 2 / 2
     assert judged(course((20, 0, 3)), states)[1].jerk_integral == pytest.approx(3**2 * 2, rel=0.01)
+
+
+@pytest.mark.parametrize("every", [1, 50])
+@pytest.mark.parametrize(("hover_s", "outcome"), [(12.0, "success"), (15.0, "collision")])
+def test_a_hover_at_the_goal_is_judged_to_its_end_and_is_not_stuck(every, hover_s, outcome):
+    states = straight_states(4, 18)
+    states[:, 0] = np.minimum(states[:, 0], 5)
+    late = Movers.of([Motion(True, (0.25, 0.25, 5), np.array([[0, 5, 15, 3], [15, 5, 0, 3.0]]))])
+    verdict, score = judged(replace(course((5, 0, 3), world=World(movers=late)), hover_s=hover_s), states, every)
+    assert (verdict, score.time_s) == (outcome, pytest.approx(min(1 + hover_s, 14.6), abs=0.011))

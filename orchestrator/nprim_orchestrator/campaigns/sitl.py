@@ -117,6 +117,8 @@ def _trials(
         raise InputError(f"{campaign.planners[0]} cannot fly an aircraft; only a policy or a module:Class can")
     if not all(trial.scenario.has_level_floor for trial in resolved.trials):
         raise InputError("SITL takes off from a level floor, so it cannot fly a scan or caves")
+    if any(trial.scenario.hover_s for trial in resolved.trials):
+        raise InputError("the flight program hands over to PX4 at the last goal, so SITL cannot fly hover_s")
     px4_sha256, trials = px4 and hashlib.sha256(px4.read_bytes()).hexdigest(), []
     for trial in resolved.trials:
         if trial.policy_sha256:  # a user's class is checked by the flight program, whose process may hang or crash

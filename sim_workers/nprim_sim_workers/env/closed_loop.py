@@ -160,7 +160,8 @@ class ClosedLoop:
             self._running, self._jump_mps2 = timed, max(self._jump_mps2, jump_mps2)
             self._plan_s.append(self._busy_s)
             self._busy_s = 0.0
-        if not self._failure and self._navigator.has_arrived and time_s > self._running.end_s + _SETTLING_S:
+        is_mistaken = self._navigator.has_arrived and not self._judge.has_arrived
+        if not self._failure and is_mistaken and time_s > self._running.end_s + _SETTLING_S:
             self._failure = Outcome.STUCK, "it stopped at the goal by its own estimate, which is wrong"
 
     def _finish(self) -> None:

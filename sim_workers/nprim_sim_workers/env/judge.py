@@ -32,7 +32,7 @@ class Outcome(str, Enum):
 
 
 def timeout_s(course: Course, speed_mps: float) -> float:
-    return time_limit_s(course.straight_m(course.start), speed_mps)
+    return time_limit_s(course.straight_m(course.start), speed_mps) + course.hover_s
 
 
 class Judge:
@@ -43,7 +43,12 @@ class Judge:
         self._radius_m = radius_m
         self._timeout_step = math.ceil(timeout_s(course, speed_mps) / STEP_S)
         self._goals_reached = 0
-        self._min_clearance_m = self._mover_clearance_m = math.inf
+        self._min_clearance_m = self._mover_clearance_m = self._hovered_step = math.inf
+
+    @property
+    def has_arrived(self) -> bool:
+        """Whether the last goal has been reached. Only a hover can follow."""
+        return self._goals_reached == len(self._course.goals)
 
     def update(self, states: Array) -> Outcome | None:
         """Given every state so far, one per step, judge those that are new."""
@@ -59,6 +64,10 @@ class Judge:
             Outcome.OUT_OF_BOUNDS: _first_below(self._course.fence.depth_m(path), 0.0),
         }
         ends[Outcome.SUCCESS] = self._arrival(path[: min(ends.values()) + 1])
+        if self._course.hover_s and self.has_arrived:
+            hover_steps = self._course.hover_s / STEP_S
+            self._hovered_step = min(self._hovered_step, first + ends[Outcome.SUCCESS] / per_step + hover_steps)
+            ends[Outcome.SUCCESS] = math.ceil((self._hovered_step - first) * per_step)
         outcome = min(ends, key=ends.__getitem__)
         end = min(ends[outcome], len(path) - 1)
         self.last_step = first + math.ceil(end / per_step)
@@ -71,7 +80,7 @@ class Judge:
                 time_s = (first + end / per_step) * STEP_S
                 self.contact = Contact.at(world, path[end], states[self.last_step, VELOCITY_XYZ], time_s)
             return outcome
-        if self._is_stuck(positions):
+        if not self.has_arrived and self._is_stuck(positions):
             return Outcome.STUCK
         return Outcome.TIMEOUT if self.last_step >= self._timeout_step else None
 

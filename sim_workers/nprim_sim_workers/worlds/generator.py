@@ -53,11 +53,13 @@ class WorldRequest:
     radius_m: float  # the aircraft's; zero where it is not known
     files: Mapping[str, bytes]  # the files that travel with the trial, by SHA-256
     speed_mps: float  # the flight's limit
+    hover_s: float = 0.0  # at the last goal
 
     @property
     def duration_s(self) -> float:
         """For how long movers must move."""
-        return time_limit_s(sum(math.dist(a, b) for a, b in pairwise(self.stops)), self.speed_mps) + _OVERTIME_S
+        length_m = sum(math.dist(a, b) for a, b in pairwise(self.stops))
+        return time_limit_s(length_m, self.speed_mps) + self.hover_s + _OVERTIME_S
 
 
 class WorldGenerator(Settings):

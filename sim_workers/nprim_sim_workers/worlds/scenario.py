@@ -46,6 +46,7 @@ class Course:
     velocity: Vector = (0.0, 0.0, 0.0)
     acceleration: Vector = (0.0, 0.0, 0.0)
     origin: Vector = (0.0, 0.0, 0.0)  # of that frame, in the scenario's coordinates
+    hover_s: float = 0.0  # for which the flight goes on after the last goal is reached
 
     def straight_m(self, position: Vector, goals_reached: int = 0) -> float:
         """Return the straight distance from a position through the goals that are left."""
@@ -95,6 +96,7 @@ class Scenario(Settings):
     goal: Vector = (32.0, 0.0, 3.0)
     route: Route | None = None  # draws a start and a goal for each flight, in place of those three
     tolerance_m: float = Field(1.0, gt=0)  # how near to a goal counts as reaching it
+    hover_s: float = Field(0.0, ge=0, le=600, exclude_if=lambda value: not value)  # at the last goal, before success
     fence: Fence = Fence(min=(-FAR_M, -10.0, -FAR_M), max=(FAR_M, 10.0, 10.0))
 
     @model_validator(mode="after")
@@ -158,7 +160,7 @@ class Scenario(Settings):
             InputError: If no world can be made of these settings and this stream.
         """
         request = WorldRequest(
-            rng, self.stops, self.route, self.fence, self.tolerance_m, radius_m, files or {}, speed_mps
+            rng, self.stops, self.route, self.fence, self.tolerance_m, radius_m, files or {}, speed_mps, self.hover_s
         )
         if files and self.site_sha256:
             site = decode_site(files[self.site_sha256])
@@ -179,7 +181,7 @@ class Scenario(Settings):
             world = replace(world, movers=world.movers + people)
         if self.movers:
             world = replace(world, movers=world.movers + packed(self.movers).shifted(np.negative(origin)))
-        return Course(world, start, heading_rad, tuple(goals), self.tolerance_m, fence, origin=origin)
+        return Course(world, start, heading_rad, tuple(goals), self.tolerance_m, fence, origin=origin, hover_s=self.hover_s)
 
 
 def _layout_in(site: Site, request: WorldRequest) -> Layout:

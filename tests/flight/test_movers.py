@@ -9,8 +9,8 @@ from nprim_flight.core.airframe import level_state
 from nprim_flight.log import records
 from nprim_flight.mapping.ground import GroundMap
 from nprim_flight.mapping.local_map import LocalMap
-from nprim_flight.mapping.nearest import clearances_m
 from nprim_flight.mapping.movers.cylinders import without_passers
+from nprim_flight.mapping.nearest import clearances_m
 from nprim_flight.missions.aircraft import Aircraft
 from nprim_models.scan import Sensor
 from nprim_sim_workers.core.time_step import STEP_S
@@ -78,7 +78,7 @@ def mapped_above_the_floor(local_map):
 
 def is_held(tracks, points_W, slack_m=0.0):
     x, y, z = (points_W[:, None] - tracks.centres_W).T
-    return ((np.hypot(x, y).T <= tracks.radii_m + slack_m) & (np.abs(z).T <= tracks.half_heights_m + slack_m)).any(
+    return ((tracks.radii_m + slack_m >= np.hypot(x, y).T) & (tracks.half_heights_m + slack_m >= np.abs(z).T)).any(
         axis=1
     )
 

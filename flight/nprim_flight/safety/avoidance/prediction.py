@@ -26,7 +26,7 @@ _KEPT_FOR_S = 0.7  # and for how long
 _REACTION_S = 0.55  # to notice a change and to get out of the way
 _LATER_SHARE = 0.12  # of the time beyond that, with which the spread goes on growing
 _STOPPED_FOR_S = 0.8  # how long before each moment a mover has stopped, in its second future
-_STOP_CHANCE = 0.35  # of that future, against the first
+_STOP_CHANCE = 0.25  # of that future, against the first
 _LEAST_SPREAD_M = 0.04  # for the roughness of a track's outline
 _POSITION_SD_SHARE = 0.5  # of the track's deviation, which counts in the spread; its tails are wider than a Gaussian's
 _VELOCITY_SD_SHARE = 0.4  # likewise, in the rate at which the spread grows
@@ -35,7 +35,7 @@ _PER_MPS2_S = 0.03  # as does this, for each m/s^2 of its acceleration,
 _STARTING_MPS = 0.07  # and this for a person, who may set off in any direction
 
 _ROOM_FOR_THINGS = 0.15  # of the room that a person is given
-_UNCROWDED = 3  # with more movers near than this, each is given less room, since there is less to give
+_UNCROWDED = 5  # with more movers near than this, each is given less room, since there is less to give
 
 
 class Prediction(NamedTuple):

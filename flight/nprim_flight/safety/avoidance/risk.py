@@ -24,7 +24,7 @@ _MAPPED_S = 4.5  # for reaching the margin of a mapped obstacle now
 _MAPPED_SPREAD_M = 0.07  # over which that falls by a factor of e
 _MAPPED_DISCOUNT_S = 1.0  # longer than for a mover, as a mapped obstacle will still be there
 _MAPPED_ROOM_M = 0.55  # beyond the margin. A mover may be hidden behind an obstacle, so it is not passed closely
-_MAPPED_CROWDING_S = 0.7  # for having none of that room
+_MAPPED_CROWDING_S = 0.5  # for having none of that room
 
 _DISCOUNTS = np.exp(-STEP_S * np.arange(STEPS + 1) / _DISCOUNT_S)
 

@@ -15,7 +15,7 @@ HOVER_M = 1.3
 SETS_OFF_S, FROM_M = 4.0, 8.0
 
 
-def walker(rng: np.random.Generator, bearing_deg: float = 0.0) -> nprim.Layout:
+def walker(rng: np.random.Generator, stops: np.ndarray, bearing_deg: float = 0.0) -> nprim.Layout:
     """The aircraft comes 3 m and hovers. The person walks through that place from this side, at 0.8 to 2 m/s."""
     bearing_rad, duration_s = math.radians(bearing_deg + rng.uniform(-5, 5)), 2 * FROM_M / rng.uniform(0.8, 2.0)
     x, y = FROM_M * math.cos(bearing_rad), FROM_M * math.sin(bearing_rad)

@@ -34,6 +34,10 @@ _ERROR_MEMORY_S = 1.0  # about as long as a controller takes to catch up
 _ON_GOAL_M = 0.02  # a plan that ends this near the goal ends on it
 _FACING_RAD = math.radians(20)  # at rest, the aircraft turns until the goal is within this angle of its heading
 _SHARPEST_TURN_RAD = math.radians(70)  # beyond this, stopping to turn is quicker and sees more than a loop
+_LONG_HOVER_S = 0.7  # longer than the pause between two moves of a landing, in calm air
+_LOOKING_RADPS = 1.8  # so that the Mid-360's blind side passes a person in less time than their track lasts
+_TURN_PERIOD_S = 0.5  # with which the heading to turn to is moved on
+_WATCHED_M = 7.0  # a mover this near could arrive within one whole turn
 
 
 class Navigation(Settings):
@@ -74,6 +78,7 @@ class Navigator:
         self._threatened = False
         self._stopping = True
         self._arriving = False
+        self._turned_s = -math.inf
         self._error_m = RecentPeak(_ERROR_MEMORY_S)
         self._new_scans: deque[Scan] = deque(maxlen=BACKLOG)
 
@@ -202,8 +207,23 @@ class Navigator:
             hovering = Observation(start_s, start, look_rad, start[0], self._surroundings)
             if sidestep := self._guard.step_aside(hovering, self._surroundings):
                 self._planned_at, self._stopping = None, True
-                return self._issue(self._timed(start_s, sidestep, look_rad))
-        return self._stop(start_s)
+                return self._issue(self._timed(start_s, sidestep, self._toward_a_mover(start_s, look_rad)))
+        return self._stop(start_s) or self._look_around(start_s)
+
+    def _look_around(self, time_s: float) -> TimedTrajectory | None:
+        """In a long hover, face a mover, or else keep turning: a person could walk up on the sensor's blind side."""
+        is_due = time_s >= max(self._running.end_s + _LONG_HOVER_S, self._turned_s + _TURN_PERIOD_S)
+        if self.goals_left or not (is_due and self._guard_brakes_and_turns):
+            return None
+        look_rad = self._toward_a_mover(time_s, self._running.look_rad + _LOOKING_RADPS * _TURN_PERIOD_S)
+        self._turned_s = time_s
+        return self._issue(replace(self._running, look_rad=look_rad, gaze=Gaze(0.0, _LOOKING_RADPS, look_rad)))
+
+    def _toward_a_mover(self, time_s: float, otherwise_rad: float) -> float:
+        """Return the bearing of the nearest mover, if one is near enough to be watched."""
+        offsets = (self._surroundings.tracks.centres_at(time_s) - self._running.sample(time_s)[0])[:, :2].tolist()
+        east, north = min(offsets, key=lambda offset: math.hypot(*offset), default=(math.inf, 0.0))
+        return math.atan2(north, east) if math.hypot(east, north) < _WATCHED_M else otherwise_rad
 
     def _turn_on_the_spot(self, start_s: float, start: Array, bearing_rad: float) -> TimedTrajectory | None:
         """Turn on the spot, so as not to set off into space that the sensor has not faced."""

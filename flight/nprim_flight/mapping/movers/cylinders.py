@@ -93,7 +93,7 @@ def without_passers(returns_W: Array, tracks: Tracks, time_s: float) -> Array:
     if not is_passing.any():
         return returns_W
     sizes_m = np.column_stack([tracks.radii_m, tracks.half_heights_m])[is_passing] + _PASSER_MARGIN_M
-    return _outside(returns_W, tracks.centres_at(time_s)[is_passing], sizes_m)
+    return _outside(np.ascontiguousarray(returns_W), tracks.centres_at(time_s)[is_passing], sizes_m)
 
 
 @compiled

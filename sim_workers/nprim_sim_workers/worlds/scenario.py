@@ -181,7 +181,9 @@ class Scenario(Settings):
             world = replace(world, movers=world.movers + people)
         if self.movers:
             world = replace(world, movers=world.movers + packed(self.movers).shifted(np.negative(origin)))
-        return Course(world, start, heading_rad, tuple(goals), self.tolerance_m, fence, origin=origin, hover_s=self.hover_s)
+        return Course(
+            world, start, heading_rad, tuple(goals), self.tolerance_m, fence, origin=origin, hover_s=self.hover_s
+        )
 
 
 def _layout_in(site: Site, request: WorldRequest) -> Layout:

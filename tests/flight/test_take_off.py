@@ -89,7 +89,7 @@ def test_a_lidar_whose_gyroscope_shows_nothing_does_not_leave_the_column(reading
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_mount_as_stated_passes_in_gusts_and_on_the_shortest_climb(seed):
-    mission = mission_to(take_off_m=1, aircraft=HEAVY_AIRCRAFT)
+    mission = mission_to(take_off_m=0.8, aircraft=HEAVY_AIRCRAFT)
     bench = BenchTop(mission, seed=seed, vehicle=heavy_in_wind(1)).start()
     bench.run(15, until=lambda: bench.supervisor.phase > Phase.CLIMBING)
     assert bench.supervisor.phase == Phase.NAVIGATING and abs(bench.report.lidar.mount.turn_deg) < 3

@@ -60,7 +60,7 @@ class Mission(Settings):
 
     goals: tuple[Goal, ...] = Field(min_length=1, max_length=MAX_GOALS)
     speed_mps: float = Field(2.0, ge=0.5, le=MAX_SPEED_MPS)
-    take_off_m: float = Field(2.0, ge=1, le=30)
+    take_off_m: float = Field(2.0, ge=0.8, le=30)
     tolerance_m: float = Field(0.5, ge=0.3, le=10)
     finish: Literal["land", "hold"] = "land"
     fence: Fence | None = None  # from the take-off point; by default a box round the route

@@ -30,7 +30,8 @@ class Timing:
         self.sensor = f"{sensor.columns * sensor.rows:,} rays at {sensor.rate_hz:g} Hz"
         self._flights: list[Flight] = []
         self._wall_s = 0.0
-        self._fly(self._trial.warm_up, 0)
+        for warm_up in self._trial.warm_ups:
+            self._fly(warm_up, 0)
         self._fly(self._trial, 0)
 
     def fly_another(self) -> None:

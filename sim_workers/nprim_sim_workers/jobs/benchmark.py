@@ -102,7 +102,8 @@ class Benchmarker:
             for trial in trials
             if not (trial.code_sha256 or trial.build)
         }.values():
-            self.fly(EpisodeSpec(trial.warm_up, 0))
+            for warm_up in trial.warm_ups:
+                self.fly(EpisodeSpec(warm_up, 0))
         for trial in {trial.build.sha256: trial for trial in trials if trial.build}.values():
             woken = self.fly(
                 EpisodeSpec(trial.model_copy(update={"scenario": _ARRIVED, "simulation": Simulation()}), 0)

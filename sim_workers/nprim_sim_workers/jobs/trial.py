@@ -18,6 +18,7 @@ from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import Course, Scenario
+from nprim_sim_workers.worlds.scripted_movers import Mover
 
 BenchStream = Literal["benchmark", "tuning"]
 _SITL_LABELS = (
@@ -28,6 +29,12 @@ _SITL_LABELS = (
 )  # one that is unset is left out, as in stored labels
 _WARM_UP = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
     forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
+)
+_MOVING_WARM_UP = Scenario(  # with a mover that comes head-on, and has to be avoided
+    forest=Forest(cylinders=0, rings=0),
+    movers=(Mover(radius_m=0.3, height_m=4.0, path=[(0.0, 0.0, 0.3, 0.0), (5.0, -6.0, 0.0, 0.0)]),),
+    start=(-7.0, 0.0, 3.0),
+    goal=(3.0, 0.0, 3.0),
 )
 
 
@@ -101,9 +108,11 @@ class Trial(Settings):
         return [*filter(None, [self.policy_sha256, self.code_sha256]), *self.scenario.file_hashes]
 
     @property
-    def warm_up(self) -> "Trial":
-        """A short flight that compiles and loads what this one runs."""
-        return self.model_copy(update={"scenario": _WARM_UP, "simulation": Simulation(), "worlds": "tuning"})
+    def warm_ups(self) -> list["Trial"]:
+        """Short flights that compile and load what this one runs. Even a still world may give the guard a track."""
+        scenarios = [_WARM_UP, *[_MOVING_WARM_UP] * (self.guard != "off")]
+        changes = {"simulation": Simulation(), "worlds": "tuning"}
+        return [self.model_copy(update=changes | {"scenario": scenario}) for scenario in scenarios]
 
     def course(self, seed: int, files: Mapping[str, bytes] | None = None) -> Course:
         rng = generator(self.worlds, "world", seed)

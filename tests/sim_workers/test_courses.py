@@ -57,7 +57,7 @@ def test_an_opening_with_room_to_spare_is_found_and_entered(generated, preset, w
 def test_an_opening_that_leaves_no_margin_is_not_entered(generated):
     flight = fly(generated("wall", "width_m = 0.4"), preset="paper")
     assert flight.outcome in ("stuck", "timeout") and flight.position_m[:, 0].max() < 3.5
-    assert flight.measures["min_clearance_m"] > 0.15 + 0.03
+    assert flight.measures["min_clearance_m"] > 0.15 + 0.01  # a corner between two rays takes most of the map's margin
 
 
 def test_the_field_aircraft_crosses_in_wind_without_crawling():

@@ -23,5 +23,6 @@ def load_results(folder: PathLike) -> pd.DataFrame:
         rows = [row for trial in store.trials() for row in store.rows(trial)]
     columns = dict.fromkeys(COLUMNS) | dict.fromkeys(key for row in rows for key in row)
     table = pd.DataFrame(rows, columns=list(columns))
+    table = table.where(table.notna())  # None becomes NaN, as in the CSV file
     # A measure that no flight has, such as the time of a stage, is still a column of numbers.
     return table.astype({name: float for name in table if table[name].isna().all() and name != "hit"})

@@ -141,3 +141,11 @@ def test_the_flight_program_stays_in_charge_at_its_goal_until_a_person_has_passe
     assert AMONG_MOVERS in notices and handed_over_s > arrival_s + 1.5 and bench.finish() is None
     positions = np.array(bench.states)[::10, :3].copy()
     assert person.clearance_m(positions, 10 * SIMULATION_STEP_S * np.arange(len(positions))).min() > 0.3 + 0.4
+
+
+def test_beside_a_person_it_is_safer_to_move_away_than_to_stay():
+    beside = people([(0, 0.9, 0)], [(2, 0, 0)])
+    leaving = np.column_stack([2 * TIMES_S, -np.maximum(TIMES_S - 0.3, 0), 0 * TIMES_S])
+    prediction = Predictor(lag_s=0.13).predict(beside._replace(radii_m=np.array([0.6])), 0.0, np.zeros(3), 2.0, 0.3)
+    staying = leaving * (1, 0, 0)
+    assert path_risk_s(prediction, leaving) < 0.87 * path_risk_s(prediction, staying)

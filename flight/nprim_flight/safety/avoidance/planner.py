@@ -51,8 +51,8 @@ class Avoidance:
 
     def __init__(self, verifier: Verifier, scan_period_s: float) -> None:
         self.searched_s = -math.inf
-        self._verifier, self._brake_s, self._predictor = verifier, scan_period_s + _COMMITTED_S, Predictor()
-        envelope = verifier.envelope
+        self._verifier, self._brake_s, envelope = verifier, scan_period_s + _COMMITTED_S, verifier.envelope
+        self._predictor = Predictor(envelope.response.lag_s)
         level_mps2, vertical_mps2 = envelope.accelerations_mps2
         self._limits = Agility(
             envelope.speed_share * verifier.briefing.speed_mps,

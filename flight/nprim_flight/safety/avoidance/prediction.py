@@ -33,6 +33,10 @@ _VELOCITY_SD_SHARE = 0.4  # likewise, in the rate at which the spread grows
 _TURNING_SHARE = 0.1  # of its speed, which adds to that rate,
 _PER_MPS2_S = 0.03  # as does this, for each m/s^2 of its acceleration,
 _STARTING_MPS = 0.07  # and this for a person, who may set off in any direction
+# A sluggish aircraft has to answer sooner and from farther off, as a person starts or turns at once.
+_AGILE_LAG_S = 0.06  # of its tilt rate; the figures above are for an aircraft with no more lag than this
+_REACTION_PER_LAG = 4.0  # what each further second of lag adds to the time to react,
+_STARTING_PER_LAG_MPS2 = 3.5  # and to a person's rate
 
 _ROOM_FOR_THINGS = 0.15  # of the room that a person is given
 _UNCROWDED = 5  # with more movers near than this, each is given less room, since there is less to give
@@ -52,14 +56,18 @@ class Prediction(NamedTuple):
 class Predictor:
     """Predicts tracks, with an acceleration that it estimates from the changes of their velocities."""
 
-    def __init__(self) -> None:
+    def __init__(self, lag_s: float = 0.0) -> None:
+        """`lag_s` is how long the aircraft's tilt rate takes to follow a command."""
+        beyond_s = max(lag_s - _AGILE_LAG_S, 0.0)
+        self._caution = _REACTION_S + _REACTION_PER_LAG * beyond_s, _STARTING_MPS + _STARTING_PER_LAG_MPS2 * beyond_s
         self._tracks, self._accelerations = NO_TRACKS, np.empty((0, 3))
 
     def predict(self, tracks: Tracks, time_s: float, position: Array, speed_mps: float, kept_m: float) -> Prediction:
         """Predict, from `time_s` on, the movers that an aircraft at this position and top speed could meet."""
         if tracks is not self._tracks:
             self._tracks, self._accelerations = tracks, _filtered(self._tracks, self._accelerations, tracks)
-        return _predict(tracks, self._accelerations, time_s, tuple(position.tolist()), float(speed_mps), kept_m)
+        aircraft = tuple(position.tolist()), float(speed_mps), kept_m
+        return _predict(tracks, self._accelerations, time_s, *aircraft, *self._caution)
 
 
 @compiled
@@ -89,7 +97,14 @@ def _within_reach(tracks: Tracks, time_s: float, position: Vector, speed_mps: fl
 
 @compiled
 def _predict(
-    tracks: Tracks, accelerations: Array, time_s: float, position: Vector, speed_mps: float, kept_m: float
+    tracks: Tracks,
+    accelerations: Array,
+    time_s: float,
+    position: Vector,
+    speed_mps: float,
+    kept_m: float,
+    reaction_s: float,
+    starting_mps: float,
 ) -> Prediction:
     near = _within_reach(tracks, time_s, position, speed_mps)
     count = 2 * len(near)
@@ -106,14 +121,14 @@ def _predict(
             rooms[row] = (1.0 if is_person else _ROOM_FOR_THINGS) * min(1.0, _UNCROWDED / len(near))
         acceleration = row_of(accelerations, i)
         velocity = plus(row_of(tracks.velocities_W, i), _TRACKER_LAG_S, acceleration)
-        growth_mps = _VELOCITY_SD_SHARE * tracks.velocity_sd_mps[i] + _STARTING_MPS * is_person
+        growth_mps = _VELOCITY_SD_SHARE * tracks.velocity_sd_mps[i] + starting_mps * is_person
         growth_mps += _TURNING_SHARE * norm(velocity) + _PER_MPS2_S * norm(acceleration)
         for k in range(STEPS + 1):
             ahead_s = time_s - tracks.time_s + k * STEP_S
             moving_s, gaining_s = max(ahead_s - _STOPPED_FOR_S * has_stopped, 0.0), min(ahead_s, _KEPT_FOR_S)
             centre = plus(row_of(tracks.centres_W, i), moving_s, velocity)
             store_row(centres[row], k, plus(centre, _KEPT_SHARE * gaining_s * (ahead_s - gaining_s / 2), acceleration))
-            unanswered_s = min(ahead_s, _REACTION_S) + _LATER_SHARE * max(ahead_s - _REACTION_S, 0.0)
+            unanswered_s = min(ahead_s, reaction_s) + _LATER_SHARE * max(ahead_s - reaction_s, 0.0)
             spreads_m[row, k] = (
                 _LEAST_SPREAD_M + _POSITION_SD_SHARE * tracks.position_sd_m[i] + growth_mps * unanswered_s
             )

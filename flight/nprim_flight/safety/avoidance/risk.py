@@ -11,10 +11,11 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, minus, norm, row_of
 
 # These were chosen in tuning worlds. Margins and outlines are generous, so entering one is not yet a collision.
-_TOUCHING_S = 6.0  # for reaching a mover's margin now
+_TOUCHING_S = 4.0  # for reaching a mover's margin now
 _PER_SPREAD_INSIDE = 2.3  # times that again for each spread by which the path enters it
 _PER_APPROACH_MPS = 0.5  # and this share more for each m/s with which the aircraft itself moves toward the mover
 _DISCOUNT_S = 0.6  # a risk this much later counts e times less, as there is time to plan round it
+_LINGERING_PER_S = 3.0  # of the risk, for each second. Near a mover the peak is now, and alone gives no reason to leave
 _FAR_SPREADS = 6.0  # from a mover, beyond which its risk is left out
 _ROOM_M = 3.8  # beyond the margin, within which the aircraft would rather keep away from a mover, and fly slowly
 _CROWDING = 0.6  # the cost of each second at the margin itself, at rest
@@ -33,8 +34,8 @@ _DISCOUNTS = np.exp(-STEP_S * np.arange(STEPS + 1) / _DISCOUNT_S)
 def add_risks(prediction: Prediction, path: Array, first: int, last: int, peaks_s: Array, allowed_s: float) -> float:
     """Judge the steps of a path (STEPS + 1, 3) that end at `first`, and up to but not including `last`.
 
-    Raises each future's peak risk in `peaks_s`, and returns the cost of passing movers near and fast. It gives up, and
-    returns infinity, once the two together have grown by more than `allowed_s`.
+    Raises each future's peak risk in `peaks_s`, and returns the cost of the time that is spent near movers. It gives up,
+    and returns infinity, once the two together have grown by more than `allowed_s`.
     """
     centres, spreads_m, chances, sizes_m, rooms, kept_m = prediction
     crowding_s = 0.0
@@ -55,7 +56,7 @@ def add_risks(prediction: Prediction, path: Array, first: int, last: int, peaks_
                 approach_mps = -(east_mps * last_x + north_mps * last_y) / math.sqrt(last_x**2 + last_y**2 + 1e-9)
                 risk_s = _TOUCHING_S * (math.exp(-spreads) if spreads > 0 else 1 - _PER_SPREAD_INSIDE * spreads)
                 risk_s *= chances[i] * _DISCOUNTS[k] * (1 + _PER_APPROACH_MPS * max(approach_mps, 0.0))
-                peak_s = max(peak_s, risk_s)
+                peak_s, crowding_s = max(peak_s, risk_s), crowding_s + _LINGERING_PER_S * STEP_S * risk_s
             nearness = rooms[i] * max(1 - max(gap_m - kept_m, 0.0) / _ROOM_M, 0.0) ** 4
             haste = 1 + _CROWDING_S2_PER_M2 * (east_mps**2 + north_mps**2)
             crowding_s += _CROWDING * STEP_S * nearness * haste * _DISCOUNTS[k]

@@ -94,7 +94,7 @@ def test_qgroundcontrols_defaults_are_refused_in_its_own_words(tmp_path):
     with pytest.raises(InputError) as refusal:
         plan(tmp_path, *drawn, item(20, frame=2))
     assert str(refusal.value).partition("m.plan: ")[2] == (
-        "the Altitude of item 3 (Takeoff) is 50 m, and must be 1 to 30"
+        "the Altitude of item 3 (Takeoff) is 50 m, and must be 0.8 to 30"
     )
 
 

@@ -34,8 +34,8 @@ _DISCOUNTS = np.exp(-STEP_S * np.arange(STEPS + 1) / _DISCOUNT_S)
 def add_risks(prediction: Prediction, path: Array, first: int, last: int, peaks_s: Array, allowed_s: float) -> float:
     """Judge the steps of a path (STEPS + 1, 3) that end at `first`, and up to but not including `last`.
 
-    Raises each future's peak risk in `peaks_s`, and returns the cost of the time that is spent near movers. It gives up,
-    and returns infinity, once the two together have grown by more than `allowed_s`.
+    Raises each future's peak risk in `peaks_s`, and returns the cost of the time that is spent near movers. It gives
+    up, and returns infinity, once the two together have grown by more than `allowed_s`.
     """
     centres, spreads_m, chances, sizes_m, rooms, kept_m = prediction
     crowding_s = 0.0

@@ -8,15 +8,14 @@ speed and turn no harder than the aircraft can follow, and to leave room for cat
 import math
 from dataclasses import replace
 
+from nprim_flight.control.braking import stop_duration_s
 from nprim_flight.control.envelope import Envelope
 from nprim_flight.safety.retiming import Limits, retimed
 from nprim_models.core.geometry import Array
-from nprim_models.planners.protocol import Observation, Planner
+from nprim_models.planners.protocol import Caution, Observation, Planner
+from nprim_models.primitives.reach import AIM_SHARE
 from nprim_models.trajectory import Quintic, Trajectory
 
-_AIM_SHARE = (
-    1.02  # replanning every 0.5 m settles 2.3 % under a primitive's cruise speed, so planners aim this much higher
-)
 _CATCH_UP_PER_S = 1.5  # speed for each metre of error: position over velocity gain, 0.95 to 1.67 in our controllers
 _ORDINARY_ERROR_M = 0.05  # a tracking error up to this does not show in the peak speed (measured on tuning worlds)
 _EFFORT_SHARE = 0.75  # of the envelope's accelerations: the rest is for drag, and for correcting errors
@@ -31,6 +30,7 @@ class SpeedLimit:
 
     def __init__(self, speed_mps: float, envelope: Envelope) -> None:
         self._speed_mps, self._step_mps = speed_mps, envelope.speed_step_mps
+        self._braking_mps2, self._lag_s = float(envelope.braking_mps2), envelope.response.lag_s
         self._planned_mps = envelope.speed_share * speed_mps
         level_mps2, vertical_mps2 = envelope.accelerations_mps2
         agility = _EFFORT_SHARE * level_mps2, _EFFORT_SHARE * vertical_mps2, envelope.jerk_mps3
@@ -38,9 +38,11 @@ class SpeedLimit:
 
     def paced(self, observation: Observation) -> Observation:
         """Return the observation with a speed share at which the planner's plan needs little or no retiming."""
-        aim_mps = min(self.max_mps(observation), math.hypot(*observation.start[1].tolist()) + self._step_mps)
-        share = _AIM_SHARE * min(observation.caution.speed_share, aim_mps / self._speed_mps)
-        return replace(observation, caution=observation.caution._replace(speed_share=share))
+        speed_mps, caution = math.hypot(*observation.start[1].tolist()), observation.caution
+        aim_mps = min(self.max_mps(observation), speed_mps + self._step_mps)
+        share = AIM_SHARE * min(caution.speed_share, aim_mps / self._speed_mps)
+        stopping_s = stop_duration_s(speed_mps, self._braking_mps2) / 2
+        return replace(observation, caution=Caution(caution.margin_m, share, caution.pace_mps, self._lag_s, stopping_s))
 
     def fitted(self, plan: Quintic, observation: Observation) -> Quintic | None:
         """Return the plan retimed to the limit, or None if no variant keeps to it, so that the running plan goes on."""
@@ -52,7 +54,7 @@ class SpeedLimit:
 
     def limits(self, observation: Observation) -> Limits:
         """Return the bounds for a plan that the guard makes itself."""
-        aim_mps = self.paced(observation).caution.speed_share * self._speed_mps / _AIM_SHARE
+        aim_mps = self.paced(observation).caution.speed_share * self._speed_mps / AIM_SHARE
         return Limits(self._reachable_mps(aim_mps, observation.start, _TYPICAL_S), *self._agilities[0])
 
     def _reachable_mps(self, max_mps: float, start: Array, duration_s: float) -> float:

@@ -33,7 +33,7 @@ class FixedLibraryPlanner:
         coefficients[:, 4] = velocity
         paths = np.vander(np.linspace(0, T, COLLISION_STEPS + 1), 6) @ coefficients
 
-        clearance_m = _clearances(paths, frame.field_points(self._library.radius_m))
+        clearance_m = _clearances(paths, frame.map_points(self._library.radius_m + CLEARANCE_CAP_M))
         cost = self._expert.target_weight * np.linalg.norm(paths - frame.goal, axis=2).min(axis=1)
         labels = Labels(np.ones(len(ends), bool), clearance_m >= self._expert.safe_m, clearance_m, cost)
         ranking = labels.ranking(self._expert)

@@ -10,9 +10,9 @@ from nprim_models.core.compiling import compiled
 from nprim_models.core.frames import points_in_frame, velocity_frame
 from nprim_models.core.geometry import Array, columns_of, minus, rotate, row_of, store, times, unrotate, vector_at
 from nprim_models.planners.fence import Fence
-from nprim_models.planners.point_selection import field_points
+from nprim_models.planners.point_selection import points_ahead
 from nprim_models.planners.protocol import Briefing, Observation
-from nprim_models.primitives.library import CLEARANCE_CAP_M, Library, Problem
+from nprim_models.primitives.library import Library, Problem
 from nprim_models.trajectory import Quintic
 
 _ASSUMED_RADIUS_M = 0.18  # the radius and extra margin that the planners' own clearances cover
@@ -41,10 +41,10 @@ class LocalFrame:
         scan = self._observation.surroundings.newest
         return self.points(np.concatenate([scan.points_W, self._fence.points_in_view(scan)]))
 
-    def field_points(self, reach_m: float) -> Array:
-        """Return the input of the clearance field: the map and the fence, downsampled."""
-        walls_W = self._fence.points_near(self.origin_W, reach_m + CLEARANCE_CAP_M)
-        return field_points(self._observation.surroundings.blocks, walls_W, self.R_WV, self.origin_W, reach_m)
+    def map_points(self, range_m: float) -> Array:
+        """Return the input of the default policy: the map and the fence ahead, downsampled."""
+        walls_W = self._fence.points_near(self.origin_W, range_m)
+        return points_ahead(self._observation.surroundings.blocks, walls_W, self.R_WV, self.origin_W, range_m)
 
     def problem(self, points_V: Array) -> Problem:
         """Return this replanning step as the expert's solvers take it."""

@@ -46,7 +46,7 @@ class FieldPlanner(PolicyPlanner):
         pace_mps = min(self._briefing.speed_mps, observation.caution.pace_mps)
         library = reach.grown_for(self._policy.metadata.library, pace_mps)
         frame = LocalFrame(observation, self._briefing, library)
-        points = self._noisy(frame.field_points(library.radius_m))
+        points = self._noisy(frame.map_points(library.radius_m + 1))
         motion = *frame.start.ravel().tolist()[3:], *frame.goal.tolist()
         state = np.array((*motion, library.radius_m, library.duration_s, frame.spare_m), np.float32)
         if self._input_noise:

@@ -11,6 +11,7 @@ from nprim_models.scan import Sensor
 SHARES = (1.0, 0.6, 0.35, 0.2)
 FASTEST = 3.0  # start speed times duration over reach; much beyond this a primitive overshoots and doubles back
 LIBRARY_SPEED_MPS = 4.0  # the speed that the paper's radius suits
+AIM_SHARE = 1.02  # replanning every 0.5 m settles 2.3 % under a primitive's cruise speed, so planners aim this higher
 _GROWTH = 0.85  # makes the paper's 5 m into 8 m at 7 m/s
 REACTION_S = 0.3  # from an obstacle's coming into range until the aircraft brakes: a scan, a plan, and its first part
 _STOP_S2_PER_M = 0.125  # the distance of a stop over the speed squared, at the 6 m/s^2 of an aircraft under PX4

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, Vector, distance_to_segment, minus, norm, plus, row_of, vector_at
+from nprim_models.core.geometry import Array, Vector, distance_to_segment, minus, norm, plus, rotate, row_of, vector_at
 from nprim_sim_workers.worlds.movers import NO_MOVERS, Movers, to_corner, to_upright
 from nprim_sim_workers.worlds.scripted_movers import Mover
 from nprim_sim_workers.worlds.voxels import Voxels
+
+_BLOCK = 16  # cells to a side, of the larger cubes in which a grid of clearances is filled
+_TILE = 4  # and of the smaller
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +67,14 @@ class World:
             clearances_m = np.minimum(clearances_m, self.movers.clearance_m(points, times_s))
         return np.minimum(clearances_m, self.voxels.clearance_m(points)) if self.voxels else clearances_m
 
-    def clearance_grid_m(self, first_W: Array, cell_m: float, shape: Array, far_m: float) -> Array:
-        """Return the distance to the floor and the still solids, up to `far_m`, on a grid from `first_W`."""
+    def clearance_grid_m(self, first_W: Array, cell_m: float, shape: Array, far_m: float, yaw: float = 0.0) -> Array:
+        """Return the distance to the floor and the still solids, up to `far_m`, on a grid from `first_W`.
+
+        The grid's x axis is turned from the world's by `yaw`, in radians.
+        """
         heights_m = np.minimum(first_W[2] + cell_m * np.arange(shape[2]), far_m)
         grid = np.tile(heights_m, (shape[0], shape[1], 1))
-        _lower_near_solids(grid, first_W, cell_m, far_m, *self.solids)
+        _lower_near_solids(grid, first_W, cell_m, far_m, yaw, self.solids)
         return grid
 
 
@@ -98,31 +104,35 @@ def _to_solid(point: Vector, index: int, cylinders: Array, columns: Array, capsu
 
 
 @compiled
-def _lower_near_solids(
-    grid: Array,
-    first: Array,
-    cell_m: float,
-    far_m: float,
-    cylinders: Array,
-    columns: Array,
-    capsules: Array,
-    boxes: Array,
-) -> None:
-    tile = 4  # cells to a side: a solid is skipped for a whole tile if it cannot be the nearest in it
-    half_diagonal_m = math.sqrt(3) * cell_m * (tile - 1) / 2
-    count = len(cylinders) + len(columns) + len(capsules) + len(boxes)
-    to_centre = np.empty(count)
-    for i, j, k in np.ndindex(-(-grid.shape[0] // tile), -(-grid.shape[1] // tile), -(-grid.shape[2] // tile)):
-        corner = plus(vector_at(first, 0), cell_m * tile, (float(i), float(j), float(k)))
-        centre, nearest_m = plus(corner, cell_m * (tile - 1) / 2, (1.0, 1.0, 1.0)), far_m
-        for index in range(count):
-            to_centre[index] = _to_solid(centre, index, cylinders, columns, capsules, boxes)
-            nearest_m = min(nearest_m, to_centre[index])
-        part = grid[tile * i : tile * (i + 1), tile * j : tile * (j + 1), tile * k : tile * (k + 1)]
-        for near in np.flatnonzero(to_centre <= nearest_m + 2 * half_diagonal_m):
-            for x, y, z in np.ndindex(part.shape):
-                point = plus(corner, cell_m, (float(x), float(y), float(z)))
-                part[x, y, z] = min(part[x, y, z], _to_solid(point, int(near), cylinders, columns, capsules, boxes))
+def _lower_near_solids(grid: Array, first: Array, cell_m: float, far_m: float, yaw: float, solids: Any) -> None:
+    """Work through blocks, tiles and cells, and at each size drop the solids that cannot be the nearest in it."""
+    cylinders, columns, capsules, boxes = solids
+    axes = (math.cos(yaw), math.sin(yaw), 0.0), (-math.sin(yaw), math.cos(yaw), 0.0), (0.0, 0.0, 1.0)
+    lattice, everything = (vector_at(first, 0), axes, cell_m), np.arange(sum([len(table) for table in solids]))
+    nx, ny, nz = grid.shape
+    for a, b, c in np.ndindex(-(-nx // _BLOCK), -(-ny // _BLOCK), -(-nz // _BLOCK)):
+        in_block = _maybe_nearest(everything, (a * _BLOCK, b * _BLOCK, c * _BLOCK), _BLOCK, lattice, far_m, solids)
+        for tile in np.ndindex(_BLOCK // _TILE, _BLOCK // _TILE, _BLOCK // _TILE):
+            i, j, k = a * _BLOCK + tile[0] * _TILE, b * _BLOCK + tile[1] * _TILE, c * _BLOCK + tile[2] * _TILE
+            if not (len(in_block) and i < nx and j < ny and k < nz):
+                continue
+            for near in _maybe_nearest(in_block, (i, j, k), _TILE, lattice, far_m, solids):
+                for x, y, z in np.ndindex(min(_TILE, nx - i), min(_TILE, ny - j), min(_TILE, nz - k)):
+                    point = plus(lattice[0], cell_m, rotate(axes, (float(i + x), float(j + y), float(k + z))))
+                    distance_m = _to_solid(point, near, cylinders, columns, capsules, boxes)
+                    grid[i + x, j + y, k + z] = min(grid[i + x, j + y, k + z], distance_m)
+
+
+@compiled
+def _maybe_nearest(indices: Array, corner: Any, side: int, lattice: Any, far_m: float, solids: Any) -> Array:
+    """Return those of the solids that may be the nearest, within `far_m`, to a cell of a cube of cells."""
+    (first, axes, cell_m), (cylinders, columns, capsules, boxes), half = lattice, solids, (side - 1) / 2
+    centre = plus(first, cell_m, rotate(axes, (corner[0] + half, corner[1] + half, corner[2] + half)))
+    to_centre, half_diagonal_m = np.empty(len(indices)), math.sqrt(3) * cell_m * half
+    for i in range(len(indices)):
+        to_centre[i] = _to_solid(centre, indices[i], cylinders, columns, capsules, boxes)
+    nearest_m = to_centre.min() if len(indices) else far_m
+    return indices[to_centre <= min(nearest_m + half_diagonal_m, far_m) + half_diagonal_m]
 
 
 @compiled

@@ -1,0 +1,42 @@
+"""The default policy's three inputs, built the same way for a dataset and for a flight."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nprim_models.core.geometry import Array
+from nprim_models.planners.local_frame import LocalFrame
+from nprim_models.planners.protocol import Briefing, Observation
+from nprim_models.planners.track_inputs import encode_tracks
+from nprim_models.primitives import reach
+from nprim_models.primitives.library import Library
+from nprim_models.scan import Sensor
+
+# Rows half a degree apart cannot straddle a 2 cm wire within braking distance at 4 m/s.
+SENSOR = Sensor(rows=120, range_m=8.0)
+MAX_TRACKS = 16  # the nearest; more are seldom within a primitive's reach, even in the densest crowd
+_LIBRARY = Library()
+
+
+class PolicyInputs(NamedTuple):
+    """What the policy is given for one plan, and the frame that it is given in."""
+
+    frame: LocalFrame
+    points: Array  # (n, 3) float32
+    state: Array  # (STATE_SIZE,) float32
+    tracks: Array  # (m, TRACK_WIDTH) float32
+
+
+def policy_inputs(observation: Observation, briefing: Briefing, range_m: float = SENSOR.range_m) -> PolicyInputs:
+    """Return the inputs for an observation. The reach grows with the pace, and so does `range_m`, that of the points."""
+    caution, tracks = observation.caution, observation.tracks
+    library = reach.grown_for(_LIBRARY, min(briefing.speed_mps, caution.pace_mps))
+    frame = LocalFrame(observation, briefing, library)
+    motion = *frame.start.ravel().tolist()[3:], *frame.goal.tolist()
+    scales = library.radius_m, library.duration_s, frame.spare_m, frame.time_scale, caution.lag_s, caution.stopping_s
+    return PolicyInputs(
+        frame,
+        frame.map_points(range_m * library.radius_m / _LIBRARY.radius_m),
+        np.array((*motion, *scales), np.float32),
+        encode_tracks(tracks, observation.time_s, frame, min(len(tracks.ids), MAX_TRACKS)),
+    )

@@ -1,0 +1,95 @@
+"""Exact distances from segments and rays to a cloud, in SIMD code. All is in library units."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Vector, dot, minus
+from nprim_models.core.simd import SIMD_WIDTH, aligned, broadcast, fma, load, maximum, minimum, save, smallest
+from nprim_models.policies.ranker.layout import BANDS, COLUMNS, HALF_HEIGHT, HALF_WIDTH, ROWS
+
+_SLAB = 0.25  # the thickness along x by which points are sorted
+_FIRST_X = -4.0  # of the first slab, which also takes all that lies behind it
+_SLABS = 64  # the last takes all that lies beyond it
+_FAR = 1e6  # where padding points lie
+_PADDED_COLUMNS = -(-COLUMNS // SIMD_WIDTH) * SIMD_WIDTH
+
+
+class Cloud(NamedTuple):
+    """Points, sorted into slabs along x so that a segment need only be tested against those near it."""
+
+    xyz: Array  # (3, n and some padding) float32
+    firsts: Array  # (_SLABS + 1,): where each slab starts
+
+
+@inlined
+def _slab(x: float) -> int:
+    return int(min(max((x - _FIRST_X) / _SLAB, 0.0), _SLABS - 1.0)) if x == x else 0
+
+
+@compiled
+def sorted_cloud(points: Array, size_m: float) -> Cloud:
+    """Scale points (n, 3) to library units, and sort them."""
+    firsts, xyz = np.zeros(_SLABS + 1, np.int64), aligned(3, len(points) + SIMD_WIDTH)
+    for i in range(len(points)):
+        firsts[_slab(points[i, 0] / size_m) + 1] += 1
+    firsts = np.cumsum(firsts)
+    filled = firsts.copy()
+    xyz[:, len(points) :] = _FAR
+    for i in range(len(points)):
+        slab = _slab(points[i, 0] / size_m)
+        for axis in range(3):
+            xyz[axis, filled[slab]] = points[i, axis] / size_m
+        filled[slab] += 1
+    return Cloud(xyz, firsts)
+
+
+@inlined
+def segment_clearance(xyz: Array, firsts: Array, a: Vector, b: Vector, within: float) -> float:
+    """Return the distance from a segment to the cloud, up to `within`."""
+    line = minus(b, a)
+    inverse, least = 1 / max(dot(line, line), 1e-9), broadcast(within**2)
+    for i in range(firsts[_slab(min(a[0], b[0]) - within)], firsts[_slab(max(a[0], b[0]) + within) + 1], SIMD_WIDTH):
+        x, y, z = load(xyz, (0, i)) - a[0], load(xyz, (1, i)) - a[1], load(xyz, (2, i)) - a[2]
+        along = fma(x, line[0] * inverse, fma(y, line[1] * inverse, z * (line[2] * inverse)))
+        along = minimum(maximum(along, 0.0), 1.0)
+        x, y, z = fma(along, -line[0], x), fma(along, -line[1], y), fma(along, -line[2], z)
+        least = minimum(fma(x, x, fma(y, y, z * z)), least)
+    return math.sqrt(smallest(least))
+
+
+@compiled
+def ray_table(cloud: Cloud, within: float) -> Array:
+    """Return (bands, ROWS, COLUMNS and some padding): how near each ray passes to the points of each band.
+
+    A distance is measured in the point's own plane across x, and up to `within`.
+    """
+    table = np.full((len(BANDS) - 1, ROWS, _PADDED_COLUMNS), within**2, np.float32)
+    slopes = (HALF_WIDTH * (2 * np.arange(_PADDED_COLUMNS) / (COLUMNS - 1) - 1)).astype(np.float32)
+    xyz, row_step = cloud.xyz, 2 * HALF_HEIGHT / (ROWS - 1)
+    for i in range(cloud.firsts[_slab(BANDS[0])], cloud.firsts[_slab(BANDS[-1]) + 1]):
+        x, y, z, band = xyz[0, i], xyz[1, i], xyz[2, i], -1
+        for edge in BANDS:
+            band += x >= edge
+        if not 0 <= band < len(table):
+            continue
+        for row in range(ROWS):
+            above = (z - x * (row * row_step - HALF_HEIGHT)) ** 2
+            if above < within**2:
+                for column in range(0, _PADDED_COLUMNS, SIMD_WIDTH):
+                    aside = fma(load(slopes, (column,)), -x, y)
+                    save(table, (band, row, column), minimum(fma(aside, aside, above), load(table, (band, row, column))))
+    return np.sqrt(table)
+
+
+@inlined
+def read_table(table: Array, band: int, y_slope: float, z_slope: float) -> float:
+    """Interpolate between the four nearest rays. Beyond the outermost, it reads those."""
+    column = min(max((y_slope / HALF_WIDTH + 1) * ((COLUMNS - 1) / 2), 0.0), COLUMNS - 1.0001)
+    row = min(max((z_slope / HALF_HEIGHT + 1) * ((ROWS - 1) / 2), 0.0), ROWS - 1.0001)
+    i, j = np.uint32(row if row == row else 0.0), np.uint32(column if column == column else 0.0)
+    below = table[band, i, j] + (column - j) * (table[band, i, j + 1] - table[band, i, j])
+    above = table[band, i + 1, j] + (column - j) * (table[band, i + 1, j + 1] - table[band, i + 1, j])
+    return below + (row - i) * (above - below)

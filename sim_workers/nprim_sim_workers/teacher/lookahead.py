@@ -1,0 +1,201 @@
+"""The cost of each primitive: its first part, the best second primitive from there, and the cost-to-go after that."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.geometry import Array, Axes, Vector, minus, norm, plus, rotate, row_of, times
+from nprim_models.policies.ranker.layout import CHECKED_SHARE
+from nprim_models.primitives.velocity_changes import (
+    PER_SQUARED_LAG,
+    SHORTEST,
+    TOP_SPEED,
+    Change,
+    Situation,
+    acceleration_at,
+    change_to,
+    position_at,
+    primitive,
+    squared_jerk,
+    turned,
+    velocity_at,
+)
+from nprim_sim_workers.teacher.costs import ROOM_M, Weights, nearness_s
+from nprim_sim_workers.teacher.field import read
+from nprim_sim_workers.worlds.movers import to_upright
+
+# Times are in library units, and grow with the root of the situation's stretch.
+_COMMITTED = 0.4  # for which the first primitive is followed
+_HORIZON = 1.7  # where the cost-to-go takes over
+FUTURE_STEP = 0.1  # between the movers' positions
+FUTURE_STEPS = 32  # which covers the horizon at any speed
+_SECOND = 0.95  # the duration of a second primitive
+_TURNS = np.radians([7.0, -7.0, 16.0, -16.0, 28.0, -28.0, 45.0, -45.0])  # of the second, at full speed
+_REFINEMENTS = np.radians([(0.0, 12.0), (0.0, -12.0), (3.5, 0.0), (-3.5, 0.0)])  # of its turn and its climb
+_SLOW_TURNS = np.radians([0.0, 22.0, -22.0, 50.0, -50.0])  # tried at the next speeds, unless a quick one is cheap
+_SLOW_SHARES = (0.6, 0.25)
+_REGAINING_S = 0.6  # the time that is lost in regaining the top speed from rest
+_LEAST_STEP_M = 0.2  # between the places at which a path is judged; it takes longer steps where there is room
+_VERTICAL_WEIGHT = 2.0  # of the jerk up and down: the sensor sees less there, and the aircraft has less thrust
+_OVERLOAD_S = 1.0  # for asking twice the acceleration or the jerk that the aircraft has
+_REJECTED_PER_M = 4.0  # what a rejected plan costs more, for each metre of clearance that it lacks
+_SIGHT_M = 0.15  # by which the line of sight to a stop may be nearer to an obstacle than the path may
+_SIGHT_COSINE = math.cos(math.radians(42))  # a stop farther aside than this may lie outside the sensor's view
+MAX_REGRET_S = 3.0  # beyond the best primitive; a worse one is not costed exactly, and is given this
+
+
+class Truth(NamedTuple):
+    """The true world, as seen from the start of one plan."""
+
+    clearance_m: Array
+    cost_to_go_s: Array  # empty if the goal is a waypoint in plain sight
+    axes: Axes  # from library units in frame V to the grids' cells
+    origin: Vector  # the start, in cells
+    world_axes: Axes  # from library units in frame V to metres in the world
+    movers: Array  # (m, FUTURE_STEPS, 3): their centres from the start, in the world's axes
+    mover_shapes: Array  # (m, 4): their half sizes, and whether each is round
+    max_mps2: float  # what the aircraft can follow
+    max_mps3: float
+
+
+@compiled
+def costs_of(truth: Truth, situation: Situation, weights: Weights, rows: Array) -> Array:
+    """Return the cost of each primitive beyond that of the best. All have one, even where none is safe."""
+    pace, arrival = math.sqrt(situation.stretch), norm(situation.goal) / TOP_SPEED
+    committed = pace * _COMMITTED
+    left = max(min(pace * _HORIZON, arrival) - committed, 0.2)
+    costs_s, best_s = np.empty(len(rows)), np.inf
+    for i in range(len(rows)):
+        first = primitive(situation, rows[i])
+        cost_s, peak = _along(truth, situation, weights, first, 0.0, committed, norm(first.acceleration), np.inf)
+        cost_s += _effort_s(truth, situation, weights, first, committed) + _rejection_s(truth, situation, weights, first)
+        bound_s = best_s + MAX_REGRET_S - cost_s
+        costs_s[i] = cost_s + _best_second(truth, situation, weights, first, committed, left, peak, bound_s)
+        best_s = min(best_s, costs_s[i])
+    return np.minimum(costs_s - best_s, MAX_REGRET_S)
+
+
+@compiled
+def _best_second(
+    truth: Truth, situation: Situation, weights: Weights, first: Change, at: float, left: float, peak: float, best_s: float
+) -> float:
+    position, velocity, acceleration = position_at(first, at), velocity_at(first, at), acceleration_at(first, at)
+    T, top = _SECOND + SHORTEST * (situation.stretch - 1), situation.top_speed
+    problem, line = (truth, situation, weights), minus(situation.goal, position)
+    for aim, duration in ((first.aim, first.duration - at), (times(top / max(norm(line), 1e-9), line), 1.3 * T)):
+        second = change_to(position, velocity, acceleration, aim, duration)
+        best_s = _second_s(*problem, second, at, left, peak, best_s)
+    turn = climb = 0.0
+    turned_s = best_s + 0.5  # a turn that is a little worse may yet be refined into the best
+    for option in range(-1, len(_TURNS) + len(_REFINEMENTS)):
+        own_turn, own_climb = (_TURNS[option] if option >= 0 else 0.0) if option < len(_TURNS) else turn, climb
+        if option >= len(_TURNS):
+            own_turn, own_climb = turn + _REFINEMENTS[option - len(_TURNS), 0], climb + _REFINEMENTS[option - len(_TURNS), 1]
+        aim = times(top, turned(velocity, acceleration, T, own_turn, own_climb))
+        cost_s = _second_s(*problem, change_to(position, velocity, acceleration, aim, T), at, left, peak, turned_s)
+        if cost_s < turned_s:
+            turned_s, turn, climb = cost_s, own_turn, own_climb
+    best_s = min(best_s, turned_s)
+    for share in _SLOW_SHARES:
+        for turn in _SLOW_TURNS:
+            aim = times(share * top, turned(velocity, acceleration, T, turn, 0.0))
+            best_s = _second_s(*problem, change_to(position, velocity, acceleration, aim, T), at, left, peak, best_s)
+    return best_s
+
+
+@compiled
+def _second_s(
+    truth: Truth, situation: Situation, weights: Weights, second: Change, at: float, left: float, peak: float, best_s: float
+) -> float:
+    """Return the cost from the start of a second primitive on, or `best_s` if that is less."""
+    end, per_unit_s = position_at(second, left), 1 / TOP_SPEED + weights.length_s
+    if truth.cost_to_go_s.size:
+        cost_s = read(truth.cost_to_go_s, plus(truth.origin, 1.0, rotate(truth.axes, end))) / situation.size_m
+    else:
+        cost_s = per_unit_s * norm(minus(situation.goal, end))
+    cost_s += _effort_s(truth, situation, weights, second, second.duration)
+    cost_s += _REGAINING_S * (1 - norm(second.aim) / situation.top_speed)
+    if cost_s + weights.length_s * norm(minus(end, second.position)) >= best_s:
+        return best_s
+    return min(best_s, cost_s + _along(truth, situation, weights, second, at, left, peak, best_s - cost_s)[0])
+
+
+@inlined
+def _slack_m(truth: Truth, situation: Situation, weights: Weights, place: Vector, time: float, peak: float) -> float:
+    """Return the clearance beyond what is required of an aircraft that has accelerated this hard."""
+    clearance_m = read(truth.clearance_m, plus(truth.origin, 1.0, rotate(truth.axes, place)))
+    if len(truth.movers):
+        clearance_m = min(clearance_m, _to_movers_m(truth, place, time) - weights.mover_margin_m)
+    error_m = PER_SQUARED_LAG * situation.lag_s**2 * peak * situation.size_m * situation.rate_hz**2
+    return clearance_m - situation.required_m - error_m
+
+
+@compiled
+def _to_movers_m(truth: Truth, place: Vector, time: float) -> float:
+    movers, shapes, place_m, least_m = truth.movers, truth.mover_shapes, rotate(truth.world_axes, place), np.inf
+    step = min(time / FUTURE_STEP, FUTURE_STEPS - 1.001)
+    k = int(step)
+    for i in range(len(movers)):
+        before, after = (movers[i, k, 0], movers[i, k, 1], movers[i, k, 2]), (movers[i, k + 1, 0], movers[i, k + 1, 1], movers[i, k + 1, 2])
+        offset = minus(place_m, plus(before, step - k, minus(after, before)))
+        least_m = min(least_m, to_upright(offset, row_of(shapes, i), shapes[i, 3] > 0))
+    return least_m
+
+
+@inlined
+def _step(situation: Situation, slack_m: float, speed: float) -> float:
+    return max(slack_m - ROOM_M / 2, _LEAST_STEP_M) / (situation.size_m * max(speed, 1.5))
+
+
+@compiled
+def _along(
+    truth: Truth, situation: Situation, weights: Weights, change: Change, at: float, span: float, peak: float, bound_s: float
+) -> tuple[float, float]:
+    """Return the cost of the length and the nearness of a change's first `span`, and its peak acceleration."""
+    time, cost_s, before, speed = 0.0, 0.0, change.position, max(norm(change.velocity), norm(change.aim))
+    slack_m, before_s = 0.0, -1.0
+    while time < span and cost_s < bound_s:
+        step = min(_step(situation, slack_m, speed), span - time)
+        time += step
+        place, peak = position_at(change, time), max(0.9 * peak, norm(acceleration_at(change, time)))
+        slack_m, length = _slack_m(truth, situation, weights, place, at + time, peak), norm(minus(place, before))
+        near_s = nearness_s(weights, slack_m)
+        mean_s = near_s if before_s < 0 else (near_s + before_s) / 2
+        # Waiting near an obstacle is not free either, so a slow path is charged by its time.
+        cost_s += weights.length_s * length + mean_s * max(length, 2.0 * step) * situation.size_m
+        before, before_s = place, near_s
+    return cost_s, peak
+
+
+@compiled
+def _effort_s(truth: Truth, situation: Situation, weights: Weights, change: Change, span: float) -> float:
+    x, y, z = squared_jerk(change, span)
+    to_mps2 = situation.size_m * situation.rate_hz**2
+    pull = acceleration_at(change, change.duration / 2)
+    pull_mps2 = to_mps2 * math.sqrt(pull[0] ** 2 + pull[1] ** 2 + (_VERTICAL_WEIGHT * pull[2]) ** 2)
+    jerk_mps3 = 6 * norm(change.cubic) * to_mps2 * situation.rate_hz
+    overload = max(pull_mps2 / truth.max_mps2 - 1, 0.0) + max(jerk_mps3 / truth.max_mps3 - 1, 0.0)
+    return weights.jerk_s * (x + y + _VERTICAL_WEIGHT * z) + _OVERLOAD_S * overload
+
+
+@compiled
+def _rejection_s(truth: Truth, situation: Situation, weights: Weights, change: Change) -> float:
+    """Return the cost of failing the full guard: by too little clearance, or by a stop that is out of sight."""
+    checked, speed = max(CHECKED_SHARE * change.duration, situation.stopped), max(norm(change.velocity), norm(change.aim))
+    time, peak = 0.0, norm(change.acceleration)
+    slack_m = least_m = _slack_m(truth, situation, weights, change.position, 0.0, peak)
+    floor_m = min(slack_m, 0.0)  # an aircraft that is too near already may leave
+    while time < checked:
+        time = min(time + _step(situation, slack_m, speed), checked)
+        peak = max(peak, norm(acceleration_at(change, time)))
+        slack_m = _slack_m(truth, situation, weights, position_at(change, time), time, peak)
+        least_m = min(least_m, slack_m)
+    stop = position_at(change, situation.stopped)
+    for share in (0.3, 0.45, 0.6, 0.75):
+        place = plus(truth.origin, share, rotate(truth.axes, stop))
+        least_m = min(least_m, read(truth.clearance_m, place) - situation.required_m + _SIGHT_M)
+    lacking_m = max(floor_m - least_m, 0.0)
+    is_out_of_view = stop[0] < _SIGHT_COSINE * norm(stop) and norm(stop) > 0.5
+    return weights.rejected_s * (min(lacking_m / 0.03, 1.0) + is_out_of_view) + _REJECTED_PER_M * lacking_m

@@ -1,0 +1,60 @@
+"""The teacher of one flight: it puts the true world into the terms of each plan, and labels the primitives."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from nprim_flight.control.envelope import Envelope
+from nprim_models.core.geometry import Array, columns_of
+from nprim_models.planners.policy_inputs import PolicyInputs
+from nprim_models.planners.protocol import Observation
+from nprim_models.primitives.velocity_changes import LATTICE, REQUIRED_M, SPARE_M, situation_of
+from nprim_sim_workers.teacher.costs import Teaching
+from nprim_sim_workers.teacher.field import CELL_M, Field, field_along
+from nprim_sim_workers.teacher.lookahead import FUTURE_STEP, FUTURE_STEPS, Truth, costs_of
+from nprim_sim_workers.worlds.scenario import Course
+
+_EFFORT_SHARE = 0.7  # of the envelope's level acceleration: the speed limit retimes a plan that takes over 0.75
+_MOVER_REACH = 9.0  # library units: a mover that never comes this near to the start cannot be met
+_NO_COST_TO_GO = np.empty((0, 0, 0), np.float32)
+
+
+class Teacher:
+    """Knows the course's true world, its movers' futures, and what the aircraft can follow."""
+
+    def __init__(self, course: Course, envelope: Envelope, teaching: Teaching) -> None:
+        self._course, self._weights = course, teaching.weights
+        self._limits = _EFFORT_SHARE * envelope.accelerations_mps2[0], float(envelope.jerk_mps3)
+        self._legs = {goal: np.array(start) for start, goal in pairwise([course.start, *course.goals])}
+        self._goal, self._field = course.goals[0], dict[tuple[float, ...], Field]()
+
+    def costs_s(self, observation: Observation, inputs: PolicyInputs, rows: Array = LATTICE) -> Array:
+        """Return how much more each primitive costs than the best of them."""
+        situation, frame, goal = situation_of(inputs.state), inputs.frame, tuple(observation.goal_W.tolist())
+        is_waypoint = goal not in self._legs  # of the guard's router
+        self._goal = self._goal if is_waypoint else goal
+        if self._goal not in self._field:
+            leg, required_m = (self._legs[self._goal], np.array(self._goal)), REQUIRED_M + inputs.state.item(SPARE_M)
+            course = self._course
+            self._field = {self._goal: field_along(course.world, course.fence, *leg, required_m, self._weights)}
+        field, to_world = self._field[self._goal], situation.size_m * frame.R_WV
+        truth = Truth(
+            field.clearance_m,
+            _NO_COST_TO_GO if is_waypoint else field.cost_to_go_s,
+            columns_of(field.R_WG.T @ to_world / CELL_M),
+            tuple(((frame.origin_W - field.first_W) @ field.R_WG / CELL_M).tolist()),
+            columns_of(to_world),
+            *self._futures(observation.time_s, situation.rate_hz, frame.origin_W, _MOVER_REACH * situation.size_m),
+            *self._limits,
+        )
+        return costs_of(truth, situation, self._weights, rows)
+
+    def _futures(self, time_s: float, rate_hz: float, origin_W: Array, reach_m: float) -> tuple[Array, Array]:
+        movers = self._course.world.movers
+        if not movers:
+            return np.empty((0, FUTURE_STEPS, 3)), np.empty((0, 4))
+        times_s = time_s + FUTURE_STEP / rate_hz * np.arange(FUTURE_STEPS)
+        offsets = np.stack([movers.centres_at(one_s) for one_s in times_s], axis=1) - origin_W
+        reached_m = reach_m * np.linspace(0.25, 1.5, FUTURE_STEPS).clip(max=1)
+        is_near = (np.linalg.norm(offsets[..., :2], axis=2) < reached_m).any(axis=1)
+        return offsets[is_near], np.column_stack([movers.half_sizes_m, movers.is_round])[is_near]

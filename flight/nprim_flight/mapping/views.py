@@ -90,7 +90,7 @@ class Views:
         fov, images, poses, order = self.seen
         if since_s > -math.inf:
             order = order[self._times_s[order] >= since_s]
-        return _first_unseen(path, radius_m, aside_m, above_m, trusted, fov, images, poses, order)
+        return first_unseen_in(Seen(fov, images, poses, order), path, radius_m, aside_m, above_m, trusted)
 
 
 @compiled
@@ -186,17 +186,9 @@ def _probes(path: Array, radius_m: float, aside_m: float, above_m: float) -> tup
 
 
 @compiled
-def _first_unseen(
-    path: Array,
-    radius_m: float,
-    aside_m: float,
-    above_m: float,
-    trusted: Array,
-    fov: FieldOfView,
-    images: Array,
-    poses: Array,
-    order: Array,
-) -> int:
+def first_unseen_in(seen: Seen, path: Array, radius_m: float, aside_m: float, above_m: float, trusted: Array) -> int:
+    """`Views.first_unseen`, for compiled code."""
+    fov, images, poses, order = seen
     (probes_W, outward_W, places), start = _probes(path, radius_m, aside_m, above_m), row_of(path, 0)
     probes, outward = as_columns(probes_W, start), as_columns(outward_W, (0.0, 0.0, 0.0))
     for first in range(0, len(probes_W), SIMD_WIDTH):

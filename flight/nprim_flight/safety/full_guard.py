@@ -39,13 +39,14 @@ _STOPPING_M = 0.38  # the bound at which it has slowed as far as it will, and st
 _EASED_M = 0.3  # the bound below which it then sets off again
 _SLOWEST_SHARE = 0.5  # of the speed limit
 _WIND_SHARE = 0.55  # of the level thrust: gusts that take more leave too little to brake with
-_PACE_STEP_MPS = 2.5  # above the present speed: primitives are sized for no more, as clutter may not allow more
 _PLANNER_SPARE_M = 0.03  # beyond the margin of a hover, that the planner is asked to keep
 _ROUTE_SPARE_M = 0.015  # beyond the margin of a hover, that a route must have
 _TIGHT_M = 0.08  # beyond that again, which a manoeuvre at speed adds to the margin
 _GAIN_SHARE = 0.6  # of a plan's length: a plan that gains less on the goal shows a dead end
 _SHORTEST_M = 0.5  # a shorter plan is judged as if it were this long, or a planner could hover for ever
 _POOR_PLANS = 2  # in a row, after which the router leads
+_REJECTED_S = 0.6  # for which every plan has been rejected, after which the router leads
+_HELD_UP_MPS = 1.0  # below this speed, one rejected plan is enough for that
 _WANDERING_M = 4.0  # flown without coming nearer to the goal, after which the router leads
 _CLEARED_M = 2.0  # nearer to the goal than where the router took over, from where the planner may lead again
 _ON_ROUTE_M = 0.4  # a plan that ends this near to the route follows it
@@ -86,6 +87,7 @@ class FullGuard:
         self._routed_from_m: float | None = None  # the distance to the goal when the router took over, while it leads
         self._speed_mps, self._poor_plans, self._is_threatened, self._is_too_rough = 0.0, 0, False, False
         self._time_s = self._stalled_s = self._retry_s = -math.inf
+        self._rejected_s = math.inf  # since when every plan has been rejected
 
     @property
     def margin_m(self) -> float:
@@ -98,8 +100,7 @@ class FullGuard:
         return self._time_s < self._avoidance.searched_s + _CLEAR_OF_MOVERS_S
 
     def caution(self) -> Caution:
-        pace_mps = max(reach.LIBRARY_SPEED_MPS, round(2 * (self._speed_mps + _PACE_STEP_MPS)) / 2)
-        pace_mps = min(pace_mps, self._cautious_mps)
+        pace_mps = min(reach.pace_mps(self._speed_mps), self._cautious_mps)
         return Caution(
             max(self.margin_m + _PLANNER_SPARE_M - MARGIN_M, 0.0), pace_mps / self._briefing.speed_mps, pace_mps
         )
@@ -131,6 +132,7 @@ class FullGuard:
         if self._routed_from_m is None and router.detour_m < _WANDERING_M:
             return goal_W
         self._verifier.look(surroundings)
+        self._lead(router)
         self._route(time_s, start, heading_rad, surroundings, router)
         if not router.route:
             return goal_W if self._speed_mps > AT_REST_MPS else None
@@ -213,11 +215,14 @@ class FullGuard:
         if plan and not self._is_too_rough and (not router or self._leads_on(plan, observation.goal_W, router)):
             flown = verifier.verified_part(plan, CHECKED_SHARE)
         if not flown:
-            self.interventions += 1
+            self.interventions, self._rejected_s = self.interventions + 1, min(self._rejected_s, observation.time_s)
             flown = self._replacement(observation, surroundings)
-        elif router and self._is_past_the_obstacle(start, router):
-            self._routed_from_m, self._poor_plans = None, 0
-            router.forget_route()
+        elif router:
+            self._rejected_s = math.inf
+            if self._is_past_the_obstacle(start, router):
+                self._routed_from_m, self._poor_plans = None, 0
+            if self._routed_from_m is None:
+                router.forget_route()
         if flown:
             self._is_threatened, self._stalled_s = False, -math.inf
         return flown
@@ -259,9 +264,12 @@ class FullGuard:
         if router.circled_m > _LONGEST_CIRCLING_M:
             raise NoWayForward("the goal is too near to an obstacle, or inside one")
 
-    def _route(self, time_s: float, start: Array, heading_rad: float, surroundings: LocalMap, router: Router) -> None:
+    def _lead(self, router: Router) -> None:
+        """From now on the planner is given waypoints, and its plans must follow the route."""
         if self._routed_from_m is None:
             self._routed_from_m = router.nearest_m
+
+    def _route(self, time_s: float, start: Array, heading_rad: float, surroundings: LocalMap, router: Router) -> None:
         required_m = self._briefing.radius_m + MAP_MARGIN_M + self.error_bound.calmest_m + _ROUTE_SPARE_M
         tight_m = self.error_bound.steady_m - self.error_bound.calmest_m + _TIGHT_M
         router.update(time_s, start, heading_rad, surroundings, self._verifier.space, required_m, tight_m)
@@ -297,6 +305,10 @@ class FullGuard:
         if time_s < self._retry_s and not self._is_threatened:
             return None
         if router and self._routed_from_m is None and not self._is_too_rough:
+            # After one rejected plan, the planner's next is usually good, and need not follow the route.
+            is_held_up = self._speed_mps < _HELD_UP_MPS or time_s - self._rejected_s > _REJECTED_S
+            if is_held_up or self._poor_plans >= _POOR_PLANS:
+                self._lead(router)
             self._route(time_s, start, observation.heading_rad, surroundings, router)
         limits, is_at_rest = self._limit.limits(observation), math.hypot(*start[1].tolist()) < AT_REST_MPS
         if router and (self._is_too_rough or router.has_no_way):

@@ -39,10 +39,10 @@ class SpeedLimit:
     def paced(self, observation: Observation) -> Observation:
         """Return the observation with a speed share at which the planner's plan needs little or no retiming."""
         speed_mps, caution = math.hypot(*observation.start[1].tolist()), observation.caution
-        aim_mps = min(self.max_mps(observation), speed_mps + self._step_mps)
-        share = AIM_SHARE * min(caution.speed_share, aim_mps / self._speed_mps)
-        stopping_s = stop_duration_s(speed_mps, self._braking_mps2) / 2
-        return replace(observation, caution=Caution(caution.margin_m, share, caution.pace_mps, self._lag_s, stopping_s))
+        limit_mps = min(self.max_mps(observation), caution.speed_share * self._speed_mps)
+        share = AIM_SHARE * min(limit_mps, speed_mps + self._step_mps) / self._speed_mps
+        aircraft = limit_mps, self._lag_s, stop_duration_s(speed_mps, self._braking_mps2) / 2
+        return replace(observation, caution=Caution(caution.margin_m, share, caution.pace_mps, *aircraft))
 
     def fitted(self, plan: Quintic, observation: Observation) -> Quintic | None:
         """Return the plan retimed to the limit, or None if no variant keeps to it, so that the running plan goes on."""

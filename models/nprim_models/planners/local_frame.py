@@ -21,10 +21,11 @@ _ASSUMED_RADIUS_M = 0.18  # the radius and extra margin that the planners' own c
 class LocalFrame:
     """Frame V of one observation, with its start state and goal expressed in it."""
 
-    def __init__(self, observation: Observation, briefing: Briefing, library: Library) -> None:
+    def __init__(self, observation: Observation, briefing: Briefing, library: Library, cruise_mps: float = 0.0) -> None:
+        """The library's cruise is flown at `cruise_mps`, or by default at the speed that the guard asks for."""
         self._observation = observation
         self._fence: Fence = briefing.fence
-        self.time_scale = observation.caution.speed_share * briefing.speed_mps / library.cruise_mps
+        self.time_scale = (cruise_mps or observation.caution.speed_share * briefing.speed_mps) / library.cruise_mps
         # Clearance to keep beyond the planner's own: for a larger aircraft, and for one that tracks badly.
         self.spare_m = max(0.0, briefing.radius_m + observation.caution.margin_m - _ASSUMED_RADIUS_M)
         self.origin_W = observation.start[0]

@@ -1,5 +1,6 @@
 """The default policy's three inputs, built the same way for a dataset and for a flight."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +31,9 @@ class PolicyInputs(NamedTuple):
 def policy_inputs(observation: Observation, briefing: Briefing, range_m: float = SENSOR.range_m) -> PolicyInputs:
     """Return the inputs for an observation. The reach grows with the pace, and so does `range_m`, that of the points."""
     caution, tracks = observation.caution, observation.tracks
-    library = reach.grown_for(_LIBRARY, min(briefing.speed_mps, caution.pace_mps))
-    frame = LocalFrame(observation, briefing, library)
+    pace_mps = min(briefing.speed_mps, caution.pace_mps, reach.pace_mps(math.hypot(*observation.start[1].tolist())))
+    library = reach.grown_for(_LIBRARY, pace_mps)
+    frame = LocalFrame(observation, briefing, library, reach.AIM_SHARE * min(pace_mps, caution.limit_mps))
     motion = *frame.start.ravel().tolist()[3:], *frame.goal.tolist()
     scales = library.radius_m, library.duration_s, frame.spare_m, frame.time_scale, caution.lag_s, caution.stopping_s
     return PolicyInputs(

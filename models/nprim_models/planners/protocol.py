@@ -49,6 +49,7 @@ class Caution(NamedTuple):
     margin_m: float = 0.0  # beyond the usual one
     speed_share: float = 1.0  # of the speed limit
     pace_mps: float = math.inf  # the speed to size a plan for, if that is under the limit
+    limit_mps: float = math.inf  # the highest speed that a plan may reach now; `speed_share` also leads up to it gently
     lag_s: float = 0.05  # of the aircraft's tilt rate; its tracking error in a manoeuvre grows with this
     stopping_s: float = 0.35  # how much of a plan's time a stop from the present speed would use up
 

@@ -22,9 +22,11 @@ BEFORE_STOP_S = 0.25  # for which a plan must run before its stop, since the nex
 SLOWING = 3.1  # from the goal, within which the top speed falls with the distance
 SLOWEST_SHARE = 0.35  # of the top speed, to which it falls
 SETTING_OFF = 0.5  # a forward speed that is added to the coasting direction, which is noise near rest
-REQUIRED_M = 0.27  # the clearance that the full guard asks of the paper's aircraft at 4 m/s, with 3 cm to spare
+REQUIRED_M = 0.28  # the clearance that the full guard asks of the paper's aircraft at 4 m/s, with 4 cm to spare
 REQUIRED_PER_MPS = 0.005  # what the guard adds to that with speed
-PER_SQUARED_LAG = 4.0  # metres of tracking error for each m/s^2, over the lag squared: roughly the guard's own model
+PAPERS_LAG_S = 0.05  # of that aircraft's tilt rate
+REQUIRED_PER_LAG_MPS = 0.7  # for more lag than that: the guard's margin outlasts a manoeuvre, and the map is smeared
+PER_SQUARED_LAG = 1.5  # metres of tracking error for each m/s^2, over the lag squared: roughly the guard's own model
 
 # The entries of a policy's state. The first twelve are those of format 1, and the rest have defaults.
 VELOCITY, ACCELERATION, GOAL, REACH_M, DURATION_S, SPARE_M, TIME_SCALE, LAG_S, STOPPING_S = 0, 3, 6, *range(9, 15)
@@ -91,6 +93,7 @@ def situation_of(state: Array) -> Situation:
     rate_hz, goal = numbers[TIME_SCALE] / unit_s, times(1 / size_m, vector_at(numbers, GOAL))
     velocity = times(unit_s / size_m, vector_at(numbers, VELOCITY))
     stopped = (numbers[STOPPING_S] + BEFORE_STOP_S) * rate_hz
+    required_m = REQUIRED_M + numbers[SPARE_M] + REQUIRED_PER_MPS * (norm(velocity) * size_m * rate_hz - 4.0)
     return Situation(
         velocity,
         times(unit_s**2 / size_m, vector_at(numbers, ACCELERATION)),
@@ -101,7 +104,7 @@ def situation_of(state: Array) -> Situation:
         TOP_SPEED * min(max(norm(goal) / SLOWING, SLOWEST_SHARE), 1.0),
         max(stopped / SHORTEST, 1.0),
         stopped,
-        REQUIRED_M + numbers[SPARE_M] + REQUIRED_PER_MPS * (norm(velocity) * size_m * rate_hz - 4.0),
+        required_m + REQUIRED_PER_LAG_MPS * max(numbers[LAG_S] - PAPERS_LAG_S, 0.0),
         numbers[LAG_S],
     )
 

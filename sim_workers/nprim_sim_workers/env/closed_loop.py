@@ -113,6 +113,8 @@ class ClosedLoop:
         if not isinstance(answer, Observation):
             self._end_cycle(answer)
             return None
+        if self.setup.tell_teacher:
+            self.setup.tell_teacher(state[POSITION_XYZ])
         if self.setup.judges_each_plan:
             self._verdict = self._judge.update(self.states)
         return None if self._verdict else answer

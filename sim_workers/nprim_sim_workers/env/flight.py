@@ -1,7 +1,7 @@
 """What an episode starts from, and the record that it leaves."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -68,3 +68,4 @@ class Setup:
     judges_each_plan: bool = False  # no plan is asked for after the end, which a reward needs and a benchmark does not
     stages: Stages = field(default_factory=Stages)
     observer: Observer | None = None
+    tell_teacher: Callable[[Array], None] | None = None  # the true position, before each plan

@@ -41,8 +41,9 @@ _LEAST_STEP_M = 0.2  # between the places at which a path is judged; it takes lo
 _VERTICAL_WEIGHT = 2.0  # of the jerk up and down: the sensor sees less there, and the aircraft has less thrust
 _OVERLOAD_S = 1.0  # for asking twice the acceleration or the jerk that the aircraft has
 _REJECTED_PER_M = 4.0  # what a rejected plan costs more, for each metre of clearance that it lacks
-_SIGHT_M = 0.15  # by which the line of sight to a stop may be nearer to an obstacle than the path may
-_SIGHT_COSINE = math.cos(math.radians(42))  # a stop farther aside than this may lie outside the sensor's view
+_SURELY_REJECTED_M = 0.04  # the clearance that a plan may lack before it has used up what is spare
+_CONE_RAD = 0.04  # around a line of sight, that must be free for the map to count its end as seen
+_EARLIER_STOP = 0.1  # than a first primitive's, since a later plan may slow down
 MAX_REGRET_S = 3.0  # beyond the best primitive; a worse one is not costed exactly, and is given this
 
 
@@ -61,8 +62,11 @@ class Truth(NamedTuple):
 
 
 @compiled
-def costs_of(truth: Truth, situation: Situation, weights: Weights, rows: Array) -> Array:
-    """Return the cost of each primitive beyond that of the best. All have one, even where none is safe."""
+def costs_of(truth: Truth, situation: Situation, weights: Weights, rows: Array, given_s: Array) -> Array:
+    """Return the cost of each primitive beyond that of the best. All have one, even where none is safe.
+
+    `given_s` is a cost that each starts with.
+    """
     pace, arrival = math.sqrt(situation.stretch), norm(situation.goal) / TOP_SPEED
     committed = pace * _COMMITTED
     left = max(min(pace * _HORIZON, arrival) - committed, 0.2)
@@ -71,6 +75,7 @@ def costs_of(truth: Truth, situation: Situation, weights: Weights, rows: Array) 
         first = primitive(situation, rows[i])
         cost_s, peak = _along(truth, situation, weights, first, 0.0, committed, norm(first.acceleration), np.inf)
         cost_s += _effort_s(truth, situation, weights, first, committed) + _rejection_s(truth, situation, weights, first)
+        cost_s += given_s[i]
         bound_s = best_s + MAX_REGRET_S - cost_s
         costs_s[i] = cost_s + _best_second(truth, situation, weights, first, committed, left, peak, bound_s)
         best_s = min(best_s, costs_s[i])
@@ -119,6 +124,7 @@ def _second_s(
     cost_s += _REGAINING_S * (1 - norm(second.aim) / situation.top_speed)
     if cost_s + weights.length_s * norm(minus(end, second.position)) >= best_s:
         return best_s
+    cost_s += weights.hidden_s * _hidden_share(truth, situation, second)
     return min(best_s, cost_s + _along(truth, situation, weights, second, at, left, peak, best_s - cost_s)[0])
 
 
@@ -182,7 +188,7 @@ def _effort_s(truth: Truth, situation: Situation, weights: Weights, change: Chan
 
 @compiled
 def _rejection_s(truth: Truth, situation: Situation, weights: Weights, change: Change) -> float:
-    """Return the cost of failing the full guard: by too little clearance, or by a stop that is out of sight."""
+    """Return the cost of having too little clearance for the full guard."""
     checked, speed = max(CHECKED_SHARE * change.duration, situation.stopped), max(norm(change.velocity), norm(change.aim))
     time, peak = 0.0, norm(change.acceleration)
     slack_m = least_m = _slack_m(truth, situation, weights, change.position, 0.0, peak)
@@ -192,10 +198,20 @@ def _rejection_s(truth: Truth, situation: Situation, weights: Weights, change: C
         peak = max(peak, norm(acceleration_at(change, time)))
         slack_m = _slack_m(truth, situation, weights, position_at(change, time), time, peak)
         least_m = min(least_m, slack_m)
-    stop = position_at(change, situation.stopped)
-    for share in (0.3, 0.45, 0.6, 0.75):
-        place = plus(truth.origin, share, rotate(truth.axes, stop))
-        least_m = min(least_m, read(truth.clearance_m, place) - situation.required_m + _SIGHT_M)
     lacking_m = max(floor_m - least_m, 0.0)
-    is_out_of_view = stop[0] < _SIGHT_COSINE * norm(stop) and norm(stop) > 0.5
-    return weights.rejected_s * (min(lacking_m / 0.03, 1.0) + is_out_of_view) + _REJECTED_PER_M * lacking_m
+    return weights.rejected_s * min(lacking_m / _SURELY_REJECTED_M, 1.0) + _REJECTED_PER_M * lacking_m
+
+
+@compiled
+def _hidden_share(truth: Truth, situation: Situation, second: Change) -> float:
+    """Return how surely, up to 1, the stop along a second primitive will be hidden from where that starts."""
+    # A slower primitive needs less of its time to stop, and covers less ground in it.
+    stop, least = position_at(second, situation.stopped - _EARLIER_STOP), np.inf
+    line = minus(stop, second.position)
+    length_m = situation.size_m * norm(line)
+    if length_m * _CONE_RAD < situation.required_m / 2:
+        return 0.0
+    for share in (0.35, 0.5, 0.62, 0.74, 0.86):
+        place = plus(truth.origin, 1.0, rotate(truth.axes, plus(second.position, share, line)))
+        least = min(least, read(truth.clearance_m, place) / (share * (situation.required_m + _CONE_RAD * length_m)))
+    return min(max(3 * (1 - least), 0.0), 1.0)

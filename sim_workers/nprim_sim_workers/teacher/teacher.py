@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from nprim_flight.control.envelope import Envelope
+from nprim_flight.mapping.local_map import LocalMap
 from nprim_models.core.geometry import Array, columns_of
 from nprim_models.planners.policy_inputs import PolicyInputs
 from nprim_models.planners.protocol import Observation
@@ -12,6 +13,7 @@ from nprim_models.primitives.velocity_changes import LATTICE, REQUIRED_M, SPARE_
 from nprim_sim_workers.teacher.costs import Teaching
 from nprim_sim_workers.teacher.field import CELL_M, Field, field_along
 from nprim_sim_workers.teacher.lookahead import FUTURE_STEP, FUTURE_STEPS, Truth, costs_of
+from nprim_sim_workers.teacher.unseen import unseen_shares
 from nprim_sim_workers.worlds.scenario import Course
 
 _EFFORT_SHARE = 0.7  # of the envelope's level acceleration: the speed limit retimes a plan that takes over 0.75
@@ -22,11 +24,16 @@ _NO_COST_TO_GO = np.empty((0, 0, 0), np.float32)
 class Teacher:
     """Knows the course's true world, its movers' futures, and what the aircraft can follow."""
 
-    def __init__(self, course: Course, envelope: Envelope, teaching: Teaching) -> None:
-        self._course, self._weights = course, teaching.weights
+    def __init__(self, course: Course, radius_m: float, envelope: Envelope, teaching: Teaching) -> None:
+        self._course, self._radius_m, self._weights = course, radius_m, teaching.weights
         self._limits = _EFFORT_SHARE * envelope.accelerations_mps2[0], float(envelope.jerk_mps3)
         self._legs = {goal: np.array(start) for start, goal in pairwise([course.start, *course.goals])}
         self._goal, self._field = course.goals[0], dict[tuple[float, ...], Field]()
+        self._position_W: Array | None = None
+
+    def locate(self, position_W: Array) -> None:
+        """Take the true position. The map drifts with the estimated one, so the labels must drift with it too."""
+        self._position_W = position_W.copy()
 
     def costs_s(self, observation: Observation, inputs: PolicyInputs, rows: Array = LATTICE) -> Array:
         """Return how much more each primitive costs than the best of them."""
@@ -38,16 +45,20 @@ class Teacher:
             course = self._course
             self._field = {self._goal: field_along(course.world, course.fence, *leg, required_m, self._weights)}
         field, to_world = self._field[self._goal], situation.size_m * frame.R_WV
+        origin_W = frame.origin_W + (0.0 if self._position_W is None else self._position_W - observation.measured[0])
         truth = Truth(
             field.clearance_m,
             _NO_COST_TO_GO if is_waypoint else field.cost_to_go_s,
             columns_of(field.R_WG.T @ to_world / CELL_M),
-            tuple(((frame.origin_W - field.first_W) @ field.R_WG / CELL_M).tolist()),
+            tuple(((origin_W - field.first_W) @ field.R_WG / CELL_M).tolist()),
             columns_of(to_world),
-            *self._futures(observation.time_s, situation.rate_hz, frame.origin_W, _MOVER_REACH * situation.size_m),
+            *self._futures(observation.time_s, situation.rate_hz, origin_W, _MOVER_REACH * situation.size_m),
             *self._limits,
         )
-        return costs_of(truth, situation, self._weights, rows)
+        assert isinstance(observation.surroundings, LocalMap)
+        seen, start_W = observation.surroundings.seen, tuple(frame.origin_W.tolist())
+        unseen = unseen_shares(seen, situation, rows, truth.world_axes, start_W, self._radius_m)
+        return costs_of(truth, situation, self._weights, rows, self._weights.rejected_s * unseen)
 
     def _futures(self, time_s: float, rate_hz: float, origin_W: Array, reach_m: float) -> tuple[Array, Array]:
         movers = self._course.world.movers

@@ -7,7 +7,7 @@ import numpy as np
 
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, store, times
-from nprim_models.policies.ranker.geometry import Cloud, ray_table, read_table, segment_clearance, sorted_cloud
+from nprim_models.policies.ranker.geometry import Cloud, free_cone, ray_table, read_table, segment_clearance, sorted_cloud
 from nprim_models.policies.ranker.layout import (
     BANDS,
     BESIDE,
@@ -22,6 +22,7 @@ from nprim_models.policies.ranker.layout import (
     OFFSETS,
     ROOM_M,
     SIGHT,
+    SIGHT_SHARES,
     SITUATION,
     SLACK_SCALE_M,
     SLACKS,
@@ -86,8 +87,9 @@ def features_of(view: View, rows: Array) -> Array:
             least_m = min(least_m, slack_m) if before_time < checked - 1e-3 else least_m
             before, before_time = place, time
         features[i, CHECKED_SLACK] = _squashed(least_m)
-        sight = segment_clearance(xyz, firsts, _ORIGIN, position_at(change, situation.stopped), within)
-        features[i, SIGHT] = _squashed(size_m * sight - required_m)
+        for k, share in enumerate(SIGHT_SHARES):
+            stop = position_at(change, share * situation.stopped)
+            features[i, SIGHT + k] = _squashed(3 * (free_cone(xyz, firsts, stop) - 0.06))
 
         (x, y, z), column = position_at(change, change.duration), BESIDE
         onward = times(1 / max(change.aim[0], LEAST_FORWARD * norm(change.aim)), change.aim)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, Vector, dot, minus
-from nprim_models.core.simd import SIMD_WIDTH, aligned, broadcast, fma, load, maximum, minimum, save, smallest
-from nprim_models.policies.ranker.layout import BANDS, COLUMNS, HALF_HEIGHT, HALF_WIDTH, ROWS
+from nprim_models.core.geometry import Array, Vector, dot, minus, norm, times
+from nprim_models.core.simd import SIMD_WIDTH, aligned, broadcast, fma, load, maximum, minimum, save, smallest, where
+from nprim_models.policies.ranker.layout import BANDS, COLUMNS, HALF_HEIGHT, HALF_WIDTH, ROWS, WIDEST_SIGHT
 
 _SLAB = 0.25  # the thickness along x by which points are sorted
 _FIRST_X = -4.0  # of the first slab, which also takes all that lies behind it
@@ -58,6 +58,19 @@ def segment_clearance(xyz: Array, firsts: Array, a: Vector, b: Vector, within: f
         x, y, z = fma(along, -line[0], x), fma(along, -line[1], y), fma(along, -line[2], z)
         least = minimum(fma(x, x, fma(y, y, z * z)), least)
     return math.sqrt(smallest(least))
+
+
+@inlined
+def free_cone(xyz: Array, firsts: Array, place: Vector) -> float:
+    """Return the tangent of the half angle of the widest free cone from the origin to a place, up to WIDEST_SIGHT."""
+    length = max(norm(place), 1e-3)
+    (a, b, c), least = times(1 / length, place), broadcast(WIDEST_SIGHT**2)
+    for i in range(firsts[_slab(0.0)], firsts[_slab(place[0] + WIDEST_SIGHT * length) + 1], SIMD_WIDTH):
+        x, y, z = load(xyz, (0, i)), load(xyz, (1, i)), load(xyz, (2, i))
+        along = fma(x, a, fma(y, b, z * c))
+        squared = fma(x, x, fma(y, y, z * z)) / (along * along) - 1
+        least = minimum(where((along > 0) & (along < length) & (x >= 0), squared, 1.0), least)
+    return math.sqrt(max(smallest(least), 0.0))
 
 
 @compiled

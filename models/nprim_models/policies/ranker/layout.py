@@ -5,6 +5,8 @@ KNOTS = (0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.55, 1.9)
 CHECKED_SHARE = 2 / 3  # of a plan's duration, that a guard requires to be clear
 ROOM_M = 0.6  # beyond the required clearance; more than this is not measured
 SLACK_SCALE_M = 0.2  # by which a clearance is divided before it is squashed, so that centimetres count near the limit
+SIGHT_SHARES = (0.8, 1.15)  # of the time to a stop's end: the places to which a line of sight is measured
+WIDEST_SIGHT = 0.3  # the tangent of the half angle of a free cone; a wider one is not measured
 
 # What lies beside and beyond a primitive is read from a table: the clearance of straight rays, in bands of depth.
 BANDS = (1.0, 2.4, 3.7, 5.0, 6.4, 8.0)  # their edges along x
@@ -39,8 +41,8 @@ ARRIVAL_SLACK_M = 0.03  # of the required clearance, that it need not keep
 # The columns of the features.
 SLACKS = 0  # of each segment
 CHECKED_SLACK = SLACKS + len(KNOTS)  # the least in the part that a guard checks
-SIGHT = CHECKED_SLACK + 1  # the clearance of the line of sight to where a stop would end
-BESIDE = SIGHT + 1  # the table's readings, band by band
+SIGHT = CHECKED_SLACK + 1  # how widely the line of sight is free, to places around where a stop would end
+BESIDE = SIGHT + len(SIGHT_SHARES)  # the table's readings, band by band
 GAPS = BESIDE + (len(BANDS) - 1 - FIRST_FAR_BAND) * len(OFFSETS)
 MOTION = GAPS + TRACK_WINDOWS  # the next 14 describe the primitive's motion
 JERK, PEAK_ACCELERATION, FIRST_JERK, END_SPEED, LOST, END_OFF_GOAL = range(MOTION, MOTION + 6)

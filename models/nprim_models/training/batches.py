@@ -20,6 +20,16 @@ COLUMNS = {
 
 
 @dataclass(frozen=True)
+class Taught:
+    """The default policy's inputs for some samples, and the teacher's labels."""
+
+    clouds: list[Array]  # n of (k, 3) float16
+    state: Array  # (n, STATE_SIZE) float32
+    tracks: Array  # (n, MAX_TRACKS, TRACK_WIDTH) float16; rows beyond the tracks are zero
+    cost_s: Array  # (n, len(LATTICE)) float16
+
+
+@dataclass(frozen=True)
 class Samples:
     """Some samples of a dataset, as they are stored. docs/formats.md describes the fields."""
 
@@ -34,6 +44,7 @@ class Samples:
     clearance_m: Array  # (n, primitives)
     feasible: Array  # (n, primitives)
     clouds: list[Array]  # n of (k, 3) float16
+    taught: Taught | None = None  # only where the teacher labelled them
 
 
 def split_episodes(dataset: DatasetIndex, validation_share: float, seed: int) -> tuple[Array, Array]:

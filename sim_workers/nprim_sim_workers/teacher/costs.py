@@ -44,4 +44,8 @@ def nearness_s(weights: Weights, slack_m: float) -> float:
     """Return the cost of each metre that is flown with this much more clearance than is required."""
     if slack_m > ROOM_M:
         return 0.0
-    return weights.near_s * math.exp(-slack_m / weights.near_m) if slack_m > 0 else weights.near_s - weights.inside_s * slack_m
+    return (
+        weights.near_s * math.exp(-slack_m / weights.near_m)
+        if slack_m > 0
+        else weights.near_s - weights.inside_s * slack_m
+    )

@@ -30,7 +30,9 @@ class Field(NamedTuple):
     first_W: Array  # the centre of the first cell
 
 
-def field_along(world: World, fence: Fence, start_W: Array, goal_W: Array, required_m: float, weights: Weights) -> Field:
+def field_along(
+    world: World, fence: Fence, start_W: Array, goal_W: Array, required_m: float, weights: Weights
+) -> Field:
     """Measure the still world around a leg, and solve for the least cost from each cell to its goal."""
     east, north, up = (goal_W - start_W).tolist()
     yaw = math.atan2(north, east)
@@ -77,7 +79,9 @@ def _lower_to_fence(grid: Array, first_W: Array, R_WG: Array, low: Vector, high:
 
 
 @compiled
-def _cost_to_go(clearance_m: Array, goal: Vector, start: tuple[int, int, int], required_m: float, weights: Weights) -> Array:
+def _cost_to_go(
+    clearance_m: Array, goal: Vector, start: tuple[int, int, int], required_m: float, weights: Weights
+) -> Array:
     """Solve the eikonal equation by fast sweeping. Dijkstra on a grid would favour its axes by several per cent."""
     nx, ny, nz = clearance_m.shape
     free_s, steps_s = CELL_M * (1 / TOP_SPEED + weights.length_s), np.empty(clearance_m.shape, np.float32)

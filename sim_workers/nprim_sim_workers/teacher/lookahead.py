@@ -74,7 +74,9 @@ def costs_of(truth: Truth, situation: Situation, weights: Weights, rows: Array, 
     for i in range(len(rows)):
         first = primitive(situation, rows[i])
         cost_s, peak = _along(truth, situation, weights, first, 0.0, committed, norm(first.acceleration), np.inf)
-        cost_s += _effort_s(truth, situation, weights, first, committed) + _rejection_s(truth, situation, weights, first)
+        cost_s += _effort_s(truth, situation, weights, first, committed) + _rejection_s(
+            truth, situation, weights, first
+        )
         cost_s += given_s[i]
         bound_s = best_s + MAX_REGRET_S - cost_s
         costs_s[i] = cost_s + _best_second(truth, situation, weights, first, committed, left, peak, bound_s)
@@ -84,7 +86,14 @@ def costs_of(truth: Truth, situation: Situation, weights: Weights, rows: Array, 
 
 @compiled
 def _best_second(
-    truth: Truth, situation: Situation, weights: Weights, first: Change, at: float, left: float, peak: float, best_s: float
+    truth: Truth,
+    situation: Situation,
+    weights: Weights,
+    first: Change,
+    at: float,
+    left: float,
+    peak: float,
+    best_s: float,
 ) -> float:
     position, velocity, acceleration = position_at(first, at), velocity_at(first, at), acceleration_at(first, at)
     T, top = _SECOND + SHORTEST * (situation.stretch - 1), situation.top_speed
@@ -97,7 +106,10 @@ def _best_second(
     for option in range(-1, len(_TURNS) + len(_REFINEMENTS)):
         own_turn, own_climb = (_TURNS[option] if option >= 0 else 0.0) if option < len(_TURNS) else turn, climb
         if option >= len(_TURNS):
-            own_turn, own_climb = turn + _REFINEMENTS[option - len(_TURNS), 0], climb + _REFINEMENTS[option - len(_TURNS), 1]
+            own_turn, own_climb = (
+                turn + _REFINEMENTS[option - len(_TURNS), 0],
+                climb + _REFINEMENTS[option - len(_TURNS), 1],
+            )
         aim = times(top, turned(velocity, acceleration, T, own_turn, own_climb))
         cost_s = _second_s(*problem, change_to(position, velocity, acceleration, aim, T), at, left, peak, turned_s)
         if cost_s < turned_s:
@@ -112,7 +124,14 @@ def _best_second(
 
 @compiled
 def _second_s(
-    truth: Truth, situation: Situation, weights: Weights, second: Change, at: float, left: float, peak: float, best_s: float
+    truth: Truth,
+    situation: Situation,
+    weights: Weights,
+    second: Change,
+    at: float,
+    left: float,
+    peak: float,
+    best_s: float,
 ) -> float:
     """Return the cost from the start of a second primitive on, or `best_s` if that is less."""
     end, per_unit_s = position_at(second, left), 1 / TOP_SPEED + weights.length_s
@@ -144,7 +163,10 @@ def _to_movers_m(truth: Truth, place: Vector, time: float) -> float:
     step = min(time / FUTURE_STEP, FUTURE_STEPS - 1.001)
     k = int(step)
     for i in range(len(movers)):
-        before, after = (movers[i, k, 0], movers[i, k, 1], movers[i, k, 2]), (movers[i, k + 1, 0], movers[i, k + 1, 1], movers[i, k + 1, 2])
+        before, after = (
+            (movers[i, k, 0], movers[i, k, 1], movers[i, k, 2]),
+            (movers[i, k + 1, 0], movers[i, k + 1, 1], movers[i, k + 1, 2]),
+        )
         offset = minus(place_m, plus(before, step - k, minus(after, before)))
         least_m = min(least_m, to_upright(offset, row_of(shapes, i), shapes[i, 3] > 0))
     return least_m
@@ -157,7 +179,14 @@ def _step(situation: Situation, slack_m: float, speed: float) -> float:
 
 @compiled
 def _along(
-    truth: Truth, situation: Situation, weights: Weights, change: Change, at: float, span: float, peak: float, bound_s: float
+    truth: Truth,
+    situation: Situation,
+    weights: Weights,
+    change: Change,
+    at: float,
+    span: float,
+    peak: float,
+    bound_s: float,
 ) -> tuple[float, float]:
     """Return the cost of the length and the nearness of a change's first `span`, and its peak acceleration."""
     time, cost_s, before, speed = 0.0, 0.0, change.position, max(norm(change.velocity), norm(change.aim))
@@ -189,7 +218,10 @@ def _effort_s(truth: Truth, situation: Situation, weights: Weights, change: Chan
 @compiled
 def _rejection_s(truth: Truth, situation: Situation, weights: Weights, change: Change) -> float:
     """Return the cost of having too little clearance for the full guard."""
-    checked, speed = max(CHECKED_SHARE * change.duration, situation.stopped), max(norm(change.velocity), norm(change.aim))
+    checked, speed = (
+        max(CHECKED_SHARE * change.duration, situation.stopped),
+        max(norm(change.velocity), norm(change.aim)),
+    )
     time, peak = 0.0, norm(change.acceleration)
     slack_m = least_m = _slack_m(truth, situation, weights, change.position, 0.0, peak)
     floor_m = min(slack_m, 0.0)  # an aircraft that is too near already may leave

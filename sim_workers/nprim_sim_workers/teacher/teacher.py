@@ -9,7 +9,10 @@ from nprim_flight.mapping.local_map import LocalMap
 from nprim_models.core.geometry import Array, columns_of
 from nprim_models.planners.policy_inputs import PolicyInputs
 from nprim_models.planners.protocol import Observation
+from nprim_models.policies.ranker.choice import around, arrival, blended
+from nprim_models.policies.ranker.features import view_of
 from nprim_models.primitives.velocity_changes import LATTICE, REQUIRED_M, SPARE_M, situation_of
+from nprim_models.trajectory import Quintic
 from nprim_sim_workers.teacher.costs import Teaching
 from nprim_sim_workers.teacher.field import CELL_M, Field, field_along
 from nprim_sim_workers.teacher.lookahead import FUTURE_STEP, FUTURE_STEPS, Truth, costs_of
@@ -59,6 +62,14 @@ class Teacher:
         seen, start_W = observation.surroundings.seen, tuple(frame.origin_W.tolist())
         unseen = unseen_shares(seen, situation, rows, truth.world_axes, start_W, self._radius_m)
         return costs_of(truth, situation, self._weights, rows, self._weights.rejected_s * unseen)
+
+    def plan(self, observation: Observation, inputs: PolicyInputs, costs_s: Array) -> Quintic:
+        """Return the teacher's own plan, given its costs of the lattice. It refines and arrives as the policy does."""
+        view = view_of(inputs.points, inputs.state, inputs.tracks)
+        if not len(output := arrival(view)):
+            rows = around(LATTICE[costs_s.argmin()])
+            output = blended(view, rows, self.costs_s(observation, inputs, rows))
+        return inputs.frame.completed(output, output.item(9))
 
     def _futures(self, time_s: float, rate_hz: float, origin_W: Array, reach_m: float) -> tuple[Array, Array]:
         movers = self._course.world.movers

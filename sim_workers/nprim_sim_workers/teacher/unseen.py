@@ -16,7 +16,9 @@ _LATER_SHARE = 0.15  # of that cost, which each such time adds beyond the first
 
 
 @compiled
-def unseen_shares(seen: Seen, situation: Situation, rows: Array, axes: Axes, origin_W: Vector, radius_m: float) -> Array:
+def unseen_shares(
+    seen: Seen, situation: Situation, rows: Array, axes: Axes, origin_W: Vector, radius_m: float
+) -> Array:
     """Return, for each primitive, 0 if its stop ends well within seen space, and 1 or more if it surely does not.
 
     `axes` take library units in frame V to metres in the world.

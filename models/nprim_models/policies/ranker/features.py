@@ -7,7 +7,14 @@ import numpy as np
 
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, store, times
-from nprim_models.policies.ranker.geometry import Cloud, free_cone, ray_table, read_table, segment_clearance, sorted_cloud
+from nprim_models.policies.ranker.geometry import (
+    Cloud,
+    free_cone,
+    ray_table,
+    read_table,
+    segment_clearance,
+    sorted_cloud,
+)
 from nprim_models.policies.ranker.layout import (
     BANDS,
     BESIDE,

@@ -93,7 +93,9 @@ def ray_table(cloud: Cloud, within: float) -> Array:
             if above < within**2:
                 for column in range(0, _PADDED_COLUMNS, SIMD_WIDTH):
                     aside = fma(load(slopes, (column,)), -x, y)
-                    save(table, (band, row, column), minimum(fma(aside, aside, above), load(table, (band, row, column))))
+                    save(
+                        table, (band, row, column), minimum(fma(aside, aside, above), load(table, (band, row, column)))
+                    )
     return np.sqrt(table)
 
 

@@ -1,4 +1,4 @@
-"""The world of approach.toml, in which a person walks at the hovering aircraft, and a picture of the lidar's view.
+"""The worlds of approach.toml and ambush.toml, in which a person walks at the aircraft, and a picture of its view.
 
 python examples/studies/approach.py docs/people-in-view.png
 """
@@ -13,6 +13,9 @@ import nprim
 HEIGHT_M, RADIUS_M = 1.8, 0.25  # of the person
 HOVER_M = 1.3
 SETS_OFF_S, FROM_M = 4.0, 8.0
+TRUNK_AT_M = 12.0  # along the route, by when the aircraft is at full speed
+AIRCRAFT_MPS = 4.0  # the speed limit that the crossing is timed for
+LOST_S = 1.1  # that the field aircraft loses in speeding up
 
 
 def walker(rng: np.random.Generator, stops: np.ndarray, bearing_deg: float = 0.0) -> nprim.Layout:
@@ -22,6 +25,24 @@ def walker(rng: np.random.Generator, stops: np.ndarray, bearing_deg: float = 0.0
     path = [(SETS_OFF_S, x, y, 0.0), (SETS_OFF_S + duration_s, -x, -y, 0.0)]
     world = nprim.World(movers=[nprim.Mover(radius_m=RADIUS_M, height_m=HEIGHT_M, path=path)])
     return nprim.Layout(world, start=(-3.0, 0.0, HOVER_M), goal=(0.0, 0.0, HOVER_M))
+
+
+def ambush(
+    rng: np.random.Generator, stops: np.ndarray, is_hidden: bool = True, has_passer: bool = True
+) -> nprim.Layout:
+    """A person stands beside the route, and crosses it at 1.2 to 2 m/s at about the time when the aircraft comes.
+
+    They wait behind a trunk if `is_hidden`. With `has_passer`, another walks in plain view, 5 m from the route.
+    """
+    side, trunk_m, pace_mps = rng.choice([-1, 1]), rng.uniform(0.3, 0.6), rng.uniform(1.2, 2.0)
+    trunk_y, x = side * (trunk_m + rng.uniform(0.5, 1.3)), TRUNK_AT_M + trunk_m + RADIUS_M + 0.05
+    y = trunk_y * x / TRUNK_AT_M
+    sets_off_s = LOST_S + x / AIRCRAFT_MPS + rng.uniform(-0.5, 1.0) - abs(y) / pace_mps
+    crossing = [(sets_off_s, x, y, 0.0), (sets_off_s + 8 / pace_mps, x, y - 8 * side, 0.0)]
+    paths = [crossing] + [[(0.0, 7.0, 5.0, 0.0), (10.0, -5.0, 5.0, 0.0)]] * has_passer
+    people = [nprim.Mover(radius_m=RADIUS_M, height_m=HEIGHT_M, path=path) for path in paths]
+    world = nprim.World(cylinders=np.array([[TRUNK_AT_M, trunk_y, trunk_m, 5.0]])[: int(is_hidden)], movers=people)
+    return nprim.Layout(world, start=(0.0, 0.0, HOVER_M), goal=(TRUNK_AT_M + 6, 0.0, HOVER_M))
 
 
 def draw(file: str) -> None:

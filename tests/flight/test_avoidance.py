@@ -13,6 +13,7 @@ from nprim_flight.log import records
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.onboard.supervisor import Phase
 from nprim_flight.safety.avoidance.manoeuvres import STEP_S, STEPS, Agility, as_trajectory
+from nprim_flight.safety.avoidance.phantoms import Phantoms
 from nprim_flight.safety.avoidance.prediction import Predictor
 from nprim_flight.safety.avoidance.risk import path_risk_s
 from nprim_flight.safety.avoidance.search import Task, lattice, rank
@@ -96,11 +97,11 @@ def test_branch_and_bound_finds_what_a_full_search_does(seed):
     assert pruned_s[is_near] == pytest.approx(full_s[is_near]) and np.isinf(pruned_s).sum() > len(full_s) / 2
 
 
-def field_flight(tmp_path, path, goal_m=20.0, hover_s=0.0, **options):
+def field_flight(tmp_path, path, goal_m=20.0, hover_s=0.0, others="", **options):
     (tmp_path / "person.toml").write_text(
         f"start = [0, 0, 1.3]\ngoal = [{goal_m}, 0, 1.3]\nhover_s = {hover_s}\ntolerance_m = 0.3\n"
         "forest = { cylinders = 0, rings = 0 }\nfence = { min = [-9, -9, 0], max = [30, 9, 1.9] }\n"
-        f"[[movers]]\nradius_m = 0.25\nheight_m = 1.8\npath = {path}\n"
+        f"[[movers]]\nradius_m = 0.25\nheight_m = 1.8\npath = {path}\n{others}"
     )
     return nprim.fly(scenario=tmp_path / "person.toml", preset="field", worlds="tuning", **options)
 
@@ -122,6 +123,39 @@ def test_it_keeps_well_clear_of_a_person_whom_it_would_hit_without_tracks(tmp_pa
     assert flight.measures["peak_speed_mps"] < 1.02 * 4
     monkeypatch.setattr(LocalMap, "tracks", NO_TRACKS)
     assert field_flight(tmp_path, path, **options).measures["mover_clearance_m"] < 0.3 + 0.2
+
+
+TRUNK_AND_PASSER = """
+[[movers]]  # one that never moves is a trunk to the lidar
+radius_m = 0.4
+height_m = 5
+path = [[0, 12, 1.2, 0]]
+[[movers]]
+radius_m = 0.25
+height_m = 1.8
+path = [[0, 7, 5, 0], [10, -5, 5, 0]]
+"""
+
+
+def test_where_people_are_about_it_misses_one_who_steps_out_from_behind_a_trunk(tmp_path, monkeypatch):
+    def flights():
+        for steps_out_s in 3.8, 4.0, 4.2:
+            path = [[steps_out_s, 12.7, 1.27, 0], [steps_out_s + 4, 12.7, -6, 0]]
+            yield field_flight(tmp_path, path, 16.0, others=TRUNK_AND_PASSER)
+
+    assert [flight.outcome for flight in flights()] == ["success"] * 3
+    monkeypatch.setattr(Phantoms, "update", lambda *_: None)
+    assert any(flight.measures.get("moving_toward") for flight in flights())
+
+
+def test_a_phantom_costs_only_where_the_aircraft_could_not_stop_for_it():
+    def phantom_risk_s(speed_mps, *places):
+        prediction = Predictor().predict(NO_TRACKS, 0.0, np.zeros(3), 5.0, 0.25, np.array(places, float))
+        return path_risk_s(prediction, np.outer(TIMES_S, (speed_mps, 0, 0)))
+
+    assert phantom_risk_s(4, (3, 1)) > 5 * phantom_risk_s(2, (3, 1)) > 0
+    assert phantom_risk_s(0.9, (1, 0.6)) == phantom_risk_s(4, (3, 4)) == phantom_risk_s(4, (-0.5, 0.6)) == 0
+    assert phantom_risk_s(4, (3, 1), (3, -1)) == phantom_risk_s(4, (3, 1))
 
 
 def test_the_flight_program_stays_in_charge_at_its_goal_until_a_person_has_passed():

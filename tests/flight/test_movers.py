@@ -12,6 +12,7 @@ from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.mapping.movers.cylinders import without_passers
 from nprim_flight.mapping.nearest import clearances_m
 from nprim_flight.missions.aircraft import Aircraft
+from nprim_flight.safety.avoidance.phantoms import Phantoms
 from nprim_models.scan import Sensor
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sensors.model import SensorSetup, build_sensor_model
@@ -277,3 +278,32 @@ def test_scans_without_distant_returns_show_no_free_space_out_there():
 )
 def test_an_aircraft_tracks_farther_than_it_plans_unless_its_range_is_set(keys, tracked_m):
     assert Aircraft(sensor={"kind": "mid360"} | keys).sensor_at(4.0).tracked_within_m == tracked_m
+
+
+@both_sensors
+def test_a_trunk_and_the_end_of_a_wall_hide_places_but_its_face_and_a_wire_do_not(sensor):
+    wire = (2, -9, 1.3, 2, 9, 1.3, 0.02)
+    world = world_of(cylinders=[(3.5, 1.5, 0.4, 5)], boxes=[(3.6, -15.5, 1.5, 0.1, 15, 1.5)], capsules=[wire])
+    *_, (_, local_map) = watch(world, sensor, 0.3, yaw_at=lambda _: 0.1)
+    places = local_map.hidden_places(7.0)
+    apart_m = np.linalg.norm(places[:, None] - [(3.8, 1.2), (3.5, 1.9), (3.8, -0.55)], axis=2)
+    is_well_in_view = np.hypot(*places.T) < 4.3
+    assert apart_m.min(axis=0).max() < 0.45 and apart_m.min(axis=1)[is_well_in_view].max() < 0.45
+
+
+@pytest.mark.parametrize(
+    ("mover", "height_m", "is_expected"),
+    [
+        (person((0, 3, -1), (1.5, 3, -3)), 1.3, True),
+        (person((0, 3, -1), (0.6, 3, -1.8)), 1.3, False),
+        (box((0.4, 0.4, 0.4), (0, 3, -1, 1.3), (1.5, 3, -3, 1.3)), 1.3, False),
+        (person((0, 6, -1), (1.5, 6, -3)), 3.0, False),
+    ],
+    ids=["walker", "too-short-a-walk", "cube", "far-below"],
+)
+def test_phantoms_stand_only_where_a_person_has_walked_at_the_height_of_the_aircraft(mover, height_m, is_expected):
+    phantoms = Phantoms()
+    for _, local_map in watch(world_of(mover, cylinders=[(4, 2, 0.4, 5)]), MID360, 2.5, height_m=height_m):
+        phantoms.update(local_map)
+    assert len(local_map.tracks.ids) == 1 and len(local_map.hidden_places(7.0)) == 2
+    assert len(phantoms.places_W) == 3 * is_expected  # one for each side of the trunk, and the person who now stands

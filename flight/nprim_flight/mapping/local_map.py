@@ -9,6 +9,7 @@ from nprim_flight.core.clock import TIME_TOLERANCE_S
 from nprim_flight.mapping.false_returns import FalseReturnFilter
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, count_in_view, sensor_pose
 from nprim_flight.mapping.movers.departure import may_have_left
+from nprim_flight.mapping.movers.occlusions import hidden_places
 from nprim_flight.mapping.movers.overlay import with_returns
 from nprim_flight.mapping.movers.tracker import MoverTracker
 from nprim_flight.mapping.movers.trails import Trails
@@ -80,6 +81,11 @@ class LocalMap:
         """The obstacles that move, as of the newest scan."""
         self._catch_up()
         return NO_TRACKS if self._sensor is None else self._movers.tracks
+
+    def hidden_places(self, within_m: float) -> Array:
+        """Return the places (n, 2) just behind the newest scan's occlusion edges, out to this range."""
+        self._catch_up()
+        return hidden_places(self._movers.history, self._movers.scan, within_m)
 
     def space(self, fence: Array) -> Space:
         """Return the map without the movers, within a fence with these corners (2, 3), as `nearest` takes it."""

@@ -21,6 +21,7 @@ from nprim_flight.missions.mission import Mission, Route
 from nprim_flight.onboard.guidance import Guidance
 from nprim_flight.onboard.landing import LandingSearch
 from nprim_flight.onboard.navigation_request import NavigationRequest
+from nprim_flight.safety.avoidance.phantoms import Phantoms
 from nprim_flight.safety.avoidance.planner import Avoidance
 from nprim_flight.safety.error_bound import ErrorBound
 from nprim_flight.safety.verification import Verifier
@@ -127,7 +128,7 @@ def _scan_of_walls(sensor: Sensor, time_s: float, state: Array, half_size_m: tup
 
 def _track_a_walker(request: NavigationRequest) -> None:
     """Map someone who walks up to the aircraft, stops, and is hidden by another, so that they go back into the map."""
-    surroundings, R_WB, p_WB = LocalMap(request.radius_m), np.eye(3), np.array(_START_W)
+    surroundings, phantoms, R_WB, p_WB = LocalMap(request.radius_m), Phantoms(), np.eye(3), np.array(_START_W)
     R_WS, p_WS = request.sensor.pose(R_WB, p_WB)
     body_W = p_WS + _WALKER_M * (np.mgrid[0:1, -1:1:12j, -1:1:30j].reshape(3, -1).T)
     for count in range(_WALKER_SCANS):
@@ -138,6 +139,7 @@ def _track_a_walker(request: NavigationRequest) -> None:
         times_s = np.full(len(points_W), time_s)
         surroundings.add(Scan(request.sensor, time_s, R_WB, p_WB, (points_W - p_WS) @ R_WS, times_s))
         without_passers(points_W, surroundings.tracks, time_s)
+        phantoms.update(surroundings)
 
 
 def _avoid_a_walker(request: NavigationRequest, surroundings: LocalMap) -> None:

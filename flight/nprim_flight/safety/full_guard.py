@@ -142,6 +142,7 @@ class FullGuard:
 
     def is_threatened(self, trajectory: Trajectory, from_s: float, surroundings: LocalMap) -> bool:
         self._is_threatened = False
+        self._avoidance.look(surroundings)
         if from_s < trajectory.duration_s - 1e-3:
             self._verifier.look(surroundings)
             clearance, path, _ = self._verifier.clearance(trajectory, from_s)

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nprim_flight.control.braking import BrakingTrajectory
+from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.safety.avoidance.manoeuvres import COLUMNS, STEP_S, STEPS, SWITCH, Agility, as_trajectory
-from nprim_flight.safety.avoidance.prediction import Prediction, Predictor
-from nprim_flight.safety.avoidance.risk import path_risk_s
+from nprim_flight.safety.avoidance.phantoms import Phantoms
+from nprim_flight.safety.avoidance.prediction import AGILE_LAG_S, NO_PHANTOMS, Prediction, Predictor
+from nprim_flight.safety.avoidance.risk import HARMLESS_MPS, path_risk_s
 from nprim_flight.safety.avoidance.search import Task, around, lattice, rank
 from nprim_flight.safety.error_bound import steady_bound_m
 from nprim_flight.safety.verification import MAP_MARGIN_M, Doubt, Verifier
@@ -24,6 +26,7 @@ _LEVEL_MPS2 = 10.0  # at most, as the margin grows with the acceleration
 _VERTICAL_MPS2 = 2.5  # at most, which leaves enough lift to tilt quickly
 _JERK_MPS3 = 44.0  # at most: what the envelope allows with that lift
 _SPEED_SHARE = 0.99  # of the highest speed, so that an aircraft that is still gaining speed can level off
+_OVERSHOOT_PER_S = 0.45  # less for each second of lag beyond an agile aircraft's, as it overshoots out of a swerve
 _REFINEMENTS = (0.12, 0.05)  # of that speed: the steps by which the best velocity is varied, in turn
 _COMMITTED_S = 0.12  # beyond a scan's period: for this long a manoeuvre is flown before it brakes
 _NEAR_BEST_S = 0.25  # a first round verifies the manoeuvres that cost no more than this over the best
@@ -52,7 +55,7 @@ class Avoidance:
     def __init__(self, verifier: Verifier, scan_period_s: float) -> None:
         self.searched_s = -math.inf
         self._verifier, self._brake_s, envelope = verifier, scan_period_s + _COMMITTED_S, verifier.envelope
-        self._predictor = Predictor(envelope.response.lag_s)
+        self._predictor, self._phantoms = Predictor(envelope.response.lag_s), Phantoms()
         level_mps2, vertical_mps2 = envelope.accelerations_mps2
         self._limits = Agility(
             envelope.speed_share * verifier.briefing.speed_mps,
@@ -61,14 +64,22 @@ class Avoidance:
             float(min(envelope.jerk_mps3, _JERK_MPS3)),
             float(envelope.response.lag_s),
         )
+        self._speed_share = _SPEED_SHARE - _OVERSHOOT_PER_S * max(self._limits.lag_s - AGILE_LAG_S, 0.0)
         self._last, self._last_tracks_s = _Choice(math.inf), -math.inf
+
+    def look(self, surroundings: LocalMap) -> None:
+        """Note where the newest scan may hide a person."""
+        self._phantoms.update(surroundings)
 
     def risk_s(self, tracks: Tracks, trajectory: Trajectory, time_s: float, from_s: float = 0.0) -> float:
         """Return the risk along a trajectory and in the hover after it. `from_s` on its own clock is `time_s`."""
-        if not len(tracks.ids):
+        phantoms_W = self._phantoms.places_W
+        if not (len(tracks.ids) or len(phantoms_W)):
             return 0.0
         path = trajectory.positions(np.minimum(from_s + _TIMES_S, trajectory.duration_s))
-        return path_risk_s(self._predict(tracks, time_s, path[0]), path)
+        if math.dist(path[0], path[1]) < HARMLESS_MPS * STEP_S:  # so that the router still finds dead ends
+            phantoms_W = NO_PHANTOMS
+        return path_risk_s(self._predict(tracks, time_s, path[0], phantoms_W), path)
 
     def plan(
         self, tracks: Tracks, observation: Observation, target_W: Array, speed_mps: float, staying_s: float
@@ -81,8 +92,9 @@ class Avoidance:
         if self._last.flown is None and tracks.time_s == self._last_tracks_s and elapsed_s < _RETRY_S:
             return None
         self.searched_s, self._last_tracks_s = time_s, tracks.time_s
-        task = Task(start, tuple(target_W.tolist()), _SPEED_SHARE * min(speed_mps, self._limits.speed_mps))
-        problem = self._predict(tracks, time_s, start[0]), self._verifier.space, task, self._limits
+        task = Task(start, tuple(target_W.tolist()), self._speed_share * min(speed_mps, self._limits.speed_mps))
+        prediction = self._predict(tracks, time_s, start[0], self._phantoms.places_W)
+        problem = prediction, self._verifier.space, task, self._limits
         east, north, _ = (target_W - start[0]).tolist()
         heading_rad = math.atan2(north, east) if east or north else float(observation.heading_rad)
 
@@ -125,7 +137,7 @@ class Avoidance:
                 best = _Choice(cost_s, flown, rows[index, None])
         return best
 
-    def _predict(self, tracks: Tracks, time_s: float, position: Array) -> Prediction:
+    def _predict(self, tracks: Tracks, time_s: float, position: Array, phantoms_W: Array) -> Prediction:
         briefing = self._verifier.briefing
         kept_m = briefing.radius_m + MAP_MARGIN_M + steady_bound_m(self._verifier.forecast)
-        return self._predictor.predict(tracks, time_s, position, briefing.speed_mps, kept_m)
+        return self._predictor.predict(tracks, time_s, position, briefing.speed_mps, kept_m, phantoms_W)

@@ -34,12 +34,14 @@ _TURNING_SHARE = 0.1  # of its speed, which adds to that rate,
 _PER_MPS2_S = 0.03  # as does this, for each m/s^2 of its acceleration,
 _STARTING_MPS = 0.07  # and this for a person, who may set off in any direction
 # A sluggish aircraft has to answer sooner and from farther off, as a person starts or turns at once.
-_AGILE_LAG_S = 0.06  # of its tilt rate; the figures above are for an aircraft with no more lag than this
+AGILE_LAG_S = 0.06  # of its tilt rate; the figures above are for an aircraft with no more lag than this
 _REACTION_PER_LAG = 4.0  # what each further second of lag adds to the time to react,
 _STARTING_PER_LAG_MPS2 = 3.5  # and to a person's rate
 
 _ROOM_FOR_THINGS = 0.15  # of the room that a person is given
 _UNCROWDED = 5  # with more movers near than this, each is given less room, since there is less to give
+
+NO_PHANTOMS = np.empty((0, 2))
 
 
 class Prediction(NamedTuple):
@@ -50,7 +52,10 @@ class Prediction(NamedTuple):
     chances: Array  # (n,): how likely each future is
     sizes_m: Array  # (n, 2): its radius and its half height
     rooms: Array  # (n,): how much it is worth to keep well away from it, up to 1
+    room_share: float  # what is left of that worth in a crowd, up to 1
     kept_m: float  # the aircraft's radius and margin
+    phantoms_W: Array  # (m, 2): the places, seen from above, from which an untracked person may step out
+    reaction_s: float  # that the aircraft needs to notice that, and to begin to brake
 
 
 class Predictor:
@@ -58,16 +63,31 @@ class Predictor:
 
     def __init__(self, lag_s: float = 0.0) -> None:
         """`lag_s` is how long the aircraft's tilt rate takes to follow a command."""
-        beyond_s = max(lag_s - _AGILE_LAG_S, 0.0)
+        beyond_s = max(lag_s - AGILE_LAG_S, 0.0)
         self._caution = _REACTION_S + _REACTION_PER_LAG * beyond_s, _STARTING_MPS + _STARTING_PER_LAG_MPS2 * beyond_s
         self._tracks, self._accelerations = NO_TRACKS, np.empty((0, 3))
 
-    def predict(self, tracks: Tracks, time_s: float, position: Array, speed_mps: float, kept_m: float) -> Prediction:
+    def predict(
+        self,
+        tracks: Tracks,
+        time_s: float,
+        position: Array,
+        speed_mps: float,
+        kept_m: float,
+        phantoms_W: Array = NO_PHANTOMS,
+    ) -> Prediction:
         """Predict, from `time_s` on, the movers that an aircraft at this position and top speed could meet."""
         if tracks is not self._tracks:
             self._tracks, self._accelerations = tracks, _filtered(self._tracks, self._accelerations, tracks)
-        aircraft = tuple(position.tolist()), float(speed_mps), kept_m
-        return _predict(tracks, self._accelerations, time_s, *aircraft, *self._caution)
+        aircraft = tuple(position.tolist()), float(speed_mps)
+        futures = _predict(tracks, self._accelerations, time_s, *aircraft, *self._caution)
+        return Prediction(*futures, kept_m, phantoms_W, self._caution[0])
+
+
+@compiled
+def is_person(radius_m: float, half_height_m: float) -> bool:
+    """Return whether a mover of this size is taken for a person."""
+    return 2 * half_height_m >= max(_PERSON_M, _SLENDER * radius_m)
 
 
 @compiled
@@ -102,26 +122,25 @@ def _predict(
     time_s: float,
     position: Vector,
     speed_mps: float,
-    kept_m: float,
     reaction_s: float,
     starting_mps: float,
-) -> Prediction:
+) -> tuple[Array, Array, Array, Array, Array, float]:
     near = _within_reach(tracks, time_s, position, speed_mps)
-    count = 2 * len(near)
+    count, room_share = 2 * len(near), _UNCROWDED / max(len(near), _UNCROWDED)
     centres, spreads_m = np.empty((count, STEPS + 1, 3)), np.empty((count, STEPS + 1))
     chances, sizes_m, rooms = np.ones(count), np.empty((count, 2)), np.zeros(count)
     for row in range(count):
         i, has_stopped = near[row % len(near)], row >= len(near)
         radius_m, half_height_m = tracks.radii_m[i], tracks.half_heights_m[i]
         sizes_m[row, 0], sizes_m[row, 1] = radius_m, half_height_m
-        is_person = 2 * half_height_m >= max(_PERSON_M, _SLENDER * radius_m)
+        is_human = is_person(radius_m, half_height_m)
         if has_stopped:
             chances[row] = _STOP_CHANCE
         else:
-            rooms[row] = (1.0 if is_person else _ROOM_FOR_THINGS) * min(1.0, _UNCROWDED / len(near))
+            rooms[row] = (1.0 if is_human else _ROOM_FOR_THINGS) * room_share
         acceleration = row_of(accelerations, i)
         velocity = plus(row_of(tracks.velocities_W, i), _TRACKER_LAG_S, acceleration)
-        growth_mps = _VELOCITY_SD_SHARE * tracks.velocity_sd_mps[i] + starting_mps * is_person
+        growth_mps = _VELOCITY_SD_SHARE * tracks.velocity_sd_mps[i] + starting_mps * is_human
         growth_mps += _TURNING_SHARE * norm(velocity) + _PER_MPS2_S * norm(acceleration)
         for k in range(STEPS + 1):
             ahead_s = time_s - tracks.time_s + k * STEP_S
@@ -132,4 +151,4 @@ def _predict(
             spreads_m[row, k] = (
                 _LEAST_SPREAD_M + _POSITION_SD_SHARE * tracks.position_sd_m[i] + growth_mps * unanswered_s
             )
-    return Prediction(centres, spreads_m, chances, sizes_m, rooms, kept_m)
+    return centres, spreads_m, chances, sizes_m, rooms, room_share

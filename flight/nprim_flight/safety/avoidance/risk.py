@@ -21,6 +21,12 @@ _ROOM_M = 3.8  # beyond the margin, within which the aircraft would rather keep 
 _CROWDING = 0.6  # the cost of each second at the margin itself, at rest
 _CROWDING_S2_PER_M2 = 0.5  # the share that is added to this, times the speed squared
 
+HARMLESS_MPS = 1.0  # at this speed the aircraft stops about as soon as it sees someone, so phantoms do not count
+_PHANTOM_S2_PER_M2 = 0.3  # the cost of each second straight toward one, times the squared speed beyond that
+_PHANTOM_RADIUS_M = 0.25  # a person's
+_PHANTOM_MPS = 2.5  # the speed with which nobody is expected to step out; at a brisk 2 m/s, a third of the cost is left
+_PHANTOM_BRAKING_MPS2 = 5.0  # the mean of a hard stop
+
 _MAPPED_S = 4.5  # for reaching the margin of a mapped obstacle now
 _MAPPED_SPREAD_M = 0.07  # over which that falls by a factor of e
 _MAPPED_DISCOUNT_S = 1.0  # longer than for a mover, as a mapped obstacle will still be there
@@ -34,11 +40,11 @@ _DISCOUNTS = np.exp(-STEP_S * np.arange(STEPS + 1) / _DISCOUNT_S)
 def add_risks(prediction: Prediction, path: Array, first: int, last: int, peaks_s: Array, allowed_s: float) -> float:
     """Judge the steps of a path (STEPS + 1, 3) that end at `first`, and up to but not including `last`.
 
-    Raises each future's peak risk in `peaks_s`, and returns the cost of the time that is spent near movers. It gives
-    up, and returns infinity, once the two together have grown by more than `allowed_s`.
+    Raises each future's peak risk in `peaks_s`, and returns the cost of the time that is spent near movers and
+    phantoms. It gives up, and returns infinity, once the two together have grown by more than `allowed_s`.
     """
-    centres, spreads_m, chances, sizes_m, rooms, kept_m = prediction
-    crowding_s = 0.0
+    centres, spreads_m, chances, sizes_m, rooms, room_share, kept_m, _, _ = prediction
+    crowding_s = room_share * _phantom_risk_s(prediction, path, first, last)
     for i in range(len(centres)):
         radius_m, half_height_m, peak_s = sizes_m[i, 0], sizes_m[i, 1], peaks_s[i]
         x, y = path[first - 1, 0] - centres[i, first - 1, 0], path[first - 1, 1] - centres[i, first - 1, 1]
@@ -64,6 +70,30 @@ def add_risks(prediction: Prediction, path: Array, first: int, last: int, peaks_
         if crowding_s > allowed_s:
             return np.inf
     return crowding_s
+
+
+@compiled
+def _phantom_risk_s(prediction: Prediction, path: Array, first: int, last: int) -> float:
+    """Return the cost of those steps at which a phantom could walk into the aircraft's way before it has stopped.
+
+    Only the worst phantom of each step counts, so that a thicket does not bring the aircraft to a halt.
+    """
+    phantoms_W, touching_m, total_s = prediction.phantoms_W, prediction.kept_m + _PHANTOM_RADIUS_M, 0.0
+    for k in range(first, last if len(phantoms_W) else first):
+        east_mps, north_mps = (path[k, 0] - path[k - 1, 0]) / STEP_S, (path[k, 1] - path[k - 1, 1]) / STEP_S
+        speed_mps, worst = math.sqrt(east_mps**2 + north_mps**2), 0.0
+        if speed_mps <= HARMLESS_MPS:
+            continue
+        east, north = east_mps / speed_mps, north_mps / speed_mps
+        stopping_m = speed_mps * (prediction.reaction_s + speed_mps / (2 * _PHANTOM_BRAKING_MPS2)) + touching_m
+        for i in range(len(phantoms_W)):
+            x, y = phantoms_W[i, 0] - path[k, 0], phantoms_W[i, 1] - path[k, 1]
+            ahead_m, aside_m = x * east + y * north, abs(x * north - y * east)
+            if 0 < ahead_m < stopping_m:
+                needed_mps = max(aside_m - touching_m, 0.0) * speed_mps / ahead_m
+                worst = max(worst, (1 - (needed_mps / _PHANTOM_MPS) ** 2) * (1 - (ahead_m / stopping_m) ** 2))
+        total_s += _PHANTOM_S2_PER_M2 * STEP_S * worst * (speed_mps**2 - HARMLESS_MPS**2) * _DISCOUNTS[k]
+    return total_s
 
 
 @compiled

@@ -16,13 +16,14 @@ from nprim_orchestrator.campaigns.trials import Folders, resolve
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.cluster.request import Request, WorkerSettings
 from nprim_sim_workers.jobs.benchmark import Benchmarker
-from nprim_sim_workers.jobs.collection import Collection, Collector
+from nprim_sim_workers.jobs.collection import Collection
+from nprim_sim_workers.jobs.collector import Collector
 from nprim_sim_workers.jobs.trial import EpisodeSpec
 
 kind, count, out = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
 campaign = resolve(variants_of({"planners": ["expert"], "episodes": min(count, 10**6)}, "", {}), Folders())
 (runner := Benchmarker(campaign.trials, {})).start()
-result, shard = runner.fly(EpisodeSpec(campaign.trials[0], 0)), Collector(Collection()).run(0)
+result, shard = runner.fly(EpisodeSpec(campaign.trials[0], 0)), Collector(Collection(pilot="expert")).run(0)
 
 
 class InstantFlights(Benchmarker):
@@ -46,7 +47,7 @@ with Cluster(Request(workers=4, worker=WorkerSettings(cpus=0.25))) as cluster:
     if kind == "bench":
         bench.bench(campaign, out, cluster, Metrics())
     else:
-        collect.collect(Collection(), count, out, cluster, Metrics())
+        collect.collect(Collection(pilot="expert"), count, out, cluster, Metrics())
     wall_s, cpu_s = time.perf_counter() - began_s, time.process_time() - began_cpu_s
 peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 print(f"{count / wall_s:,.0f} a second, {count / cpu_s:,.0f} a second of the driver's CPU, {peak_mb:.0f} MB at most.")

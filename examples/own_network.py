@@ -41,7 +41,7 @@ class ClearanceRecipe(nprim.Recipe):
 
 
 def main(out, samples=50_000, episodes=30):
-    data = nprim.collect(out / "data", samples=samples, workers=1)
+    data = nprim.collect(out / "data", samples=samples, pilot="expert", workers=1)
     policy = nprim.train(data, out / "policy.pt", recipe=ClearanceRecipe)
     sweep = {"guard": ["off", "full"]}
     bench = nprim.bench(out=out / "bench", planners=policy, episodes=episodes, worlds="tuning", sweep=sweep, workers=1)

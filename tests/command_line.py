@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 BIN = Path(sys.executable).parent
 _PORTS = iter(range(24_000 + os.getpid() % 64 * 128, 32_768))
 BENCH = "bench --planners neural-primitive,expert,straight --guard check --episodes 12 --seed 7"
-COLLECT = "collect --samples 4000 --seed 7"
+COLLECT = "collect --pilot expert --samples 4000 --seed 7"
 # Whatever wraps the tests may have set these; the command must get by without.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "GZ_"))}
 

@@ -29,7 +29,8 @@ from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.env.episode import fly
 from nprim_sim_workers.env.flight import Setup
 from nprim_sim_workers.jobs.benchmark import Result
-from nprim_sim_workers.jobs.collection import Collection, Collector
+from nprim_sim_workers.jobs.collection import Collection
+from nprim_sim_workers.jobs.collector import Collector
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course
 from nprim_sim_workers.worlds.world import World
@@ -39,6 +40,8 @@ NATIVE = Simulation()
 VEHICLE = Vehicle()
 
 rngs = strategies.integers(0, 2**32).map(np.random.default_rng)
+
+EXPERTS = Collection(pilot="expert")  # the quickest to collect
 
 
 def scan_of(points_W, time_s=0.0):
@@ -125,7 +128,7 @@ def flown(outcome="success", **measures):
 
 
 def write_dataset(folder, shards, collection=None):
-    collector = Collector(collection or Collection())
+    collector = Collector(collection or EXPERTS)
     for index in range(shards):
         (folder / shard_name(index)).write_bytes(collector.run(index).content)
     return folder

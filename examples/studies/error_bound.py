@@ -24,10 +24,12 @@ from nprim_flight.log.reader import FlightLog
 from nprim_flight.onboard.replay import replay
 from nprim_flight.safety.error_bound import ErrorBound, bounds_m
 from nprim_models.core.geometry import Array
+from nprim_sim_workers.vehicle.random_airframe import random_airframe
 
 STEP_S = 0.04  # between the compared positions
 AHEAD = 25  # such steps are predicted
 NEARBY = 12  # steps before and after a time: the part of the path that the aircraft is compared with
+RADIUS_M = 0.22, 0.3  # of the random airframes
 FLIGHTS = 20  # of each case
 CASES: dict[str, dict[str, Any]] = {
     "4 m/s, calm": {"speed_mps": 4},
@@ -39,21 +41,6 @@ CASES: dict[str, dict[str, Any]] = {
 }
 
 
-def random_airframe(rng: np.random.Generator) -> dict[str, Any]:
-    """Draw a quadrotor of 1.2 to 2.4 kg, whose inertia goes with its mass and its arms."""
-    mass_kg, arm_m = rng.uniform(1.2, 2.4), rng.uniform(0.15, 0.21)
-    inertia_kgm2 = 0.34 * mass_kg * arm_m**2 * rng.uniform(0.75, 1.2)
-    return {
-        "mass_kg": mass_kg,
-        "arm_m": arm_m,
-        "inertia_kgm2": [inertia_kgm2, inertia_kgm2, 1.8 * inertia_kgm2],
-        "radius_m": rng.uniform(0.22, 0.3),
-        "thrust_to_weight": rng.uniform(1.9, 2.8),
-        "motor_lag_s": rng.uniform(0.03, 0.07),
-        "drag_per_s": rng.uniform(0.2, 0.4),
-    }
-
-
 def fly(seed: int, speed_mps: float, wind_mps: float = 0, gust_mps: float = 0, by_setpoints: bool = False) -> None:
     """Fly a random airframe through `dense`, with the wind from a random side."""
     rng = np.random.default_rng(seed)
@@ -61,7 +48,7 @@ def fly(seed: int, speed_mps: float, wind_mps: float = 0, gust_mps: float = 0, b
     wind = [wind_mps * math.cos(angle_rad), wind_mps * math.sin(angle_rad), 0]
     vehicle = {
         "controller": "px4-setpoints" if by_setpoints else "px4-attitude",
-        "airframe": random_airframe(rng),
+        "airframe": random_airframe(rng, RADIUS_M),
         "conditions": {"wind_mps": wind, "gust_mps": gust_mps},
     }
     nprim.fly(scenario="dense", seed=seed, speed_mps=speed_mps, preset="field", worlds="tuning", vehicle=vehicle)

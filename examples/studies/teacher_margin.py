@@ -21,7 +21,7 @@ from nprim_models.training.npe2enet import Npe2eNetTask, Npe2eSettings
 from nprim_models.training.task import TrainingData
 
 TEACHERS = {
-    "wide": Expert(comfort_m=0.8, comfort_weight=80),  # the default of `nprim collect`
+    "wide": Expert(comfort_m=0.8, comfort_weight=80),  # the default of `nprim collect --pilot expert`
     "medium": Expert(comfort_m=0.8, comfort_weight=20),
     "narrow": Expert(comfort_m=0.6, comfort_weight=20),  # that of the planner `expert`
     "paper": Expert(comfort_weight=0),
@@ -66,7 +66,7 @@ def main(
     for name in teacher or TEACHERS:
         lengths_m = teacher_lengths_m(TEACHERS[name])
         print(f"The {name} teacher crosses {len(lengths_m)} of {TEACHER_FLIGHTS}, in {np.mean(lengths_m):.2f} m.")
-        dataset = nprim.collect(out / name, samples=samples, expert=TEACHERS[name].model_dump(), workers=workers)
+        dataset = nprim.collect(out / name, samples=samples, pilot="expert", expert=TEACHERS[name], workers=workers)
         policies.append(nprim.train(dataset, out / f"{name}.pt", recipe="teacher_margin:FINE_TUNING", epochs=epochs))
     nprim.bench(out=out / "bench", planners=policies, guard="check", episodes=POLICY_FLIGHTS, workers=workers)
 

@@ -24,11 +24,11 @@ from nprim_flight.mapping.movers.tracker import MoverTracker
 from nprim_models.core.geometry import Array, attitude, matrix_of
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Scan, Sensor
-from nprim_orchestrator.campaigns.presets import PRESETS
 from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sensors.model import SensorSetup, build_sensor_model
 from nprim_sim_workers.vehicle.conditions import Conditions, Disturbances
+from nprim_sim_workers.vehicle.presets import PRESETS
 from nprim_sim_workers.worlds.movers import Movers
 from nprim_sim_workers.worlds.ray_caster import cast_sensor
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Course

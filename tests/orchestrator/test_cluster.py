@@ -120,7 +120,7 @@ def test_a_killed_worker_node_and_driver_leave_the_rows_of_an_undisturbed_run(no
 def test_workers_follow_a_growing_cluster_and_avoid_a_node_with_other_code(nodes, undisturbed, tmp_path):
     (tmp_path / "other/nprim_flight").mkdir(parents=True)
     (tmp_path / "other/nprim_flight/__init__.py").touch()
-    port, endless = free_port(), "collect --samples 100000000 --seed 7 --address auto --out data"
+    port, endless = free_port(), "collect --pilot expert --samples 100000000 --seed 7 --address auto --out data"
     with running(f"{endless} --metrics-port {port}", tmp_path, nodes.environment) as driver:
         wait_until(lambda: scrape(port, "nprim_workers") == 1)
         nodes.start("unfit", PYTHONPATH=str(tmp_path / "other"))

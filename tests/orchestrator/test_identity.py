@@ -58,7 +58,7 @@ class Planner():
 EXTEND = """
 from nprim_orchestrator.cli import app
 for arguments in ("bench --planners expert --dry-run --out run", "bench --planners ego --dry-run --out run",
-                  "collect --samples 1 --out data"):
+                  "collect --pilot expert --samples 1 --out data"):
     try:
         app(arguments.split(), standalone_mode=False)
     except Exception as error:
@@ -205,14 +205,14 @@ def test_a_shard_that_lacks_a_later_field_belongs_with_new_ones(tmp_path, datase
         dataset_folder, tmp_path / "old", lambda config: config["expert"].pop("comfort_m")
     )
     dataset.merge([old, dataset_folder], tmp_path / "merged")
-    assert ShardStore(old, Collection(), 10**6).collection == Collection()
+    assert ShardStore(old, Collection(pilot="expert"), 10**6).collection == Collection(pilot="expert")
     shutil.copy(dataset_folder / shard_name(1), old)
     assert DatasetIndex.open(old).config["expert"] == DatasetIndex.open(dataset_folder).config["expert"]
 
 
 def test_a_dataset_keeps_its_own_defaults_and_refuses_what_is_asked_otherwise(tmp_path, dataset_folder):
     old = as_an_earlier_release_wrote(dataset_folder, tmp_path / "old", lambda config: config.update(speed_mps=3.0))
-    assert ShardStore(old, Collection(), 10**6).collection.speed_mps == 3
+    assert ShardStore(old, Collection(pilot="expert"), 10**6).collection.speed_mps == 3
     for asked, cause in [(Collection(speed_mps=4), "speed_mps was 3"), (Collection(seed=1), "seed was 0")]:
         with pytest.raises(InputError, match=cause):
             ShardStore(old, asked, 10**6)

@@ -85,7 +85,7 @@ def test_ctrl_c_keeps_finished_flights_and_the_same_command_resumes(undisturbed,
 
 
 def test_a_collection_killed_outright_resumes_to_the_same_bytes_on_two_workers(undisturbed, tmp_path):
-    with running("collect --samples 1000000 --seed 7 --workers 2 --out data", tmp_path) as command:
+    with running("collect --pilot expert --samples 1000000 --seed 7 --workers 2 --out data", tmp_path) as command:
         wait_until(lambda: (tmp_path / "data/shard-000000.h5").exists())
         command.kill()
     end_processes_in(tmp_path)  # one of Ray's agents takes a minute to notice
@@ -99,7 +99,12 @@ def test_a_local_run_tries_no_address_beyond_loopback_and_leaves_the_home_folder
         pytest.skip("needs strace, and a network namespace with loopback alone")
     (tmp_path / "home").mkdir()
     strace = ["strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", "trace=connect,sendto,sendmsg,sendmmsg"]
-    nprim("collect --samples 3000 --out data", tmp_path, strace, ENVIRONMENT | {"HOME": str(tmp_path / "home")})
+    nprim(
+        "collect --pilot expert --samples 3000 --out data",
+        tmp_path,
+        strace,
+        ENVIRONMENT | {"HOME": str(tmp_path / "home")},
+    )
     calls = [line for line in (tmp_path / "calls").read_text().splitlines() if "sa_family=AF_INET" in line]
     assert calls
     assert [call for call in calls if '127.0.0.1"' not in call and '"::1"' not in call] == []

@@ -32,7 +32,8 @@ from nprim_orchestrator.commands.report import report
 from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.stores.shards import ShardStore
 from nprim_sim_workers.jobs.benchmark import Benchmarker
-from nprim_sim_workers.jobs.collection import Collection, Collector
+from nprim_sim_workers.jobs.collection import Collection
+from nprim_sim_workers.jobs.collector import Collector
 from nprim_sim_workers.jobs.trial import EpisodeSpec
 from rigs import flown, resolved, write_dataset
 
@@ -66,7 +67,7 @@ def test_the_dataset_has_every_sample_and_label(capsys):
 @pytest.mark.parametrize("recipe", BUILT_IN_RECIPES)
 def test_a_finished_training_is_left_alone(copy, recipe, capsys):
     settings = load(default_settings(recipe), copy / f"{recipe}.toml")
-    train(copy / "dataset", recipe, settings, copy / f"{recipe}.pt", 1, Metrics())
+    train([copy / "dataset"], recipe, settings, copy / f"{recipe}.pt", 1, Metrics())
     assert "already trained" in capsys.readouterr().out
 
 
@@ -169,7 +170,7 @@ def test_the_dataset_is_complete_and_grows_and_merges_with_each_shards_release(c
     assert DatasetIndex.open(copy / "merged").releases == [new, old, old, old, new]
     assert f"Release {old} collected shard-000001.h5 to shard-000003.h5." in capsys.readouterr().out
     settings = load(default_settings("neural-primitive"), copy / "neural-primitive.toml")
-    train(copy / "merged", "neural-primitive", settings, copy / "new.pt", 1, Metrics())
+    train([copy / "merged"], "neural-primitive", settings, copy / "new.pt", 1, Metrics())
     assert Policy((copy / "new.pt").read_bytes(), "new").metadata.provenance["dataset"]["release"] == [new, old]
 
 

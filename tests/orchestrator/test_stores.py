@@ -16,10 +16,11 @@ from nprim_orchestrator.commands.report import report
 from nprim_orchestrator.stores.results import open_results
 from nprim_orchestrator.stores.shards import ShardStore
 from nprim_sim_workers.jobs.benchmark import Result
-from nprim_sim_workers.jobs.collection import Collection, Collector, Shard
+from nprim_sim_workers.jobs.collection import Collection
+from nprim_sim_workers.jobs.collector import Collector, Shard
 from nprim_sim_workers.jobs.trial import EpisodeSpec
 from nprim_sim_workers.vehicle.vehicle import Vehicle
-from rigs import flown, trial, write_dataset
+from rigs import EXPERTS, flown, trial, write_dataset
 
 LOST = Result.lost("the worker died")
 
@@ -27,7 +28,7 @@ LOST = Result.lost("the worker died")
 @given(order=strategies.permutations(range(8)))
 def test_a_dataset_does_not_depend_on_the_order_of_arrival(tmp_path_factory, order):
     folder = tmp_path_factory.mktemp("shards")
-    store = ShardStore(folder, Collection(), 35)
+    store = ShardStore(folder, EXPERTS, 35)
     for index in order:
         store.add(index, Shard(bytes([index]), 10 * (index != 2), []))
     store.drop_surplus()
@@ -37,9 +38,9 @@ def test_a_dataset_does_not_depend_on_the_order_of_arrival(tmp_path_factory, ord
 
 def test_a_deleted_shard_is_collected_again_and_a_smaller_request_deletes_none(dataset_folder, tmp_path):
     folder = shutil.copytree(dataset_folder, tmp_path / "copy")
-    ShardStore(folder, Collection(), 1).drop_surplus()
+    ShardStore(folder, EXPERTS, 1).drop_surplus()
     (folder / shard_name(1)).unlink()
-    assert list(islice(ShardStore(folder, Collection(), 10**6).missing_shards(), 3)) == [1, 4, 5]
+    assert list(islice(ShardStore(folder, EXPERTS, 10**6).missing_shards(), 3)) == [1, 4, 5]
 
 
 def test_an_episodes_id_follows_everything_that_decides_it():
@@ -109,24 +110,24 @@ def test_a_full_disk_loses_no_stored_flight_and_leaves_no_torn_row(tmp_path):
 
 
 def test_a_worker_writes_its_shard_itself_only_into_this_very_run(tmp_path):
-    store = ShardStore(tmp_path, Collection(), 1)
+    store = ShardStore(tmp_path, EXPERTS, 1)
     with store.open_to_workers() as drop:
-        direct = Collector(Collection(), drop).run(0)
+        direct = Collector(EXPERTS, drop).run(0)
         store.add(0, direct)
     assert direct.content is None
-    assert Collector(Collection(), drop).run(0).content == shards(tmp_path)[shard_name(0)]
+    assert Collector(EXPERTS, drop).run(0).content == shards(tmp_path)[shard_name(0)]
     assert [path.name for path in tmp_path.iterdir()] == [shard_name(0)]
 
 
 def test_a_lost_shard_holds_up_nothing_and_gets_another_try(dataset_folder, tmp_path, capsys):
-    store = ShardStore(tmp_path, Collection(), 1)
-    store.add(0, Collector(Collection()).lost(0, "it died"))
+    store = ShardStore(tmp_path, EXPERTS, 1)
+    store.add(0, Collector(EXPERTS).lost(0, "it died"))
     store.add(1, Shard((dataset_folder / shard_name(1)).read_bytes(), 9, []))
     assert store.missing_samples == 0
     dataset.verify(tmp_path)
     assert "shard-000000.h5 is empty, since its job failed: it died" in capsys.readouterr().out
-    assert ShardStore(tmp_path, Collection(), 1).missing_samples == 0
-    assert list(islice(ShardStore(tmp_path, Collection(), 10**6).missing_shards(), 2)) == [0, 2]
+    assert ShardStore(tmp_path, EXPERTS, 1).missing_samples == 0
+    assert list(islice(ShardStore(tmp_path, EXPERTS, 10**6).missing_shards(), 2)) == [0, 2]
 
 
 def test_verify_names_every_damaged_or_missing_shard(dataset_folder, tmp_path, capsys):
@@ -144,7 +145,10 @@ def test_verify_names_every_damaged_or_missing_shard(dataset_folder, tmp_path, c
 
 def test_a_merge_keeps_each_map_once_and_each_flight_apart(dataset_folder, tmp_path):
     (other := tmp_path / "other").mkdir()
-    parts = [DatasetIndex.open(dataset_folder), DatasetIndex.open(write_dataset(other, 1, Collection(seed=5)))]
+    parts = [
+        DatasetIndex.open(dataset_folder),
+        DatasetIndex.open(write_dataset(other, 1, Collection(pilot="expert", seed=5))),
+    ]
     dataset.merge([dataset_folder, other, dataset_folder], tmp_path / "merged")
     merged = DatasetIndex.open(tmp_path / "merged")
     assert (merged.samples, merged.config["seed"]) == (sum(part.samples for part in parts), [0, 5])
@@ -153,4 +157,6 @@ def test_a_merge_keeps_each_map_once_and_each_flight_apart(dataset_folder, tmp_p
     with pytest.raises(InputError, match="already exists"):
         dataset.merge([other], tmp_path / "merged")
     with pytest.raises(InputError, match=r"speed_mps was 4\.0 and is now 3\.0"):
-        dataset.merge([dataset_folder, write_dataset(other, 1, Collection(speed_mps=3))], tmp_path / "mixed")
+        dataset.merge(
+            [dataset_folder, write_dataset(other, 1, Collection(pilot="expert", speed_mps=3))], tmp_path / "mixed"
+        )

@@ -20,7 +20,8 @@ from nprim_models.primitives.library import Expert, Library, Problem
 from nprim_models.scan import Sensor
 from nprim_sim_workers.backends.simulator import Simulation
 from nprim_sim_workers.core.time_step import STEP_S
-from nprim_sim_workers.jobs.collection import Collection, Collector
+from nprim_sim_workers.jobs.collection import Collection
+from nprim_sim_workers.jobs.collector import Collector
 from nprim_sim_workers.jobs.tasks import Tasks
 from nprim_sim_workers.vehicle.conditions import Conditions, Disturbances
 from nprim_sim_workers.vehicle.vehicle import Vehicle
@@ -138,7 +139,7 @@ def test_a_planner_that_raises_ends_its_flight_with_the_cause(error, outcome):
 
 
 def test_a_shard_holds_only_successful_tasks_and_labels_that_follow_from_its_inputs():
-    collection = Collection(tasks=Tasks(per_map=12))
+    collection = Collection(pilot="expert", tasks=Tasks(per_map=12))
     shard = Collector(collection).run(2)
     assert "success" in shard.outcomes and len(set(shard.outcomes)) > 1
     with h5py.File(io.BytesIO(shard.content)) as file:

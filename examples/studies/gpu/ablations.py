@@ -37,7 +37,8 @@ def main(
     out: Path, samples: int = 1_000_000, epochs: int = 180, flights: int = 250, workers: int | None = None
 ) -> None:
     torch.backends.cuda.matmul.allow_tf32 = True
-    dataset = DatasetIndex.open(nprim.collect(out / "dataset", samples=samples, expert=TEACHER, workers=workers))
+    folder = nprim.collect(out / "dataset", samples=samples, pilot="expert", expert=TEACHER, workers=workers)
+    dataset = DatasetIndex.open(folder)
     schedule = {"epochs": epochs, "anneal_share": 1.0, "patience": epochs}  # the falling half of the paper's cosine
     settings = [Npe2eSettings(**dict(zip(COLUMNS, row, strict=True)), **schedule) for row in ABLATIONS.values()]
     for name, content in zip(ABLATIONS, stacked_npe2enet.train(dataset, settings), strict=True):

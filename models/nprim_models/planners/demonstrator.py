@@ -1,4 +1,4 @@
-"""The expert as a teacher (the paper's Algorithm 1): it knows only the scan and the tracks, and never retries."""
+"""The expert's labels (the paper's Algorithm 1): it knows only the scan and the tracks, and never retries."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from nprim_models.planners.track_inputs import encode_tracks, with_tracks
 from nprim_models.planners.tracks import NO_TRACKS
 from nprim_models.primitives.library import Expert, Labels, Problem
 from nprim_models.primitives.solvers import label
-from nprim_models.scan import Sensor
+from nprim_models.scan import Scan, Sensor
 from nprim_models.trajectory import Quintic, coefficients_to_rest
 
 STORED_POINTS = 1024  # of a scan, in each sample: the authors' value
@@ -22,7 +22,7 @@ STORED_TRACKS = 16  # the nearest; more are seldom within a primitive's reach, e
 
 @dataclass(frozen=True)
 class Demonstration:
-    """One plan of the teacher, with all that a training sample stores of it."""
+    """One plan of the expert, with all that a training sample stores of it."""
 
     time_s: float
     origin_W: Array  # (3,)
@@ -51,18 +51,22 @@ class Demonstrator:
         self._uses_tracks = uses_tracks
 
     def plan(self, observation: Observation) -> Quintic:
+        step = self.demonstrate(observation, observation.surroundings.newest)
+        if not (step.labels.feasible & step.labels.safe).any():
+            raise NoWayForward("no primitive is safe")
+        self.demonstrations.append(step)
+        library = self._expert.library
+        return LocalFrame(observation, self._briefing, library).to_world(step.coefficients, library.duration_s)
+
+    def demonstrate(self, observation: Observation, scan: Scan) -> Demonstration:
+        """Label any state, given this scan of it. Where no primitive is safe, the choice has the most clearance."""
         library = self._expert.library
         frame = LocalFrame(observation, self._briefing, library)
-        problem = frame.problem(downsample(frame.cloud(), STORED_POINTS, self._rng))
+        cloud = frame.points(np.concatenate([scan.points_W, self._briefing.fence.points_in_view(scan)]))
+        problem = frame.problem(downsample(cloud, STORED_POINTS, self._rng))
         time_s, tracks = observation.time_s, observation.tracks if self._uses_tracks else NO_TRACKS
         labels = with_tracks(label(self._expert, problem), self._expert, tracks, time_s, frame)
-        ranking = labels.ranking(self._expert)
-        if not len(ranking):
-            raise NoWayForward("no primitive is safe")
-        choice = int(ranking[0])
+        choice = labels.choice(self._expert)
         coefficients = coefficients_to_rest(problem.start, library.end_points_V[choice], library.duration_s)
         rows = encode_tracks(tracks, time_s, frame, STORED_TRACKS)
-        self.demonstrations.append(
-            Demonstration(time_s, frame.origin_W, frame.R_WV, problem, labels, choice, coefficients, rows)
-        )
-        return frame.to_world(coefficients, library.duration_s)
+        return Demonstration(time_s, frame.origin_W, frame.R_WV, problem, labels, choice, coefficients, rows)

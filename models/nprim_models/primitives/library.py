@@ -82,6 +82,11 @@ class Labels:
         """Return the indices of the feasible, safe primitives, best first."""
         return _ranking(self.feasible, self.safe, self.clearance_m, self.cost, expert.comfort_m, expert.comfort_weight)
 
+    def choice(self, expert: Expert) -> int:
+        """Return the best primitive. If none is safe, a learner still needs a label: the clearest feasible one."""
+        ranking = self.ranking(expert)
+        return int(ranking[0] if len(ranking) else np.lexsort((self.clearance_m, self.feasible))[-1])
+
 
 @compiled
 def _ranking(feasible: Array, safe: Array, clearance_m: Array, cost: Array, comfort_m: float, weight: float) -> Array:

@@ -75,7 +75,7 @@ class CustomTask:
         self, recipe: type[Recipe], interface: Interface, settings: TrainingSettings, data: TrainingData
     ) -> None:
         self._name, self._interface, self._settings = recipe.__name__, interface, settings
-        self._encoder = encoder = ItemEncoder.of(interface, data.collection)
+        self._encoder = encoder = ItemEncoder.of(interface, data.collection, data.is_taught)
         self._recipe = recipe.__new__(recipe)
         vars(self._recipe).update(settings, input_shape=interface.input_shape, end_states=encoder.end_states)
         with _reporting_errors(f"{self._name}.model failed"):

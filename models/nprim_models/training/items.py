@@ -15,6 +15,7 @@ from nprim_models.policies.metadata import DeclaredInput
 from nprim_models.primitives.library import Library
 from nprim_models.scan import Sensor
 from nprim_models.training.batches import Samples
+from nprim_models.training.dataset import SUCCESS
 
 # The keys that are stored as they are given, apart from their types. Torch's losses want int64 for a class.
 _COPIED = {
@@ -24,7 +25,9 @@ _COPIED = {
     "episode": np.int64,
     "step": np.int64,
     "world_seed": np.int64,
+    "tracks": np.float32,
 }
+_TAUGHT = {"policy_state": np.float32, "cost_s": np.float32}  # likewise, where the teacher labelled the samples
 
 
 @dataclass(frozen=True)
@@ -34,17 +37,18 @@ class ItemEncoder:
     declared: DeclaredInput
     sensor: Sensor
     library: Library
+    is_taught: bool = False
 
     @classmethod
-    def of(cls, declared: DeclaredInput, collection: Mapping[str, Any]) -> "ItemEncoder":
+    def of(cls, declared: DeclaredInput, collection: Mapping[str, Any], is_taught: bool = False) -> "ItemEncoder":
         """For a dataset that was collected with these settings."""
         sensor, library = collection["sensor"], collection["expert"]["library"]
-        return cls(declared, parse(Sensor, sensor, "the dataset"), parse(Library, library, "the dataset"))
+        return cls(declared, parse(Sensor, sensor, "the dataset"), parse(Library, library, "the dataset"), is_taught)
 
     @property
     def keys(self) -> tuple[str, ...]:
         """The names of the arrays that `encode` returns, in order."""
-        return self.declared.input, "state", "coefficients", "end_state", *_COPIED
+        return self.declared.input, "state", "coefficients", "end_state", "succeeded", *self._copied
 
     @property
     def end_states(self) -> torch.Tensor:
@@ -59,8 +63,13 @@ class ItemEncoder:
             network_state(samples.velocity[rows], samples.acceleration[rows], samples.direction[rows]),
             coefficients[:, :3].reshape(-1, 9),
             end_state_of(coefficients, self.library),
-            *(getattr(samples, name)[rows].astype(dtype) for name, dtype in _COPIED.items()),
+            samples.outcome[rows] == SUCCESS,
+            *(getattr(samples, name)[rows].astype(dtype) for name, dtype in self._copied.items()),
         ]
+
+    @property
+    def _copied(self) -> dict[str, Any]:
+        return _COPIED | _TAUGHT if self.is_taught else _COPIED
 
     def _input(self, samples: Samples, row: int) -> Array:
         """The draw from a large cloud depends only on the sample, so an item is the same in any worker and order."""

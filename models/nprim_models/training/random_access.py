@@ -12,7 +12,7 @@ import numpy as np
 
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
-from nprim_models.training.batches import COLUMNS, Samples
+from nprim_models.training.batches import COLUMNS, OPTIONAL_COLUMNS, Samples, implied_columns
 from nprim_models.training.dataset import open_shard
 
 
@@ -32,16 +32,23 @@ class ShardReader:
         self._path = path.absolute()
         with open_shard(path) as file:
             self._stamp = _stamp(path.stat())
-            self._layouts = {name: _verified_layout(file[name]) for name in (*COLUMNS.values(), "points")}
+            self._names = COLUMNS | {key: name for key, name in OPTIONAL_COLUMNS.items() if name in file}
+            self._layouts = {name: _verified_layout(file[name]) for name in (*self._names.values(), "points")}
             self._first_points = np.concatenate([[0], np.cumsum(file["point_count"][:])])
             self.episodes: Array = file["episode"][:]  # of each sample
+
+    def outcomes(self) -> Array:
+        """How the flight of each sample ended."""
+        with open_shard(self._path) as file:
+            return (file if "outcome" in file else implied_columns(len(self.episodes)))["outcome"][:].astype(str)
 
     def read(self, row: int) -> Samples:
         """The sample in this row."""
         with self._path.open("rb", buffering=0) as file:
             if _stamp(os.fstat(file.fileno())) != self._stamp:
                 raise InputError(f"{self._path} has changed since its dataset was opened; open the dataset again")
-            columns = {key: self._rows(file.fileno(), name, row, row + 1) for key, name in COLUMNS.items()}
+            columns: dict[str, Any] = implied_columns(1)
+            columns |= {key: self._rows(file.fileno(), name, row, row + 1) for key, name in self._names.items()}
             return Samples(**columns, clouds=[self._rows(file.fileno(), "points", *self._first_points[row : row + 2])])
 
     def _rows(self, descriptor: int, name: str, first: int, end: int) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -37,9 +37,10 @@ SceneFactory = Callable[[int], Scene]  # from a world's seed
 class TrainingData:
     """What a task is told about its dataset."""
 
-    collection: Mapping[str, Any]  # the settings that it was collected with
+    collection: Mapping[str, Any]  # the settings that it was collected with; of several, the first's
     samples: int
     scene_of: SceneFactory
+    is_taught: bool = False  # the teacher labelled every sample
 
 
 class TrainingTask(Protocol):
@@ -61,6 +62,8 @@ class TrainingTask(Protocol):
 
 class TrainingSettings(Settings):
     """The settings that all recipes share. The defaults are the paper's, and its authors' share for validation."""
+
+    uses_teacher: ClassVar[bool] = False  # it gets `Samples.taught` in place of the scans, where a dataset has that
 
     learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(1e-4, ge=0)

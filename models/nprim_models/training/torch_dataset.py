@@ -30,7 +30,11 @@ class Dataset(data.Dataset[dict[str, Tensor]]):
     - `choice`: the index of that primitive;
     - `clearance_m` and `feasible` (70,): each primitive's distance to the nearest point, up to 1 m, and whether it
       stays within the dynamic limits;
-    - `episode`, `step` and `world_seed`: the sample's flight, its place in that flight, and its map.
+    - `episode`, `step` and `world_seed`: the sample's flight, its place in that flight, and its shard's seed;
+    - `succeeded`: whether that flight reached its goal;
+    - `tracks` (16, 9): the nearest tracked movers, as the Gymnasium environment gives them;
+    - `cost_s` (183,) and `policy_state` (15,), unless the expert was the pilot: the teacher's cost of each primitive
+      of the default policy, over that of the best, and that policy's state.
 
     Args:
         folder: A folder from `nprim.collect`.
@@ -43,6 +47,7 @@ class Dataset(data.Dataset[dict[str, Tensor]]):
         library: The primitives that the expert chose from.
         end_states: (70, 3): the end state of each of those primitives.
         episodes: The flight of each sample, as a NumPy array.
+        outcomes: How each sample's flight ended, such as `success` or `collision`, as a NumPy array of strings.
 
     Raises:
         InputError: The folder is not a dataset, a shard is damaged, or an argument is wrong.
@@ -53,7 +58,7 @@ class Dataset(data.Dataset[dict[str, Tensor]]):
     ) -> None:
         declared = DeclaredInput.declared("Dataset", input=input, input_shape=input_shape)
         self._index = DatasetIndex.open(typed_path(os.fspath(folder), Path()))
-        self._encoder = ItemEncoder.of(declared, self._index.config)
+        self._encoder = ItemEncoder.of(declared, self._index.config, self._index.is_taught)
         self._shards = [ShardReader(path) for path in self._index.shards]
         self._first_samples = np.cumsum([0, *(len(shard.episodes) for shard in self._shards)])
         self.sensor, self.library = self._encoder.sensor, self._encoder.library
@@ -62,6 +67,10 @@ class Dataset(data.Dataset[dict[str, Tensor]]):
     @property
     def episodes(self) -> np.ndarray:
         return np.concatenate([shard.episodes for shard in self._shards])
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        return np.concatenate([shard.outcomes() for shard in self._shards])
 
     def __len__(self) -> int:
         return self._index.samples

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -59,7 +60,7 @@ def learning_rate(settings: TrainingSettings, epoch: int) -> float:
 
 
 class Trainer:
-    """Trains one network on one dataset. It resumes from `checkpoint` if that file exists."""
+    """Trains one network on the datasets of an index. It resumes from `checkpoint` if that file exists."""
 
     def __init__(
         self, dataset: DatasetIndex, settings: TrainingSettings, checkpoint: Path, scene_of: SceneFactory
@@ -71,7 +72,7 @@ class Trainer:
             dataset, settings.validation_share, settings.seed
         )
         torch.manual_seed(settings.seed)
-        self._task = settings.build_task(TrainingData(dataset.config, dataset.samples, scene_of))
+        self._task = settings.build_task(TrainingData(dataset.config, dataset.samples, scene_of, dataset.is_taught))
         self._network = self._task.network.to(self.device)
         self._best = cpu_copy(self._network)
         self._optimiser = torch.optim.AdamW(self._network.parameters(), weight_decay=settings.weight_decay, fused=True)
@@ -81,8 +82,8 @@ class Trainer:
     @property
     def inputs(self) -> dict[str, Any]:
         """Everything that decides the result."""
-        dataset = {"samples": self._dataset.samples, "shards": len(self._dataset.shards), **self._dataset.config}
-        return {"recipe": self._settings.record(), "dataset": dataset}
+        parts = [{"samples": part.samples, "shards": len(part.shards), **part.config} for part in self._dataset.parts]
+        return {"recipe": self._settings.record(), "dataset": parts if self._dataset.joined else parts[0]}
 
     @property
     def finished(self) -> bool:
@@ -95,7 +96,7 @@ class Trainer:
         progress, settings = self.progress, self._settings
         rate = learning_rate(settings, progress.epoch)
         self._optimiser.param_groups[0]["lr"] = rate
-        epoch_blocks = blocks(self._dataset, self._rng(_BLOCK_ORDER, progress.epoch))
+        epoch_blocks = blocks(self._dataset, self._rng(_BLOCK_ORDER, progress.epoch), settings.uses_teacher)
         for block in epoch_blocks[progress.block :]:
             rng = self._seeded(_TRAINING, progress.epoch, progress.block)
             for loss, size in self._losses(block, self._training_episodes, rng, training=True):
@@ -122,6 +123,9 @@ class Trainer:
             "samples_seen": self.progress.samples_seen,
             "versions": {name: version(name) for name in ("neural-primitive", "torch")},
         }
+        if self._dataset.joined:  # not among the inputs, so that a moved dataset still resumes
+            folders = [part.folder.resolve() for part in self._dataset.joined]
+            provenance["dataset_folders"] = [str(folder.relative_to(os.path.commonpath(folders))) for folder in folders]
         return self._task.export(cpu_copy(self._best), self._dataset.config, provenance)
 
     def _rng(self, *key: int) -> np.random.Generator:
@@ -137,14 +141,14 @@ class Trainer:
     ) -> Iterator[tuple[Tensor, int]]:
         """Each batch's loss and size."""
         self._network.train(training)
-        for batch in self._task.batches(load(block, episodes), rng, training):
+        for batch in self._task.batches(load(block, episodes, self._settings.uses_teacher), rng, training):
             yield self._task.loss(*(torch.from_numpy(part).to(self.device) for part in batch)), len(batch[0])
 
     @torch.no_grad()
     def _validate(self) -> float:
         rng = self._seeded(_VALIDATION)  # the same every epoch, so that losses compare
         total, samples = 0.0, 0
-        for block in blocks(self._dataset, rng):
+        for block in blocks(self._dataset, rng, self._settings.uses_teacher):
             for loss, size in self._losses(block, self._validation_episodes, rng, training=False):
                 total += loss.item() * size
                 samples += size

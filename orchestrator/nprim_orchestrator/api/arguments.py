@@ -28,6 +28,13 @@ def as_path(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises for a mistyped ~name.
 
 
+def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    """One path stands for a list of one."""
+    if isinstance(paths, Iterable) and not isinstance(paths, str | bytes | Mapping):
+        return [as_path(path) for path in paths]
+    return [as_path(paths)]  # type: ignore[arg-type]
+
+
 def optional_path(path: PathLike | None) -> Path | None:
     return None if path is None else as_path(path)
 

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from nprim_dashboards import LOOPBACK
+from nprim_models.core.config_files import read_toml
 from nprim_orchestrator.api.arguments import (
     FINAL_METRICS,
     PathLike,
+    as_name,
     as_path,
     cluster_of,
     job_metrics,
@@ -17,8 +19,8 @@ from nprim_orchestrator.api.arguments import (
     settings_from,
 )
 from nprim_orchestrator.campaigns import collect as collecting
-from nprim_orchestrator.campaigns.aircraft import AircraftLike, load_with_aircraft
-from nprim_sim_workers.jobs.collection import Collection
+from nprim_orchestrator.campaigns.aircraft import AircraftLike
+from nprim_orchestrator.campaigns.collection_settings import PolicyPilot, collection_from
 
 
 def collect(
@@ -26,6 +28,8 @@ def collect(
     *,
     samples: int,
     seed: int | None = None,
+    policy: PathLike | None = None,
+    pilot: str | None = None,
     scenarios: str | Sequence[str] | None = None,
     sim: str | None = None,
     preset: str | None = None,
@@ -39,15 +43,19 @@ def collect(
     pushgateway: str | None = None,
     **settings: Any,
 ) -> Path:
-    """Fly the expert through random training maps, and store its plans as a dataset. Calling it again resumes.
+    """Fly through training worlds, and store each plan's inputs and labels as a dataset. Calling it again resumes.
+
+    Worlds, speed limits, aircraft, sensors and wind are drawn for each flight. Whatever you state is held fixed.
 
     Args:
         out: The dataset's folder.
         samples: Collect at least this many. One sample is one plan, and a flight gives about a hundred.
         seed: Datasets with different seeds share no map. Default: 0.
-        scenarios: Built-in scenarios to fly in place of the random maps, such as `walkers`. The shards take turns.
+        policy: A policy file, or a shipped policy's name. It flies and the teacher labels, as in DAgger.
+        pilot: `teacher` (the default); or `expert`, the paper's, which draws only maps and keeps only its successes.
+        scenarios: Built-in scenarios to fly in place of the drawn worlds, such as `walkers`. The shards take turns.
         sim: `native` (the default), `gazebo` or `isaac`.
-        preset: `paper` (the default), or `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
+        preset: Fly only `paper`, or only `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A TOML file of settings. Arguments win over it.
         workers: How many run at once. Default: one for each core. With one, Ray is not started.
@@ -66,11 +74,13 @@ def collect(
     """
     require_tables(settings)
     names = [scenarios] if isinstance(scenarios, str) else scenarios
-    options = settings_from({"seed": seed, "scenarios": names, "preset": preset, "simulation": {"name": sim}}, settings)
-    collection, folder = load_with_aircraft(Collection(), optional_path(config), aircraft, options), as_path(out)
+    arguments = {"seed": seed, "pilot": pilot, "scenarios": names, "preset": preset, "simulation": {"name": sim}}
+    options, file, folder = settings_from(arguments, settings), optional_path(config), as_path(out)
+    student = None if policy is None else PolicyPilot.read(as_name(policy))
+    collection = collection_from(read_toml(file) if file else {}, str(file or ""), options, aircraft, student)
     with (
         job_metrics("collect", folder / FINAL_METRICS, metrics_port, metrics_host, pushgateway) as metrics,
         cluster_of(address, workers, worker_config) as cluster,
     ):
-        collecting.collect(collection, require_count("samples", samples), folder, cluster, metrics)
+        collecting.collect(collection, require_count("samples", samples), folder, cluster, metrics, student)
     return folder

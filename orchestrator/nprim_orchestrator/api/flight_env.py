@@ -248,8 +248,7 @@ class FlightEnv(gymnasium.Env[Inputs, Array]):
 
     def _info(self, episode: Episode) -> dict[str, Any]:
         labels, ranking = self._labels, self._labels.ranking(self._teacher)
-        # With no safe primitive the paper's expert gives up. A learner still needs a label, so it gets the clearest.
-        choice = int(ranking[0] if len(ranking) else np.lexsort((labels.clearance_m, labels.feasible))[-1])
+        choice = labels.choice(self._teacher)
         action = np.zeros(self.action_space.shape or (), np.float32)
         action[:3] = self._library.end_points_V[choice] / self._library.radius_m
         info = {

@@ -1,5 +1,6 @@
 """`nprim.train`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from nprim_models.training.recipes import default_settings, recipe_name
 from nprim_orchestrator.api.arguments import (
     PathLike,
     as_path,
+    as_paths,
     job_metrics,
     optional_path,
     require_count,
@@ -19,7 +21,7 @@ from nprim_orchestrator.campaigns import train as training
 
 
 def train(
-    dataset: PathLike,
+    dataset: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
     recipe: str | type[Recipe] = "neural-primitive",
@@ -35,7 +37,7 @@ def train(
     """Train a policy on a dataset, on a GPU if there is one, and export it as TorchScript. Calling it again resumes.
 
     Args:
-        dataset: A folder from `collect`.
+        dataset: A folder from `collect`, or a list of them. They may have been collected with different settings.
         out: The policy file to write, whose name ends in `.pt`.
         recipe: `neural-primitive`, `npe2enet` (the paper's network) or `yopo`; or your own subclass of `Recipe`, as
             the class or as `module:Name`.
@@ -56,6 +58,7 @@ def train(
     """
     options = settings_from({"epochs": epochs, "seed": seed}, settings)
     chosen, file = load(default_settings(recipe), optional_path(config), options), as_path(out)
+    folders = as_paths(dataset)
     with job_metrics("train", Path(f"{file}.prom"), metrics_port, metrics_host, pushgateway) as metrics:
-        training.train(as_path(dataset), recipe_name(recipe), chosen, file, require_count("threads", threads), metrics)
+        training.train(folders, recipe_name(recipe), chosen, file, require_count("threads", threads), metrics)
     return file

@@ -1,4 +1,4 @@
-"""`nprim collect`: expert flights into a dataset."""
+"""`nprim collect`: labelled flights into a dataset."""
 
 from pathlib import Path
 from time import perf_counter
@@ -6,22 +6,34 @@ from time import perf_counter
 from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError, NprimError
 from nprim_models.training.dataset import SHARD_PATTERN
+from nprim_orchestrator.campaigns.collection_settings import PolicyPilot
 from nprim_orchestrator.campaigns.progress import progress_bar
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.cluster.runner import Lost
+from nprim_orchestrator.reporting.outcomes import outcomes_in_words
 from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.shards import ShardStore
 from nprim_sim_workers.backends.simulator import require_able_to_simulate
-from nprim_sim_workers.jobs.collection import Collection, Collector
+from nprim_sim_workers.jobs.collection import Collection
+from nprim_sim_workers.jobs.collector import Collector
+from nprim_sim_workers.jobs.task_draws import flown_sensor
 
 _MAX_FAILED_TASKS = 200  # in a row: the settings are then taken to be unflyable
 _MAX_LOST_SHARDS = 10  # in a row: the fault is then not that of one map
 
 
-def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, metrics: Metrics) -> None:
+def collect(
+    collection: Collection,
+    samples: int,
+    out: Path,
+    cluster: Cluster,
+    metrics: Metrics,
+    policy: PolicyPilot | None = None,
+) -> None:
+    """Fill `out` until it holds this many samples. `policy` is the pilot, if the collection names one."""
     if not any(out.glob(SHARD_PATTERN)):  # a dataset that exists has shown that its settings can be flown
         collection.require_flyable()
-    require_able_to_simulate(collection.simulation, collection.sensor)
+    require_sensor_fits(collection, policy)
     cluster.require_fit(Collector(collection))
     with claim_folder(out):
         store = ShardStore(out, collection, samples)
@@ -32,9 +44,21 @@ def collect(collection: Collection, samples: int, out: Path, cluster: Cluster, m
         if store.missing_samples:
             cluster.prepare()
             with store.open_to_workers() as shared_folder:
-                _fill(store, Collector(store.collection, shared_folder), samples, cluster, metrics)
+                collector = Collector(store.collection, shared_folder, policy.content if policy else None)
+                _fill(store, collector, samples, cluster, metrics)
         store.drop_surplus()
     print(f"{out} holds {store.samples:,} samples ({store.samples - before:,} new, in {perf_counter() - began:.0f} s).")
+    if outcomes := store.outcomes:
+        kept = "Only the successes are kept" if store.collection.pilot == "expert" else "All are kept"
+        print(f"The {store.collection.pilot} flew {outcomes.total():,} tasks: {outcomes_in_words(outcomes)}. {kept}.")
+
+
+def require_sensor_fits(collection: Collection, policy: PolicyPilot | None) -> None:
+    """Refuse a sensor that the pilot cannot use, or that the simulator cannot cast."""
+    sensor = collection.sensor
+    if collection.pilot != "expert":
+        sensor = flown_sensor(collection, policy.metadata if policy else None, collection.speed_mps, {})
+    require_able_to_simulate(collection.simulation, sensor)
 
 
 def _fill(store: ShardStore, collector: Collector, samples: int, cluster: Cluster, metrics: Metrics) -> None:
@@ -62,4 +86,5 @@ def _fill(store: ShardStore, collector: Collector, samples: int, cluster: Cluste
             if not store.missing_samples:
                 return
             if failed_tasks >= _MAX_FAILED_TASKS:
-                raise InputError(f"the expert failed {failed_tasks} tasks in a row: these settings cannot be flown")
+                pilot = collector.collection.pilot
+                raise InputError(f"the {pilot} failed {failed_tasks} tasks in a row: these settings cannot be flown")

@@ -1,6 +1,6 @@
 """`nprim train`: trains a network on a dataset, and writes it as a policy file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -20,11 +20,13 @@ from nprim_orchestrator.stores.folder import claim
 from nprim_sim_workers.jobs.tasks import training_scene
 
 
-def train(folder: Path, recipe: str, settings: TrainingSettings, out: Path, threads: int, metrics: Metrics) -> None:
-    """Train on the dataset in `folder`, or resume, and write the best epoch to `out`. `recipe` is only printed."""
+def train(
+    folders: Sequence[Path], recipe: str, settings: TrainingSettings, out: Path, threads: int, metrics: Metrics
+) -> None:
+    """Train on the datasets in `folders`, or resume, and write the best epoch to `out`. `recipe` is only printed."""
     if out.suffix != ".pt" or out.is_dir():
         raise InputError(f"--out must be a file whose name ends in .pt, and {out} is not")
-    dataset = DatasetIndex.open(folder)
+    dataset = DatasetIndex.open_all(folders)
     checkpoint = out.with_name(out.name + ".checkpoint")
     with claim(out.with_name(f".{out.name}.lock"), out), _torch_set_up(threads):
         trainer = Trainer(dataset, settings, checkpoint, partial(training_scene, dataset.config))
@@ -32,6 +34,8 @@ def train(folder: Path, recipe: str, settings: TrainingSettings, out: Path, thre
             print(f"{out} is already trained on this dataset with this recipe.")
             return
         print(f"Training {recipe} on {dataset.samples:,} samples, on the {trainer.device.type}.", flush=True)
+        if not settings.uses_teacher and any(one.config["sensor"] != dataset.config["sensor"] for one in dataset.parts):
+            print(f"The datasets have different sensors. The policy is exported for that of {dataset.folder}.")
         with progress_bar("epochs", settings.epochs, trainer.progress.epoch) as bar:
             while not trainer.finished:
                 for step in trainer.run_epoch():

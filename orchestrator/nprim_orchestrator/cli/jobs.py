@@ -33,10 +33,18 @@ app = Typer()
 def collect(
     samples: Annotated[int, Option(min=1, help="Collect at least this many.")],
     out: Folder,
-    scenarios: Annotated[str | None, Option(metavar="S,T", help="Built-in ones, in place of the random maps.")] = None,
+    policy: Annotated[
+        str | None, Option(metavar="FILE.pt", help="This policy, or a shipped one, flies; the teacher labels (DAgger).")
+    ] = None,
+    pilot: Annotated[
+        str | None, Option(metavar="NAME", help="teacher (the default), or expert: the paper's, keeping its successes.")
+    ] = None,
+    scenarios: Annotated[str | None, Option(metavar="S,T", help="Built-in ones, in place of the drawn worlds.")] = None,
     sim: Sim = None,
     fast_lidar: FastLidar = False,
-    preset: PresetName = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="Fly only the aircraft of paper, or of field. Default: a mix of many.")
+    ] = None,
     aircraft: AircraftFile = None,
     solver: Annotated[str | None, Option(metavar="NAME", help="closed-form (the default) or literal.")] = None,
     seed: Seed = None,
@@ -48,12 +56,14 @@ def collect(
     metrics_host: MetricsHost = LOOPBACK,
     pushgateway: Pushgateway = None,
 ) -> None:
-    """Fly the expert through random maps, into a dataset."""
+    """Fly through training worlds, into a dataset of labelled plans."""
     from nprim_orchestrator.api.collect import collect
 
     collect(
         out,
         samples=samples,
+        policy=policy,
+        pilot=pilot,
         scenarios=split(scenarios),
         seed=seed,
         sim=sim,
@@ -73,7 +83,7 @@ def collect(
 
 @app.command()
 def train(
-    dataset: Annotated[Path, Argument(help="A folder from `nprim collect`.")],
+    datasets: Annotated[list[Path], Argument(metavar="DATASET...", help="One or more folders from `nprim collect`.")],
     out: Annotated[Path, Option(metavar="FILE.pt", help="The policy to write. Running again resumes.")],
     recipe: Annotated[
         str, Option(metavar="NAME", help="Or npe2enet (the paper's), yopo, or your own as module:Name.")
@@ -86,11 +96,11 @@ def train(
     metrics_host: MetricsHost = LOOPBACK,
     pushgateway: Pushgateway = None,
 ) -> None:
-    """Train a policy on a dataset, and export it as TorchScript."""
+    """Train a policy on datasets, and export it as TorchScript."""
     from nprim_orchestrator.api.train import train
 
     train(
-        dataset,
+        datasets,
         out,
         recipe=recipe,
         epochs=epochs,
@@ -193,7 +203,7 @@ def pipeline(
     metrics_host: MetricsHost = LOOPBACK,
     pushgateway: Pushgateway = None,
 ) -> None:
-    """Collect, train and benchmark, skipping what is done."""
+    """Collect and train, in one round or several, and benchmark, skipping what is done."""
     from nprim_orchestrator.api.arguments import FINAL_METRICS, cluster_of, job_metrics
     from nprim_orchestrator.campaigns.pipeline import pipeline
 

@@ -22,7 +22,8 @@ from nprim_orchestrator.perf.rows import Row, times_ms
 from nprim_orchestrator.stores.results import TABLE
 from nprim_sim_workers.core.processes import last_lines
 from nprim_sim_workers.env.judge import Outcome
-from nprim_sim_workers.jobs.collection import Collection, Collector
+from nprim_sim_workers.jobs.collection import Collection
+from nprim_sim_workers.jobs.collector import Collector
 
 _PAPERS_SAMPLE_MS = 80.0  # the paper's time to generate one sample
 _PAPERS_MINUTES = 22 * 60.0  # a million samples at that rate
@@ -36,7 +37,7 @@ _SMALL_PIPELINE = {  # its size was chosen on tuning worlds
 
 
 def collection_rows(shards: int) -> Iterator[Row]:
-    collector = Collector(Collection())
+    collector = Collector(Collection(pilot="expert"))  # the paper's figure is for its own expert
     with tempfile.TemporaryDirectory() as folder:
         write_whole(first := Path(folder, "first"), collector.run(0).content or b"")
         yield _label_row(first)

@@ -6,6 +6,7 @@ that finishes ahead of its turn waits on disk under another name.
 
 import json
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -14,18 +15,23 @@ from typing import Any
 
 from nprim_models.core.files import PARTIAL_PATTERN, write_whole
 from nprim_models.errors import InputError
-from nprim_models.training.dataset import SHARD_PATTERN, filled, open_shard, shard_name
+from nprim_models.training.dataset import SHARD_PATTERN, filled, is_taught, open_shard, shard_name, tasks_of
 from nprim_orchestrator.stores.stored_settings import changes_between, is_stated, restored
-from nprim_sim_workers.jobs.collection import Collection, Shard, SharedFolder
+from nprim_sim_workers.jobs.collection import Collection
+from nprim_sim_workers.jobs.collector import Shard, SharedFolder
 
 _WAITING = ".waiting"
 # Leaving their options out is a choice.
-_ALWAYS_STATED = ("simulation.name", "simulation.fast_lidar", "expert.solver", "scenarios")
+_ALWAYS_STATED = ("simulation.name", "simulation.fast_lidar", "expert.solver", "scenarios", "policy_sha256", "stated")
 
 
 def collection_of(config: dict[str, Any]) -> Collection:
-    """A shard's settings, with the default for any that a later release added."""
-    return restored(Collection, filled(config, Collection().model_dump(mode="json")))
+    """A shard's settings, with the default for any that a later release added. Only the expert's name no pilot."""
+    return restored(Collection, filled(config, Collection(pilot="expert").model_dump(mode="json")))
+
+
+def _is_always_stated(key: str) -> bool:
+    return key in _ALWAYS_STATED or key.partition(".")[0] in _ALWAYS_STATED
 
 
 class ShardStore:
@@ -34,6 +40,7 @@ class ShardStore:
     def __init__(self, folder: Path, collection: Collection, wanted: int) -> None:
         self._folder, self._wanted = folder, wanted
         self._samples: dict[str, int] = {}  # by file name
+        self._outcomes: dict[str, list[str]] = {}  # of the tasks, by the name of the finished file
         self._in_turn = self._samples_in_turn = 0
         self.collection = collection  # for new shards
         self.kept: list[str] = []  # in words, the settings that it keeps against this release's defaults
@@ -42,6 +49,7 @@ class ShardStore:
             with open_shard(path) as file:
                 configs[file.attrs["config"]] = json.loads(file.attrs["config"])
                 self._samples[path.name] = len(file["episode"])
+                self._outcomes[path.name.removesuffix(_WAITING)] = [task["outcome"] for task in tasks_of(file)]
                 if "lost" in file.attrs:
                     lost.append(path.name)
         for index, config in enumerate(configs.values()):
@@ -55,6 +63,11 @@ class ShardStore:
     @property
     def samples(self) -> int:
         return sum(samples for name, samples in self._samples.items() if not name.endswith(_WAITING))
+
+    @property
+    def outcomes(self) -> Counter[str]:
+        """How the tasks of its shards ended, where they say so."""
+        return Counter(outcome for name in self._samples for outcome in self._outcomes.get(name, ()))
 
     @property
     def missing_samples(self) -> int:
@@ -83,6 +96,7 @@ class ShardStore:
         if shard.content is not None:
             write_whole(self._folder / name, shard.content)
         self._samples[name] = shard.samples
+        self._outcomes[shard_name(index)] = [outcome.value for outcome in shard.outcomes]
         self._advance()
 
     def drop_surplus(self) -> None:
@@ -93,11 +107,11 @@ class ShardStore:
     def _adopt_settings(self, config: dict[str, Any], asked: Collection, may_keep: bool) -> None:
         """Check a stored shard's settings. For what the user leaves open, a dataset keeps its own defaults."""
         stored = collection_of(config | {"seed": asked.seed})
-        changes = changes_between(stored, self.collection)
+        changes = changes_between(stored, self.collection, () if is_taught(config) else ["stated"])
         if config["seed"] != asked.seed:
             refused = [f"seed was {config['seed']} and is now {asked.seed}"]
         elif may_keep and config["release"] != asked.record()["release"]:
-            refused = [words for key, words in changes.items() if key in _ALWAYS_STATED or is_stated(asked, key)]
+            refused = [words for key, words in changes.items() if _is_always_stated(key) or is_stated(asked, key)]
         else:
             refused = list(changes.values())
         if refused:

@@ -90,8 +90,13 @@ def prove_simulator(simulation: Simulation, airframe: Airframe, sensor: Sensor) 
     open_simulator(simulation).reset(World(), airframe, sensor, level_state((0.0, 0.0, 1.0), 0.0)[None])
 
 
+def can_cast(simulation: Simulation, sensor: Sensor) -> bool:
+    """Whether the simulation can give this sensor's rays."""
+    return simulation.name in ("native", *sensor.spec.cast_by) or simulation.fast_lidar
+
+
 def require_able_to_simulate(simulation: Simulation, sensor: Sensor) -> None:
-    if simulation.name not in ("native", *sensor.spec.cast_by) and not simulation.fast_lidar:
+    if not can_cast(simulation, sensor):
         raise InputError(
             f"{simulation.name}'s own lidar cannot cast the rays of a {sensor.kind} sensor; add --fast-lidar"
         )

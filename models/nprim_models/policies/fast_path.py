@@ -27,8 +27,8 @@ class FastPath(Protocol):
     def __call__(self, points: Array, state: Array) -> Array:
         """What the module's `forward` gives."""
 
-    def test_inputs(self, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-        """Points and states that cover what a flight asks of the network."""
+    def test_inputs(self, rng: np.random.Generator) -> Iterator[tuple[Array, ...]]:
+        """Inputs that cover what a flight asks of the network."""
 
 
 def verified(fast_path_class: type[FastPath], module: Any, examples: Iterable[tuple[Array, Array]]) -> FastPath | None:

@@ -75,6 +75,7 @@ class PolicyMetadata(Settings):
     mounts: tuple[Mount, ...]  # those that it may fly a real aircraft with
     library: Library = Library()  # of the primitives that it stands for
     interface: Interface | None = None  # only where the network declares one
+    takes_tracks: bool = Field(False, exclude_if=lambda value: not value)  # as a third input, with the longer state
     provenance: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("recipe")

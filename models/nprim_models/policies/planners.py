@@ -5,9 +5,10 @@ import numpy as np
 from nprim_models.core.geometry import Array
 from nprim_models.planners.local_frame import LocalFrame
 from nprim_models.planners.network_inputs import fit_cloud, network_state, perturb
+from nprim_models.planners.policy_inputs import policy_inputs
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.policies.policy import Policy
-from nprim_models.primitives import reach
+from nprim_models.primitives.velocity_changes import REACH_M, TIME_SCALE
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
 
@@ -39,18 +40,15 @@ class Npe2ePlanner(PolicyPlanner):
         return frame.completed(learned[0], metadata.library.duration_s)
 
 
-class FieldPlanner(PolicyPlanner):
-    """Flies the clearance field on the map's points. Primitives grow with the speed limit, and shorten in clutter."""
+class MapPlanner(PolicyPlanner):
+    """Flies the default policy on the map's points. Primitives, and the range of those points, grow with the pace."""
 
     def plan(self, observation: Observation) -> Quintic:
-        pace_mps = min(self._briefing.speed_mps, observation.caution.pace_mps)
-        library = reach.grown_for(self._policy.metadata.library, pace_mps)
-        frame = LocalFrame(observation, self._briefing, library)
-        points = self._noisy(frame.map_points(library.radius_m + 1))
-        motion = *frame.start.ravel().tolist()[3:], *frame.goal.tolist()
-        state = np.array((*motion, library.radius_m, library.duration_s, frame.spare_m), np.float32)
+        metadata = self._policy.metadata
+        frame, points, state, tracks = policy_inputs(observation, self._briefing, metadata.sensor.range_m)
         if self._input_noise:
-            state[:9] = self._noisy(state[:9])
+            points, state[:REACH_M] = self._noisy(points), self._noisy(state[:REACH_M])
+        inputs = (points, state, tracks) if metadata.takes_tracks else (points, state[:TIME_SCALE])
         with self._briefing.stages("model"):
-            output = self._policy.infer(points, state)
+            output = self._policy.infer(*inputs)
         return frame.completed(output, output.item(9))

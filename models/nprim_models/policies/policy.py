@@ -68,7 +68,9 @@ class Policy:
         self, briefing: Briefing, sensor: Sensor, rng: np.random.Generator, input_noise: float = 0.0
     ) -> Planner:
         """The planner that flies this policy for one flight, with neither a speed limit nor a guard around it."""
-        _ = self._infer  # verifying a fast path takes about 17 ms, which must not fall in the first planning cycle
+        _ = (
+            self._infer
+        )  # verifying a fast path takes tens of milliseconds, which must not fall in the first planning cycle
         return resolve_name(self.metadata.kind.planner)(briefing, self, sensor, rng, input_noise)
 
     @property
@@ -88,13 +90,13 @@ class Policy:
         tolerance = _SELF_TEST_TOLERANCE
         return output.shape == expected.shape and np.allclose(output, expected, tolerance, tolerance)
 
-    def infer(self, points: Array, state: Array) -> Array:
+    def infer(self, *inputs: Array) -> Array:
         """What `forward` gives, by the quickest way."""
-        return self._infer(points, state)
+        return self._infer(*inputs)
 
-    def forward(self, points: Array, state: Array) -> Array:
+    def forward(self, *inputs: Array) -> Array:
         """Run the file's own TorchScript."""
-        return run_module(self._module, points, state)
+        return run_module(self._module, *inputs)
 
     @cached_property
     def _example(self) -> tuple[Array, Array, Array] | None:
@@ -110,5 +112,5 @@ class Policy:
         return verified(resolve_name(name), self._module, examples) if name else None
 
     @cached_property
-    def _infer(self) -> Callable[[Array, Array], Array]:
+    def _infer(self) -> Callable[..., Array]:
         return self._fast_path or partial(run_module, torch.jit.freeze(self._module))

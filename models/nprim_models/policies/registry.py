@@ -37,9 +37,9 @@ class PolicyKind:
 
 POLICY_KINDS = {
     "neural-primitive": PolicyKind(
-        recipe="nprim_models.training.clearance_field:DEFAULTS",
-        planner="nprim_models.policies.planners:FieldPlanner",
-        fast_path="nprim_models.policies.clearance_field.inference:ClearanceFieldInference",
+        recipe="nprim_models.training.ranker:DEFAULTS",
+        planner="nprim_models.policies.planners:MapPlanner",
+        fast_path="nprim_models.policies.ranker.inference:RankerInference",
         range_grows_with_speed=True,
     ),
     "npe2enet": PolicyKind(

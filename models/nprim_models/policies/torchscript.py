@@ -27,10 +27,10 @@ def load_module(content: bytes, name: str) -> Any:
         raise InputError(f"{name} {problem}; {advice}") from None
 
 
-def run_module(module: Any, points: Array, state: Array) -> Array:
+def run_module(module: Any, *inputs: Array) -> Array:
     """Call a module with NumPy arrays."""
     with torch.inference_mode():
-        return module(torch.from_numpy(points), torch.from_numpy(state)).numpy()
+        return module(*map(torch.from_numpy, inputs)).numpy()
 
 
 def save_module(module: torch.jit.ScriptModule) -> bytes:

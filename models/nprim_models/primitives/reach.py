@@ -13,7 +13,7 @@ FASTEST = 3.0  # start speed times duration over reach; much beyond this a primi
 LIBRARY_SPEED_MPS = 4.0  # the speed that the paper's radius suits
 AIM_SHARE = 1.02  # replanning every 0.5 m settles 2.3 % under a primitive's cruise speed, so planners aim this higher
 _PACE_STEP_MPS = 2.5  # above the present speed
-_GROWTH = 0.85  # makes the paper's 5 m into 8 m at 7 m/s
+GROWTH = 0.85  # makes the paper's 5 m into 8 m at 7 m/s
 REACTION_S = 0.3  # from an obstacle's coming into range until the aircraft brakes: a scan, a plan, and its first part
 _STOP_S2_PER_M = 0.125  # the distance of a stop over the speed squared, at the 6 m/s^2 of an aircraft under PX4
 _FARTHEST_M = 30.0  # all that a map keeps
@@ -22,7 +22,7 @@ _RADIUS_M = Library().radius_m
 
 def _size(speed_mps: float) -> float:
     """Return the factor by which primitives grow at this speed limit."""
-    return max(1.0, speed_mps / LIBRARY_SPEED_MPS) ** _GROWTH
+    return max(1.0, speed_mps / LIBRARY_SPEED_MPS) ** GROWTH
 
 
 def pace_mps(speed_mps: float) -> float:

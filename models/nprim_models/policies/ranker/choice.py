@@ -7,10 +7,12 @@ import numpy as np
 
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, norm, row_of, store_row, times
+from nprim_models.planners.track_inputs import TRACK_WIDTH
 from nprim_models.policies.ranker.features import View, features_of, view_of
 from nprim_models.policies.ranker.geometry import segment_clearance
 from nprim_models.policies.ranker.layout import (
     ARRIVAL_KNOTS,
+    ARRIVAL_PACE,
     ARRIVAL_SLACK_M,
     ARRIVING,
     ARRIVING_COSINE,
@@ -30,10 +32,10 @@ from nprim_models.primitives.velocity_changes import (
 )
 from nprim_models.trajectory import coefficients_to_rest, quintic_positions
 
-NO_TRACKS = np.zeros((0, 9), np.float32)
+NO_TRACK_ROWS = np.zeros((0, TRACK_WIDTH), np.float32)
 
 
-def choose(costs_of: Callable[[Array], Array], points: Array, state: Array, tracks: Array = NO_TRACKS) -> Array:
+def choose(costs_of: Callable[[Array], Array], points: Array, state: Array, tracks: Array = NO_TRACK_ROWS) -> Array:
     """Return a policy's output (10,), given what turns features (n, FEATURES) into costs (n,) in seconds."""
     view = view_of(points, state, tracks)
     if len(output := arrival(view)):
@@ -65,15 +67,15 @@ def arrival(view: View) -> Array:
     """Return the output that stops on the goal, if that is near and the way is clear; or else an empty array."""
     situation, nothing = view.situation, np.empty(0)
     distance, speed, size_m = norm(situation.goal), norm(situation.velocity), situation.size_m
-    stop = speed * (situation.stopped - BEFORE_STOP_S * situation.rate_hz)
+    stopping = situation.stopped - BEFORE_STOP_S * situation.rate_hz
     is_ahead = situation.goal[0] >= ARRIVING_COSINE * distance or speed < 1
-    if not (distance <= max(ARRIVING, ARRIVING_STOPS * stop) and is_ahead):
+    if not (distance <= max(ARRIVING, ARRIVING_STOPS * speed * stopping) and is_ahead):
         return nothing
     start = np.zeros((3, 3))
     store_row(start, 1, situation.velocity)
     store_row(start, 2, situation.acceleration)
-    from_rest = 1.2 * math.sqrt(distance * situation.stretch)
-    T = max(min(2 * distance / max(speed, 1e-6), from_rest), 2 * stop / max(speed, 1e-6), 0.3)
+    from_rest = ARRIVAL_PACE * math.sqrt(distance * situation.stretch)
+    T = max(min(2 * distance / max(speed, 1e-6), from_rest), 2 * stopping)
     coefficients = coefficients_to_rest(start, np.array(situation.goal), T)
     path = quintic_positions(coefficients, np.linspace(0.0, T, ARRIVAL_KNOTS + 1))
     xyz, firsts = view.cloud

@@ -21,7 +21,6 @@ from nprim_models.policies.ranker.layout import (
     CHECKED_SHARE,
     CHECKED_SLACK,
     FEATURES,
-    FIRST_FAR_BAND,
     GAPS,
     KNOTS,
     LEAST_FORWARD,
@@ -29,12 +28,14 @@ from nprim_models.policies.ranker.layout import (
     OFFSETS,
     ROOM_M,
     SIGHT,
+    SIGHT_SCALE_M,
     SIGHT_SHARES,
     SITUATION,
     SLACK_SCALE_M,
     SLACKS,
     TRACK_ROOM_M,
     TRACK_WINDOWS,
+    USUAL_SIGHT,
 )
 from nprim_models.primitives.velocity_changes import (
     PER_SQUARED_LAG,
@@ -96,11 +97,11 @@ def features_of(view: View, rows: Array) -> Array:
         features[i, CHECKED_SLACK] = _squashed(least_m)
         for k, share in enumerate(SIGHT_SHARES):
             stop = position_at(change, share * situation.stopped)
-            features[i, SIGHT + k] = _squashed(3 * (free_cone(xyz, firsts, stop) - 0.06))
+            features[i, SIGHT + k] = _squashed(SIGHT_SCALE_M * (free_cone(xyz, firsts, stop) - USUAL_SIGHT))
 
         (x, y, z), column = position_at(change, change.duration), BESIDE
         onward = times(1 / max(change.aim[0], LEAST_FORWARD * norm(change.aim)), change.aim)
-        for band in range(FIRST_FAR_BAND, len(table)):
+        for band in range(len(table)):
             depth = (BANDS[band] + BANDS[band + 1]) / 2
             across, up = y + (depth - x) * onward[1], z + (depth - x) * onward[2]
             for aside, above in OFFSETS:

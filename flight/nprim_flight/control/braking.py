@@ -17,8 +17,9 @@ JERK_MPS3 = 54.0  # as in a stop from 4 m/s; twice that saturates the rotors, an
 def stop_duration_s(speed_mps: float, braking_mps2: float) -> float:
     """Return how long a stop from this speed takes, within the limits on deceleration and jerk."""
     # Speed falls along a smoothstep, whose steepest slope is 1.5, and whose sharpest bend is 6.
-    hardest_s = max(_SHORTEST_STOP_S, 1.5 * speed_mps / BRAKING_MPS2, math.sqrt(6 * speed_mps / JERK_MPS3))
-    return hardest_s * BRAKING_MPS2 / braking_mps2  # an aircraft that brakes more gently also tilts more slowly
+    tilting_s = max(_SHORTEST_STOP_S, math.sqrt(6 * speed_mps / JERK_MPS3))
+    # An aircraft that brakes more gently also tilts more slowly.
+    return max(tilting_s * max(BRAKING_MPS2 / braking_mps2, 1.0), 1.5 * speed_mps / braking_mps2)
 
 
 def free_stop(start: Array, braking_mps2: float = BRAKING_MPS2) -> Quintic:

@@ -1,5 +1,6 @@
 """The simulated aircraft, and the path from a reference to its rotors."""
 
+from dataclasses import replace
 from typing import Literal, Protocol
 
 import numpy as np
@@ -16,6 +17,8 @@ from nprim_models.core.geometry import Array
 from nprim_models.core.settings import Settings
 from nprim_sim_workers.vehicle.conditions import Conditions
 from nprim_sim_workers.vehicle.through_px4 import Link, ThroughPx4
+
+_BRAKING_SHARE = 0.65  # of the level acceleration, with which an agile aircraft brakes: 12 m/s^2 for the default one
 
 
 class Controller(Protocol):
@@ -45,7 +48,9 @@ class Vehicle(Settings):
             # The jerk was set for the default motors. Slower ones tilt the aircraft more slowly.
             jerk_mps3 = JERK_MPS3 * min(1.0, Airframe().motor_lag_s / self.airframe.motor_lag_s)
             response = self.gains.response(self.airframe)
-            return Envelope(usable_thrust_mps2(self.airframe), jerk_mps3=jerk_mps3, response=response)
+            envelope = Envelope(usable_thrust_mps2(self.airframe), jerk_mps3=jerk_mps3, response=response)
+            agile_mps2 = _BRAKING_SHARE * envelope.accelerations_mps2[0] * jerk_mps3 / JERK_MPS3
+            return replace(envelope, braking_mps2=max(envelope.braking_mps2, agile_mps2))
         return px4_steering.envelope_under_px4(self.airframe, self.px4, self.controller, self.link.delay_s)
 
     def build_controller(self, state: Array, rng: np.random.Generator) -> Controller:

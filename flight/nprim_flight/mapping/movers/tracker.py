@@ -21,6 +21,7 @@ from nprim_models.planners.tracks import NO_TRACKS, Tracks
 from nprim_models.scan import Scan, Sensor
 
 _HISTORY_PERIOD_S = 0.08  # a faster sensor's scans overwrite each other in the history, so that it spans as long
+_RAYS_APART_M = 0.22  # where the rays of a grid are farther apart, a trunk seems to jump between them
 _FEWEST_RETURNS = 3  # that measure a track
 _KEPT_RETURNS = 160  # of each mover: about as many as a person has cells in the map
 _SCATTERED_SHARE = 0.3  # of the spacing of rays that are in no columns, as the Mid-360's: the gap between bearings
@@ -48,6 +49,7 @@ class MoverTracker:
         self.history = empty_history(fov._replace(range_m=max(fov.range_m, sensor.tracked_within_m)))
         bearings_rad = sensor.ray_spacing_rad * (_SCATTERED_SHARE if sensor.spec.ray_spacing_deg else 1.0)
         self._map_range_m, self._spacings_rad = fov.range_m, (sensor.ray_spacing_rad, bearings_rad)
+        self._proven_within_m = math.inf if sensor.spec.ray_spacing_deg else _RAYS_APART_M / sensor.ray_spacing_rad
         self._table, self._kept_W = np.zeros(MAX_TRACKS, TRACK), np.empty((MAX_TRACKS, _KEPT_RETURNS, 3))
         self._next_id, self._time_s, self._row_began_s, self._pose = 1, math.inf, -math.inf, np.zeros((4, 3))
 
@@ -69,7 +71,7 @@ class MoverTracker:
         state = self._table, self._kept_W, self._next_id, tuple(history.fov), history[1:], self.scan
         distant_S, distant_s = scan.distant or _NO_DISTANT_RETURNS
         points = returns_S, scan.point_times_s, distant_S, distant_s
-        sight = view, reach_m, self._map_range_m, self._spacings_rad
+        sight = view, reach_m, self._map_range_m, self._proven_within_m, self._spacings_rad
         self._next_id, movers, swept, resting_W = _update(*state, time_s, elapsed_s, pose, self._pose, *points, *sight)
         self.tracks, self._time_s, self._pose = Tracks(time_s, *movers), time_s, pose
         return Changes(swept, resting_W)
@@ -94,6 +96,7 @@ def _update(
     view: Array,
     reach_m: float,
     map_range_m: float,
+    proven_within_m: float,
     spacings_rad: tuple[float, float],
 ) -> tuple[int, tuple[Array, ...], Array, Array]:
     history, sensor_W, movers = History(FieldOfView(*fov), *images), row_of(pose, 3), 0
@@ -124,7 +127,8 @@ def _update(
     for row, track in enumerate(tracks):
         own = members[starts[row] : starts[row + 1]]
         if len(own) >= _FEWEST_RETURNS:
-            has_trail = life_cycle.review_hit(track, history, scan, counts[row], movers)
+            is_resolved = track.is_mover or returns.ranges_m[own[0]] < proven_within_m
+            has_trail = is_resolved and life_cycle.review_hit(track, history, scan, counts[row], movers)
             if track.is_mover or has_trail:
                 cylinders.enclose(track, returns, own)
             if track.is_mover:

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 from hypothesis import strategies
+from nprim_models.training.clearance_field import SENSOR
 
 from nprim_flight.control.braking import free_stop
 from nprim_flight.control.timed_trajectory import TimedTrajectory
@@ -20,7 +21,6 @@ from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.primitives.library import Expert
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Scan, Sensor
-from nprim_models.training.clearance_field import SENSOR
 from nprim_models.training.dataset import shard_name
 from nprim_orchestrator.campaigns.campaign import variants_of
 from nprim_orchestrator.campaigns.trials import Folders, resolve

@@ -35,6 +35,7 @@ if os.environ.get("NUMBA_CPU_NAME") == "nehalem":
     simd.fma = simd._new(3, simd._llvm("fmuladd"))
 
 import plain_kernels as plain  # noqa: E402
+from nprim_models.policies.clearance_field import inference  # noqa: E402
 
 import nprim  # noqa: E402
 from nprim_flight.mapping import nearest, obstacles, range_image, views  # noqa: E402
@@ -42,7 +43,6 @@ from nprim_flight.safety import clearance, verification  # noqa: E402
 from nprim_models.core.blocks import NO_PLANES, Blocks, points_within  # noqa: E402
 from nprim_models.core.compiling import compiled  # noqa: E402
 from nprim_models.core.geometry import row_of  # noqa: E402
-from nprim_models.policies.clearance_field import inference  # noqa: E402
 
 
 @compiled

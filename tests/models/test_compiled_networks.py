@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
+from nprim_models.policies.clearance_field.network import ClearanceField
+from nprim_models.training.clearance_field import ClearanceFieldTask, FieldSettings
 
 from nprim_models.planners.network_inputs import fit_cloud
-from nprim_models.policies.clearance_field.network import ClearanceField
 from nprim_models.policies.mlp import mlp
 from nprim_models.policies.policy import Policy, export
 from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.scan import Sensor
-from nprim_models.training.clearance_field import ClearanceFieldTask, FieldSettings
 from rigs import BRIEFING, rngs, shipped
 
 EXAMPLE = ClearanceFieldTask(FieldSettings(), 1).example()

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import given
+from nprim_models.policies.clearance_field.network import LIBRARY, ClearanceField
 
 from nprim_models.core.frames import velocity_frame
 from nprim_models.planners.point_selection import field_points
-from nprim_models.policies.clearance_field.network import LIBRARY, ClearanceField
 from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.primitives import closed_form, reach
 from nprim_models.trajectory import Quintic, quintic_to_rest

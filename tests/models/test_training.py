@@ -5,11 +5,11 @@ import h5py
 import numpy as np
 import pytest
 import torch
+from nprim_models.training.clearance_field import FieldSettings
 
 from nprim_models.errors import InputError
 from nprim_models.policies.policy import Policy
 from nprim_models.training import batches
-from nprim_models.training.clearance_field import FieldSettings
 from nprim_models.training.dataset import DatasetIndex, shard_name
 from nprim_models.training.npe2enet import Npe2eNetTask, Npe2eSettings
 from nprim_models.training.trainer import Trainer, learning_rate

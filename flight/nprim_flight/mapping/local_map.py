@@ -16,7 +16,7 @@ from nprim_flight.mapping.movers.trails import Trails
 from nprim_flight.mapping.nearest import Space
 from nprim_flight.mapping.obstacles import KEPT_WITHIN_M, PER_RETURN, Obstacles
 from nprim_flight.mapping.range_image import denoise
-from nprim_flight.mapping.views import Seen, Views
+from nprim_flight.mapping.views import Seen, Views, seen_along
 from nprim_models.core.blocks import NO_BLOCKS, NO_PLANES, Blocks, as_columns, columns, points_within, squared_length
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array, columns_of, plus, rotate, row_of, store_row, unrotate, vector_at
@@ -120,6 +120,10 @@ class LocalMap:
         """See `Views.first_unseen`."""
         self._catch_up()
         return self._views.first_unseen(path, radius_m, trusted, aside_m, above_m, since_s)
+
+    def seen_along(self, origin_W: Array, rays_W: Array, distances_m: Array, radius_m: float, above_m: float) -> Array:
+        """See `views.seen_along`."""
+        return seen_along(self.seen, origin_W, rays_W, distances_m, radius_m, above_m)
 
     def set_up(self, sensor: Sensor) -> None:
         """Allocate the map for the sensor that all scans come from. An early call spares the first scan the delay."""

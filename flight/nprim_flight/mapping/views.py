@@ -9,7 +9,7 @@ from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
 from nprim_flight.mapping.range_image import fill_gaps, render
 from nprim_models.core.blocks import as_columns, columns, in_axes, squared_length
 from nprim_models.core.compiling import compiled, inlined
-from nprim_models.core.geometry import Array, Vector, cross, dot, minus, norm, plus, row_of, store_row, times
+from nprim_models.core.geometry import Array, Vector, cross, dot, minus, norm, plus, row_of, store_row, times, vector_at
 from nprim_models.core.simd import SIMD_WIDTH, bits, broadcast, fma, gather, load, maximum, minimum, root, save, where
 
 _KEPT = 128  # views: enough for a full turn while rocking in gusts, and for the approach
@@ -23,6 +23,10 @@ _TIP_SHARE = 1.25
 _RIM_SHARE = 0.45
 _BETWEEN_RAYS_RAD = math.radians(1.5)  # a trunk may be this much wider than it looked, so a far view must see wider
 _LEAST_ASIDE_M = 0.04  # that must be free beside the body even then
+# These are for `seen_along`, which tells a planner roughly what the guard will find.
+_RECENT = 12  # views: over a second of flight
+_AROUND_M = 1.0  # beyond the body, which was seen from farther back, or is trusted at the start of a flight
+_USUAL_ASIDE_M = 0.08  # that the guard asks to be seen beside the body
 
 
 class Seen(NamedTuple):
@@ -214,6 +218,24 @@ def first_unseen_in(seen: Seen, path: Array, radius_m: float, aside_m: float, ab
             if unseen >> probe & 1:
                 return places[first + probe]
     return len(path)
+
+
+@compiled
+def seen_along(
+    seen: Seen, origin_W: Array, rays_W: Array, distances_m: Array, radius_m: float, above_m: float
+) -> Array:
+    """Return, for each ray, the last of these rising distances to which a body could fly along it in seen space.
+
+    The first distance is not tested. Only the newest views count, which bounds the work.
+    """
+    recent, (x, y, z) = Seen(seen.fov, seen.images, seen.poses, seen.order[:_RECENT]), vector_at(origin_W, 0)
+    trusted = np.array([[x, y, z, z, 0.0, _AROUND_M + 2 * radius_m]])
+    reached_m, path = np.empty(len(rays_W), np.float32), np.empty((len(distances_m), 3))
+    for i in range(len(rays_W)):
+        for k, distance_m in enumerate(distances_m):
+            store_row(path, k, plus((x, y, z), distance_m, row_of(rays_W, i)))
+        reached_m[i] = distances_m[first_unseen_in(recent, path, radius_m, _USUAL_ASIDE_M, above_m, trusted) - 1]
+    return reached_m
 
 
 @compiled

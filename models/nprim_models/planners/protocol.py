@@ -42,6 +42,12 @@ class Surroundings(Protocol):
     def points_near(self, centre_W: Array, radius_m: float) -> Array:
         """(n, 3): remembered returns, about one to every 0.1 m cell."""
 
+    def seen_along(self, origin_W: Array, rays_W: Array, distances_m: Array, radius_m: float, above_m: float) -> Array:
+        """(n,): for each unit ray, the last of these rising distances to which a body could fly in seen space.
+
+        `above_m` more than its radius must be seen above and below it. The first distance is not tested.
+        """
+
 
 class Caution(NamedTuple):
     """What a guard asks of a planner: in gusts, in clutter, or where the sensor's range limits the speed."""

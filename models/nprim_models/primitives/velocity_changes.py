@@ -25,12 +25,17 @@ SETTING_OFF = 0.5  # a forward speed that is added to the coasting direction, wh
 REQUIRED_M = 0.28  # the clearance that the full guard asks of the paper's aircraft at 4 m/s, with 4 cm to spare
 REQUIRED_PER_MPS = 0.005  # what the guard adds to that with speed
 PAPERS_LAG_S = 0.05  # of that aircraft's tilt rate
-REQUIRED_PER_LAG_MPS = 0.7  # for more lag than that: the guard's margin outlasts a manoeuvre, and the map is smeared
+REQUIRED_PER_LAG_MPS = 0.55  # for more lag than that: the guard's margin outlasts a manoeuvre, and the map is smeared
 PER_SQUARED_LAG = 1.5  # metres of tracking error for each m/s^2, over the lag squared: roughly the guard's own model
 
 # The entries of a policy's state. The first twelve are those of format 1, and the rest have defaults.
 VELOCITY, ACCELERATION, GOAL, REACH_M, DURATION_S, SPARE_M, TIME_SCALE, LAG_S, STOPPING_S = 0, 3, 6, *range(9, 15)
-STATE_SIZE = 15
+SEEN = 15  # the rest is a table of rays, row by row from the lowest and from the right: how far each lies in seen space
+SEEN_COLUMNS = 25  # evenly spaced in y / x, and about as far apart as the cells of the map's views
+SEEN_ROWS = 5  # likewise in z / x
+SEEN_HALF_WIDTH = 0.5  # the largest y / x
+SEEN_HALF_HEIGHT = 0.2  # the largest z / x
+STATE_SIZE = SEEN + SEEN_ROWS * SEEN_COLUMNS
 
 # A primitive is a row. Its end velocity is turned from the direction in which the aircraft would coast.
 TURN, CLIMB, SPEED, LENGTH, TURN_STEP, CLIMB_STEP = range(6)  # radians, a share of the top speed, and a duration
@@ -88,7 +93,7 @@ class Change(NamedTuple):
 @compiled
 def situation_of(state: Array) -> Situation:
     """Scale a whole state (STATE_SIZE,) to library units."""
-    numbers = state.astype(np.float64)
+    numbers = state[:SEEN].astype(np.float64)
     size_m, unit_s = numbers[REACH_M] / REACH, numbers[DURATION_S] / DURATION
     rate_hz, goal = numbers[TIME_SCALE] / unit_s, times(1 / size_m, vector_at(numbers, GOAL))
     velocity = times(unit_s / size_m, vector_at(numbers, VELOCITY))

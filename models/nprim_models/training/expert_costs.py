@@ -10,6 +10,8 @@ from nprim_models.primitives.velocity_changes import (
     LATTICE,
     PAPERS_LAG_S,
     REACH,
+    SEEN,
+    STATE_SIZE,
     position_at,
     primitive,
     situation_of,
@@ -26,7 +28,7 @@ _S_PER_M = 0.5  # the cost of their mean distance
 def taught_by_expert(samples: Samples) -> Taught:
     """Return the samples with each primitive costed by its distance from the one that the expert flew."""
     count = len(samples.clouds)
-    scales = np.tile([REACH, DURATION, 0.0, 1.0, PAPERS_LAG_S, _STOPPING_S], (count, 1))
+    scales = np.tile([REACH, DURATION, 0.0, 1.0, PAPERS_LAG_S, _STOPPING_S, *[REACH] * (STATE_SIZE - SEEN)], (count, 1))
     state = np.hstack([samples.velocity, samples.acceleration, _GOAL_M * samples.direction, scales], dtype=np.float32)
     costs_s = _costs_s(state, samples.coefficients.astype(float), LATTICE)
     return Taught(samples.clouds, state, np.zeros((count, 0, TRACK_WIDTH), np.float16), costs_s.astype(np.float16))

@@ -15,7 +15,16 @@ from nprim_models.policies.metadata import MID360_MOUNT, Mount, PolicyMetadata
 from nprim_models.policies.policy import export
 from nprim_models.policies.ranker.features import features_of, view_of
 from nprim_models.policies.ranker.network import Ranker
-from nprim_models.primitives.velocity_changes import ACCELERATION, GOAL, LATTICE, MIRRORED, STATE_SIZE, VELOCITY
+from nprim_models.primitives.velocity_changes import (
+    ACCELERATION,
+    GOAL,
+    LATTICE,
+    MIRRORED,
+    SEEN,
+    SEEN_COLUMNS,
+    STATE_SIZE,
+    VELOCITY,
+)
 from nprim_models.training.batches import Samples, Taught, shuffled_batches
 from nprim_models.training.expert_costs import taught_by_expert
 from nprim_models.training.task import TrainingData, TrainingSettings
@@ -23,7 +32,7 @@ from nprim_models.training.task import TrainingData, TrainingSettings
 _MOUNTS = (Mount(kind="grid", tilt_deg=(0, 0)), MID360_MOUNT)
 # What a mirror in the plane y = 0 multiplies each input by.
 _MIRROR_POINT = np.array([1, -1, 1], np.float32)
-_MIRROR_STATE = np.where(np.isin(np.arange(STATE_SIZE), np.add([VELOCITY, ACCELERATION, GOAL], 1)), -1, 1)
+_MIRROR_STATE = np.where(np.isin(np.arange(SEEN), np.add([VELOCITY, ACCELERATION, GOAL], 1)), -1, 1)
 _MIRROR_TRACK = np.array([1, 1, -1, 1, 1, -1, 1, 1, 1], np.float32)
 
 
@@ -70,7 +79,8 @@ class RankerTask:
         tracks = taught.tracks[index][taught.tracks[index, :, 0] > 0].astype(np.float32)
         if rng.random() < 0.5:
             points, tracks, costs_s = points * _MIRROR_POINT, tracks * _MIRROR_TRACK, costs_s[MIRRORED]
-            state = (state * _MIRROR_STATE).astype(np.float32)
+            seen_m = state[SEEN:].reshape(-1, SEEN_COLUMNS)[:, ::-1].ravel()
+            state = np.concatenate([state[:SEEN] * _MIRROR_STATE, seen_m], dtype=np.float32)
         if (level := self._settings.noise * rng.uniform(-1, 1)) > 0:
             points = perturb(points, level, rng)
         features = features_of(view_of(points, state, tracks), LATTICE)
@@ -101,5 +111,5 @@ class RankerTask:
     def example(self) -> tuple[Array, Array]:
         """A trunk a little to the left of the way ahead, so that the answer depends on the network."""
         trunk = [[3.0, y, z] for y in (0.0, 0.25, 0.5) for z in np.arange(-3, 3, 0.25)]
-        state = [4, 0, 0, 0, 0.5, 0.2, 30, 0, 0, 5, 2, 0, 1, 0.05, 0.33]
+        state = [4, 0, 0, 0, 0.5, 0.2, 30, 0, 0, 5, 2, 0, 1, 0.05, 0.33, *[3.0] * (STATE_SIZE - SEEN)]
         return np.array(trunk, np.float32), np.array(state, np.float32)

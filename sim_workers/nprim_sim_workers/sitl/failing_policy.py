@@ -5,9 +5,9 @@ import math
 from pathlib import Path
 
 import torch
+from nprim_models.policies.clearance_field.network import LIBRARY
 
 from nprim_flight.navigation.navigator import Navigation
-from nprim_models.policies.clearance_field.network import LIBRARY
 from nprim_sim_workers.jobs.sitl_settings import Injection
 from nprim_sim_workers.sitl.injection import AFTER_M, AT_SPEED_SHARE
 

@@ -36,15 +36,19 @@ _TURNS = np.radians([7.0, -7.0, 16.0, -16.0, 28.0, -28.0, 45.0, -45.0])  # of th
 _REFINEMENTS = np.radians([(0.0, 12.0), (0.0, -12.0), (3.5, 0.0), (-3.5, 0.0)])  # of its turn and its climb
 _SLOW_TURNS = np.radians([0.0, 22.0, -22.0, 50.0, -50.0])  # tried at the next speeds, unless a quick one is cheap
 _SLOW_SHARES = (0.6, 0.25)
-_REGAINING_S = 0.6  # the time that is lost in regaining the top speed from rest
+_REGAINING_S = 0.75  # the time that is lost in regaining the top speed from rest
 _LEAST_STEP_M = 0.2  # between the places at which a path is judged; it takes longer steps where there is room
 _VERTICAL_WEIGHT = 2.0  # of the jerk up and down: the sensor sees less there, and the aircraft has less thrust
 _OVERLOAD_S = 1.0  # for asking twice the acceleration or the jerk that the aircraft has
+_FAR_STOP_MPS = 6.0  # from this speed, a stop soon outruns the space that earlier views have seen
+_PITCHED_MPS2 = 5.0  # the forward thrust at a pitch of 27 degrees, where the sensors see little above the horizon
+_DRAG_PER_S = 0.2  # the paper's aircraft's, as no other flies much beyond that speed
+_PITCHING_SHARE = 0.3  # of the cost of an overload
 _REJECTED_PER_M = 4.0  # what a rejected plan costs more, for each metre of clearance that it lacks
 _SURELY_REJECTED_M = 0.04  # the clearance that a plan may lack before it has used up what is spare
 _CONE_RAD = 0.04  # around a line of sight, that must be free for the map to count its end as seen
 _EARLIER_STOP = 0.1  # than a first primitive's, since a later plan may slow down
-MAX_REGRET_S = 3.0  # beyond the best primitive; a worse one is not costed exactly, and is given this
+MAX_REGRET_S = 2.0  # beyond the best primitive; a worse one is not costed exactly, and is given this
 
 
 class Truth(NamedTuple):
@@ -70,16 +74,15 @@ def costs_of(truth: Truth, situation: Situation, weights: Weights, rows: Array, 
     pace, arrival = math.sqrt(situation.stretch), norm(situation.goal) / TOP_SPEED
     committed = pace * _COMMITTED
     left = max(min(pace * _HORIZON, arrival) - committed, 0.2)
-    costs_s, best_s = np.empty(len(rows)), np.inf
+    costs_s, peaks, best_s = given_s.copy(), np.empty(len(rows)), np.inf
     for i in range(len(rows)):
         first = primitive(situation, rows[i])
-        cost_s, peak = _along(truth, situation, weights, first, 0.0, committed, norm(first.acceleration), np.inf)
-        cost_s += _effort_s(truth, situation, weights, first, committed) + _rejection_s(
-            truth, situation, weights, first
-        )
-        cost_s += given_s[i]
-        bound_s = best_s + MAX_REGRET_S - cost_s
-        costs_s[i] = cost_s + _best_second(truth, situation, weights, first, committed, left, peak, bound_s)
+        cost_s, peaks[i] = _along(truth, situation, weights, first, 0.0, committed, norm(first.acceleration), np.inf)
+        cost_s += _effort_s(truth, situation, weights, first, committed)
+        costs_s[i] += cost_s + _rejection_s(truth, situation, weights, first)
+    for i in np.argsort(costs_s, kind="mergesort"):  # a good one early on cuts the search short for the rest
+        first, bound_s = primitive(situation, rows[i]), best_s + MAX_REGRET_S - costs_s[i]
+        costs_s[i] += _best_second(truth, situation, weights, first, committed, left, peaks[i], bound_s)
         best_s = min(best_s, costs_s[i])
     return np.minimum(costs_s - best_s, MAX_REGRET_S)
 
@@ -212,6 +215,9 @@ def _effort_s(truth: Truth, situation: Situation, weights: Weights, change: Chan
     pull_mps2 = to_mps2 * math.sqrt(pull[0] ** 2 + pull[1] ** 2 + (_VERTICAL_WEIGHT * pull[2]) ** 2)
     jerk_mps3 = 6 * norm(change.cubic) * to_mps2 * situation.rate_hz
     overload = max(pull_mps2 / truth.max_mps2 - 1, 0.0) + max(jerk_mps3 / truth.max_mps3 - 1, 0.0)
+    speed_mps = norm(change.velocity) * situation.size_m * situation.rate_hz
+    if speed_mps > _FAR_STOP_MPS:  # a pitch that hides the way ahead soon leaves no seen space to stop in
+        overload += _PITCHING_SHARE * max((to_mps2 * pull[0] + _DRAG_PER_S * speed_mps) / _PITCHED_MPS2 - 1, 0.0)
     return weights.jerk_s * (x + y + _VERTICAL_WEIGHT * z) + _OVERLOAD_S * overload
 
 

@@ -28,7 +28,8 @@ class HandSet(NamedTuple):
     near: float = 0.5  # that cost, for the square of what is lacking
     fading: float = 0.7  # by which it falls from each segment or band to the next
     rejected: float = 0.5  # for lacking clearance in the part that the guard checks
-    unseen: float = 0.3  # for a narrow line of sight to the stop, at the paper's speed and growing with the pace
+    unseen: float = 0.5  # for a stop that ends beyond the seen space
+    narrow: float = 0.3  # for a narrow line of sight to the stop, at the paper's speed and growing with the pace
     beyond: float = 0.1  # for the cheapest way through each band of depth
     detour: float = 0.3  # what a way there lacks more, for each unit that it lies aside
     mover: float = 0.5  # for passing near a predicted mover
@@ -41,7 +42,8 @@ def hand_set_costs_s(features: Array, weights: HandSet = HandSet()) -> Array:  #
     jerk, _, _, speed, lost, _, off_goal, _, _, climb = np.moveaxis(features[..., layout.MOTION :][..., :10], -1, 0)
     ways = lacking[..., layout.BESIDE : layout.GAPS].reshape(*features.shape[:-1], _BANDS, -1) + w.detour * _DETOURS
     fading = (w.fading ** np.arange(len(layout.KNOTS))).astype(np.float32)
-    narrowness = np.maximum(0.2 - features[..., layout.SIGHT : layout.BESIDE], 0).sum(axis=-1)
+    narrowness = np.maximum(0.2 - features[..., layout.SIGHT : layout.SEEN_SHARE], 0).sum(axis=-1)
+    unseen = np.maximum(-features[..., layout.SEEN_SHARE : layout.BESIDE], 0)
     return (
         w.lost * lost
         + w.off_goal * off_goal
@@ -50,7 +52,8 @@ def hand_set_costs_s(features: Array, weights: HandSet = HandSet()) -> Array:  #
         + w.climb * climb
         + w.near * lacking[..., : layout.CHECKED_SLACK] ** 2 @ fading
         + w.rejected * np.maximum(0.1 - features[..., layout.CHECKED_SLACK], 0)
-        + w.unseen * narrowness * np.exp(2 * features[..., layout.LOG_SIZE])
+        + w.narrow * narrowness * np.exp(2 * features[..., layout.LOG_SIZE])
+        + w.unseen * (unseen[..., 0] + unseen[..., 1] / 3)
         + w.beyond * ways.min(axis=-1) @ fading[:_BANDS]
         + w.mover * lacking[..., layout.GAPS :] ** 2 @ fading[::2]
     )

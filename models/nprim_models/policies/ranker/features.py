@@ -20,13 +20,18 @@ from nprim_models.policies.ranker.layout import (
     BESIDE,
     CHECKED_SHARE,
     CHECKED_SLACK,
+    COLUMNS,
     FEATURES,
     GAPS,
+    HALF_HEIGHT,
+    HALF_WIDTH,
     KNOTS,
     LEAST_FORWARD,
     MOTION,
     OFFSETS,
     ROOM_M,
+    SEEN_ROOM,
+    SEEN_SHARE,
     SIGHT,
     SIGHT_SCALE_M,
     SIGHT_SHARES,
@@ -39,6 +44,11 @@ from nprim_models.policies.ranker.layout import (
 )
 from nprim_models.primitives.velocity_changes import (
     PER_SQUARED_LAG,
+    SEEN,
+    SEEN_COLUMNS,
+    SEEN_HALF_HEIGHT,
+    SEEN_HALF_WIDTH,
+    SEEN_ROWS,
     TOP_SPEED,
     Change,
     Situation,
@@ -58,6 +68,7 @@ class View(NamedTuple):
     situation: Situation
     cloud: Cloud
     table: Array
+    seen_m: Array  # (1, SEEN_ROWS, SEEN_COLUMNS)
     tracks: Array  # as `encode_tracks` gives them
 
 
@@ -66,7 +77,8 @@ def view_of(points: Array, state: Array, tracks: Array) -> View:
     """Prepare a policy's three inputs."""
     situation = situation_of(state)
     cloud = sorted_cloud(points, situation.size_m)
-    return View(situation, cloud, ray_table(cloud, (situation.required_m + ROOM_M) / situation.size_m), tracks)
+    table = ray_table(cloud, (situation.required_m + ROOM_M) / situation.size_m)
+    return View(situation, cloud, table, state[SEEN:].copy().reshape(1, SEEN_ROWS, SEEN_COLUMNS), tracks)
 
 
 @inlined
@@ -78,7 +90,7 @@ def _squashed(slack_m: float) -> float:
 def features_of(view: View, rows: Array) -> Array:
     """Return the features (len(rows), FEATURES) of some primitives."""
     features, situation = np.empty((len(rows), FEATURES), np.float32), view.situation
-    xyz, firsts, table, tracks = view.cloud.xyz, view.cloud.firsts, view.table, view.tracks
+    xyz, firsts, table, seen_m, tracks = view.cloud.xyz, view.cloud.firsts, view.table, view.seen_m, view.tracks
     size_m, required_m, pace = situation.size_m, situation.required_m, math.sqrt(situation.stretch)
     error_m = PER_SQUARED_LAG * situation.lag_s**2 * size_m * situation.rate_hz**2  # for each unit of acceleration
     to_goal = max(norm(situation.goal) / TOP_SPEED, situation.stopped)  # what lies beyond the goal does not matter
@@ -98,6 +110,10 @@ def features_of(view: View, rows: Array) -> Array:
         for k, share in enumerate(SIGHT_SHARES):
             stop = position_at(change, share * situation.stopped)
             features[i, SIGHT + k] = _squashed(SIGHT_SCALE_M * (free_cone(xyz, firsts, stop) - USUAL_SIGHT))
+            depth = max(stop[0], 1e-3)
+            slopes = stop[1] / (depth * SEEN_HALF_WIDTH), stop[2] / (depth * SEEN_HALF_HEIGHT)
+            reached_m = read_table(seen_m, 0, slopes[0], slopes[1], SEEN_COLUMNS)
+            features[i, SEEN_SHARE + k] = _squashed(min(reached_m / max(size_m * norm(stop), 1e-3) - 1, SEEN_ROOM))
 
         (x, y, z), column = position_at(change, change.duration), BESIDE
         onward = times(1 / max(change.aim[0], LEAST_FORWARD * norm(change.aim)), change.aim)
@@ -105,7 +121,8 @@ def features_of(view: View, rows: Array) -> Array:
             depth = (BANDS[band] + BANDS[band + 1]) / 2
             across, up = y + (depth - x) * onward[1], z + (depth - x) * onward[2]
             for aside, above in OFFSETS:
-                clearance = read_table(table, band, (across + aside) / depth, (up + above) / depth)
+                slopes = (across + aside) / (depth * HALF_WIDTH), (up + above) / (depth * HALF_HEIGHT)
+                clearance = read_table(table, band, slopes[0], slopes[1], COLUMNS)
                 features[i, column], column = _squashed(size_m * clearance - required_m), column + 1
 
         for window in range(TRACK_WINDOWS):

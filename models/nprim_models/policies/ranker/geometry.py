@@ -100,10 +100,11 @@ def ray_table(cloud: Cloud, within: float) -> Array:
 
 
 @inlined
-def read_table(table: Array, band: int, y_slope: float, z_slope: float) -> float:
-    """Interpolate between the four nearest rays. Beyond the outermost, it reads those."""
-    column = min(max((y_slope / HALF_WIDTH + 1) * ((COLUMNS - 1) / 2), 0.0), COLUMNS - 1.0001)
-    row = min(max((z_slope / HALF_HEIGHT + 1) * ((ROWS - 1) / 2), 0.0), ROWS - 1.0001)
+def read_table(table: Array, band: int, across: float, up: float, columns: int) -> float:
+    """Interpolate between the four nearest rays. `across` and `up` run from -1 to 1; beyond, the outermost are read."""
+    rows = table.shape[1]
+    column = min(max((across + 1) * ((columns - 1) / 2), 0.0), columns - 1.0001)
+    row = min(max((up + 1) * ((rows - 1) / 2), 0.0), rows - 1.0001)
     i, j = np.uint32(row if row == row else 0.0), np.uint32(column if column == column else 0.0)
     below = table[band, i, j] + (column - j) * (table[band, i, j + 1] - table[band, i, j])
     above = table[band, i + 1, j] + (column - j) * (table[band, i + 1, j + 1] - table[band, i + 1, j])

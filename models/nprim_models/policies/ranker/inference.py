@@ -9,7 +9,7 @@ from nprim_models.core.geometry import Array
 from nprim_models.policies.fast_path import require_class
 from nprim_models.policies.ranker.choice import NO_TRACK_ROWS, choose
 from nprim_models.policies.torchscript import run_module
-from nprim_models.primitives.velocity_changes import STATE_SIZE
+from nprim_models.primitives.velocity_changes import SEEN, STATE_SIZE
 
 _TEST_INPUTS = 8  # a few milliseconds each in TorchScript
 
@@ -45,5 +45,7 @@ class RankerInference:
             motion = rng.uniform(0, 4), 0, 0, *rng.normal(0, 1.5, 3), *(goal_m * rng.normal((1, 0, 0), 0.3))
             aircraft = rng.choice([0, 0.2]), size, rng.uniform(0.05, 0.14), rng.uniform(0.3, 0.8)
             tracks = rng.uniform((1, 1, -4, -1, -1, -2, 0, 0.2, 0.4), (1, 8, 4, 1, 1, 2, 0, 0.4, 1), (rng.choice(3), 9))
-            state = np.array((*motion, 5 * size, 2 * size, *aircraft), np.float32)
+            state = np.array(
+                (*motion, 5 * size, 2 * size, *aircraft, *rng.uniform(2, 8, STATE_SIZE - SEEN)), np.float32
+            )
             yield points.reshape(-1, 3).astype(np.float32), state, tracks.astype(np.float32)

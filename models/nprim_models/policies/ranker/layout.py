@@ -8,6 +8,7 @@ SLACK_SCALE_M = 0.2  # by which a clearance is divided before it is squashed, so
 SIGHT_SHARES = (0.8, 1.15)  # of the time to a stop's end: the places to which a line of sight is measured
 USUAL_SIGHT = 0.06  # about the narrowest cone that lets the map count a far place as seen
 SIGHT_SCALE_M = 3.0  # by which a cone is multiplied, to be squashed as a clearance is
+SEEN_ROOM = 0.1  # of the way to such a place; the seen space is not measured farther beyond it
 WIDEST_SIGHT = 0.3  # the tangent of the half angle of a free cone; a wider one is not measured
 
 # What lies beside and beyond a primitive is read from a table: the clearance of straight rays, in bands of depth.
@@ -44,7 +45,8 @@ ARRIVAL_SLACK_M = 0.03  # of the required clearance, that it need not keep
 SLACKS = 0  # of each segment
 CHECKED_SLACK = SLACKS + len(KNOTS)  # the least in the part that a guard checks
 SIGHT = CHECKED_SLACK + 1  # how widely the line of sight is free, to places around where a stop would end
-BESIDE = SIGHT + len(SIGHT_SHARES)  # the table's readings, band by band
+SEEN_SHARE = SIGHT + len(SIGHT_SHARES)  # how far the seen space reaches beyond those places
+BESIDE = SEEN_SHARE + len(SIGHT_SHARES)  # the table's readings, band by band
 GAPS = BESIDE + (len(BANDS) - 1) * len(OFFSETS)
 MOTION = GAPS + TRACK_WINDOWS  # the next 14 describe the primitive's motion
 SITUATION = MOTION + 14  # the last 8 are the same for all primitives

@@ -26,7 +26,7 @@ class Ranker(nn.Module):
         self.register_buffer("neighbours", torch.tensor(NEIGHBOURS), persistent=False)
 
     def forward(self, points: Tensor, state: Tensor, tracks: Optional[Tensor] = None) -> Tensor:  # noqa: UP045
-        """Points (n, 3), a state (12 or 15) and tracks (m, 9), in frame V, give (10).
+        """Points (n, 3), a state (12, or STATE_SIZE) and tracks (m, 9), in frame V, give (10).
 
         That is the coefficients of t^5, t^4 and t^3, and then the duration. docs/formats.md describes the inputs.
         """
@@ -48,12 +48,13 @@ class Ranker(nn.Module):
         return output * torch.tensor(scales).to(output)
 
     def _whole(self, state: Tensor) -> Tensor:
-        """Twelve numbers are completed for the paper's aircraft, at the speed for which their reach is meant."""
+        """Twelve numbers are completed for the paper's aircraft, at the speed that their reach suits, with all seen."""
         if state.shape[0] > 12:
             return state
         time_scale = max(float(state[9]) / self.features.k["REACH"], 1.0) ** (1 / self.growth)
         stopping_s = max(time_scale * float(state[:3].norm()) / 12, 0.3)  # at 9 m/s^2
-        return torch.cat([state, torch.tensor([time_scale, self.features.k["PAPERS_LAG_S"], stopping_s]).to(state)])
+        aircraft = torch.tensor([time_scale, self.features.k["PAPERS_LAG_S"], stopping_s]).to(state)
+        return torch.cat([state, aircraft, state.new_full([int(self.features.k["STATE_SIZE"]) - 15], 1e3)])
 
     def _arrival(self, situation: Situation, points: Tensor) -> Tensor:
         k, goal, velocity = self.features.k, situation.goal, situation.velocity

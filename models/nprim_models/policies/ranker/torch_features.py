@@ -13,7 +13,7 @@ from nprim_models.primitives import velocity_changes as primitives
 
 
 class Situation(NamedTuple):
-    """As `velocity_changes.Situation`."""
+    """As `velocity_changes.Situation`, with the table of the seen space."""
 
     velocity: Tensor
     acceleration: Tensor
@@ -26,6 +26,7 @@ class Situation(NamedTuple):
     stopped: float
     required_m: float
     lag_s: float
+    seen_m: Tensor
 
 
 class Changes(NamedTuple):
@@ -57,6 +58,11 @@ def clearances(points: Tensor, a: Tensor, b: Tensor, within: float) -> Tensor:
     return (squared.amin(1) + a.square().sum(1)).clamp(0, within**2).sqrt()
 
 
+def _read(table: Tensor, slopes: Tensor, half_width: float, half_height: float) -> Tensor:
+    places = slopes / torch.tensor([half_width, half_height]).to(slopes)
+    return nn.functional.grid_sample(table, places, padding_mode="border", align_corners=True)[:, 0]
+
+
 def _unit(vectors: Tensor) -> Tensor:
     return vectors / vectors.norm(2, -1, True).clamp(min=1e-6)
 
@@ -78,7 +84,7 @@ class Features(nn.Module):
 
     def situation_of(self, state: Tensor) -> Situation:
         """Scale a whole state to library units."""
-        k, numbers = self.k, torch.jit.annotate(list[float], state.double().tolist())
+        k, numbers = self.k, torch.jit.annotate(list[float], state[:15].double().tolist())
         size_m, unit_s = numbers[9] / k["REACH"], numbers[10] / k["DURATION"]
         rate_hz, goal, velocity = numbers[12] / unit_s, state[6:9] / size_m, state[0:3] * (unit_s / size_m)
         stopped, speed_mps = (numbers[14] + k["BEFORE_STOP_S"]) * rate_hz, float(velocity.norm()) * size_m * rate_hz
@@ -95,6 +101,7 @@ class Features(nn.Module):
             stopped,
             required_m + k["REQUIRED_PER_LAG_MPS"] * max(numbers[13] - k["PAPERS_LAG_S"], 0.0),
             numbers[13],
+            state[15:],
         )
 
     def changes_of(self, situation: Situation, rows: Tensor) -> Changes:
@@ -139,11 +146,10 @@ class Features(nn.Module):
         slacks_m = size_m * torch.stack(nearest, 1) - situation.required_m - error_m * peaks
         is_checked = torch.cat([0 * checked, times[:, :-1]], 1) < checked - 1e-3
         least_m = slacks_m.masked_fill(~is_checked, k["ROOM_M"]).amin(1, keepdim=True)
-        cones = [
-            self._free_cones(points, positions_at(situation, changes, 0 * checked + share * situation.stopped)[:, 0])
-            for share in self.sight_shares
-        ]
-        sights = k["SIGHT_SCALE_M"] * (torch.stack(cones, 1) - k["USUAL_SIGHT"])
+        stop_times = 0 * checked + situation.stopped * torch.tensor(self.sight_shares).to(checked)
+        stops = positions_at(situation, changes, stop_times)
+        cones = self._free_cones(points, stops.flatten(0, 1)).view(stop_times.shape)
+        sights = torch.cat([k["SIGHT_SCALE_M"] * (cones - k["USUAL_SIGHT"]), self._seen_shares(situation, stops)], 1)
         beside_m = size_m * self._beside(situation, changes, table) - situation.required_m
         lengths_m = torch.cat([slacks_m, least_m, sights, beside_m, self._gaps_m(situation, changes, tracks) / 2], 1)
         squashed = lengths_m / (k["SLACK_SCALE_M"] + lengths_m.abs())
@@ -159,14 +165,18 @@ class Features(nn.Module):
         cosines = torch.cat([cosines, 0 * lengths + (1 + widest**2) ** -0.5], 1).amax(1)
         return (cosines**-2 - 1).clamp(min=0).sqrt()
 
+    def _seen_shares(self, situation: Situation, stops: Tensor) -> Tensor:
+        k, slopes = self.k, stops[..., 1:] / stops[..., :1].clamp(min=1e-3)
+        table = situation.seen_m.view(1, 1, int(k["SEEN_ROWS"]), int(k["SEEN_COLUMNS"]))
+        reached_m = _read(table, slopes.unsqueeze(0), k["SEEN_HALF_WIDTH"], k["SEEN_HALF_HEIGHT"])[0]
+        return (reached_m / (situation.size_m * stops.norm(2, 2)).clamp(min=1e-3) - 1).clamp(max=k["SEEN_ROOM"])
+
     def _beside(self, situation: Situation, changes: Changes, table: Tensor) -> Tensor:
         k, end, edges = self.k, positions_at(situation, changes, changes.duration), torch.tensor(self.bands).to(table)
         depths = ((edges[1:] + edges[:-1]) / 2).view(-1, 1, 1, 1)
         onward = changes.aim / torch.maximum(changes.aim[..., :1], k["LEAST_FORWARD"] * changes.aim.norm(2, 2, True))
         slopes = (end[..., 1:] + (depths - end[..., :1]) * onward[..., 1:] + self.offsets) / depths
-        places = slopes / torch.tensor([k["HALF_WIDTH"], k["HALF_HEIGHT"]]).to(table)
-        readings = nn.functional.grid_sample(table, places, padding_mode="border", align_corners=True)
-        return readings[:, 0].transpose(0, 1).flatten(1)
+        return _read(table, slopes, k["HALF_WIDTH"], k["HALF_HEIGHT"]).transpose(0, 1).flatten(1)
 
     def _gaps_m(self, situation: Situation, changes: Changes, tracks: Tensor) -> Tensor:
         times, tracks = situation.stretch**0.5 * self.knots, tracks[tracks[:, 0] > 0]

@@ -10,7 +10,7 @@ else
 fi
 out=runs/demo-$sim
 
-echo "1/3 Collecting expert flights in the $sim simulator"
+echo "1/3 Collecting the teacher's flights in the $sim simulator"
 nprim collect --sim $sim --samples $samples --out $out/dataset
 
 echo "2/3 Training a policy, briefly"

@@ -102,7 +102,7 @@ def test_a_script_with_one_worker_or_one_flight_never_loads_ray(tmp_path):
     (tmp_path / "script.py").write_text("""
 import sys, nprim
 assert not {"torch", "pandas", "numba"} & set(sys.modules)
-data = nprim.collect("data", samples=500, workers=1)
+data = nprim.collect("data", samples=500, pilot="expert", workers=1)
 policy = nprim.train(data, "policy.pt", epochs=1, epoch_samples=500)
 nprim.bench(planners=policy, episodes=1, worlds="tuning", out="one")
 swept = nprim.bench(planners="straight", episodes=2, sweep={"sensor": {"rows": [8, 9]}}, workers=1, out="swept")

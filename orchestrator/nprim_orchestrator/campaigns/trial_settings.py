@@ -10,6 +10,7 @@ from nprim_models.baselines.settings import Baselines
 from nprim_models.core.config_files import flattened
 from nprim_models.core.settings import parse
 from nprim_models.errors import InputError
+from nprim_models.planners.policy_inputs import SENSOR
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Sensor
 from nprim_orchestrator.campaigns.campaign import Campaign, Variant
@@ -18,6 +19,7 @@ from nprim_sim_workers.backends.simulator import require_able_to_simulate
 from nprim_sim_workers.core.release import release
 from nprim_sim_workers.external.ros.workspace import find_build
 from nprim_sim_workers.jobs.identity import with_code
+from nprim_sim_workers.jobs.planner_registry import PLANNERS
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Scenario
@@ -93,7 +95,8 @@ def _own_sensor(campaign: Campaign, entrant: Entrant, speed_mps: float) -> Senso
     """A planner whose primitives grow with speed also looks farther."""
     if entrant.metadata:
         return entrant.metadata.sensor_at(speed_mps)
-    own = entrant.sensor or sensor_for(Sensor(), speed_mps)
+    is_like_policy = entrant.name in PLANNERS and PLANNERS[entrant.name].is_like_policy
+    own = entrant.sensor or sensor_for(SENSOR if is_like_policy else Sensor(), speed_mps)
     takes_depth = entrant.baseline in ("ego", "fast") and getattr(campaign.baselines, entrant.baseline).input == "depth"
     return own.model_copy(update={"kind": "depth"}) if takes_depth and entrant.is_official else own
 

@@ -121,8 +121,8 @@ def bench(
         str | None,
         Option(
             metavar="A,B",
-            help="neural-primitive, npe2enet, expert, fast, ego, super, yopo, yopo-full, fixed-library, straight, "
-            "official-NAME, FILE.pt or module:Class.",
+            help="neural-primitive, npe2enet, hand-set, teacher, expert, fast, ego, super, yopo, yopo-full, "
+            "fixed-library, straight, official-NAME, FILE.pt or module:Class.",
         ),
     ] = None,
     scenarios: Annotated[

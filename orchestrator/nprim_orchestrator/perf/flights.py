@@ -62,7 +62,7 @@ class Timing:
     def _fly(self, trial: Trial, seed: int) -> Flight:
         course, rng = trial.course(seed), generator("tuning", "planner", seed)
         briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, course.fence)
-        planner, guard = behind_safety_layer(trial, briefing, build_planner(trial, briefing, self._policy, rng))
+        planner, guard = behind_safety_layer(trial, briefing, build_planner(trial, briefing, course, self._policy, rng))
         setup = Setup(
             course, trial.sensor, trial.vehicle, trial.speed_mps, rng, guard, isinstance(planner, SelfPacedPlanner)
         )

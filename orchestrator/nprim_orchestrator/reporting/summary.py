@@ -15,6 +15,7 @@ from nprim_orchestrator.stores.comparability import setting_of, table_changes
 from nprim_sim_workers.env.contact import TOWARD_MPS
 from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.env.measures import MEASURES
+from nprim_sim_workers.jobs.planner_registry import sees_true_world
 from nprim_sim_workers.jobs.trial import Trial
 
 OVERSPEED = 1.02  # of the speed limit, in still air: the benchmark's rule
@@ -96,6 +97,8 @@ class Summary:
     def planner(self) -> str:
         trial = self.trial
         marks = ["reimplemented"] if trial.baseline and not trial.build else []
+        if sees_true_world(trial):
+            marks.append("upper bound: sees the true world")
         if trial.baseline == "yopo":
             marks.append(f"within {trial.scenario.tolerance_m:g} m")
         if trial.baseline and self.has_movers:

@@ -4,7 +4,7 @@ import io
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import h5py
 import numpy as np
@@ -30,7 +30,7 @@ from nprim_sim_workers.env.vector import fly_all
 from nprim_sim_workers.external.plugins.proxy import PlannerProxy, PluginProcess
 from nprim_sim_workers.external.ros.planner import OfficialPlanner
 from nprim_sim_workers.external.ros.workspace import PREFIX
-from nprim_sim_workers.jobs.planner_registry import behind_safety_layer, build_planner
+from nprim_sim_workers.jobs.planner_registry import behind_safety_layer, build_planner, sees_true_world
 from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.worlds.forest import Forest
 from nprim_sim_workers.worlds.scenario import Course, Scenario
@@ -138,7 +138,7 @@ class Benchmarker:
     ) -> tuple[Setup, Planner]:
         trial = episode.trial
         briefing = Briefing(trial.speed_mps, trial.vehicle.airframe.radius_m, course.fence)
-        planner = self._planner(episode, briefing, processes)
+        planner = self._planner(episode, briefing, course, processes)
         protected, guard = behind_safety_layer(trial, briefing, planner)
         setup = Setup(
             course,
@@ -150,10 +150,11 @@ class Benchmarker:
             is_self_paced=isinstance(planner, SelfPacedPlanner),
             stages=briefing.stages,
             observer=observer,
+            tell_teacher=cast(Any, planner).locate if sees_true_world(trial) else None,
         )
         return setup, protected
 
-    def _planner(self, episode: EpisodeSpec, briefing: Briefing, processes: ExitStack) -> Planner:
+    def _planner(self, episode: EpisodeSpec, briefing: Briefing, course: Course, processes: ExitStack) -> Planner:
         trial, is_guarded = episode.trial, episode.trial.guard != "off"
         if trial.build:
             name = trial.planner.removeprefix(PREFIX)
@@ -164,7 +165,7 @@ class Benchmarker:
         if trial.planner in self._classes:
             return UserPlanner(self._classes[trial.planner], briefing, trial.sensor, is_guarded, logs_tracebacks=True)
         policy = self._policies[trial.policy_sha256] if trial.policy_sha256 else None
-        return build_planner(trial, briefing, policy, generator(trial.worlds, "planner", episode.seed))
+        return build_planner(trial, briefing, course, policy, generator(trial.worlds, "planner", episode.seed))
 
 
 def _result(episode: EpisodeSpec, setup: Setup, flight: Flight) -> Result:

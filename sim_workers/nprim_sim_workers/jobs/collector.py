@@ -126,8 +126,8 @@ class Collector:
         teacher = Teacher(task.course, briefing.radius_m, envelope, self.collection.teacher)
         pilot_rng = generator("training", "planner", seed, number).spawn(1)[0]
         pilot = policy.planner(briefing, task.sensor, pilot_rng) if policy else None
-        limit = max_samples(task.course, task.vehicle.navigation.replan_m)
-        labeller = Labeller(briefing, task.sensor, teacher, self._expert(task, seed, number), pilot, limit)
+        expert, replan_m = self._expert(task, seed, number), task.vehicle.navigation.replan_m
+        labeller = Labeller(briefing, task.sensor, teacher, expert, pilot, replan_m, max_samples(task.course, replan_m))
         layer = SafetyLayer(task.guard, briefing, envelope, is_policy=not (policy and policy.metadata.baseline))
         setup = Setup(
             task.course,

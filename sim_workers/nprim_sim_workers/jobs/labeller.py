@@ -36,11 +36,13 @@ class Labeller:
         teacher: Teacher,
         expert: Demonstrator,
         pilot: Planner | None,
+        replan_m: float,
         limit: int,
     ) -> None:
         self.sensor = sensor
         self.samples: list[TaughtSample] = []
-        self._briefing, self._teacher, self._expert, self._pilot, self._limit = briefing, teacher, expert, pilot, limit
+        self._briefing, self._teacher, self._expert, self._pilot = briefing, teacher, expert, pilot
+        self._replan_m, self._limit = replan_m, limit
 
     def plan(self, observation: Observation) -> Trajectory | None:
         is_kept = self._is_worth_keeping(observation)
@@ -57,11 +59,13 @@ class Labeller:
         return self._pilot.plan(observation) if self._pilot else self._teacher.plan(observation, inputs, costs_s)
 
     def _is_worth_keeping(self, observation: Observation) -> bool:
-        if not (observation.is_due and self.samples):
-            return observation.is_due
+        if not self.samples or len(self.samples) >= self._limit:
+            return not self.samples
         last = self.samples[-1].expert
-        has_moved = math.dist(observation.start[0], last.origin_W) >= _NEAR_COPY_M
-        return len(self.samples) < self._limit and (has_moved or observation.time_s - last.time_s >= _NEAR_COPY_S)
+        moved_m = math.dist(observation.start[0], last.origin_W)
+        if not observation.is_due:  # a self-paced pilot is asked on every cycle
+            return moved_m >= self._replan_m
+        return moved_m >= _NEAR_COPY_M or observation.time_s - last.time_s >= _NEAR_COPY_S
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from nprim_flight.safety.layer import SafetyLayer
 from nprim_models.planners.protocol import Briefing, Planner
 from nprim_models.policies.policy import Policy
 from nprim_sim_workers.jobs.trial import Trial
+from nprim_sim_workers.worlds.scenario import Course
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,16 @@ class BuiltInPlanner:
         arguments: Its other arguments, from the trial and the flight's random generator.
         baseline_sensor: If it reimplements another group's planner, their `Sensor` as `module:NAME`. Such a planner
             flies as it plans, unless it is guarded. Any other must return quintics, and is held to the speed limit.
+        is_like_policy: It has the default policy's sensor and primitives, and the guard treats it as a policy.
+        sees_true_world: It is an upper bound, and no rival. Its second argument is the course, and its `locate` is
+            given the true position before each plan.
     """
 
     planner_class: str
     arguments: Callable[[Trial, np.random.Generator], tuple[Any, ...]]
     baseline_sensor: str | None = None
+    is_like_policy: bool = False
+    sees_true_world: bool = False
 
     @property
     def module(self) -> str:
@@ -39,6 +45,15 @@ class BuiltInPlanner:
 
 
 PLANNERS = {
+    "hand-set": BuiltInPlanner(
+        "nprim_models.policies.ranker.control:HandSetPlanner", lambda trial, _: (trial.sensor,), is_like_policy=True
+    ),
+    "teacher": BuiltInPlanner(
+        "nprim_sim_workers.jobs.teacher_planner:TeacherPlanner",
+        lambda trial, _: (trial.vehicle.envelope, trial.sensor),
+        is_like_policy=True,
+        sees_true_world=True,
+    ),
     "expert": BuiltInPlanner(
         "nprim_models.planners.expert:ExpertPlanner", lambda trial, _: (trial.expert, trial.sensor)
     ),
@@ -66,12 +81,20 @@ PLANNERS = {
 }
 
 
-def build_planner(trial: Trial, briefing: Briefing, policy: Policy | None, rng: np.random.Generator) -> Planner:
-    """Build the trial's policy or built-in planner, with nothing around it."""
+def sees_true_world(trial: Trial) -> bool:
+    """Whether the trial's planner is an upper bound, which knows what no aircraft could."""
+    return trial.planner in PLANNERS and PLANNERS[trial.planner].sees_true_world
+
+
+def build_planner(
+    trial: Trial, briefing: Briefing, course: Course, policy: Policy | None, rng: np.random.Generator
+) -> Planner:
+    """Build the trial's policy or built-in planner, with nothing around it. Only an upper bound gets the course."""
     if policy:
         return policy.planner(briefing, trial.sensor, rng, trial.input_noise)
     entry = PLANNERS[trial.planner]
-    return resolve_name(entry.planner_class)(briefing, *entry.arguments(trial, rng))
+    truth = [course] if entry.sees_true_world else []
+    return resolve_name(entry.planner_class)(briefing, *truth, *entry.arguments(trial, rng))
 
 
 def behind_safety_layer(trial: Trial, briefing: Briefing, planner: Planner) -> tuple[Planner, Guard | None]:
@@ -80,5 +103,6 @@ def behind_safety_layer(trial: Trial, briefing: Briefing, planner: Planner) -> t
     is_ours = trial.is_policy or (trial.planner in PLANNERS and not trial.baseline)
     if trial.guard == "off" and not is_ours:
         return planner, None
-    layer = SafetyLayer(trial.guard, briefing, trial.vehicle.envelope, trial.is_policy)
+    is_policy = trial.is_policy or (trial.planner in PLANNERS and PLANNERS[trial.planner].is_like_policy)
+    layer = SafetyLayer(trial.guard, briefing, trial.vehicle.envelope, is_policy)
     return layer.limit(planner), layer.guard(trial.sensor)

@@ -73,6 +73,12 @@ def test_a_recipe_is_given_only_the_clouds_that_it_uses(taught, dataset_folder):
     assert mixed.taught is None and len(mixed.clouds) == both.samples
 
 
+def test_labels_of_other_primitives_are_refused(taught, monkeypatch):
+    monkeypatch.setattr(batches, "LATTICE", batches.LATTICE[1:])
+    with pytest.raises(nprim.InputError, match="collect the dataset anew"):
+        batches.load(DatasetIndex.open(taught).shards, np.arange(2), True)
+
+
 def test_a_users_recipe_and_dataset_get_the_teachers_labels(taught, dataset_folder, tmp_path):
     class Keys(nprim.Recipe):
         input, output, epochs = "range_image", "end_state", 1

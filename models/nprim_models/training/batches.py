@@ -11,6 +11,7 @@ from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
 from nprim_models.planners.demonstrator import STORED_TRACKS
 from nprim_models.planners.track_inputs import TRACK_WIDTH
+from nprim_models.primitives.velocity_changes import LATTICE, STATE_SIZE
 from nprim_models.training.dataset import SUCCESS, DatasetIndex, open_shard
 
 BLOCK_SAMPLES = 60_000  # held in memory at once: about 300 MB of points, from some 600 flights
@@ -97,6 +98,8 @@ def load(block: Sequence[Path], episodes: Array, uses_teacher: bool = False) -> 
             wanted = np.isin(file["episode"][:], episodes)
             names = COLUMNS | {key: name for key, name in OPTIONAL_COLUMNS.items() if name in file}
             if is_taught := uses_teacher and "cost_s" in names:
+                if (file["policy/state"].shape[1], file["labels/cost_s"].shape[1]) != (STATE_SIZE, len(LATTICE)):
+                    raise InputError(f"{shard} was labelled for another release's policy; collect the dataset anew")
                 names["policy_tracks"] = "policy/tracks"
             shards.append(implied_columns(wanted.sum()) | {key: file[name][:][wanted] for key, name in names.items()})
             clouds += _clouds(file["policy"] if is_taught else file, wanted)

@@ -33,7 +33,7 @@ class Dataset(data.Dataset[dict[str, Tensor]]):
     - `episode`, `step` and `world_seed`: the sample's flight, its place in that flight, and its shard's seed;
     - `succeeded`: whether that flight reached its goal;
     - `tracks` (16, 9): the nearest tracked movers, as the Gymnasium environment gives them;
-    - `cost_s` (183,) and `policy_state` (15,), unless the expert was the pilot: the teacher's cost of each primitive
+    - `cost_s` (183,) and `policy_state` (140,), unless the expert was the pilot: the teacher's cost of each primitive
       of the default policy, over that of the best, and that policy's state.
 
     Args:

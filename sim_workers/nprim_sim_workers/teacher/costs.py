@@ -29,7 +29,7 @@ class Teaching(Settings):
     length_s: float = 0.3  # for each metre flown, beyond the time that it takes
     near_s: float = 0.17  # for each metre flown at the required clearance
     near_m: float = 0.045  # of further clearance, over which that falls by a factor of e
-    inside_s: float = 10.0  # for each metre flown, times the clearance that is lacking
+    inside_s: float = 16.0  # for each metre flown, times the clearance that is lacking
     rejected_s: float = 0.4  # for a plan that the full guard would replace
     hidden_s: float = 0.25  # for a later plan whose stop would probably be out of sight
     mover_margin_m: float = 0.3  # that is kept from a mover, beyond the required clearance

@@ -1,7 +1,6 @@
 """The true clearance and the cost-to-go, on a grid that lies along one leg of a course."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,41 +15,51 @@ CELL_M = 0.2  # interpolation then misjudges a wire's clearance by under 3 cm
 FAR_M = 1.3  # clearance is not measured beyond this
 _BEYOND_M = np.array([4.0, 8.0, 2.4])  # how far the grid reaches past the leg: along it, to its sides, up and down
 _EXACT_M = 1.0  # around the goal, the cost-to-go is the straight distance
+_RESOLVED_M = 0.06  # of further required clearance, as gusts bring, which may close the gaps that it leads through
 _MAX_ROUNDS = 6  # of sweeps; one is enough for a forest, and each further one rounds another dead end
 _SETTLED_S = 0.05  # a round that changes the start's cost-to-go by less is the last
 _DIRECT_SHARE = 1.08  # of the straight cost: a start that costs less lies in no dead end
 
 
-class Field(NamedTuple):
-    """Both grids have the same cells, whose x axis points along the leg."""
+class Field:
+    """The still world around a leg, on cells whose x axis points along it.
 
-    clearance_m: Array
-    cost_to_go_s: Array
-    R_WG: Array
-    first_W: Array  # the centre of the first cell
+    Attributes:
+        R_WG: The axes of the grid.
+        first_W: The centre of its first cell.
+        clearance_m: The distance from each cell to the nearest surface or wall of the fence.
+    """
 
+    def __init__(self, world: World, fence: Fence, start_W: Array, goal_W: Array, weights: Weights) -> None:
+        east, north, up = (goal_W - start_W).tolist()
+        yaw = math.atan2(north, east)
+        cos, sin = math.cos(yaw), math.sin(yaw)
+        self.R_WG = np.array([[cos, -sin, 0.0], [sin, cos, 0.0], [0.0, 0.0, 1.0]])
+        # The goal lies on a cell's centre, so that the solution is exact along the leg.
+        low = np.floor((np.array([-math.hypot(east, north), 0.0, min(-up, 0.0)]) - _BEYOND_M) / CELL_M)
+        high = np.ceil((np.array([0.0, 0.0, max(-up, 0.0)]) + _BEYOND_M) / CELL_M)
+        low[2] = min(max(low[2], math.floor((max(fence.min[2], 0.0) - goal_W[2]) / CELL_M) - 1), -1)
+        high[2] = max(min(high[2], math.ceil((fence.max[2] - goal_W[2]) / CELL_M) + 1), 1)
+        self.first_W, shape = goal_W + self.R_WG @ (CELL_M * low), (high - low + 1).astype(int)
+        self.clearance_m = world.clearance_grid_m(self.first_W, CELL_M, shape, FAR_M, yaw).astype(np.float32)
+        if world.voxels:
+            centres_W = self.first_W + CELL_M * np.indices(tuple(shape)).reshape(3, -1).T @ self.R_WG.T
+            np.minimum(self.clearance_m, world.voxels.clearance_m(centres_W).reshape(shape), out=self.clearance_m)
+        _lower_to_fence(self.clearance_m, self.first_W, self.R_WG, fence.min, fence.max)
+        start = np.rint(self.in_cells(start_W)).astype(int).clip(0, shape - 1)
+        self._ends, self._weights = (tuple((-low).tolist()), tuple(start.tolist())), weights
+        self._solved_for_m = -math.inf
 
-def field_along(
-    world: World, fence: Fence, start_W: Array, goal_W: Array, required_m: float, weights: Weights
-) -> Field:
-    """Measure the still world around a leg, and solve for the least cost from each cell to its goal."""
-    east, north, up = (goal_W - start_W).tolist()
-    yaw = math.atan2(north, east)
-    R_WG = np.array([[math.cos(yaw), -math.sin(yaw), 0.0], [math.sin(yaw), math.cos(yaw), 0.0], [0.0, 0.0, 1.0]])
-    # The goal lies on a cell's centre, so that the solution is exact along the leg.
-    low = np.floor((np.array([-math.hypot(east, north), 0.0, min(-up, 0.0)]) - _BEYOND_M) / CELL_M)
-    high = np.ceil((np.array([0.0, 0.0, max(-up, 0.0)]) + _BEYOND_M) / CELL_M)
-    low[2] = max(low[2], math.floor((max(fence.min[2], 0.0) - goal_W[2]) / CELL_M) - 1)
-    high[2] = max(min(high[2], math.ceil((fence.max[2] - goal_W[2]) / CELL_M) + 1), low[2] + 1)
-    first_W, shape = goal_W + R_WG @ (CELL_M * low), (high - low + 1).astype(int)
-    clearance_m = world.clearance_grid_m(first_W, CELL_M, shape, FAR_M, yaw).astype(np.float32)
-    if world.voxels:
-        centres_W = first_W + CELL_M * np.indices(tuple(shape)).reshape(3, -1).T @ R_WG.T
-        clearance_m = np.minimum(clearance_m, world.voxels.clearance_m(centres_W).reshape(shape), dtype=np.float32)
-    _lower_to_fence(clearance_m, first_W, R_WG, fence.min, fence.max)
-    start = np.rint((start_W - first_W) @ R_WG / CELL_M).astype(int).clip(0, shape - 1)
-    cost_to_go_s = _cost_to_go(clearance_m, tuple((-low).tolist()), tuple(start.tolist()), required_m, weights)
-    return Field(clearance_m, cost_to_go_s, R_WG, first_W)
+    def in_cells(self, place_W: Array) -> Array:
+        """Return a place in the grid's own coordinates."""
+        return (place_W - self.first_W) @ self.R_WG / CELL_M
+
+    def cost_to_go_s(self, required_m: float) -> Array:
+        """Return the least cost from each cell to the goal. It is solved again if the required clearance has grown."""
+        if required_m > self._solved_for_m + _RESOLVED_M:
+            self._solved_for_m = required_m
+            self._cost_to_go_s = _cost_to_go(self.clearance_m, *self._ends, required_m, self._weights)
+        return self._cost_to_go_s
 
 
 @inlined

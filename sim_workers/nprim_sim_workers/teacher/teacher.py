@@ -11,10 +11,10 @@ from nprim_models.planners.policy_inputs import PolicyInputs
 from nprim_models.planners.protocol import Observation
 from nprim_models.policies.ranker.choice import around, arrival, blended
 from nprim_models.policies.ranker.features import view_of
-from nprim_models.primitives.velocity_changes import LATTICE, REQUIRED_M, SPARE_M, situation_of
+from nprim_models.primitives.velocity_changes import LATTICE, situation_of
 from nprim_models.trajectory import Quintic
 from nprim_sim_workers.teacher.costs import Teaching
-from nprim_sim_workers.teacher.field import CELL_M, Field, field_along
+from nprim_sim_workers.teacher.field import CELL_M, Field
 from nprim_sim_workers.teacher.lookahead import FUTURE_STEP, FUTURE_STEPS, Truth, costs_of
 from nprim_sim_workers.teacher.unseen import unseen_shares
 from nprim_sim_workers.worlds.scenario import Course
@@ -44,16 +44,15 @@ class Teacher:
         is_waypoint = goal not in self._legs  # of the guard's router
         self._goal = self._goal if is_waypoint else goal
         if self._goal not in self._field:
-            leg, required_m = (self._legs[self._goal], np.array(self._goal)), REQUIRED_M + inputs.state.item(SPARE_M)
-            course = self._course
-            self._field = {self._goal: field_along(course.world, course.fence, *leg, required_m, self._weights)}
+            leg = self._legs[self._goal], np.array(self._goal)
+            self._field = {self._goal: Field(self._course.world, self._course.fence, *leg, self._weights)}
         field, to_world = self._field[self._goal], situation.size_m * frame.R_WV
         origin_W = frame.origin_W + (0.0 if self._position_W is None else self._position_W - observation.measured[0])
         truth = Truth(
             field.clearance_m,
-            _NO_COST_TO_GO if is_waypoint else field.cost_to_go_s,
+            _NO_COST_TO_GO if is_waypoint else field.cost_to_go_s(situation.required_m),
             columns_of(field.R_WG.T @ to_world / CELL_M),
-            tuple(((origin_W - field.first_W) @ field.R_WG / CELL_M).tolist()),
+            tuple(field.in_cells(origin_W).tolist()),
             columns_of(to_world),
             *self._futures(observation.time_s, situation.rate_hz, origin_W, _MOVER_REACH * situation.size_m),
             *self._limits,

@@ -22,6 +22,7 @@ from nprim_models.scan import Scan, Sensor
 
 _HISTORY_PERIOD_S = 0.08  # a faster sensor's scans overwrite each other in the history, so that it spans as long
 _RAYS_APART_M = 0.22  # where the rays of a grid are farther apart, a trunk seems to jump between them
+_SCANS_APART_M = 1.1  # after a longer move between two scans, a leaning pole is taken for a mover too often
 _FEWEST_RETURNS = 3  # that measure a track
 _KEPT_RETURNS = 160  # of each mover: about as many as a person has cells in the map
 _SCATTERED_SHARE = 0.3  # of the spacing of rays that are in no columns, as the Mid-360's: the gap between bearings
@@ -71,7 +72,8 @@ class MoverTracker:
         state = self._table, self._kept_W, self._next_id, tuple(history.fov), history[1:], self.scan
         distant_S, distant_s = scan.distant or _NO_DISTANT_RETURNS
         points = returns_S, scan.point_times_s, distant_S, distant_s
-        sight = view, reach_m, self._map_range_m, self._proven_within_m, self._spacings_rad
+        proven_within_m = self._proven_within_m if math.dist(pose[3], self._pose[3]) < _SCANS_APART_M else 0.0
+        sight = view, reach_m, self._map_range_m, proven_within_m, self._spacings_rad
         self._next_id, movers, swept, resting_W = _update(*state, time_s, elapsed_s, pose, self._pose, *points, *sight)
         self.tracks, self._time_s, self._pose = Tracks(time_s, *movers), time_s, pose
         return Changes(swept, resting_W)

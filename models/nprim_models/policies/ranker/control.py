@@ -19,20 +19,20 @@ _BANDS = len(layout.BANDS) - 1
 class HandSet(NamedTuple):
     """The weights of the cost, in seconds. docs/policy.md says how they were tuned."""
 
-    lost: float = 0.3  # for the progress that a primitive loses
+    lost: float = 0.1  # for the progress that a primitive loses
     off_goal: float = 0.1  # for ending in another direction than the goal's
-    slow: float = 0.5  # for ending at rest
-    jerk: float = 0.001  # for each unit of the integral of squared jerk
-    climb: float = 0.02  # for ending above or below the goal's direction
-    comfort: float = 0.45  # the squashed slack below which a place has a cost
-    near: float = 0.5  # that cost, for the square of what is lacking
+    slow: float = 0.05  # for ending at rest
+    jerk: float = 0.0007  # for each unit of the integral of squared jerk
+    climb: float = 0.005  # for ending above or below the goal's direction
+    comfort: float = 0.3  # the squashed slack below which a place has a cost
+    near: float = 1.0  # that cost, for the square of what is lacking
     fading: float = 0.7  # by which it falls from each segment or band to the next
-    rejected: float = 0.5  # for lacking clearance in the part that the guard checks
-    unseen: float = 0.5  # for a stop that ends beyond the seen space
-    narrow: float = 0.3  # for a narrow line of sight to the stop, at the paper's speed and growing with the pace
-    beyond: float = 0.1  # for the cheapest way through each band of depth
+    rejected: float = 0.65  # for lacking clearance in the part that the guard checks
+    unseen: float = 0.3  # for a stop that ends beyond the seen space
+    narrow: float = 0.014  # for a narrow line of sight to the stop, at the paper's speed and growing with the pace
+    beyond: float = 0.09  # for the cheapest way through each band of depth
     detour: float = 0.3  # what a way there lacks more, for each unit that it lies aside
-    mover: float = 0.5  # for passing near a predicted mover
+    mover: float = 1.0  # for passing near a predicted mover
 
 
 def hand_set_costs_s(features: Array, weights: HandSet = HandSet()) -> Array:  # noqa: B008  It is immutable.

@@ -9,7 +9,6 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from nprim_models.core.geometry import Array
-from nprim_models.planners.network_inputs import perturb
 from nprim_models.planners.policy_inputs import SENSOR
 from nprim_models.policies.metadata import MID360_MOUNT, Mount, PolicyMetadata
 from nprim_models.policies.policy import export
@@ -41,12 +40,11 @@ class RankerSettings(TrainingSettings):
 
     uses_teacher: ClassVar[bool] = True
 
-    widths: tuple[PositiveInt, ...] = Field((96, 48), min_length=1, max_length=8)  # of the hidden layers
+    widths: tuple[PositiveInt, ...] = Field((128, 64), min_length=1, max_length=8)  # of the hidden layers
     epoch_samples: int = Field(30_000, ge=1)  # an epoch repeats a small dataset until it has had this many
     temperature_s: float = Field(0.03, gt=0)  # of the softmax over the costs
     max_regret_s: float = Field(1.5, gt=0)  # a worse choice counts as this
     imitation_weight: float = Field(0.3, ge=0)  # of the cross-entropy, which reaches primitives that are never chosen
-    noise: float = Field(0.0, ge=0, le=0.2)  # the most that is added to a sample's points, as a share of each number
     shuffles_labels: bool = False  # among each sample's primitives: a control, which must fail
 
     def build_task(self, data: TrainingData) -> "RankerTask":
@@ -74,15 +72,13 @@ class RankerTask:
                 yield np.array(features), np.array(costs_s, np.float32)
 
     def _varied(self, taught: Taught, index: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Half the samples are mirrored, and half get noise of a level that is drawn too."""
+        """Half the samples are mirrored."""
         points, state, costs_s = taught.clouds[index].astype(np.float32), taught.state[index], taught.cost_s[index]
         tracks = taught.tracks[index][taught.tracks[index, :, 0] > 0].astype(np.float32)
         if rng.random() < 0.5:
             points, tracks, costs_s = points * _MIRROR_POINT, tracks * _MIRROR_TRACK, costs_s[MIRRORED]
             seen_m = state[SEEN:].reshape(-1, SEEN_COLUMNS)[:, ::-1].ravel()
             state = np.concatenate([state[:SEEN] * _MIRROR_STATE, seen_m], dtype=np.float32)
-        if (level := self._settings.noise * rng.uniform(-1, 1)) > 0:
-            points = perturb(points, level, rng)
         features = features_of(view_of(points, state, tracks), LATTICE)
         return features, rng.permutation(costs_s) if self._settings.shuffles_labels else costs_s
 

@@ -25,12 +25,12 @@ class Weights(NamedTuple):
 class Teaching(Settings):
     """The teacher's weights. They were chosen in tuning worlds."""
 
-    jerk_s: float = 0.0011  # for each unit of the integral of squared jerk
-    length_s: float = 0.3  # for each metre flown, beyond the time that it takes
-    near_s: float = 0.17  # for each metre flown at the required clearance
+    jerk_s: float = 0.001  # for each unit of the integral of squared jerk
+    length_s: float = 0.6  # for each metre flown, beyond the time that it takes
+    near_s: float = 0.3  # for each metre flown at the required clearance
     near_m: float = 0.045  # of further clearance, over which that falls by a factor of e
-    inside_s: float = 16.0  # for each metre flown, times the clearance that is lacking
-    rejected_s: float = 0.4  # for a plan that the full guard would replace
+    inside_s: float = 22.0  # for each metre flown, times the clearance that is lacking
+    rejected_s: float = 0.45  # for a plan that the full guard would replace
     hidden_s: float = 0.25  # for a later plan whose stop would probably be out of sight
     mover_margin_m: float = 0.3  # that is kept from a mover, beyond the required clearance
 

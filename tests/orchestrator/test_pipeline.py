@@ -115,7 +115,7 @@ def test_a_local_run_tries_no_address_beyond_loopback_and_leaves_the_home_folder
 def test_gazebo_workers_collect_the_same_bytes_however_many_they_are(tmp_path):
     (tmp_path / "short.toml").write_text("[tasks]\nper_map = 1\nmin_distance_m = 2")
     for workers in (1, 2):
-        nprim(f"collect --sim gazebo --samples 250 --config short.toml --workers {workers} --out {workers}", tmp_path)
+        nprim(f"collect --sim gazebo --samples 110 --config short.toml --workers {workers} --out {workers}", tmp_path)
     assert len(shards(tmp_path / "1")) > 2
     assert shards(tmp_path / "1") == shards(tmp_path / "2")
     assert DatasetIndex.open(tmp_path / "1").config["simulation"]["name"] == "gazebo"

@@ -166,7 +166,7 @@ def test_the_dataset_is_complete_and_grows_and_merges_with_each_shards_release(c
     assert shards(STORED / "dataset").items() < shards(copy / "dataset").items()
     dataset.verify(copy / "merged")
     dataset.inspect(copy / "merged")
-    old, new = "0.1.0+3b5b51d2fd", collection.record()["release"]
+    old, new = "0.1.0+3b5b51d2fd", store.collection.record()["release"]
     assert DatasetIndex.open(copy / "merged").releases == [new, old, old, old, new]
     assert f"Release {old} collected shard-000001.h5 to shard-000003.h5." in capsys.readouterr().out
     settings = load(default_settings("neural-primitive"), copy / "neural-primitive.toml")

@@ -31,9 +31,11 @@ def inspect(folder: Path) -> None:
     _report_lost_shards(dataset := DatasetIndex.open(folder))
     config, points, speeds_mps = dataset.config, 0, 0.0
     tasks: list[dict[str, Any]] = []
+    unlisted = 0
     for shard in dataset.shards:
         with open_shard(shard) as file:
             tasks += tasks_of(file)
+            unlisted += "tasks" not in file.attrs
             points += len(file["points"])
             speeds_mps += np.linalg.norm(file["velocity"][:], axis=1).sum()
     megabytes, flights = sum(shard.stat().st_size for shard in dataset.shards) / 1e6, sum(map(len, dataset.episodes))
@@ -43,6 +45,8 @@ def inspect(folder: Path) -> None:
     print(f"A sample has {points / count:,.0f} points and a speed of {speeds_mps / count:.2f} m/s, on average.")
     print(f"Seed {config['seed']}, {config['simulation']['name']} simulator.")
     _report_tasks(config, tasks)
+    if unlisted:
+        print(f"{unlisted:,} shards are from a release that did not list their tasks.")
     for release, group in groupby(zip(dataset.releases, dataset.shards, strict=True), lambda pair: pair[0]):
         first, *later = (shard.name for _, shard in group)
         print(f"Release {release} collected {f'{first} to {later[-1]}' if later else first}.")
@@ -91,7 +95,7 @@ def _report_lost_shards(dataset: DatasetIndex) -> None:
 
 
 def merge(folders: Sequence[Path], out: Path) -> None:
-    """Copy datasets that differ only in their seeds and releases into one, with each map once."""
+    """Copy datasets that differ only in their seeds and releases into one, with each shard once."""
     datasets = [DatasetIndex.open(folder) for folder in folders]
     seeds = sorted({int(seed) for dataset in datasets for seed in np.ravel(dataset.config["seed"])})
     first, *later = (collection_of(dataset.config | {"seed": 0}) for dataset in datasets)
@@ -111,4 +115,4 @@ def merge(folders: Sequence[Path], out: Path) -> None:
                     file["episode"][:] = len(worlds) * per_map + fields["episode"] % per_map
                 worlds.add(world)
     repeated = sum(len(episodes) > 0 for dataset in datasets for episodes in dataset.episodes) - len(worlds)
-    print(f"{out} holds {DatasetIndex.open(out).samples:,} samples. {repeated:,} maps that came twice were taken once.")
+    print(f"{out} holds {DatasetIndex.open(out).samples:,} samples. {repeated:,} shards that came twice were taken once.")

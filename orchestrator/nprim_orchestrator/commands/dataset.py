@@ -115,4 +115,4 @@ def merge(folders: Sequence[Path], out: Path) -> None:
                     file["episode"][:] = len(worlds) * per_map + fields["episode"] % per_map
                 worlds.add(world)
     repeated = sum(len(episodes) > 0 for dataset in datasets for episodes in dataset.episodes) - len(worlds)
-    print(f"{out} holds {DatasetIndex.open(out).samples:,} samples. {repeated:,} shards that came twice were taken once.")
+    print(f"{out} holds {DatasetIndex.open(out).samples:,} samples. {repeated:,} repeated shards were taken once.")

@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 from hypothesis import strategies
-from nprim_models.training.clearance_field import SENSOR
 
 from nprim_flight.control.braking import free_stop
 from nprim_flight.control.timed_trajectory import TimedTrajectory
@@ -14,8 +13,9 @@ from nprim_flight.safety.full_guard import FullGuard
 from nprim_flight.safety.speed_limit import SpeedLimited
 from nprim_models.planners.expert import ExpertPlanner
 from nprim_models.planners.fence import Fence
+from nprim_models.planners.policy_inputs import SENSOR
 from nprim_models.planners.protocol import Briefing, SelfPacedPlanner
-from nprim_models.policies.planners import FieldPlanner
+from nprim_models.policies.planners import MapPlanner
 from nprim_models.policies.policy import Policy
 from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.primitives.library import Expert
@@ -77,9 +77,7 @@ def hover_off_plan(guard, error_m, from_s, to_s):
 def fly_default(course, speed_mps=4.0, sensor=SENSOR, vehicle=VEHICLE, guarded=True):
     """The shipped default, behind the full guard."""
     briefing = Briefing(speed_mps, 0.15, course.fence)
-    planner = FieldPlanner(
-        briefing, shipped("neural-primitive"), sensor_for(sensor, speed_mps), np.random.default_rng(0)
-    )
+    planner = MapPlanner(briefing, shipped("neural-primitive"), sensor_for(sensor, speed_mps), np.random.default_rng(0))
     planner = SpeedLimited(planner, speed_mps, vehicle.envelope)
     return fly_with(
         course,

@@ -16,7 +16,6 @@ from nprim_flight.mapping.nearest import _bricks_within, _gap_m
 from nprim_models.core.blocks import BRICK_M, EVIDENCE, as_columns, local
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import minus, norm, row_of, vector_at
-from nprim_models.core.simd import aligned
 
 f32 = np.float32
 TILE = 128  # points that go through the network at a time
@@ -233,55 +232,3 @@ def first_unseen(probes_W, widening, places, start, trusted, view, images, poses
             kept += not ranges_m[i] < images[slot, cells[i]]
         unseen = unseen[:kept]
     return places[unseen[0]] if len(unseen) else -1
-
-
-@compiled
-def network(near, motion, layers, input_sizes):
-    widths, outputs = layers.widths, np.empty((12, near.shape[1]), f32)
-    values, sums = aligned(widths.max(), TILE), aligned(widths.max(), TILE)
-    values[:] = 0
-    live = np.zeros(len(values) + 4, np.uint32)
-    for start in range(0, near.shape[1], TILE):
-        size, first = min(TILE, near.shape[1] - start), 0
-        for row in range(7):
-            for p in range(size):
-                values[row, p] = near[row, start + p] if row < 3 else motion[row - 3] / input_sizes[row]
-        for layer in range(1, len(widths)):
-            rows, count = widths[layer - 1], 0
-            matrix = layers.weights[first : first + (rows + 1) * widths[layer]].reshape(-1, widths[layer])
-            for row in range(rows):  # the ReLU, which leaves some rows all zero
-                is_live, inputs = layer == 1, values[row]
-                for p in range(size if layer > 1 else 0):
-                    inputs[p] = _max(f32(0), inputs[p])
-                    is_live |= inputs[p] > f32(0)
-                live[count] = row
-                count += is_live
-            _dense_layer(matrix, values, live[:count], sums)
-            first, values, sums = first + matrix.size, sums, values
-        for row in range(12):
-            for p in range(size):
-                outputs[row, start + p] = values[row, p]
-    return outputs
-
-
-@compiled
-def _dense_layer(matrix, values, live, sums):
-    """Each pass over the points adds four inputs to two outputs."""
-    whole = len(live) // 4 * 4
-    for o in range(0, matrix.shape[1], 2):
-        one, other = sums[o], sums[o + 1]
-        biases = matrix[0, o], matrix[0, o + 1]
-        for p in range(len(one)):
-            one[p], other[p] = biases
-        for k in range(0, whole, 4):
-            a, b, c, d = live[k], live[k + 1], live[k + 2], live[k + 3]
-            u = matrix[a + 1, o], matrix[b + 1, o], matrix[c + 1, o], matrix[d + 1, o]
-            v = matrix[a + 1, o + 1], matrix[b + 1, o + 1], matrix[c + 1, o + 1], matrix[d + 1, o + 1]
-            for p in range(len(one)):
-                w, x, y, z = values[a, p], values[b, p], values[c, p], values[d, p]
-                one[p] = fma(u[3], z, fma(u[2], y, fma(u[1], x, fma(u[0], w, one[p]))))
-                other[p] = fma(v[3], z, fma(v[2], y, fma(v[1], x, fma(v[0], w, other[p]))))
-        for a in live[whole:]:
-            s, t = matrix[a + 1, o], matrix[a + 1, o + 1]
-            for p in range(len(one)):
-                one[p], other[p] = fma(s, values[a, p], one[p]), fma(t, values[a, p], other[p])

@@ -35,7 +35,6 @@ if os.environ.get("NUMBA_CPU_NAME") == "nehalem":
     simd.fma = simd._new(3, simd._llvm("fmuladd"))
 
 import plain_kernels as plain  # noqa: E402
-from nprim_models.policies.clearance_field import inference  # noqa: E402
 
 import nprim  # noqa: E402
 from nprim_flight.mapping import nearest, obstacles, range_image, views  # noqa: E402
@@ -46,7 +45,8 @@ from nprim_models.core.geometry import row_of  # noqa: E402
 
 
 @compiled
-def plain_first_unseen(path, radius_m, aside_m, above_m, trusted, view, images, poses, order):
+def plain_first_unseen(seen, path, radius_m, aside_m, above_m, trusted):
+    view, images, poses, order = seen
     probes_W, outward_W, places = views._probes(path, radius_m, aside_m, above_m)
     widening = outward_W, views._BETWEEN_RAYS_RAD, aside_m - views._LEAST_ASIDE_M
     place = plain.first_unseen(probes_W, widening, places, row_of(path, 0), trusted, view, images, poses, order)
@@ -75,12 +75,6 @@ def nearest_inputs(space, _forecast, path, _step_s, radius_m):
     return used, path, radius_m + verification.MAP_MARGIN_M + verification.COMFORT_M
 
 
-def network_inputs(points, state, layers, choice, _shares, _lattice, input_sizes):
-    size, ranges_m = state[9] / choice.radius_m, np.linalg.norm(points, axis=1).astype(np.float32)
-    near = inference._inputs(points, ranges_m, np.inf, float(size), input_sizes)
-    return near, (float(np.linalg.norm(state[:3])), *map(float, state[3:6])), layers, input_sizes
-
-
 # For each kernel: the call that Python makes on the way to it, its inputs from that call's, and its two versions.
 KERNELS = {
     "Map: a scan's range image": (
@@ -103,8 +97,7 @@ KERNELS = {
         nearest_inputs,
         (nearest.clearances_m, plain.clearances_m),
     ),
-    "Guard: the first unseen place": ((views, "_first_unseen"), None, (views._first_unseen, plain_first_unseen)),
-    "Default policy: the network": ((inference, "_forward"), network_inputs, (inference._matrices, plain.network)),
+    "Guard: the first unseen place": ((views, "first_unseen_in"), None, (views.first_unseen_in, plain_first_unseen)),
 }
 
 

@@ -9,34 +9,44 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from nprim_models.policies.clearance_field.network import ClearanceField
-from nprim_models.training.clearance_field import ClearanceFieldTask, FieldSettings
+from hypothesis import given
 
 from nprim_models.planners.network_inputs import fit_cloud
-from nprim_models.policies.mlp import mlp
 from nprim_models.policies.policy import Policy, export
+from nprim_models.policies.ranker.features import features_of, view_of
+from nprim_models.policies.ranker.inference import RankerInference
+from nprim_models.policies.ranker.network import Ranker
+from nprim_models.policies.ranker.torch_features import Features
 from nprim_models.policies.shipped import SHIPPED_POLICIES
+from nprim_models.primitives.velocity_changes import LATTICE
 from nprim_models.scan import Sensor
+from nprim_models.training.ranker import example
 from rigs import BRIEFING, rngs, shipped
 
-EXAMPLE = ClearanceFieldTask(FieldSettings(), 1).example()
+EXAMPLE = example()
 
 
 def exported(network):
     return Policy(export(network, shipped("neural-primitive").metadata, *EXAMPLE), "test")
 
 
-@settings(max_examples=300)
-@given(rngs)
-def test_the_compiled_field_chooses_as_its_file_does(rng):
-    policy, reach_m = shipped("neural-primitive"), rng.uniform(5, 8)
-    trunks = rng.uniform((0.3, -4, 0), (6, 4, 0), (rng.choice([0, 2, 6, 40]), 1, 3))
-    points = (trunks + rng.normal(0, (0.1, 0.1, 1.5), (len(trunks), 30, 3))).reshape(-1, 3).astype(np.float32)
-    motion = rng.uniform(0, 4.4), 0, 0, *rng.normal(0, 2, 3), *rng.normal((8, 0, 0), rng.choice([1, 9]))
-    state = np.float32([*motion, reach_m, reach_m / 2.5, rng.choice([0, 0.2])])
+def test_the_fast_path_chooses_as_its_file_does():
+    policy, inputs = shipped("neural-primitive"), RankerInference.test_inputs
     assert policy.has_fast_path
-    np.testing.assert_allclose(policy.infer(points, state), policy.forward(points, state), rtol=1e-3, atol=1e-4)
+    cases = [case for seed in range(1, 13) for case in inputs(None, np.random.default_rng(seed))]
+    agreed = [np.allclose(policy.infer(*case), policy.forward(*case), 1e-3, 1e-4) for case in cases]
+    assert sum(agreed) >= len(cases) - 1  # rounding may decide between two primitives of the same cost
+
+
+@given(rngs)
+def test_the_compiled_features_are_those_of_the_file(rng):
+    points, state, tracks = list(RankerInference.test_inputs(None, rng))[rng.integers(8)]
+    plain, tensors = Features(), [torch.from_numpy(one) for one in (points, state, tracks)]
+    situation = plain.situation_of(tensors[1])
+    scaled, rows = tensors[0] / situation.size_m, torch.tensor(LATTICE, dtype=torch.float32)
+    expected = plain(situation, scaled, plain.ray_table(situation, scaled), tensors[2], rows).numpy()
+    differences = np.abs(features_of(view_of(points, state, tracks), LATTICE) - expected)
+    assert (differences > 5e-3).mean() < 1e-3  # a point may lie right at the end of a cone
 
 
 @given(rngs)
@@ -48,29 +58,28 @@ def test_npe2enet_without_repeated_padding_computes_what_its_file_does(rng):
 
 
 def test_the_fast_path_is_verified_before_the_first_plan(monkeypatch):
-    policy = exported(ClearanceField())
+    policy = exported(Ranker((32, 16)))
     policy.planner(BRIEFING, Sensor(), np.random.default_rng(0))
     monkeypatch.setattr("nprim_models.policies.fast_path.run_module", lambda *_: pytest.fail("verified in flight"))
     assert np.isfinite(policy.infer(*EXAMPLE)).all() and policy.has_fast_path
 
 
-def test_other_weights_widths_and_constants_are_compiled_too():
+def test_other_weights_and_widths_are_compiled_too():
     torch.manual_seed(0)
-    network = ClearanceField()
-    network.offsets, network.safe_m, network.shares = mlp(7, 32, 48, 32, 12), 5.0, [1.0, 0.5]
+    network = Ranker((33, 7, 70))
     assert exported(network).has_fast_path and exported(network).passes_self_test()
 
 
-@pytest.mark.parametrize("change", ["activation", "width", "NaN"])
+@pytest.mark.parametrize("change", ["activation", "constant", "NaN"])
 def test_a_file_that_computes_anything_else_is_flown_as_it_is(change):
     torch.manual_seed(0)
-    network = ClearanceField()
+    network = Ranker((32, 16))
     if change == "activation":
-        network.offsets[1] = torch.nn.Tanh()
-    elif change == "width":
-        network.offsets = mlp(7, 64, 63, 64, 12)
+        network.costs[1] = torch.nn.Tanh()
+    elif change == "constant":
+        network.features.k["BLENDING_S"] *= 9
     else:
-        network.offsets[0].bias.data[0] = np.nan
+        network.costs[0].bias.data[0] = np.nan
     policy = exported(network)
     assert not policy.has_fast_path
     np.testing.assert_allclose(policy.infer(*EXAMPLE), policy.forward(*EXAMPLE), atol=1e-5)
@@ -96,7 +105,7 @@ def test_a_wrapped_network_that_keeps_its_metadata_is_flown_as_it_is():
 @pytest.mark.parametrize(
     ("name", "old", "new"),
     [
-        ("neural-primitive", b"torch.add(comfort_m, float(", b"torch.sub(comfort_m, float("),
+        ("neural-primitive", b"torch.argmin(", b"torch.argmax("),
         ("npe2enet", b"decide(_0, state, )", b"decide(_0 * (torch.size(points, 1) / 666), state, )"),
     ],
 )

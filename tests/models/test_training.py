@@ -5,13 +5,13 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from nprim_models.training.clearance_field import FieldSettings
 
 from nprim_models.errors import InputError
 from nprim_models.policies.policy import Policy
 from nprim_models.training import batches
 from nprim_models.training.dataset import DatasetIndex, shard_name
 from nprim_models.training.npe2enet import Npe2eNetTask, Npe2eSettings
+from nprim_models.training.ranker import RankerSettings
 from nprim_models.training.trainer import Trainer, learning_rate
 
 SMALL = Npe2eSettings(points=64, epochs=4, anneal_share=1)
@@ -76,7 +76,10 @@ def test_each_cloud_stays_with_its_own_target(dataset):
 
 @pytest.mark.parametrize(
     "recipe",
-    [Npe2eSettings(points=64, epochs=20, batch=16, anneal_share=1), FieldSettings(epochs=12, epoch_samples=3000)],
+    [
+        Npe2eSettings(points=64, epochs=20, batch=16, anneal_share=1),
+        RankerSettings(epochs=4, epoch_samples=1, batch=16, anneal_share=1),
+    ],
 )
 def test_training_lowers_the_loss(dataset, tmp_path, recipe):
     trainer = Trainer(dataset, recipe, tmp_path / "checkpoint", None)

@@ -47,7 +47,7 @@ class PolicyInputs(NamedTuple):
 
 
 def policy_inputs(observation: Observation, briefing: Briefing, range_m: float = SENSOR.range_m) -> PolicyInputs:
-    """Return the inputs for an observation. The reach grows with the pace, and so does `range_m`, that of the points."""
+    """Return the inputs for an observation. The reach grows with the pace, and so does the points' `range_m`."""
     caution, tracks = observation.caution, observation.tracks
     pace_mps = min(briefing.speed_mps, caution.pace_mps, reach.pace_mps(math.hypot(*observation.start[1].tolist())))
     library = reach.grown_for(_LIBRARY, pace_mps)

@@ -214,35 +214,3 @@ def _offset(point: Any, origin: Vector) -> Any:
 @inlined
 def _dot_single(a: Vector, b: Any) -> float:
     return fused_single(a[0], b[0], fused_single(a[1], b[1], np.float32(a[2]) * b[2]))
-
-
-@compiled
-def positions(starts: Array, duration_s: float, ends: Array, times_s: Array) -> Array:
-    """Return (b, n, 3): from each of b starts, where the primitive to each of its n ends is at its own time."""
-    places = np.zeros(ends.shape)
-    for sample in range(len(starts)):
-        basis = _basis(starts[sample], duration_s)
-        for i in range(ends.shape[1]):
-            for row in range(6):
-                for axis in range(3):
-                    coefficient = basis[row, axis] + basis[row, 3] * ends[sample, i, axis]
-                    places[sample, i, axis] = places[sample, i, axis] * times_s[sample, i] + coefficient
-    return places
-
-
-@compiled
-def distances(starts: Array, duration_s: float, ends: Array, points: Array) -> Array:
-    """Return (b, n, m): from each of b starts, how near each of m primitives comes to each of n points."""
-    squared = np.full((len(starts), points.shape[1], len(ends)), np.inf, np.float32)
-    xs, ys, zs = ends[:, 0].astype(np.float32), ends[:, 1].astype(np.float32), ends[:, 2].astype(np.float32)
-    for sample in range(len(starts)):
-        table = _tabulate(_basis(starts[sample], duration_s), duration_s, 2 * COLLISION_STEPS + 1, 0)
-        for j in range(points.shape[1]):
-            nearest, point = squared[sample, j], points[sample, j]
-            for k in range(len(table)):
-                x, y = np.float32(point[0] - table[k, 0]), np.float32(point[1] - table[k, 1])
-                z, blend = np.float32(point[2] - table[k, 2]), np.float32(table[k, 3])
-                for i in range(len(ends)):
-                    dx, dy, dz = blend * xs[i] - x, blend * ys[i] - y, blend * zs[i] - z
-                    nearest[i] = min(nearest[i], dx * dx + dy * dy + dz * dz)
-    return np.sqrt(squared)

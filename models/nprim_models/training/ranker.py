@@ -102,10 +102,11 @@ class RankerTask:
             takes_tracks=True,
             provenance=provenance,
         )
-        return export(network, metadata, *self.example())
+        return export(network, metadata, *example())
 
-    def example(self) -> tuple[Array, Array]:
-        """A trunk a little to the left of the way ahead, so that the answer depends on the network."""
-        trunk = [[3.0, y, z] for y in (0.0, 0.25, 0.5) for z in np.arange(-3, 3, 0.25)]
-        state = [4, 0, 0, 0, 0.5, 0.2, 30, 0, 0, 5, 2, 0, 1, 0.05, 0.33, *[3.0] * (STATE_SIZE - SEEN)]
-        return np.array(trunk, np.float32), np.array(state, np.float32)
+
+def example() -> tuple[Array, Array]:
+    """A trunk a little to the left of the way ahead, so that the answer depends on the network."""
+    trunk = [[3.0, y, z] for y in (0.0, 0.25, 0.5) for z in np.arange(-3, 3, 0.25)]
+    state = [4, 0, 0, 0, 0.5, 0.2, 30, 0, 0, 5, 2, 0, 1, 0.05, 0.33, *[3.0] * (STATE_SIZE - SEEN)]
+    return np.array(trunk, np.float32), np.array(state, np.float32)

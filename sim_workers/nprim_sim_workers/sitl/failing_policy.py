@@ -1,13 +1,14 @@
 """The faults `policy-raises` and `policy-nan`, which are put inside the policy file."""
 
 import io
+import json
 import math
 from pathlib import Path
 
 import torch
-from nprim_models.policies.clearance_field.network import LIBRARY
 
 from nprim_flight.navigation.navigator import Navigation
+from nprim_models.primitives.library import Library
 from nprim_sim_workers.jobs.sitl_settings import Injection
 from nprim_sim_workers.sitl.injection import AFTER_M, AT_SPEED_SHARE
 
@@ -20,10 +21,12 @@ class _FailingPolicy(torch.nn.Module):
         self.sound, self.raises, self.goal_m = sound, raises, goal_m
         self.settings, self.example = sound.settings, sound.example
         self.fast_plans, self.sound_plans = 0, round(AFTER_M / Navigation().replan_m)
-        self.speed_mps = AT_SPEED_SHARE * LIBRARY.cruise_mps  # to which a state is scaled
+        self.speed_mps = AT_SPEED_SHARE * Library().cruise_mps  # to which a state is scaled
 
     def forward(self, points: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
-        output = self.sound(points, state)
+        return self._spoiled(self.sound(points, state), state)
+
+    def _spoiled(self, output: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
         if float(state.flatten()[0]) > self.speed_mps and self._is_far_from_start(state):
             if self.raises:
                 raise RuntimeError("an injected failure")
@@ -37,7 +40,16 @@ class _FailingPolicy(torch.nn.Module):
         return self.fast_plans > self.sound_plans
 
 
+class _FailingWithTracks(_FailingPolicy):
+    """The same, for a policy that takes tracks too."""
+
+    def forward(self, points: torch.Tensor, state: torch.Tensor, tracks: torch.Tensor | None = None) -> torch.Tensor:
+        return self._spoiled(self.sound(points, state, tracks), state)
+
+
 def write_failing_policy(content: bytes, fault: Injection, course_m: float, path: Path) -> None:
     """Write a copy of the policy that has this fault, on a course of this length."""
-    failing = _FailingPolicy(torch.jit.load(io.BytesIO(content)), fault == "policy-raises", course_m - AFTER_M)
+    sound = torch.jit.load(io.BytesIO(content))
+    kind = _FailingWithTracks if json.loads(sound.settings).get("takes_tracks") else _FailingPolicy
+    failing = kind(sound, fault == "policy-raises", course_m - AFTER_M)
     torch.jit.save(torch.jit.script(failing), path)

@@ -96,7 +96,7 @@ def _cost_to_go(
     free_s, steps_s = CELL_M * (1 / TOP_SPEED + weights.length_s), np.empty(clearance_m.shape, np.float32)
     costs_s = np.full((nx + 2, ny + 2, nz + 2), 1e6, np.float32)
     for i, j, k in np.ndindex(nx, ny, nz):
-        steps_s[i, j, k] = free_s + CELL_M * nearness_s(weights, clearance_m[i, j, k] - required_m)
+        steps_s[i, j, k] = free_s + CELL_M * nearness_s(weights, float(clearance_m[i, j, k]) - required_m)
         if abs(i - goal[0]) * CELL_M <= _EXACT_M:
             cells = norm(minus((float(i), float(j), float(k)), goal))
             if cells * CELL_M <= _EXACT_M:

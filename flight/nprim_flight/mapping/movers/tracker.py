@@ -74,7 +74,8 @@ class MoverTracker:
         points = returns_S, scan.point_times_s, distant_S, distant_s
         proven_within_m = self._proven_within_m if math.dist(pose[3], self._pose[3]) < _SCANS_APART_M else 0.0
         sight = view, reach_m, self._map_range_m, proven_within_m, self._spacings_rad
-        self._next_id, movers, swept, resting_W = _update(*state, time_s, elapsed_s, pose, self._pose, *points, *sight)
+        motion = time_s, elapsed_s, pose, self._pose
+        self._next_id, movers, swept, resting_W = _update(*(state + motion + points + sight))
         self.tracks, self._time_s, self._pose = Tracks(time_s, *movers), time_s, pose
         return Changes(swept, resting_W)
 

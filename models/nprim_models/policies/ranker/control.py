@@ -50,12 +50,12 @@ def hand_set_costs_s(features: Array, weights: HandSet = HandSet()) -> Array:  #
         + w.slow * (1 - speed)
         + w.jerk * 20 * np.expm1(2 * jerk)
         + w.climb * climb
-        + w.near * lacking[..., : layout.CHECKED_SLACK] ** 2 @ fading
+        + w.near * (lacking[..., : layout.CHECKED_SLACK] ** 2 * fading).sum(axis=-1)
         + w.rejected * np.maximum(0.1 - features[..., layout.CHECKED_SLACK], 0)
         + w.narrow * narrowness * np.exp(2 * features[..., layout.LOG_SIZE])
         + w.unseen * (unseen[..., 0] + unseen[..., 1] / 3)
-        + w.beyond * ways.min(axis=-1) @ fading[:_BANDS]
-        + w.mover * lacking[..., layout.GAPS :] ** 2 @ fading[::2]
+        + w.beyond * (ways.min(axis=-1) * fading[:_BANDS]).sum(axis=-1)
+        + w.mover * (lacking[..., layout.GAPS :] ** 2 * fading[::2]).sum(axis=-1)
     )
 
 

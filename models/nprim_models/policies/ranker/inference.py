@@ -8,6 +8,7 @@ import numpy as np
 from nprim_models.core.geometry import Array
 from nprim_models.policies.fast_path import require_class
 from nprim_models.policies.ranker.choice import NO_TRACK_ROWS, choose
+from nprim_models.policies.ranker.perceptron import Perceptron
 from nprim_models.policies.torchscript import run_module
 from nprim_models.primitives.velocity_changes import SEEN, STATE_SIZE
 
@@ -19,22 +20,12 @@ class RankerInference:
 
     def __init__(self, module: Any) -> None:
         require_class(module, "Ranker")
-        classes = [layer.original_name for layer in module.costs.children()]
-        if classes != ["Linear", "ReLU"] * (len(classes) // 2) + ["Linear"]:
-            raise ValueError("the layers are not Linear and ReLU in turn")
-        parameters = [np.ascontiguousarray(parameter.detach().numpy().T) for parameter in module.costs.parameters()]
-        self._layers, self._module = list(zip(parameters[::2], parameters[1::2], strict=True)), module
+        self._costs_s, self._module = Perceptron(module.costs), module
 
     def __call__(self, points: Array, state: Array, tracks: Array = NO_TRACK_ROWS) -> Array:
         if len(state) != STATE_SIZE:  # no flight gives the short state of format 1
             return run_module(self._module, points, state, tracks)
         return choose(self._costs_s, points, state, tracks)
-
-    def _costs_s(self, values: Array) -> Array:
-        for index, (weights, biases) in enumerate(self._layers):
-            values = (np.maximum(values, 0, out=values) if index else values) @ weights
-            values += biases
-        return values[:, 0]
 
     def test_inputs(self, rng: np.random.Generator) -> Iterator[tuple[Array, ...]]:
         """Trunks and movers in open and cluttered scenes, at all speeds, with the goal from close by to far away."""

@@ -1,7 +1,5 @@
 """The default policy as it is exported: the features, the network that costs each primitive, and the choice."""
 
-from typing import Optional
-
 import torch
 from torch import Tensor, nn
 
@@ -25,7 +23,7 @@ class Ranker(nn.Module):
         self.register_buffer("lattice", torch.tensor(LATTICE, dtype=torch.float32), persistent=False)
         self.register_buffer("neighbours", torch.tensor(NEIGHBOURS), persistent=False)
 
-    def forward(self, points: Tensor, state: Tensor, tracks: Optional[Tensor] = None) -> Tensor:  # noqa: UP045
+    def forward(self, points: Tensor, state: Tensor, tracks: Tensor | None = None) -> Tensor:
         """Points (n, 3), a state (12, or STATE_SIZE) and tracks (m, 9), in frame V, give (10).
 
         That is the coefficients of t^5, t^4 and t^3, and then the duration. docs/formats.md describes the inputs.

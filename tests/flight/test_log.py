@@ -112,7 +112,7 @@ def test_a_stuck_disk_costs_records_and_never_the_senders_time():
 
 def test_a_policy_must_pass_its_self_test_and_suit_the_mount():
     mounted = Sensor(kind="mid360", mount_tilt_deg=-20)
-    assert POLICY.sensor_from(mounted) == mounted
+    assert POLICY.sensor_from(mounted) == mounted.model_copy(update={"range_m": 8.0})  # as in a benchmark
     assert shipped("npe2enet").passes_self_test()
     for policy, sensor, cause in (
         (changed_policy(lambda module: next(module.parameters()).mul_(0.5)), mounted, "fails its self-test"),

@@ -50,7 +50,11 @@ class OnboardPolicy:
             raise InputError(f"{self.name} fails its self-test: {cause}")
         if problem := self._policy.metadata.mount_problem(lidar):
             raise InputError(f"{self.name} {problem}")
-        return lidar
+        metadata = self._policy.metadata
+        if not metadata.kind.range_grows_with_speed:
+            return lidar
+        # The lidar's range has grown with the speed limit from the default one, as the policy's own does in a benchmark.
+        return lidar.model_copy(update={"range_m": lidar.range_m * metadata.sensor.range_m / Sensor().range_m})
 
     def build(self, briefing: Briefing, sensor: Sensor) -> Planner:
         return self._policy.planner(briefing, sensor, np.random.default_rng(0))

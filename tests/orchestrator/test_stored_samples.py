@@ -64,7 +64,14 @@ def test_the_dataset_has_every_sample_and_label(capsys):
     assert "undamaged: 81 samples in 3 shards" in printed and "0.1.0+3b5b51d2fd" in printed
 
 
-@pytest.mark.parametrize("recipe", BUILT_IN_RECIPES)
+def test_a_policy_of_the_earlier_design_is_never_trained_over(copy):
+    content, settings = (copy / "neural-primitive.pt").read_bytes(), default_settings("neural-primitive")
+    with pytest.raises(InputError, match="is from another run .*choose another --out"):
+        train([copy / "dataset"], "neural-primitive", settings, copy / "neural-primitive.pt", 1, Metrics())
+    assert (copy / "neural-primitive.pt").read_bytes() == content
+
+
+@pytest.mark.parametrize("recipe", ["npe2enet", "yopo"])
 def test_a_finished_training_is_left_alone(copy, recipe, capsys):
     settings = load(default_settings(recipe), copy / f"{recipe}.toml")
     train([copy / "dataset"], recipe, settings, copy / f"{recipe}.pt", 1, Metrics())

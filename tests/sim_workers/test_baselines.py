@@ -17,7 +17,7 @@ every_baseline = pytest.mark.parametrize("name", ["fast", "ego", "super"])
 def planner_for(name, fence, **settings):
     (trial,) = trials_of(planners=[name], baselines={name: settings})
     briefing = Briefing(4.0, 0.15, fence)
-    return build_planner(trial, briefing, None, np.random.default_rng(0)), briefing.stages
+    return build_planner(trial, briefing, None, None, np.random.default_rng(0)), briefing.stages
 
 
 @every_baseline

@@ -31,7 +31,7 @@ HEAVY = {  # an ordinary 1.8 kg quadrotor
 def flight_of(planner, guard, limit_mps, course, **campaign):
     trial = trials_of(planners=[planner], guard=guard, speeds_mps=[limit_mps], **campaign)[0]
     briefing, rng = Briefing(limit_mps, trial.vehicle.airframe.radius_m, course.fence), np.random.default_rng(0)
-    bare = build_planner(trial, briefing, shipped(planner) if trial.policy_sha256 else None, rng)
+    bare = build_planner(trial, briefing, course, shipped(planner) if trial.policy_sha256 else None, rng)
     built = behind_safety_layer(trial, briefing, bare)
     return fly_with(course, *built, trial.simulation, trial.vehicle, limit_mps)
 

@@ -26,7 +26,6 @@ from nprim_sim_workers.jobs.collection import Collection
 from nprim_sim_workers.jobs.collector import Collector
 
 _PAPERS_SAMPLE_MS = 80.0  # the paper's time to generate one sample
-_PAPERS_MINUTES = 22 * 60.0  # a million samples at that rate
 _TARGET_MINUTES = 15.0  # ours, from nothing to a policy
 _GOOD_RATE = 0.97  # the paper's success on `dense`, which the policy must match for its time to count
 _SMALL_PIPELINE = {  # its size was chosen on tuning worlds
@@ -103,8 +102,4 @@ def policy_rows(cores: Sequence[int]) -> Iterator[Row]:
     work = (
         f"To a policy that crosses {sum(won)} of {len(won)}: {_SMALL_PIPELINE['samples']:,} samples, {len(cores)} cores"
     )
-    theirs, target = (
-        ("the paper's figure, for a million samples", _PAPERS_MINUTES, "min"),
-        _PAPERS_MINUTES / _TARGET_MINUTES,
-    )
-    yield Row(work, minutes, *theirs, target, counts=sum(won) >= _GOOD_RATE * len(won))
+    yield Row(work, minutes, "our own limit", _TARGET_MINUTES, "min", 1, counts=sum(won) >= _GOOD_RATE * len(won))

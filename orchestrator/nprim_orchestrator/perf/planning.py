@@ -8,13 +8,14 @@ import numpy as np
 
 from nprim_models.policies.policy import Policy
 from nprim_models.policies.shipped import SHIPPED_POLICIES
+from nprim_models.training.ranker import example
 from nprim_orchestrator.perf.flights import Timing
 from nprim_orchestrator.perf.rows import Row, times_ms
 
 _OURS = "neural-primitive"
 _RIVALS = ("fast", "ego", "super", "yopo")
 _REAL_TIME = "real time", 1e3, "ms/s"  # as a row's baseline, its time and its unit
-_MANY_POINTS = 1000  # more than it is given in 99 of 100 plans in `dense`
+_MANY_POINTS = 2000  # about as many as it is given in a thicket
 
 
 def planning_rows(flights: int) -> Iterator[Row | str]:
@@ -62,7 +63,7 @@ def sizes_mib() -> tuple[float, float, float]:
     content = SHIPPED_POLICIES[_OURS].read_bytes()
     policy, file_mib = Policy(content, _OURS), len(content) / 2**20
     points = np.random.default_rng(0).uniform((0, -3, -2), (4, 3, 2), (_MANY_POINTS, 3)).astype(np.float32)
-    state = np.array([4, 0, 0, 0, 0, 0, 30, 0, 0, 5, 2, 0], np.float32)
+    _, state = example()
     flight_mib = _peak_mib(Timing(_OURS).fly_another)
     return file_mib, 2 * file_mib + _peak_mib(lambda: policy.infer(points, state)), flight_mib
 

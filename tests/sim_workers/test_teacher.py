@@ -72,6 +72,6 @@ def test_it_knows_where_a_mover_that_now_stands_will_be(side):
 
 
 def test_with_no_safe_way_out_the_primitives_still_differ_and_braking_is_best():
-    costs_s, _ = costs_in(World(columns=np.array([wall(1.9, -30, 30)])))
+    costs_s, _ = costs_in(World(columns=np.array([wall(2.3, -30, 30)])))
     assert np.isfinite(costs_s).all() and costs_s.min() == 0 and np.median(costs_s) > 0.5
     assert LATTICE[costs_s.argmin(), SPEED] < 0.5

@@ -7,6 +7,7 @@ from nprim_models.core.compiling import inlined
 from nprim_models.core.settings import Settings
 
 ROOM_M = 0.4  # of slack, beyond which a place costs nothing
+_TOUCHING_M = -0.13  # the slack at which the paper's aircraft touches an obstacle
 
 
 class Weights(NamedTuple):
@@ -40,12 +41,11 @@ class Teaching(Settings):
 
 
 @inlined
-def nearness_s(weights: Weights, slack_m: float) -> float:
-    """Return the cost of each metre that is flown with this much more clearance than is required."""
-    if slack_m > ROOM_M:
-        return 0.0
-    return (
-        weights.near_s * math.exp(-slack_m / weights.near_m)
-        if slack_m > 0
-        else weights.near_s - weights.inside_s * slack_m
-    )
+def nearness_s(weights: Weights, slack_m: float, touching_s: float) -> float:
+    """Return the cost of each metre that is flown with this much more clearance than is required.
+
+    `touching_s` is added where the aircraft would touch the obstacle.
+    """
+    if slack_m > 0:
+        return weights.near_s * math.exp(-slack_m / weights.near_m) if slack_m < ROOM_M else 0.0
+    return weights.near_s - weights.inside_s * slack_m + touching_s * (slack_m < _TOUCHING_M)

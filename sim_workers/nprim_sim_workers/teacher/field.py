@@ -16,6 +16,7 @@ FAR_M = 1.3  # clearance is not measured beyond this
 _BEYOND_M = np.array([4.0, 8.0, 2.4])  # how far the grid reaches past the leg: along it, to its sides, up and down
 _EXACT_M = 1.0  # around the goal, the cost-to-go is the straight distance
 _RESOLVED_M = 0.06  # of further required clearance, as gusts bring, which may close the gaps that it leads through
+_WALL_S = 40.0  # for each metre through an obstacle: dearer than any detour within the grid, but finite
 _MAX_ROUNDS = 6  # of sweeps; one is enough for a forest, and each further one rounds another dead end
 _SETTLED_S = 0.05  # a round that changes the start's cost-to-go by less is the last
 _DIRECT_SHARE = 1.08  # of the straight cost: a start that costs less lies in no dead end
@@ -96,7 +97,7 @@ def _cost_to_go(
     free_s, steps_s = CELL_M * (1 / TOP_SPEED + weights.length_s), np.empty(clearance_m.shape, np.float32)
     costs_s = np.full((nx + 2, ny + 2, nz + 2), 1e6, np.float32)
     for i, j, k in np.ndindex(nx, ny, nz):
-        steps_s[i, j, k] = free_s + CELL_M * nearness_s(weights, float(clearance_m[i, j, k]) - required_m)
+        steps_s[i, j, k] = free_s + CELL_M * nearness_s(weights, float(clearance_m[i, j, k]) - required_m, _WALL_S)
         if abs(i - goal[0]) * CELL_M <= _EXACT_M:
             cells = norm(minus((float(i), float(j), float(k)), goal))
             if cells * CELL_M <= _EXACT_M:

@@ -44,6 +44,7 @@ _FAR_STOP_MPS = 6.0  # from this speed, a stop soon outruns the space that earli
 _PITCHED_MPS2 = 5.0  # the forward thrust at a pitch of 27 degrees, where the sensors see little above the horizon
 _DRAG_PER_S = 0.2  # the paper's aircraft's, as no other flies much beyond that speed
 _PITCHING_SHARE = 0.3  # of the cost of an overload
+_COLLIDING_S = 100.0  # for each metre through an obstacle: over the cost-to-go's, so ramming a wall never pays
 _REJECTED_PER_M = 4.0  # what a rejected plan costs more, for each metre of clearance that it lacks
 _SURELY_REJECTED_M = 0.04  # the clearance that a plan may lack before it has used up what is spare
 _CONE_RAD = 0.04  # around a line of sight, that must be free for the map to count its end as seen
@@ -122,7 +123,8 @@ def _best_second(
         for turn in _SLOW_TURNS:
             aim = times(share * top, turned(velocity, acceleration, T, turn, 0.0))
             best_s = _second_s(*problem, change_to(position, velocity, acceleration, aim, T), at, left, peak, best_s)
-    return best_s
+    stop = change_to(position, velocity, acceleration, (0.0, 0.0, 0.0), SHORTEST * situation.stretch)
+    return _second_s(*problem, stop, at, left, peak, best_s)
 
 
 @compiled
@@ -199,7 +201,7 @@ def _along(
         time += step
         place, peak = position_at(change, time), max(0.9 * peak, norm(acceleration_at(change, time)))
         slack_m, length = _slack_m(truth, situation, weights, place, at + time, peak), norm(minus(place, before))
-        near_s = nearness_s(weights, slack_m)
+        near_s = nearness_s(weights, slack_m, _COLLIDING_S)
         mean_s = near_s if before_s < 0 else (near_s + before_s) / 2
         # Waiting near an obstacle is not free either, so a slow path is charged by its time.
         cost_s += weights.length_s * length + mean_s * max(length, 2.0 * step) * situation.size_m

@@ -35,9 +35,12 @@ class HandSet(NamedTuple):
     mover: float = 1.0  # for passing near a predicted mover
 
 
-def hand_set_costs_s(features: Array, weights: HandSet = HandSet()) -> Array:  # noqa: B008  It is immutable.
+WEIGHTS = HandSet()
+
+
+def hand_set_costs_s(features: Array) -> Array:
     """Return the cost of each primitive, from its features (..., FEATURES)."""
-    w = weights
+    w = WEIGHTS
     lacking = np.maximum(w.comfort - features[..., : layout.MOTION], 0)
     jerk, _, _, speed, lost, _, off_goal, _, _, climb = np.moveaxis(features[..., layout.MOTION :][..., :10], -1, 0)
     ways = lacking[..., layout.BESIDE : layout.GAPS].reshape(*features.shape[:-1], _BANDS, -1) + w.detour * _DETOURS

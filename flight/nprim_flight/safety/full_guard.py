@@ -44,6 +44,7 @@ _ROUTE_SPARE_M = 0.015  # beyond the margin of a hover, that a route must have
 _TIGHT_M = 0.08  # beyond that again, which a manoeuvre at speed adds to the margin
 _GAIN_SHARE = 0.6  # of a plan's length: a plan that gains less on the goal shows a dead end
 _SHORTEST_M = 0.5  # a shorter plan is judged as if it were this long, or a planner could hover for ever
+_CREEPING_M = 2.4  # likewise while the planner leads, or it could creep up to a wall that the router would go round
 _POOR_PLANS = 2  # in a row, after which the router leads
 _REJECTED_S = 0.6  # for which every plan has been rejected, after which the router leads
 _HELD_UP_MPS = 1.0  # below this speed, one rejected plan is enough for that
@@ -282,7 +283,7 @@ class FullGuard:
         if self._routed_from_m is None:
             distances_m = [math.dist(place, router.goal_W) for place in path.tolist()]
             gain_m = distances_m[0] - min(distances_m)
-            is_poor = gain_m < _GAIN_SHARE * min(reach.radius_m(0.0), length_m, distances_m[0])
+            is_poor = gain_m < _GAIN_SHARE * min(reach.radius_m(0.0), max(length_m, _CREEPING_M), distances_m[0])
             self._poor_plans = self._poor_plans + 1 if is_poor else 0
             return self._poor_plans < _POOR_PLANS
         if not router.route:

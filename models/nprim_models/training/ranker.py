@@ -12,7 +12,8 @@ from nprim_models.core.geometry import Array
 from nprim_models.planners.policy_inputs import SENSOR
 from nprim_models.policies.metadata import MID360_MOUNT, Mount, PolicyMetadata
 from nprim_models.policies.policy import export
-from nprim_models.policies.ranker.features import features_of, view_of
+from nprim_models.policies.ranker.features import features_of, squared_jerk_of, view_of
+from nprim_models.policies.ranker.layout import END_SPEED
 from nprim_models.policies.ranker.network import Ranker
 from nprim_models.primitives.velocity_changes import (
     ACCELERATION,
@@ -45,6 +46,9 @@ class RankerSettings(TrainingSettings):
     temperature_s: float = Field(0.03, gt=0)  # of the softmax over the costs
     max_regret_s: float = Field(1.5, gt=0)  # a worse choice counts as this
     imitation_weight: float = Field(0.3, ge=0)  # of the cross-entropy, which reaches primitives that are never chosen
+    # These add to the teacher's costs, so that smoothness and speed can be traded without collecting again.
+    jerk_s: float = Field(0.0002, ge=0)  # for each unit of the integral of a primitive's squared jerk
+    slow_s: float = Field(0.08, ge=0)  # for a primitive that ends at rest, and in proportion for a slow one
     shuffles_labels: bool = False  # among each sample's primitives: a control, which must fail
 
     def build_task(self, data: TrainingData) -> "RankerTask":
@@ -80,7 +84,10 @@ class RankerTask:
             seen_m = state[SEEN:].reshape(-1, SEEN_COLUMNS)[:, ::-1].ravel()
             state = np.concatenate([state[:SEEN] * _MIRROR_STATE, seen_m], dtype=np.float32)
         features = features_of(view_of(points, state, tracks), LATTICE)
-        return features, rng.permutation(costs_s) if self._settings.shuffles_labels else costs_s
+        jerk, speed, settings = squared_jerk_of(features), features[:, END_SPEED], self._settings
+        costs_s = costs_s + settings.jerk_s * jerk + settings.slow_s * (1 - speed)
+        regrets_s = costs_s - costs_s.min()
+        return features, rng.permutation(regrets_s) if settings.shuffles_labels else regrets_s
 
     def loss(self, *batch: Tensor) -> Tensor:
         """The expected regret less the entropy, which is least where the network gives the teacher's mean cost.

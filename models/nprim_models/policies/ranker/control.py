@@ -9,6 +9,7 @@ from nprim_models.planners.policy_inputs import policy_inputs
 from nprim_models.planners.protocol import Briefing, Observation
 from nprim_models.policies.ranker import layout
 from nprim_models.policies.ranker.choice import choose
+from nprim_models.policies.ranker.features import squared_jerk_of
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
 
@@ -42,17 +43,16 @@ def hand_set_costs_s(features: Array) -> Array:
     """Return the cost of each primitive, from its features (..., FEATURES)."""
     w = WEIGHTS
     lacking = np.maximum(w.comfort - features[..., : layout.MOTION], 0)
-    jerk, _, _, speed, lost, _, off_goal, _, _, climb = np.moveaxis(features[..., layout.MOTION :][..., :10], -1, 0)
     ways = lacking[..., layout.BESIDE : layout.GAPS].reshape(*features.shape[:-1], _BANDS, -1) + w.detour * _DETOURS
     fading = (w.fading ** np.arange(len(layout.KNOTS))).astype(np.float32)
     narrowness = np.maximum(0.2 - features[..., layout.SIGHT : layout.SEEN_SHARE], 0).sum(axis=-1)
     unseen = np.maximum(-features[..., layout.SEEN_SHARE : layout.BESIDE], 0)
     return (
-        w.lost * lost
-        + w.off_goal * off_goal
-        + w.slow * (1 - speed)
-        + w.jerk * 20 * np.expm1(2 * jerk)
-        + w.climb * climb
+        w.lost * features[..., layout.LOST]
+        + w.off_goal * features[..., layout.OFF_GOAL]
+        + w.slow * (1 - features[..., layout.END_SPEED])
+        + w.jerk * squared_jerk_of(features)
+        + w.climb * features[..., layout.OFF_SLOPE]
         + w.near * (lacking[..., : layout.CHECKED_SLACK] ** 2 * fading).sum(axis=-1)
         + w.rejected * np.maximum(0.1 - features[..., layout.CHECKED_SLACK], 0)
         + w.narrow * narrowness * np.exp(2 * features[..., layout.LOG_SIZE])

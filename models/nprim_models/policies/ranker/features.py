@@ -25,6 +25,7 @@ from nprim_models.policies.ranker.layout import (
     GAPS,
     HALF_HEIGHT,
     HALF_WIDTH,
+    JERK,
     KNOTS,
     LEAST_FORWARD,
     MOTION,
@@ -136,6 +137,11 @@ def features_of(view: View, rows: Array) -> Array:
     return features
 
 
+def squared_jerk_of(features: Array) -> Array:
+    """Return each primitive's integral of squared jerk, which its features hold as a logarithm."""
+    return 20 * np.expm1(2 * features[..., JERK])
+
+
 @compiled
 def _gap_m(situation: Situation, change: Change, tracks: Array, window: int) -> float:
     """Return the least gap, beyond the required one, to movers that keep their velocities."""
@@ -158,6 +164,7 @@ def _unit(vector: Vector) -> Vector:
 
 @compiled
 def _of_the_motion(situation: Situation, change: Change, peak: float) -> tuple[float, ...]:
+    """The factors here and below only bring each feature's usual range to about one."""
     goal, to_mps2 = situation.goal, situation.size_m * situation.rate_hz**2
     jerks, time = squared_jerk(change, change.duration), min(math.sqrt(situation.stretch), norm(goal) / TOP_SPEED)
     place, heading = position_at(change, time), _unit(change.aim)

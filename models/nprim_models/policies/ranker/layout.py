@@ -49,6 +49,7 @@ SEEN_SHARE = SIGHT + len(SIGHT_SHARES)  # how far the seen space reaches beyond 
 BESIDE = SEEN_SHARE + len(SIGHT_SHARES)  # the table's readings, band by band
 GAPS = BESIDE + (len(BANDS) - 1) * len(OFFSETS)
 MOTION = GAPS + TRACK_WINDOWS  # the next 14 describe the primitive's motion
+JERK, END_SPEED, LOST, OFF_GOAL, OFF_SLOPE = (MOTION + index for index in (0, 3, 4, 6, 9))  # some of those
 SITUATION = MOTION + 14  # the last 8 are the same for all primitives
 LOG_SIZE = SITUATION + 2  # of the primitives, which grows with the pace
 FEATURES = SITUATION + 8

@@ -21,19 +21,19 @@ class HandSet(NamedTuple):
     """The weights of the cost, in seconds. docs/policy.md says how they were tuned."""
 
     lost: float = 0.1  # for the progress that a primitive loses
-    off_goal: float = 0.1  # for ending in another direction than the goal's
+    off_goal: float = 0.11  # for ending in another direction than the goal's
     slow: float = 0.05  # for ending at rest
     jerk: float = 0.0007  # for each unit of the integral of squared jerk
-    climb: float = 0.005  # for ending above or below the goal's direction
+    climb: float = 0.0045  # for ending above or below the goal's direction
     comfort: float = 0.3  # the squashed slack below which a place has a cost
-    near: float = 1.0  # that cost, for the square of what is lacking
+    near: float = 1.1  # that cost, for the square of what is lacking
     fading: float = 0.7  # by which it falls from each segment or band to the next
     rejected: float = 0.65  # for lacking clearance in the part that the guard checks
-    unseen: float = 0.3  # for a stop that ends beyond the seen space
+    unseen: float = 0.28  # for a stop that ends beyond the seen space
     narrow: float = 0.014  # for a narrow line of sight to the stop, at the paper's speed and growing with the pace
-    beyond: float = 0.09  # for the cheapest way through each band of depth
-    detour: float = 0.3  # what a way there lacks more, for each unit that it lies aside
-    mover: float = 1.0  # for passing near a predicted mover
+    beyond: float = 0.22  # for the cheapest way through each band of depth
+    detour: float = 0.14  # what a way there lacks more, for each unit that it lies aside
+    mover: float = 2.5  # for passing near a predicted mover
 
 
 WEIGHTS = HandSet()

@@ -17,6 +17,7 @@ from nprim_flight.onboard.replay import replay
 from nprim_models.core.geometry import matrix_of
 from nprim_models.errors import InputError
 from nprim_models.policies.policy import Policy
+from nprim_models.policies.ranker.layout import SIGHT
 from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.scan import Sensor
 from rigs import dense, shipped
@@ -71,9 +72,12 @@ def test_a_replay_with_the_policy_that_flew_is_exact(flown):
 
 
 def test_another_policy_differs_among_the_trees_and_leaves_the_course_alone(flown):
-    comparisons = list(replay(FlightLog(flown[1]), changed_policy(lambda module: setattr(module, "comfort_m", 1.0))))
+    def ignore_clearances(module):
+        next(module.parameters())[:, :SIGHT] = 0
+
+    comparisons = list(replay(FlightLog(flown[1]), changed_policy(ignore_clearances)))
     different = [one for one in comparisons if (one.plan_m or 0) > 0.1]
-    assert different and different[0].position_W[0] > 1
+    assert any(one.position_W[0] > 5 for one in different)
     assert {one.trajectory_m for one in comparisons} <= {0.0, None}
 
 

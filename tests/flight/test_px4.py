@@ -226,7 +226,7 @@ def test_speed_drops_and_clearance_grows_with_the_tracking_error():
     guard = full_guard()
     assert guard.caution() == Caution(0.0, 1.0, 4.0)
     hover_off_plan(guard, 0.5, 0, 2)
-    margin_m, speed_share, _ = guard.caution()
+    margin_m, speed_share, *_ = guard.caution()
     assert margin_m > 0.48 and speed_share == 0.5
     calm, gusty, stormy = (
         fly_default(

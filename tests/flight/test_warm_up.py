@@ -21,6 +21,7 @@ WARMED_UP = ("nprim_flight.safety.", "nprim_flight.mapping.")
 NEVER_ONBOARD = {
     "render",  # for blocked rays, which the Mid-360 does not report
     "_first_too_near",  # of the guard `check`
+    "seen_along",  # only a policy calls it, and its own self-test then compiles it
 }
 
 

@@ -32,7 +32,7 @@ TRUNK = [(4.0, y, z) for y in (-0.2, 0, 0.2) for z in np.arange(-4, 4, 0.1)]
 
 def state_of(velocity=(4, 0, 0), acceleration=(0, 0, 0), goal=(30, 0, 0), size=1.0, spare_m=0.0, seen_m=99.0):
     scales = 5 * size, 2 * size, spare_m, size, 0.05, 0.33
-    return np.float32([*velocity, *acceleration, *goal, *scales, *[seen_m] * (STATE_SIZE - SEEN)])
+    return np.float32([*velocity, *acceleration, *goal, *scales, *np.broadcast_to(seen_m, STATE_SIZE - SEEN)])
 
 
 def quintic_of(output, state):
@@ -110,10 +110,15 @@ def test_it_swerves_round_a_trunk_and_wider_with_a_larger_aircraft():
     assert 0.2 < small_m < large_m - 0.1
 
 
-def test_it_slows_before_a_wall_and_before_space_that_it_has_not_seen():
+def test_it_slows_before_a_wall():
     wall = [(3.0, y, z) for y in np.arange(-5, 5, 0.15) for z in np.arange(-3, 3, 0.15)]
     assert end_of(plan(wall))[1, 0] < 2.5
-    assert end_of(plan([], seen_m=1.2))[1, 0] < end_of(plan([]))[1, 0] - 0.3
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_it_turns_toward_the_space_that_it_has_seen(side):
+    seen_m = np.tile(np.where(side * np.linspace(-1, 1, 25) > 0.1, 3.0, 1.2), 5)
+    assert side * end_of(plan([], seen_m=seen_m))[1, 1] > 0.3
 
 
 def test_it_gives_way_to_a_tracked_person_who_will_cross():

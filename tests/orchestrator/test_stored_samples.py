@@ -134,7 +134,7 @@ def test_a_finished_benchmark_is_not_refused_and_gains_no_flights_of_other_code(
     assert [len(line.seeds) for line in bench_again(traces=True)] == [2] * 4
     assert "kept as they were flown" in capsys.readouterr().out
     for changes, cause in [
-        ({"episodes": 3}, "the code has changed"),
+        ({"episodes": 3}, "policy_sha256 was"),
         ({"planners": ["expert"], "scenarios": ["glade.toml"]}, "the code has changed"),
         ({"vehicle": {"airframe": {"mass_kg": 2}}}, r"mass_kg was 1\.0 and is now 2\.0"),
         ({"sensor": {"range_m": 3}}, r"range_m was 6\.0 and is now 3\.0"),
@@ -156,7 +156,7 @@ def test_a_finished_sitl_run_is_not_refused_and_gains_no_flights_of_other_code(c
         return sitl(campaign, None, {}, ["sticks"], copy / "sitl", Metrics(), quiet=True)
 
     assert [len(line.seeds) for line in sitl_again(1)] == [1]
-    with pytest.raises(InputError, match="the code has changed"):
+    with pytest.raises(InputError, match="policy_sha256 was"):
         sitl_again(2)
 
 

@@ -1,7 +1,6 @@
 """The faults `policy-raises` and `policy-nan`, which are put inside the policy file."""
 
 import io
-import json
 import math
 from pathlib import Path
 
@@ -23,10 +22,8 @@ class _FailingPolicy(torch.nn.Module):
         self.fast_plans, self.sound_plans = 0, round(AFTER_M / Navigation().replan_m)
         self.speed_mps = AT_SPEED_SHARE * Library().cruise_mps  # to which a state is scaled
 
-    def forward(self, points: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
-        return self._spoiled(self.sound(points, state), state)
-
-    def _spoiled(self, output: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
+    def forward(self, points: torch.Tensor, state: torch.Tensor, tracks: torch.Tensor | None = None) -> torch.Tensor:
+        output = self.sound(points, state)  # not every policy takes tracks, and this one is about to fail
         if float(state.flatten()[0]) > self.speed_mps and self._is_far_from_start(state):
             if self.raises:
                 raise RuntimeError("an injected failure")
@@ -40,16 +37,7 @@ class _FailingPolicy(torch.nn.Module):
         return self.fast_plans > self.sound_plans
 
 
-class _FailingWithTracks(_FailingPolicy):
-    """The same, for a policy that takes tracks too."""
-
-    def forward(self, points: torch.Tensor, state: torch.Tensor, tracks: torch.Tensor | None = None) -> torch.Tensor:
-        return self._spoiled(self.sound(points, state, tracks), state)
-
-
 def write_failing_policy(content: bytes, fault: Injection, course_m: float, path: Path) -> None:
     """Write a copy of the policy that has this fault, on a course of this length."""
-    sound = torch.jit.load(io.BytesIO(content))
-    kind = _FailingWithTracks if json.loads(sound.settings).get("takes_tracks") else _FailingPolicy
-    failing = kind(sound, fault == "policy-raises", course_m - AFTER_M)
+    failing = _FailingPolicy(torch.jit.load(io.BytesIO(content)), fault == "policy-raises", course_m - AFTER_M)
     torch.jit.save(torch.jit.script(failing), path)

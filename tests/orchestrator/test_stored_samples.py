@@ -66,7 +66,7 @@ def test_the_dataset_has_every_sample_and_label(capsys):
 
 def test_a_policy_of_the_earlier_design_is_never_trained_over(copy):
     content, settings = (copy / "neural-primitive.pt").read_bytes(), default_settings("neural-primitive")
-    with pytest.raises(InputError, match="is from another run .*choose another --out"):
+    with pytest.raises(InputError, match=r"is from another run .*choose another --out"):
         train([copy / "dataset"], "neural-primitive", settings, copy / "neural-primitive.pt", 1, Metrics())
     assert (copy / "neural-primitive.pt").read_bytes() == content
 

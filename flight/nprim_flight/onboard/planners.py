@@ -53,7 +53,7 @@ class OnboardPolicy:
         metadata = self._policy.metadata
         if not metadata.kind.range_grows_with_speed:
             return lidar
-        # The lidar's range has grown with the speed limit from the default one, as the policy's own does in a benchmark.
+        # The lidar's range has grown with the speed limit from the default, as a policy's own does in a benchmark.
         return lidar.model_copy(update={"range_m": lidar.range_m * metadata.sensor.range_m / Sensor().range_m})
 
     def build(self, briefing: Briefing, sensor: Sensor) -> Planner:

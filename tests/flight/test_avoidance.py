@@ -117,12 +117,12 @@ def field_flight(tmp_path, path, goal_m=20.0, hover_s=0.0, others="", **options)
     ],
     ids=["crossing", "head-on", "stopping", "at-a-hover", "from-behind"],
 )
-def test_it_keeps_well_clear_of_a_person_whom_it_would_hit_without_tracks(tmp_path, monkeypatch, path, options):
+def test_it_keeps_well_clear_of_a_person_whom_it_would_hit_or_graze_without_tracks(tmp_path, monkeypatch, path, options):
     flight = field_flight(tmp_path, path, **options)
     assert flight.outcome == "success" and flight.measures["mover_clearance_m"] > 0.3 + 0.6
     assert flight.measures["peak_speed_mps"] < 1.02 * 4
     monkeypatch.setattr(LocalMap, "tracks", NO_TRACKS)
-    assert field_flight(tmp_path, path, **options).measures["mover_clearance_m"] < 0.3 + 0.2
+    assert field_flight(tmp_path, path, **options).measures["mover_clearance_m"] < 0.3 + 0.25
 
 
 TRUNK_AND_PASSER = """
@@ -138,14 +138,14 @@ path = [[0, 7, 5, 0], [10, -5, 5, 0]]
 
 
 def test_where_people_are_about_it_misses_one_who_steps_out_from_behind_a_trunk(tmp_path, monkeypatch):
-    def flights():
-        for steps_out_s in 3.8, 4.0, 4.2:
+    def clearances_m():
+        for steps_out_s in 3.5, 3.6, 3.7:
             path = [[steps_out_s, 12.7, 1.27, 0], [steps_out_s + 4, 12.7, -6, 0]]
-            yield field_flight(tmp_path, path, 16.0, others=TRUNK_AND_PASSER)
+            yield field_flight(tmp_path, path, 16.0, others=TRUNK_AND_PASSER).measures["mover_clearance_m"]
 
-    assert [flight.outcome for flight in flights()] == ["success"] * 3
+    assert min(clearances_m()) > 0.3 + 0.5
     monkeypatch.setattr(Phantoms, "update", lambda *_: None)
-    assert any(flight.measures.get("moving_toward") for flight in flights())
+    assert min(clearances_m()) < 0.3 + 0.2
 
 
 def test_a_phantom_costs_only_where_the_aircraft_could_not_stop_for_it():

@@ -74,10 +74,10 @@ def test_a_mistake_is_named(tmp_path, text, cause):
 @pytest.mark.parametrize(
     ("sensor", "ranges_m", "rows", "tilt_deg"),
     [
-        ({}, [9.7, 6, 9.7], [120, 40, 40], 0),
+        ({}, [12.9, 6, 9.7], [120, 40, 40], 0),
         ({"range_m": 6, "rows": 40}, [6, 6, 6], [40, 40, 40], 0),
-        ({"kind": "mid360"}, [9.7, 6, 9.7], [120, 40, 40], MID360_TILT_DEG),
-        ({"kind": "mid360", "mount_tilt_deg": 0}, [9.7, 6, 9.7], [120, 40, 40], 0),
+        ({"kind": "mid360"}, [12.9, 6, 9.7], [120, 40, 40], MID360_TILT_DEG),
+        ({"kind": "mid360", "mount_tilt_deg": 0}, [12.9, 6, 9.7], [120, 40, 40], 0),
     ],
 )
 def test_each_planner_keeps_its_own_sensor_but_for_what_the_campaign_sets(sensor, ranges_m, rows, tilt_deg):

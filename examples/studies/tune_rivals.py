@@ -39,7 +39,9 @@ def search(fly, cases, best, steps):
             trial, costs = change(best), []
             for flight in flights:
                 costs.append(cost(fly(trial, *flight)))
-                if len(costs) >= len(flights) / 3 and np.mean(costs) > np.mean(least[: len(costs)]) + 0.5 / len(flights):
+                if len(costs) >= len(flights) / 3 and np.mean(costs) > np.mean(least[: len(costs)]) + 0.5 / len(
+                    flights
+                ):
                     break
             else:
                 if np.mean(costs) < np.mean(least):

@@ -117,7 +117,9 @@ def field_flight(tmp_path, path, goal_m=20.0, hover_s=0.0, others="", **options)
     ],
     ids=["crossing", "head-on", "stopping", "at-a-hover", "from-behind"],
 )
-def test_it_keeps_well_clear_of_a_person_whom_it_would_hit_or_graze_without_tracks(tmp_path, monkeypatch, path, options):
+def test_it_keeps_well_clear_of_a_person_whom_it_would_hit_or_graze_without_tracks(
+    tmp_path, monkeypatch, path, options
+):
     flight = field_flight(tmp_path, path, **options)
     assert flight.outcome == "success" and flight.measures["mover_clearance_m"] > 0.3 + 0.6
     assert flight.measures["peak_speed_mps"] < 1.02 * 4

@@ -91,7 +91,9 @@ def test_only_yopo_has_its_wider_goal_and_it_has_no_guard():
     assert [(trial.scenario.tolerance_m, trial.guard) for trial in (ours, yopo)] == [(1, "full"), (4, "off")]
 
 
-@pytest.mark.parametrize("name", ["ambush", "comparison", "continuity", "mount", "official-conditions", "speed"])
+@pytest.mark.parametrize(
+    "name", ["ambush", "comparison", "continuity", "mount", "official-conditions", "policy", "rivals", "speed"]
+)
 def test_the_shipped_campaigns_resolve(name):
     folder = EXAMPLES / "studies"
     assert resolve(read_campaign(folder / f"{name}.toml", {}), Folders(folder, folder, folder)).flights > 0

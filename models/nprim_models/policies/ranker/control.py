@@ -21,7 +21,7 @@ class HandSet(NamedTuple):
     """The weights of the cost, in seconds. docs/policy.md says how they were tuned."""
 
     lost: float = 0.1  # for the progress that a primitive loses
-    off_goal: float = 0.11  # for ending in another direction than the goal's
+    off_goal: float = 0.061  # for ending in another direction than the goal's
     slow: float = 0.05  # for ending at rest
     jerk: float = 0.0007  # for each unit of the integral of squared jerk
     climb: float = 0.0045  # for ending above or below the goal's direction

@@ -65,7 +65,10 @@ def self_test(mission: Mission, name: str, watchdog: Watchdog) -> tuple[OnboardP
 
 
 def _test_policy(policy: OnboardPlanner, request: NavigationRequest) -> float:
-    if not (cycles_s := fly_made_up(Guidance(*start_planner(policy, request)), request, YARD_M)):
+    """The second of two flights is timed. The yard allows only a few plans, and the first ones load compiled code."""
+    for _ in range(2):
+        cycles_s = fly_made_up(Guidance(*start_planner(policy, request)), request, YARD_M)
+    if not cycles_s:
         raise _Failed("it and its guard made no plan in a made-up flight")
     return float(np.median(cycles_s))
 

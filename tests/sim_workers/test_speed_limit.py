@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import nprim
 from nprim_models.planners.protocol import Briefing
 from nprim_sim_workers.jobs.planner_registry import behind_safety_layer, build_planner
 from rigs import course, dense, fly_with, shipped, trials_of
@@ -94,3 +95,12 @@ def test_it_holds_among_trees_and_costs_little_of_the_mean_speed(limit_mps):
     assert max(flight.score.peak_speed_mps for flight in flights) <= 1.02 * limit_mps
     # At 10 m/s the trees hide much of the distance that it needs to stop.
     assert np.median([flight.score.time_s for flight in flights]) < 64 / limit_mps + (1.0 if limit_mps == 4 else 4.0)
+
+
+def test_a_low_limit_holds_although_px4s_velocity_error_does_not_shrink_with_it(tmp_path):
+    (open_air := tmp_path / "open.toml").write_text(
+        "start = [0, 0, 3]\ngoal = [12, 0, 3]\nforest = { cylinders = 0, rings = 0 }\n"
+    )
+    for seed in range(2):
+        flight = nprim.fly(scenario=open_air, seed=seed, speed_mps=1.0, preset="field", worlds="tuning")
+        assert flight.outcome == "success" and 0.9 < flight.measures["peak_speed_mps"] <= 1.02

@@ -14,6 +14,7 @@ _THRUST_SHARE = 0.85  # of full thrust that a plan may use; the rest is for the 
 _MIN_LIFT_MPS2 = 0.4 * GRAVITY_MPS2  # the rotors need some thrust left to control the attitude with
 _MAX_JERK_MPS3 = 1.5 * JERK_MPS3  # sideways, in a hover. Less lift needs a faster tilt, and has less torque for it
 _SPEED_SHARE = 1.005  # of the limit: retiming finds a plan's peak from samples, to within 0.2 %
+_KEPT_SHARE = 1.02  # of the limit, up to which a flight counts as having kept it
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Envelope:
     jerk_mps3: float = JERK_MPS3  # along the path, while gaining speed
     speed_share: float = 1.0  # of the limit, that a plan may use; the rest is for the controller's overshoot
     response: Response = field(default_factory=Response)  # how closely it follows a plan within these limits
+    overshoot_mps: float = 0.0  # by which the true speed may pass a plan's, however slow that is
 
     @property
     def accelerations_mps2(self) -> tuple[float, float]:
@@ -36,6 +38,10 @@ class Envelope:
         by_thrust_mps2 = math.sqrt(max(0.0, self.thrust_mps2**2 - GRAVITY_MPS2**2))
         level_mps2 = min(by_thrust_mps2, GRAVITY_MPS2 * math.tan(math.radians(self.tilt_deg)))
         return level_mps2, min(max(0.0, self.thrust_mps2 - GRAVITY_MPS2), GRAVITY_MPS2 - _MIN_LIFT_MPS2)
+
+    def planned_mps(self, limit_mps: float) -> float:
+        """Return the highest speed that a plan may have, for the aircraft to keep this limit."""
+        return max(min(self.speed_share * limit_mps, _KEPT_SHARE * limit_mps - self.overshoot_mps), limit_mps / 2)
 
     def allows(self, path: Array, step_s: float, speed_mps: float) -> bool:
         """Return whether a path keeps within the envelope.

@@ -30,6 +30,7 @@ _MAX_JERK_MPS3 = 38.0  # what that rate gives
 _TILT_RATE_P = 0.15  # PX4's stock MC_ROLLRATE_P and MC_PITCHRATE_P
 _LINK_LAG_S = 0.03  # from a state to the command that answers it, on a link of up to 10 ms each way
 _SPEED_SHARE = 0.99  # of the limit: in the model of PX4, on tuning worlds, flights pass their plans by up to 2 %
+_OVERSHOOT_MPS = 0.12  # that does not shrink with the limit, since it is mostly the error of PX4's velocity
 _TILT_SHARE = 0.9  # of PX4's limit
 _MIN_LIFT_MPS2 = 0.3 * GRAVITY_MPS2  # the rotors need some thrust left to control the attitude with
 _MIN_UP = 0.5  # the cosine of the largest tilt that the thrust makes up for
@@ -84,6 +85,7 @@ def envelope_under_px4(airframe: Airframe, gains: Px4Gains, control: Control, li
         _JERK_MPS3,
         _SPEED_SHARE,
         _response(airframe, gains, LOOP_GAINS[control], link_delay_s),
+        _OVERSHOOT_MPS,
     )
 
 

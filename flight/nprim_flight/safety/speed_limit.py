@@ -31,7 +31,7 @@ class SpeedLimit:
     def __init__(self, speed_mps: float, envelope: Envelope) -> None:
         self._speed_mps, self._step_mps = speed_mps, envelope.speed_step_mps
         self._braking_mps2, self._lag_s = float(envelope.braking_mps2), envelope.response.lag_s
-        self._planned_mps = envelope.speed_share * speed_mps
+        self._planned_mps = envelope.planned_mps(speed_mps)
         level_mps2, vertical_mps2 = envelope.accelerations_mps2
         agility = _EFFORT_SHARE * level_mps2, _EFFORT_SHARE * vertical_mps2, envelope.jerk_mps3
         self._agilities = [[relaxation * bound for bound in agility] for relaxation in _RELAXATIONS] + [[]]

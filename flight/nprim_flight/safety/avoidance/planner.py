@@ -58,7 +58,7 @@ class Avoidance:
         self._predictor, self._phantoms = Predictor(envelope.response.lag_s), Phantoms()
         level_mps2, vertical_mps2 = envelope.accelerations_mps2
         self._limits = Agility(
-            envelope.speed_share * verifier.briefing.speed_mps,
+            envelope.planned_mps(verifier.briefing.speed_mps),
             min(_EFFORT_SHARE * level_mps2, _LEVEL_MPS2),
             min(_EFFORT_SHARE * vertical_mps2, _VERTICAL_MPS2),
             float(min(envelope.jerk_mps3, _JERK_MPS3)),

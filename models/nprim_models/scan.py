@@ -85,7 +85,7 @@ SENSOR_KINDS = {
     "grid": SensorSpec(cast_by=("gazebo", "isaac")),
     "depth": SensorSpec(rays=_pixel_rays, is_camera=True, max_horizontal_deg=150.0, cast_by=("isaac",)),
     "mid360": SensorSpec(
-        model="nprim_sim_workers.sensors.mid360:Mid360Scanner",
+        model="nprim_sim_workers.sensors.mid360_scanner:Mid360Scanner",
         view_deg=(360.0, -4.0, 47.0),
         fringe_deg=5.0,  # it reaches -7 and 52 degrees only to its sides
         ray_spacing_deg=1.5,  # the widest gap, where its four lasers run in line

@@ -13,6 +13,7 @@ import numpy as np
 
 from nprim_flight.core.airframe import ATTITUDE_WXYZ, BODY_RATE, POSITION_XYZ
 from nprim_flight.core.clock import ClockOffset
+from nprim_flight.drivers.livox.mount import mount_of
 from nprim_flight.drivers.livox.packets import IMU, POINTS_PER_S, Packets, decode_imu, decode_points, parse_packets
 from nprim_flight.estimation.mount_check import MountCheck, MountEvidence
 from nprim_flight.mapping.false_returns import FalseReturnFilter
@@ -77,9 +78,7 @@ class ScanAssembler:
     def __init__(self, sensor: Sensor, yaw_deg: float, radius_m: float) -> None:
         self.returns_W = np.empty((0, 3))
         self._sensor, self._own_body_m, self._period_s = sensor, radius_m + _OWN_BODY_M, 1 / sensor.rate_hz
-        cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
-        R_BS, self._p_BL = sensor.pose(np.eye(3), np.zeros(3))
-        self._R_BL = R_BS @ np.array([[cos, -sin, 0.0], [sin, cos, 0.0], [0.0, 0.0, 1.0]])
+        self._R_BL, self._p_BL = mount_of(sensor, yaw_deg)
         self._clock = ClockOffset(_CLOCK_WINDOW_S)
         buffer_s = max(_MIN_BUFFER_S, 2 * self._period_s)
         self._poses: deque[Array] = deque(maxlen=round(buffer_s * _BUFFERED_POSES_PER_S))  # time, position, attitude

@@ -8,6 +8,7 @@ from pydantic import model_validator
 from nprim_flight.control.px4_steering import Control
 from nprim_flight.core.airframe import Airframe
 from nprim_flight.drivers.livox.mount import Lidar
+from nprim_flight.estimation.odometry.status import OwnOdometry
 from nprim_models.primitives.reach import sensor_for
 from nprim_models.scan import Sensor
 
@@ -32,12 +33,14 @@ class Aircraft(Airframe):
         sensor: The range sensor, of any kind, as simulators and planners know it.
         lidar: The Livox Mid-360 that is installed, with its network address. With this table, `sensor` is that
             lidar, its mount may be stated in either table, and `thrust_to_weight` defaults to a cautious value.
+        odometry: Present if the aircraft's position comes from our own odometry on that lidar.
     """
 
     control: Control = "px4-attitude"
     needs_remote: bool = True
     sensor: Sensor = Sensor()
     lidar: Lidar | None = None
+    odometry: OwnOdometry | None = None
 
     @model_validator(mode="after")
     def _combine_lidar_and_sensor(self) -> "Aircraft":

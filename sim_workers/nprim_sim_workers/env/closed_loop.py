@@ -24,6 +24,7 @@ from nprim_sim_workers.env.decision import Decision
 from nprim_sim_workers.env.flight import Flight, Setup
 from nprim_sim_workers.env.judge import Judge, Outcome
 from nprim_sim_workers.env.track_history import tabulated
+from nprim_sim_workers.sensors.mid360_scanner import Mid360Scanner
 from nprim_sim_workers.sensors.model import SensorSetup, build_sensor_model
 from nprim_sim_workers.vehicle.conditions import Disturbances
 
@@ -63,9 +64,9 @@ class ClosedLoop:
         self._controller = vehicle.build_controller(self.state, self._disturbances.link_rng)
         self._tracker = Tracker(self._running, self._controller.lead_s)
         self._judge = Judge(course, vehicle.airframe.radius_m, setup.speed_mps)
-        self._lidar = build_sensor_model(
-            SensorSetup(sensor, course.world, vehicle.airframe.radius_m, ranges, self._disturbances, setup.rng)
-        )
+        sensing = course.world, vehicle.airframe.radius_m, ranges, self._disturbances, setup.rng
+        self._lidar = build_sensor_model(SensorSetup(sensor, *sensing, vehicle.pose == "lidar"))
+        self._pose = self._lidar.pose if isinstance(self._lidar, Mid360Scanner) else None
 
         self._states = np.empty((_INITIAL_CAPACITY, len(self.state)))
         self._motions = np.empty((_INITIAL_CAPACITY, 4, 3))
@@ -94,7 +95,8 @@ class ClosedLoop:
         if step == len(self._states):
             self._states, self._motions = np.concatenate([self._states] * 2), np.concatenate([self._motions] * 2)
         self.state = self._states[step] = state
-        self._estimate = estimate = state if self._is_exact else self._disturbances.estimate(state, step * STEP_S)
+        estimate = state if self._is_exact else self._disturbances.estimate(state, step * STEP_S)
+        self._estimate = estimate = self._pose.estimate(state, estimate) if self._pose else estimate
         if scan := self._lidar.poll(step, state, estimate):
             self._scans.append(scan)
             self._busy_s += self._lidar.processing_s
@@ -137,8 +139,8 @@ class ClosedLoop:
         step = self.step
         reference = self._tracker.reference(step * STEP_S)
         self._motions[step] = reference.motion
-        if estimator := self._disturbances.estimator:  # it moves the map and the plan alike, so it is no tracking error
-            self._motions[step, 0] -= estimator.position_m
+        if estimator := self._pose or self._disturbances.estimator:
+            self._motions[step, 0] -= estimator.position_m  # it moves the map and the plan alike: no tracking error
         if (self._failure or step % _JUDGE_STEPS == 0) and not self._verdict:
             self._verdict = self._judge.update(self.states)
         if self._failure or self._verdict:

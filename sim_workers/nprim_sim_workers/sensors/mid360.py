@@ -5,11 +5,10 @@ it follows the true velocity and body rate to each ray's time, where the deskewi
 """
 
 import math
-from time import perf_counter
 
 import numpy as np
 
-from nprim_flight.core.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2, POSITION, VELOCITY
+from nprim_flight.core.airframe import ATTITUDE, BODY_RATE, POSITION, VELOCITY
 from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.livox.packets import (
     IMU,
@@ -19,14 +18,12 @@ from nprim_flight.drivers.livox.packets import (
     POINTS_PER_S,
     encode_packets,
 )
-from nprim_flight.estimation.deskewing import ScanAssembler
 from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import (
     Array,
     axes_of,
     columns_of,
     cross,
-    matrix_of,
     minus,
     norm,
     plus,
@@ -36,16 +33,15 @@ from nprim_models.core.geometry import (
     times,
     vector_at,
 )
-from nprim_models.scan import Scan, Sensor
-from nprim_sim_workers.core.time_step import STEP_S, is_scan_due
+from nprim_models.scan import Sensor
+from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.sensors.mid360_imu import BIAS, Mid360Imu
 from nprim_sim_workers.sensors.mid360_pattern import LASERS, pattern
-from nprim_sim_workers.sensors.model import SensorSetup
 from nprim_sim_workers.vehicle.conditions import Disturbances
 from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.world import World
 
-_REACH_M = 40.0  # at 10 % reflectivity, from the data sheet
-_IMU_JITTER_S = 0.001  # on a real unit with firmware 13.18.0244, the IMU's period varies from 3 to 7 ms
+REACH_M = 40.0  # at 10 % reflectivity, from the data sheet
 
 # These are assumed, not measured.
 _RANGE_NOISE_M = 0.02  # a standard deviation
@@ -60,13 +56,6 @@ _LOST_SHARE = 0.005  # of packets
 _TRUNCATED_SHARE = 0.0005  # of packets
 _LATE_SHARE = 0.005  # of packets, which arrive after later ones
 _CLOCK_RATE = 1 + 50e-6  # of the lidar's clock against the simulator's
-_IMU_BIAS = np.array([[0.01], [0.01]])  # rad/s and g, at most
-_IMU_NOISE = np.array([[0.05], [0.1]])  # rad/s and g, while the rotors shake it
-_GROUNDED_NOISE_SHARE = 0.1  # of that noise
-
-_BENCHMARK_REACH_M = 15.0  # returns beyond the planner's range are only counted, so casting to 40 m would waste time
-_BATCH_STEPS = 7  # rays are cast together for this long: the farther their origins spread, the less the caster culls
-_ODOMETRY_STEPS = 2  # 100 Hz, the rate that PX4 is asked for
 
 
 class Mid360:
@@ -82,6 +71,7 @@ class Mid360:
         air: The source of untagged returns from rain or dust.
 
     Attributes:
+        imu: Its own IMU.
         is_covered: While this is true, no ray returns.
         bracket: How its true mount is turned from the stated one.
         movers_start_s: The time at which the movers' clock starts. Until then they stand as at its zero.
@@ -93,7 +83,7 @@ class Mid360:
         sensor: Sensor,
         radius_m: float,
         rng: np.random.Generator,
-        reach_m: float = _REACH_M,
+        reach_m: float = REACH_M,
         extra_noise_m: float = 0.0,
         air: Disturbances | None = None,
     ) -> None:
@@ -105,7 +95,7 @@ class Mid360:
         self._stated_R_BL, self._p_BL = sensor.pose(np.eye(3), np.zeros(3))
         # It was switched on some time before the flight, so neither its clock nor its pattern starts at zero.
         self._start_ns, self._first_ray = int(rng.integers(10**9, 10**12)), LASERS * int(rng.integers(POINTS_PER_S))
-        self._imu_bias = _IMU_BIAS * rng.uniform(-1, 1, (2, 3))
+        self.imu = Mid360Imu(BIAS * rng.uniform(-1, 1, (2, 3)), rng.spawn(1)[0])
         self._next_packet = 0
         self._late: list[bytes] = []
 
@@ -144,11 +134,18 @@ class Mid360:
 
     def imu_packets(self, time_s: float, state: Array, force_mps2: Array, is_on_ground: bool) -> list[bytes]:
         """Return one IMU packet, for this true state and this specific force in the world frame."""
-        force_g = force_mps2 @ matrix_of(state[ATTITUDE:]) / GRAVITY_MPS2
-        readings = np.array([state[BODY_RATE:], force_g]) @ self._R_BL + self._imu_bias
-        readings += _IMU_NOISE * self._rng.standard_normal((2, 3)) * (_GROUNDED_NOISE_SHARE if is_on_ground else 1.0)
-        stamps_ns = self._stamps_ns(time_s + self._rng.uniform(-_IMU_JITTER_S, _IMU_JITTER_S, 1))
-        return encode_packets(IMU, stamps_ns, np.zeros(1, int), np.array([[tuple(readings)]], LAYOUTS[IMU]))
+        stamp_s, reading = self.imu.read(time_s, state, force_mps2, self.mount, is_on_ground)
+        stamps_ns = self._stamps_ns(np.array([stamp_s]))
+        return encode_packets(IMU, stamps_ns, np.zeros(1, int), np.array([[tuple(reading)]], LAYOUTS[IMU]))
+
+    def time_of(self, stamp_s: float) -> float:
+        """Return the simulator's time at this time on the lidar's clock."""
+        return (stamp_s - self._start_ns / 1e9) / _CLOCK_RATE
+
+    @property
+    def mount(self) -> tuple[Array, Array]:
+        """Its true attitude R_BL and position p_BL on the aircraft."""
+        return self._R_BL, self._p_BL
 
     @property
     def _R_BL(self) -> Array:
@@ -167,36 +164,6 @@ class Mid360:
             elif draws[index] < _LATE_SHARE + _TRUNCATED_SHARE:
                 packets.insert(index, packet[: len(packet) // 2])
         return packets + late
-
-
-class Mid360Scanner:
-    """The sensor model for a benchmark: a `Mid360`, read by the flight program's own `ScanAssembler`."""
-
-    def __init__(self, setup: SensorSetup) -> None:
-        self.processing_s = 0.0
-        self._sensor = sensor = setup.sensor
-        reach_m, noise_m = max(sensor.range_m, _BENCHMARK_REACH_M), setup.disturbances.range_noise_m
-        self._lidar = Mid360(setup.world, sensor, setup.radius_m, setup.rng, reach_m, noise_m, setup.disturbances)
-        self._assembler = ScanAssembler(sensor, 0.0, setup.radius_m)
-        self._states: list[Array] = []  # since rays were last cast
-        self._datagrams: list[bytes] = []  # since the last scan
-
-    def poll(self, step: int, state: Array, estimate: Array) -> Scan | None:
-        """See `SensorModel.poll`."""
-        time_s, is_due = step * STEP_S, is_scan_due(self._sensor, step)
-        self._states.append(state)
-        if is_due or len(self._states) == _BATCH_STEPS:
-            self._datagrams += self._lidar.point_packets(time_s, np.array(self._states))
-            self._states.clear()
-        if is_due or step % _ODOMETRY_STEPS == 0:
-            self._assembler.add_pose(time_s, estimate)
-        if not is_due:
-            return None
-        began_s = perf_counter()
-        self._assembler.add_packets(time_s, self._datagrams)
-        scan, self._datagrams = self._assembler.end_scan(), []
-        self.processing_s = perf_counter() - began_s
-        return scan
 
 
 @compiled

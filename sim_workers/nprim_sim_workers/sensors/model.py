@@ -21,6 +21,7 @@ class SensorSetup(NamedTuple):
     ranges: Callable[[], Array]  # what the simulator measures along `sensor.rays_S` at the present step
     disturbances: Disturbances
     rng: np.random.Generator
+    gives_pose: bool = False  # whether the aircraft flies by odometry on this sensor
 
 
 class SensorModel(Protocol):

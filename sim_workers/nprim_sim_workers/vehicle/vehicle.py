@@ -38,6 +38,7 @@ class Vehicle(Settings):
     gains: Gains = Gains()
     px4: Px4Gains = Px4Gains()
     link: Link = Link()  # to PX4; the SE(3) controller has none
+    pose: Literal["modelled", "lidar"] = "modelled"  # by `conditions`, or from our odometry on the Mid-360
     navigation: Navigation = Navigation()
     conditions: Conditions = Conditions()
 

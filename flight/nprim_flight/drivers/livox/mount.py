@@ -1,13 +1,15 @@
 """The `[lidar]` table of an aircraft: where its Mid-360 is mounted, and where it is on the network."""
 
+import math
 from ipaddress import IPv4Address
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field, model_validator
 
-from nprim_models.core.geometry import Vector
+from nprim_models.core.geometry import Array, Vector
 from nprim_models.core.settings import Settings
-from nprim_models.scan import TiltDeg
+from nprim_models.scan import Sensor, TiltDeg
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 
@@ -31,3 +33,10 @@ class Lidar(Settings):
         if self.multicast and (self.mode == "own" or not self.multicast.is_multicast):
             raise ValueError("multicast must be a group such as 224.1.1.5, and is only for listening")
         return self
+
+
+def mount_of(sensor: Sensor, yaw_deg: float) -> tuple[Array, Array]:
+    """Return the lidar's attitude R_BL and position p_BL on the aircraft, given its turn about its own axis."""
+    cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
+    R_BS, p_BL = sensor.pose(np.eye(3), np.zeros(3))
+    return R_BS @ np.array([[cos, -sin, 0.0], [sin, cos, 0.0], [0.0, 0.0, 1.0]]), p_BL

@@ -43,6 +43,8 @@ _CHECKED_FROM = _HEADER_BYTES - 8  # the CRC covers the stamp and the records
 _DURATION_UNITS_PER_S = 10**7
 _LOW_CONFIDENCE = 0b101010  # the high bit of each of a tag's three fields: ghosts at edges, rain or dust, and the rest
 
+IMU_POSITION_M = (0.011, 0.02329, -0.04412)  # in the lidar's frame, whose axes it shares; from the user manual
+
 _MAX_BYTES = _HEADER_BYTES + POINTS_PER_PACKET * LAYOUTS[MILLIMETRES].itemsize
 _RECORD_BYTES = np.array([LAYOUTS[kind].itemsize if kind in LAYOUTS else 0 for kind in range(256)])
 

@@ -55,6 +55,26 @@ def test_a_plan_becomes_goals_and_a_return_comes_back_low(tmp_path):
     assert math.dist(there, (0, 55.6, 3)) < 0.01 and back == (0, 0, 2.5)
 
 
+@pytest.mark.parametrize(
+    "waypoint",
+    [
+        item(16, HERE[0] + 0.0005, HERE[1], 3, frame=10),
+        item(16, HERE[0] + 0.0005, HERE[1], 512.4, frame=0) | {"AltitudeMode": 3, "Altitude": 3},
+    ],
+)
+def test_a_plans_heights_above_the_terrain_stay_so_and_its_fence_allows_for_a_slope(tmp_path, waypoint):
+    flown = plan(tmp_path, item(22, *HERE, 2), waypoint, item(20))
+    route = flown.route((0.0, 0.0, 0.0), HERE)
+    assert route.above_ground_m == (3, 3) and flown.take_off_m == 2
+    assert route.fence.max[2] == pytest.approx(3 + 55.6 * math.tan(math.radians(30)) + 5, abs=0.1)
+
+
+@pytest.mark.parametrize("height", ["", ", up_m = 2, above_ground_m = 2"])
+def test_a_goal_has_one_height(tmp_path, height):
+    with pytest.raises(InputError, match="give one height"):
+        mission(tmp_path, f"goals = [{{ east_m = 9, north_m = 0{height} }}]")
+
+
 def test_a_plan_lands_only_where_it_says_so(tmp_path):
     assert (plan(tmp_path, NORTH).finish, plan(tmp_path, NORTH).speed_mps) == ("hold", 2)
     landing = plan(tmp_path, NORTH, item(21, HERE[0] + 0.001, HERE[1], 0))
@@ -65,7 +85,7 @@ def test_a_plan_lands_only_where_it_says_so(tmp_path):
     ("items", "changes", "cause"),
     [
         ([item(16, *HERE, 491, frame=0)], {}, "item 1 .* not relative to launch"),
-        ([item(16, *HERE, 3, frame=10)], {}, "not relative to launch"),
+        ([item(16, *HERE, 50, frame=10)], {}, "the Altitude of item 1 is 50 m, and must be 1 to 10"),
         ([NORTH, {"type": "ComplexItem"}], {}, "item 2 is a survey"),
         ([NORTH, item(177)], {}, "item 2 is MAVLink command 177"),
         ([NORTH, item(178, second=1)], {}, "item 1 changes the Flight speed on the way"),

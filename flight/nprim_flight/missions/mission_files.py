@@ -4,10 +4,17 @@ from pathlib import Path
 
 from nprim_flight.missions.aircraft import RealAircraft
 from nprim_flight.missions.mission import Mission
-from nprim_flight.missions.plan_file import read_plan
+from nprim_flight.missions.plan_file import Plan, read_plan
 from nprim_models.core.config_files import read_text, read_toml
 from nprim_models.core.settings import parse
 from nprim_models.errors import InputError
+
+
+def read_mission(file: Path, uses_speed: bool) -> Plan:
+    """Return the unchecked keys of a TOML mission or a .plan. `uses_speed` is as for `read_plan`."""
+    if file.suffix.lower() == ".plan":
+        return read_plan(read_text(file), str(file), uses_speed)
+    return Plan(read_toml(file), [])
 
 
 def load_mission(file: Path, aircraft_file: Path | None, speed_mps: float | None) -> Mission:
@@ -21,10 +28,7 @@ def load_mission(file: Path, aircraft_file: Path | None, speed_mps: float | None
     Raises:
         InputError: A file is wrong, or the aircraft is described twice or not at all.
     """
-    if file.suffix.lower() == ".plan":
-        values, notes = read_plan(read_text(file), str(file), uses_speed=speed_mps is None)
-    else:
-        values, notes = read_toml(file), []
+    values, notes, _ = read_mission(file, uses_speed=speed_mps is None)
     if aircraft_file:
         if "aircraft" in values:
             raise InputError(f"{file} describes an aircraft, and so does --aircraft; keep one")

@@ -18,6 +18,8 @@ _TAKE_OFF = 22  # MAV_CMD_NAV_TAKEOFF
 _CHANGE_SPEED = 178  # MAV_CMD_DO_CHANGE_SPEED
 _VERTICAL_SPEEDS = (2, 3)  # SPEED_TYPE_CLIMB_SPEED and SPEED_TYPE_DESCENT_SPEED
 _ABOVE_LAUNCH = (3, 6)  # MAV_FRAME_GLOBAL_RELATIVE_ALT, and its _INT form
+_ABOVE_TERRAIN = (10, 11)  # MAV_FRAME_GLOBAL_TERRAIN_ALT, and its _INT form
+_CALCULATED_ABOVE_TERRAIN = 3  # an AltitudeMode, for which QGroundControl adds its own map's terrain to the Altitude
 _MAX_LISTED = 3  # problems or places that one message names
 _CAMERA_COMMANDS = {  # of MAVLink's common set
     *(80, 195, 196, 197, 198, 201),  # where the camera looks: a region of interest
@@ -34,11 +36,22 @@ class _Item(BaseModel):
     command: int = 0
     frame: int = 0
     params: list[float | None] = Field([None] * 7, min_length=7, max_length=7)
+    AltitudeMode: int | None = None
+    Altitude: float | None = None  # as the user typed it
+
+    @property
+    def height(self) -> dict[str, float]:
+        """Its height as a goal's key and value, or nothing if that is neither above the launch nor the terrain."""
+        if self.AltitudeMode == _CALCULATED_ABOVE_TERRAIN and self.frame not in _ABOVE_LAUNCH:
+            return {} if self.Altitude is None else {"above_ground_m": self.Altitude}
+        key = "up_m" if self.frame in _ABOVE_LAUNCH else "above_ground_m" if self.frame in _ABOVE_TERRAIN else None
+        return {key: self.params[6]} if key and self.params[6] is not None else {}
 
 
 class _Mission(BaseModel):
     items: list[_Item]
     hoverSpeed: float | None = None
+    plannedHomePosition: list[float | None] | None = None
 
 
 class _File(BaseModel):
@@ -53,6 +66,7 @@ class Plan(NamedTuple):
 
     settings: dict[str, Any]  # the same as a mission file's
     notes: list[str]  # for the user: how the flight differs from what QGroundControl shows
+    home_deg: tuple[float, float] | None = None  # the latitude and longitude at which the plan expects the launch
 
 
 def read_plan(text: str, name: str, uses_speed: bool = True) -> Plan:
@@ -80,7 +94,9 @@ def read_plan(text: str, name: str, uses_speed: bool = True) -> Plan:
     if reader.skipped_after:
         places = _listed([*dict.fromkeys(reader.skipped_after)], ", ")
         reader.notes.append(f"skipping the camera and gimbal commands after {places}")
-    return Plan(reader.settings | {"goals": reader.goals}, [f"{name}: {note}" for note in reader.notes])
+    latitude, longitude, *_ = [*(file.mission.plannedHomePosition or []), None, None]
+    home_deg = None if latitude is None or longitude is None else (latitude, longitude)
+    return Plan(reader.settings | {"goals": reader.goals}, [f"{name}: {note}" for note in reader.notes], home_deg)
 
 
 def _parsed(text: str, name: str) -> _File:
@@ -144,25 +160,26 @@ class _Reader:
             self._speeds_mps[name] = min(speed_mps, self._speeds_mps.get(name, speed_mps))
 
     def _read_move(self, name: str, item: _Item) -> None:
-        hold_s, _, _, _, latitude, longitude, altitude = item.params
-        goals, settings = self.goals, self.settings
+        hold_s, _, _, _, latitude, longitude, _ = item.params
+        goals, settings, height = self.goals, self.settings, item.height
         if settings["finish"] == "land":
             self.problems.append(f"{name} comes after the landing")
-        elif item.command in (_WAYPOINT, _TAKE_OFF) and (item.frame not in _ABOVE_LAUNCH or altitude is None):
-            self.problems.append(f"{name} has an Altitude that is not relative to launch")
+        elif item.command in (_WAYPOINT, _TAKE_OFF) and not height:
+            self.problems.append(f"{name} has an Altitude that is not relative to launch or to the terrain")
         elif item.command == _TAKE_OFF and not goals:  # straight up from where the aircraft stands
-            self._set("take_off_m", altitude, f"the Altitude of {name} (Takeoff)", "m")
+            self._set("take_off_m", next(iter(height.values())), f"the Altitude of {name} (Takeoff)", "m")
         elif item.command == _WAYPOINT:
             if hold_s:
                 self.problems.append(f"{name} has a hold time, which is not supported")
-            self._check(Goal, "up_m", altitude, f"the Altitude of {name}", "m")
-            self._add_goal(name, latitude, longitude, altitude)
+            for key, altitude in height.items():
+                self._check(Goal, key, altitude, f"the Altitude of {name}", "m")
+            self._add_goal(name, latitude, longitude, height)
         elif item.command == _RETURN and goals:
-            goals.append({"east_m": 0.0, "north_m": 0.0, "up_m": settings.get("take_off_m", goals[0]["up_m"])})
+            goals.append({"east_m": 0.0, "north_m": 0.0} | self._return_height())
             settings["finish"] = "land"
         elif item.command == _LAND and goals:
             if latitude or longitude:
-                self._add_goal(name, latitude, longitude, goals[-1]["up_m"])
+                self._add_goal(name, latitude, longitude, _height_of(goals[-1]))
             settings["finish"] = "land"
         elif item.command in (_LAND, _RETURN):
             if not self.problems:  # else the waypoints before it were refused
@@ -171,10 +188,16 @@ class _Reader:
             known = "a Takeoff at the start, waypoints, and then a Land or a Return To Launch"
             self.problems.append(f"{name} is MAVLink command {item.command}, but a plan may hold only {known}")
 
-    def _add_goal(self, name: str, latitude: float | None, longitude: float | None, up_m: float | None) -> None:
+    def _return_height(self) -> dict[str, float]:
+        """After a waypoint above the terrain, the way back follows the terrain too."""
+        if "above_ground_m" in self.goals[-1]:
+            return _height_of(self.goals[-1])
+        return {"up_m": self.settings["take_off_m"]} if "take_off_m" in self.settings else _height_of(self.goals[0])
+
+    def _add_goal(self, name: str, latitude: float | None, longitude: float | None, height: dict[str, float]) -> None:
         self._check(Goal, "latitude_deg", latitude, f"the Latitude of {name}", "degrees")
         self._check(Goal, "longitude_deg", longitude, f"the Longitude of {name}", "degrees")
-        self.goals.append({"latitude_deg": latitude, "longitude_deg": longitude, "up_m": up_m})
+        self.goals.append({"latitude_deg": latitude, "longitude_deg": longitude} | height)
 
     def _set(self, key: str, value: float | None, name: str, unit: str) -> None:
         self._check(Mission, key, value, name, unit)
@@ -188,6 +211,10 @@ class _Reader:
             self.problems.append(f"{name} is missing")
         elif not low <= value <= high:
             self.problems.append(f"{name} is {value:g} {unit}, and must be {low:g} to {high:g}")
+
+
+def _height_of(goal: dict[str, Any]) -> dict[str, float]:
+    return {key: goal[key] for key in ("up_m", "above_ground_m") if key in goal}
 
 
 def _listed(items: list[str], between: str) -> str:

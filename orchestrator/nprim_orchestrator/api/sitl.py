@@ -16,6 +16,7 @@ from nprim_orchestrator.api.arguments import (
 )
 from nprim_orchestrator.campaigns import sitl as software_in_the_loop
 from nprim_orchestrator.campaigns.aircraft import AircraftLike, load_with_aircraft
+from nprim_orchestrator.campaigns.rehearsal import read_rehearsal
 from nprim_sim_workers.sitl.parameter_file import read_parameter_file
 
 
@@ -24,6 +25,7 @@ def sitl(
     *,
     out: PathLike,
     scenario: PathLike | None = None,
+    mission: PathLike | None = None,
     episodes: int | None = None,
     seed: int | None = None,
     speed_mps: float | None = None,
@@ -33,6 +35,7 @@ def sitl(
     gps: str = "rtk",
     compass_error_deg: float = 0.0,
     faults: str | Sequence[str] = "none",
+    acts: str | Sequence[str] = (),
     preset: str | None = None,
     aircraft: AircraftLike | None = None,
     config: PathLike | None = None,
@@ -47,15 +50,17 @@ def sitl(
         policy: A shipped policy, a policy file or `module:Class`. It has the full guard. Default: `neural-primitive`.
         out: The results' folder. Calling it again on the same folder resumes.
         scenario: A built-in name, a scenario file or `module:Name`. Default: `dense`.
+        mission: A TOML mission or a .plan, flown from under the scenario's start. Default: the scenario's own goals.
         episodes: Flights for each fault. One takes most of a minute. Default: 1.
         seed: Runs with different seeds share no world. Default: 0.
-        speed_mps: The speed limit. Default: 4.
+        speed_mps: The speed limit. Default: the mission's, or 4.
         px4: A PX4 SITL build. Default: our stand-in autopilot, which is not PX4.
         pose: The estimator's source: `gps`, or `outside` for a late and drifting external pose.
         px4_parameters: Your aircraft's parameters, as QGroundControl saves them. Its gains and failsafes are flown.
         gps: `rtk`, or `ordinary` for a receiver that wanders by 1 m, and 2 m in height. That needs `px4`.
         compass_error_deg: How far the compass reads from the true heading. That needs `px4`.
         faults: Faults to inject, one a flight, or `all`.
+        acts: An operator's acts, each after its seconds since the last, such as `5:pause,3:resume,4:return`.
         preset: `paper` (the default), or `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A TOML file of a campaign's settings. Arguments win over it.
@@ -70,6 +75,9 @@ def sitl(
     Raises:
         InputError: A setting is wrong, or the policy is not fit to fly an aircraft.
     """
+    own: dict[str, Any] = {}
+    if mission is not None:
+        own, speed_mps, aircraft = read_rehearsal(as_path(mission), aircraft, speed_mps, has_gps=pose == "gps")
     arguments = {
         "planners": as_list(policy),
         "scenarios": as_list(scenario),
@@ -86,6 +94,7 @@ def sitl(
         is_sitl=True,
     )
     autopilot = settings_from({"pose": pose, "gps": gps, "compass_error_deg": compass_error_deg}, {})
+    autopilot |= own | {"acts": ",".join(as_list(acts) or [])}
     if px4_parameters is not None:
         autopilot["parameters"] = read_parameter_file(as_path(px4_parameters))
     folder = as_path(out)

@@ -9,7 +9,6 @@ from nprim_dashboards.catalogue import Metrics
 from nprim_flight.control.px4_steering import PLANNING_DELAY_S, Control
 from nprim_flight.drivers.px4.parameters import harmful_parameters
 from nprim_flight.missions.aircraft import LIDAR_KIND, Aircraft
-from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.planners import OnboardPolicy
 from nprim_models.core.settings import differences, parse
 from nprim_models.errors import InputError, NprimError, unknown_name
@@ -26,7 +25,8 @@ from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.sitl_settings import INJECTIONS, OUTSIDE_POSE_INJECTIONS, Sitl
 from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.sitl.flight import fly_sitl
-from nprim_sim_workers.sitl.mission import mission_for, require_clear_take_off
+from nprim_sim_workers.sitl.mission import require_flyable
+from nprim_sim_workers.sitl.operator_script import read_script
 from nprim_sim_workers.sitl.px4 import find_px4
 from nprim_sim_workers.sitl.setup import px4_parameters
 from nprim_sim_workers.sitl.stand_in import STOCK_PARAMETERS
@@ -70,7 +70,7 @@ def sitl(
 ) -> list[Summary]:
     """Fly the campaign's missing SITL flights one by one, store them in `out`, and publish the report.
 
-    `autopilot` holds fields of `Sitl`: its sensors and its parameters.
+    `autopilot` holds fields of `Sitl`: its sensors and its parameters, and any mission and acts.
     """
     px4 = px4_path and find_px4(px4_path)
     trials, files = _trials(campaign, px4, autopilot, faults)
@@ -108,6 +108,7 @@ def _trials(
     if len(campaign.planners) > 1:
         raise InputError("SITL flies one policy or planner; name only one in planners")
     asked = parse(Sitl, autopilot)
+    read_script(asked.acts)
     if (asked.gps != "rtk" or asked.compass_error_deg) and not (px4 and asked.pose == "gps"):
         raise InputError("the GPS and the compass feed PX4's estimator, so they need --px4 PATH and --pose gps")
     if asked.parameters and (problems := _refusals(asked, campaign)):
@@ -115,8 +116,6 @@ def _trials(
     resolved = resolve([Variant(campaign.model_copy(update={"guarded": campaign.planners}))], Folders())
     if not (resolved.trials[0].policy_sha256 or resolved.trials[0].code_sha256):
         raise InputError(f"{campaign.planners[0]} cannot fly an aircraft; only a policy or a module:Class can")
-    if not all(trial.scenario.has_level_floor for trial in resolved.trials):
-        raise InputError("SITL takes off from a level floor, so it cannot fly a scan or caves")
     if any(trial.scenario.hover_s for trial in resolved.trials):
         raise InputError("the flight program hands over to PX4 at the last goal, so SITL cannot fly hover_s")
     px4_sha256, trials = px4 and hashlib.sha256(px4.read_bytes()).hexdigest(), []
@@ -124,9 +123,9 @@ def _trials(
         if trial.policy_sha256:  # a user's class is checked by the flight program, whose process may hang or crash
             policy = Policy(resolved.files[trial.policy_sha256], trial.planner)
             OnboardPolicy(policy, trial.planner).sensor_from(trial.sensor)
-        parse(Mission, mission_for(trial, trial.course(campaign.seeds[0], resolved.files), {"address": "127.0.0.1"}))
-        for seed in campaign.seeds if trial.scenario.generator else ():
-            require_clear_take_off(trial, trial.course(seed, resolved.files))
+        is_drawn = trial.scenario.generator or trial.scenario.route  # the start then differs with the seed
+        for seed in campaign.seeds if is_drawn else campaign.seeds[:1]:
+            require_flyable(trial.model_copy(update={"sitl": asked}), seed, resolved.files)
         for fault in dict.fromkeys(INJECTIONS[1:] if "all" in faults else faults):
             source = "outside" if fault in OUTSIDE_POSE_INJECTIONS else asked.pose
             setup = asked.model_copy(update={"px4_sha256": px4_sha256, "pose": source, "fault": fault})

@@ -29,6 +29,9 @@ def sitl(
     scenario: Annotated[
         str | None, Option(metavar="S", help="Built in, FILE.toml or module:Name. Default: dense.")
     ] = None,
+    mission: Annotated[
+        Path | None, Option(metavar="FILE", help="Your TOML or .plan, flown from under the scenario's start.")
+    ] = None,
     episodes: Annotated[int | None, Option(help="For each fault; one takes most of a minute. Default: 1.")] = None,
     seed: Seed = None,
     px4: Px4Build = None,
@@ -42,6 +45,7 @@ def sitl(
     compass_error: Annotated[float, Option(metavar="DEGREES", help="Of the compass from the true heading.")] = 0.0,
     link_delay: Annotated[float | None, Option(metavar="SECONDS", help="Of MAVLink, each way. Default: 0.")] = None,
     faults: Annotated[str, Option("--fault", metavar="A,B", help="To inject at speed, one a flight; or all.")] = "none",
+    acts: Annotated[str, Option(metavar="S:ACT,...", help="An operator's, such as 5:pause,3:resume,4:return.")] = "",
     policy: Annotated[
         str | None, Option(metavar="NAME", help="FILE.pt or module:Class. Default: neural-primitive.")
     ] = None,
@@ -60,6 +64,7 @@ def sitl(
         policy,
         out=out,
         scenario=scenario,
+        mission=mission,
         episodes=episodes,
         seed=seed,
         speed_mps=speed,
@@ -69,6 +74,7 @@ def sitl(
         gps=gps,
         compass_error_deg=compass_error,
         faults=split(faults) or [],
+        acts=acts,
         preset=preset,
         aircraft=aircraft,
         config=config,

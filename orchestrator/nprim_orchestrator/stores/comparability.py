@@ -37,6 +37,8 @@ def setting_of(trial: Trial) -> dict[str, str]:
         if sitl and sitl.compass_error_deg
         else "",
         "fault": f"fault {sitl.fault}" if sitl and sitl.fault != "none" else "",
+        "mission_name": f"mission {sitl.mission_name}" if sitl and sitl.mission_name else "",
+        "acts": f"acts {sitl.acts}" if sitl and sitl.acts else "",
         "lidar": "fast lidar" if simulation.fast_lidar else "",
         "tracking": "perfect tracking" if simulation.perfect_tracking else "",
         "sensor": sensor,

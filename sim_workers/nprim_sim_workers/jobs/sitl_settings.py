@@ -1,6 +1,6 @@
 """The settings that only a SITL trial has: its autopilot, that autopilot's sensors, and the fault to inject."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
@@ -41,6 +41,10 @@ class Sitl(Settings):
     gps: Literal["rtk", "ordinary"] = "rtk"
     compass_error_deg: float = Field(0.0, ge=-180, le=180)
     parameters: dict[str, float] = Field(default_factory=dict)  # the user's own, by their names in PX4
+    # The user's own mission, with its goals in metres. Its speed and its aircraft are the trial's.
+    mission: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda value: not value)
+    mission_name: str = Field("", exclude_if=lambda value: not value)
+    acts: str = Field("", exclude_if=lambda value: not value)  # an operator's, as `sitl.operator_script` reads them
 
     @property
     def name(self) -> str:

@@ -26,6 +26,8 @@ _SITL_LABELS = (
     "fault",
     "px4_release",
     "compass_error_deg",
+    "mission_name",
+    "acts",
 )  # one that is unset is left out, as in stored labels
 _WARM_UP = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
     forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)

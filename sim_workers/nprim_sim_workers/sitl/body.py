@@ -1,4 +1,4 @@
-"""The native rigid body, with a floor to stand on and outside forces for injected faults."""
+"""The native rigid body, with ground to stand on and outside forces for injected faults."""
 
 import numpy as np
 
@@ -7,19 +7,19 @@ from nprim_flight.core.airframe import (
     ATTITUDE_WXYZ,
     BODY_RATE,
     GRAVITY_MPS2,
-    POSITION,
     POSITION_XYZ,
     VELOCITY,
     VELOCITY_XYZ,
     Airframe,
     level_state,
 )
-from nprim_models.core.geometry import Array, attitude, matrix_of, yaw_of
+from nprim_models.core.geometry import Array, Vector, attitude, matrix_of, yaw_of
 from nprim_sim_workers.backends.native.simulator import integrate
 from nprim_sim_workers.core.time_step import STEP_S
+from nprim_sim_workers.sitl.legs import Legs
 from nprim_sim_workers.vehicle.actuators import Actuators
+from nprim_sim_workers.worlds.world import World
 
-LEGS_M = 0.1  # below the radius
 _GRIP_PER_S = 20.0  # how quickly the floor, or whatever holds the aircraft, stops it
 
 
@@ -27,14 +27,21 @@ class Body:
     """The true aircraft. `held_per_s` damps its velocity and `push_mps2` accelerates it, as faults require."""
 
     def __init__(self, airframe: Airframe, x: float, y: float, heading_rad: float) -> None:
-        self.rest_m = airframe.radius_m + LEGS_M
+        self._legs = Legs(airframe.radius_m)
+        self.rest_m = self._legs.rest_m
         self.state = self.before = level_state((x, y, self.rest_m), heading_rad)
         self.held_per_s, self.push_mps2 = 0.0, np.zeros(3)
         self._airframe, self._actuators = airframe, Actuators(airframe, 1)
 
+    def stand_under(self, start: Vector, world: World) -> None:
+        """Put it on this world's ground, which it can also land on from now on."""
+        self._legs = Legs(self._airframe.radius_m, world)
+        place = tuple(self._legs.place_under(start).tolist())
+        self.state = self.before = level_state(place, yaw_of(self.state[ATTITUDE:]))
+
     @property
     def is_on_ground(self) -> bool:
-        return bool(self.state[POSITION + 2] <= self.rest_m + 0.02)
+        return self._legs.touch(self.state[POSITION_XYZ])
 
     @property
     def force_mps2(self) -> Array:

@@ -24,14 +24,16 @@ from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.sitl import injection
 from nprim_sim_workers.sitl.failing_planner import write_failing_planner
 from nprim_sim_workers.sitl.failing_policy import write_failing_policy
-from nprim_sim_workers.sitl.mission import mission_for
+from nprim_sim_workers.sitl.mission import course_for, mission_for
 from nprim_sim_workers.sitl.movers_clock import WAIT_S, is_navigating
+from nprim_sim_workers.sitl.operator_script import ScriptedOperator, read_script
 from nprim_sim_workers.sitl.rig import Autopilot, Rig, start_rig
 from nprim_sim_workers.sitl.scoring import Observed, score
 from nprim_sim_workers.worlds.scenario import Course
 
 _START_S = 300.0  # for the program to arm, which includes compiling on a first run
 _TAKE_OFF_S = 30.0  # allowed for the take-off, besides the course's own time limit
+_OPERATOR_S = 10.0  # for which the program waits for a scripted operator, beyond the script's longest delay
 _WIND_DOWN_S = 40.0  # for the aircraft to hold or land once the program has ended or been interrupted
 _AT_REST_S = 1.5  # of hovering, after which the flight is over
 _STILL_MPS = 0.3  # below this, the aircraft is hovering
@@ -53,7 +55,7 @@ def fly_sitl(episode: EpisodeSpec, files: Mapping[str, bytes], px4: Path | None,
         InputError: The flight program refuses a user's planner.
         NprimError: The aircraft did not take off for another reason.
     """
-    trial, course = episode.trial, episode.trial.course(episode.seed, files)
+    trial, course = episode.trial, course_for(episode.trial, episode.seed, files)
     assert trial.sitl is not None
     log, printed, console = (folder / f"{episode.id}{ending}" for ending in (".mcap", ".txt", ".px4.txt"))
     for leftover in (log, printed, console):  # from a try that gave no row
@@ -67,6 +69,8 @@ def fly_sitl(episode: EpisodeSpec, files: Mapping[str, bytes], px4: Path | None,
         mission_file.write_text(tomli_w.dumps(mission_for(trial, course, rig.lidar_network)), encoding="utf-8")
         name, working_folder = _install_planner(trial, course, files, Path(temporary))
         command = [sys.executable, "-P", "-m", "nprim_flight", "fly", str(mission_file), "--connect", rig.url, "--arm"]
+        if script := read_script(trial.sitl.acts):
+            command += ["--wait", str(max(step.after_s for step in script) + _OPERATOR_S)]
         with child([*command, "--policy", name, "--log", str(log.resolve())], printed, cwd=working_folder) as process:
             observed = _simulate(rig, autopilot, psutil.Process(process.pid), printed, trial, course)
     if not rig.wire.setpoints_s:
@@ -98,7 +102,10 @@ def _simulate(
     """Simulate until the program has ended and the aircraft is at rest. A program that overruns is interrupted."""
     assert trial.sitl is not None
     observed, fault = Observed(), trial.sitl.fault
-    allowed_s = _TAKE_OFF_S + timeout_s(course, trial.speed_mps)
+    operator = ScriptedOperator(script := read_script(trial.sitl.acts), rig.wire.send_to_program)
+    observed.acts = operator.accepted
+    allowed_s = _TAKE_OFF_S + course.start[2] - rig.body.state[2] + timeout_s(course, trial.speed_mps)
+    allowed_s += sum(step.after_s + timeout_s(course, trial.speed_mps) for step in script)
     injecting: Iterator[float] = iter(())
     resume_s = ended_s = armed_s = math.inf
     moved_s, is_overdue = 0.0, False
@@ -116,6 +123,10 @@ def _simulate(
             rig.start_movers_in(WAIT_S)
         if len(rig.states) % _CHECK_STEPS:
             continue
+        if script and rig.wire.is_armed and is_navigating(printed):
+            operator.start(now_s)
+        operator.step(now_s, rig.wire.for_operator)
+        rig.wire.for_operator.clear()
         moved_s = now_s if speed_mps > _STILL_MPS or resume_s < math.inf else moved_s
         armed_s = min(armed_s, now_s) if rig.wire.is_armed else armed_s
         if len(rig.states) % _USAGE_STEPS == 0 and speed_mps > trial.speed_mps / 2 and observed.injected_s is None:

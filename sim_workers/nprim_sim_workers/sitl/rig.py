@@ -49,6 +49,7 @@ class Rig:
     def __init__(self, course: Course, vehicle: Vehicle, sensor: Sensor, setup: Sitl, rng: np.random.Generator) -> None:
         self.rng, pose_rng, lidar_rng, air_rng = rng.spawn(4)
         self.body = Body(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
+        self.body.stand_under(course.start, course.world)
         self.pose = OutsidePose(pose_rng) if setup.pose == "outside" else None
         self._vehicle, self._air = vehicle, Disturbances(vehicle.conditions, air_rng)
         self.lidar = SitlLidar(course.world, sensor, vehicle.airframe.radius_m, lidar_rng, self._air)

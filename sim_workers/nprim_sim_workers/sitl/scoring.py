@@ -12,6 +12,7 @@ from nprim_flight.core.airframe import POSITION, POSITION_XYZ, VELOCITY, VELOCIT
 from nprim_flight.drivers.px4.messages import mode_name
 from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.topics import CONTROL, STATUS, UPDATE
+from nprim_flight.onboard.acts import Act, Verb
 from nprim_flight.onboard.faults import Fault
 from nprim_models.core.geometry import Array
 from nprim_sim_workers.core.time_step import STEP_S
@@ -36,6 +37,7 @@ class Observed:
 
     injected_s: float | None = None
     usage: list[tuple[float, float, float]] = field(default_factory=list)  # a time, CPU seconds so far, and bytes
+    acts: list[Act] = field(default_factory=list)  # of a scripted operator, that the program accepted
     _family: list[psutil.Process] = field(default_factory=list)
 
     def note_usage(self, now_s: float, program: psutil.Process) -> None:
@@ -63,8 +65,11 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     judge, flown, verdict = Judge(course, trial.vehicle.airframe.radius_m, trial.speed_mps), states[first:], None
     for last in range(1, len(flown) + _JUDGE_STEPS, _JUDGE_STEPS):
         verdict = verdict or judge.update(flown[:last])
+        if observed.acts and verdict == Outcome.STUCK:  # it stood still because it was told to
+            verdict = None
     ended_early = first_fault or observed.injected_s
-    if verdict is None or (ended_early and verdict == Outcome.STUCK):
+    ending = next((act for act in observed.acts if act.verb in (Verb.RETURN, Verb.LAND)), None)
+    if verdict is None or (ended_early and verdict == Outcome.STUCK) or (ending and verdict == Outcome.TIMEOUT):
         verdict = _OUTCOMES.get(first_fault["fault"], Outcome.ABORTED) if first_fault else Outcome.ABORTED
     min_m, contact = _first_contact(course.world, states, first, last_s, trial.vehicle.airframe.radius_m)
     contact = judge.contact or contact
@@ -91,6 +96,11 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     }
     if contact:
         measures |= contact.columns | {"min_clearance_m": min(min_m, measures["min_clearance_m"])}
+    if trial.sitl and trial.sitl.acts:
+        measures["accepted_acts"] = ",".join(map(str, observed.acts))
+        measures["from_take_off_m"] = math.dist(states[0, :2], states[-1, :2])
+    if ending and verdict == Outcome.ABORTED and not first_fault:
+        measures["detail"] = f"the operator chose to {ending}"
     measures |= _load(rig, observed) | _reaction(episode, rig, states, observed, first_fault)
     if trial.sitl and trial.sitl.fault != "none" and math.isnan(measures["struck_at_mps"]) and not first_fault:
         measures["detail"] = "the fault never struck: the aircraft was not at speed far enough from the start"

@@ -8,12 +8,13 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from nprim_flight.drivers.px4.messages import Message, Mode
+from nprim_flight.drivers.px4.messages import COMPANION, Message, Mode
 from nprim_flight.drivers.px4.telemetry import ARMED_FLAG
 from nprim_sim_workers.sitl.codec import NUMBERS, Codec, number_of
 
 SETPOINTS = (NUMBERS["SET_POSITION_TARGET_LOCAL_NED"], NUMBERS["SET_ATTITUDE_TARGET"])
 _MONITORED = (NUMBERS["HEARTBEAT"], NUMBERS["CURRENT_MODE"])
+_FOR_THE_OPERATOR = (NUMBERS["STATUSTEXT"], NUMBERS["COMMAND_ACK"])
 _SO_TIMESTAMP = 29  # Linux's socket option, which Python does not name
 _TIMEVAL = struct.Struct("@ll")  # the C struct that it delivers
 
@@ -44,6 +45,7 @@ class Wire:
         self.is_armed, self.system = False, 1
         self.cut_until_s = -math.inf
         self.edits: dict[int, Callable[[Message], Message | None]] = {}  # by message number, toward the program
+        self.for_operator: list[Message] = []  # the program's status text and answers, until somebody takes them
         self._extra: list[bytes] = []
         self._upward, self._downward = _DelayLine(delay_s), _DelayLine(delay_s)
         self._codec, self._ground_station = Codec(), Codec(255, 190)
@@ -60,6 +62,13 @@ class Wire:
         target = {"target_system": self.system, "target_component": 1} if message.name == "COMMAND_LONG" else {}
         self._extra.append(self._ground_station.encode(Message(message.name, message.fields | target)))
 
+    def send_to_program(self, message: Message) -> None:
+        """Deliver a ground station's message as PX4 would forward it from another of its ports."""
+        target = {"target_system": self.system, "target_component": COMPANION} if message.name == "COMMAND_LONG" else {}
+        if time.monotonic() >= self.cut_until_s:
+            datagram = self._ground_station.encode(Message(message.name, message.fields | target))
+            self.socket.sendto(datagram, ("127.0.0.1", self.port))
+
     def carry(self, exchange: Callable[[list[bytes]], list[bytes]]) -> None:
         """Pass the program's datagrams to the autopilot's `exchange`, and its answers back."""
         now_s, upward, extra, self._extra = time.monotonic(), list[bytes](), self._extra, []
@@ -70,6 +79,8 @@ class Wire:
                 if number_of(datagram) in SETPOINTS:
                     seconds, microseconds = _TIMEVAL.unpack(stamps[0][2])
                     self.setpoints_s.append(seconds + microseconds / 1e6 - epoch_s)
+                elif number_of(datagram) in _FOR_THE_OPERATOR and not is_cut:
+                    self.for_operator += self._codec.decode(datagram)
                 upward += [] if is_cut else [datagram]
         for datagram in self._downward.carry(now_s, exchange(extra + self._upward.carry(now_s, upward))):
             if (passed := self._pass_down(now_s, datagram)) and not is_cut:

@@ -44,6 +44,17 @@ def fly(
 
 
 @app.command()
+def odometry(
+    aircraft: Annotated[Path, Option(metavar="FILE.toml", help="The aircraft, with its odometry table.")],
+    connect: Annotated[str, Option(metavar="URL", help="A port of its own, such as serial:///dev/ttyTHS2:921600.")],
+) -> None:
+    """Give PX4 its position from the lidar's points and IMU, until stopped. It commands nothing."""
+    from nprim_flight.cli.odometry import run_odometry
+
+    run_odometry(aircraft, connect)
+
+
+@app.command()
 def doctor(
     mission: Annotated[Path | None, Argument(help=_MISSION_HELP)] = None,
     connect: Annotated[str | None, Option(metavar="URL", help=_URL_HELP)] = None,

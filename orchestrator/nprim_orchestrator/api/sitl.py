@@ -55,7 +55,7 @@ def sitl(
         seed: Runs with different seeds share no world. Default: 0.
         speed_mps: The speed limit. Default: the mission's, or 4.
         px4: A PX4 SITL build. Default: our stand-in autopilot, which is not PX4.
-        pose: The estimator's source: `gps`, or `outside` for a late and drifting external pose.
+        pose: The estimator's source: `gps`; `outside`, a late and drifting external pose; or `lidar`, our odometry.
         px4_parameters: Your aircraft's parameters, as QGroundControl saves them. Its gains and failsafes are flown.
         gps: `rtk`, or `ordinary` for a receiver that wanders by 1 m, and 2 m in height. That needs `px4`.
         compass_error_deg: How far the compass reads from the true heading. That needs `px4`.

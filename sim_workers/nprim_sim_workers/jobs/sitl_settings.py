@@ -36,7 +36,7 @@ OUTSIDE_POSE_INJECTIONS = ("position-jump", "heading-jump", "pose-lost")  # with
 
 class Sitl(Settings):
     px4_sha256: str | None = None  # of the program; None is the stand-in
-    pose: Literal["gps", "outside"] = "gps"
+    pose: Literal["gps", "outside", "lidar"] = "gps"
     fault: Injection = "none"
     gps: Literal["rtk", "ordinary"] = "rtk"
     compass_error_deg: float = Field(0.0, ge=-180, le=180)

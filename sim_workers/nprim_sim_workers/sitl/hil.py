@@ -76,6 +76,7 @@ class Sensors:
 
     def __init__(self, sitl: Sitl, pose: OutsidePose | None, rng: np.random.Generator) -> None:
         self.pose, self._rng, self._gps = pose, rng, _RECEIVERS[sitl.gps]
+        self._has_gps = sitl.pose == "gps"
         self._field_gauss = FrameChange(math.radians(sitl.compass_error_deg)).vectors(_FIELD_GAUSS)
         self._wander_m = np.zeros(3)  # only its change since PX4 set its origin matters
 
@@ -84,7 +85,7 @@ class Sensors:
         state, step, stamp = body.state, round(time_s / STEP_S), {"time_usec": round(1e6 * time_s)}
         if self.pose and (reported := self.pose.step(state)) is not None:
             yield _vision(reported, self.pose.resets)
-        if not self.pose and step % _GPS_STEPS == 0:
+        if self._has_gps and step % _GPS_STEPS == 0:
             yield Message("HIL_GPS", stamp | self._fix(state))
         R_WB, noise = matrix_of(state[ATTITUDE:]), self._rng.standard_normal(10)
         readings = (

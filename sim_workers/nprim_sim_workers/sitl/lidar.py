@@ -17,6 +17,8 @@ Address = tuple[str, int]
 # Both were measured on a real unit with firmware 13.18.0244.
 SPIN_UP_S = 6.0, 10.0  # the shortest and longest time from the start command to the first packet
 _FIRST_FRAME_S = 0.2  # twice as long as the others; here it arrives all at once
+MULTICAST_GROUP = "239.255.56.30"  # through which the odometry and the flight program share it
+_DESTINATIONS = socket.inet_aton("127.0.0.1"), socket.inet_aton(MULTICAST_GROUP)  # that it can be told to send to
 
 
 class SitlLidar(Mid360):
@@ -55,6 +57,8 @@ class LidarServer:
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
         self.socket.bind(("127.0.0.1", 0))
         self.socket.setblocking(False)
+        self.socket.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton("127.0.0.1"))
+        self.socket.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, 0)  # so nothing leaves this computer
 
     def serve(self, points: list[bytes], inertial: list[bytes]) -> None:
         """Answer a waiting command, and send these packets to their destinations."""
@@ -71,6 +75,6 @@ class LidarServer:
         while offset + 4 <= len(data):
             key, size = struct.unpack_from("<HH", data, offset)
             value, offset = data[offset + 4 : offset + 4 + size], offset + 4 + size
-            if key in (commands.POINT_DESTINATION, commands.IMU_DESTINATION) and value[:4] == bytes([127, 0, 0, 1]):
-                self.destinations[key] = "127.0.0.1", int.from_bytes(value[4:6], "little")
+            if key in (commands.POINT_DESTINATION, commands.IMU_DESTINATION) and value[:4] in _DESTINATIONS:
+                self.destinations[key] = socket.inet_ntoa(value[:4]), int.from_bytes(value[4:6], "little")
         self.socket.sendto(commands.frame(sequence, commands.ANSWER, bytes(3)), sender)

@@ -19,11 +19,13 @@ from nprim_sim_workers.core.processes import child
 from nprim_sim_workers.sitl import hil
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.codec import Codec
+from nprim_sim_workers.sitl.own_odometry import waiting_datagrams
 from nprim_sim_workers.sitl.setup import ORIGIN_DEG
 
 _HIL_PORT = 4560  # PX4's simulator port for instance 0; each instance adds one to every port
 _OUR_PORT = 14540  # to which PX4 sends its onboard MAVLink
 _PX4_PORT = 14580  # on which PX4 listens for it
+_SECOND_PORTS = 14030, 14280  # likewise for its second onboard link, which the odometry takes
 _INSTANCES = 10  # that have ports of their own
 _AIRFRAME = "10016"  # a quadrotor whose physics is outside PX4
 _START_S = 30.0  # for PX4 to connect to the simulator
@@ -50,7 +52,7 @@ def start_px4(
 ) -> Iterator["Px4"]:
     """Run PX4 with these parameters in a temporary folder, with its output in `console`, and end it afterwards."""
     with ExitStack() as stack:
-        instance, listener, mavlink = _claim_instance(stack)
+        instance, listener, links = _claim_instance(stack)
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="nprim-px4-"))
         settings = {**hil.airframe_parameters(airframe), **parameters, "SDLOG_MODE": -1, "SDLOG_BACKEND": 0}
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PX4_")}
@@ -58,17 +60,18 @@ def start_px4(
         environment |= {"PX4_SYS_AUTOSTART": _AIRFRAME, "PX4_SIM_HOST_ADDR": "127.0.0.1"}
         command = [str(program), "-d", "-i", str(instance), "-w", folder, str(program.parents[1] / "etc")]
         process = stack.enter_context(child(command, console, env=environment))
-        yield Px4(stack.enter_context(_accept(listener, process, console)), mavlink, instance, airframe, sensors)
+        yield Px4(stack.enter_context(_accept(listener, process, console)), links, instance, airframe, sensors)
 
 
-def _claim_instance(stack: ExitStack) -> tuple[int, socket.socket, socket.socket]:
+def _claim_instance(stack: ExitStack) -> tuple[int, socket.socket, list[socket.socket]]:
     """Bind the ports of a free PX4 instance. Instance 0 is left for the user's own PX4."""
     for instance in (1 + (os.getpid() + offset) % (_INSTANCES - 1) for offset in range(_INSTANCES - 1)):
         with suppress(OSError):
-            mavlink = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-            mavlink.bind(("127.0.0.1", _OUR_PORT + instance))
-            mavlink.setblocking(False)
-            return instance, stack.enter_context(socket.create_server(("127.0.0.1", _HIL_PORT + instance))), mavlink
+            links = [stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for _ in range(2)]
+            for link, port in zip(links, (_OUR_PORT, _SECOND_PORTS[0]), strict=True):
+                link.bind(("127.0.0.1", port + instance))
+                link.setblocking(False)
+            return instance, stack.enter_context(socket.create_server(("127.0.0.1", _HIL_PORT + instance))), links
     raise NprimError("the ports of every PX4 instance are in use")
 
 
@@ -89,12 +92,12 @@ class Px4:
     def __init__(
         self,
         lockstep: socket.socket,
-        mavlink: socket.socket,
+        links: list[socket.socket],
         instance: int,
         airframe: Airframe,
         sensors: hil.Sensors,
     ) -> None:
-        self._lockstep, self._mavlink, self._instance = lockstep, mavlink, instance
+        self._lockstep, (self._mavlink, self._second_link), self._instance = lockstep, links, instance
         self._airframe, self._sensors = airframe, sensors
         self._codec, self._origins_left, self._origin_due_s = Codec(component=197), _ORIGINS if sensors.pose else 0, 0.0
         self._has_spoken = False
@@ -129,12 +132,14 @@ class Px4:
     def exchange(self, datagrams: list[bytes]) -> list[bytes]:
         for datagram in datagrams:
             self._send(datagram)
-        answers = []
-        with suppress(BlockingIOError):
-            while True:
-                answers.append(self._mavlink.recv(2048))
+        answers = waiting_datagrams(self._mavlink)
         self._has_spoken |= bool(answers)
         return answers
+
+    def exchange_with_odometry(self, datagrams: list[bytes]) -> list[bytes]:
+        for datagram in datagrams:
+            self._second_link.sendto(datagram, ("127.0.0.1", _SECOND_PORTS[1] + self._instance))
+        return waiting_datagrams(self._second_link)
 
     def _send(self, datagram: bytes) -> None:
         self._mavlink.sendto(datagram, ("127.0.0.1", _PX4_PORT + self._instance))

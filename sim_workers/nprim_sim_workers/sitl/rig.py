@@ -19,8 +19,9 @@ from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.hil import Sensors
-from nprim_sim_workers.sitl.lidar import SPIN_UP_S, LidarServer, SitlLidar
+from nprim_sim_workers.sitl.lidar import MULTICAST_GROUP, SPIN_UP_S, LidarServer, SitlLidar
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
+from nprim_sim_workers.sitl.own_odometry import FusedPose, OdometryPort
 from nprim_sim_workers.sitl.px4 import start_px4
 from nprim_sim_workers.sitl.setup import px4_parameters
 from nprim_sim_workers.sitl.stand_in import StandIn, StandInOnWire
@@ -41,6 +42,8 @@ class Autopilot(Protocol):
     def step(self) -> Callable[[float, Body], Array]: ...
 
     def exchange(self, datagrams: list[bytes]) -> list[bytes]: ...
+
+    def exchange_with_odometry(self, datagrams: list[bytes]) -> list[bytes]: ...
 
 
 class Rig:
@@ -64,6 +67,8 @@ class Rig:
         if self.pose:  # the odometry that gives the pose has already started the lidar
             addresses = [("127.0.0.1", port) for port in self._lidar_ports]
             self.lidar_server.destinations = dict(zip((POINT_DESTINATION, IMU_DESTINATION), addresses, strict=True))
+        bias_mps2 = self.lidar.imu.calibration(self.lidar.mount[0])
+        self.odometry = OdometryPort(bias_mps2, course.heading_rad) if setup.pose == "lidar" else None
         self._compile(course, sensor)
 
     @property
@@ -74,6 +79,7 @@ class Rig:
     def lidar_network(self) -> dict[str, Any]:
         """As a mission file gives it."""
         lidar = {"address": "127.0.0.1", "command_port": self.lidar_server.socket.getsockname()[1]}
+        lidar |= {"multicast": MULTICAST_GROUP} if self.odometry else {}
         return lidar | dict(zip(("point_port", "imu_port"), self._lidar_ports, strict=True))
 
     def start_movers_in(self, wait_s: float) -> None:
@@ -98,6 +104,8 @@ class Rig:
             if self.roll_stick is not None and len(self.states) % _STICK_STEPS == 0:
                 self.wire.send_as_ground_station(Message("MANUAL_CONTROL", {"y": self.roll_stick, "z": 500}))
             self.wire.carry(autopilot.exchange)
+            if self.odometry:
+                self.odometry.carry(autopilot.exchange_with_odometry)
             if len(self.states) % _WIND_STEPS == 1:
                 wind_W = self._air.wind(_WIND_STEPS * STEP_S)
             self.body.step(command, wind_W)
@@ -126,6 +134,8 @@ def start_rig(
     """Set up the rig with PX4, or with the stand-in if `px4` is None, and close both afterwards."""
     rig, parameters = Rig(course, vehicle, sensor, setup, rng), px4_parameters(setup, vehicle)
     with rig.wire.socket, rig.lidar_server.socket, ExitStack() as stack:
+        if rig.odometry:
+            stack.enter_context(rig.odometry.socket)
         if px4:
             yield (
                 rig,
@@ -134,4 +144,4 @@ def start_rig(
                 ),
             )
         else:
-            yield rig, StandInOnWire(StandIn(vehicle.airframe, parameters, rig.pose))
+            yield rig, StandInOnWire(StandIn(vehicle.airframe, parameters, FusedPose() if rig.odometry else rig.pose))

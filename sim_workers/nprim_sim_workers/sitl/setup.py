@@ -28,6 +28,12 @@ _CURED = (  # their defaults are refused
     "MPC_JERK_AUTO",
     "MPC_TILTMAX_LND",
 )
+_NO_GPS_OR_COMPASS = {"EKF2_HGT_REF": 3, "EKF2_MAG_TYPE": 5, "EKF2_GPS_CTRL": 0, "SYS_HAS_GPS": 0, "SYS_HAS_MAG": 0}
+_SOURCES: dict[str, dict[str, float]] = {
+    "gps": {},
+    "outside": {**_NO_GPS_OR_COMPASS, "EKF2_EV_CTRL": 11, "EKF2_EV_DELAY": 1e3 * POSE_DELAY_S},
+    "lidar": {**_NO_GPS_OR_COMPASS, "EKF2_EV_CTRL": 15, "EKF2_EV_DELAY": 5},
+}
 
 
 def px4_parameters(sitl: Sitl, vehicle: Vehicle) -> dict[str, float]:
@@ -35,10 +41,7 @@ def px4_parameters(sitl: Sitl, vehicle: Vehicle) -> dict[str, float]:
     parameters: dict[str, float] = {name: RULES[name].cure for name in _CURED} | sitl.parameters
     gains = vehicle.px4.model_dump(exclude_unset=True, exclude_none=True)
     parameters |= {name.upper(): value for name, value in gains.items()}
-    if sitl.pose == "outside":
-        parameters |= {"EKF2_EV_CTRL": 11, "EKF2_HGT_REF": 3, "EKF2_MAG_TYPE": 5, "EKF2_GPS_CTRL": 0}
-        parameters |= {"EKF2_EV_DELAY": 1e3 * POSE_DELAY_S, "SYS_HAS_GPS": 0, "SYS_HAS_MAG": 0}
-    return parameters
+    return parameters | _SOURCES[sitl.pose]
 
 
 def place_deg(state: Array) -> tuple[float, float]:

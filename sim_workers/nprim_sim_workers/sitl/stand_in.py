@@ -17,6 +17,7 @@ from nprim_models.core.geometry import Array
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.codec import Codec
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
+from nprim_sim_workers.sitl.own_odometry import FusedPose
 from nprim_sim_workers.sitl.setup import place_deg
 from nprim_sim_workers.sitl.stand_in_modes import Modes
 
@@ -72,7 +73,7 @@ _STATUS_S = 0.5  # between reports of a mode that has not changed
 class StandIn:
     """The stand-in autopilot, which takes and gives decoded messages."""
 
-    def __init__(self, airframe: Airframe, parameters: Mapping[str, float], pose: OutsidePose | None) -> None:
+    def __init__(self, airframe: Airframe, parameters: Mapping[str, float], pose: OutsidePose | FusedPose | None) -> None:
         """It has the parameters of PX4 1.18 if it is given one that only that release has, and else those of 1.17."""
         self.parameters = STOCK_PARAMETERS | dict(parameters)
         if _NEW_IN_1_18.keys() & parameters.keys():
@@ -83,7 +84,8 @@ class StandIn:
         self.outbox: list[Message] = []
         self._pose, self._rates_hz = pose, dict(_RATES_HZ)
         self._due_s: dict[str, float] = {}
-        self._time_s = self._posed_s = self._status_s = 0.0
+        self._time_s = self._status_s = 0.0
+        self._posed_s = -_BLIND_S if isinstance(pose, FusedPose) else 0.0
         self._status: dict[str, Any] = {}
         self._origin_W: Array | None = None
 
@@ -109,6 +111,8 @@ class StandIn:
         if name in ("SET_POSITION_TARGET_LOCAL_NED", "SET_ATTITUDE_TARGET"):
             if np.isfinite(np.hstack(setpoint := setpoint_from(fields))).all():
                 self.modes.take_setpoint(setpoint)
+        elif name == "ODOMETRY" and isinstance(self._pose, FusedPose):
+            self._pose.take(fields)
         elif name == "MANUAL_CONTROL":
             self.modes.take_sticks(fields["y"] / 1000)
         elif name == "PING" and not fields["target_system"]:  # and not TIMESYNC: PX4's answers are often misaddressed
@@ -195,9 +199,17 @@ class StandInOnWire:
 
     def __init__(self, stand_in: StandIn) -> None:
         self.step, self._stand_in, self._codec = stand_in.step, stand_in, Codec()
+        self._odometry_codec, self._heartbeats = Codec(), list[Message]()
 
     def exchange(self, datagrams: list[bytes]) -> list[bytes]:
         for message in (message for datagram in datagrams for message in self._codec.decode(datagram)):
             self._stand_in.take(message)
         messages, self._stand_in.outbox = self._stand_in.outbox, []
+        self._heartbeats = [message for message in messages if message.name == "HEARTBEAT"]
         return [self._codec.encode(message) for message in messages]
+
+    def exchange_with_odometry(self, datagrams: list[bytes]) -> list[bytes]:
+        """The odometry's port, on which only the heartbeat goes out."""
+        for message in (message for datagram in datagrams for message in self._odometry_codec.decode(datagram)):
+            self._stand_in.take(message)
+        return [self._odometry_codec.encode(message) for message in self._heartbeats]

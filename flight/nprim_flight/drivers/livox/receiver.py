@@ -43,7 +43,7 @@ class Receiver:
         self._streams = [self._listen(lidar.point_port), self._listen(lidar.imu_port)]
 
     def start_stream(self) -> None:
-        """Direct the lidar's stream here, away from any other receiver. `receive` asks until the lidar answers."""
+        """Direct the lidar's stream here, or to its multicast group. `receive` asks until the lidar answers."""
         self.status = self.status._replace(is_asked=True)
 
     def receive(self, now_s: float) -> list[bytes]:
@@ -65,7 +65,8 @@ class Receiver:
     def _ask_to_start(self, now_s: float) -> None:
         if now_s - self._asked_s >= _ASK_EVERY_S:
             self._sequence, self._asked_s = self._sequence + 1, now_s
-            self._commands.send(start_request(self._sequence, self._host, self._lidar.point_port, self._lidar.imu_port))
+            lidar, destination = self._lidar, str(self._lidar.multicast or self._host)
+            self._commands.send(start_request(self._sequence, destination, lidar.point_port, lidar.imu_port))
         answer = unframe(self._commands.recv(2048), ANSWER)
         if answer and len(answer[1]) >= 3:
             code, key = struct.unpack_from("<BH", answer[1])

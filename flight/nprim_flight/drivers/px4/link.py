@@ -8,7 +8,7 @@ import json
 import os
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -29,10 +29,18 @@ _PARAMETER_ANSWER_S = 0.15  # three times the delay that the pre-flight allows t
 
 
 @contextmanager
-def connect(url: str) -> Iterator["Link"]:
-    """Open the link at this MAVSDK URL, and wait for a PX4 autopilot on it."""
+def connect(url: str, component: int | None = None, heard: Sequence[str] = HEARD) -> Iterator["Link"]:
+    """Open the link at this MAVSDK URL, and wait for a PX4 autopilot on it.
+
+    Args:
+        url: The connection.
+        component: Our MAVLink component, if it is not the flight program's.
+        heard: The messages to receive.
+    """
     log_subscribe(lambda *_: True)  # MAVSDK would print to a terminal that may be stalled
-    mavsdk = Mavsdk(Configuration.create_with_component_type(ComponentType.COMPANION_COMPUTER))
+    configuration = Configuration.create_with_component_type(ComponentType.COMPANION_COMPUTER)
+    configuration.component_id = component or configuration.component_id
+    mavsdk = Mavsdk(configuration)
     try:
         if (result := mavsdk.add_any_connection(url)) != ConnectionResult.SUCCESS:
             raise InputError(f"cannot open {url}: {_why_not_open(url, result)}")
@@ -44,7 +52,7 @@ def connect(url: str) -> Iterator["Link"]:
                 )
         if system.autopilot_type() != Autopilot.PX4:
             raise NprimError(f"the autopilot on {url} is not PX4")
-        yield Link(mavsdk, system)
+        yield Link(mavsdk, system, heard)
     finally:
         mavsdk.destroy()
 
@@ -76,7 +84,7 @@ def _why_not_open(url: str, result: ConnectionResult) -> str:
 class Link:
     """An open connection to one PX4 autopilot."""
 
-    def __init__(self, mavsdk: Any, system: Any) -> None:
+    def __init__(self, mavsdk: Any, system: Any, heard: Sequence[str]) -> None:
         self._mavsdk, self._system, self._system_id = mavsdk, system, system.get_system_id()
         self._direct, self._events = MavlinkDirect(system), Events(system)
         self._inbox: deque[tuple[Any, float]] = deque(maxlen=1000)
@@ -84,7 +92,7 @@ class Link:
         self._direct.subscribe_message(
             "PARAM_VALUE", lambda message, _: self._parameter_names.add(json.loads(message.fields_json)["param_id"])
         )
-        for name in HEARD:
+        for name in heard:
             self._direct.subscribe_message(name, lambda message, _: self._inbox.append((message, time.monotonic())))
 
     @property

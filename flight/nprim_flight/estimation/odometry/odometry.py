@@ -87,11 +87,16 @@ class LidarOdometry:
         self._state, self._covariance = np.empty(0), np.zeros((inertial.ERROR_SIZE, inertial.ERROR_SIZE))
         self._surfaces, self._scans, self._watch = empty_surfaces(), 0, HealthWatch()
 
+    @property
+    def newest_s(self) -> float:
+        """The stamp of the newest IMU reading, or NaN before the first."""
+        return float(self._readings[-1, 0]) if len(self._readings) else math.nan
+
     def add_imu(self, times_s: Array, rates_radps: Array, forces_mps2: Array) -> None:
         """Take IMU readings (n,), (n, 3) and (n, 3). Those that are damaged, repeated or out of order are dropped."""
         readings = np.column_stack([times_s, rates_radps, forces_mps2])
         readings = readings[(np.abs(readings[:, 1:]) < _MAX_READING).all(axis=1) & np.isfinite(readings[:, 0])]
-        kept, newest_s = list[int](), self._readings[-1, 0] if len(self._readings) else math.nan
+        kept, newest_s = list[int](), self.newest_s
         for k, time_s in enumerate(readings[:, 0].tolist()):
             if abs(time_s - newest_s) > _STEP_S:
                 self._resume_at(readings[k])

@@ -18,6 +18,8 @@ _SILENCE_S = 0.5  # after which its last report no longer holds
 _CODEC = TypeAdapter(OdometryHealth)
 
 _Bias = Annotated[float, Field(ge=-1, le=1)]
+_Latitude = Annotated[float, Field(ge=-90, le=90)]
+_Longitude = Annotated[float, Field(ge=-180, le=180)]
 
 
 class OwnOdometry(Settings):
@@ -25,6 +27,9 @@ class OwnOdometry(Settings):
 
     # From `nprim calibrate`. It has no default: a usual bias tilts the vertical, by a metre in a hundred.
     accelerometer_bias_mps2: tuple[_Bias, _Bias, _Bias]
+    # Where the aircraft stands when the odometry starts. Goals in metres need neither.
+    heading_deg: float = Field(0.0, ge=0, le=360)  # the bearing of its nose
+    origin_deg: tuple[_Latitude, _Longitude] = (0.0, 0.0)
     status_port: Port = 56600  # on the loopback interface
 
 

@@ -90,7 +90,9 @@ class RealAircraft(Aircraft):
         if missing := [key for key in is_stated if not is_stated[key]]:
             raise ValueError(f"{missing[0]} is missing, and a real flight has no safe default for it")
         if self.odometry and not self.lidar.multicast:
-            raise ValueError('[odometry] shares the lidar with the flight program, so add lidar.multicast = "224.1.1.5"')
+            raise ValueError(
+                '[odometry] shares the lidar with the flight program, so add lidar.multicast = "224.1.1.5"'
+            )
         for key, (low, high) in _FLIGHT_LIMITS.items():
             if not low <= (value := getattr(self, key)) <= high:
                 limit = f"at least {low:g}" if value < low else f"at most {high:g}"

@@ -25,6 +25,7 @@ _SEND_S = 0.028  # between poses: every third poll. PX4's guide asks for 30 Hz
 _SILENCE_S = 0.2  # without an IMU reading, after which the lidar is silent
 _CLOCK_WINDOW_S = 1.0  # over which the offset of the lidar's clock is estimated
 _MAX_AHEAD_S = 0.05  # by which a pose is carried on to the present
+_SILENT = OdometryHealth(Quality.LOST, SILENT)
 
 
 class OdometryService:
@@ -40,7 +41,7 @@ class OdometryService:
 
     def __init__(self, aircraft: RealAircraft, resets: int) -> None:
         assert aircraft.odometry is not None
-        self.health = OdometryHealth(Quality.LOST, SILENT)
+        self.health = _SILENT
         self._mount = R_BL, p_BL = mount_of(aircraft.sensor, aircraft.lidar.yaw_deg)
         bias = aircraft.odometry.accelerometer_bias_mps2
         self._odometry = LidarOdometry(aircraft.radius_m + _OWN_BODY_M, _WAIT_S, bias, tuple(R_BL[0]))
@@ -63,7 +64,7 @@ class OdometryService:
             pass
         was_lost = self.health.quality == Quality.LOST
         is_silent = now_s - self._heard_s > _SILENCE_S
-        self.health = self._estimate.health if self._estimate and not is_silent else OdometryHealth(Quality.LOST, SILENT)
+        self.health = self._estimate.health if self._estimate and not is_silent else _SILENT
         is_lost = self.health.quality == Quality.LOST
         self._resets += was_lost and not is_lost
         if origin := self._origin.due(now_s):
@@ -89,7 +90,10 @@ def warm_up(aircraft: RealAircraft) -> None:
     service, rng = OdometryService(aircraft, 0), np.random.default_rng(0)
     reading = np.array([[((0.0, 0.0, 0.0), (0.0, 0.0, 1.0))]], LAYOUTS[IMU])
     for step in range(300):
-        rays, points = rng.normal(size=(1, POINTS_PER_PACKET, 3)), np.zeros((1, POINTS_PER_PACKET), LAYOUTS[MILLIMETRES])
+        rays, points = (
+            rng.normal(size=(1, POINTS_PER_PACKET, 3)),
+            np.zeros((1, POINTS_PER_PACKET), LAYOUTS[MILLIMETRES]),
+        )
         points["xyz"] = 2000 * rays / np.abs(rays).max(axis=2, keepdims=True)
         header = np.array([5_000_000 * step]), np.array([step])
         datagrams = [*encode_packets(IMU, *header, reading), *encode_packets(MILLIMETRES, *header, points)]

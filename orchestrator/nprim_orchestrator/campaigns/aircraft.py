@@ -55,7 +55,8 @@ def with_aircraft(values: Mapping[str, Any], source: str, aircraft: AircraftLike
     }
     if described.lidar:
         defaults["thrust_to_weight"] = described.thrust_to_weight
-    return overlay(nested({_KEYS[key]: value for key, value in (defaults | stated).items()}), values)
+    own = {_KEYS[key]: value for key, value in (defaults | stated).items()}
+    return overlay(nested(own | ({"vehicle.pose": "lidar"} if described.odometry else {})), values)
 
 
 def load_with_aircraft(

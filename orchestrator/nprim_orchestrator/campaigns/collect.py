@@ -59,6 +59,7 @@ def require_sensor_fits(collection: Collection, policy: PolicyPilot | None) -> N
     if collection.pilot != "expert":
         sensor = flown_sensor(collection, policy.metadata if policy else None, collection.speed_mps, {})
     require_able_to_simulate(collection.simulation, sensor)
+    collection.vehicle.require_suited(sensor)
 
 
 def _fill(store: ShardStore, collector: Collector, samples: int, cluster: Cluster, metrics: Metrics) -> None:

@@ -68,6 +68,7 @@ def trial_of(
         vehicle=_vehicle(campaign.vehicle, delays_s.get(entrant.name)),
     )
     require_able_to_simulate(trial.simulation, trial.sensor)
+    trial.vehicle.require_suited(trial.sensor)
     if campaign.simulation.perfect_tracking and campaign.vehicle.controller != "se3":
         raise InputError(f"perfect tracking leaves no place for the controller {campaign.vehicle.controller}")
     return with_code(trial)

@@ -14,6 +14,8 @@ from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sensors.mid360 import Mid360
 
 _FUSING_S = 0.2  # the time constant with which PX4's estimator takes over the error of its external vision
+_EARLIER_STEPS = 180  # for which it runs before the flight: less than the lidar's clock has run
+_BATCH_STEPS = 20  # for which rays are cast at once in that time
 _WAIT_S = 0.05  # for late packets
 
 
@@ -39,10 +41,9 @@ class LidarPose:
 
     def estimate(self, state: Array, otherwise: Array) -> Array:
         """Take the true state at the next step, and return it with errors: the odometry's, and `otherwise`'s tilt."""
-        before = self._states[-1] if self._states else state
-        force_W = (state - before)[VELOCITY_XYZ] / STEP_S + (0.0, 0.0, GRAVITY_MPS2)
-        self._inertial += self._lidar.imu_packets(len(self._states) * STEP_S, (before + state) / 2, force_W, False)
-        self._states.append(state)
+        if not self._states:
+            self._start_before(state)
+        self._measure(state)
         self._errors += STEP_S / _FUSING_S * (self._target - self._errors)
         turn_rad = self._errors[6] + yaw_of(state[ATTITUDE:]) - yaw_of(otherwise[ATTITUDE:])
         estimate = FrameChange(turn_rad).state(otherwise)
@@ -56,6 +57,23 @@ class LidarPose:
         for estimate in self._odometry.estimates():
             self._take(estimate)
 
+    def _start_before(self, first: Array) -> None:
+        """On an aircraft, the odometry runs before the flight begins."""
+        self._lidar.skip_to(-_EARLIER_STEPS * STEP_S)
+        for step in range(-_EARLIER_STEPS, 0):
+            state = first.copy()
+            state[POSITION_XYZ] += step * STEP_S * first[VELOCITY_XYZ]
+            self._measure(state)
+            if step % _BATCH_STEPS == _BATCH_STEPS - 1:
+                self.add_packets(self._lidar.point_packets(step * STEP_S, np.array(self._states[-_BATCH_STEPS:])))
+
+    def _measure(self, state: Array) -> None:
+        before, step = self._states[-1] if self._states else state, len(self._states) - _EARLIER_STEPS
+        force_W = (state - before)[VELOCITY_XYZ] / STEP_S + (0.0, 0.0, GRAVITY_MPS2)
+        is_at_rest = step < 0 and not state[VELOCITY_XYZ].any()
+        self._inertial += self._lidar.imu_packets(step * STEP_S, (before + state) / 2, force_W, is_at_rest)
+        self._states.append(state)
+
     def _take(self, estimate: Estimate) -> None:
         (R_BL, p_BL), first = self._lidar.mount, self._states[0]
         R_WB = matrix_of(first[ATTITUDE:])
@@ -66,6 +84,6 @@ class LidarPose:
         self.health, self._target = estimate.health, np.append((found - true)[:ATTITUDE], yaw_rad)
 
     def _true_state(self, stamp_s: float) -> Array:
-        step = min(max(self._lidar.time_of(stamp_s) / STEP_S, 0.0), len(self._states) - 1.001)
+        step = min(max(self._lidar.time_of(stamp_s) / STEP_S + _EARLIER_STEPS, 0.0), len(self._states) - 1.001)
         before, after = self._states[int(step) : int(step) + 2]
         return before + step % 1 * (after - before)

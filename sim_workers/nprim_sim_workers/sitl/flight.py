@@ -5,7 +5,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -31,6 +31,7 @@ from nprim_sim_workers.sitl.rig import Autopilot, Rig, start_rig
 from nprim_sim_workers.sitl.scoring import Observed, score
 from nprim_sim_workers.worlds.scenario import Course
 
+_ENDINGS = ".mcap", ".txt", ".px4.txt", ".odometry.txt"  # of the log, and of what each process printed
 _START_S = 300.0  # for the program to arm, which includes compiling on a first run
 _TAKE_OFF_S = 30.0  # allowed for the take-off, besides the course's own time limit
 _OPERATOR_S = 10.0  # for which the program waits for a scripted operator, beyond the script's longest delay
@@ -57,22 +58,28 @@ def fly_sitl(episode: EpisodeSpec, files: Mapping[str, bytes], px4: Path | None,
     """
     trial, course = episode.trial, course_for(episode.trial, episode.seed, files)
     assert trial.sitl is not None
-    log, printed, console = (folder / f"{episode.id}{ending}" for ending in (".mcap", ".txt", ".px4.txt"))
-    for leftover in (log, printed, console):  # from a try that gave no row
+    log, printed, console, reported = (folder / f"{episode.id}{ending}" for ending in _ENDINGS)
+    for leftover in (log, printed, console, reported):  # from a try that gave no row
         leftover.unlink(missing_ok=True)
     rng = generator(trial.worlds, "conditions", episode.seed)
     with (
         tempfile.TemporaryDirectory(prefix="nprim-sitl-") as temporary,
         start_rig(course, trial.vehicle, trial.sensor, trial.sitl, px4, rng, console) as (rig, autopilot),
+        ExitStack() as stack,
     ):
         mission_file = Path(temporary, "mission.toml")
-        mission_file.write_text(tomli_w.dumps(mission_for(trial, course, rig.lidar_network)), encoding="utf-8")
+        mission, observed = mission_for(trial, course, rig.lidar_network), Observed()
+        if rig.odometry:
+            mission["aircraft"]["odometry"] = rig.odometry.table
+            odometry = rig.odometry.process(mission["aircraft"], Path(temporary), reported)
+            observed.others.append(stack.enter_context(odometry))
+        mission_file.write_text(tomli_w.dumps(mission), encoding="utf-8")
         name, working_folder = _install_planner(trial, course, files, Path(temporary))
         command = [sys.executable, "-P", "-m", "nprim_flight", "fly", str(mission_file), "--connect", rig.url, "--arm"]
         if script := read_script(trial.sitl.acts):
             command += ["--wait", str(max(step.after_s for step in script) + _OPERATOR_S)]
         with child([*command, "--policy", name, "--log", str(log.resolve())], printed, cwd=working_folder) as process:
-            observed = _simulate(rig, autopilot, psutil.Process(process.pid), printed, trial, course)
+            _simulate(rig, autopilot, psutil.Process(process.pid), printed, trial, course, observed)
     if not rig.wire.setpoints_s:
         cause = last_lines(printed)
         if trial.code_sha256 and name in cause:
@@ -97,11 +104,17 @@ def _install_planner(trial: Trial, course: Course, files: Mapping[str, bytes], f
 
 
 def _simulate(
-    rig: Rig, autopilot: Autopilot, program: psutil.Process, printed: Path, trial: Trial, course: Course
-) -> Observed:
+    rig: Rig,
+    autopilot: Autopilot,
+    program: psutil.Process,
+    printed: Path,
+    trial: Trial,
+    course: Course,
+    observed: Observed,
+) -> None:
     """Simulate until the program has ended and the aircraft is at rest. A program that overruns is interrupted."""
     assert trial.sitl is not None
-    observed, fault = Observed(), trial.sitl.fault
+    fault = trial.sitl.fault
     operator = ScriptedOperator(script := read_script(trial.sitl.acts), rig.wire.send_to_program)
     observed.acts = operator.accepted
     allowed_s = _TAKE_OFF_S + course.start[2] - rig.body.state[2] + timeout_s(course, trial.speed_mps)
@@ -145,4 +158,3 @@ def _simulate(
             armed_s == math.inf and len(rig.states) * STEP_S > _START_S
         ):
             break
-    return observed

@@ -15,7 +15,10 @@ import tomli_w
 from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.frames import swap_attitude, swap_world, swap_yaw
+from nprim_flight.missions.aircraft import RealAircraft
+from nprim_flight.onboard.odometry_service import warm_up
 from nprim_models.core.geometry import Array, Vector, wrap_angle, yaw_of
+from nprim_models.core.settings import parse
 from nprim_sim_workers.core.processes import child
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sitl.setup import ORIGIN_DEG
@@ -61,6 +64,7 @@ class OdometryPort:
     @contextmanager
     def process(self, aircraft: Mapping[str, Any], folder: Path, printed: Path) -> Iterator[psutil.Process]:
         """Run `nprim odometry` for the aircraft with these keys."""
+        warm_up(parse(RealAircraft, aircraft))  # now, or the flight program would give up while the odometry compiles
         (file := folder / "aircraft.toml").write_text(tomli_w.dumps(aircraft), encoding="utf-8")
         arguments = ["odometry", "--aircraft", str(file), "--connect", f"udpin://127.0.0.1:{self._port}"]
         with child([sys.executable, "-P", "-m", "nprim_flight", *arguments], printed) as process:

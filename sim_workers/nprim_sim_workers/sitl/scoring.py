@@ -38,10 +38,11 @@ class Observed:
     injected_s: float | None = None
     usage: list[tuple[float, float, float]] = field(default_factory=list)  # a time, CPU seconds so far, and bytes
     acts: list[Act] = field(default_factory=list)  # of a scripted operator, that the program accepted
+    others: list[psutil.Process] = field(default_factory=list)  # that run on the aircraft too: the odometry
     _family: list[psutil.Process] = field(default_factory=list)
 
     def note_usage(self, now_s: float, program: psutil.Process) -> None:
-        self._family = self._family or [program, *program.children()]
+        self._family = self._family or [program, *program.children(), *self.others]
         cpu_s = sum(sum(process.cpu_times()[:2]) for process in self._family)
         self.usage.append((now_s, cpu_s, sum(process.memory_info().rss for process in self._family)))
 

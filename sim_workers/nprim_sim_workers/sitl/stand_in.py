@@ -73,7 +73,9 @@ _STATUS_S = 0.5  # between reports of a mode that has not changed
 class StandIn:
     """The stand-in autopilot, which takes and gives decoded messages."""
 
-    def __init__(self, airframe: Airframe, parameters: Mapping[str, float], pose: OutsidePose | FusedPose | None) -> None:
+    def __init__(
+        self, airframe: Airframe, parameters: Mapping[str, float], pose: OutsidePose | FusedPose | None
+    ) -> None:
         """It has the parameters of PX4 1.18 if it is given one that only that release has, and else those of 1.17."""
         self.parameters = STOCK_PARAMETERS | dict(parameters)
         if _NEW_IN_1_18.keys() & parameters.keys():

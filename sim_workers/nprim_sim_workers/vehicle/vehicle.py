@@ -12,9 +12,12 @@ from nprim_flight.control.se3 import Gains, Se3Controller
 from nprim_flight.control.tracker import Reference
 from nprim_flight.core.airframe import Airframe
 from nprim_flight.drivers.px4.gains import Px4Gains
+from nprim_flight.missions.aircraft import LIDAR_KIND
 from nprim_flight.navigation.navigator import Navigation
 from nprim_models.core.geometry import Array
 from nprim_models.core.settings import Settings
+from nprim_models.errors import InputError
+from nprim_models.scan import Sensor
 from nprim_sim_workers.vehicle.conditions import Conditions
 from nprim_sim_workers.vehicle.through_px4 import Link, ThroughPx4
 
@@ -53,6 +56,11 @@ class Vehicle(Settings):
             agile_mps2 = _BRAKING_SHARE * envelope.accelerations_mps2[0] * jerk_mps3 / JERK_MPS3
             return replace(envelope, braking_mps2=max(envelope.braking_mps2, agile_mps2))
         return px4_steering.envelope_under_px4(self.airframe, self.px4, self.controller, self.link.delay_s)
+
+    def require_suited(self, sensor: Sensor) -> None:
+        """Raise `InputError` if it is to fly by an odometry that this sensor cannot give."""
+        if self.pose == "lidar" and sensor.kind != LIDAR_KIND:
+            raise InputError(f'vehicle.pose = "lidar" needs sensor.kind = "{LIDAR_KIND}", as `--preset field` has')
 
     def build_controller(self, state: Array, rng: np.random.Generator) -> Controller:
         """Return a new controller for a flight that starts in this state."""

@@ -12,6 +12,7 @@ from nprim_models.core.geometry import Array, cross
 _INHERITED_PER_M = 0.5  # of the pose's covariance, that passes into the map with each metre flown
 _SYSTEMATIC_SHARE = 3e-4  # of the distance flown, for errors that do not average out, as from round trunks
 _FIRST_SCAN_RAD = 0.002  # the first scan is placed by the gyroscope alone, whose bias is not yet known
+_FIRST_SCAN_M = 0.01  # the error of that scan's planes, which define the origin
 _ADRIFT_M2 = 0.05**2  # with a larger variance the map has not fixed the position, and inherits all of its error
 _POSITIONS = slice(D_POSITION, D_VELOCITY)
 
@@ -31,7 +32,9 @@ class LevelFrame:
         """Take the IMU's offset from the origin, and the direction that the x axis is to lie under."""
         self.R_WM, self.position_W, self._ahead_M = np.eye(3), position_M, ahead_M
         self._position_M, self._local = np.zeros(3), np.zeros((3, 3))
-        self._inherited = np.diag(np.repeat([_FIRST_SCAN_RAD**2, 0.0], 3))  # of the map's turn and position here
+        self._inherited = np.diag(
+            np.repeat([_FIRST_SCAN_RAD**2, _FIRST_SCAN_M**2], 3)
+        )  # of the map's turn and position here
         self._flown_m = self._height_m = 0.0
 
     @property

@@ -2,6 +2,7 @@
 
 from collections import deque
 from enum import IntEnum
+from statistics import fmean
 from typing import NamedTuple
 
 
@@ -42,7 +43,7 @@ _FEWEST_RETURNS = 100  # of those that were kept of a scan
 _WEAK_SATURATED_SHARE = 0.01  # of the IMU's readings
 _POOR_SATURATED_SHARE = 0.05
 _POOR_M = 0.08  # a deviation
-_LOST_M = 0.5
+_LOST_M = 1.0
 _SCANS = 10  # over which the evidence is averaged, since one scan's changes with the aircraft's pitch
 
 
@@ -57,7 +58,7 @@ class HealthWatch:
         self._recent.append((*support, saturated))
         if len(self._recent) < _SCANS:
             return OdometryHealth(Quality.LOST, STARTING, deviation_m)
-        least, second, vertical, saturated = (sum(column) / len(column) for column in zip(*self._recent, strict=True))
+        least, second, vertical, saturated = (fmean(column) for column in zip(*self._recent, strict=True))
         shape = OPEN_GROUND if second < _WEAK_POINTS else NO_GROUND if vertical > 0.5 else CORRIDOR
         troubles = [
             (Quality.POOR if returns < _FEWEST_RETURNS else Quality.GOOD, COVERED),

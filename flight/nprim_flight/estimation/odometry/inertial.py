@@ -49,7 +49,7 @@ _RESTING_MPS = 0.05  # the velocity's deviation if it does not
 _CALIBRATED_MPS2 = 0.02  # of a force bias that was measured: it still changes with the temperature
 # Densities of noise, for the root of a second. Vibration is measured from the readings, and adds to the first two.
 _RATE_NOISE = 0.001  # rad/s
-_FORCE_NOISE = 0.02  # m/s^2
+_FORCE_NOISE = 0.04  # m/s^2
 _RATE_SHARE_NOISE = 0.004  # of the rate, for errors of the gyroscope's scale and alignment
 _WANDERING = {D_LAG: 2e-5, D_RATE_BIAS: 2e-5, D_FORCE_BIAS: 5e-4, D_GRAVITY: 2e-4}
 _UNKNOWN_RADPS = 2.0  # what the true rate may differ by from a saturated reading, or in a gap between readings

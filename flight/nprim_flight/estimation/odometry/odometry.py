@@ -12,7 +12,15 @@ from nprim_flight.estimation.odometry import inertial
 from nprim_flight.estimation.odometry.drift import LevelFrame
 from nprim_flight.estimation.odometry.health import HealthWatch, OdometryHealth
 from nprim_flight.estimation.odometry.inertial import D_LAG, D_POSITION, D_VELOCITY, FORCE, MEASURED, READING_SIZE
-from nprim_flight.estimation.odometry.registration import Deskewed, Evidence, deskewed, evidence_of, moved, thinned
+from nprim_flight.estimation.odometry.registration import (
+    Deskewed,
+    Evidence,
+    Expected,
+    deskewed,
+    evidence_of,
+    moved,
+    thinned,
+)
 from nprim_flight.estimation.odometry.surfaces import add_points, empty_surfaces
 from nprim_models.core.geometry import Array, Vector, cross, matrix_of, multiply
 
@@ -20,6 +28,9 @@ SCAN_S = 0.1
 _POINTS = 5000  # of a scan, that are registered and mapped
 _ITERATIONS = 6  # at most
 _SETTLED_M = 0.004  # a correction that moves a point 10 m away by less than this is the last
+_FEWEST = 8.0  # points that must face a direction, for the scan to correct the pose along it
+_FEWEST_ADRIFT = 30.0  # likewise once the position is adrift, where a false correction would be a large one
+_ADRIFT_M = 0.06  # a deviation
 _LEVELLING_READINGS = 40  # whose mean force gives the first attitude
 _UPRIGHT_COSINE = 0.95  # a direction that is nearer than this to the vertical gives no heading
 _MAX_READING = 200.0  # in rad/s or m/s^2: far beyond the IMU's range, so it is damaged
@@ -197,9 +208,14 @@ class LidarOdometry:
         prior, error, identity = self._covariance, np.zeros(inertial.ERROR_SIZE), np.eye(MEASURED)
         variances = prior.diagonal()
         spread = np.array([variances[D_POSITION:D_VELOCITY].max(), variances[:D_POSITION].max()])
+        fewest = _FEWEST_ADRIFT if spread[0] > _ADRIFT_M**2 and self._scans > _RESTARTED_SCANS else _FEWEST
         for _ in range(_ITERATIONS):
-            evidence = evidence_of(self._surfaces, self._scans, scan, centre_M, error, (spread[0], spread[1]))
-            information, pull = evidence.information, evidence.pull + evidence.information @ error[:MEASURED]
+            evidence = evidence_of(
+                self._surfaces, self._scans, scan, centre_M, error, Expected(spread[0], spread[1], fewest)
+            )
+            kept = _without_drifting(prior, sum(points < fewest for points in evidence.support[:2]))
+            information = kept @ evidence.information @ kept
+            pull = kept @ evidence.pull + information @ error[:MEASURED]
             total = prior[:MEASURED, :MEASURED] + _SHARED_ERROR
             solved = np.linalg.solve(identity + information @ total, np.column_stack([information, pull]))
             step, error = prior[:, :MEASURED] @ solved[:, -1] - error, prior[:, :MEASURED] @ solved[:, -1]
@@ -217,3 +233,15 @@ class LidarOdometry:
         velocity_M = state[VELOCITY_XYZ] - R_ML @ cross(tuple(rate_L), IMU_POSITION_M)
         p_WL = self._level.position_W + R_WM @ (p_ML - self._state[POSITION_XYZ])
         return Pose(float(time_s - state[inertial.LAG]), R_WM @ R_ML, p_WL, R_WM @ velocity_M, rate_L), R_ML, p_ML
+
+
+def _without_drifting(covariance: Array, count: int) -> Array:
+    """Return the projection that leaves out the position along its `count` least certain directions.
+
+    Where no plane fixes those, the map drifts along with the pose. The slight tilt of the planes would seem to.
+    """
+    projection, positions = np.eye(MEASURED), slice(D_POSITION, D_VELOCITY)
+    if count:
+        drifting = np.linalg.eigh(covariance[positions, positions])[1][:, -count:]
+        projection[positions, positions] -= drifting @ drifting.T
+    return projection

@@ -43,6 +43,14 @@ class Deskewed(NamedTuple):
     velocities_mps: Array  # of each point, if it were carried by the lidar
 
 
+class Expected(NamedTuple):
+    """How far off the state may still be, which widens the matching; and how much it takes to correct it."""
+
+    shifting_m2: float  # the variance of the position
+    turning_rad2: float  # and of the attitude
+    fewest: float  # points that must face a direction. Fewer may do so by chance, and move with the scan's pattern
+
+
 class Evidence(NamedTuple):
     """The normal equations of the point-to-plane distances, for the measured part of the error."""
 
@@ -116,17 +124,14 @@ def moved(scan: Deskewed, centre_M: Array, error: Array) -> Array:
 
 
 def evidence_of(
-    surfaces: Surfaces, number: int, scan: Deskewed, centre_M: Array, error: Array, spread: tuple[float, float]
+    surfaces: Surfaces, number: int, scan: Deskewed, centre_M: Array, error: Array, expected: Expected
 ) -> Evidence:
-    """Match the scan with this number to the map, at an estimated error.
-
-    `spread` is the variance of the position and of the attitude that is still expected, which widens the matching.
-    """
+    """Match the scan with this number to the map, at an estimated error."""
     points_M = moved(scan, centre_M, error)
     arms_M = points_M - (centre_M + error[D_POSITION:D_VELOCITY])
-    matches, normals = _matches(surfaces, number, points_M, arms_M, *spread)
+    matches, normals = _matches(surfaces, number, points_M, arms_M, expected.shifting_m2, expected.turning_rad2)
     _, directions = np.linalg.eigh(normals)
-    information, pull, supports = _normal_equations(matches, arms_M, scan, directions.T.copy())
+    information, pull, supports = _normal_equations(matches, arms_M, scan, directions.T.copy(), expected.fewest)
     least, second, _ = supports.argsort()
     return Evidence(information, pull, Support(supports[least], supports[second], abs(directions[2, least]) > 0.7))
 
@@ -160,7 +165,9 @@ def _matches(
 
 
 @compiled
-def _normal_equations(matches: Array, arms_M: Array, scan: Deskewed, directions: Array) -> tuple[Array, Array, Array]:
+def _normal_equations(
+    matches: Array, arms_M: Array, scan: Deskewed, directions: Array, fewest: float
+) -> tuple[Array, Array, Array]:
     """`directions` are rows, from the one that the normals fix least.
 
     Noise tilts every normal a little. On open ground, thousands of those would seem to fix the position, so along a
@@ -172,13 +179,15 @@ def _normal_equations(matches: Array, arms_M: Array, scan: Deskewed, directions:
             cosine = dot(_at(matches, k, 1), row_of(directions, axis))
             supports[axis] += matches[k, 6] * cosine**2 * (abs(cosine) > _ALIGNED)
     information, pull, row = np.zeros((MEASURED, MEASURED)), np.zeros(MEASURED), np.empty(MEASURED)
-    weak = _WEAK_SHARE * supports.sum()
+    weak = max(_WEAK_SHARE * supports.sum(), fewest)
     for k in range(len(matches)):
         i, normal = int(matches[k, 0]), _at(matches, k, 1)
         for axis in range(2):
             cosine = dot(normal, row_of(directions, axis))
-            if supports[axis] < weak and abs(cosine) <= _ALIGNED:
+            if supports[axis] < weak and (abs(cosine) <= _ALIGNED or supports[axis] < fewest):
                 normal = plus(normal, -cosine, row_of(directions, axis))
+        if dot(normal, normal) < 1 - _ALIGNED**2:
+            continue
         store(row, D_TURN, cross(row_of(arms_M, i), normal))
         store(row, D_POSITION, normal)
         store(row, D_VELOCITY, times(-ages_s[i], normal))

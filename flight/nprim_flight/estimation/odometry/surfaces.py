@@ -30,6 +30,7 @@ _WAYS = 4  # slots in which a cell may be kept; the one that was met longest ago
 _FORGOTTEN_SCANS = 300  # after which a cell that was not met counts as empty, since the pose has drifted from it
 _FULL = 200  # points, from which a cell stays as it is. A map that followed the pose would drift with it
 _FEWEST = 6  # points, to fit a plane
+_NARROWEST_M = 0.03  # a deviation; points along one sweep are widened by less, by range noise, and are no plane
 _THINNEST_M = 0.008  # the least deviation from a plane: a few points can be flat by chance
 # The cells are askew, since level ground along their faces would have its noise cut in two everywhere.
 _SKEW = columns_of(matrix_of(np.array([0.92, 0.2, 0.28, 0.19]) / math.hypot(0.92, 0.2, 0.28, 0.19)))
@@ -104,8 +105,10 @@ def plane_at(tags: Array, cells: Array, point: Vector, level: int, scan: int) ->
     count = cells[slot, _COUNT]
     if not is_known or count < _FEWEST:
         return (0.0, 0.0, 0.0), 0.0, np.inf, np.inf
-    if cells[slot, _FITTED] < min(0.9 * count, count - 0.5):
+    if cells[slot, _FITTED] < 0.9 * count:
         _fit(cells[slot])
+    if cells[slot, _WIDTH] < _NARROWEST_M**2:
+        return (0.0, 0.0, 0.0), 0.0, np.inf, np.inf
     normal, offset = _three(cells, slot, _NORMAL), minus(point, _three(cells, slot, _MEAN))
     distance_m, thickness, width = dot(normal, offset), cells[slot, _THICKNESS], cells[slot, _WIDTH]
     tilting = thickness / (cells[slot, _FITTED] * max(width - thickness, 1e-9))

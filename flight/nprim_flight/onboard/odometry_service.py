@@ -60,8 +60,8 @@ class OdometryService:
         if datagrams and add_packets(self._odometry, datagrams):
             self._heard_s = now_s
             self._clock.add(now_s, self._odometry.newest_s)
-        for self._estimate in self._odometry.estimates():
-            pass
+        for estimate in self._odometry.estimates():
+            self._estimate = estimate
         was_lost = self.health.quality == Quality.LOST
         is_silent = now_s - self._heard_s > _SILENCE_S
         self.health = self._estimate.health if self._estimate and not is_silent else _SILENT

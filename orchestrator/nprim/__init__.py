@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from nprim_orchestrator.api.flight_env import FlightEnv as FlightEnv
     from nprim_orchestrator.api.fly import Flight as Flight
     from nprim_orchestrator.api.fly import fly as fly
+    from nprim_orchestrator.api.maps import map_recording as map_recording
     from nprim_orchestrator.api.results import load_results as load_results
     from nprim_orchestrator.api.reward import Transition as Transition
     from nprim_orchestrator.api.reward import default_reward as default_reward
@@ -47,6 +48,7 @@ _MODULES = {
     "FlightEnv": "nprim_orchestrator.api.flight_env",
     "Flight": "nprim_orchestrator.api.fly",
     "fly": "nprim_orchestrator.api.fly",
+    "map_recording": "nprim_orchestrator.api.maps",
     "load_results": "nprim_orchestrator.api.results",
     "Transition": "nprim_orchestrator.api.reward",
     "default_reward": "nprim_orchestrator.api.reward",

@@ -21,7 +21,12 @@ class Bar:
 
 
 @contextmanager
-def progress_bar(unit: str, total: int, done: int) -> Iterator[Bar]:
+def progress_bar(unit: str, total: int, done: int, is_transient: bool = False) -> Iterator[Bar]:
+    """Show a bar. A transient one leaves nothing behind, so that a refusal is still the only line."""
     columns = (TextColumn(unit), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=Console(stderr=True), refresh_per_second=2, speed_estimate_period=120) as progress:
+    console = Console(stderr=True)
+    console.quiet = is_transient and not console.is_terminal
+    with Progress(
+        *columns, console=console, refresh_per_second=2, speed_estimate_period=120, transient=is_transient
+    ) as progress:
         yield Bar(progress, unit, total, done)

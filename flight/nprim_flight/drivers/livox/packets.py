@@ -41,7 +41,7 @@ _HEADER = np.dtype(
 _HEADER_BYTES = _HEADER.itemsize
 _CHECKED_FROM = _HEADER_BYTES - 8  # the CRC covers the stamp and the records
 _DURATION_UNITS_PER_S = 10**7
-_LOW_CONFIDENCE = 0b101010  # the high bit of each of a tag's three fields: ghosts at edges, rain or dust, and the rest
+LOW_CONFIDENCE = 0b101010  # the high bit of each of a tag's three fields: ghosts at edges, rain or dust, and the rest
 
 IMU_POSITION_M = (0.011, 0.02329, -0.04412)  # in the lidar's frame, whose axes it shares; from the user manual
 
@@ -151,7 +151,7 @@ def _decode(
             tag = words[row, at + record_words - 1] >> 8
             store_row(points, kept, point)
             times_s[kept] = stamps_s[row] + i * interval_s
-            kept += (tag & _LOW_CONFIDENCE == 0) & (abs(x) + abs(y) + abs(z) > 0)  # the next point overwrites a miss
+            kept += (tag & LOW_CONFIDENCE == 0) & (abs(x) + abs(y) + abs(z) > 0)  # the next point overwrites a miss
     return points[:kept], times_s[:kept]
 
 

@@ -1,0 +1,1 @@
+"""The lidar's mount and its accelerometer's bias, from turning the aircraft by hand."""

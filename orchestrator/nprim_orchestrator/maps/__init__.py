@@ -1,0 +1,1 @@
+"""Makes a map, a trajectory and a scenario of a recording."""

@@ -69,10 +69,15 @@ def _for_each_error(parts: dict[int, float]) -> Array:
 _WANDERING_VARIANCES = _for_each_error(_WANDERING) ** 2
 
 
+def is_at_rest(readings: Array) -> bool:
+    """Whether the gyroscope shows no more than its bias and its noise."""
+    return bool(np.abs(readings[:, RATE:FORCE]).max() < _RESTING_RADPS)
+
+
 def starting_covariance(readings: Array, is_calibrated: bool) -> Array:
     """Return the error's covariance at the first of these readings. The pose is exact, since it defines frame M."""
     deviations = _STARTING | ({D_FORCE_BIAS: _CALIBRATED_MPS2} if is_calibrated else {})
-    if np.abs(readings[:, RATE:FORCE]).max() < _RESTING_RADPS:
+    if is_at_rest(readings):
         deviations[D_VELOCITY] = _RESTING_MPS
     return np.diag(_for_each_error(deviations) ** 2)
 

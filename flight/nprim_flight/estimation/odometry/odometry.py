@@ -40,7 +40,7 @@ _UNKNOWN_MPS = 2.0  # the deviation of the velocity after that
 _RESTARTED_SCANS = 4  # at the start, after each of which the map starts anew if the lidar moves
 _MOVING_MPS = 0.3
 # The points share the map's own errors, so however many there are, they fix the state no better than this.
-_SHARED_ERROR = np.diag(np.repeat([2e-4, 3e-3, 0.03, 5e-4], [3, 3, 3, 1]) ** 2)
+_SHARED_ERROR = np.diag(np.repeat([2e-4, 0.01, 0.05, 5e-4], [3, 3, 3, 1]) ** 2)
 
 
 class Pose(NamedTuple):
@@ -152,6 +152,8 @@ class LidarOdometry:
         self._state = state = np.zeros(inertial.FILTER_SIZE)
         state[inertial.FORCE_BIAS : inertial.GRAVITY_XY] = bias = self._force_bias or (0.0, 0.0, 0.0)
         first = self._readings[:_LEVELLING_READINGS]
+        if inertial.is_at_rest(first):  # or the bias would turn the first scan, and with it the whole map
+            state[inertial.RATE_BIAS : inertial.FORCE_BIAS] = first[:, inertial.RATE : FORCE].mean(axis=0)
         x, y, z = first[:, FORCE:].mean(axis=0) - bias
         roll, pitch = math.atan2(y, z), math.atan2(-x, math.hypot(y, z))
         pitched, rolled = (

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation, Slerp
 
-from nprim_flight.core.airframe import ATTITUDE_WXYZ, GRAVITY_MPS2, POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.core.airframe import ATTITUDE_WXYZ, BODY_RATE, GRAVITY_MPS2, POSITION_XYZ, VELOCITY_XYZ
+from nprim_flight.estimation.calibration.calibration import Calibration
 from nprim_flight.log.recording import Installation, RecordingWriter
 from nprim_models.scan import Sensor
 from nprim_sim_workers.core.time_step import STEP_S
@@ -36,6 +37,12 @@ class Walk:
     @property
     def datagrams(self):
         return [datagram for _, datagrams in self.arrivals for datagram in datagrams]
+
+    @property
+    def upright_bias_mps2(self):
+        """The accelerometer's true error on a level aircraft at rest, with that of its scale and its axes."""
+        imu = self.lidar.imu
+        return GRAVITY_MPS2 * (imu._bias[1] + (imu._axes[1] - np.eye(3)) @ self.R_BL[2])
 
     def lidar_poses(self, stamps_s):
         """The lidar's true attitudes (a `Rotation`) and positions in the world, at these times on its own clock."""
@@ -118,6 +125,17 @@ def write_recording(path, walk, is_calibrated=True):
             writer.write(_DATE_S + time_s, datagrams)
         writer.finish()
     return path
+
+
+def calibrated(walk, delay_s=0.02, until_s=np.inf, seed=0):
+    """A `Calibration` that has had a walk's packets, and an autopilot's late and noisy states at 100 Hz."""
+    calibration, states = Calibration(), walk.states.copy()
+    states[:, BODY_RATE:] += np.random.default_rng(seed).normal(0.002, 0.01, (len(states), 3))
+    for time_s, datagrams in (arrival for arrival in walk.arrivals if arrival[0] <= until_s):
+        for step in round(time_s / STEP_S) - np.array([2, 0]):
+            calibration.add_state(step * STEP_S + delay_s, states[step])
+        calibration.add_packets(time_s, datagrams)
+    return calibration
 
 
 def _smoothed(values, deviation_s):

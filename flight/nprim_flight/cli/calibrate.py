@@ -33,7 +33,8 @@ def calibrate(aircraft_file: Path, url: str, duration_s: float) -> None:
         with connect(url) as link:
             autopilot = _Autopilot(link)
             autopilot.await_state()  # first, since the odometry of an armed aircraft may be living on the stream
-            calibration = _gather(autopilot, open_stream(lidar), duration_s)
+            # Also with a multicast group: `nprim odometry` cannot start the lidar until it has this bias.
+            calibration = _gather(autopilot, open_stream(lidar, starts=lidar.mode != "listen"), duration_s)
     except KeyboardInterrupt:
         raise NprimError("interrupted; nothing was calibrated") from None
     found = calibration.result()

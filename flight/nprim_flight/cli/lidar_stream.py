@@ -26,10 +26,10 @@ def load_aircraft(file: Path) -> tuple[Aircraft, Lidar]:
     return aircraft, aircraft.lidar
 
 
-def open_stream(lidar: Lidar) -> Receiver:
-    """Start the lidar unless it is only listened to, and wait until both its points and its IMU readings come."""
+def open_stream(lidar: Lidar, starts: bool) -> Receiver:
+    """Start the lidar if asked to, and wait until both its points and its IMU readings come."""
     receiver, began_s, has_datagrams, are_imu = Receiver(lidar), time.monotonic(), False, set[bool]()
-    if not (lidar.multicast or lidar.mode == "listen"):
+    if starts:
         receiver.start_stream()
     print(f"Waiting for the lidar at {lidar.address}; its motor takes up to 10 s to spin up.", flush=True)
     while are_imu != {True, False}:
@@ -57,5 +57,5 @@ def _why_silent(lidar: Lidar, network: LidarNetwork) -> str:
         return "the lidar answers but sends nothing; check its power, and this computer's firewall"
     if network.is_asked:
         return f"no lidar answers at {lidar.address}; check its power and cable, and lidar.address"
-    key = "multicast" if lidar.multicast else "mode"
+    key = "mode" if lidar.mode == "listen" else "multicast"
     return f"the lidar is silent, and with lidar.{key} it is only listened to; start its odometry, or remove that key"

@@ -33,7 +33,7 @@ def record(aircraft_file: Path, out: Path, duration_s: float) -> None:
     nose_L = tuple(mount_of(aircraft.sensor, lidar.yaw_deg)[0][0].tolist())
     with _new_file(out) as file:
         try:
-            receiver = open_stream(lidar)
+            receiver = open_stream(lidar, starts=not (lidar.multicast or lidar.mode == "listen"))
         except KeyboardInterrupt:
             raise NprimError("interrupted before the lidar sent anything; no file was written") from None
         print(f"Recording to {out}. Ctrl-C ends it.", flush=True)

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from nprim_flight.estimation.odometry.health import STARTING, OdometryHealth, Quality
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
+from nprim_orchestrator.maps.gyroscope_check import GyroscopeCheck
 from nprim_orchestrator.maps.visibility import RANGE_M, Views
 from nprim_orchestrator.maps.voxel_means import FINEST_M, MEAN, VoxelMeans
 from nprim_orchestrator.recordings.inspection import Inspected
@@ -48,9 +49,11 @@ class SiteMap(NamedTuple):
 def build_map(recording: Inspected, show: Callable[[float], None]) -> SiteMap:
     """Run the odometry through a recording, and gather its scans. `show` is called with the share that is done."""
     voxels, views, poses, healths = VoxelMeans(), Views(), list[Array](), list[OdometryHealth]()
-    R_WM, stamps_s = np.eye(3), recording.readings[:, 0].copy()
+    R_WM, stamps_s, gyroscope = np.eye(3), recording.readings[:, 0].copy(), GyroscopeCheck(recording.readings)
     for estimate, scan_M in play(recording):
         show(int(np.searchsorted(stamps_s, estimate.pose.time_s)) / len(stamps_s))
+        if gyroscope.add(estimate) and gyroscope.disagrees():
+            break
         poses.append(np.array([estimate.pose.time_s, *estimate.p_ML, *estimate.R_ML.flat]))
         healths.append(OdometryHealth() if estimate.health.cause == STARTING else estimate.health)
         if healths[-1].quality == Quality.LOST:
@@ -62,11 +65,16 @@ def build_map(recording: Inspected, show: Callable[[float], None]) -> SiteMap:
             is_mapped = (level_m2 > NEAREST_M**2) & (level_m2 + offsets[:, 2] ** 2 < RANGE_M**2)
             voxels.add(scan_M.compress(is_mapped, axis=0), len(views))
             views.add(scan_M, estimate.R_ML, estimate.p_ML)
+    if gyroscope.disagrees():
+        raise InputError(
+            f"{recording.path}: the IMU's gyroscope does not turn as the points do, so it has another clock, other "
+            "axes, or degrees a second for its unit; use the lidar's own IMU, and set no rotation in its driver"
+        )
     if len(rows := voxels.rows) < _FEWEST_POINTS:
         raise InputError(f"{recording.path}: the lidar saw next to nothing from {NEAREST_M:g} to {RANGE_M:g} m away")
     notes = [f"the site is so large that its voxels are {voxels.cell_m:g} m"] * (voxels.cell_m > FINEST_M)
     del voxels
-    points_M, (times_s, places_M, R_ML) = rows[~views.are_trails(rows), MEAN], np.split(poses, [1, 4], axis=1)
+    points_M, (times_s, places_M, R_ML) = rows[~views.are_trails(rows), MEAN], np.split(np.array(poses), [1, 4], axis=1)
     positions_W, times_s = (places_M - places_M[0]) @ R_WM.T, times_s[:, 0]
     return SiteMap(
         (points_M - np.float32(places_M[0])) @ np.float32(R_WM.T),

@@ -25,7 +25,9 @@ _LINK_LAYERS = {  # by their LINKTYPE numbers
 }
 _MAX_RECORD_BYTES = 2**19  # twice tcpdump's snap length
 _BEFORE_FRAME_BYTES = {dpkt.pcap.Reader: 16, dpkt.pcapng.Reader: 28}  # of a record
-_ADDRESS_BYTES = 12  # at the start of a frame, which are the same in all of one sender's
+_ADDRESS_BYTES = 12  # of an Ethernet frame, before its type
+_CHANGING_BYTES = 10  # of an IP header, from its length to its checksum
+_NOTHING = rb"\Z."  # a regular expression that never matches
 # dpkt takes apart whatever protocol a frame claims to hold, and each fails in its own way.
 _ERRORS = (Damaged, dpkt.Error, struct.error, ValueError, IndexError, AttributeError, TypeError)
 
@@ -44,26 +46,30 @@ def _datagrams(path: Path, log: ReadingLog) -> Iterator[tuple[str, bytes]]:
             raise InputError(f"{path} is cut short or damaged in its header, before any packet") from None
         if not (link_layer := _LINK_LAYERS.get(reader.datalink())):
             raise InputError(f"{path} has link type {reader.datalink()}; capture on the lidar's Ethernet interface")
-        start, lidars_start = file.tell(), None
+        start, pattern = file.tell(), None
         while True:
             try:
                 for _, frame in reader:
                     if not frame:
                         raise Damaged
                     start = file.tell()
-                    if found := _lidars_datagram(link_layer, frame, log):
-                        lidars_start = frame[:_ADDRESS_BYTES]
-                        yield found
+                    if ip := _lidars_packet(link_layer, frame, log):
+                        pattern = pattern or _pattern_of(frame, ip.src + ip.dst)
+                        yield socket.inet_ntoa(ip.src), ip.data.data
                 return
             except _ERRORS:
-                pattern = re.escape(lidars_start) if lidars_start else rb"\Z."  # which matches nothing
-                if not file.skip_damage(start, pattern, _BEFORE_FRAME_BYTES[type(reader)]):
+                if not file.skip_damage(start, pattern or _NOTHING, _BEFORE_FRAME_BYTES[type(reader)]):
                     return
                 start = file.tell()
 
 
-def _lidars_datagram(link_layer: type, frame: bytes, log: ReadingLog) -> tuple[str, bytes] | None:
-    """Return the sender and the payload of a UDP packet that starts as a Mid-360's does: with 0 and its length."""
+def _pattern_of(frame: bytes, addresses: bytes) -> bytes:
+    """Return a regular expression for the start of all frames that went the same way as this one."""
+    return re.escape(frame[: frame.find(addresses) - _CHANGING_BYTES]) + b"." * _CHANGING_BYTES + re.escape(addresses)
+
+
+def _lidars_packet(link_layer: type, frame: bytes, log: ReadingLog) -> dpkt.ip.IP | None:
+    """Return a frame's IP packet if its UDP payload starts as a Mid-360's does: with 0 and its own length."""
     try:
         packet = link_layer(frame)
         if getattr(packet, "ethtype", None) == dpkt.ethernet.ETH_TYPE_8021Q:  # dpkt leaves it in a cooked capture
@@ -78,4 +84,4 @@ def _lidars_datagram(link_layer: type, frame: bytes, log: ReadingLog) -> tuple[s
         return None
     if len(udp.data) < size:
         log.note("packets were cut by the capture's snap length or by fragmentation; capture with `tcpdump -s 0`")
-    return socket.inet_ntoa(ip.src), udp.data
+    return ip

@@ -17,11 +17,12 @@ from nprim_models.errors import InputError, unknown_name
 from nprim_orchestrator.recordings import plausibility
 from nprim_orchestrator.recordings.contents import Points, ReadingLog, Readings
 from nprim_orchestrator.recordings.formats import read_recording
-from nprim_orchestrator.recordings.plausibility import END, SHORTEST_S, START, TO_HEADER
+from nprim_orchestrator.recordings.plausibility import COUNT, END, SHORTEST_S, START, TO_HEADER
 
 _EARLY_CLOUDS = 200  # after which the units are checked, so that a long recording need not be read to be refused
 _SAMPLE = 200  # points of a cloud, by which its range is judged
 _MAX_READING = 1e6  # in any unit; more is damage
+_STRAY_SHARE = 0.01  # of the largest source's points; one with fewer is no lidar, but a damaged address or the like
 _GAP_S = 0.25  # in the readings or the points, from which it is reported
 _MAX_GAPS = 5  # that are listed
 
@@ -87,7 +88,9 @@ class _Sources:
             raise InputError(f"{source} {self.unusable[source]}, so its scans cannot be deskewed")
         if not self.clouds:
             raise InputError("it holds no lidar points")
-        return _chosen("lidar", wanted, self.clouds)
+        counts = {source: sum(cloud[COUNT] for cloud in clouds) for source, clouds in self.clouds.items()}
+        real = [source for source, count in counts.items() if count > _STRAY_SHARE * max(counts.values())]
+        return _chosen("lidar", wanted, self.clouds if wanted else real)
 
     def imu(self, wanted: str | None, lidar: str) -> str:
         if not self.readings:

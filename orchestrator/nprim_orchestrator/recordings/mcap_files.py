@@ -2,10 +2,13 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
 from mcap.exceptions import McapError
+from mcap.reader import SeekingReader
 from mcap.records import Channel, Chunk, DataEnd, Footer, Header, McapRecord, Message, Metadata, Schema
 from mcap.stream_reader import StreamReader, breakup_chunk
 from zstandard import ZstdError
@@ -33,7 +36,7 @@ def read_mcap(path: Path, log: ReadingLog) -> Iterator[Content]:
         if name == topics.PROFILE:
             raise InputError(f"{path} is a flight log, which has no raw points and no IMU; use `nprim record`")
         if name != recording.PROFILE:
-            yield from decode_messages(_ros_messages(records), log)
+            yield from decode_messages(_ros_messages(chain(_indexed_topics(path), records)), log)
         elif version.isdigit() and int(version) > recording.VERSION:
             raise InputError(f"{path} has recording format {version}; this release reads up to {recording.VERSION}")
         else:
@@ -49,6 +52,13 @@ def _datagrams(records: Iterator[McapRecord], log: ReadingLog) -> Iterator[tuple
                 log.installation = Installation.model_validate_json(record.metadata.get(INSTALLATION, ""))
             except ValueError:
                 log.note("the calibration in the recording is damaged, and was not used")
+
+
+def _indexed_topics(path: Path) -> Iterator[McapRecord]:
+    """Yield the schemas and channels of the summary, if there is one. Their only other copy may be damaged."""
+    with path.open("rb") as file, suppress(*_ERRORS, OSError):
+        if summary := SeekingReader(file, record_size_limit=_MAX_RECORD_BYTES).get_summary():
+            yield from (*summary.schemas.values(), *summary.channels.values())
 
 
 def _ros_messages(records: Iterator[McapRecord]) -> Iterator[RosMessage]:

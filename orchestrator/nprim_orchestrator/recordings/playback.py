@@ -15,12 +15,13 @@ from nprim_orchestrator.recordings.point_clouds import LONGEST_CLOUD_S
 
 NEAREST_M = 1.0  # nearer returns are from the aircraft, or from whoever carries it
 _FARTHEST_M = 500.0  # no lidar's return is from farther, so it is damaged
+_DAMAGED = f"some points are over {_FARTHEST_M:g} m away, so they are damaged, and were skipped"
 _WAITING_POINTS = 600_000  # 3 s of a Mid-360's: clouds that are out of order by less are sorted
 _READINGS_AT_ONCE = 20  # a scan's, since the odometry drops those that are waiting when it meets a gap
 
 
 def play(recording: Inspected) -> Iterator[tuple[Estimate, Array]]:
-    """Yield the odometry's estimate after each scan, and the scan's deskewed points in frame M."""
+    """Yield the odometry's estimate after each scan, and the scan's deskewed points in frame M. It adds to the notes."""
     installation, readings, given = recording.installation, recording.readings, 0
     odometry = LidarOdometry(NEAREST_M, 0.0, installation.accelerometer_bias_mps2, installation.ahead_L)
 
@@ -46,9 +47,11 @@ def _clouds(recording: Inspected) -> Iterator[tuple[Array, Array]]:
     for cloud in read_recording(recording.path, ReadingLog()):
         if isinstance(cloud, Points) and cloud.source == recording.lidar and len(cloud.times_s):
             times_s = cloud.times_s + recording.uses_header_clock * cloud.to_header_s
-            is_sound = (times_s >= first_s) & (times_s <= last_s)
+            is_sound = np.einsum("ij,ij->i", cloud.points_L, cloud.points_L) < _FARTHEST_M**2
+            if not is_sound.all() and _DAMAGED not in recording.notes:
+                recording.notes.append(_DAMAGED)
+            is_sound &= (times_s >= first_s) & (times_s <= last_s)
             is_sound &= np.abs(times_s - np.median(times_s[::16])) < LONGEST_CLOUD_S
-            is_sound &= np.einsum("ij,ij->i", cloud.points_L, cloud.points_L) < _FARTHEST_M**2
             if is_sound.any():
                 yield cloud.points_L.compress(is_sound, axis=0), times_s[is_sound]
 

@@ -7,12 +7,18 @@ import numpy as np
 
 from nprim_flight.drivers.px4.messages import SET_INTERVAL, Message, command, round_trips
 from nprim_flight.drivers.px4.telemetry import STREAMS, Telemetry
+from nprim_flight.log.reader import FlightLog
+from nprim_flight.log.writer import LogWriter
 from nprim_flight.missions.mission import Mission
+from nprim_flight.onboard.acts import act_from_words
 from nprim_flight.onboard.health_monitor import Report
+from nprim_flight.onboard.operator_acts import answer
+from nprim_flight.onboard.phases import Phase
 from nprim_flight.onboard.planners import OnboardPolicy
 from nprim_flight.onboard.planning_loop import PlanningLoop
 from nprim_flight.onboard.preflight import arming_problems
-from nprim_flight.onboard.supervisor import Phase, Supervisor
+from nprim_flight.onboard.replay import replay
+from nprim_flight.onboard.supervisor import Supervisor
 from nprim_models.core.settings import parse
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.jobs.sitl_settings import Sitl
@@ -73,6 +79,7 @@ class BenchTop:
         self.edit, self.delay_s = lambda message: message, 0.0  # toward the program
         self.planner_runs = self.program_runs = self.uplink_works = self.remote_is_on = True
         self.report_delay_s = 0.0
+        self.health = None  # or a function that gives the health of our own odometry
         self._on_the_way, self._reports = deque(), deque()
         for number, rate_hz in STREAMS.values():
             self.autopilot.take(command(SET_INTERVAL, number, 1e6 / rate_hz))
@@ -99,16 +106,18 @@ class BenchTop:
         self.run(after_s)
         return list(arming_problems(self.now_s, self.mission, self.telemetry, self.report))
 
-    def start(self):
+    def start(self, attendance=None):
         assert self.problems() == []
         self.route = self.mission.route(tuple(self.telemetry.odometry.state[:3]), None)
         senders = self._send, self.planning_loop.take
-        self.supervisor = Supervisor(self.mission, self.route, self._gains, 0.3, self.telemetry, *senders, self.now_s)
+        self.supervisor = Supervisor(
+            self.mission, self.route, self._gains, 0.3, self.telemetry, *senders, self.now_s, attendance
+        )
         self.supervisor.take_report(self.now_s, self.report)
         return self
 
-    def reach_speed(self, after_m=10.0):
-        start = self.start().position
+    def reach_speed(self, after_m=10.0, attendance=None):
+        start = self.start(attendance).position
         self.run(40, until=lambda: self.speed_mps > 3.7 and math.dist(self.position[:2], start[:2]) > after_m)
         assert self.supervisor.phase == Phase.NAVIGATING
         return self
@@ -121,6 +130,24 @@ class BenchTop:
         self.run(within_s, until=lambda: self.supervisor.phase == Phase.DONE)
         assert self.supervisor.phase == Phase.DONE
         return self.supervisor.fault_event and self.supervisor.fault_event.fault
+
+    def act(self, words):
+        """Give an operator's act, and return its MAV_RESULT and the answer in words."""
+        result, notice = answer(self.now_s, lambda: act_from_words(words), self.supervisor)
+        return result, notice.text
+
+    def reach(self, phase, within_s=40):
+        self.run(within_s, until=lambda: self.supervisor.phase == phase)
+        assert self.supervisor.phase == phase, self.supervisor.fault_event
+
+    def replayed(self, path):
+        """The comparisons of a replay of its log."""
+        with path.open("wb") as file:
+            writer = LogWriter(file, 0.0)
+            for record in self.records:
+                writer.write(record)
+            writer.finish()
+        return list(replay(FlightLog(path), onboard(shipped("neural-primitive"))))
 
     def sent_since(self, time_s, name=""):
         return [message for sent_s, message in self.sent if sent_s > time_s and message.name.startswith(name)]
@@ -159,6 +186,8 @@ class BenchTop:
                 self.planning_loop.take(odometry)
                 if supervisor:
                     supervisor.take_odometry(self.now_s, odometry)
+        if supervisor and self.health:
+            supervisor.take_health(self.now_s, self.health())
         if supervisor:
             supervisor.step(self.now_s)
 

@@ -62,12 +62,15 @@ class Metrics:
         }
 
         self.flight_phase = self._gauge("flight_phase", "1 for the phase that the flight is in.", "phase")
-        self.flight_faults = self._counter("flight_faults", "Faults that ended a flight.", "fault")
+        self.flight_faults = self._counter("flight_faults", "Faults that stopped a flight.", "fault")
         self.flight_speed = self._gauge("flight_speed_meters_per_second", "By PX4's estimate.")
         self.flight_height = self._gauge("flight_height_meters", "Over the ground that the lidar saw there.")
         self.flight_margin = self._gauge("flight_guard_margin_meters", "Beyond the radius, in a hover or a cruise.")
         self.flight_battery = self._gauge("flight_battery_ratio", "The charge that is left.")
         self.flight_odometry_age = self._gauge("flight_odometry_age_seconds", "Of the newest odometry.")
+        self.flight_odometry_quality = self._gauge(
+            "flight_odometry_quality", "Of our own lidar odometry: 0 good, 1 weak, 2 poor, 3 lost."
+        )
         self.flight_returns = self._gauge("flight_lidar_returns", "In the newest scan.")
         self.flight_tracks = self._gauge("flight_tracks", "Moving obstacles that are being tracked.")
         self.flight_packets = self._counter("flight_lidar_packets", "Packets from the lidar.", "result")

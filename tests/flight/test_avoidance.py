@@ -11,7 +11,7 @@ from bench_top import HEAVY_AIRCRAFT, BenchTop, heavy_in_wind, mission_to
 from nprim_flight.control.braking import BrakingTrajectory
 from nprim_flight.log import records
 from nprim_flight.mapping.local_map import LocalMap
-from nprim_flight.onboard.supervisor import Phase
+from nprim_flight.onboard.phases import Phase
 from nprim_flight.safety.avoidance.manoeuvres import STEP_S, STEPS, Agility, as_trajectory
 from nprim_flight.safety.avoidance.phantoms import Phantoms
 from nprim_flight.safety.avoidance.prediction import Predictor

@@ -10,7 +10,7 @@ from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.writer import LogWriter
 from nprim_flight.onboard import replay
 from nprim_flight.onboard.guidance import Guidance
-from nprim_flight.onboard.supervisor import Phase
+from nprim_flight.onboard.phases import Phase
 from nprim_sim_workers.worlds.world import World
 
 # A stump that is below the lidar's view from the top of the climb, and a trunk that stays in it.

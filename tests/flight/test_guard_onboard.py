@@ -61,7 +61,7 @@ def test_an_error_that_the_guard_has_allowed_for_is_no_fault_up_to_a_metre(margi
 def test_the_guard_gets_the_response_of_this_control_on_this_link_as_in_a_benchmark(control):
     bench = BenchTop(mission_to(aircraft=HEAVY_AIRCRAFT | {"control": control}))
     bench.delay_s = 0.06  # all of it toward the program, which takes half for each way
-    bench.start().run(20, until=lambda: bench.supervisor.wants_plans)
+    bench.start().run(20, until=lambda: bench.supervisor.planning.is_navigating)
     (flown,) = (record.fields["envelope"]["response"] for record in bench.records if record.topic == topics.REQUEST)
     prompt, late = (
         Vehicle(airframe=bench.mission.aircraft.airframe, controller=control, link={"delay_s": delay_s}).envelope

@@ -8,8 +8,8 @@ from nprim_dashboards.catalogue import Metrics
 from nprim_flight.drivers.px4.messages import Mode
 from nprim_flight.estimation.height_drift import HeightDrift
 from nprim_flight.onboard.faults import Fault
+from nprim_flight.onboard.phases import Phase
 from nprim_flight.onboard.recorder import Recorder
-from nprim_flight.onboard.supervisor import Phase
 from nprim_sim_workers.core.time_step import STEP_S
 from rigs import dense
 

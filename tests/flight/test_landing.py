@@ -4,21 +4,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from bench_top import HEAVY_AIRCRAFT, BenchTop, editing, heavy_in_wind, mission_to, onboard
+from bench_top import HEAVY_AIRCRAFT, BenchTop, editing, heavy_in_wind, mission_to
 from nprim_flight.core.airframe import level_state
 from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.messages import Mode
-from nprim_flight.log.reader import FlightLog
 from nprim_flight.log.topics import RESUME
-from nprim_flight.log.writer import LogWriter
 from nprim_flight.mapping.ground import GroundMap
 from nprim_flight.mapping.landing_sites import best_site, risk_under
 from nprim_flight.onboard.faults import Fault, FaultEvent
-from nprim_flight.onboard.replay import replay
-from nprim_flight.onboard.supervisor import Phase
+from nprim_flight.onboard.phases import Phase
 from nprim_models.planners.fence import Fence
 from nprim_sim_workers.worlds.world import World
-from rigs import rngs, shipped
+from rigs import rngs
 
 ABOVE = np.array([0.0, 0.0, 2.5])
 
@@ -68,12 +65,7 @@ def test_a_low_battery_lands_beside_a_stump_that_it_stops_over_and_the_log_repla
     run_the_battery_down(bench, 13)
     assert bench.finish() == Fault.BATTERY and has_landed_clear(bench)
 
-    with (tmp_path / "log").open("wb") as file:
-        writer = LogWriter(file, 0.0)
-        for record in bench.records:
-            writer.write(record)
-        writer.finish()
-    comparisons = list(replay(FlightLog(tmp_path / "log"), onboard(shipped("neural-primitive"))))
+    comparisons = bench.replayed(tmp_path / "log")
     assert {one.trajectory_m for one in comparisons} == {0.0} and sum(r.topic == RESUME for r in bench.records) == 2
 
 

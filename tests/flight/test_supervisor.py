@@ -8,8 +8,8 @@ from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.drivers.px4.frames import swap_world
 from nprim_flight.drivers.px4.messages import ARM, SET_MODE, Mode, set_armed, set_mode
 from nprim_flight.onboard.faults import Fault, FaultEvent
+from nprim_flight.onboard.phases import Phase
 from nprim_flight.onboard.setpoint_generator import MAX_SETPOINT_OFFSET_M
-from nprim_flight.onboard.supervisor import Phase
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
 from nprim_sim_workers.vehicle.vehicle import Vehicle
@@ -122,7 +122,7 @@ def test_a_small_step_counts_only_if_the_estimator_calls_it_a_reset():
 
 def test_a_short_gap_in_the_odometry_changes_nothing():
     bench = BenchTop(mission_to(8)).start()
-    bench.run(20, until=lambda: bench.supervisor.wants_plans)
+    bench.run(20, until=lambda: bench.supervisor.planning.is_navigating)
     bench.edit, gap_s = lambda message: None if message.name == "ODOMETRY" else message, bench.now_s
     bench.run(0.1)
     bench.edit = lambda message: message
@@ -224,7 +224,7 @@ def test_a_velocity_that_px4_leaves_in_the_old_frame_does_not_steer_the_braking(
 @pytest.mark.parametrize("late_s", [0.1, 0.19])
 def test_a_plan_that_comes_late_is_dropped_and_the_flight_goes_on(late_s):
     bench = in_forest(1).start()
-    bench.run(20, until=lambda: bench.supervisor.wants_plans)  # plans differ most as it sets off
+    bench.run(20, until=lambda: bench.supervisor.planning.is_navigating)  # plans differ most as it sets off
     references, tracker = [], bench.supervisor.setpoint_generator._tracker
     reference = tracker.reference
     tracker.reference = lambda time_s: references.append(reference(time_s)) or references[-1]
@@ -234,7 +234,7 @@ def test_a_plan_that_comes_late_is_dropped_and_the_flight_goes_on(late_s):
     velocities, accelerations = (np.array([one.motion[row] for one in references]) for row in (1, 2))
     unexplained_mps = np.linalg.norm(np.diff(velocities, axis=0) - 0.01 * accelerations[:-1], axis=1)
     assert unexplained_mps.max() < 0.02
-    assert bench.supervisor.late_plans >= 4
+    assert bench.supervisor.planning.late_plans >= 4
     assert bench.finish() is None and bench.position[0] > 30 and bench.least_clearance_m > 0.15
 
 

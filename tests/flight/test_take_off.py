@@ -7,7 +7,7 @@ from bench_top import HEAVY_AIRCRAFT, BenchTop, heavy_in_wind, mission_to
 from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.mapping.take_off_column import COLUMN_CLEARANCE_M, TakeOffColumn
 from nprim_flight.onboard.faults import Fault
-from nprim_flight.onboard.supervisor import Phase
+from nprim_flight.onboard.phases import Phase
 from nprim_models.core.geometry import attitude, matrix_of
 from nprim_sim_workers.worlds.world import World
 

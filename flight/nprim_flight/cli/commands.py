@@ -12,6 +12,7 @@ from nprim_models.errors import InputError
 
 app = Typer()
 AircraftFile = Annotated[Path | None, Option(metavar="FILE.toml", help="The aircraft, if the mission has none.")]
+_LONGEST_WAIT_S = 3600.0  # no battery lasts longer
 _MISSION_HELP = "A TOML file, or a QGroundControl .plan."
 _URL_HELP = "Such as serial:///dev/ttyTHS1:921600."
 
@@ -26,6 +27,9 @@ def fly(
     log: Annotated[Path | None, Option(metavar="FILE.mcap", help="Default: a new file in flights/.")] = None,
     shadow: Annotated[bool, Option("--shadow", help="Plan and log while a pilot flies; command nothing.")] = False,
     arm: Annotated[bool, Option("--arm", help="Arm and take off without asking, once the checks pass.")] = False,
+    wait: Annotated[
+        float | None, Option(metavar="SECONDS", help="For an act, once PX4 holds. Default: 120 if anybody is there.")
+    ] = None,
     metrics_port: MetricsPort = None,
     metrics_host: MetricsHost = LOOPBACK,
     pushgateway: Pushgateway = None,
@@ -36,11 +40,13 @@ def fly(
     from nprim_flight.missions.mission_files import load_mission
     from nprim_flight.onboard.planners import require_planner_exists
 
+    if wait is not None and not 0 <= wait <= _LONGEST_WAIT_S:
+        raise InputError(f"--wait is {wait:g}, and must be 0 to {_LONGEST_WAIT_S:g} seconds")
     loaded = load_mission(mission, aircraft, speed)
     require_planner_exists(policy)
     log = log or Path("flights", f"{datetime.now():%Y-%m-%d_%H%M%S}.mcap")
     with live_metrics("fly", Path(f"{log}.prom"), metrics_port, metrics_host, pushgateway) as metrics:
-        fly(loaded, connect, policy, log, shadow, arm, metrics)
+        fly(loaded, connect, policy, log, shadow, arm, wait, metrics)
 
 
 @app.command()

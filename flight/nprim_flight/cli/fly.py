@@ -10,13 +10,23 @@ from pathlib import Path
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.drivers.px4.messages import mode_name
 from nprim_flight.missions.mission import Mission, Route
+from nprim_flight.onboard.acts import WORDS
 from nprim_flight.onboard.program import Program, start_program
 from nprim_models.errors import InputError, NprimError
 
 _ENDINGS = {"land": "and land there, or on the nearest ground that it sees to be fit.", "hold": "and hold there."}
 
 
-def fly(mission: Mission, url: str, planner: str, log: Path, shadow: bool, confirmed: bool, metrics: Metrics) -> None:
+def fly(
+    mission: Mission,
+    url: str,
+    planner: str,
+    log: Path,
+    shadow: bool,
+    confirmed: bool,
+    wait_s: float | None,
+    metrics: Metrics,
+) -> None:
     """Check the aircraft, have the arming confirmed unless it already is, and fly the mission or shadow a pilot."""
     if not (shadow or confirmed or sys.stdin.isatty()):
         raise InputError("arming must be confirmed, and there is no terminal to ask on; add --arm, or use --shadow")
@@ -32,7 +42,10 @@ def fly(mission: Mission, url: str, planner: str, log: Path, shadow: bool, confi
             print(f"{program.coast}.", flush=True)
             if not confirmed:
                 _confirm(program)
-            fault_event = program.fly()
+            terminal = sys.stdin.fileno() if sys.stdin and sys.stdin.isatty() else None
+            if terminal is not None:
+                print(f"In flight, type {WORDS}.", flush=True)
+            fault_event = program.fly(terminal, wait_s)
     if program.recorder.dropped:
         print(f"The log lacks {program.recorder.dropped} records: its disk was too slow, or full.")
     telemetry = program.telemetry
@@ -55,11 +68,10 @@ def describe(mission: Mission, route: Route) -> str:
     """Return the route in words, for the operator to check before arming."""
     x, y, z = route.hover_W
     lines = [f"Ready: up {mission.take_off_m:g} m, then at up to {mission.speed_mps:g} m/s to"]
-    for east, north, up in route.goals_W:
+    for goal, (east, north, up) in zip(mission.goals, route.goals_W, strict=True):
         distance_m, bearing_deg = math.hypot(east - x, north - y), math.degrees(math.atan2(east - x, north - y))
-        lines.append(
-            f"  {distance_m:.0f} m away, bearing {bearing_deg % 360:03.0f}, {up - z + mission.take_off_m:.1f} m up"
-        )
+        height = f"{up - z + mission.take_off_m:.1f} m {'above the ground' if goal.above_ground_m else 'up'}"
+        lines.append(f"  {distance_m:.0f} m away, bearing {bearing_deg % 360:03.0f}, {height}")
     return "\n".join([*lines, _ENDINGS[mission.finish]])
 
 

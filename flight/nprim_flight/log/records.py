@@ -8,7 +8,7 @@ import numpy as np
 from nprim_flight.control.braking import BrakingTrajectory
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.core.frame_change import FrameChange
-from nprim_flight.log.topics import CLIMB, CYLINDERS, DISTANT, PATH, RESET, RESUME, SCAN, TRACKS, UPDATE, Record
+from nprim_flight.log.topics import CLIMB, CYLINDERS, DISTANT, PATH, RESET, RESUME, SCAN, TARGET, TRACKS, UPDATE, Record
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.planners.tracks import Tracks
 from nprim_models.scan import AGE_STEP_S, MAX_AGE_STEPS, Scan, Sensor
@@ -87,6 +87,11 @@ def update(
 def resume(time_s: float, stopping: TimedTrajectory, goals_W: Sequence[Vector], tolerance_m: float) -> Record:
     """Return the record of navigation resuming from this trajectory, toward these goals."""
     return Record(RESUME, time_s, {"commit": _timed_fields(stopping), "goals_W": goals_W, "tolerance_m": tolerance_m})
+
+
+def target(time_s: float, goal_W: Vector, tolerance_m: float) -> Record:
+    """Return the record of the navigator being redirected to this goal."""
+    return Record(TARGET, time_s, {"goal_W": goal_W, "tolerance_m": tolerance_m})
 
 
 def _timed_fields(timed: TimedTrajectory) -> dict[str, Any]:

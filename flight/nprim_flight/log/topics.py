@@ -17,12 +17,14 @@ EVENT = "/event"
 SETUP = "/setup"
 STATUS = "/status"
 CONTROL = "/control"
+ODOMETRY = "/odometry/health"
 TRACKS = "/tracks"
-CLIMB = "/navigator/climb"  # a scan of the take-off
+CLIMB = "/navigator/climb"  # a scan of the take-off, or of a pause
 RESET = "/navigator/reset"  # of the estimator, during the take-off
 REQUEST = "/navigator/brief"  # the navigation request
 UPDATE = "/navigator/update"  # one cycle of the navigator
 RESUME = "/navigator/resume"  # new goals, or a trajectory that the navigator did not plan
+TARGET = "/navigator/target"  # the next goal, or a place on the way to it
 GAP = "/navigator/gap"  # the planning process has begun to drop records
 
 

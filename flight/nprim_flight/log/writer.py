@@ -37,6 +37,7 @@ _OPTIONAL_FIELDS: dict[str, dict[str, Any]] = {
     topics.UPDATE: {
         "scan": {"time_s": 0.0, "far_returns": 0, "p_WB": [0.0], "ages_ms": [0], "age_runs": [0], "distant": 0},
         "plans": [_TRAJECTORY],
+        "max_mps": 0.0,
         "commit": {"start_s": 0.0, "look_rad": 0.0} | _TRAJECTORY,
     },
 }

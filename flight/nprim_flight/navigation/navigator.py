@@ -15,7 +15,7 @@ from pydantic import Field
 from nprim_flight.control.braking import BrakingTrajectory, free_stop
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.control.tracker import MAX_YAW_RATE_RADPS
-from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCITY
+from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, VELOCITY, speed_of
 from nprim_flight.core.clock import TIME_TOLERANCE_S
 from nprim_flight.mapping.local_map import BACKLOG, LocalMap
 from nprim_flight.safety.guard import BadTrajectory, Guard
@@ -30,6 +30,7 @@ from nprim_models.trajectory import Trajectory
 _REPLAN_SHARE = 2 / 3  # of a trajectory's duration (the paper's)
 _BEFORE_BRAKING_S = 0.04  # a plan that the guard cut short is renewed this long before it would brake
 ARRIVAL_SHARE = 0.9  # of the tolerance: the estimate that it is judged by is not exact
+_OVERSPEED = 1.5  # times `max_mps`: gusts do not take an aircraft that keeps to it this far above it
 _ERROR_MEMORY_S = 1.0  # about as long as a controller takes to catch up
 _ON_GOAL_M = 0.02  # a plan that ends this near the goal ends on it
 _FACING_RAD = math.radians(20)  # at rest, the aircraft turns until the goal is within this angle of its heading
@@ -67,6 +68,7 @@ class Navigator:
     ) -> None:
         self.goals_left = list(goals_W)
         self.replans = 0
+        self.max_mps = math.inf  # well above this speed it brakes, since plans take seconds to slow down
         self._guard, self._surroundings = guard, surroundings
         self._guard_brakes_and_turns = guard is not None and guard.brakes_and_turns
         if guard:
@@ -87,6 +89,10 @@ class Navigator:
         """Whether, by the estimated position, every goal has been reached."""
         return not self.goals_left
 
+    def redirect(self, goal_W: Vector, tolerance_m: float) -> None:
+        """Head for this goal in place of all that are left. The running trajectory goes on until the next plan."""
+        self.goals_left, self._arrival_m, self._planned_at = [goal_W], ARRIVAL_SHARE * tolerance_m, None
+
     def update(self, time_s: float, state: Array, scans: Sequence[Scan] = ()) -> Observation | TimedTrajectory | None:
         """Take in the estimated state, and the scans that came since the last call. Call this at about 50 Hz.
 
@@ -106,7 +112,8 @@ class Navigator:
             return None
 
         start_s = time_s + self._settings.delay_s
-        if not self.goals_left or (self._guard_brakes_and_turns and self._surroundings.is_blind(time_s)):
+        is_too_fast = self.max_mps < math.inf and speed_of(state) > _OVERSPEED * self.max_mps
+        if not self.goals_left or is_too_fast or (self._guard_brakes_and_turns and self._surroundings.is_blind(time_s)):
             return self._hold(start_s)
         is_due = self._is_due(time_s, position)
         return self._observe(start_s, state, is_due) if is_due or self._is_self_paced else None

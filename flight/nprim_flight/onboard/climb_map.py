@@ -1,4 +1,4 @@
-"""The local map that is built during the take-off, and that the navigation then starts with."""
+"""The local map that is built during the take-off or a pause, and that the navigation then starts with."""
 
 from collections import deque
 from dataclasses import replace
@@ -14,8 +14,9 @@ _SCANS_PER_CYCLE = 3  # so that a rebuild takes 0.4 s, and delays no report
 class ClimbMap:
     """Maps the scans of the climb. A `LocalMap` cannot be moved, so a reset of the estimator rebuilds it."""
 
-    def __init__(self, radius_m: float) -> None:
-        self._radius_m, self._map = radius_m, LocalMap(radius_m)
+    def __init__(self, radius_m: float, earlier: LocalMap | None = None) -> None:
+        """In a pause, it goes on with the `earlier` map, which holds what is now too near or too low to be seen."""
+        self._radius_m, self._map = radius_m, earlier or LocalMap(radius_m)
         self._recent: deque[Scan] = deque(maxlen=_KEPT_SCANS)
         self._unmapped: deque[Scan] = deque()
 

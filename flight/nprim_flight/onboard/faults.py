@@ -36,3 +36,12 @@ class FaultEvent(NamedTuple):
 
 # After these, the aircraft is no longer ours to steer: nothing more is sent.
 SILENCING = (Fault.STALLED, Fault.FAILSAFE, Fault.PILOT)
+# After these, no act of the operator takes it back. After a jump, the goals and the flown path are in another frame.
+FINAL = (*SILENCING, Fault.INTERRUPTED, Fault.JUMP)
+
+
+class Notice(NamedTuple):
+    """A line for the operator."""
+
+    name: str  # of its kind of event, which sets its severity
+    text: str

@@ -14,19 +14,21 @@ from nprim_flight.onboard.planners import OnboardPlanner
 from nprim_flight.onboard.setpoint_generator import stop_from
 from nprim_flight.safety.full_guard import AMONG_MOVERS, FullGuard
 from nprim_flight.safety.layer import SafetyLayer
+from nprim_flight.safety.speed_limit import SpeedLimit
 from nprim_models.core.geometry import Array, Vector
-from nprim_models.planners.protocol import Planner, SelfPacedPlanner
+from nprim_models.planners.protocol import Observation, Planner, SelfPacedPlanner
 from nprim_models.scan import Scan
+from nprim_models.trajectory import Quintic, Trajectory
 
 
 class Guidance:
     """The map, the full guard and the navigator of one flight, around a planner from `start_planner`."""
 
     def __init__(self, request: NavigationRequest, planner: Planner, climb: ClimbMap | None = None) -> None:
-        """The map starts with what was seen in the climb, if that is given."""
+        """The map starts with what was seen in the climb or the pause before, if that is given."""
         self._request, self._planner = request, planner
         self.surroundings = climb.finish() if climb else LocalMap(request.radius_m)
-        self._has_had_scan = False
+        self.sensor, self._has_had_scan = request.sensor, False
         self._start(stop_from(request.time_s, np.array(request.state), request.envelope), request.route.goals_W)
 
     @property
@@ -57,6 +59,15 @@ class Guidance:
             self._request.is_self_paced,
         )
 
+    def redirect(self, goal_W: Vector, tolerance_m: float) -> None:
+        """Head for this goal in place of all that are left, without braking."""
+        self.tolerance_m = tolerance_m
+        self._navigator.redirect(goal_W, tolerance_m)
+
+    def limit_speed(self, max_mps: float) -> None:
+        """Keep under this speed as well as under the request's. Call it before each `update`."""
+        self.guard.max_mps = self._navigator.max_mps = max_mps
+
     def update(self, time_s: float, state: Array, scans: Sequence[Scan]) -> TimedTrajectory | None:
         """Run one cycle on the estimated state and the new scans, and return any new trajectory."""
         self._has_had_scan |= bool(scans)
@@ -67,9 +78,16 @@ class Guidance:
                 return None
             # Somebody else is flying, so each plan starts afresh from where they have taken the aircraft.
             self._start(stop_from(time_s, state, self._request.envelope), self.goals_left)
-        timed = navigate(self._navigator, self._planner, time_s, state, scans)
+        timed = navigate(self._navigator, self, time_s, state, scans)
         self.running = timed or self.running
         return timed
+
+    def plan(self, observation: Observation) -> Trajectory | None:
+        """Ask the planner, for the navigator. A policy passes the pace that it is given, so its plan is retimed."""
+        plan = self._planner.plan(observation)
+        if self.guard.max_mps < self._request.speed_mps and isinstance(plan, Quintic):
+            return SpeedLimit(self.guard.max_mps, self._request.envelope).fitted(plan, observation)
+        return plan
 
     def _start(self, first: TimedTrajectory, goals_W: Sequence[Vector]) -> None:
         guard = _safety_layer(self._request).guard(self._request.sensor)

@@ -47,6 +47,7 @@ class Report(NamedTuple):
     notice: str = ""  # why the guard slows or stops the aircraft, if it does
     margin_m: float = math.nan  # the guard's, in a hover or a cruise; NaN while no guard runs
     tracks: int = 0  # the movers that the navigator tracks
+    goals_left: int | None = None  # of the present leg; None while nothing navigates
 
 
 def fault_events(

@@ -9,7 +9,7 @@ from nprim_models.scan import Sensor
 
 
 class NavigationRequest(Settings):
-    """All that the navigator needs for one flight. It is logged, so that a replay starts from the same."""
+    """All that the navigator needs from a start at rest. It is logged, so that a replay starts from the same."""
 
     route: Route
     speed_mps: float
@@ -20,7 +20,8 @@ class NavigationRequest(Settings):
     time_s: float
     state: tuple[float, ...]  # at that time
     shadow: bool
-    take_off_W: Vector | None = None  # where the aircraft stood on the ground, if this program flew the take-off
+    take_off_W: Vector | None = None  # where the aircraft stood on the ground, if it has just climbed from there
+    lands: bool = False  # whether to look for ground at the last goal
     # The planning process fills these in, so that a replay can set up the same navigator without the planner.
     is_policy: bool = True
     is_self_paced: bool = False
@@ -35,6 +36,7 @@ class NavigationRequest(Settings):
         state: Array,
         shadow: bool = False,
         take_off_W: Vector | None = None,
+        lands: bool = False,
     ) -> "NavigationRequest":
         """Build the request for a mission, whose navigation starts from this state."""
         return cls(
@@ -48,6 +50,7 @@ class NavigationRequest(Settings):
             state=tuple(state.tolist()),
             shadow=shadow,
             take_off_W=take_off_W,
+            lands=lands,
         )
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 from nprim_flight.control.braking import free_stop
 from nprim_flight.control.px4_steering import PLANNING_DELAY_S
 from nprim_flight.control.timed_trajectory import TimedTrajectory
-from nprim_flight.core.airframe import speed_of
+from nprim_flight.core.airframe import POSITION_XYZ, speed_of
 from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.telemetry import Odometry
 from nprim_flight.estimation.deskewing import ScanAssembler
@@ -19,6 +19,7 @@ from nprim_flight.estimation.wind import MEAN_TIME_S, WindEstimate
 from nprim_flight.log import records
 from nprim_flight.log.topics import REQUEST, Record
 from nprim_flight.mapping.ground import GroundMap
+from nprim_flight.mapping.local_map import LocalMap
 from nprim_flight.mapping.movers.cylinders import without_passers
 from nprim_flight.mapping.take_off_column import TakeOffColumn
 from nprim_flight.missions.mission import Mission
@@ -28,9 +29,10 @@ from nprim_flight.onboard.guidance import Guidance, start_planner
 from nprim_flight.onboard.health_monitor import ODOMETRY_AGE_S, Report, jump_between, unexplained_change
 from nprim_flight.onboard.landing import WITHIN_M, Go, LandingSearch, Moves
 from nprim_flight.onboard.navigation_request import NavigationRequest
-from nprim_flight.onboard.orders import Climb, Order, Resume
+from nprim_flight.onboard.orders import Climb, Leg, LimitSpeed, Order, Resume
 from nprim_flight.onboard.planners import OnboardPlanner, cause_of
 from nprim_flight.onboard.take_off import STILL_MPS
+from nprim_flight.onboard.waypoints import Waypoints
 from nprim_models.core.geometry import Array, Vector
 from nprim_models.errors import NoWayForward
 from nprim_models.planners.protocol import Observation
@@ -57,9 +59,12 @@ class PlanningLoop:
         self._odometry: Odometry | None = None
         self._request: NavigationRequest | None = None
         self._drift = HeightDrift(mission.take_off_m, aircraft.radius_m)
-        self._climb: ClimbMap | None = None  # from arming until the navigation starts
+        self._climb: ClimbMap | None = None  # from arming on, whenever nothing navigates
         self._is_scan_torn = False  # whether the frame changed while the next scan was taken
         self._guidance: Guidance | None = None
+        self._surroundings: LocalMap | None = None  # the last navigation's map
+        self._waypoints: Waypoints | None = None  # until the leg's last goal is reached or given up
+        self._lands, self._max_mps = False, math.inf
         self._height_m, self._busy_s, self._resumes = math.nan, 0.0, 0
         self._tracks = NO_TRACKS  # as of the last scan that was navigated on
         self._plans: list[Trajectory | None] = []
@@ -75,6 +80,8 @@ class PlanningLoop:
             self._drift.start(order.ground_m)
         elif isinstance(order, Resume):
             self._take_resume(order)
+        elif isinstance(order, LimitSpeed):
+            self._max_mps = order.max_mps
         else:
             self._take_request(order)
 
@@ -100,7 +107,9 @@ class PlanningLoop:
         if not (guidance and self._request and self._odometry) or now_s - self._odometry.time_s > ODOMETRY_AGE_S:
             return report
         state = self._odometry.state_at(now_s)
+        self._direct(guidance, now_s, state)
         trajectory, fault_event = self._navigate(guidance, now_s, state, scan)
+        self._waypoints = self._waypoints if guidance.goals_left else None
         if scan:
             self._tracks = guidance.surroundings.tracks
             for record in records.tracks(self._tracks):
@@ -112,18 +121,27 @@ class PlanningLoop:
             "margin_m": guidance.guard.margin_m,
         }
         report = report._replace(trajectory=trajectory, arrived=guidance.has_arrived, fault_event=fault_event, **status)
-        report = report._replace(tracks=len(self._tracks.ids))
+        report = report._replace(
+            tracks=len(self._tracks.ids), goals_left=self._waypoints.goals_left if self._waypoints else 0
+        )
+        status["max_mps"] = self._max_mps
         status |= {"interventions": guidance.guard.interventions, "cycle_cpu_s": thread_time() - began_cpu_s}
         self._log(records.update(now_s, state, scan, self._plans, trajectory, status))
         if trajectory:
             self._log(records.path(now_s, trajectory))
             self._busy_s = 0.0
-        self._is_seeking_ground |= report.arrived and self._mission.finish == "land" and not self._request.shadow
+        self._is_seeking_ground |= report.arrived and self._lands
         if self._is_seeking_ground:
             report = self._seek_ground(guidance, self._request, state, report._replace(arrived=False))
         if report.arrived or (report.fault_event and not self._request.shadow):
             self._guidance = None
         return report._replace(is_seeking_ground=self._is_seeking_ground)
+
+    def _direct(self, guidance: Guidance, now_s: float, state: Array) -> None:
+        guidance.limit_speed(self._max_mps)
+        if self._waypoints and (target := self._waypoints.new_target(state[POSITION_XYZ])):
+            self._log(records.target(now_s, *target))
+            guidance.redirect(*target)
 
     def _map_ground(self, scan: Scan) -> None:
         """The ground map moves with the drift in height, or the ground would seem to stand on its earlier self."""
@@ -152,8 +170,8 @@ class PlanningLoop:
             self._wind.follow(jump.change)
             self._column.follow(jump.change)
             # A jump ends a flight's navigation. A shadow flight goes on, and its obstacle map starts afresh.
-            if self._guidance and self._request and self._request.shadow:
-                route = self._request.route.model_copy(update={"goals_W": tuple(self._guidance.goals_left)})
+            if self._guidance and self._request and self._request.shadow and self._waypoints:
+                route = self._waypoints.route_left
                 self._take_request(self._request.model_copy(update={"route": route, "time_s": odometry.time_s}))
         elif before and self._column.is_climbing:
             self._wind.add(odometry.time_s, odometry.state)
@@ -169,19 +187,32 @@ class PlanningLoop:
 
     def _take_request(self, request: NavigationRequest | None) -> None:
         climb, self._climb, self._request, self._guidance = self._climb, None, None, None
-        self._moves, self._is_seeking_ground, self._is_urgent = None, False, False
+        self._begin(Leg(request.route, request.lands) if request else None)
         if request:
             request = request.model_copy(update={"sensor": self.sensor})
             self._request, self._planner = start_planner(self._onboard, request)
             self._guidance = Guidance(self._request, self, climb)
             self._log(Record(REQUEST, request.time_s, self._request.model_dump(mode="json")))
+            self._surroundings = self._guidance.surroundings
+        else:
+            self._climb = ClimbMap(self._mission.aircraft.radius_m, self._surroundings)
+
+    def _begin(self, leg: Leg | None) -> None:
+        self._moves, self._is_seeking_ground, self._is_urgent = None, False, False
+        self._waypoints, self._lands = None, bool(leg and leg.lands)
+        if leg and leg.route.goals_W:
+            mission = self._mission
+            self._waypoints = Waypoints(leg.route, mission.tolerance_m, mission.aircraft.radius_m, self.ground)
 
     def _take_resume(self, order: Resume) -> None:
         self._resumes += 1
         if order.must_land:
-            self._moves, self._is_seeking_ground, self._is_urgent = None, True, True
+            self._moves, self._waypoints, self._is_seeking_ground, self._is_urgent = None, None, True, True
+        elif order.leg:
+            self._begin(order.leg)
         if guidance := self._guidance:
-            self._resume(guidance, order.braking, [] if order.must_land else guidance.goals_left, guidance.tolerance_m)
+            goals_W = [] if order.must_land else order.leg.route.goals_W if order.leg else guidance.goals_left
+            self._resume(guidance, order.braking, goals_W, guidance.tolerance_m)
 
     def _resume(
         self, guidance: Guidance, stopping: TimedTrajectory, goals_W: Sequence[Vector], tolerance_m: float

@@ -10,8 +10,11 @@ from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, speed_o
 from nprim_flight.drivers.px4.messages import Mode
 from nprim_flight.drivers.px4.telemetry import Telemetry
 from nprim_flight.estimation.deskewing import SEEING_RETURNS
+from nprim_flight.estimation.odometry.health import COVERED, SATURATED, SILENT, STARTING, OdometryHealth
+from nprim_flight.estimation.odometry.status import NOT_RUNNING
 from nprim_flight.missions.mission import Mission
 from nprim_flight.onboard.health_monitor import ODOMETRY_AGE_S, PLANNER_SILENCE_S, SCAN_AGE_S, STATUS_AGE_S, Report
+from nprim_flight.onboard.odometry_watch import in_words
 from nprim_flight.onboard.take_off import blocked_column, wrong_heading
 from nprim_models.core.geometry import Array, matrix_of
 
@@ -25,6 +28,20 @@ _FARTHEST_M = 100_000.0  # from the local origin: there, single precision steps 
 _FEW_PACKETS = 0.1  # as a share of those used: half of what costs a scan
 _MOUNT_ERROR_DEG = 4.0  # between the lidar's stated tilt and the one that its accelerometer shows
 _STILL_MPS = 0.3  # an estimate that moves faster on the ground is wrong
+_ODOMETRY_CURES = {  # by the cause. Any other lies in the surroundings
+    NOT_RUNNING.cause: "start `nprim odometry` with the same aircraft file",
+    STARTING: "leave the aircraft still",
+    COVERED: "take the lidar's cover off and clean it",
+    SILENT: "check the lidar's power and cable",
+    SATURATED: "damp the lidar's mount",
+}
+
+
+def odometry_problems(health: OdometryHealth) -> Iterator[str]:
+    """Our own odometry must be good, with nothing against it."""
+    if health.quality:
+        cure = _ODOMETRY_CURES.get(health.cause, "take off where trunks or walls stand on several sides")
+        yield f"{in_words(health)}; {cure}"
 
 
 def timing_problems(planner: str, plan_s: float) -> Iterator[str]:

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,29 +19,44 @@ from nprim_flight.drivers.px4 import parameters
 from nprim_flight.drivers.px4.coast import describe_coast
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.link import Link, connect
-from nprim_flight.drivers.px4.messages import round_trips
+from nprim_flight.drivers.px4.messages import Message, round_trips
+from nprim_flight.drivers.px4.status_text import StatusTexts
 from nprim_flight.drivers.px4.telemetry import Telemetry
+from nprim_flight.estimation.odometry.health import OdometryHealth
+from nprim_flight.estimation.odometry.status import HealthReceiver
 from nprim_flight.log.program_hash import program_sha256
 from nprim_flight.log.topics import SETUP, Record
 from nprim_flight.missions.mission import Mission, Route
+from nprim_flight.onboard.acts import ACT_COMMAND, act_from_command, act_from_words
+from nprim_flight.onboard.attendance import Attendance
 from nprim_flight.onboard.faults import Fault, FaultEvent
 from nprim_flight.onboard.health_monitor import Report
 from nprim_flight.onboard.navigation_request import NavigationRequest
 from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
+from nprim_flight.onboard.operator_acts import answer
 from nprim_flight.onboard.orders import StartLidar
-from nprim_flight.onboard.preflight import NOT_ARMABLE, arming_problems, sensing_problems, timing_problems
+from nprim_flight.onboard.phases import Phase
+from nprim_flight.onboard.preflight import (
+    NOT_ARMABLE,
+    arming_problems,
+    odometry_problems,
+    sensing_problems,
+    timing_problems,
+)
 from nprim_flight.onboard.recorder import Recorder
 from nprim_flight.onboard.self_test import SelfTest
 from nprim_flight.onboard.setpoint_generator import warm_up
 from nprim_flight.onboard.subprocesses import STOP_SIGNALS, Subprocesses, start_subprocesses
-from nprim_flight.onboard.supervisor import Phase, Supervisor
+from nprim_flight.onboard.supervisor import Supervisor
 from nprim_flight.onboard.take_off import wrong_heading
+from nprim_flight.onboard.terminal_input import TerminalInput
 from nprim_models.errors import NprimError
 
 _ASK_TIME_S = 0.1  # between the round trips that tie PX4's clock to ours
 _ASK_STREAMS_S = 2.0  # between requests for PX4's telemetry streams, before the flight
 _MAX_WAIT_S = 25.0  # a Mid-360 takes up to 10 s to spin up, and some more to boot
 _STEADY_S = 1.0  # for which the pre-flight checks must pass without a break
+_LAST_TEXTS_S = 2.5  # for the last status texts to leave, after the flight
 _SAY_AFTER_S = 1.0  # a problem that has lasted this long is named while the program waits
 
 
@@ -66,19 +82,31 @@ def start_program(mission: Mission, url: str, planner: str, log_file: Path, metr
     with ExitStack() as stack:
         terminal = NonBlockingSender[str](lambda text: print(text, flush=True), 100)
         stack.callback(terminal.close)
+        health = HealthReceiver(own.status_port) if (own := mission.aircraft.odometry) else None
+        if health:
+            stack.enter_context(health.socket)
         subprocesses = stack.enter_context(start_subprocesses(mission, planner, log_file))
         warm_up(mission.aircraft)
-        yield Program(
-            mission, stack.enter_context(connect(url)), subprocesses, Recorder(subprocesses.log, metrics, terminal.send)
-        )
+        link = stack.enter_context(connect(url))
+        recorder = Recorder(subprocesses.log, metrics, terminal.send, StatusTexts(link.broadcast))
+        yield Program(mission, link, subprocesses, recorder, health)
 
 
 class Program:
     """The flight program: call `check`, and then `fly` or `shadow`."""
 
-    def __init__(self, mission: Mission, link: Link, subprocesses: Subprocesses, recorder: Recorder) -> None:
+    def __init__(
+        self,
+        mission: Mission,
+        link: Link,
+        subprocesses: Subprocesses,
+        recorder: Recorder,
+        health: HealthReceiver | None,
+    ) -> None:
         self.telemetry, self.recorder = Telemetry(), recorder
         self._mission, self._link, self._subprocesses = mission, link, subprocesses
+        self._health_receiver, self._health = health, OdometryHealth()
+        self._terminal: TerminalInput | None = None
         self.report = Report()
         self._new_reports: list[Report] = []  # of this cycle: an arrival or a fault is reported only once
         self._parameters: dict[str, float] = {}
@@ -92,7 +120,7 @@ class Program:
         self.wait(lambda: self.telemetry.armed is not None)
         problems = list(parameters.missing_gains(self._parameters))
         if not shadow:
-            problems = list(parameters.harmful_parameters(self._parameters, self._mission.speed_mps))
+            problems = self._harmful_parameters()
         if self.telemetry.armed and not shadow:
             problems = ["the aircraft is already armed, and only one that was armed here is flown; land and disarm it"]
         if self._link.autopilots > 1:
@@ -126,10 +154,18 @@ class Program:
         for _ in self._cycles(is_over):
             pass
 
-    def fly(self) -> FaultEvent | None:
-        """Check once more, arm, and fly to the end. Returns the fault that ended the flight early, if any did."""
+    def fly(self, terminal: int | None, wait_s: float | None) -> FaultEvent | None:
+        """Check once more, arm, and fly to the end.
+
+        Args:
+            terminal: The file descriptor at which an operator types acts, if there is one.
+            wait_s: How long to wait for an act once PX4 holds. By default that depends on whether anybody is there.
+
+        Returns:
+            The fault that ended the flight early, if any did.
+        """
         self._parameters = self._link.read_parameters(parameters.TYPES)
-        if problems := list(parameters.harmful_parameters(self._parameters, self._mission.speed_mps)):
+        if problems := self._harmful_parameters():
             raise Refused(problems)
         gains, timeout_s = Px4Gains.from_parameters(self._parameters), self._parameters["COM_OF_LOSS_T"]
         gc.collect()
@@ -138,14 +174,20 @@ class Program:
         route = self._await_route(False, _STEADY_S)  # no waiting now: somebody may walk up to see what is wrong
         stop_signals = _catch_stop_signals()
         senders = self._link.send, self._subprocesses.orders.send
-        supervisor = Supervisor(self._mission, route, gains, timeout_s, self.telemetry, *senders, time.monotonic())
+        self._terminal = None if terminal is None else TerminalInput(terminal)
+        attendance = Attendance(terminal is not None, wait_s)
+        supervisor = Supervisor(
+            self._mission, route, gains, timeout_s, self.telemetry, *senders, time.monotonic(), attendance
+        )
         supervisor.take_report(time.monotonic(), self.report)
         self._supervisor = supervisor
         for now_s in self._cycles(lambda: supervisor.phase == Phase.DONE):
             if stop_signals:
                 supervisor.fail(now_s, FaultEvent(Fault.INTERRUPTED, f"{signal.Signals(stop_signals.pop()).name} came"))
             supervisor.step(now_s)
-        return supervisor.fault_event
+        self._terminal, ended_s = None, time.monotonic()
+        self.wait(lambda: self.recorder.has_told_all or time.monotonic() - ended_s > _LAST_TEXTS_S)
+        return supervisor.outcome
 
     def shadow(self, route: Route) -> None:
         """Plan and log until the last goal or Ctrl-C. Nothing is commanded."""
@@ -165,6 +207,10 @@ class Program:
                     is_turned = True
                     self.recorder.event(now_s, "fault", f"This would have ended the take-off: {cause}")
 
+    def _harmful_parameters(self) -> list[str]:
+        has_own_odometry = self._mission.aircraft.odometry is not None
+        return list(parameters.harmful_parameters(self._parameters, self._mission.speed_mps, has_own_odometry))
+
     def _start_lidar(self) -> None:
         """Never on an armed aircraft, whose odometry may be living on that stream."""
         lidar = self._mission.aircraft.lidar
@@ -180,7 +226,10 @@ class Program:
             if shadow:
                 problems = list(sensing_problems(now_s, telemetry, self.report))
             else:
-                problems = list(arming_problems(now_s, self._mission, telemetry, self.report))
+                problems = [
+                    *odometry_problems(self._health),
+                    *arming_problems(now_s, self._mission, telemetry, self.report),
+                ]
             if problems and now_s - began_s > max_wait_s:
                 reasons = "; ".join(self._link.arming_problems())
                 raise Refused(
@@ -204,9 +253,30 @@ class Program:
         while not is_over():
             time.sleep(max(0.0, due_s - time.monotonic()))
             self._take_news(time.monotonic())
+            self._take_health(time.monotonic())
             yield (now_s := time.monotonic())
+            self._take_acts(now_s)  # after the step, which has seen by then whether the pilot has taken over
             self.recorder.step(now_s, self.telemetry, self._supervisor)
             due_s = max(due_s + PERIOD_S, now_s + PERIOD_S / 2)
+
+    def _take_health(self, now_s: float) -> None:
+        if self._health_receiver:
+            self._health = self._health_receiver.health(now_s)
+            self.recorder.odometry_health(now_s, self._health)
+            if self._supervisor:
+                self._supervisor.take_health(now_s, self._health)
+
+    def _take_acts(self, now_s: float) -> None:
+        supervisor = self._supervisor
+        for line in self._terminal.lines() if self._terminal else ():
+            self.recorder.event(now_s, *answer(now_s, partial(act_from_words, line), supervisor)[1])
+        for (name, fields), sender in self._link.receive_from_ground():
+            if name == "HEARTBEAT" and supervisor:
+                supervisor.attendance.heartbeat_s = now_s
+            elif fields.get("command") == ACT_COMMAND:
+                result, notice = answer(now_s, partial(act_from_command, fields), supervisor)
+                self._link.send(Message("COMMAND_ACK", {"command": ACT_COMMAND, "result": result} | sender))
+                self.recorder.event(now_s, *notice)
 
     def _take_news(self, now_s: float) -> None:
         supervisor = self._supervisor

@@ -1,4 +1,4 @@
-"""The control loop's output: the flight log, the metrics and the terminal."""
+"""The control loop's output: the flight log, the metrics, the terminal and the ground station's status text."""
 
 import math
 from collections.abc import Callable
@@ -7,14 +7,18 @@ from typing import Any
 from nprim_dashboards.catalogue import Metrics
 from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
 from nprim_flight.drivers.px4.messages import mode_name
+from nprim_flight.drivers.px4.status_text import Severity, StatusTexts
 from nprim_flight.drivers.px4.telemetry import Telemetry
-from nprim_flight.log.topics import CONTROL, EVENT, GAP, POSE, STATUS, Record
+from nprim_flight.estimation.odometry.health import OdometryHealth
+from nprim_flight.log.topics import CONTROL, EVENT, GAP, ODOMETRY, POSE, STATUS, Record
 from nprim_flight.onboard.faults import FaultEvent
 from nprim_flight.onboard.health_monitor import Report
 from nprim_flight.onboard.non_blocking_sender import NonBlockingSender
-from nprim_flight.onboard.supervisor import Phase, Supervisor
+from nprim_flight.onboard.phases import Phase
+from nprim_flight.onboard.supervisor import Supervisor
 
 _PACKET_RESULTS = ("used", "damaged", "untimely")
+_SEVERITIES = {"fault": Severity.ERROR, "operator": Severity.NOTICE, "phase": Severity.INFO}  # all else is a warning
 _NOTED_DRIFT_M = 0.5  # each change of the drift in height by this much is printed
 _NOTICE_OVER_S = 2.0  # without a notice for this long, it is over; near a threshold one comes and goes each cycle
 
@@ -22,8 +26,16 @@ _NOTICE_OVER_S = 2.0  # without a notice for this long, it is over; near a thres
 class Recorder:
     """Records the control loop's state without ever blocking it."""
 
-    def __init__(self, log: NonBlockingSender[Record], metrics: Metrics, say: Callable[[str], None]) -> None:
-        self._log, self._metrics, self._say = log, metrics, say
+    def __init__(
+        self,
+        log: NonBlockingSender[Record],
+        metrics: Metrics,
+        say: Callable[[str], None],
+        texts: StatusTexts | None = None,
+    ) -> None:
+        """`say` leads to the terminal, and `texts` to the ground station."""
+        self._log, self._metrics, self._say, self._texts = log, metrics, say, texts
+        self._health: OdometryHealth | None = None
         self._report, self._dropped = Report(), 0
         self._status: tuple[Phase, FaultEvent | None, int | None] | None = None
         self._has_noted_gap = False
@@ -36,9 +48,23 @@ class Recorder:
         return self._log.dropped + self._report.log_dropped
 
     def event(self, now_s: float, name: str, text: str) -> None:
-        """Log a line of text, and print it."""
+        """Log a line of text, print it, and send it to the ground station."""
         self._log.send(Record(EVENT, now_s, {"name": name, "text": text}))
         self._say(text)
+        if self._texts:
+            self._texts.add(_SEVERITIES.get(name, Severity.WARNING), text)
+
+    @property
+    def has_told_all(self) -> bool:
+        """Whether every line has left for the ground station."""
+        return not self._texts or self._texts.is_idle
+
+    def odometry_health(self, now_s: float, health: OdometryHealth) -> None:
+        """Record the health of our own odometry, if it has changed."""
+        if health != self._health:
+            self._health = health
+            self._metrics.flight_odometry_quality.set(health.quality)
+            self._log.send(Record(ODOMETRY, now_s, health._asdict() | {"quality": health.quality.name.lower()}))
 
     def report(self, report: Report) -> None:
         """Count a report of the planning process into the metrics, and print what is new in it."""
@@ -63,6 +89,8 @@ class Recorder:
     def step(self, now_s: float, telemetry: Telemetry, supervisor: Supervisor | None) -> None:
         """Record one cycle of the control loop."""
         metrics, odometry = self._metrics, telemetry.odometry
+        if self._texts:
+            self._texts.step(now_s)
         metrics.flight_log_dropped.inc(self.dropped - self._dropped)
         if self._report.log_dropped and not self._has_noted_gap:
             self._has_noted_gap = True
@@ -80,6 +108,10 @@ class Recorder:
         if supervisor is None:
             return
         self._note_status(now_s, telemetry, supervisor)
+        while supervisor.notices:
+            self.event(now_s, *supervisor.notices.pop(0))
+        if supervisor.phase == Phase.AWAITING_OPERATOR:
+            self._sent_s = None  # a pause is no gap between setpoints
         if supervisor.streamed:
             if self._sent_s:
                 metrics.flight_gap.observe(now_s - self._sent_s)
@@ -95,7 +127,7 @@ class Recorder:
                 "height_m": self._report.height_m,
                 "sunk_m": self._report.sinking.sunk_m,
                 "height_correction_m": odometry.height_correction_m,
-                "late_plans": supervisor.late_plans,
+                "late_plans": supervisor.planning.late_plans,
                 "battery_share": telemetry.battery_share,
                 "sent": supervisor.streamed.fields,
             }

@@ -1,61 +1,47 @@
-"""One flight, from arming to the hand-over to PX4. It owns no clock or socket: call `step` every PERIOD_S.
+"""One flight, from arming to its end. It owns no clock or socket: call `step` every PERIOD_S.
 
-Phases only move forward, so a fault latches. A mode is asked for only on a fresh report that nobody chose another.
+A fault latches. Once PX4 holds the aircraft, only an operator's act takes it back, and after the pilot nothing does.
 """
 
 import math
-from collections.abc import Callable
-from enum import IntEnum
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from nprim_flight.control.px4_steering import PERIOD_S, PLANNING_DELAY_S, SWITCH_S
-from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ, level_state, speed_of
+from nprim_flight.control.px4_steering import PERIOD_S, SWITCH_S
+from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ, speed_of
 from nprim_flight.drivers.px4.gains import Px4Gains
-from nprim_flight.drivers.px4.messages import Message, Mode, mode_name, set_armed, set_mode, setpoint_message
+from nprim_flight.drivers.px4.messages import Message, Mode, mode_name, set_mode, setpoint_message
 from nprim_flight.drivers.px4.setpoints import MotionSetpoint, Setpoint
 from nprim_flight.drivers.px4.telemetry import Odometry, Telemetry
+from nprim_flight.estimation.odometry.health import OdometryHealth
 from nprim_flight.missions.mission import Mission, Route
-from nprim_flight.onboard.faults import SILENCING, Fault, FaultEvent
+from nprim_flight.onboard.acts import WORDS
+from nprim_flight.onboard.attendance import Attendance
+from nprim_flight.onboard.battery import BatteryWatch
+from nprim_flight.onboard.faults import FINAL, SILENCING, Fault, FaultEvent, Notice
 from nprim_flight.onboard.health_monitor import JUMP_M, ODOMETRY_AGE_S, Report, fault_events, jump_between
-from nprim_flight.onboard.navigation_request import NavigationRequest
-from nprim_flight.onboard.orders import Climb, Order, Resume
+from nprim_flight.onboard.itinerary import Itinerary, Task
+from nprim_flight.onboard.odometry_watch import OdometryWatch
+from nprim_flight.onboard.orders import Climb, Order
+from nprim_flight.onboard.phases import PLANNED, Phase
+from nprim_flight.onboard.planning_orders import PlanningOrders
+from nprim_flight.onboard.px4_commands import ANSWER_S, Px4Commands
 from nprim_flight.onboard.setpoint_generator import MAX_SETPOINT_OFFSET_M, SetpointGenerator
 from nprim_flight.onboard.take_off import STILL_MPS, TakeOff
 from nprim_flight.safety.verification import MAX_ERROR_M
 from nprim_models.core.geometry import Array, yaw_of
 
 OFF_TRACK_M = MAX_ERROR_M + 0.15  # a larger tracking error is a fault, as the guard passes no plan that comes near it
-_FRESH_MODE_S = 0.05  # a mode is asked for only on a report of PX4's mode that is newer than this
 _FRESH_STATE_S = 0.08  # older odometry is not used for feedback
 _LEVEL_S = 0.1  # after braking, for the attitude to settle
-_ANSWER_S = 3.0  # for PX4 to show that it did as asked
 _SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gusts it never does
 _UNHELD_WIND_MPS2 = 0.25  # what is left for PX4's Hold to find by itself, which moves it by about 0.1 m
 _MAX_CHARGING_S = 8.0  # the longest wait for that; it is enough for a wind of 10 m/s
-_MAX_LATE_S = 0.02  # past a plan's start: by then it is at most 0.02 m/s from the one that is running
-_MAX_LATE_PLANS = 5  # in a row
 _URGENT_SEARCH_S = 60.0  # for ground to land on, with a low battery
 _CORRECTION_MPS = 0.3  # the fastest that the height is corrected: five times the usual drift of ordinary GPS
 _HOLD = (Mode.HOLD, Mode.LAND)  # Hold keeps clear of what is below. PX4 refuses it when it lacks a position
-
-
-class Phase(IntEnum):
-    """The phases of a flight, in their order."""
-
-    ARMING = 0
-    ENGAGING = 1  # armed, and waiting for Offboard
-    CLIMBING = 2
-    DESCENDING = 3  # back down the take-off column, in place of the next three
-    NAVIGATING = 4
-    SEEKING_GROUND = 5
-    BRAKING = 6
-    HANDING_OVER = 7
-    WATCHING = 8  # nothing more is sent
-    DONE = 9
-
-
-_PLANNED = (Phase.NAVIGATING, Phase.SEEKING_GROUND)  # the phases in which the planning process leads
+_ENTERING_OFFBOARD = (Phase.ENGAGING, Phase.RESUMING)
 
 
 class Supervisor:
@@ -71,32 +57,49 @@ class Supervisor:
         send: Callable[[Message], None],
         order: Callable[[Order], None],
         now_s: float,
+        attendance: Attendance | None = None,
     ) -> None:
-        """`send` leads to PX4, and `order` to the planning process."""
+        """`send` leads to PX4, and `order` to the planning process. Without `attendance`, there is no operator yet."""
         assert telemetry.odometry is not None
         self.phase = Phase.ARMING
-        self.fault_event: FaultEvent | None = None  # the first
+        self.fault_event: FaultEvent | None = None  # the first since the aircraft last set off
         self.braking_s: float | None = None
         self.streamed: Message | None = None  # the setpoint sent in the last step
+        self.notices: list[Notice] = []  # until somebody takes them
         self.setpoint_generator = SetpointGenerator(
             mission.aircraft, gains, telemetry.odometry_delay_s, now_s, telemetry.odometry.state
         )
+        self.itinerary, self.attendance = Itinerary(mission, route), attendance or Attendance()
+        self.planning = PlanningOrders(mission, self.setpoint_generator, order)
         self._mission, self._route, self._telemetry, self._send = mission, route, telemetry, send
-        self._order, self._loss_timeout_s = order, loss_timeout_s
+        self._commands, self._loss_timeout_s = Px4Commands(telemetry, send), loss_timeout_s
         self._odometry, self._spread_m = telemetry.odometry, telemetry.odometry.spread_m
-        self._take_off = TakeOff(mission, route)
+        self._take_off, self._battery, self._own_odometry = TakeOff(mission, route), BatteryWatch(), OdometryWatch()
         self._report = Report()
         self._first_mode = telemetry.intended_mode
         self._final_modes = [*_HOLD]  # tried in turn
         self._now_s = self._phase_s = self._stepped_s = now_s
-        self._asked_s = -math.inf
-        self._armed_s: float | None = None  # when it was asked for
         self._had_remote = mission.aircraft.needs_remote
-        self.wants_plans = self._is_velocity_wrong = False
-        self.late_plans = 0  # that were dropped
-        self._late_in_a_row = self._resumes = 0
-        self._urgent_s = math.inf  # since when the battery is low
+        self._is_velocity_wrong = self._has_warned_of_battery = False
+        self._is_final = False  # whether a fault has come that no act can undo
+        self._stopped_by: FaultEvent | None = None  # an earlier fault, after which the mission was not resumed
+        self._urgent_s = math.inf  # since when it lands on a low battery
+        self._wait_s = 0.0  # for the operator
         order(Climb(self._take_off.ground_W[2]))
+
+    @property
+    def outcome(self) -> FaultEvent | None:
+        """Why the flight has ended early, or None if it has ended as the mission or the operator said."""
+        unfinished = FaultEvent(Fault.INTERRUPTED, "the operator stopped the mission, and did not resume it")
+        return self.fault_event or self._stopped_by or (None if self.itinerary.is_finished else unfinished)
+
+    @property
+    def speed_mps(self) -> float:
+        return speed_of(self._odometry.state)
+
+    @property
+    def is_landing_urgently(self) -> bool:
+        return self._urgent_s < math.inf
 
     def take_odometry(self, now_s: float, odometry: Odometry) -> None:
         """Take new odometry, and follow any jump in it."""
@@ -109,55 +112,111 @@ class Supervisor:
         self._take_off.follow(jump.change)
         self.setpoint_generator.change_frame(jump.change)
         # When an outside pose turns, PX4 keeps its velocity in the old frame. With GPS, only the heading was wrong.
-        self._is_velocity_wrong |= self.phase in _PLANNED and not (jump.has_turned_velocity or self._telemetry.has_fix)
-        if jump.step_m > JUMP_M or self.phase >= Phase.NAVIGATING:  # PX4 resets its heading in every take-off
+        self._is_velocity_wrong |= self.phase in PLANNED and not (jump.has_turned_velocity or self._telemetry.has_fix)
+        if jump.step_m > JUMP_M or self.phase > Phase.DESCENDING:  # PX4 resets its heading in every take-off
             size = f"{jump.step_m:.1f} m and {math.degrees(abs(jump.change.turn_rad)):.0f} degrees"
             self.fail(now_s, FaultEvent(Fault.JUMP, f"PX4's estimate jumped by {size}"))
 
     def _is_airborne(self, state: Array) -> bool:
-        return Phase.DESCENDING < self.phase < Phase.WATCHING or self._take_off.is_off_ground(state)
+        is_up = Phase.DESCENDING < self.phase < Phase.WATCHING or self.phase == Phase.AWAITING_OPERATOR
+        return is_up or self._take_off.is_off_ground(state)
+
+    def take_health(self, now_s: float, health: OdometryHealth) -> None:
+        """Take the health of our own odometry. Call it before each step, if the aircraft has that odometry."""
+        if notice := self._own_odometry.take(now_s, health):
+            self.notices.append(notice)
+        self.planning.limit_speed(self._own_odometry.max_mps)
 
     def take_report(self, now_s: float, report: Report) -> None:
         """Take a report of the planning process, with its new trajectory or its fault."""
         self._report, self._now_s = report, now_s
+        is_of_leg = self.phase in PLANNED and self.planning.is_of_present_leg(report)
+        if is_of_leg and report.goals_left is not None and not self.is_landing_urgently:
+            self.itinerary.note_goals_left(report.goals_left)
         if report.fault_event:
             self.fail(now_s, report.fault_event)
-        elif self.phase in _PLANNED and report.arrived:
-            self._final_modes = [Mode.LAND] if report.is_seeking_ground else [*_HOLD]
+        elif self.phase in PLANNED and report.arrived:
+            if is_of_leg:
+                self.itinerary.note_arrival()
+            self._final_modes = [Mode.LAND] if is_of_leg and report.is_seeking_ground else [*_HOLD]
             self._brake()
-        elif self.phase in _PLANNED and report.resumes == self._resumes:
-            if report.is_seeking_ground and self.phase == Phase.NAVIGATING:
+        elif self.phase in PLANNED and self.planning.is_current(report):
+            if report.is_seeking_ground and self.phase != Phase.SEEKING_GROUND:
                 self._enter(Phase.SEEKING_GROUND)
-            if report.trajectory and now_s > report.time_s + PLANNING_DELAY_S + _MAX_LATE_S:
-                self._drop_late_plan()
-            elif report.trajectory:
-                self._late_in_a_row = 0
-                self.setpoint_generator.follow(report.trajectory)
+            if fault_event := self.planning.follow(now_s, report):
+                self.fail(now_s, fault_event)
+
+    def pause(self, now_s: float) -> None:
+        """Brake, and have PX4 hold. `operator_acts` says when this may be called, and when `set_off` may."""
+        self._now_s, self._final_modes = now_s, [*_HOLD]
+        if self.phase in PLANNED:
+            self._brake()
+
+    def set_off(self, now_s: float) -> None:
+        """Fly the itinerary's task, at an operator's word."""
+        self._now_s, self.itinerary.is_turning_back = now_s, False
+        self._stopped_by = None if self.itinerary.task == Task.MISSION else self.fault_event or self._stopped_by
+        self.fault_event, self.braking_s = None, None
+        if self.phase in PLANNED:
+            self._change_leg()
+        else:
+            self.setpoint_generator.leave_feedback_to_px4()
+            self.setpoint_generator.stop_from_state(now_s, self._odometry.state)
+            self._enter(Phase.RESUMING)
+
+    def present_faults(self) -> Iterator[FaultEvent]:
+        """Yield every fault that holds at this moment, root causes first."""
+        if fault_event := self._own_odometry.fault_event:
+            yield fault_event
+        yield from fault_events(self._now_s, self._telemetry, self._report, self._spread_m, self._had_remote)
+        if self.phase == Phase.AWAITING_OPERATOR and (fault_event := self._fence_fault(self._odometry.state)):
+            yield fault_event
+
+    def must_go_home(self, is_new_goal: bool = False) -> bool:
+        """Whether the battery is needed for the way home, and the task leads to no nearer landing."""
+        itinerary, limit_mps = self.itinerary, min(self._mission.speed_mps, self._own_odometry.max_mps)
+        if not self._battery.is_needed_for(home_m := itinerary.path.length_m, limit_mps):
+            return False
+        is_outward = itinerary.task in (Task.MISSION, Task.GOAL)
+        return is_new_goal or (is_outward and itinerary.way_to_landing_m(self._odometry.state[POSITION_XYZ]) > home_m)
 
     def fail(self, now_s: float, fault_event: FaultEvent) -> None:
         """React to a fault as the present phase requires. Only the first fault is kept as the flight's."""
-        self._now_s = now_s
-        if self.phase >= Phase.WATCHING:
-            if fault_event.fault == Fault.INTERRUPTED:
+        self._now_s, fault = now_s, fault_event.fault
+        self._is_final |= fault in FINAL
+        if self.phase == Phase.AWAITING_OPERATOR and self._is_final:
+            self.notices.append(Notice("refusal", f"No longer waiting: {fault_event.detail}"))
+            self._enter(Phase.DONE)
+        elif self.phase >= Phase.WATCHING:
+            if fault == Fault.INTERRUPTED:
                 self._enter(Phase.DONE)
-            return
+        elif not (fault == Fault.BATTERY and self.phase == Phase.RESUMING):  # that one waits for Offboard, and lands
+            is_first, phase = self._note(fault_event), self.phase
+            self._react(fault, is_first)
+            if self.phase != phase and not is_first:
+                self.notices.append(Notice("fault", f"Also ({fault.value}): {fault_event.detail}"))
+
+    def _note(self, fault_event: FaultEvent) -> bool:
+        """Keep a fault if it is the first, and return whether it is."""
         is_first, self.fault_event = self.fault_event is None, self.fault_event or fault_event
-        if fault_event.fault in SILENCING:
+        return is_first
+
+    def _react(self, fault: Fault, is_first: bool) -> None:
+        if fault in SILENCING:
             self._enter(Phase.WATCHING)
         elif self.phase <= Phase.ENGAGING:
-            if self._armed_s is not None:
-                self._send(set_armed(False))
+            self._commands.disarm()
             self._enter(Phase.DONE)
         elif self.phase == Phase.CLIMBING:
-            self._final_modes, self.braking_s = [Mode.LAND], now_s
+            self._final_modes, self.braking_s = [Mode.LAND], self._now_s
             self._enter(Phase.DESCENDING)
-        elif fault_event.fault == Fault.BATTERY:
-            if self.phase in _PLANNED and self._urgent_s == math.inf:
-                self._final_modes, self._urgent_s = [Mode.LAND], now_s
-                self._request()
-                self.braking_s = self._resume(must_land=True)
+        elif fault == Fault.BATTERY:
+            if self.phase in PLANNED and not self.is_landing_urgently:
+                self._start_navigation()
+                self._final_modes, self._urgent_s = [Mode.LAND], self._now_s
+                self.braking_s = self.planning.resume(self._now_s, must_land=True)
                 self._enter(Phase.SEEKING_GROUND)
-        elif self.phase in _PLANNED:
+        elif self.phase in PLANNED:
             self._final_modes = [*_HOLD]
             self._brake()
         elif is_first and self.phase == Phase.BRAKING:
@@ -166,25 +225,66 @@ class Supervisor:
     def step(self, now_s: float) -> None:
         """Run one cycle: check for faults, and send this phase's setpoint or command."""
         gap_s, self._now_s, self._stepped_s, self.streamed = now_s - self._stepped_s, now_s, now_s, None
-        if gap_s > self._loss_timeout_s:  # our news is old, and a setpoint now would undo PX4's failsafe
+        # Our news is old, and a setpoint now would undo PX4's failsafe.
+        if gap_s > self._loss_timeout_s and self.phase < Phase.WATCHING:
             self._fail(Fault.STALLED, f"this program stalled for {gap_s:.2f} s")
         self._check_mode()
         self._had_remote |= self._telemetry.has_remote
         if self.phase < Phase.WATCHING:
-            for fault_event in fault_events(now_s, self._telemetry, self._report, self._spread_m, self._had_remote):
-                self.fail(now_s, fault_event)
-        if Phase.CLIMBING <= self.phase < Phase.HANDING_OVER and self.phase != Phase.DESCENDING:
+            self._check_health()
+        is_up = Phase.RESUMING <= self.phase < Phase.HANDING_OVER or self.phase == Phase.AWAITING_OPERATOR
+        if is_up or self.phase == Phase.CLIMBING:
             self._correct_height()
+        if is_up:
+            self._mind_way_home()
         if self.phase == Phase.ARMING:
             self._arm()
         elif self.phase in (Phase.ENGAGING, Phase.CLIMBING):
             self._climb()
         elif self.phase == Phase.DESCENDING:
             self._descend()
+        elif self.phase == Phase.RESUMING:
+            self._take_back()
         elif self.phase < Phase.WATCHING:
             self._steer()
         elif self.phase == Phase.WATCHING:
             self._await_end()
+        elif self.phase == Phase.AWAITING_OPERATOR:
+            self._await_operator()
+
+    def _check_health(self) -> None:
+        watch = self._own_odometry
+        for fault_event in self.present_faults():
+            if not (fault_event == watch.fault_event and watch.can_turn_back and self.phase in PLANNED):
+                self.fail(self._now_s, fault_event)
+            elif not (self.phase == Phase.TURNING_BACK or self.is_landing_urgently):
+                self.itinerary.is_turning_back = True
+                self._divert(FaultEvent(Fault.POSE, f"{fault_event.detail}, so the aircraft turns back"))
+        if self.phase == Phase.TURNING_BACK and watch.has_recovered:
+            self._final_modes = [*_HOLD]
+            self._brake()
+
+    def _mind_way_home(self) -> None:
+        path, position_W = self.itinerary.path, self._odometry.state[POSITION_XYZ]
+        (path.retrace if self.phase in (Phase.RETURNING, Phase.TURNING_BACK) else path.extend)(position_W)
+        self._battery.take(self._now_s, self._telemetry.battery_share)
+        if self.phase == Phase.NAVIGATING and self.must_go_home():
+            self.itinerary.task = Task.HOME
+            self._divert(FaultEvent(Fault.BATTERY, f"the battery is needed for the {path.length_m:.0f} m home"))
+        elif self.phase == Phase.AWAITING_OPERATOR and not self._has_warned_of_battery and self.must_go_home(True):
+            self._has_warned_of_battery = True
+            self.notices.append(Notice("battery", "The battery is needed for the way home; give return now"))
+
+    def _divert(self, fault_event: FaultEvent) -> None:
+        """Fly the itinerary's new leg because of a fault."""
+        if not self._note(fault_event):
+            self.notices.append(Notice("fault", f"Also ({fault_event.fault.value}): {fault_event.detail}"))
+        self._change_leg()
+
+    def _change_leg(self) -> None:
+        if self.planning.is_navigating:
+            self.braking_s = self.planning.resume(self._now_s, leg=self.itinerary.leg)
+        self._enter(self.itinerary.phase)
 
     def _correct_height(self) -> None:
         """The odometry itself is corrected, so that the goals, the fence and the maps all stay on the real ground."""
@@ -198,43 +298,39 @@ class Supervisor:
         mode, intended = self._telemetry.mode, self._telemetry.intended_mode
         if self.phase == Phase.ENGAGING and mode == Mode.OFFBOARD:
             self._enter(Phase.CLIMBING)
+        if self.phase == Phase.RESUMING and mode == Mode.OFFBOARD:
+            self._set_off_in_offboard()
         if self.phase == Phase.HANDING_OVER and intended == self._final_modes[0]:
+            self._wait_s = self.attendance.wait_s(self._now_s, self.itinerary.is_finished) * (intended == Mode.HOLD)
             self._enter(Phase.WATCHING)
+        if self.phase in (Phase.WATCHING, Phase.DONE):
+            return
         self._first_mode = Mode.HOLD if intended == Mode.HOLD else self._first_mode
-        ours = {Phase.ARMING: (self._first_mode, Mode.HOLD), Phase.ENGAGING: (Mode.HOLD, Mode.OFFBOARD)}
-        if self.phase < Phase.WATCHING and intended not in ours.get(self.phase, (Mode.OFFBOARD,)):
+        is_held = self.phase in (Phase.RESUMING, Phase.AWAITING_OPERATOR)
+        ours = {
+            Phase.ARMING: (self._first_mode, Mode.HOLD),
+            Phase.AWAITING_OPERATOR: (Mode.HOLD,),
+            **dict.fromkeys(_ENTERING_OFFBOARD, (Mode.HOLD, Mode.OFFBOARD)),
+        }
+        if intended not in ours.get(self.phase, (Mode.OFFBOARD,)):
             self._fail(Fault.PILOT, f"the pilot or the ground station chose {mode_name(intended)}")
-        elif Phase.ENGAGING <= self.phase < Phase.WATCHING and not self._telemetry.armed:
+        elif self.phase >= Phase.ENGAGING and not self._telemetry.armed:
             self._fail(Fault.FAILSAFE, "PX4 disarmed")
-        elif Phase.CLIMBING <= self.phase < Phase.WATCHING and mode != Mode.OFFBOARD:
+        elif self.phase >= Phase.CLIMBING and mode != (Mode.HOLD if is_held else Mode.OFFBOARD):
             self._fail(Fault.FAILSAFE, f"PX4 went to {mode_name(mode)}")
 
     def _arm(self) -> None:
-        """In Hold, to show that the failsafes' mode can run. Only once: a second try could undo a pilot's disarm."""
-        telemetry = self._telemetry
-        if self._armed_s is None and telemetry.armed:
-            self._fail(Fault.PILOT, "somebody else armed the aircraft")
-        elif self._armed_s is None:
-            if self._now_s - self._phase_s > _ANSWER_S:
-                self._fail(Fault.TAKE_OFF, "PX4 did not enter Hold")
-            elif telemetry.mode != Mode.HOLD:
-                self._ask(set_mode(Mode.HOLD))
-            elif self._ask(set_armed(True)):
-                self._armed_s = self._now_s
-        elif telemetry.arming_refused_s >= self._armed_s:
-            self._armed_s = None
-            self._fail(Fault.TAKE_OFF, "PX4 refused to arm; see its reasons in the ground station")
-        elif telemetry.armed:
+        if fault_event := self._commands.arm(self._now_s, self._now_s - self._phase_s):
+            self.fail(self._now_s, fault_event)
+        elif self._commands.has_armed:
             self._enter(Phase.ENGAGING)
-        elif self._now_s - self._armed_s > _ANSWER_S:
-            self._fail(Fault.TAKE_OFF, "PX4 did not arm, or was disarmed again")
 
     def _climb(self) -> None:
         state, mount, elapsed_s = self._odometry.state, self._report.lidar.mount, self._now_s - self._phase_s
         self._stream(self._take_off.climbing(self._now_s, state, mount, self.setpoint_generator.wind.acceleration_mps2))
         if self.phase == Phase.ENGAGING:
-            self._ask(set_mode(Mode.OFFBOARD))
-            if elapsed_s > _ANSWER_S:
+            self._commands.ask(self._now_s, set_mode(Mode.OFFBOARD))
+            if elapsed_s > ANSWER_S:
                 self._fail(Fault.TAKE_OFF, "PX4 did not enter Offboard")
         elif fault_event := self._take_off.fault_event(state, self._report, elapsed_s):
             self.fail(self._now_s, fault_event)
@@ -242,6 +338,25 @@ class Supervisor:
             self.setpoint_generator.stop_from_state(self._now_s, state)
             self.setpoint_generator.use_chosen_control(self._telemetry.throttle)
             self._enter(Phase.NAVIGATING)
+
+    def _take_back(self) -> None:
+        """After a fault it asks no more, but streams on: a request may be on its way, and Offboard needs setpoints."""
+        self._stream(self.setpoint_generator.setpoint(self._now_s, self._odometry.state_at(self._now_s)))
+        if self._now_s - self._phase_s > ANSWER_S:
+            self._fail(Fault.TAKE_OFF, "PX4 did not enter Offboard")
+            self._enter(Phase.WATCHING)
+        elif not self.fault_event and self._now_s - self._phase_s < ANSWER_S / 2:  # so the last answer comes in time
+            self._commands.ask(self._now_s, set_mode(Mode.OFFBOARD))
+
+    def _set_off_in_offboard(self) -> None:
+        self.setpoint_generator.stop_from_state(self._now_s, self._odometry.state)
+        if self.fault_event:
+            self._final_modes = [*_HOLD]
+            self._brake()
+            return
+        assert self._telemetry.throttle  # since the take-off
+        self.setpoint_generator.use_chosen_control(self._telemetry.throttle)
+        self._enter(self.itinerary.phase)
 
     def _descend(self) -> None:
         state, is_fresh = self._odometry.state, self._now_s - self._odometry.time_s <= _FRESH_STATE_S
@@ -258,9 +373,9 @@ class Supervisor:
         self._stream(self.setpoint_generator.setpoint(self._now_s, state if is_usable else None))
         if self.phase >= Phase.BRAKING and not is_fresh and overdue_s > _LEVEL_S:
             self.setpoint_generator.leave_feedback_to_px4()
-        if self.phase in _PLANNED:
+        if self.phase in PLANNED:
             if self._now_s - self._phase_s >= SWITCH_S:  # in which PX4 changes over to the chosen kind of setpoint
-                self._request()
+                self._start_navigation()
             self._check_course(state)
         elif overdue_s > 0 and self._now_s - self._telemetry.heard_s > 2 * ODOMETRY_AGE_S:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
@@ -286,38 +401,23 @@ class Supervisor:
         if self.setpoint_generator.error_m > allowed_m:
             self._fail(Fault.OFF_TRACK, f"the aircraft is {self.setpoint_generator.error_m:.2f} m off its trajectory")
             self.setpoint_generator.stop_from_state(self._now_s, state)
-        elif self._route.fence.depth_m(state[None, POSITION_XYZ])[0] < 0:
-            self._fail(Fault.FENCE, "the aircraft is outside the fence")
+        elif fault_event := self._fence_fault(state):
+            self.fail(self._now_s, fault_event)
         elif self._now_s - self._urgent_s > _URGENT_SEARCH_S:
             self._brake()
 
-    def _request(self) -> None:
-        """Starts the navigation, if it has not begun, from the aircraft's present reference."""
-        if not self.wants_plans:
-            held = level_state(tuple(self.setpoint_generator.reference_W), yaw_of(self._odometry.state[ATTITUDE:]))
-            envelope, ground_W = self.setpoint_generator.envelope, self._take_off.ground_W
-            self._order(
-                NavigationRequest.of(self._mission, self._route, envelope, self._now_s, held, take_off_W=ground_W)
-            )
-            self.wants_plans = True
+    def _fence_fault(self, state: Array) -> FaultEvent | None:
+        is_outside = self._route.fence.depth_m(state[None, POSITION_XYZ])[0] < 0
+        return FaultEvent(Fault.FENCE, "the aircraft is outside the fence") if is_outside else None
 
-    def _drop_late_plan(self) -> None:
-        """The aircraft has flown past where it began, so flying it would step the reference."""
-        self.late_plans, self._late_in_a_row = self.late_plans + 1, self._late_in_a_row + 1
-        if self._late_in_a_row < _MAX_LATE_PLANS:
-            self._resume(must_land=False)
-        else:
-            self._fail(Fault.PLANNER, f"{_MAX_LATE_PLANS} plans in a row came too late to be flown")
-
-    def _resume(self, must_land: bool) -> float:
-        """Brake, and have the planner go on from that. Returns when the braking starts."""
-        braking_s, self._resumes = self.setpoint_generator.brake(self._now_s), self._resumes + 1
-        self._order(Resume(self.setpoint_generator.newest, must_land))
-        return braking_s
+    def _start_navigation(self) -> None:
+        if not self.planning.is_navigating:
+            heading_rad = yaw_of(self._odometry.state[ATTITUDE:])
+            self.planning.start(self._now_s, self.itinerary.leg, heading_rad, self._take_off.ground_W)
 
     def _hand_over(self) -> None:
-        if self._now_s - self._phase_s <= _ANSWER_S:
-            self._ask(set_mode(self._final_modes[0]))
+        if self._now_s - self._phase_s <= ANSWER_S:
+            self._commands.ask(self._now_s, set_mode(self._final_modes[0]))
         elif len(self._final_modes) == 1:
             self._fail(Fault.FAILSAFE, "PX4 did not take over")
         else:
@@ -326,10 +426,21 @@ class Supervisor:
 
     def _await_end(self) -> None:
         telemetry = self._telemetry
-        is_heard = self._now_s - telemetry.mode_s < 2 * _ANSWER_S
+        is_heard = self._now_s - telemetry.mode_s < 2 * ANSWER_S
         is_settled = telemetry.mode_s > self._phase_s and telemetry.mode not in (Mode.LAND, Mode.OFFBOARD)
-        if (is_settled and not telemetry.on_ground) or not (is_heard and telemetry.armed):
+        if not (is_heard and telemetry.armed):
             self._enter(Phase.DONE)
+        elif is_settled and not telemetry.on_ground:
+            is_held = telemetry.mode == telemetry.intended_mode == Mode.HOLD
+            self._enter(Phase.AWAITING_OPERATOR if is_held and self._wait_s and not self._is_final else Phase.DONE)
+            if self.phase == Phase.AWAITING_OPERATOR:
+                self.notices.append(Notice("operator", f"Holding. Within {self._wait_s:g} s, give {WORDS}"))
+
+    def _await_operator(self) -> None:
+        if self._now_s - self._telemetry.mode_s > 2 * ANSWER_S:  # the pilot may have flown it meanwhile
+            self._fail(Fault.FAILSAFE, "PX4 is no longer heard")
+        elif self._now_s - max(self._phase_s, self.attendance.acted_s) > self._wait_s:
+            self._fail(Fault.INTERRUPTED, f"no act came in {self._wait_s:g} s")
 
     def _stream(self, setpoint: Setpoint) -> None:
         if isinstance(setpoint, MotionSetpoint):  # PX4's own height is not corrected
@@ -344,14 +455,6 @@ class Supervisor:
             self.setpoint_generator.stop_from_state(self._now_s, self._odometry.state)
             self.setpoint_generator.leave_feedback_to_px4()
 
-    def _ask(self, message: Message) -> bool:
-        """Send a command once for each fresh report of PX4's mode, and return whether it was sent."""
-        mode_s = self._telemetry.mode_s
-        if is_due := mode_s > self._asked_s and self._now_s - mode_s < _FRESH_MODE_S:
-            self._asked_s = mode_s
-            self._send(message)
-        return is_due
-
     def _brake(self) -> None:
         braking_s = self.setpoint_generator.brake(self._now_s)
         self.braking_s = self.braking_s or braking_s
@@ -362,6 +465,7 @@ class Supervisor:
 
     def _enter(self, phase: Phase) -> None:
         self.phase, self._phase_s = phase, self._now_s
-        if self.wants_plans and phase not in _PLANNED:
-            self.wants_plans = False
-            self._order(None)
+        if phase not in PLANNED:
+            self.planning.end()
+        if phase == Phase.HANDING_OVER:
+            self._urgent_s = math.inf

@@ -75,6 +75,7 @@ class FullGuard:
     def __init__(self, briefing: Briefing, envelope: Envelope, sensor: Sensor, take_off_W: Vector | None = None):
         """`take_off_W` is the place on the ground from which the aircraft climbed, or None for a start in the air."""
         self.interventions = 0
+        self.max_mps = math.inf  # a further limit, which its owner may set at any time
         self.notice, self.is_avoiding = "", False
         self.error_bound = ErrorBound(envelope.response)
         self._briefing, self._envelope, self._sensor, self._take_off_W = briefing, envelope, sensor, take_off_W
@@ -231,9 +232,9 @@ class FullGuard:
 
     @property
     def _cautious_mps(self) -> float:
-        """The highest speed that the sensor's range and the gusts allow."""
+        """The highest speed that the sensor's range, the gusts and `max_mps` allow."""
         roughness = min(max((self.error_bound.steady_m - _SLOWING_M) / (_STOPPING_M - _SLOWING_M), 0.0), 1.0)
-        return self._sight_mps * (1 - (1 - _SLOWEST_SHARE) * roughness)
+        return min(self._sight_mps * (1 - (1 - _SLOWEST_SHARE) * roughness), self.max_mps)
 
     @property
     def _reach_m(self) -> float:

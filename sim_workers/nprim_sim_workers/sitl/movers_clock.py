@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nprim_flight.control.px4_steering import SWITCH_S
-from nprim_flight.onboard.supervisor import Phase
+from nprim_flight.onboard.phases import Phase
 
 WAIT_S = SWITCH_S  # from the announcement to the navigator's first cycle
 _ANNOUNCEMENT = f"\n{Phase.NAVIGATING.name.capitalize()};".encode()  # how the program's line for that phase starts

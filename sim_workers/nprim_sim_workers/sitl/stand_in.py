@@ -9,7 +9,7 @@ import numpy as np
 from nprim_flight.core.airframe import ATTITUDE_WXYZ, BODY_RATE, POSITION, POSITION_XYZ, VELOCITY, Airframe
 from nprim_flight.drivers.px4.frames import swap_attitude, swap_body, swap_world, swap_yaw
 from nprim_flight.drivers.px4.gains import Px4Gains
-from nprim_flight.drivers.px4.messages import ARM, LOCAL_NED, SET_INTERVAL, SET_MODE, Message, Mode
+from nprim_flight.drivers.px4.messages import ARM, COMPANION, LOCAL_NED, SET_INTERVAL, SET_MODE, Message, Mode
 from nprim_flight.drivers.px4.parameters import TYPES
 from nprim_flight.drivers.px4.setpoints import AttitudeSetpoint, MotionSetpoint, Setpoint
 from nprim_flight.drivers.px4.telemetry import ARMABLE_FLAG, ARMED_FLAG, ODOMETRY_FIELDS, REMOTE_FLAG, STREAMS
@@ -64,7 +64,6 @@ _REJECTED = 1  # MAV_RESULT_TEMPORARILY_REJECTED
 _UNSUPPORTED = 3  # MAV_RESULT_UNSUPPORTED
 _INT32 = 6  # MAV_PARAM_TYPE_INT32
 _FLOAT = 9  # MAV_PARAM_TYPE_REAL32
-_COMPANION = 195  # the component that MAVSDK takes itself for
 _BOOT_S = 1.5  # before it can be armed
 _BLIND_S = 5.0  # without an outside pose, after which it has no position
 _STATUS_S = 0.5  # between reports of a mode that has not changed
@@ -118,7 +117,7 @@ class StandIn:
         elif name == "MANUAL_CONTROL":
             self.modes.take_sticks(fields["y"] / 1000)
         elif name == "PING" and not fields["target_system"]:  # and not TIMESYNC: PX4's answers are often misaddressed
-            self.outbox.append(Message(name, fields | {"target_system": 1, "target_component": _COMPANION}))
+            self.outbox.append(Message(name, fields | {"target_system": 1, "target_component": COMPANION}))
         elif name == "PARAM_REQUEST_READ" and (key := fields["param_id"]) in self.parameters:
             value, kind = self.parameters[key], _INT32 if TYPES.get(key) is int else _FLOAT
             packed = struct.unpack("<f", struct.pack("<i", int(value)))[0] if kind == _INT32 else value

@@ -16,20 +16,22 @@ from mavsdk import Autopilot, ComponentType, Configuration, ConnectionResult, Ma
 from mavsdk.logging import log_subscribe
 from mavsdk.plugins.events import Events, EventsError
 from mavsdk.plugins.mavlink_direct import MavlinkDirect, MavlinkDirectError, MavlinkMessage
+from mavsdk.plugins.mavlink_direct_server import MavlinkDirectServer
 from mavsdk.plugins.param import Param, ParamError
 
-from nprim_flight.drivers.px4.messages import SET_INTERVAL, Message, command
+from nprim_flight.drivers.px4.messages import COMPANION, GROUND_STATION, SET_INTERVAL, Message, command
 from nprim_flight.drivers.px4.telemetry import HEARD, STREAMS
 from nprim_models.errors import InputError, NprimError
 
 _AUTOPILOT_COMPONENT = 1  # MAV_COMP_ID_AUTOPILOT1
+_USUAL_SYSTEM = 1  # the default of PX4's MAV_SYS_ID
 _DISCOVERY_S = 20.0  # how long to wait for an autopilot's heartbeat
 _PARAMETER_TRIES = 8  # of a request that the link may lose
 _PARAMETER_ANSWER_S = 0.15  # three times the delay that the pre-flight allows the link
 
 
 @contextmanager
-def connect(url: str, component: int | None = None, heard: Sequence[str] = HEARD) -> Iterator["Link"]:
+def connect(url: str, component: int = COMPANION, heard: Sequence[str] = HEARD) -> Iterator["Link"]:
     """Open the link at this MAVSDK URL, and wait for a PX4 autopilot on it.
 
     Args:
@@ -38,8 +40,20 @@ def connect(url: str, component: int | None = None, heard: Sequence[str] = HEARD
         heard: The messages to receive.
     """
     log_subscribe(lambda *_: True)  # MAVSDK would print to a terminal that may be stalled
+    with _opened(url, _USUAL_SYSTEM, component) as (mavsdk, system):
+        if (system_id := system.get_system_id()) == _USUAL_SYSTEM or component != COMPANION:
+            yield Link(mavsdk, system, component, heard)
+            return
+    # A ground station hears and addresses only the aircraft's own system, and MAVSDK cannot change ours once it runs.
+    with _opened(url, system_id, component) as (mavsdk, system):
+        yield Link(mavsdk, system, component, heard)
+
+
+@contextmanager
+def _opened(url: str, system_id: int, component: int) -> Iterator[tuple[Any, Any]]:
+    """Yield MAVSDK, as a component of this system, and the first autopilot that it hears."""
     configuration = Configuration.create_with_component_type(ComponentType.COMPANION_COMPUTER)
-    configuration.component_id = component or configuration.component_id
+    configuration.system_id, configuration.component_id = system_id, component
     mavsdk = Mavsdk(configuration)
     try:
         if (result := mavsdk.add_any_connection(url)) != ConnectionResult.SUCCESS:
@@ -52,7 +66,7 @@ def connect(url: str, component: int | None = None, heard: Sequence[str] = HEARD
                 )
         if system.autopilot_type() != Autopilot.PX4:
             raise NprimError(f"the autopilot on {url} is not PX4")
-        yield Link(mavsdk, system, heard)
+        yield mavsdk, system
     finally:
         mavsdk.destroy()
 
@@ -84,7 +98,7 @@ def _why_not_open(url: str, result: ConnectionResult) -> str:
 class Link:
     """An open connection to one PX4 autopilot."""
 
-    def __init__(self, mavsdk: Any, system: Any, heard: Sequence[str]) -> None:
+    def __init__(self, mavsdk: Any, system: Any, component: int, heard: Sequence[str]) -> None:
         self._mavsdk, self._system, self._system_id = mavsdk, system, system.get_system_id()
         self._direct, self._events = MavlinkDirect(system), Events(system)
         self._inbox: deque[tuple[Any, float]] = deque(maxlen=1000)
@@ -94,6 +108,10 @@ class Link:
         )
         for name in heard:
             self._direct.subscribe_message(name, lambda message, _: self._inbox.append((message, time.monotonic())))
+        self._server = MavlinkDirectServer(mavsdk.server_component_by_id(component))  # which hears every system
+        self._from_anybody: deque[Any] = deque(maxlen=100)
+        for name in ("HEARTBEAT", "COMMAND_LONG"):
+            self._server.subscribe_message(name, lambda message, _: self._from_anybody.append(message))
 
     @property
     def autopilots(self) -> int:
@@ -106,6 +124,21 @@ class Link:
             message, arrival_s = self._inbox.popleft()
             if (message.system_id, message.component_id) == (self._system_id, _AUTOPILOT_COMPONENT):
                 yield Message(message.message_name, json.loads(message.fields_json)), arrival_s
+
+    def receive_from_ground(self) -> Iterator[tuple[Message, dict[str, int]]]:
+        """Yield ground stations' heartbeats and the commands to this program, each with the fields that reply to it."""
+        for _ in range(len(self._from_anybody)):
+            message = self._from_anybody.popleft()
+            fields = json.loads(message.fields_json)
+            is_for_us = (fields.get("target_system"), fields.get("target_component")) == (self._system_id, COMPANION)
+            if is_for_us or fields.get("type") == GROUND_STATION:
+                sender = {"target_system": message.system_id, "target_component": message.component_id}
+                yield Message(message.message_name, fields), sender
+
+    def broadcast(self, message: Message) -> None:
+        """Send a message that has no target once. PX4 passes it on to its other ports, if they forward."""
+        with suppress(MavlinkDirectError):
+            self._direct.send_message(MavlinkMessage(message.name, 0, 0, 0, 0, json.dumps(message.fields)))
 
     def send(self, message: Message) -> None:
         """Send a message once, to the autopilot unless it names another target."""

@@ -90,10 +90,15 @@ def _unreported(name: str) -> str:
     return f"PX4 did not report {name}; check the link, and that this is a multicopter"
 
 
-def harmful_parameters(parameters: Mapping[str, float], speed_mps: float) -> Iterator[str]:
-    """Yield a message for each parameter that is missing or unsafe at this speed, with the value to set."""
+def harmful_parameters(
+    parameters: Mapping[str, float], speed_mps: float, has_own_odometry: bool = False
+) -> Iterator[str]:
+    """Yield a message for each parameter that is missing or unsafe for this flight, with the value to set."""
     max_mps = _SPEED_MARGIN * speed_mps
     rules = RULES | {"MPC_XY_VEL_MAX": _Rule(lambda mps: mps >= max_mps, max_mps, "PX4 would fall behind the plan")}
+    if has_own_odometry:
+        harm = "PX4 must use the position, height, velocity and heading of the aircraft's [odometry]"
+        rules["EKF2_EV_CTRL"] = _Rule(_one_of(15), 15, harm)
     if parameters.get("COM_POS_LOW_EPH", -1) > 0:
         rules["COM_POS_LOW_ACT"] = _Rule(_one_of(0, 1, 2, 5), 5, _hold_or_land("a poor position estimate"))
     if any(name in parameters and not rule.is_safe(parameters[name]) for name, rule in _STOP_RULES.items()):

@@ -102,14 +102,19 @@ def test_after_the_pilot_has_taken_over_no_act_takes_the_aircraft_back(is_resumi
     bench.run(0.1)
     bench.autopilot.take(set_mode(Mode.HOLD))
     bench.run(0.6)
-    assert bench.act("resume")[0] == NOT_NOW and bench.supervisor.phase == Phase.DONE and bench.supervisor.outcome
+    assert bench.act("resume")[0] == NOT_NOW and bench.supervisor.phase == Phase.DONE
+    assert bench.supervisor.outcome.fault == (Fault.PILOT if is_resuming else Fault.INTERRUPTED)
     assert bench.sent_since(chosen_s + 0.05) == bench.sent_since(chosen_s, "COMMAND") == []
 
 
-def test_the_wait_is_bounded_and_an_unfinished_mission_is_a_failure():
+def test_it_waits_again_if_px4_refuses_offboard_but_not_for_ever():
     bench = paused(attendance=Attendance(asked_s=1))
+    bench.modes.choose = lambda mode: False
+    assert bench.act("resume")[0] == ACCEPTED
+    bench.reach(Phase.AWAITING_OPERATOR, 4)
+    assert "did not enter Offboard" in bench.supervisor.fault_event.detail
     bench.finish(1.1)
-    assert bench.supervisor.outcome.fault == Fault.INTERRUPTED and bench.modes.mode == Mode.HOLD
+    assert bench.supervisor.outcome and bench.modes.mode == Mode.HOLD
 
 
 def test_after_a_jump_it_does_not_wait_since_its_goals_are_in_another_frame():

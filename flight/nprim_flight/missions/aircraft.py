@@ -69,6 +69,11 @@ class Aircraft(Airframe):
         """Its physical parameters alone."""
         return Airframe(**self.model_dump(include=set(Airframe.model_fields)))
 
+    @property
+    def is_placed_without_gps(self) -> bool:
+        """Whether its own odometry is told where on Earth it starts, and which way it faces there."""
+        return self.odometry is not None and {"origin_deg", "heading_deg"} <= self.odometry.model_fields_set
+
     def sensor_at(self, speed_mps: float) -> Sensor:
         """Return its sensor, with the range that a policy needs at this speed limit."""
         limit = {"tracking_range_m": self.sensor.range_m} if self.sensor.has_stated_range else {}

@@ -55,7 +55,8 @@ class Goal(Settings):
         if self.latitude_deg is None or self.longitude_deg is None:
             return self.east_m or 0.0, self.north_m or 0.0, up_m
         if place_deg is None:
-            raise InputError("a goal is given by latitude and longitude, but PX4 has no GPS fix; give it in metres")
+            cure = "give it in metres, or state origin_deg and heading_deg in the aircraft's [odometry]"
+            raise InputError(f"a goal is given by latitude and longitude, but PX4 has no GPS fix; {cure}")
         return *east_north_m(place_deg, (self.latitude_deg, self.longitude_deg)), up_m
 
 
@@ -99,7 +100,7 @@ class Mission(BareMission):
 
         Args:
             ground_W: Its position in PX4's local frame.
-            place_deg: Its latitude and longitude, or None without a GPS fix.
+            place_deg: Its latitude and longitude, or None if they are unknown.
 
         Raises:
             InputError: A goal is too far away, is not inside the fence, or needs a fix.

@@ -245,7 +245,8 @@ class Program:
                 break
         assert telemetry.odometry is not None
         ground_W = tuple(telemetry.odometry.state[POSITION_XYZ])
-        return self._mission.route(ground_W, telemetry.place_deg if telemetry.has_fix else None)
+        is_placed = telemetry.has_fix or self._mission.aircraft.is_placed_without_gps
+        return self._mission.route(ground_W, telemetry.place_deg if is_placed else None)
 
     def _cycles(self, is_over: Callable[[], bool]) -> Iterator[float]:
         """Yields the time every PERIOD_S, with all news taken in."""

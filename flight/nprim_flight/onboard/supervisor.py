@@ -38,6 +38,7 @@ _LEVEL_S = 0.1  # after braking, for the attitude to settle
 _SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gusts it never does
 _UNHELD_WIND_MPS2 = 0.25  # what is left for PX4's Hold to find by itself, which moves it by about 0.1 m
 _MAX_CHARGING_S = 8.0  # the longest wait for that; it is enough for a wind of 10 m/s
+_UNWATCHED_S = 1.0  # in a longer stall while PX4 holds, the pilot may have taken over and chosen Hold again
 _URGENT_SEARCH_S = 60.0  # for ground to land on, with a low battery
 _CORRECTION_MPS = 0.3  # the fastest that the height is corrected: five times the usual drift of ordinary GPS
 _HOLD = (Mode.HOLD, Mode.LAND)  # Hold keeps clear of what is below. PX4 refuses it when it lacks a position
@@ -226,7 +227,7 @@ class Supervisor:
         """Run one cycle: check for faults, and send this phase's setpoint or command."""
         gap_s, self._now_s, self._stepped_s, self.streamed = now_s - self._stepped_s, now_s, now_s, None
         # Our news is old, and a setpoint now would undo PX4's failsafe.
-        if gap_s > self._loss_timeout_s and self.phase < Phase.WATCHING:
+        if gap_s > (self._loss_timeout_s if self.phase < Phase.WATCHING else _UNWATCHED_S):
             self._fail(Fault.STALLED, f"this program stalled for {gap_s:.2f} s")
         self._check_mode()
         self._had_remote |= self._telemetry.has_remote

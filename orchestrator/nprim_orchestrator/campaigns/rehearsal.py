@@ -45,7 +45,7 @@ def read_rehearsal(file: Path, aircraft: AircraftLike | None, speed_mps: float |
             cure = "give its goals in metres, or use a .plan that has a Launch position"
             raise InputError(f"{file} does not say where the aircraft stands, so its latitudes have no place; {cure}")
         if not has_gps:
-            notes.append(f"{file}: its goals are rehearsed in metres; without a GPS fix, `nprim fly` refuses latitudes")
+            notes.append(f"{file}: without GPS, a real flight of it needs odometry.origin_deg and heading_deg")
     for note in notes:
         print(f"{note}.", flush=True)
     keys = mission.model_dump(mode="json", exclude={"speed_mps"}, exclude_none=True)

@@ -14,6 +14,7 @@ from nprim_sim_workers.vehicle.vehicle import Vehicle
 POSE_DELAY_S = 0.08  # of the outside pose, which PX4's estimator is told too
 ORIGIN_DEG = (47.397742, 8.545594)  # latitude and longitude of PX4's customary place in simulation
 ORIGIN_M = 488.0  # its height above sea level
+_BATTERY_LIFE_S = 86_400.0  # PX4's longest: at its default of a minute, the program would turn home at once
 
 _CURED = (  # their defaults are refused
     "COM_OBL_RC_ACT",
@@ -41,7 +42,7 @@ def px4_parameters(sitl: Sitl, vehicle: Vehicle) -> dict[str, float]:
     parameters: dict[str, float] = {name: RULES[name].cure for name in _CURED} | sitl.parameters
     gains = vehicle.px4.model_dump(exclude_unset=True, exclude_none=True)
     parameters |= {name.upper(): value for name, value in gains.items()}
-    return parameters | _SOURCES[sitl.pose]
+    return parameters | _SOURCES[sitl.pose] | {"SIM_BAT_DRAIN": _BATTERY_LIFE_S}
 
 
 def place_deg(state: Array) -> tuple[float, float]:

@@ -9,10 +9,11 @@ from scipy.spatial.transform import Rotation
 
 import nprim
 from nprim_models.core.config_files import read_toml
-from nprim_orchestrator.maps.mapping import SiteMap, build_map
+from nprim_orchestrator.maps.mapping import build_map
 from nprim_orchestrator.maps.stops import stops_of
 from nprim_orchestrator.maps.voxel_means import COUNT, MEAN, VIEWS, VoxelMeans
 from nprim_orchestrator.recordings.inspection import inspect
+from nprim_sim_workers.worlds.clouds import pcd
 from nprim_sim_workers.worlds.clouds.reading import read_cloud
 from nprim_sim_workers.worlds.scripted_movers import Mover, packed
 from recording_files import Messages, published, write_bag
@@ -63,7 +64,7 @@ def test_the_map_is_a_scenario(site, command):
     assert json.loads(command(f"world info {site}/map.pcd --json"))["points"] > 50_000
     command(f"bench --planners straight --scenarios {site}/map.pcd,{site}/scenario.toml --dry-run --out runs")
     scenario = read_toml(site / "scenario.toml")
-    assert [*scenario["start"], *scenario["goal"]] == pytest.approx([0, 0, 0.22, 7, 0, 0.22], abs=0.1)
+    assert [*scenario["start"][:2], *scenario["goal"]] == pytest.approx([0, 0, 7, 0, 0.3], abs=0.15)
     assert (site / "map.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -100,13 +101,21 @@ def test_poor_odometry_is_reported_with_its_place_and_cause(tmp_path):
     assert site.is_poor.any() and "s into the recording, from (" in site.notes[0] and "open ground" in site.notes[0]
 
 
-def test_the_stops_are_clear_and_a_round_trip_ends_at_its_farthest():
-    ground = np.mgrid[-5:15:0.2, -5:5:0.2, -0.3:0].reshape(3, -1).T
-    trunk = np.column_stack([np.zeros(30), np.full(30, 0.4), np.arange(30) / 10])
+def test_the_stops_are_clear_and_a_round_trip_ends_at_its_farthest(tmp_path):
+    ground = np.mgrid[-5:15:0.1, -5:5:0.1, -0.28:0].reshape(3, -1).T
+    trunk = np.mgrid[0:0.2:0.05, 0.4:0.6:0.05, -0.3:3:0.05].reshape(3, -1).T
+    (cloud := tmp_path / "map.pcd").write_bytes(pcd.encode(np.vstack([ground, trunk])))
     path = np.outer(10 - np.abs(np.linspace(-10, 10, 201)), [1, 0, 0])
-    site = SiteMap(np.vstack([ground, trunk]), None, path, None, None, [])
-    assert np.ravel(stops_of(site)) == pytest.approx([0.8, 0, 1.2, 10, 0, 1.2])
-    assert stops_of(site._replace(positions_W=path / 10)) is None
+    assert np.ravel(stops_of(cloud, path)) == pytest.approx([0.9, 0, 1.3, 10, 0, 1.3], abs=0.11)
+    with pytest.raises(nprim.InputError, match="stayed within 2 m"):
+        stops_of(cloud, path / 10)
+
+
+def test_the_start_is_not_under_crowns_that_pass_for_the_ground(tmp_path):
+    ground, crowns = np.mgrid[3:20:0.1, -8:8:0.1, -1.25:-1], np.mgrid[-20:-1:0.1, -8:8:0.1, 3:4]
+    (cloud := tmp_path / "map.pcd").write_bytes(pcd.encode(np.hstack([ground.reshape(3, -1), crowns.reshape(3, -1)]).T))
+    start, goal = stops_of(cloud, np.outer(np.linspace(-10, 20, 300), [1, 0, 0]))
+    assert 0 < start[0] < 5 and goal[0] > 19
 
 
 def test_a_full_table_doubles_its_voxels_and_loses_no_point():

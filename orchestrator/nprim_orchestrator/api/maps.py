@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from nprim_models.core.files import write_whole
-from nprim_models.core.geometry import Array
+from nprim_models.errors import InputError
 from nprim_orchestrator.api.arguments import PathLike, as_path
 from nprim_orchestrator.campaigns.progress import progress_bar
 from nprim_orchestrator.maps.mapping import SiteMap, build_map
-from nprim_orchestrator.maps.stops import SHORTEST_M, stops_of
+from nprim_orchestrator.maps.stops import stops_of
 from nprim_orchestrator.recordings.formats import files_of
 from nprim_orchestrator.recordings.inspection import inspect
 from nprim_orchestrator.reporting.map_view import map_view
@@ -50,9 +50,7 @@ def map_recording(recording: PathLike, out: PathLike, *, lidar: str | None = Non
         with progress_bar("% mapped", 100, 0) as bar:
             site = build_map(inspected, lambda share: bar.show(100 * share))
             bar.show(100)
-        if not (stops := stops_of(site)):
-            site.notes.append(f"there is no scenario.toml, since the walk stayed within {SHORTEST_M:g} m of its start")
-        _write(partial, site, stops, path.name)
+        _write(partial, site, path.name)
     for note in site.notes:
         print(f"Warning: {note}.")
     print(f"Mapped {len(site.times_s):,} scans along {site.length_m:,.1f} m into {len(site.points_W):,} points.")
@@ -60,10 +58,14 @@ def map_recording(recording: PathLike, out: PathLike, *, lidar: str | None = Non
     return folder
 
 
-def _write(folder: Path, site: SiteMap, stops: tuple[Array, Array] | None, title: str) -> None:
+def _write(folder: Path, site: SiteMap, title: str) -> None:
     write_whole(folder / "map.pcd", pcd.encode(site.points_W))
     poses = np.column_stack([site.times_s, site.positions_W, site.attitudes_xyzw])
     np.savetxt(folder / "trajectory.tum", poses, "%.6f %.4f %.4f %.4f %.7f %.7f %.7f %.7f")
-    write_whole(folder / "map.png", encoded(map_view(site, stops, title), "png"))
-    if stops:
+    try:
+        stops = stops_of(folder / "map.pcd", site.positions_W)
         write_whole(folder / "scenario.toml", _SCENARIO.format(*(np.round(stops, 2) + 0.0).tolist()).encode())
+    except InputError as error:
+        stops = None
+        site.notes.append(f"there is no scenario.toml, since {str(error).replace(f'{folder}/', '')}")
+    write_whole(folder / "map.png", encoded(map_view(site, stops, title), "png"))

@@ -21,7 +21,7 @@ _READINGS_AT_ONCE = 20  # a scan's, since the odometry drops those that are wait
 
 
 def play(recording: Inspected) -> Iterator[tuple[Estimate, Array]]:
-    """Yield the odometry's estimate after each scan, and the scan's deskewed points in frame M. It adds to the notes."""
+    """Yield the estimate after each scan, and the scan's deskewed points in frame M. It may add to the notes."""
     installation, readings, given = recording.installation, recording.readings, 0
     odometry = LidarOdometry(NEAREST_M, 0.0, installation.accelerometer_bias_mps2, installation.ahead_L)
 

@@ -21,6 +21,8 @@ _LINK_HEADERS = {
     "vlan": (1, bytes(range(12)) + b"\x81\0\0\x05\x08\0"),
     "cooked": (113, b"\0\0\0\x01\0\x06" + bytes(range(8)) + b"\x08\0"),
     "cooked-vlan": (113, b"\0\0\0\x01\0\x06" + bytes(range(8)) + b"\x81\0\0\x05\x08\0"),
+    "loopback": (0, b"\x02\0\0\0"),
+    "raw": (101, b""),
     "cooked-2": (276, b"\x08\0\0\0\0\0\0\x02\0\x01\0\x06" + bytes(range(8))),
 }
 

@@ -6,7 +6,7 @@ import tomli
 from scipy.spatial.transform import Rotation
 
 from nprim_flight.cli.calibrate import describe
-from nprim_flight.drivers.livox.mount import mount_of
+from nprim_flight.drivers.livox.mount import Lidar, mount_of
 from nprim_flight.estimation.calibration.calibration import Calibration
 from nprim_flight.missions.aircraft import Aircraft
 from nprim_models.core.settings import parse
@@ -34,13 +34,11 @@ def test_it_finds_the_mount_the_delay_and_the_bias(walk, found):
 
 
 def test_its_lines_are_an_aircraft_with_that_mount_and_warn_of_a_roll(found):
-    values = tomli.loads(text := describe(found))
-    values["lidar"]["multicast"] = "224.1.1.5"
-    aircraft = parse(Aircraft, values)
+    aircraft = parse(Aircraft, tomli.loads(text := describe(found, Lidar())))
     stated = mount_of(aircraft.sensor, aircraft.lidar.yaw_deg)[0]
     assert np.degrees(Rotation.from_matrix(stated.T @ R_BL).magnitude()) == pytest.approx(3, abs=0.6)
     assert R_BL[1, 2] < 0 and "degrees to the right" in text
-    assert "WARNING" not in describe(found._replace(roll_deg=0.5))
+    assert "WARNING" not in describe(found._replace(roll_deg=0.5), Lidar())
 
 
 def test_it_says_what_motion_is_lacking(walk):

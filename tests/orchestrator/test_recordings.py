@@ -90,7 +90,7 @@ def test_each_format_gives_what_the_lidar_sent(files, clouds, imu, name):
     assert np.abs(points_in(files / name) - returns_in(clouds)).max() < 1e-5
 
 
-@pytest.mark.parametrize("link", ["vlan", "cooked", "cooked-vlan"])
+@pytest.mark.parametrize("link", ["vlan", "cooked", "cooked-vlan", "loopback", "raw"])
 def test_other_link_layers(tmp_path, walk, link):
     datagrams = walk.datagrams[:100]
     plain = points_in(write_capture(tmp_path / "plain.pcap", datagrams))
@@ -129,6 +129,11 @@ def test_a_point_clouds_times_are_read_in_any_unit(tmp_path, sparse, field, time
     clouds = [(points, tags, times_ns + epoch_ns) for points, tags, times_ns in sparse[:3]]
     path = write_bag(tmp_path / "walk.bag", ROS1.cloud(clouds, field, times_of))
     assert np.abs(points_in(path) - returns_in(clouds)).max() < 1e-5
+
+
+def test_a_bz2_bag(tmp_path, sparse):
+    path = write_bag(tmp_path / "walk.bag", ROS1.custom(sparse[:2]), compression="BZ2")
+    assert np.abs(points_in(path) - returns_in(sparse[:2])).max() < 1e-5
 
 
 def test_a_bag_needs_neither_definitions_nor_metadata_and_may_be_split(tmp_path, sparse, imu):

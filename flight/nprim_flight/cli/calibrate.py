@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.console import Console
 
 from nprim_flight.cli.lidar_stream import POLL_S, load_aircraft, open_stream
+from nprim_flight.drivers.livox.mount import Lidar
 from nprim_flight.drivers.livox.receiver import Receiver
 from nprim_flight.drivers.px4.link import Link, connect
 from nprim_flight.drivers.px4.messages import round_trips
@@ -40,10 +41,10 @@ def calibrate(aircraft_file: Path, url: str, duration_s: float) -> None:
     found = calibration.result()
     if abs(found.tilt_deg) > 90 + 3 * found.deviation_deg:
         raise NprimError(f"the lidar is upside down, tilted by {found.tilt_deg:.0f} degrees; only 90 can be flown")
-    print(f"Put these in {aircraft_file}. Each +- is one standard deviation.\n\n{describe(found)}")
+    print(f"Put these in {aircraft_file}. Each +- is one standard deviation.\n\n{describe(found, lidar)}")
 
 
-def describe(found: Calibrated) -> str:
+def describe(found: Calibrated, lidar: Lidar) -> str:
     """Return the result as TOML, with all else in comments."""
     bias = ", ".join(f"{value:.3f}" for value in found.force_bias_mps2)
     deviations = ", ".join(f"{value:.3f}" for value in found.force_bias_deviation_mps2)
@@ -51,9 +52,10 @@ def describe(found: Calibrated) -> str:
         "[lidar]",
         f"tilt_deg = {min(max(found.tilt_deg, -90), 90):.1f}  # +- {found.deviation_deg:.1f}",
         f"yaw_deg = {found.yaw_deg:.1f}  # +- {found.deviation_deg:.1f}",
+        *['multicast = "224.1.1.5"  # with [odometry], two programs share the stream'] * (not lidar.multicast),
         "# position_m is not calibrated: measure it with a ruler.",
         "",
-        "[odometry]",
+        "[odometry]  # only if `nprim odometry` is to give PX4 its position",
         f"accelerometer_bias_mps2 = [{bias}]  # +- {deviations}",
         "",
         f"# The autopilot's rates lag the lidar's by {1e3 * found.delay_s:.0f} ms, which was allowed for.",

@@ -31,7 +31,7 @@ def map_view(site: SiteMap, stops: tuple[Array, Array] | None, title: str) -> Fi
     for stop, marker, name in zip(stops or (), "o*", ("Start", "Goal"), strict=False):
         top.plot(*stop[:2], marker, color="#009e73", markersize=9, label=name)
     top.set(title=title, xlabel="x (m)", ylabel="y (m)", xlim=extent[:2], ylim=extent[2:], facecolor="#fdf6e3")
-    top.legend(loc="upper right")
+    figure.legend(*top.get_legend_handles_labels(), loc="outside upper right", ncols=4, frameon=False)
     side.set(xlabel="Time into the recording (s)", ylabel="The lidar's z (m)", ylim=(z.min() - 0.5, z.max() + 0.5))
     return figure
 

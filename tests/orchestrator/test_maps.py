@@ -11,6 +11,7 @@ import nprim
 from nprim_models.core.config_files import read_toml
 from nprim_orchestrator.maps.mapping import build_map
 from nprim_orchestrator.maps.stops import stops_of
+from nprim_orchestrator.maps.visibility import Views
 from nprim_orchestrator.maps.voxel_means import COUNT, MEAN, VIEWS, VoxelMeans
 from nprim_orchestrator.recordings.inspection import inspect
 from nprim_sim_workers.worlds.clouds import pcd
@@ -84,6 +85,16 @@ def test_the_order_of_a_bags_messages_does_not_matter(tmp_path, walk):
     disorderly = [*ros.custom(shuffled + clouds[-2:]), *ros.imu(imu[np.arange(len(imu) // 2 * 2) ^ 1])]
     one, other = (mapped(write_bag(tmp_path / name, m)) for name, m in (("a", orderly), ("b", disorderly)))
     assert one.length_m > 1 and np.array_equal(one.positions_W[:25], other.positions_W[:25])
+
+
+def test_the_gaps_between_sparse_rays_are_not_taken_for_open_air():
+    rng, views, voxels = np.random.default_rng(0), Views(), VoxelMeans()
+    for _ in range(40):
+        azimuths, heights = rng.uniform((-np.pi, -5), (np.pi, 5), (1500, 2)).T
+        wall = np.column_stack([10 * np.cos(azimuths), 10 * np.sin(azimuths), heights])
+        voxels.add(wall, len(views))
+        views.add(wall, np.eye(3), np.zeros(3))
+    assert not views.are_trails(voxels.rows).any()
 
 
 def test_an_imu_with_other_axes_is_refused(recording):

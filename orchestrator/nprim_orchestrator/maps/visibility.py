@@ -18,6 +18,7 @@ _ROWS, _COLUMNS = 180, 360  # of a range image: a pixel is a degree each way
 _STEP_M = 0.15  # of a range, which is stored in a byte
 _UNKNOWN, _OPEN = 0, 255  # as such a range
 _EDGE_SINE = 0.08  # near the edge of the field of view, a pixel is not covered throughout a view
+_DENSE_SHARE = 0.8  # of the pixels between two returns have one too, or else too few rays were cast to show open air
 _MAX_VIEWS = 6  # a voxel that was hit in more stood still for seconds, and stays
 _MARGIN_M = 0.3  # by which a ray must pass a voxel to have seen through it
 _MARGIN_SHARE = 0.03  # of the range, likewise
@@ -55,7 +56,10 @@ class Views:
         )
         # A pixel without a return is open air, unless it is out of view or hidden by the carrier, as all below it is.
         is_known = (sines.min(axis=2) > self._low + _EDGE_SINE) & (sines.max(axis=2) < self._high - _EDGE_SINE)
-        image[(image == _OPEN) & ~(is_known & np.logical_or.accumulate(image != _OPEN))] = _UNKNOWN
+        is_hit = image != _OPEN
+        is_between = is_hit[2:] & is_hit[:-2]
+        is_known &= is_hit[1:-1][is_between].sum() > _DENSE_SHARE * is_between.sum()
+        image[~is_hit & ~(is_known & np.logical_or.accumulate(is_hit))] = _UNKNOWN
         self._views.append((centre, zlib.compress(image.tobytes(), 1)))
 
     def are_trails(self, voxels: Array) -> Array:

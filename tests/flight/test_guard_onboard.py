@@ -10,8 +10,9 @@ from nprim_dashboards.catalogue import Metrics
 from nprim_flight.log import topics
 from nprim_flight.onboard.faults import Fault
 from nprim_flight.onboard.health_monitor import Report
+from nprim_flight.onboard.phases import Phase
 from nprim_flight.onboard.recorder import Recorder
-from nprim_flight.onboard.supervisor import OFF_TRACK_M, Phase
+from nprim_flight.onboard.setpoint_stream import OFF_TRACK_M
 from nprim_sim_workers.vehicle.vehicle import Vehicle
 
 

@@ -66,8 +66,10 @@ class Itinerary:
             self.task = Task.MISSION if self.task == Task.GOAL else self.task
 
     def way_to_landing_m(self, position_W: Array) -> float:
-        """Return the straight way through the task's goals to its own landing, which is infinite if it has none."""
-        if self.task != Task.MISSION or self._mission.finish != "land":
+        """Return the way to the task's own landing, straight through any goals. It is infinite if there is none."""
+        if self.task in (Task.HOME, Task.LANDING):
+            return self.path.length_m * (self.task == Task.HOME)
+        if self.task == Task.GOAL or self._mission.finish != "land":
             return math.inf
         places_W = np.array([position_W, *self._route.goals_W[self._goals_reached :]])
         return float(np.linalg.norm(np.diff(places_W, axis=0), axis=1).sum())

@@ -112,7 +112,7 @@ class Recorder:
             self.event(now_s, *supervisor.notices.pop(0))
         if supervisor.phase == Phase.AWAITING_OPERATOR:
             self._sent_s = None  # a pause is no gap between setpoints
-        if supervisor.streamed:
+        if supervisor.stream.sent:
             if self._sent_s:
                 metrics.flight_gap.observe(now_s - self._sent_s)
             self._sent_s = now_s
@@ -129,7 +129,7 @@ class Recorder:
                 "height_correction_m": odometry.height_correction_m,
                 "late_plans": supervisor.planning.late_plans,
                 "battery_share": telemetry.battery_share,
-                "sent": supervisor.streamed.fields,
+                "sent": supervisor.stream.sent.fields,
             }
             metrics.observe_control_record(fields)
             self._log.send(Record(CONTROL, now_s, fields))

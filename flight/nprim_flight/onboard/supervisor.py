@@ -4,15 +4,12 @@ A fault latches. Once PX4 holds the aircraft, only an operator's act takes it ba
 """
 
 import math
-from collections.abc import Callable, Iterator
-
-import numpy as np
+from collections.abc import Callable, Iterator, Sequence
 
 from nprim_flight.control.px4_steering import PERIOD_S, SWITCH_S
 from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ, speed_of
 from nprim_flight.drivers.px4.gains import Px4Gains
-from nprim_flight.drivers.px4.messages import Message, Mode, mode_name, set_mode, setpoint_message
-from nprim_flight.drivers.px4.setpoints import MotionSetpoint, Setpoint
+from nprim_flight.drivers.px4.messages import Message, Mode, set_mode
 from nprim_flight.drivers.px4.telemetry import Odometry, Telemetry
 from nprim_flight.estimation.odometry.health import OdometryHealth
 from nprim_flight.missions.mission import Mission, Route
@@ -22,27 +19,21 @@ from nprim_flight.onboard.battery import BatteryWatch
 from nprim_flight.onboard.faults import FINAL, SILENCING, Fault, FaultEvent, Notice
 from nprim_flight.onboard.health_monitor import JUMP_M, ODOMETRY_AGE_S, Report, fault_events, jump_between
 from nprim_flight.onboard.itinerary import Itinerary, Task
+from nprim_flight.onboard.mode_watch import ModeWatch
 from nprim_flight.onboard.odometry_watch import OdometryWatch
 from nprim_flight.onboard.orders import Climb, Order
 from nprim_flight.onboard.phases import PLANNED, Phase
 from nprim_flight.onboard.planning_orders import PlanningOrders
 from nprim_flight.onboard.px4_commands import ANSWER_S, Px4Commands
-from nprim_flight.onboard.setpoint_generator import MAX_SETPOINT_OFFSET_M, SetpointGenerator
-from nprim_flight.onboard.take_off import STILL_MPS, TakeOff
-from nprim_flight.safety.verification import MAX_ERROR_M
+from nprim_flight.onboard.setpoint_generator import SetpointGenerator
+from nprim_flight.onboard.setpoint_stream import SetpointStream
+from nprim_flight.onboard.take_off import TakeOff
 from nprim_models.core.geometry import Array, yaw_of
 
-OFF_TRACK_M = MAX_ERROR_M + 0.15  # a larger tracking error is a fault, as the guard passes no plan that comes near it
-_FRESH_STATE_S = 0.08  # older odometry is not used for feedback
-_LEVEL_S = 0.1  # after braking, for the attitude to settle
-_SETTLE_S = 2.0  # the longest wait for the aircraft to come to rest, as in gusts it never does
-_UNHELD_WIND_MPS2 = 0.25  # what is left for PX4's Hold to find by itself, which moves it by about 0.1 m
-_MAX_CHARGING_S = 8.0  # the longest wait for that; it is enough for a wind of 10 m/s
 _UNWATCHED_S = 1.0  # in a longer stall while PX4 holds, the pilot may have taken over and chosen Hold again
 _URGENT_SEARCH_S = 60.0  # for ground to land on, with a low battery
 _CORRECTION_MPS = 0.3  # the fastest that the height is corrected: five times the usual drift of ordinary GPS
 _HOLD = (Mode.HOLD, Mode.LAND)  # Hold keeps clear of what is below. PX4 refuses it when it lacks a position
-_ENTERING_OFFBOARD = (Phase.ENGAGING, Phase.RESUMING)
 
 
 class Supervisor:
@@ -65,23 +56,22 @@ class Supervisor:
         self.phase = Phase.ARMING
         self.fault_event: FaultEvent | None = None  # the first since the aircraft last set off
         self.braking_s: float | None = None
-        self.streamed: Message | None = None  # the setpoint sent in the last step
         self.notices: list[Notice] = []  # until somebody takes them
         self.setpoint_generator = SetpointGenerator(
             mission.aircraft, gains, telemetry.odometry_delay_s, now_s, telemetry.odometry.state
         )
         self.itinerary, self.attendance = Itinerary(mission, route), attendance or Attendance()
         self.planning = PlanningOrders(mission, self.setpoint_generator, order)
-        self._mission, self._route, self._telemetry, self._send = mission, route, telemetry, send
+        self.stream = SetpointStream(self.setpoint_generator, telemetry.odometry, send, self._fail)
+        self._mission, self._route, self._telemetry, self._modes = mission, route, telemetry, ModeWatch(telemetry)
         self._commands, self._loss_timeout_s = Px4Commands(telemetry, send), loss_timeout_s
         self._odometry, self._spread_m = telemetry.odometry, telemetry.odometry.spread_m
         self._take_off, self._battery, self._own_odometry = TakeOff(mission, route), BatteryWatch(), OdometryWatch()
         self._report = Report()
-        self._first_mode = telemetry.intended_mode
         self._final_modes = [*_HOLD]  # tried in turn
         self._now_s = self._phase_s = self._stepped_s = now_s
         self._had_remote = mission.aircraft.needs_remote
-        self._is_velocity_wrong = self._has_warned_of_battery = False
+        self._has_warned_of_battery = False
         self._is_final = False  # whether a fault has come that no act can undo
         self._stopped_by: FaultEvent | None = None  # an earlier fault, after which the mission was not resumed
         self._urgent_s = math.inf  # since when it lands on a low battery
@@ -107,13 +97,15 @@ class Supervisor:
         jump, self._odometry = jump_between(self._odometry, odometry), odometry
         if jump is None:
             # After a turn of an outside pose, PX4 corrects its velocity for seconds, which would pass for wind.
-            if self.phase >= Phase.CLIMBING and self._is_airborne(odometry.state) and not self._is_velocity_wrong:
+            if self.phase >= Phase.CLIMBING and self._is_airborne(odometry.state) and not self.stream.is_velocity_wrong:
                 self.setpoint_generator.wind.add(odometry.time_s, odometry.state)
             return
         self._take_off.follow(jump.change)
         self.setpoint_generator.change_frame(jump.change)
         # When an outside pose turns, PX4 keeps its velocity in the old frame. With GPS, only the heading was wrong.
-        self._is_velocity_wrong |= self.phase in PLANNED and not (jump.has_turned_velocity or self._telemetry.has_fix)
+        self.stream.is_velocity_wrong |= self.phase in PLANNED and not (
+            jump.has_turned_velocity or self._telemetry.has_fix
+        )
         if jump.step_m > JUMP_M or self.phase > Phase.DESCENDING:  # PX4 resets its heading in every take-off
             size = f"{jump.step_m:.1f} m and {math.degrees(abs(jump.change.turn_rad)):.0f} degrees"
             self.fail(now_s, FaultEvent(Fault.JUMP, f"PX4's estimate jumped by {size}"))
@@ -139,8 +131,7 @@ class Supervisor:
         elif self.phase in PLANNED and report.arrived:
             if is_of_leg:
                 self.itinerary.note_arrival()
-            self._final_modes = [Mode.LAND] if is_of_leg and report.is_seeking_ground else [*_HOLD]
-            self._brake()
+            self._brake([Mode.LAND] if is_of_leg and report.is_seeking_ground else _HOLD)
         elif self.phase in PLANNED and self.planning.is_current(report):
             if report.is_seeking_ground and self.phase != Phase.SEEKING_GROUND:
                 self._enter(Phase.SEEKING_GROUND)
@@ -157,13 +148,13 @@ class Supervisor:
         """Fly the itinerary's task, at an operator's word."""
         self._now_s, self.itinerary.is_turning_back = now_s, False
         self._stopped_by = None if self.itinerary.task == Task.MISSION else self.fault_event or self._stopped_by
-        self.fault_event, self.braking_s = None, None
         if self.phase in PLANNED:
             self._change_leg()
         else:
             self.setpoint_generator.leave_feedback_to_px4()
             self.setpoint_generator.stop_from_state(now_s, self._odometry.state)
             self._enter(Phase.RESUMING)
+        self.fault_event, self.braking_s = None, None
 
     def present_faults(self) -> Iterator[FaultEvent]:
         """Yield every fault that holds at this moment, root causes first."""
@@ -175,11 +166,11 @@ class Supervisor:
 
     def must_go_home(self, is_new_goal: bool = False) -> bool:
         """Whether the battery is needed for the way home, and the task leads to no nearer landing."""
-        itinerary, limit_mps = self.itinerary, min(self._mission.speed_mps, self._own_odometry.max_mps)
-        if not self._battery.is_needed_for(home_m := itinerary.path.length_m, limit_mps):
-            return False
-        is_outward = itinerary.task in (Task.MISSION, Task.GOAL)
-        return is_new_goal or (is_outward and itinerary.way_to_landing_m(self._odometry.state[POSITION_XYZ]) > home_m)
+        home_m, limit_mps = self.itinerary.path.length_m, min(self._mission.speed_mps, self._own_odometry.max_mps)
+        is_needed = self._battery.is_needed_for(home_m, limit_mps)
+        return is_needed and (
+            is_new_goal or self.itinerary.way_to_landing_m(self._odometry.state[POSITION_XYZ]) > home_m
+        )
 
     def fail(self, now_s: float, fault_event: FaultEvent) -> None:
         """React to a fault as the present phase requires. Only the first fault is kept as the flight's."""
@@ -214,18 +205,18 @@ class Supervisor:
         elif fault == Fault.BATTERY:
             if self.phase in PLANNED and not self.is_landing_urgently:
                 self._start_navigation()
-                self._final_modes, self._urgent_s = [Mode.LAND], self._now_s
+                self._urgent_s = self._now_s
                 self.braking_s = self.planning.resume(self._now_s, must_land=True)
                 self._enter(Phase.SEEKING_GROUND)
         elif self.phase in PLANNED:
-            self._final_modes = [*_HOLD]
             self._brake()
         elif is_first and self.phase == Phase.BRAKING:
             self._final_modes = [*_HOLD]
 
     def step(self, now_s: float) -> None:
         """Run one cycle: check for faults, and send this phase's setpoint or command."""
-        gap_s, self._now_s, self._stepped_s, self.streamed = now_s - self._stepped_s, now_s, now_s, None
+        gap_s, self._now_s, self._stepped_s = now_s - self._stepped_s, now_s, now_s
+        self.stream.begin_cycle(now_s, self._odometry)
         # Our news is old, and a setpoint now would undo PX4's failsafe.
         if gap_s > (self._loss_timeout_s if self.phase < Phase.WATCHING else _UNWATCHED_S):
             self._fail(Fault.STALLED, f"this program stalled for {gap_s:.2f} s")
@@ -262,7 +253,6 @@ class Supervisor:
                 self.itinerary.is_turning_back = True
                 self._divert(FaultEvent(Fault.POSE, f"{fault_event.detail}, so the aircraft turns back"))
         if self.phase == Phase.TURNING_BACK and watch.has_recovered:
-            self._final_modes = [*_HOLD]
             self._brake()
 
     def _mind_way_home(self) -> None:
@@ -304,21 +294,8 @@ class Supervisor:
         if self.phase == Phase.HANDING_OVER and intended == self._final_modes[0]:
             self._wait_s = self.attendance.wait_s(self._now_s, self.itinerary.is_finished) * (intended == Mode.HOLD)
             self._enter(Phase.WATCHING)
-        if self.phase in (Phase.WATCHING, Phase.DONE):
-            return
-        self._first_mode = Mode.HOLD if intended == Mode.HOLD else self._first_mode
-        is_held = self.phase in (Phase.RESUMING, Phase.AWAITING_OPERATOR)
-        ours = {
-            Phase.ARMING: (self._first_mode, Mode.HOLD),
-            Phase.AWAITING_OPERATOR: (Mode.HOLD,),
-            **dict.fromkeys(_ENTERING_OFFBOARD, (Mode.HOLD, Mode.OFFBOARD)),
-        }
-        if intended not in ours.get(self.phase, (Mode.OFFBOARD,)):
-            self._fail(Fault.PILOT, f"the pilot or the ground station chose {mode_name(intended)}")
-        elif self.phase >= Phase.ENGAGING and not self._telemetry.armed:
-            self._fail(Fault.FAILSAFE, "PX4 disarmed")
-        elif self.phase >= Phase.CLIMBING and mode != (Mode.HOLD if is_held else Mode.OFFBOARD):
-            self._fail(Fault.FAILSAFE, f"PX4 went to {mode_name(mode)}")
+        if fault_event := self._modes.fault_event(self.phase):
+            self.fail(self._now_s, fault_event)
 
     def _arm(self) -> None:
         if fault_event := self._commands.arm(self._now_s, self._now_s - self._phase_s):
@@ -328,7 +305,9 @@ class Supervisor:
 
     def _climb(self) -> None:
         state, mount, elapsed_s = self._odometry.state, self._report.lidar.mount, self._now_s - self._phase_s
-        self._stream(self._take_off.climbing(self._now_s, state, mount, self.setpoint_generator.wind.acceleration_mps2))
+        self.stream.send(
+            self._take_off.climbing(self._now_s, state, mount, self.setpoint_generator.wind.acceleration_mps2)
+        )
         if self.phase == Phase.ENGAGING:
             self._commands.ask(self._now_s, set_mode(Mode.OFFBOARD))
             if elapsed_s > ANSWER_S:
@@ -342,7 +321,7 @@ class Supervisor:
 
     def _take_back(self) -> None:
         """After a fault it asks no more, but streams on: a request may be on its way, and Offboard needs setpoints."""
-        self._stream(self.setpoint_generator.setpoint(self._now_s, self._odometry.state_at(self._now_s)))
+        self.stream.track(is_stopping=False)
         if self._now_s - self._phase_s > ANSWER_S:
             self._fail(Fault.TAKE_OFF, "PX4 did not enter Offboard")
             self._enter(Phase.WATCHING)
@@ -352,7 +331,6 @@ class Supervisor:
     def _set_off_in_offboard(self) -> None:
         self.setpoint_generator.stop_from_state(self._now_s, self._odometry.state)
         if self.fault_event:
-            self._final_modes = [*_HOLD]
             self._brake()
             return
         assert self._telemetry.throttle  # since the take-off
@@ -360,52 +338,33 @@ class Supervisor:
         self._enter(self.itinerary.phase)
 
     def _descend(self) -> None:
-        state, is_fresh = self._odometry.state, self._now_s - self._odometry.time_s <= _FRESH_STATE_S
-        self._stream(self._take_off.descending(state, self.setpoint_generator.wind.acceleration_mps2))
-        if not is_fresh or self._take_off.is_down(state, self._now_s - self._phase_s):
+        state = self._odometry.state
+        self.stream.send(self._take_off.descending(state, self.setpoint_generator.wind.acceleration_mps2))
+        if not self.stream.is_state_fresh or self._take_off.is_down(state, self._now_s - self._phase_s):
             self.setpoint_generator.stop_from_state(self._now_s, state)
             self._enter(Phase.HANDING_OVER)
 
     def _steer(self) -> None:
-        is_fresh = self._now_s - self._odometry.time_s <= _FRESH_STATE_S
-        state = self._odometry.state_at(self._now_s)
-        overdue_s = self._now_s - self.setpoint_generator.newest.end_s
-        is_usable = is_fresh and not (self._is_velocity_wrong and overdue_s < 0)
-        self._stream(self.setpoint_generator.setpoint(self._now_s, state if is_usable else None))
-        if self.phase >= Phase.BRAKING and not is_fresh and overdue_s > _LEVEL_S:
-            self.setpoint_generator.leave_feedback_to_px4()
+        self.stream.track(is_stopping=self.phase >= Phase.BRAKING)
         if self.phase in PLANNED:
             if self._now_s - self._phase_s >= SWITCH_S:  # in which PX4 changes over to the chosen kind of setpoint
                 self._start_navigation()
-            self._check_course(state)
-        elif overdue_s > 0 and self._now_s - self._telemetry.heard_s > 2 * ODOMETRY_AGE_S:
+            self._check_course(self._odometry.state_at(self._now_s))
+        elif self.stream.overdue_s > 0 and self._now_s - self._telemetry.heard_s > 2 * ODOMETRY_AGE_S:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
-        elif self.phase == Phase.BRAKING:
-            if overdue_s > (SWITCH_S if is_fresh and speed_of(state) < STILL_MPS else _SETTLE_S):
-                self._end_braking(is_fresh and not self._is_velocity_wrong and overdue_s < _SETTLE_S + _MAX_CHARGING_S)
-        else:
+        elif self.phase == Phase.HANDING_OVER:
             self._hand_over()
-
-    def _end_braking(self, can_wait: bool) -> None:
-        """PX4's own modes start from its integrator. If that does not hold the wind, they drift by half a metre."""
-        generator = self.setpoint_generator
-        if not (can_wait and generator.unheld_wind_mps2 > _UNHELD_WIND_MPS2):
+        elif self.stream.prepare_hand_over():
             self._enter(Phase.HANDING_OVER)
-        elif generator.sends_attitude:
-            # PX4 keeps the last attitude while it changes over, so that one must only balance the wind.
-            self._stream(generator.setpoint(self._now_s, None))
-            generator.leave_feedback_to_px4()
 
     def _check_course(self, state: Array) -> None:
-        # In gusts that the guard has allowed for, it must stay in charge: PX4's Hold is softer, and sees no trees.
-        allowed_m = min(np.fmax(OFF_TRACK_M, self._report.margin_m), MAX_SETPOINT_OFFSET_M)
-        if self.setpoint_generator.error_m > allowed_m:
-            self._fail(Fault.OFF_TRACK, f"the aircraft is {self.setpoint_generator.error_m:.2f} m off its trajectory")
+        if fault_event := self.stream.off_track(self._report.margin_m):
+            self.fail(self._now_s, fault_event)
             self.setpoint_generator.stop_from_state(self._now_s, state)
         elif fault_event := self._fence_fault(state):
             self.fail(self._now_s, fault_event)
         elif self._now_s - self._urgent_s > _URGENT_SEARCH_S:
-            self._brake()
+            self._brake([Mode.LAND])
 
     def _fence_fault(self, state: Array) -> FaultEvent | None:
         is_outside = self._route.fence.depth_m(state[None, POSITION_XYZ])[0] < 0
@@ -443,21 +402,8 @@ class Supervisor:
         elif self._now_s - max(self._phase_s, self.attendance.acted_s) > self._wait_s:
             self._fail(Fault.INTERRUPTED, f"no act came in {self._wait_s:g} s")
 
-    def _stream(self, setpoint: Setpoint) -> None:
-        if isinstance(setpoint, MotionSetpoint):  # PX4's own height is not corrected
-            setpoint = setpoint._replace(
-                position=np.add(setpoint.position, (0.0, 0.0, self._odometry.height_correction_m))
-            )
-        if np.isfinite(np.hstack(setpoint)).all():
-            self.streamed = setpoint_message(setpoint)
-            self._send(self.streamed)
-        else:
-            self._fail(Fault.PLANNER, "a setpoint held NaN, and was not sent")
-            self.setpoint_generator.stop_from_state(self._now_s, self._odometry.state)
-            self.setpoint_generator.leave_feedback_to_px4()
-
-    def _brake(self) -> None:
-        braking_s = self.setpoint_generator.brake(self._now_s)
+    def _brake(self, final_modes: Sequence[Mode] = _HOLD) -> None:
+        braking_s, self._final_modes = self.setpoint_generator.brake(self._now_s), [*final_modes]
         self.braking_s = self.braking_s or braking_s
         self._enter(Phase.BRAKING)
 

@@ -11,6 +11,7 @@ from nprim_flight.missions.mission import Mission
 from nprim_models.core.settings import parse
 from nprim_models.errors import InputError
 from nprim_orchestrator.campaigns import sitl as campaign
+from nprim_orchestrator.stores.comparability import table_of
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.mission import course_for, mission_for
@@ -74,6 +75,15 @@ def test_the_missions_aircraft_flies_on_the_simulators_network_and_the_mission_n
     assert str(mission.aircraft.lidar.address) == "127.0.0.1" and mission.aircraft.lidar.point_port != 9
     assert rehearse(GOAL + AIRCRAFT, speed_mps=3)[0].id == episode.id
     assert rehearse(GOAL.replace("10", "11") + AIRCRAFT, speed_mps=3)[0].id != episode.id
+
+
+def test_an_aircraft_with_odometry_flies_by_it_unless_told_otherwise_and_in_a_table_of_its_own(rehearse):
+    with_odometry = (
+        AIRCRAFT.replace("9 }", '9, multicast = "224.1.1.5" }') + "odometry.accelerometer_bias_mps2 = [0, 0, 0]"
+    )
+    own, told = (rehearse(GOAL + with_odometry, **pose)[0].trial for pose in ({}, {"pose": "gps"}))
+    assert (own.sitl.pose, told.sitl.pose, rehearse(GOAL + AIRCRAFT)[0].trial.sitl.pose) == ("lidar", "gps", "gps")
+    assert set(table_of(own)) - set(table_of(told)) == {"lidar odometry"}
 
 
 def test_in_a_scan_it_stands_and_lands_on_the_scanned_ground_and_goals_can_be_above_that(rehearse, slope):

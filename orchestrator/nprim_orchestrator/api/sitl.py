@@ -30,7 +30,7 @@ def sitl(
     seed: int | None = None,
     speed_mps: float | None = None,
     px4: PathLike | None = None,
-    pose: str = "gps",
+    pose: str | None = None,
     px4_parameters: PathLike | None = None,
     gps: str = "rtk",
     compass_error_deg: float = 0.0,
@@ -56,6 +56,7 @@ def sitl(
         speed_mps: The speed limit. Default: the mission's, or 4.
         px4: A PX4 SITL build. Default: our stand-in autopilot, which is not PX4.
         pose: The estimator's source: `gps`; `outside`, a late and drifting external pose; or `lidar`, our odometry.
+            Default: `lidar` for an aircraft with an `[odometry]` table, and otherwise `gps`.
         px4_parameters: Your aircraft's parameters, as QGroundControl saves them. Its gains and failsafes are flown.
         gps: `rtk`, or `ordinary` for a receiver that wanders by 1 m, and 2 m in height. That needs `px4`.
         compass_error_deg: How far the compass reads from the true heading. That needs `px4`.
@@ -76,8 +77,9 @@ def sitl(
         InputError: A setting is wrong, or the policy is not fit to fly an aircraft.
     """
     own: dict[str, Any] = {}
+    has_latitudes = False
     if mission is not None:
-        own, speed_mps, aircraft = read_rehearsal(as_path(mission), aircraft, speed_mps, has_gps=pose == "gps")
+        own, speed_mps, aircraft, has_latitudes = read_rehearsal(as_path(mission), aircraft, speed_mps)
     arguments = {
         "planners": as_list(policy),
         "scenarios": as_list(scenario),
@@ -93,6 +95,10 @@ def sitl(
         settings_from(arguments, settings),
         is_sitl=True,
     )
+    if pose is None:
+        pose = "lidar" if campaign.vehicle.pose == "lidar" else "gps"
+    if has_latitudes and pose != "gps":
+        print(f"{mission}: without GPS, a real flight of it needs odometry.origin_deg and heading_deg.", flush=True)
     autopilot = settings_from({"pose": pose, "gps": gps, "compass_error_deg": compass_error_deg}, {})
     autopilot |= own | {"acts": ",".join(as_list(acts) or [])}
     if px4_parameters is not None:

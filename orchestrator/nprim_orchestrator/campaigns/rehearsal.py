@@ -17,16 +17,16 @@ class Rehearsal(NamedTuple):
     sitl: dict[str, Any]  # fields of `Sitl`
     speed_mps: float
     aircraft: AircraftLike | None
+    has_latitudes: bool  # as the user wrote it; the goals in `sitl` are in metres
 
 
-def read_rehearsal(file: Path, aircraft: AircraftLike | None, speed_mps: float | None, has_gps: bool) -> Rehearsal:
+def read_rehearsal(file: Path, aircraft: AircraftLike | None, speed_mps: float | None) -> Rehearsal:
     """Read and check a mission, and print any notes on how it will be flown.
 
     Args:
         file: A TOML mission, or a QGroundControl .plan.
         aircraft: The aircraft, if the user gave one beside the mission.
         speed_mps: A speed limit in place of the mission's.
-        has_gps: Whether the simulated aircraft has GPS.
 
     Raises:
         InputError: The file is wrong, the aircraft is described twice, or a goal cannot be placed in the scenario.
@@ -40,18 +40,16 @@ def read_rehearsal(file: Path, aircraft: AircraftLike | None, speed_mps: float |
     if speed_mps is not None:
         values.pop("speed_mps", None)
     mission = parse(BareMission, values, str(file))
-    if any(goal.latitude_deg is not None for goal in mission.goals):
-        if home_deg is None:
-            cure = "give its goals in metres, or use a .plan that has a Launch position"
-            raise InputError(f"{file} does not say where the aircraft stands, so its latitudes have no place; {cure}")
-        if not has_gps:
-            notes.append(f"{file}: without GPS, a real flight of it needs odometry.origin_deg and heading_deg")
+    has_latitudes = any(goal.latitude_deg is not None for goal in mission.goals)
+    if has_latitudes and home_deg is None:
+        cure = "give its goals in metres, or use a .plan that has a Launch position"
+        raise InputError(f"{file} does not say where the aircraft stands, so its latitudes have no place; {cure}")
     for note in notes:
         print(f"{note}.", flush=True)
     keys = mission.model_dump(mode="json", exclude={"speed_mps"}, exclude_none=True)
     keys["goals"] = [_in_metres(goal, home_deg) for goal in mission.goals]
     speed_mps = mission.speed_mps if speed_mps is None else speed_mps
-    return Rehearsal({"mission_name": file.name, "mission": keys}, speed_mps, aircraft)
+    return Rehearsal({"mission_name": file.name, "mission": keys}, speed_mps, aircraft, has_latitudes)
 
 
 def _in_metres(goal: Goal, home_deg: tuple[float, float] | None) -> dict[str, float]:

@@ -37,7 +37,9 @@ def sitl(
     px4: Px4Build = None,
     speed: Speed = None,
     control: Annotated[str | None, Option(metavar="NAME", help="px4-attitude (the default) or px4-setpoints.")] = None,
-    pose: Annotated[str, Option(metavar="NAME", help="gps; or with no GPS, outside or lidar (our odometry).")] = "gps",
+    pose: Annotated[
+        str | None, Option(metavar="NAME", help="gps, outside, or lidar (our odometry). Default: the aircraft's.")
+    ] = None,
     px4_parameters: Annotated[
         Path | None, Option("--px4-params", metavar="FILE", help="Your aircraft's, as QGroundControl saves them.")
     ] = None,

@@ -15,6 +15,7 @@ _PROVENANCE = (
 _PLANNER = ("policy_sha256", "source_sha256", "build")  # what a planner's name stands for
 # A planner's own settings. All that is not named here, a table shares.
 _OWN = ("planner", "baseline", "guard", "input_noise", "expert", "baselines", "is_own_mount", *_PLANNER)
+_POSES = {"outside": "outside pose", "lidar": "lidar odometry"}
 _CODE = {"shared": "the simulator, the worlds or the judge", "planner": "the planner", "guard": "the guard"}
 
 
@@ -31,7 +32,7 @@ def setting_of(trial: Trial) -> dict[str, str]:
         "sim": str(trial.labels["sim"]),
         "px4_release": str(trial.labels.get("px4_release", "")),
         "controller": "" if trial.vehicle.controller == "se3" else trial.vehicle.controller,
-        "pose": "outside pose" if sitl and sitl.pose == "outside" else "",
+        "pose": _POSES.get(sitl.pose if sitl else trial.vehicle.pose, ""),
         "gps": "ordinary GPS" if sitl and sitl.gps == "ordinary" else "",
         "compass_error_deg": f"compass {sitl.compass_error_deg:g} degrees off"
         if sitl and sitl.compass_error_deg

@@ -46,6 +46,14 @@ def test_in_a_corridor_it_turns_back_promptly_and_holds_where_the_odometry_is_go
     assert 6 < bench.position[0] < 12.5 and bench.modes.mode == Mode.HOLD
 
 
+def test_a_recovery_while_it_brakes_does_not_leave_it_where_the_odometry_was_poor():
+    bench = BenchTop().reach_speed(14)
+    bench.health, poor_at = lambda: OdometryHealth(Quality.POOR, OPEN_GROUND), bench.position
+    bench.reach(Phase.TURNING_BACK)
+    bench.health = lambda: GOOD
+    assert bench.finish() == Fault.POSE and 2.5 < poor_at[0] - bench.position[0] < 7
+
+
 def test_odometry_that_stays_poor_ends_the_turn_back_in_hold_over_the_take_off():
     bench = BenchTop().reach_speed(3)
     bench.health = lambda: OdometryHealth(Quality.POOR, OPEN_GROUND)

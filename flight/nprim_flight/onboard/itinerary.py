@@ -6,10 +6,13 @@ from enum import Enum, auto
 import numpy as np
 
 from nprim_flight.missions.mission import Goal, Mission, Route
-from nprim_flight.onboard.flown_path import FlownPath
+from nprim_flight.onboard.flown_path import LOOKAHEAD_M, FlownPath
 from nprim_flight.onboard.orders import Leg
 from nprim_flight.onboard.phases import Phase
 from nprim_models.core.geometry import Array, Vector
+
+# The least way of a turn back. What a lidar sees changes with the attitude, so braking alone can pass for a recovery.
+_TURN_BACK_M = 3.0
 
 
 class Task(Enum):
@@ -27,7 +30,12 @@ class Itinerary:
         self.is_turning_back = False  # which interrupts the task
         self.is_finished = False  # the mission, or a landing in its place
         self._mission, self._route, self._goals_reached = mission, route, 0
-        self._goal_route = route
+        self._goal_route, self._turned_at_m = route, 0.0
+
+    @property
+    def has_come_back(self) -> bool:
+        """Whether a turn back has led far enough from where it began."""
+        return self.path.length_m + LOOKAHEAD_M <= self._turned_at_m - _TURN_BACK_M  # the path ends that far ahead
 
     @property
     def phase(self) -> Phase:
@@ -47,6 +55,9 @@ class Itinerary:
             left = slice(self._goals_reached, None)
             return Leg(self._route_to(route.goals_W[left], route.above_ground_m[left]), self._mission.finish == "land")
         return Leg(self._goal_route, lands=False) if self.task == Task.GOAL else Leg(self._route_to((), ()), lands=True)
+
+    def turn_back(self) -> None:
+        self.is_turning_back, self._turned_at_m = True, self.path.length_m
 
     def choose_goal(self, goal: Goal) -> None:
         """Make this goal the task, or raise `InputError` if it is outside the fence."""

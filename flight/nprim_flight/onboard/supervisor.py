@@ -250,9 +250,9 @@ class Supervisor:
             if not (fault_event == watch.fault_event and watch.can_turn_back and self.phase in PLANNED):
                 self.fail(self._now_s, fault_event)
             elif not (self.phase == Phase.TURNING_BACK or self.is_landing_urgently):
-                self.itinerary.is_turning_back = True
+                self.itinerary.turn_back()
                 self._divert(FaultEvent(Fault.POSE, f"{fault_event.detail}, so the aircraft turns back"))
-        if self.phase == Phase.TURNING_BACK and watch.has_recovered:
+        if self.phase == Phase.TURNING_BACK and watch.has_recovered and self.itinerary.has_come_back:
             self._brake()
 
     def _mind_way_home(self) -> None:

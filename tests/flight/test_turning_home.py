@@ -8,7 +8,7 @@ import pytest
 from bench_top import BenchTop, editing, mission_to
 from nprim_flight.drivers.px4.messages import NOT_NOW, Mode
 from nprim_flight.drivers.px4.parameters import harmful_parameters
-from nprim_flight.estimation.odometry.health import CORRIDOR, COVERED, OPEN_GROUND, OdometryHealth, Quality
+from nprim_flight.estimation.odometry.health import CORRIDOR, COVERED, OPEN_GROUND, SATURATED, OdometryHealth, Quality
 from nprim_flight.estimation.odometry.status import NOT_RUNNING
 from nprim_flight.onboard.battery import BatteryWatch
 from nprim_flight.onboard.faults import Fault
@@ -60,12 +60,20 @@ def test_odometry_that_stays_poor_ends_the_turn_back_in_hold_over_the_take_off()
     assert bench.finish() == Fault.POSE and bench.modes.mode == Mode.HOLD and math.hypot(*bench.position[:2]) < 1
 
 
-@pytest.mark.parametrize("health", [OdometryHealth(Quality.POOR, COVERED), OdometryHealth(Quality.LOST, CORRIDOR)])
-def test_odometry_that_flying_back_cannot_mend_is_braked_for(health):
+@pytest.mark.parametrize(
+    ("health", "lands"),
+    [
+        (OdometryHealth(Quality.POOR, SATURATED), False),
+        (OdometryHealth(Quality.POOR, COVERED), True),
+        (OdometryHealth(Quality.LOST, CORRIDOR), True),
+    ],
+)
+def test_odometry_that_flying_back_cannot_mend_is_braked_for_and_a_blind_one_lands(health, lands):
     bench = BenchTop().reach_speed(3)
     bench.health, struck_at = lambda: health, bench.position
     assert bench.finish() == Fault.POSE and health.cause in bench.supervisor.fault_event.detail
-    assert 1 < bench.position[0] - struck_at[0] < 3 and bench.modes.mode == Mode.HOLD
+    assert 1 < bench.position[0] - struck_at[0] < 3
+    assert bench.body.is_on_ground == lands and (lands or bench.modes.mode == Mode.HOLD)
 
 
 def test_arming_needs_good_odometry_that_px4_uses():

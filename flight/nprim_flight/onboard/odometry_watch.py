@@ -2,7 +2,7 @@
 
 import math
 
-from nprim_flight.estimation.odometry.health import CORRIDOR, NO_GROUND, OPEN_GROUND, OdometryHealth, Quality
+from nprim_flight.estimation.odometry.health import CORRIDOR, COVERED, NO_GROUND, OPEN_GROUND, OdometryHealth, Quality
 from nprim_flight.onboard.faults import Fault, FaultEvent, Notice
 
 SLOW_MPS = 1.5  # the speed limit on weak odometry: a stop from it takes under a metre
@@ -42,6 +42,11 @@ class OdometryWatch:
     def can_turn_back(self) -> bool:
         """Whether that fault comes from the surroundings, and the pose is still good enough to leave them."""
         return self.health.quality == Quality.POOR and self.health.cause in _SURROUNDINGS
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether nothing corrects the IMU any more, so that the position lasts only for seconds."""
+        return self.health.quality == Quality.LOST or self.health.cause == COVERED
 
     @property
     def has_recovered(self) -> bool:

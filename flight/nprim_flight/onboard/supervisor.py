@@ -355,6 +355,8 @@ class Supervisor:
         elif self.phase == Phase.HANDING_OVER:
             self._hand_over()
         elif self.stream.prepare_hand_over():
+            if self._own_odometry.is_blind:  # after a Hold, PX4 would land with no position, and drift with the wind
+                self._final_modes = [Mode.LAND]
             self._enter(Phase.HANDING_OVER)
 
     def _check_course(self, state: Array) -> None:

@@ -1,0 +1,3 @@
+"""Gazebo's worlds and models, read from SDF files."""
+
+SUFFIXES = (".sdf", ".world")

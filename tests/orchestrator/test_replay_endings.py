@@ -8,7 +8,7 @@ import pytest
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
 from nprim_sim_workers.env.recording import Recording
-from nprim_sim_workers.worlds.clouds.site import Site
+from nprim_sim_workers.worlds.sites import Site
 from nprim_sim_workers.worlds.voxels import Voxels
 from nprim_sim_workers.worlds.world import World
 from rigs import VEHICLE, course, fly_with

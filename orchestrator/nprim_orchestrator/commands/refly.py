@@ -26,7 +26,7 @@ from nprim_sim_workers.jobs.benchmark import OUTLINE_STEPS, Benchmarker
 from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.trial import EpisodeSpec, Trial
 from nprim_sim_workers.sitl.logged_tracks import logged_tracks
-from nprim_sim_workers.worlds.clouds.site import decode_site
+from nprim_sim_workers.worlds.sites import decode_site
 
 
 def refly(folder: Path, flight: str) -> None:

@@ -9,11 +9,12 @@ import numpy as np
 from nprim_models.core.files import write_whole
 from nprim_models.errors import InputError
 from nprim_models.planners.fence import Fence
+from nprim_orchestrator.campaigns.scenario_files import FILE_SUFFIXES
 from nprim_orchestrator.commands.world_choice import Choice, find_course
 from nprim_sim_workers.worlds.clouds import SUFFIXES, pcd
 from nprim_sim_workers.worlds.clouds.reading import read_cloud
-from nprim_sim_workers.worlds.clouds.voxelising import voxelise
 from nprim_sim_workers.worlds.exports import surface_points, to_obj, to_usd
+from nprim_sim_workers.worlds.importing import Source, import_site
 from nprim_sim_workers.worlds.mesh import triangulate
 from nprim_sim_workers.worlds.scenario import Course
 
@@ -31,7 +32,7 @@ def info(source: str, choice: Choice, as_json: bool) -> None:
         course = _course_of(source, choice, notes.append)
         points = surface_points(course.world) + course.origin
         stops = " to ".join(_place(np.add(stop, course.origin)) for stop in (course.start, *course.goals))
-        notes.append(f"It is flown from {stops}.")
+        notes += [f"It is flown from {stops}."] * bool(course.goals)
         if movers := len(course.world.movers):
             top_mps = course.world.movers.top_speed_mps
             notes.append(f"Movers: {movers}, at up to {top_mps:.1f} m/s. Their points are those of time 0.")
@@ -77,12 +78,12 @@ def _is_cloud(source: str) -> bool:
 
 
 def _course_of(source: str, choice: Choice, say: Callable[[str], None] = print) -> Course:
-    """A bare cloud is whole and has no goal, unless one of the worlds that are flown in it is asked for."""
-    if not (_is_cloud(source) and choice == Choice()):
+    """A bare file is whole and has no goal, unless one of the worlds that are flown in it is asked for."""
+    if not (source.lower().endswith(FILE_SUFFIXES) and choice == Choice()):
         return find_course(source, choice, say)
-    site = voxelise(Path(source), Fence(), None, ())
+    site, _ = import_site(Source(Path(source)))
     say(f"{source}: {site.summary}.")
-    return Course(site.world, site.voxels.corner, 0.0, (), 1.0, Fence(), origin=site.origin)
+    return Course(site.world, tuple(site.box[0].tolist()), 0.0, (), 1.0, Fence(), origin=site.origin)
 
 
 def _kind_of(out: Path, kinds: tuple[str, ...]) -> str:

@@ -7,8 +7,8 @@ import numpy as np
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
 from nprim_models.planners.fence import FAR_M, Fence
-from nprim_sim_workers.worlds.clouds.site import Site
 from nprim_sim_workers.worlds.clouds.voxelising import voxelise
+from nprim_sim_workers.worlds.sites import Site
 
 _SHORTEST_M = 2.0  # from the start to the goal: twice a scenario's tolerance
 _HEIGHT_M = 1.5  # above the ground, unless the lidar was higher

@@ -69,7 +69,7 @@ def close_up(course: Course, path: FlownPath) -> Figure:
 
 
 def draw_course(axes: Axes, course: Course, height_m: float | None = None) -> None:
-    """Draw the still obstacles, the start and the goals. Voxels are sliced at `height_m`, if that is given."""
+    """Draw the still obstacles, the start and the goals. Voxels and meshes are sliced at `height_m`, if that is given."""
     world = course.world
     trunks = [Circle((x, y), radius) for x, y, radius, _ in world.cylinders]
     columns = [
@@ -82,6 +82,8 @@ def draw_course(axes: Axes, course: Course, height_m: float | None = None) -> No
     axes.add_collection(LineCollection(list(world.capsules[:, [0, 1, 3, 4]].reshape(-1, 2, 2)), colors="#b9b9b9"))
     if world.voxels:
         _draw_cubes(axes, world.voxels, course, height_m)
+    if world.surfaces:
+        _draw_triangles(axes, world.surfaces.corners, course, height_m)
     if course.goals:
         axes.plot(*course.start[:2], "ko")
     for goal in course.goals:
@@ -114,6 +116,21 @@ def _draw_cubes(axes: Axes, voxels: Voxels, course: Course, height_m: float | No
     shades = (0.25 * np.any(solid, axis=0) + 0.4 * solid[reach]).reshape(4 * voxels.bricks.shape[0] // step, -1)
     axes.imshow(shades.T, "Greys", vmin=0, vmax=1, origin="lower", extent=(left, right, bottom, top))
     axes.use_sticky_edges = False
+
+
+def _draw_triangles(axes: Axes, corners: Array, course: Course, height_m: float | None) -> None:
+    """Their outlines at this height, or at the route's; and in a lighter shade, a little above and below that."""
+    if height_m is None:
+        heights_m = [stop[2] for stop in (course.start, *course.goals)]
+        height_m = float(np.mean(heights_m)) if course.goals else course.start[2] + _OVER_GROUND_M
+    for offset_m, colour in ((-_SLICE_M, "#c9c9c9"), (_SLICE_M, "#c9c9c9"), (0.0, "#4b4b4b")):
+        are_above = corners[..., 2] > height_m + offset_m
+        cut = corners[are_above.any(axis=1) & ~are_above.all(axis=1)].astype(float)
+        edges = np.stack([cut, np.roll(cut, -1, axis=1)], axis=2)
+        a, b = edges[np.diff(edges[..., 2] > height_m + offset_m, axis=2)[..., 0]].transpose(1, 0, 2)  # two of each
+        ends = a + (b - a) * (height_m + offset_m - a[:, 2:]) / (b - a)[:, 2:]
+        lines = np.pad(ends[:, :2].reshape(-1, 2, 2), [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
+        axes.plot(*lines.reshape(-1, 2).T, color=colour, linewidth=0.9, zorder=1, rasterized=True)
 
 
 def _draw_path(axes: Axes, path: FlownPath) -> Line2D:

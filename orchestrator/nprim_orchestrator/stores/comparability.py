@@ -10,7 +10,7 @@ TASK = ("scenario.", "vehicle.conditions.")  # the dotted keys that say what a p
 # Where a trial came from, as against what it is. A scan counts by the world made of it, and code by its own hashes.
 _PROVENANCE = (
     *("release", "code", "code_sha256", "shared_sensor_keys", "is_own_delay"),
-    *("scenario.cloud", "scenario.generator.code_sha256"),
+    *("scenario.cloud", "scenario.world", "scenario.generator.code_sha256"),
 )
 _PLANNER = ("policy_sha256", "source_sha256", "build")  # what a planner's name stands for
 # A planner's own settings. All that is not named here, a table shares.

@@ -17,9 +17,9 @@ from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.contact import approach_in_words
 from nprim_sim_workers.env.flight import Flight
 from nprim_sim_workers.env.track_history import CENTRE, HALF_HEIGHT, ID, RADIUS, TIME, VELOCITY, held_at
-from nprim_sim_workers.worlds.clouds.site import Site
 from nprim_sim_workers.worlds.movers import Movers
 from nprim_sim_workers.worlds.scenario import Course
+from nprim_sim_workers.worlds.sites import Site
 
 _MAX_POINTS = 4000  # of a scan in the log, which keeps the file small
 _POSE_STEPS = 4  # between logged poses: 50 Hz

@@ -1,4 +1,4 @@
-"""Where a SITL aircraft touches down: on the floor, or on the ground of a scan or a cave."""
+"""Where a SITL aircraft touches down: on the floor, or on the ground of a scan, a cave or a mesh."""
 
 import math
 
@@ -13,10 +13,10 @@ _FEET_APART_M = 0.07  # less than a voxel's width, so that none passes between t
 
 
 class Legs:
-    """A level disc of feet under the aircraft, as wide as it is. Only the floor and voxels can be stood on."""
+    """A level disc of feet under the aircraft, as wide as it is. Only the floor and terrain can be stood on."""
 
     def __init__(self, radius_m: float, world: World | None = None) -> None:
-        self.rest_m, self._voxels = radius_m + LEGS_M, world.voxels if world else None
+        self.rest_m, self._terrain = radius_m + LEGS_M, world.terrain if world else None
         across_m = np.linspace(-radius_m, radius_m, 2 * math.ceil(radius_m / _FEET_APART_M) + 1)
         self._feet = np.array(
             [(x, y, -self.rest_m) for x in across_m for y in across_m if math.hypot(x, y) <= radius_m]
@@ -27,15 +27,15 @@ class Legs:
         """Whether an aircraft whose centre is here stands on something."""
         if position[2] <= self.rest_m + _TOUCHING_M:
             return True
-        if not self._voxels or self._voxels.clearance_m(position[None].copy())[0] > self._reach_m:
+        if not self._terrain or self._terrain.clearance_m(position[None].copy())[0] > self._reach_m:
             return False
-        return bool(self._voxels.clearance_m(position + self._feet).min() <= _TOUCHING_M)
+        return bool(self._terrain.clearance_m(position + self._feet).min() <= _TOUCHING_M)
 
     def place_under(self, start: Vector) -> Array:
         """Return the centre of an aircraft that has been lowered from this place until it stands."""
         place = np.array(start, float)
-        while self._voxels and place[2] > self.rest_m:
-            if (gap_m := self._voxels.clearance_m(place + self._feet).min()) <= _TOUCHING_M / 2:
+        while self._terrain and place[2] > self.rest_m:
+            if (gap_m := self._terrain.clearance_m(place + self._feet).min()) <= _TOUCHING_M / 2:
                 return place
             place[2] -= gap_m
         return np.array([*start[:2], self.rest_m])

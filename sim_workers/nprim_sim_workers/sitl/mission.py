@@ -14,8 +14,8 @@ from nprim_models.errors import InputError
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.sitl import injection
 from nprim_sim_workers.sitl.legs import Legs
-from nprim_sim_workers.worlds.clouds.site import decode_site
 from nprim_sim_workers.worlds.scenario import Course
+from nprim_sim_workers.worlds.sites import decode_site
 
 _ESTIMATE_ERROR_M = 0.5  # the judge adds this to a mission's tolerance, which the program applies to PX4's estimate
 _ANY_LIDAR = {"address": "127.0.0.1"}  # for a mission that is only checked
@@ -32,7 +32,7 @@ def course_for(trial: Trial, seed: int, files: Mapping[str, bytes]) -> Course:
         return course
     name, mission = trial.sitl.mission_name, _checked(trial, course)
     route = mission.route(tuple(_standing_place(trial, course).tolist()), None)
-    if route.above_ground_m and not (trial.scenario.cloud or trial.scenario.has_level_floor):
+    if route.above_ground_m and not (trial.scenario.site_file or trial.scenario.has_level_floor):
         raise InputError(f"{name} has goals above the terrain, and {trial.scenario_name} has no one ground under them")
     goals = np.array(route.goals_W)
     for number, (goal, asked) in enumerate(zip(goals, mission.goals, strict=True), 1):

@@ -43,9 +43,6 @@ class Field:
         high[2] = max(min(high[2], math.ceil((fence.max[2] - goal_W[2]) / CELL_M) + 1), 1)
         self.first_W, shape = goal_W + self.R_WG @ (CELL_M * low), (high - low + 1).astype(int)
         self.clearance_m = world.clearance_grid_m(self.first_W, CELL_M, shape, FAR_M, yaw).astype(np.float32)
-        if world.voxels:
-            centres_W = self.first_W + CELL_M * np.indices(tuple(shape)).reshape(3, -1).T @ self.R_WG.T
-            np.minimum(self.clearance_m, world.voxels.clearance_m(centres_W).reshape(shape), out=self.clearance_m)
         _lower_to_fence(self.clearance_m, self.first_W, self.R_WG, fence.min, fence.max)
         start = np.rint(self.in_cells(start_W)).astype(int).clip(0, shape - 1)
         self._ends, self._weights = (tuple((-low).tolist()), tuple(start.tolist())), weights

@@ -49,6 +49,10 @@ def triangulate(world: World, time_s: float | None = None) -> tuple[Array, Array
         firsts = sum(map(len, vertices)) + 4 * np.arange(len(quads))
         triangles.append((firsts[:, None, None] + triangles[0]).reshape(-1, 3))
         vertices.append(quads.reshape(-1, 3))
+    if world.surfaces:
+        corners = world.surfaces.seen.corners.reshape(-1, 3)
+        triangles.append(sum(map(len, vertices)) + np.arange(len(corners)).reshape(-1, 3))
+        vertices.append(corners)
     return np.concatenate(vertices), np.concatenate(triangles)
 
 

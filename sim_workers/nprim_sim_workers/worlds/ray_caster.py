@@ -51,8 +51,8 @@ def cast(
     """
     moving = (world.movers.tables, float(time_s), float(period_s)) if world.movers else None
     ranges_m = _cast(origin_W, offsets_W, rays_W, range_m, *world.solids, moving)
-    if world.voxels:
-        world.voxels.shorten(ranges_m, origin_W if offsets_W is None else origin_W + offsets_W, rays_W, range_m)
+    if world.terrain:
+        world.terrain.shorten(ranges_m, origin_W if offsets_W is None else origin_W + offsets_W, rays_W, range_m)
     return ranges_m
 
 

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, get_args, get_origin
 
@@ -15,7 +16,6 @@ from nprim_models.core.settings import Settings
 from nprim_models.planners.fence import FAR_M, Fence
 from nprim_sim_workers.worlds.caves import Caves
 from nprim_sim_workers.worlds.clouds import Unit, Up
-from nprim_sim_workers.worlds.clouds.site import Site, decode_site
 from nprim_sim_workers.worlds.crowd import Crowd
 from nprim_sim_workers.worlds.cubes import Cubes
 from nprim_sim_workers.worlds.forest import Forest
@@ -24,6 +24,7 @@ from nprim_sim_workers.worlds.movers import Motion, Movers
 from nprim_sim_workers.worlds.poles import Poles
 from nprim_sim_workers.worlds.route import Route
 from nprim_sim_workers.worlds.scripted_movers import MAX_MOVERS, Mover, packed
+from nprim_sim_workers.worlds.sites import Site, decode_site
 from nprim_sim_workers.worlds.user_generator import UserGenerator
 from nprim_sim_workers.worlds.walkers import Walkers
 from nprim_sim_workers.worlds.world import World
@@ -53,7 +54,7 @@ class Course:
         return sum(math.dist(a, b) for a, b in pairwise([position, *self.goals[goals_reached:]]))
 
     def as_json(self) -> str:
-        """Return a course whose world has no voxels as text, which `from_json` reads."""
+        """Return a course whose world has no terrain as text, which `from_json` reads."""
         *solids, boxes = (table.tolist() for table in self.world.solids)
         movers = [(is_round, half_m, path.tolist()) for is_round, half_m, path in self.world.movers.motions]
         optional = {key: rows for key, rows in {"boxes": boxes, "movers": movers}.items() if rows}
@@ -86,11 +87,12 @@ class Scenario(Settings):
     walkers: Walkers | None = Field(None, exclude_if=lambda value: value is None)
     movers: tuple[Mover, ...] = Field((), max_length=MAX_MOVERS, exclude_if=lambda value: not value)
 
-    cloud: str | None = None  # a scan's file, in place of a generator
+    world: str | None = Field(None, exclude_if=lambda value: value is None)  # a Gazebo world's file, or else
+    cloud: str | None = None  # a scan's or a mesh's, in place of a generator
     unit: Unit | None = None  # of that file; all else here is in metres. Default: its coordinate system's, or metres
     up: Up | None = None  # that file's axis that points up. Default: its coordinate system's, or z
     tile_m: tuple[_Length, _Length] | None = None  # the size to which the scan is repeated
-    site_sha256: str | None = None  # of the world that was made from the scan
+    site_sha256: str | None = None  # of the world that was made from that file
     start: Vector = (-32.0, 0.0, 3.0)
     via: tuple[Vector, ...] = ()  # goals to visit, in turn, before the last
     goal: Vector = (32.0, 0.0, 3.0)
@@ -103,37 +105,42 @@ class Scenario(Settings):
     def _fits_together(self) -> "Scenario":
         if len(sources := self.world_keys) > 1:
             raise ValueError(f"a scenario has {sources[0]} or {sources[1]}, and not both")
-        if self.tile_m and not self.cloud:
+        if self.tile_m and not self.site_file:
             raise ValueError("tile_m repeats a cloud, and there is none")
-        if (self.unit or self.up) and not self.cloud:
+        if (self.unit or self.up) and not self.site_file:
             raise ValueError("unit and up describe a cloud, and there is none")
-        if self.route and not (self.cloud or self.world_generator.draws_routes):
-            raise ValueError("a route is drawn in a cloud or in caves; in this world, set start and goal")
+        if self.route and not (self.site_file or self.world_generator.draws_routes):
+            raise ValueError("a route is drawn in a cloud, a Gazebo world or caves; in this world, set start and goal")
         if self.walkers and not self.has_level_floor:
-            raise ValueError("walkers need a level floor; in a cloud or in caves, list [[movers]]")
-        is_start_final = not (self.route or self.cloud or self.generator)
+            raise ValueError("walkers need a level floor; in a cloud, a Gazebo world or caves, list [[movers]]")
+        is_start_final = not (self.route or self.site_file or self.generator)
         if is_start_final and (self.start[2] <= 0 or self.fence.depth_m(np.array([self.start]))[0] < 0):
             raise ValueError("start must be above the floor (z = 0) and inside the fence")
         return self
 
     @property
+    def site_file(self) -> str | None:
+        """The scan, the mesh or the Gazebo world that it flies in."""
+        return self.world or self.cloud
+
+    @property
     def world_keys(self) -> list[str]:
         """The keys that are given in place of the default forest. A valid scenario has one at most."""
-        return [key for key in ("cloud", *GENERATORS) if key != "forest" and getattr(self, key)]
+        return [key for key in ("world", "cloud", *GENERATORS) if key != "forest" and getattr(self, key)]
 
     @property
     def world_generator(self) -> WorldGenerator:
-        """The generator that makes its worlds, unless it has a cloud."""
+        """The generator that makes its worlds, unless it has a site's file."""
         return next((getattr(self, key) for key in self.world_keys if key in GENERATORS), self.forest)
 
     @property
     def has_level_floor(self) -> bool:
         """Whether an aircraft can take off from the floor, as it must in SITL."""
-        return not self.cloud and self.world_generator.has_level_floor
+        return not self.site_file and self.world_generator.has_level_floor
 
     @property
     def file_hashes(self) -> list[str]:
-        """The SHA-256 of each file that `course` needs: a scanned world, or the code of a user's generator."""
+        """The SHA-256 of each file that `course` needs: a site, or the code of a user's generator."""
         return [*filter(None, [self.site_sha256, self.generator.code_sha256 if self.generator else None])]
 
     @property
@@ -187,12 +194,12 @@ class Scenario(Settings):
 
 
 def _layout_in(site: Site, request: WorldRequest) -> Layout:
-    """Return a scanned world, with the stops and the fence moved into the simulator's frame."""
+    """Return a site's world, with the stops and the fence moved into the simulator's frame."""
     box = np.array([request.fence.min, request.fence.max]) - site.origin
     fence = Fence(min=tuple(box[0].tolist()), max=tuple(box[1].tolist()))
     if request.route:
-        box[:, :2] = box[:, :2].clip(*site.voxels.box[:, :2])
-        stops = request.route.draw(site.world, box, site.ground_at, lambda pair: np.array(True), request.rng)
+        box[:, :2] = box[:, :2].clip(*site.box[:, :2])
+        stops = request.route.draw(site.world, box, site.ground_at, partial(site.are_open, box=box), request.rng)
     else:
         stops = np.subtract(request.stops, site.origin)
     start, *via, goal = stops

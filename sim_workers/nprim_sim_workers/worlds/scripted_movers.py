@@ -13,7 +13,7 @@ from nprim_sim_workers.worlds.movers import Motion, Movers
 MAX_MOVERS = 1000  # of one world; the largest built-in one has 130
 _MAX_KNOTS = 10_000  # of one path: 200 s at 50 Hz
 _MAX_SIZE_M = 50.0  # of a radius or a height, as for the trunks of a forest
-_MAX_SPEED_MPS = 50.0  # faster than any road vehicle; the judge's work grows with it
+MAX_SPEED_MPS = 50.0  # faster than any road vehicle; the judge's work grows with it
 _MAX_TIME_S = 1e6  # either side of zero; a time beyond it is on some other clock, such as the Unix epoch's
 _MAX_METRES = 1e8  # of a coordinate: more than any map projection gives
 
@@ -52,9 +52,9 @@ class Mover(Settings):
         for (from_s, *here), (to_s, *there) in pairwise(path):
             if to_s <= from_s:
                 raise ValueError(f"its times must increase, and {to_s:g} s follows {from_s:g} s")
-            if (speed_mps := math.dist(here, there) / (to_s - from_s)) > _MAX_SPEED_MPS:
+            if (speed_mps := math.dist(here, there) / (to_s - from_s)) > MAX_SPEED_MPS:
                 raise ValueError(
-                    f"it moves at {speed_mps:.4g} m/s after {from_s:g} s, and the limit is {_MAX_SPEED_MPS:g} m/s"
+                    f"it moves at {speed_mps:.4g} m/s after {from_s:g} s, and the limit is {MAX_SPEED_MPS:g} m/s"
                 )
         return tuple(map(tuple, path))
 

@@ -6,17 +6,14 @@ These are not validators of `Scenario`, since stored results may hold such stops
 import math
 from itertools import pairwise
 
-import numpy as np
-
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
 from nprim_models.planners.fence import Fence
-from nprim_sim_workers.worlds.clouds.site import Site
 from nprim_sim_workers.worlds.movers import Movers
+from nprim_sim_workers.worlds.sites import Site
 
 _LONGEST_M = 20_000.0  # of a course: over an hour at 4 m/s, which is more than a battery holds
-_FARTHEST_M = 100.0  # from a scan; a stop farther off is in other coordinates
-_UNDER_SCAN_M = 3.0  # how far a stop beside a scan may lie under the scan's lowest ground
+_FARTHEST_M = 100.0  # from a site; a stop farther off is in other coordinates
 
 
 def require_fair_stops(
@@ -29,13 +26,13 @@ def require_fair_stops(
         fence: The box that the flight must stay in.
         tolerance_m: How near to a goal counts as reaching it.
         radius_m: The aircraft's radius, or zero where it is not known.
-        site: The scanned world, if the stops are in one.
+        site: The world of a user's file, if the stops are in one.
     """
     names = ["start", *["via"] * (len(stops) - 2), "goal"]
+    if site:
+        _require_above_ground(names, stops, site)
     for name, stop, depth_m in zip(names, stops, fence.depth_m(stops), strict=True):
-        if site:
-            _require_above_ground(name, stop, site)
-        elif stop[2] < 0:
+        if not site and stop[2] < 0:
             raise InputError(f"{name} {stop.tolist()} is under the floor, which is at z = 0")
         if depth_m < 0:
             raise InputError(f"{name} {stop.tolist()} is outside the fence, and must be inside it")
@@ -56,12 +53,12 @@ def require_start_clear_of(movers: Movers, start: Array, radius_m: float) -> Non
         raise InputError(f"movers.{mover} is at the start at time 0, so the aircraft would touch it at once")
 
 
-def _require_above_ground(name: str, stop: Array, site: Site) -> None:
-    low, high = site.voxels.box + site.origin
+def _require_above_ground(names: list[str], stops: Array, site: Site) -> None:
+    (low, high), kind = site.box + site.origin, "scan" if site.world.voxels else "world"
     extent = f"{low.round(1).tolist()} to {high.round(1).tolist()}"
-    if math.dist(stop, stop.clip(low, high)) > _FARTHEST_M:
-        raise InputError(f"{name} is far from the scan, which in metres spans {extent}")
-    # The ground's cubes stand up to one of them above its points.
-    ground_m = float(site.ground_at(stop - site.origin)) + site.origin[2] - 1.01 * site.voxels.cell_m
-    if stop[2] < ground_m or stop[2] < site.origin[2] + np.nanmin(site.ground_m) - _UNDER_SCAN_M:
-        raise InputError(f"{name} is under the ground; its z is in the scan's coordinates, which span {extent}")
+    for name, stop, is_buried in zip(names, stops, site.are_buried(stops - site.origin), strict=True):
+        if math.dist(stop, stop.clip(low, high)) > _FARTHEST_M:
+            raise InputError(f"{name} is far from the {kind}, which in metres spans {extent}")
+        if is_buried:
+            where = "under the ground" if site.world.voxels else "under the ground or in a solid"
+            raise InputError(f"{name} is {where}; its z is in the {kind}'s coordinates, which span {extent}")

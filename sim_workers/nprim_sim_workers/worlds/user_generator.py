@@ -123,8 +123,8 @@ def _checked(returned: Any, request: WorldRequest) -> Layout:
     layout = returned if isinstance(returned, Layout) else Layout(returned)
     if not isinstance(layout.world, World):
         raise InputError(f"it returned {type(layout.world).__name__}, and must return nprim.World or nprim.Layout")
-    if layout.world.voxels is not None:
-        raise InputError(f"its world has voxels, and may have only {', '.join(_COLUMNS)} and movers")
+    if layout.world.voxels is not None or layout.world.surfaces is not None:
+        raise InputError(f"its world has voxels or surfaces, and may have only {', '.join(_COLUMNS)} and movers")
     if not isinstance(layout.fence, Fence | None):
         raise InputError(f"its fence is {type(layout.fence).__name__}, and must be nprim.Fence")
     cylinders, columns, capsules, boxes = (

@@ -45,8 +45,8 @@ class Voxels(NamedTuple):
     def are_solid(self, cells: Array) -> Array:
         return _are_solid(self.bricks, cells.astype(np.int32, copy=False))
 
-    def clearance_m(self, points: Array) -> Array:
-        return self.cell_m * _distances(self.bricks, (points - self.corner) / self.cell_m, FAR_M / self.cell_m)
+    def clearance_m(self, points: Array, far_m: float = FAR_M) -> Array:
+        return self.cell_m * _distances(self.bricks, (points - self.corner) / self.cell_m, far_m / self.cell_m)
 
     def shorten(self, ranges_m: Array, origin_W: Array, rays_W: Array, range_m: float) -> None:
         """Shorten each range, in place, to where its ray first meets a voxel."""

@@ -1,4 +1,4 @@
-"""The true world: a floor with solids or voxels, and movers. Only simulators and the judge may see it."""
+"""The true world: a floor with solids, voxels or triangles, and movers. Only simulators and the judge may see it."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import Array, Vector, distance_to_segment, minus, norm, plus, rotate, row_of, vector_at
 from nprim_sim_workers.worlds.movers import NO_MOVERS, Movers, to_corner, to_upright
 from nprim_sim_workers.worlds.scripted_movers import Mover
+from nprim_sim_workers.worlds.surfaces import Surfaces
 from nprim_sim_workers.worlds.voxels import Voxels
 
 _BLOCK = 16  # cells to a side, of the larger cubes in which a grid of clearances is filled
@@ -29,6 +30,7 @@ class World:
         voxels: The cubes of a scan or of caves. A user's generator leaves it out.
         boxes: Axis-aligned at any height, as rows of (x, y, z of the centre, half size along x, y and z).
         movers: The obstacles that move. A user's generator gives a list of `Mover`.
+        surfaces: The triangles of a mesh or of a Gazebo world. A user's generator leaves it out.
     """
 
     cylinders: Array = field(default_factory=lambda: np.empty((0, 4)))
@@ -37,6 +39,7 @@ class World:
     voxels: Voxels | None = None
     boxes: Array = field(default_factory=lambda: np.empty((0, 6)))
     movers: Movers = NO_MOVERS
+    surfaces: Surfaces | None = None
 
     if TYPE_CHECKING:  # a user's generator may give lists, which become arrays when its world is checked
 
@@ -48,12 +51,18 @@ class World:
             voxels: Voxels | None = None,
             boxes: ArrayLike = ...,
             movers: Movers | Sequence[Mover] = ...,
+            surfaces: Surfaces | None = None,
         ) -> None: ...
 
     @property
     def solids(self) -> tuple[Array, Array, Array, Array]:
         """The cylinders, the columns, the capsules and the boxes."""
         return self.cylinders, self.columns, self.capsules, self.boxes
+
+    @property
+    def terrain(self) -> Voxels | Surfaces | None:
+        """What it has of a scan, caves, a mesh or a Gazebo world."""
+        return self.voxels or self.surfaces
 
     def clearance_m(self, points: Array, times_s: ArrayLike | None = None) -> Array:
         """Return each point's distance to the nearest surface, negative inside a solid.
@@ -65,16 +74,20 @@ class World:
         clearances_m = _clearances(points, *self.solids)
         if self.movers and times_s is not None:
             clearances_m = np.minimum(clearances_m, self.movers.clearance_m(points, times_s))
-        return np.minimum(clearances_m, self.voxels.clearance_m(points)) if self.voxels else clearances_m
+        return np.minimum(clearances_m, self.terrain.clearance_m(points)) if self.terrain else clearances_m
 
     def clearance_grid_m(self, first_W: Array, cell_m: float, shape: Array, far_m: float, yaw: float = 0.0) -> Array:
-        """Return the distance to the floor and the still solids, up to `far_m`, on a grid from `first_W`.
+        """Return the distance to the floor and all that is still, up to `far_m`, on a grid from `first_W`.
 
         The grid's x axis is turned from the world's by `yaw`, in radians.
         """
         heights_m = np.minimum(first_W[2] + cell_m * np.arange(shape[2]), far_m)
         grid = np.tile(heights_m, (shape[0], shape[1], 1))
         _lower_near_solids(grid, first_W, cell_m, far_m, yaw, self.solids)
+        if self.terrain:
+            R_WG = np.array([[math.cos(yaw), -math.sin(yaw), 0.0], [math.sin(yaw), math.cos(yaw), 0.0], [0, 0, 1]])
+            centres_W = first_W + cell_m * np.indices(tuple(shape)).reshape(3, -1).T @ R_WG.T
+            np.minimum(grid, self.terrain.clearance_m(centres_W, far_m).reshape(shape), out=grid)
         return grid
 
 

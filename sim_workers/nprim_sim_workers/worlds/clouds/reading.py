@@ -1,4 +1,4 @@
-"""Reads a point cloud from a file of any of the formats: all of it, or an error that says why not."""
+"""Reads a point cloud or a mesh from a file of any of the formats: all of it, or an error that says why not."""
 
 import math
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import numpy as np
 
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
-from nprim_sim_workers.worlds.clouds import SUFFIXES, Unit, Up, las, pcd, ply
+from nprim_sim_workers.worlds.clouds import MESH_READERS, SUFFIXES, TEXT_SUFFIXES, Unit, Up, las, meshes, pcd, ply
 from nprim_sim_workers.worlds.clouds.crs import Crs, crs_of
 from nprim_sim_workers.worlds.clouds.records import MAX_POINTS, Malformed
 
@@ -24,7 +24,7 @@ class Cloud:
 
     points: Array  # (n, 3) float64, some perhaps not finite
     triangles: Array = field(default_factory=lambda: np.empty((0, 3), int))
-    has_crs: bool = False  # which settles its unit, and that z is up
+    has_crs: bool = False  # or declares its unit and its axes in another way
     conversion: str = ""  # what its coordinate system did to the points, in words
 
     @property
@@ -32,13 +32,23 @@ class Cloud:
         is_finite = np.isfinite(self.points).all(axis=1)
         return self.points if is_finite.all() else self.points[is_finite]
 
+    @property
+    def is_mesh(self) -> bool:
+        """Whether it is flown as triangles. A scan may have a few faces, which leave most of its points out."""
+        return 2 * np.count_nonzero(np.bincount(self.triangles.ravel())) > len(self.points)
+
+    @property
+    def corners(self) -> Array:
+        """(m, 3, 3) Those of the triangles that are finite."""
+        corners = self.points[self.triangles]
+        return corners if np.isfinite(self.points).all() else corners[np.isfinite(corners).all(axis=(1, 2))]
+
     def surfaces(self) -> Array:
         """Return the finite points, and for a mesh more points that fill its faces."""
         points = self.finite
         if not len(self.triangles):
             return points
-        corners = self.points[self.triangles]
-        corners = corners[np.isfinite(corners).all(axis=(1, 2))]
+        corners = self.corners
         opposite_m = np.linalg.norm(np.roll(corners, 1, axis=1) - np.roll(corners, 2, axis=1), axis=2)
         corners = np.take_along_axis(corners, opposite_m.argsort(axis=1)[..., None], axis=1)  # the sharpest first
         along, across = (np.ceil(side_m / _FACE_SPACING_M) for side_m in (opposite_m.max(1), opposite_m.min(1)))
@@ -62,33 +72,51 @@ def _fan(along: int, across: int) -> Array:
 
 
 def read_cloud(path: Path, unit: Unit | None = None, up: Up | None = None) -> Cloud:
-    """Read a PCD, PLY, LAS or LAZ file into metres, with z up.
+    """Read a cloud or a mesh into metres, with z up.
 
     Args:
         path: The file.
-        unit: Its unit of length. It wins over a LAS file's own coordinate system. Default: that system's, or metres.
-        up: Its axis that points up. Default: z.
+        unit: Its unit of length. It wins over the one that the file declares. Default: that one, or metres.
+        up: Likewise, its axis that points up. Default: the file's own, or z.
 
     Raises:
         InputError: The file is missing, truncated, damaged or too large.
     """
     if (suffix := path.suffix.lower()) not in SUFFIXES:
-        raise InputError(f"{path} is not a point cloud: its name must end in {', '.join(SUFFIXES)}")
+        raise InputError(f"{path} is not a point cloud or a mesh: its name must end in {', '.join(SUFFIXES)}")
+    unit_m = _UNITS_M[unit or "m"]
     try:
         with path.open("rb") as file:
             if not file.peek(1):
                 raise Malformed("is empty")
             if suffix in (".las", ".laz"):
-                cloud = _read_las(file, unit)
+                cloud, unit_m = _read_las(file, unit), 1.0
+            elif suffix in MESH_READERS:
+                points, triangles, own_unit_m, own_up = meshes.read(path)
+                cloud, up = Cloud(points, triangles, has_crs=bool(own_unit_m and own_up)), up or own_up
+                unit_m = unit_m if unit else own_unit_m or 1.0
             else:
-                cloud = Cloud(pcd.read(file)) if suffix == ".pcd" else Cloud(*ply.read(file))
-                _scale(cloud.points, _UNITS_M[unit or "m"])
+                cloud = _read_points(file, path)
     except Malformed as error:
         raise InputError(f"{path} {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    _scale(cloud.points, unit_m)
     _turn_upright(cloud.points, up or "z")
     return cloud
+
+
+def _read_points(file: IO[bytes], path: Path) -> Cloud:
+    """The readers of text and E57 are imported here, since their libraries are slow to load."""
+    if (suffix := path.suffix.lower()) in TEXT_SUFFIXES:
+        from nprim_sim_workers.worlds.clouds import text
+
+        return Cloud(text.read(file, has_counts=suffix == ".pts"))
+    if suffix == ".e57":
+        from nprim_sim_workers.worlds.clouds import e57
+
+        return Cloud(e57.read(path))
+    return Cloud(pcd.read(file)) if suffix == ".pcd" else Cloud(*ply.read(file))
 
 
 def _read_las(file: IO[bytes], unit: Unit | None) -> Cloud:

@@ -12,18 +12,16 @@ from nprim_models.errors import InputError
 from nprim_models.planners.fence import Fence
 from nprim_sim_workers.worlds.clouds import Unit, Up, ground, hole_filling, plausibility, thinning
 from nprim_sim_workers.worlds.clouds.low_outliers import are_under_ground
-from nprim_sim_workers.worlds.clouds.reading import read_cloud
+from nprim_sim_workers.worlds.clouds.placing import SEEN_M, floor_under, origin_near, size_in_words
+from nprim_sim_workers.worlds.clouds.reading import Cloud, read_cloud
 from nprim_sim_workers.worlds.clouds.records import Malformed
-from nprim_sim_workers.worlds.clouds.site import Site
+from nprim_sim_workers.worlds.clouds.scan_site import ScanSite
 from nprim_sim_workers.worlds.voxels import Voxels
 
 _MAX_CELLS = 2**32  # half a gigabyte of bits; at 0.1 m, for instance 320 x 320 x 40 m
 _MAX_COLUMNS = 2**26  # the ground takes some 50 bytes for each; at 0.1 m, 820 x 820 m
 _MAX_TILED = 80_000_000  # filled cells: a gigabyte of indices
 _MAX_TILES = 100_000  # each is copied in Python
-_SEEN_M = 20.0  # how far beyond the fence the scan is kept, since a sensor sees it
-_UNDER_STOPS_M = 1.0  # clearance between a start or goal and the floor
-_DEEPEST_FLOOR_M = 5.0  # under the scan; a stop that would need more is refused as under the ground
 _OUTLYING_M = 1.0  # outside a plot's bulk, past which a point is not tiled with it
 
 
@@ -34,7 +32,8 @@ def voxelise(
     stops: Sequence[Vector],
     unit: Unit | None = None,
     up: Up | None = None,
-) -> Site:
+    cloud: Cloud | None = None,
+) -> ScanSite:
     """Make a world of all of a scan that can be seen from within the fence.
 
     Args:
@@ -44,22 +43,23 @@ def voxelise(
         stops: The start and the goals, which the floor is put below.
         unit: The file's unit. Without it, a scan that does not seem to be in metres is refused.
         up: The file's axis that points up. Without it, a scan that does not seem upright is refused.
+        cloud: The file's content, if it has been read.
     """
-    cells, cell_m, conversion = _cells_of(path, unit, up)
+    cells, cell_m, conversion = _cells_of(path, unit, up, cloud or read_cloud(path, unit, up))
     low_m, high_m = cells.min(axis=0) * cell_m, (cells.max(axis=0) + 1) * cell_m
-    notes = [f"{_size(high_m - low_m)} m from {low_m.round(1).tolist()}", f"in {cell_m:g} m cubes", conversion]
+    notes = [f"{size_in_words(high_m - low_m)} m from {low_m.round(1).tolist()}", f"in {cell_m:g} m cubes", conversion]
     if tile_m:
-        seen_m = np.minimum(tile_m, np.subtract(fence.max, fence.min)[:2] + 2 * _SEEN_M)
+        seen_m = np.minimum(tile_m, np.subtract(fence.max, fence.min)[:2] + 2 * SEEN_M)
         _require_within_limits(np.array([*seen_m / cell_m, 1]), cell_m, "tile_m")
         cells = _tiled(cells, np.ceil(np.array(tile_m) / cell_m).astype(int), _OUTLYING_M / cell_m)
-        notes.append(f"tiled or cut to {_size(np.array(tile_m))} m")
+        notes.append(f"tiled or cut to {size_in_words(np.array(tile_m))} m")
     for axis in range(3):
-        low, high = fence.min[axis] - _SEEN_M if axis < 2 else -np.inf, fence.max[axis] + _SEEN_M
+        low, high = fence.min[axis] - SEEN_M if axis < 2 else -np.inf, fence.max[axis] + SEEN_M
         if not (is_seen := (cells[:, axis] >= low / cell_m) & (cells[:, axis] <= high / cell_m)).all():
             cells = cells[is_seen]
     if not len(cells):
         raise InputError(
-            f"{path} has no surfaces within {_SEEN_M:g} m of the fence; in metres it spans "
+            f"{path} has no surfaces within {SEEN_M:g} m of the fence; in metres it spans "
             f"{low_m.round(1).tolist()} to {high_m.round(1).tolist()}"
         )
     _require_within_limits(np.array([*np.ptp(cells[:, :2], axis=0) + 1, 1]), cell_m, str(path))
@@ -68,13 +68,13 @@ def voxelise(
         notes.append(f"less {is_false.sum():,} cubes under the ground")
     # The cubes reach down to the floor, so that nothing can pass under the scan.
     lowest_m = float(cells[:, 2].min() * cell_m)
-    floor_m = max(min([lowest_m, *(stop[2] - _UNDER_STOPS_M for stop in stops)]), lowest_m - _DEEPEST_FLOOR_M)
+    floor_m = floor_under(lowest_m, stops)
     under = max(2, math.ceil((lowest_m - floor_m) / cell_m))  # and there is room for the ground's thickness
     first = cells.min(axis=0) - np.array([0, 0, under], np.int32)
     cells -= first
     _require_within_limits(shape := cells.max(axis=0).astype(int) + 1, cell_m, str(path))
     corner = first * cell_m
-    origin = np.array([*(1000 * np.round(corner[:2] / 1000) + 0.0), round(floor_m, 3)])
+    origin = origin_near(corner, floor_m)
     voxels = Voxels.empty(tuple((corner - origin).tolist()), cell_m, shape)
     heights = ground.ground_heights(cells, shape)
     if np.isnan(heights).all():
@@ -83,7 +83,7 @@ def voxelise(
     hole_filling.fill_holes(voxels, cells)
     voxels.close_gaps()
     voxels.fill(ground.ground_cells(heights, shape))
-    return Site(
+    return ScanSite(
         tuple(origin.tolist()),
         voxels,
         (voxels.corner[2] + cell_m * (heights + 1)).astype(np.float32),
@@ -92,12 +92,10 @@ def voxelise(
     )
 
 
-def _cells_of(path: Path, unit: Unit | None, up: Up | None) -> tuple[Array, float, str]:
+def _cells_of(path: Path, unit: Unit | None, up: Up | None, cloud: Cloud) -> tuple[Array, float, str]:
     """The filled cells, their size in metres, and what the file's coordinate system did to them."""
-    cloud = read_cloud(path, unit, up)
     points, is_mesh = cloud.surfaces(), len(cloud.triangles) > 0
     has_crs, conversion = cloud.has_crs, cloud.conversion
-    del cloud
     try:
         if not (unit or has_crs):
             plausibility.require_metres(points, is_mesh)
@@ -112,15 +110,11 @@ def _cells_of(path: Path, unit: Unit | None, up: Up | None) -> tuple[Array, floa
     return cells, cell_m, conversion
 
 
-def _size(lengths_m: Array) -> str:
-    return " x ".join(f"{length:,.1f}".removesuffix(".0") for length in lengths_m)
-
-
 def _require_within_limits(shape: Array, cell_m: float, what: str) -> None:
     if shape[:2].prod(dtype=float) > _MAX_COLUMNS:
-        size, limit = _size(shape[:2] * cell_m), f"{_MAX_COLUMNS * cell_m**2:,.0f} m²"
+        size, limit = size_in_words(shape[:2] * cell_m), f"{_MAX_COLUMNS * cell_m**2:,.0f} m²"
     elif shape.prod(dtype=float) > _MAX_CELLS:
-        size, limit = _size(shape * cell_m), f"{_MAX_CELLS * cell_m**3:,.0f} m³"
+        size, limit = size_in_words(shape * cell_m), f"{_MAX_CELLS * cell_m**3:,.0f} m³"
     else:
         return
     raise InputError(f"{what} spans {size} m, and the limit is {limit}; set a fence round the flight")

@@ -16,7 +16,9 @@ from nprim_models.errors import InputError, shortened
 MAX_ELEMENTS = 1_000_000  # of a world with its includes expanded; a large office has 15,000
 _MAX_BYTES = 50 * 10**6  # of one file: about that many elements
 _MAX_DEPTH = 60  # of one file's elements; sdformat recurses, and real files stay under 15
-_SPECIAL = re.compile(r"<!\[CDATA\[.*?(?:]]>|\Z)|<!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z)|&(?!#|(?:amp|lt|gt|quot|apos);)", re.S)
+_SPECIAL = re.compile(
+    r"<!\[CDATA\[.*?(?:]]>|\Z)|<!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z)|&(?!#|(?:amp|lt|gt|quot|apos);)", re.S
+)
 
 
 def read_xml(path: Path) -> Element:

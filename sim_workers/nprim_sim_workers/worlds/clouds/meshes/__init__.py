@@ -7,23 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nprim_models.core.geometry import Array
+from nprim_sim_workers.worlds.clouds import MESH_READERS
 from nprim_sim_workers.worlds.clouds.meshes.parts import MAX_TRIANGLES, Contents, joined
 from nprim_sim_workers.worlds.clouds.records import Malformed
 
-__all__ = ["MAX_TRIANGLES", "SUFFIXES", "MeshFile", "read", "read_parts"]
+__all__ = ["MAX_TRIANGLES", "MeshFile", "read", "read_parts"]
 
-_READERS = {  # modules, imported on demand since each brings a large library
-    ".obj": "obj",
-    ".stl": "stl",
-    ".gltf": "gltf",
-    ".glb": "gltf",
-    ".dae": "dae",
-    ".usd": "usd",
-    ".usda": "usd",
-    ".usdc": "usd",
-    ".usdz": "usd",
-}
-SUFFIXES = tuple(_READERS)
 _MAX_BYTES = 3 * 10**9  # the most triangles as text STL, the longest format, take 2.5 GB
 
 
@@ -44,7 +33,7 @@ class MeshFile(NamedTuple):
 
 
 def read(path: Path) -> MeshFile:
-    """Read a mesh file whose name ends in one of `SUFFIXES`.
+    """Read a mesh file.
 
     Raises:
         Malformed: It is empty, truncated, damaged or too large, or has a feature that cannot be read.
@@ -59,8 +48,8 @@ def read(path: Path) -> MeshFile:
 
 def read_parts(path: Path) -> Contents:
     """Read a mesh file as `read` does, but keep its named parts separate and never turn its axes."""
-    if (reader := _READERS.get(path.suffix.lower())) is None:
-        raise Malformed(f"is not a mesh: its name must end in {', '.join(SUFFIXES)}")
+    if (reader := MESH_READERS.get(path.suffix.lower())) is None:
+        raise Malformed(f"is not a mesh: its name must end in {', '.join(MESH_READERS)}")
     if (size := path.stat().st_size) > _MAX_BYTES:
         raise Malformed(f"has {size:,} bytes, and the limit is {_MAX_BYTES:,}; crop or simplify it")
     if not size:

@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from nprim_models.core.geometry import Array, Vector
 from nprim_sim_workers.worlds.voxels import Voxels
 from nprim_sim_workers.worlds.world import World
 
+_UNDER_SCAN_M = 3.0  # how far a stop beside a scan may lie under the scan's lowest ground
+
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class ScanSite:
     """A scan's voxels and the height of its ground, in the simulator's frame."""
 
     origin: Vector  # of the simulator's frame, in the scan's coordinates; the floor is level with it
@@ -20,6 +22,25 @@ class Site:
     ground_m: Array  # (x, y): its height in each square `patch_m` wide, from the voxels' corner; NaN where unknown
     patch_m: float
     summary: str = ""  # of the scan, for the user; it does not travel
+
+    @property
+    def box(self) -> Array:
+        """(2, 3) The corners of the space in which routes are drawn."""
+        return self.voxels.box
+
+    @property
+    def ground_range_m(self) -> tuple[float, float]:
+        """The ground's lowest and highest heights."""
+        return float(np.nanmin(self.ground_m)), float(np.nanmax(self.ground_m))
+
+    def are_buried(self, stops: Array) -> Array:
+        """Whether each stop is under the ground."""
+        ground_m = self.ground_at(stops) - 1.01 * self.voxels.cell_m  # its cubes stand up to one above its points
+        return (stops[:, 2] < ground_m) | (stops[:, 2] < self.ground_range_m[0] - _UNDER_SCAN_M)
+
+    def are_open(self, places: Array, box: Array) -> Array:
+        """Whether a route may end at each place. In a scan, nothing checks that a way exists."""
+        return np.ones(len(places), bool)
 
     def ground_at(self, places: Array) -> Array:
         """Return the ground's height under each position, or NaN where it is unknown."""
@@ -40,12 +61,11 @@ class Site:
         np.savez_compressed(buffer, **numbers, **arrays, ground_m=self.ground_m)  # type: ignore[arg-type]
         return buffer.getvalue()
 
-
-@lru_cache(4)
-def decode_site(content: bytes) -> Site:
-    """Read what `Site.encode` wrote."""
-    stored = np.load(io.BytesIO(content))
-    bricks, (cell_m, patch_m) = np.zeros(stored["shape"], np.uint64), stored["sizes_m"].tolist()
-    bricks.reshape(-1)[np.cumsum(stored["steps"])] = stored["words"]
-    voxels = Voxels(tuple(stored["corner"].tolist()), cell_m, bricks)
-    return Site(tuple(stored["origin"].tolist()), voxels, stored["ground_m"], patch_m)
+    @classmethod
+    def decode(cls, content: bytes) -> "ScanSite":
+        """Read what `encode` wrote."""
+        stored = np.load(io.BytesIO(content))
+        bricks, (cell_m, patch_m) = np.zeros(stored["shape"], np.uint64), stored["sizes_m"].tolist()
+        bricks.reshape(-1)[np.cumsum(stored["steps"])] = stored["words"]
+        voxels = Voxels(tuple(stored["corner"].tolist()), cell_m, bricks)
+        return cls(tuple(stored["origin"].tolist()), voxels, stored["ground_m"], patch_m)

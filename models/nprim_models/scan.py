@@ -92,6 +92,7 @@ SENSOR_KINDS = {
         range_noise_m=0.02,  # assumed, not measured
         tracking_range_m=12.0,  # a person gives about 20 returns there, and is 1.7 s away at a closing speed of 7 m/s
         mount_tilt_deg=MID360_TILT_DEG,
+        cast_by=("gazebo",),
     ),
 }
 

@@ -52,7 +52,7 @@ def bench(
         campaign: A TOML file of settings. Arguments win over it.
         out: The results' folder.
         planners: Built-in names, policy files or `module:Class`. Default: `neural-primitive`, `expert` and `straight`.
-        scenarios: Built-in names, scenario files, scans or `module:Name`. Default: `dense`.
+        scenarios: Built-in names, scenario files, scans, meshes, Gazebo worlds or `module:Name`. Default: `dense`.
         episodes: Flights for each planner in each scenario. Default: 100.
         seed: Runs with different seeds share no world. Default: 0.
         speed_mps: The speed limit. Default: 4.
@@ -97,6 +97,11 @@ def bench(
         "aircraft": aircraft,
     }
     resolved, folder = resolve_campaign(campaign, settings_from(arguments, settings), as_list(studies)), as_path(out)
+
+    if any(trial.simulation.watch for trial in resolved.trials):
+        if address or (workers or 1) > 1:
+            raise InputError("a flight is watched on this computer, one at a time; leave out --workers and --address")
+        workers = 1
 
     from nprim_orchestrator.campaigns import bench as benchmarking  # wrong settings need not wait for Matplotlib
 

@@ -9,6 +9,7 @@ from nprim_models.core.config_files import read_toml
 from nprim_orchestrator.api.arguments import (
     FINAL_METRICS,
     PathLike,
+    as_list,
     as_name,
     as_path,
     cluster_of,
@@ -30,7 +31,7 @@ def collect(
     seed: int | None = None,
     policy: PathLike | None = None,
     pilot: str | None = None,
-    scenarios: str | Sequence[str] | None = None,
+    scenarios: PathLike | Sequence[PathLike] | None = None,
     sim: str | None = None,
     preset: str | None = None,
     aircraft: AircraftLike | None = None,
@@ -53,7 +54,7 @@ def collect(
         seed: Datasets with different seeds share no map. Default: 0.
         policy: A policy file, or a shipped policy's name. It flies and the teacher labels, as in DAgger.
         pilot: `teacher` (the default); or `expert`, the paper's, which draws only maps and keeps only its successes.
-        scenarios: Built-in scenarios to fly in place of the drawn worlds, such as `walkers`. The shards take turns.
+        scenarios: Any but scans, to fly in place of the drawn worlds, such as `walkers`. The shards take turns.
         sim: `native` (the default), `gazebo` or `isaac`.
         preset: Fly only `paper`, or only `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
@@ -73,7 +74,7 @@ def collect(
         InputError: A setting is wrong, or the folder holds a dataset that was collected with other settings.
     """
     require_tables(settings)
-    names = [scenarios] if isinstance(scenarios, str) else scenarios
+    names = as_list(scenarios)
     arguments = {"seed": seed, "pilot": pilot, "scenarios": names, "preset": preset, "simulation": {"name": sim}}
     options, file, folder = settings_from(arguments, settings), optional_path(config), as_path(out)
     student = None if policy is None else PolicyPilot.read(as_name(policy))

@@ -36,6 +36,7 @@ def sitl(
     compass_error_deg: float = 0.0,
     faults: str | Sequence[str] = "none",
     acts: str | Sequence[str] = (),
+    sim: str | None = None,
     preset: str | None = None,
     aircraft: AircraftLike | None = None,
     config: PathLike | None = None,
@@ -49,7 +50,7 @@ def sitl(
     Args:
         policy: A shipped policy, a policy file or `module:Class`. It has the full guard. Default: `neural-primitive`.
         out: The results' folder. Calling it again on the same folder resumes.
-        scenario: A built-in name, a scenario file or `module:Name`. Default: `dense`.
+        scenario: Any that `bench` takes. Default: `dense`.
         mission: A TOML mission or a .plan, flown from under the scenario's start. Default: the scenario's own goals.
         episodes: Flights for each fault. One takes most of a minute. Default: 1.
         seed: Runs with different seeds share no world. Default: 0.
@@ -62,6 +63,7 @@ def sitl(
         compass_error_deg: How far the compass reads from the true heading. That needs `px4`.
         faults: Faults to inject, one a flight, or `all`.
         acts: An operator's acts, each after its seconds since the last, such as `5:pause,3:resume,4:return`.
+        sim: `native` (the default) or `gazebo`.
         preset: `paper` (the default), or `field`: a 1.8 kg aircraft with a Mid-360, flown through PX4.
         aircraft: An aircraft file, or a dict of its keys. Other arguments win over it.
         config: A TOML file of a campaign's settings. Arguments win over it.
@@ -86,6 +88,7 @@ def sitl(
         "episodes": episodes,
         "seed": seed,
         "preset": preset,
+        "simulation": {"name": sim},
         "speeds_mps": None if speed_mps is None else [speed_mps],
     }
     campaign = load_with_aircraft(

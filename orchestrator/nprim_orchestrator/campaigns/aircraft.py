@@ -12,6 +12,7 @@ from nprim_models.core.settings import S, parse
 from nprim_models.errors import InputError, shortened
 from nprim_models.scan import Sensor
 from nprim_orchestrator.campaigns.presets import with_preset
+from nprim_orchestrator.campaigns.vehicle_model import with_model
 
 AircraftLike = str | os.PathLike[str] | Mapping[str, Any]  # a file, or the keys that it would hold
 
@@ -64,7 +65,7 @@ def load_with_aircraft(
 ) -> S:
     """Load settings in which the options win over the file and the aircraft, and those over the preset."""
     source = str(file or "")
-    values = with_aircraft(read_toml(file) if file else {}, source, aircraft)
+    values, options = with_model(with_aircraft(read_toml(file) if file else {}, source, aircraft), source, options)
     values = with_preset(values, options.get("preset"), aircraft is not None, is_sitl)
     return changed(changed(defaults, values, source), {key: options[key] for key in options if key != "preset"})
 

@@ -19,6 +19,7 @@ from nprim_models.primitives.library import Expert
 from nprim_models.scan import Sensor
 from nprim_orchestrator.campaigns.aircraft import with_aircraft
 from nprim_orchestrator.campaigns.presets import with_preset
+from nprim_orchestrator.campaigns.vehicle_model import with_model
 from nprim_sim_workers.backends.simulator import Simulation
 from nprim_sim_workers.core.seeds import MAX_SEED, WORLDS_PER_SEED, world_seed
 from nprim_sim_workers.external.ros.workspace import Ros
@@ -80,6 +81,7 @@ def read_campaign(file: Path | None, options: Mapping[str, Any], studies: list[s
         {key: options[key] for key in options if key not in ("sweep", "aircraft", "preset")},
     )
     values = with_aircraft(read_toml(file) if file else {}, source, options.get("aircraft"))
+    values, others = with_model(values, source, others)
     values = with_preset(values, options.get("preset"), has_aircraft="aircraft" in options)
     return variants_of(overlay(values, {"sweep": options.get("sweep")}), source, others, studies)
 

@@ -6,7 +6,7 @@ from time import perf_counter
 from nprim_dashboards.catalogue import Metrics
 from nprim_models.errors import InputError, NprimError
 from nprim_models.training.dataset import SHARD_PATTERN
-from nprim_orchestrator.campaigns.collection_settings import PolicyPilot
+from nprim_orchestrator.campaigns.collection_settings import PolicyPilot, with_own_scenarios
 from nprim_orchestrator.campaigns.progress import progress_bar
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.cluster.runner import Lost
@@ -31,6 +31,7 @@ def collect(
     policy: PolicyPilot | None = None,
 ) -> None:
     """Fill `out` until it holds this many samples. `policy` is the pilot, if the collection names one."""
+    collection, files = with_own_scenarios(collection)
     if not any(out.glob(SHARD_PATTERN)):  # a dataset that exists has shown that its settings can be flown
         collection.require_flyable()
     require_sensor_fits(collection, policy)
@@ -44,7 +45,7 @@ def collect(
         if store.missing_samples:
             cluster.prepare()
             with store.open_to_workers() as shared_folder:
-                collector = Collector(store.collection, shared_folder, policy.content if policy else None)
+                collector = Collector(store.collection, shared_folder, policy.content if policy else None, files)
                 _fill(store, collector, samples, cluster, metrics)
         store.drop_surplus()
     print(f"{out} holds {store.samples:,} samples ({store.samples - before:,} new, in {perf_counter() - began:.0f} s).")

@@ -2,15 +2,22 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nprim_models.core.config_files import changed, overlay
+from nprim_models.core.files import typed_path
+from nprim_models.core.plugins import is_plugin_name
 from nprim_models.errors import InputError
 from nprim_models.policies.shipped import existing_policy_path
 from nprim_orchestrator.campaigns.aircraft import AircraftLike, with_aircraft
 from nprim_orchestrator.campaigns.presets import with_preset
+from nprim_orchestrator.campaigns.scenario_files import find_scenario
+from nprim_orchestrator.campaigns.vehicle_model import with_model
 from nprim_sim_workers.jobs.collection import Collection
 from nprim_sim_workers.vehicle.vehicle import Vehicle
+from nprim_sim_workers.worlds.scenario import SCENARIOS
+from nprim_sim_workers.worlds.sites import decode_site
 
 if TYPE_CHECKING:
     from nprim_models.policies.metadata import PolicyMetadata
@@ -44,7 +51,8 @@ def collection_from(
     options = dict(options or {})
     preset = options.pop("preset", None)
     is_chosen = preset is not None or "preset" in values
-    values = with_preset(with_aircraft(values, source, aircraft), preset, aircraft is not None)
+    values, options = with_model(with_aircraft(values, source, aircraft), source, options)
+    values = with_preset(values, preset, aircraft is not None)
     if is_chosen:  # the paper's preset changes no key, and yet its aircraft is to be held fixed
         values = overlay({"vehicle": {"controller": Vehicle().controller}}, values)
     stated = overlay(values, options)
@@ -54,4 +62,24 @@ def collection_from(
         raise InputError(f"either the policy or the {stated['pilot']} can be the pilot; keep one of them")
     if policy:
         options |= {"pilot": "policy", "policy_sha256": policy.sha256}
+    if "own_scenarios" in stated:
+        raise InputError("name your own scenarios in `scenarios`, or with --scenarios")
+    if isinstance(names := values.get("scenarios"), list):  # a path in a file starts from the file's folder
+        values["scenarios"] = [_from_folder(name, Path(source).parent) for name in names]
     return changed(changed(Collection(), values, source), options)
+
+
+def _from_folder(name: Any, folder: Path) -> Any:
+    is_file = isinstance(name, str) and name not in SCENARIOS and not is_plugin_name(name)
+    return str(typed_path(name, folder)) if is_file else name
+
+
+def with_own_scenarios(collection: Collection) -> tuple[Collection, dict[str, bytes]]:
+    """Read the scenarios that are not built in. Returns the collection that has them, and their files by SHA-256."""
+    own, files = {}, dict[str, bytes]()
+    for name in (name for name in collection.scenarios if name not in SCENARIOS):
+        own[name], its_files = find_scenario(name, {}, Path())
+        if (sha256 := own[name].site_sha256) and decode_site(its_files[sha256]).world.voxels:
+            raise InputError(f"{name} is a scan. Scans are kept for testing, so that no policy has seen them")
+        files |= its_files
+    return collection.model_copy(update={"own_scenarios": own}) if own else collection, files

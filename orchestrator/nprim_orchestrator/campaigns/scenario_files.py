@@ -40,7 +40,7 @@ def find_scenario(
     """Find a scenario, read its files, and check that it makes a world that can be flown.
 
     Args:
-        name: A built-in scenario, a scenario file, a scan, a mesh, a Gazebo world, or a world generator as `module:Name`.
+        name: A built-in scenario, a scenario file, a scan, a mesh, a Gazebo world, or a generator as `module:Name`.
         changes: Settings that are laid over the scenario's own.
         folder: Where a relative path starts, and where a generator's module is looked for.
         say: Takes any remark for the user, such as a scan's summary. By default it is printed.

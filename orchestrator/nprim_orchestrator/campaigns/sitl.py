@@ -20,6 +20,7 @@ from nprim_orchestrator.reporting.publishing import publish
 from nprim_orchestrator.reporting.summary import Summary
 from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.results import open_results
+from nprim_sim_workers.backends.simulator import lack_of
 from nprim_sim_workers.jobs.benchmark import Result
 from nprim_sim_workers.jobs.identity import with_code
 from nprim_sim_workers.jobs.sitl_settings import INJECTIONS, OUTSIDE_POSE_INJECTIONS, Sitl
@@ -44,7 +45,7 @@ SITL_CAMPAIGN = parse(
 _FIXED: dict[str, Any] = {
     "guard": True,
     "input_noise": True,
-    "simulation": True,
+    "simulation": {"perfect_tracking"},
     "expert": True,
     "baselines": True,
     "delays_s": True,
@@ -101,6 +102,10 @@ def _trials(
 ) -> tuple[list[Trial], dict[str, bytes]]:
     if changes := differences(SITL_CAMPAIGN.model_dump(include=_FIXED), campaign.model_dump(include=_FIXED)):
         raise InputError(f"the flight program sets {changes[0].split()[0]} itself; remove it from the settings")
+    if campaign.simulation.name not in ("native", "gazebo"):
+        raise InputError(f"SITL flies in the native simulator or in Gazebo, and not in {campaign.simulation.name}")
+    if lack := lack_of(campaign.simulation):
+        raise InputError(lack)
     if campaign.vehicle.controller == "se3":
         raise unknown_name("control", "se3", get_args(Control))
     if unknown := [fault for fault in faults if fault not in (*INJECTIONS, "all")] or ([] if faults else [""]):

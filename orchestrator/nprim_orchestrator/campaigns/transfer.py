@@ -14,6 +14,7 @@ from nprim_orchestrator.campaigns.bench import bench
 from nprim_orchestrator.campaigns.campaign import variants_of
 from nprim_orchestrator.campaigns.sitl import SITL_CAMPAIGN, sitl
 from nprim_orchestrator.campaigns.trials import Folders, resolve
+from nprim_orchestrator.campaigns.vehicle_model import with_model
 from nprim_orchestrator.cluster.instance import Cluster
 from nprim_orchestrator.reporting import margins
 from nprim_orchestrator.reporting.summary import Summary
@@ -36,9 +37,11 @@ def transfer(
     out: Path,
     cluster: Cluster,
     metrics: Metrics,
+    model: Path | None = None,
 ) -> None:
     """Find how much margin a policy has on an aircraft, print the tables and write `transfer.html` in `out`."""
     base = with_aircraft({"planners": [policy], "scenarios": [scenario], "episodes": episodes}, "", aircraft_file)
+    base, _ = with_model(base | {"simulation": {"name": "native"}}, "", {"vehicle": {"model": model and str(model)}})
     studies: dict[str, Any] = {key: {"sweep": {key: list(sweep.values)}} for key, sweep in margins.SWEEPS.items()}
     studies = {"native": {}} | studies | {margins.SPEED: {"speeds_mps": list(margins.SPEEDS_MPS)}}
     native = resolve(variants_of(base | {"studies": studies}, "", {}), Folders())
@@ -61,8 +64,7 @@ def transfer(
                 )
             except NprimError as error:
                 skipped[name] = str(error)
-        sitl_scenario = scenario if first.scenario.has_level_floor else "dense"
-        lines += _fly_in_sitl(base | {"scenarios": [sitl_scenario]}, px4, out / "sitl", metrics, skipped)
+        lines += _fly_in_sitl(base, px4, out / "sitl", metrics, skipped)
         page, tables = margins.render_margins(lines, skipped, policy, str(aircraft_file))
         write_whole(out / "transfer.html", page)
     for title, rows in tables.items():

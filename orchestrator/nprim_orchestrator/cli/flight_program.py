@@ -11,12 +11,16 @@ from nprim_models.errors import InputError
 from nprim_orchestrator.cli.options import (
     AircraftFile,
     Config,
+    FastLidar,
     Folder,
     PresetName,
     Px4Build,
     Seed,
     Speed,
     Traces,
+    VehicleModel,
+    Watch,
+    simulation_from,
     split,
 )
 
@@ -26,9 +30,7 @@ app = Typer()
 @app.command()
 def sitl(
     out: Folder,
-    scenario: Annotated[
-        str | None, Option(metavar="S", help="Built in, FILE.toml or module:Name. Default: dense.")
-    ] = None,
+    scenario: Annotated[str | None, Option(metavar="S", help="Any that `bench` takes. Default: dense.")] = None,
     mission: Annotated[
         Path | None, Option(metavar="FILE", help="Your TOML or .plan, flown from under the scenario's start.")
     ] = None,
@@ -53,6 +55,10 @@ def sitl(
     ] = None,
     preset: PresetName = None,
     aircraft: AircraftFile = None,
+    vehicle: VehicleModel = None,
+    sim: Annotated[str | None, Option(metavar="NAME", help="native (the default) or gazebo.")] = None,
+    fast_lidar: FastLidar = False,
+    watch: Watch = False,
     config: Config = None,
     traces: Traces = False,
     metrics_port: MetricsPort = None,
@@ -80,7 +86,8 @@ def sitl(
         preset=preset,
         aircraft=aircraft,
         config=config,
-        vehicle={"controller": control, "link": {"delay_s": link_delay}},
+        simulation=simulation_from(sim, fast_lidar, watch),
+        vehicle={"controller": control, "model": vehicle, "link": {"delay_s": link_delay}},
         traces=traces or None,
         metrics_port=metrics_port,
         metrics_host=metrics_host,

@@ -21,8 +21,11 @@ from nprim_orchestrator.cli.options import (
     Sim,
     Speed,
     Traces,
+    VehicleModel,
+    Watch,
     WorkerFile,
     Workers,
+    simulation_from,
     split,
 )
 
@@ -39,13 +42,14 @@ def collect(
     pilot: Annotated[
         str | None, Option(metavar="NAME", help="teacher (the default), or expert: the paper's, keeping its successes.")
     ] = None,
-    scenarios: Annotated[str | None, Option(metavar="S,T", help="Built-in ones, in place of the drawn worlds.")] = None,
+    scenarios: Annotated[str | None, Option(metavar="S,T", help="Any but scans, in place of the drawn worlds.")] = None,
     sim: Sim = None,
     fast_lidar: FastLidar = False,
     preset: Annotated[
         str | None, Option(metavar="NAME", help="Fly only the aircraft of paper, or of field. Default: a mix of many.")
     ] = None,
     aircraft: AircraftFile = None,
+    vehicle: VehicleModel = None,
     solver: Annotated[str | None, Option(metavar="NAME", help="closed-form (the default) or literal.")] = None,
     seed: Seed = None,
     config: Config = None,
@@ -71,6 +75,7 @@ def collect(
         aircraft=aircraft,
         config=config,
         simulation={"fast_lidar": fast_lidar or None},
+        vehicle={"model": vehicle},
         expert={"solver": solver},
         workers=workers,
         address=address,
@@ -127,7 +132,10 @@ def bench(
     ] = None,
     scenarios: Annotated[
         str | None,
-        Option(metavar="S,T", help="Such as dense, sparse or thicket; or a scan, FILE.toml or module:Name."),
+        Option(
+            metavar="S,T",
+            help="Such as dense, sparse or thicket; or a scan, a mesh, FILE.sdf, FILE.toml or module:Name.",
+        ),
     ] = None,
     studies: Annotated[str | None, Option(metavar="A,B", help="Only these of the campaign's studies.")] = None,
     episodes: Annotated[int | None, Option(help="For each planner in each scenario. Default: 100.")] = None,
@@ -136,6 +144,7 @@ def bench(
     fast_lidar: FastLidar = False,
     preset: PresetName = None,
     aircraft: AircraftFile = None,
+    vehicle: VehicleModel = None,
     speed: Speed = None,
     sensor: Annotated[str | None, Option(metavar="KIND", help="grid (the default), depth or mid360.")] = None,
     tilt: Annotated[float | None, Option(help="The sensor's, in degrees up. Default: 0, or -20 for mid360.")] = None,
@@ -147,6 +156,7 @@ def bench(
         str | None, Option(metavar="NAME", help="se3 (the default), or a model of px4-attitude or px4-setpoints.")
     ] = None,
     traces: Traces = False,
+    watch: Watch = False,
     dry_run: DryRun = False,
     workers: Workers = None,
     address: Address = None,
@@ -165,14 +175,14 @@ def bench(
         "scenarios": split(scenarios),
         "episodes": episodes,
         "seed": seed,
-        "simulation": {"name": sim, "fast_lidar": fast_lidar or None},
+        "simulation": simulation_from(sim, fast_lidar, watch),
         "speeds_mps": None if speed is None else [speed],
         "sensor": {"kind": sensor, "mount_tilt_deg": tilt},
         "guard": guard,
         "guarded": split(guarded),
         "preset": preset,
         "aircraft": aircraft,
-        "vehicle": {"controller": control},
+        "vehicle": {"controller": control, "model": vehicle},
         "traces": traces or None,
     }
     if dry_run or out is None:
@@ -217,7 +227,10 @@ def transfer(
     aircraft: Annotated[Path, Argument(metavar="AIRCRAFT.toml", help="The aircraft file, as `nprim fly` takes it.")],
     out: Folder,
     policy: PolicyName = "neural-primitive",
-    scenario: Annotated[str, Option(metavar="S", help="A scenario, module:Name, or a scan, which is tiled.")] = "dense",
+    scenario: Annotated[str, Option(metavar="S", help="Any that `bench` takes.")] = "dense",
+    vehicle: Annotated[
+        Path | None, Option(metavar="MODEL.sdf", help="Your multirotor: Gazebo flies it, and the others its twin.")
+    ] = None,
     episodes: Annotated[int, Option(min=1, help="For each simulator and condition; a tenth as many in SITL.")] = 40,
     px4: Px4Build = None,
     workers: Workers = None,
@@ -233,7 +246,7 @@ def transfer(
 
     recorded = job_metrics("transfer", out / FINAL_METRICS, metrics_port, metrics_host, pushgateway)
     with recorded as metrics, cluster_of(address, workers, worker_file) as cluster:
-        transfer(policy, aircraft, scenario, episodes, px4, out, cluster, metrics)
+        transfer(policy, aircraft, scenario, episodes, px4, out, cluster, metrics, vehicle)
 
 
 @app.command()

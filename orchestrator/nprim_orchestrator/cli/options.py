@@ -13,6 +13,11 @@ PresetName = Annotated[
 AircraftFile = Annotated[
     Path | None, Option(metavar="FILE.toml", help="The aircraft to simulate; options win over it.")
 ]
+VehicleModel = Annotated[
+    Path | None,
+    Option("--vehicle", metavar="MODEL.sdf", help="Your multirotor. Gazebo flies it, unless --sim is given."),
+]
+Watch = Annotated[bool, Option("--watch", help="Fly in Gazebo, in real time, and show it in Gazebo's own window.")]
 Sim = Annotated[str | None, Option(metavar="NAME", help="native (the default), gazebo or isaac.")]
 FastLidar = Annotated[bool, Option("--fast-lidar", help="Use the native ray caster in place of the simulator's own.")]
 Seed = Annotated[int | None, Option(help="Default: 0.")]
@@ -27,3 +32,8 @@ WorkerFile = Annotated[Path | None, Option("--worker-config", metavar="FILE.toml
 
 def split(names: str | None) -> list[str] | None:
     return None if names is None else [name.strip() for name in names.split(",") if name.strip()]
+
+
+def simulation_from(name: str | None, fast_lidar: bool, watch: bool) -> dict[str, str | bool | None]:
+    """The `[simulation]` table of these options. None stands for "not given"."""
+    return {"name": name or ("gazebo" if watch else None), "fast_lidar": fast_lidar or None, "watch": watch or None}

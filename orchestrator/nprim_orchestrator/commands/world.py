@@ -15,7 +15,7 @@ from nprim_sim_workers.worlds.clouds import SUFFIXES, pcd
 from nprim_sim_workers.worlds.clouds.reading import read_cloud
 from nprim_sim_workers.worlds.exports import surface_points, to_obj, to_usd
 from nprim_sim_workers.worlds.importing import Source, import_site
-from nprim_sim_workers.worlds.mesh import triangulate
+from nprim_sim_workers.worlds.mesh import obstacle_triangles, triangulate
 from nprim_sim_workers.worlds.scenario import Course
 
 
@@ -64,7 +64,10 @@ def export(source: str, choice: Choice, out: Path) -> None:
         _write({out: pcd.encode(surface_points(world))})
     elif kind == "sdf":
         mesh = out.with_suffix(".obj")
-        _write({mesh: to_obj(*triangulate(world, time_s=0.0)).encode(), out: sdf.exported(Path(mesh.name)).encode()})
+        text = to_obj(np.concatenate(obstacle_triangles(world, time_s=0.0)))
+        _write(
+            ({mesh: text.encode()} if text else {}) | {out: sdf.exported(Path(mesh.name) if text else None).encode()}
+        )
     else:
         _write({out: to_usd(*triangulate(world), world.movers, is_animated=True).encode()})
     if world.movers and kind in ("pcd", "sdf"):

@@ -51,8 +51,10 @@ def render_margins(
         swept = [(float(np.max(line.trial.swept[key])), line) for line in lines if line.trial.study == key]
         series[sweep.label] = [(nominal, by_simulator[0]), *swept]
     speeds = [(line.trial.speed_mps, line) for line in lines if line.trial.study == SPEED]
+    gaps = [_gap(by_simulator[0], line) for line in by_simulator[1:] if not line.trial.sitl]
     tables = {
         "Through the simulators": [_simulator_row(line) for line in by_simulator],
+        **({"The gap from the native simulator, world by world": gaps} if gaps else {}),
         "Where success starts to fall": [_margin(label, points) for label, points in series.items()],
         "The highest speed without a collision": [_highest_speed(speeds)],
     }
@@ -65,6 +67,18 @@ def _simulator_row(line: Summary) -> Cells:
     return {"simulator": str(line.trial.labels["sim"]), "world": line.trial.scenario_name} | {
         key: cells[key] for key in _SIMULATOR_HEADINGS
     }
+
+
+def _gap(native: Summary, other: Summary) -> Cells:
+    """Means are over the worlds that both crossed."""
+    ours, theirs = on_same_worlds(native, other)
+    test, both = paired_test(ours.succeeded, theirs.succeeded), ours.succeeded & theirs.succeeded
+    cells = {"simulator": str(other.trial.labels["sim"]), "only native arrived": str(test.only_first)}
+    cells["only it arrived"] = str(test.only_second)
+    for heading, name in {"tracking RMS m": "tracking_rms_m", "time s": "time_s"}.items():
+        means = [line.measures[name][both].mean() for line in (ours, theirs)] if both.any() else []
+        cells[f"{heading}: native, it"] = ", ".join(f"{mean:.3g}" for mean in means) or "-"
+    return cells
 
 
 def _margin(label: str, points: _Series) -> Cells:

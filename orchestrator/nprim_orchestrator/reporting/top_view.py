@@ -69,7 +69,7 @@ def close_up(course: Course, path: FlownPath) -> Figure:
 
 
 def draw_course(axes: Axes, course: Course, height_m: float | None = None) -> None:
-    """Draw the still obstacles, the start and the goals. Voxels and meshes are sliced at `height_m`, if that is given."""
+    """Draw the still obstacles, the start and the goals. Voxels and meshes are sliced, at `height_m` if given."""
     world = course.world
     trunks = [Circle((x, y), radius) for x, y, radius, _ in world.cylinders]
     columns = [

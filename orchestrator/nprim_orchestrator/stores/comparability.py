@@ -31,6 +31,7 @@ def setting_of(trial: Trial) -> dict[str, str]:
         "speed_mps": f"{trial.speed_mps:g} m/s",
         "sim": str(trial.labels["sim"]),
         "px4_release": str(trial.labels.get("px4_release", "")),
+        "model": trial.vehicle.model.name if trial.vehicle.model else "",
         "controller": "" if trial.vehicle.controller == "se3" else trial.vehicle.controller,
         "pose": _POSES.get(sitl.pose if sitl else trial.vehicle.pose, ""),
         "gps": "ordinary GPS" if sitl and sitl.gps == "ordinary" else "",

@@ -18,11 +18,12 @@ from nprim_models.errors import HarnessError, NoWayForward, NprimError
 from nprim_models.planners.protocol import Observation
 from nprim_models.planners.tracks import Tracks
 from nprim_models.scan import Scan
+from nprim_sim_workers.backends.simulator import SecondOpinion
 from nprim_sim_workers.core.heartbeat import HEARTBEAT
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.decision import Decision
 from nprim_sim_workers.env.flight import Flight, Setup
-from nprim_sim_workers.env.judge import Judge, Outcome
+from nprim_sim_workers.env.judge import Judge, Outcome, with_second_opinion
 from nprim_sim_workers.env.track_history import tabulated
 from nprim_sim_workers.sensors.mid360_scanner import Mid360Scanner
 from nprim_sim_workers.sensors.model import SensorSetup, build_sensor_model
@@ -41,10 +42,10 @@ class ClosedLoop:
     For each step of the simulator, call `sense`, then `accept` if that returned an observation, and then `command`.
     """
 
-    def __init__(self, setup: Setup, ranges: Callable[[], Array]) -> None:
+    def __init__(self, setup: Setup, ranges: Callable[[], Array], second_opinion: SecondOpinion | None = None) -> None:
         """`ranges` gives what the simulator's own sensor measures for this drone at the present step."""
         course, vehicle, sensor = setup.course, setup.vehicle, setup.sensor
-        self.setup = setup
+        self.setup, self._second_opinion = setup, second_opinion
         self.step = -1  # of the state that was last sensed
         self.state = level_state(course.start, course.heading_rad, course.velocity)  # the true one
         self.wind_W = np.zeros(3)
@@ -65,7 +66,8 @@ class ClosedLoop:
         self._tracker = Tracker(self._running, self._controller.lead_s)
         self._judge = Judge(course, vehicle.airframe.radius_m, setup.speed_mps)
         sensing = course.world, vehicle.airframe.radius_m, ranges, self._disturbances, setup.rng
-        self._lidar = build_sensor_model(SensorSetup(sensor, *sensing, vehicle.pose == "lidar"))
+        panorama = second_opinion.panorama if second_opinion else None
+        self._lidar = build_sensor_model(SensorSetup(sensor, *sensing, vehicle.pose == "lidar", panorama))
         self._pose = self._lidar.pose if isinstance(self._lidar, Mid360Scanner) else None
 
         self._states = np.empty((_INITIAL_CAPACITY, len(self.state)))
@@ -176,6 +178,10 @@ class ClosedLoop:
             assert self._verdict is not None
             is_held_back = self.setup.guard and self._verdict in (Outcome.STUCK, Outcome.TIMEOUT)
             outcome, detail = self._verdict, self.setup.guard.notice if self.setup.guard and is_held_back else ""
+        contact = self._judge.contact if outcome is Outcome.COLLISION else None
+        if self._second_opinion and not (contact and contact.is_mover):
+            touched = self._second_opinion.first_contact_step()
+            outcome, detail = with_second_opinion(outcome, detail, self._judge.last_step, touched)
         flown, guard = slice(self._judge.last_step + 1), self.setup.guard
         self.flight = Flight(
             outcome,
@@ -190,7 +196,7 @@ class ClosedLoop:
             sum(self._plan_s) + self._busy_s,
             self._slowest_cycle_s,
             self.setup.course.origin,
-            self._judge.contact if outcome is Outcome.COLLISION else None,
+            contact,
             tabulated(one for one in self._tracks if one.time_s <= self._judge.last_step * STEP_S),
         )
         if self.setup.observer:

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 from nprim_models.core.geometry import Array
 from nprim_models.errors import NprimError
 from nprim_models.planners.protocol import Observation, Planner
-from nprim_sim_workers.backends.simulator import Simulator
+from nprim_sim_workers.backends.simulator import SecondOpinion, Simulator
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env.closed_loop import ClosedLoop
 from nprim_sim_workers.env.decision import Decision, decide
@@ -42,9 +42,10 @@ class Episode:
 
     def reset(self, setup: Setup) -> Observation | None:
         """Start a flight, and run until its first plan is due. Returns what `step` does."""
-        self._loop = loop = ClosedLoop(setup, self._ranges)
+        second_opinion = self._simulator if isinstance(self._simulator, SecondOpinion) else None
+        self._loop = loop = ClosedLoop(setup, self._ranges, second_opinion)
         airframe = setup.vehicle.conditions.true_airframe(setup.vehicle.airframe)
-        self._simulator.reset(setup.course.world, airframe, setup.sensor, loop.state[None])
+        self._simulator.reset(setup.course.world, airframe, setup.sensor, loop.state[None], setup.vehicle.model)
         _LAST_RESET_BY[self._simulator] = id(self)
         return loop.sense(loop.state) or self._run()
 

@@ -116,6 +116,20 @@ _NEVER = 2**40
 
 
 @compiled
+def with_second_opinion(outcome: Outcome, detail: str, last_step: int, touched: int | None) -> tuple[Outcome, str]:
+    """Add the step of a simulator's first contact to a verdict. A contact that the judge missed is a collision too.
+
+    The judge's sphere holds the aircraft, so it touches first, and may touch where the aircraft itself gets past.
+    """
+    if outcome is Outcome.COLLISION:
+        if touched is None:
+            return outcome, "the simulator found no contact, so only the sphere round the aircraft touched"
+        return outcome, f"the simulator found contact {(touched - last_step) * STEP_S:+.3f} s from the judge's"
+    if touched is not None and touched <= last_step:
+        return Outcome.COLLISION, f"the simulator found contact at {touched * STEP_S:.2f} s, and the judge found none"
+    return outcome, detail
+
+
 def _first_below(values: Array, limit: float) -> int:
     for index in range(len(values)):
         if values[index] < limit:

@@ -95,7 +95,7 @@ class Benchmarker:
         """Load, prove the simulator and warm every planner up, as a worker does before its first job."""
         self.load()
         trials, first = self._trials, self._trials[0]
-        prove_simulator(first.simulation, first.vehicle.airframe, first.sensor)
+        prove_simulator(first.simulation, first.vehicle.airframe, first.sensor, first.vehicle.model)
         # Compiling and loading must not be charged to the first flight's planning time.
         for trial in {
             (trial.planner, trial.sensor.kind, trial.vehicle.controller, trial.guard): trial

@@ -14,11 +14,12 @@ from nprim_models.scan import SENSOR_KINDS, Sensor
 from nprim_sim_workers.backends.simulator import SIMULATORS, Simulation
 from nprim_sim_workers.core.release import reached_from, release
 from nprim_sim_workers.core.seeds import MAX_SEED
-from nprim_sim_workers.jobs.mix import Mix, SpeedLimit, require_built_in, require_moving
+from nprim_sim_workers.jobs.mix import Mix, SpeedLimit, require_moving
 from nprim_sim_workers.jobs.plausible_settings import require_plausible
 from nprim_sim_workers.jobs.tasks import Tasks, require_possible
 from nprim_sim_workers.teacher.costs import Teaching
 from nprim_sim_workers.vehicle.vehicle import Vehicle
+from nprim_sim_workers.worlds.scenario import SCENARIOS, Scenario
 
 _COLLECTOR = "nprim_sim_workers.jobs.collector"
 _DRAWN = ("speed_mps", "sensor", "vehicle", "tasks")  # the keys whose values are drawn unless they are stated
@@ -36,7 +37,10 @@ class Collection(Settings):
     simulation: Simulation = Simulation()
     speed_mps: SpeedLimit = 4.0
     tasks: Tasks = Tasks()
-    scenarios: tuple[str, ...] = Field((), exclude_if=lambda names: not names)  # built-in; in place of all other worlds
+    scenarios: tuple[str, ...] = Field((), exclude_if=lambda names: not names)  # in place of all other worlds
+    own_scenarios: dict[str, Scenario] = Field(
+        {}, exclude_if=lambda own: not own
+    )  # those of them that are files, as read
     mix: Mix = Mix()
     teacher: Teaching = Teaching()
     expert: Expert = Expert(comfort_m=0.8, comfort_weight=80.0)  # a learner's errors need room: see docs/method.md
@@ -70,11 +74,14 @@ class Collection(Settings):
         values = flattened(self.model_dump(mode="json", include={table}))
         return nested({key: value for key, value in values.items() if key in self.stated}).get(table, {})
 
+    def scenario(self, name: str) -> Scenario:
+        """The built-in scenario, or the user's own, that has this name."""
+        return self.own_scenarios.get(name) or SCENARIOS[name]
+
     def require_flyable(self) -> None:
         """Refuse settings that cannot be flown, before any worker starts."""
         require_plausible(self)
         require_possible(self.tasks)
-        require_built_in(self.scenarios)
         require_moving(self.mix.mover_scenarios)
         if self.scenarios and self.states(*_WORLD_WEIGHTS):
             raise InputError("scenarios takes the place of the weights in [mix]; keep one of them")

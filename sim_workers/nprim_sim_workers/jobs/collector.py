@@ -1,6 +1,6 @@
 """One job of `nprim collect`: a few flights, and the shard that holds their samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,6 +60,7 @@ class Collector:
     collection: Collection
     shared_folder: SharedFolder | None = None
     policy_file: bytes | None = None  # of the pilot, if that is a policy; so workers need no shared disk
+    files: Mapping[str, bytes] | None = None  # of the user's own scenarios, by their SHA-256
 
     @property
     def memory_gib(self) -> float:
@@ -75,7 +76,7 @@ class Collector:
 
     def start(self) -> None:
         config = self.collection
-        prove_simulator(config.simulation, config.vehicle.airframe, config.sensor)
+        prove_simulator(config.simulation, config.vehicle.airframe, config.sensor, config.vehicle.model)
         if config.pilot != "expert":  # a job that had to compile the teacher and the guard could be taken for hung
             setup, planner, _ = self._with_teacher(warm_up_task(config, self._metadata), 0, 0)
             fly_all(Simulation(), [setup], [planner])
@@ -83,7 +84,8 @@ class Collector:
     def run(self, index: int) -> Shard:
         config, seed = self.collection, world_seed(self.collection.seed, index)
         is_expert = config.pilot == "expert"
-        tasks = expert_tasks(config, index) if is_expert else mixed_tasks(config, index, self._metadata)
+        files = self.files
+        tasks = expert_tasks(config, index, files) if is_expert else mixed_tasks(config, index, self._metadata, files)
         prepare = self._with_expert if is_expert else self._with_teacher
         setups, planners, samples = zip(*(prepare(task, seed, i) for i, task in enumerate(tasks)), strict=True)
         flights = fly_all(config.simulation, setups, planners)

@@ -24,6 +24,8 @@ _GUARDS = {
 # Any other import counts always, so one that is missing here makes identity too strict, and never too loose.
 _ALTERNATIVES = {
     "nprim_sim_workers.vehicle.vehicle": _PX4,
+    "nprim_sim_workers.sitl.rig": ("nprim_sim_workers.backends.gazebo",),
+    "nprim_sim_workers.sitl.gazebo_body": ("nprim_sim_workers.backends.gazebo",),
     "nprim_sim_workers.worlds.scenario": tuple(kind.__module__ for kind in GENERATORS.values()),
     "nprim_flight.safety.layer": (*_GUARDS["check"], *_GUARDS["full"], "nprim_models.primitives"),
     "nprim_sim_workers.jobs": (

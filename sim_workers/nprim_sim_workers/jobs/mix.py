@@ -67,15 +67,9 @@ class Mix(Settings):
         return self
 
 
-def require_built_in(scenarios: tuple[str, ...]) -> None:
-    """Only these can be collected in, so that no scan is ever trained on."""
-    for name in scenarios:
-        if name not in SCENARIOS:
-            raise unknown_name("built-in scenario", name, SCENARIOS)
-
-
 def require_moving(scenarios: tuple[str, ...]) -> None:
-    require_built_in(scenarios)
+    if unknown := [name for name in scenarios if name not in SCENARIOS]:
+        raise unknown_name("built-in scenario", unknown[0], SCENARIOS)
     if still := [name for name in scenarios if not has_movers(name)]:
         raise InputError(f"mix.mover_scenarios has {still[0]}, in which nothing moves; name it in `scenarios` instead")
 

@@ -1,6 +1,7 @@
 """The tasks of each shard. They are a pure function of the collection's settings and the shard's index."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -61,7 +62,7 @@ class _Quantiles(NamedTuple):
     guard: float
 
 
-def expert_tasks(config: Collection, index: int) -> list[Task]:
+def expert_tasks(config: Collection, index: int, files: Mapping[str, bytes] | None = None) -> list[Task]:
     """The paper's tasks, which share one random map; or the courses of the shard's scenario."""
     seed, tasks, speed_mps = world_seed(config.seed, index), list[Task](), config.speed_mps
     name = config.scenarios[index % len(config.scenarios)] if config.scenarios else RANDOM
@@ -71,12 +72,15 @@ def expert_tasks(config: Collection, index: int) -> list[Task]:
         if world:
             course = random_course(world, config.tasks, speed_mps, rng)
         else:
-            course = SCENARIOS[name].course(generator("training", "world", seed, number), speed_mps=speed_mps)
+            world_rng = generator("training", "world", seed, number)
+            course = config.scenario(name).course(world_rng, files, config.vehicle.airframe.radius_m, speed_mps)
         tasks.append(Task(name, course, speed_mps, _with_replanning(config, config.vehicle, rng), config.sensor))
     return tasks
 
 
-def mixed_tasks(config: Collection, index: int, policy: PolicyMetadata | None = None) -> list[Task]:
+def mixed_tasks(
+    config: Collection, index: int, policy: PolicyMetadata | None = None, files: Mapping[str, bytes] | None = None
+) -> list[Task]:
     """Tasks from the collection's mix, each in a world of its own. `policy` is the pilot's, if a policy flies."""
     seed, per_map, tasks = world_seed(config.seed, index), config.tasks.per_map, list[Task]()
     # Isaac Lab flies a shard's tasks as one batch, with one airframe and sensor. Gazebo is slow to change them.
@@ -97,8 +101,8 @@ def mixed_tasks(config: Collection, index: int, policy: PolicyMetadata | None = 
         if world == RANDOM:
             course = random_course(random_map(config.tasks, world_rng), config.tasks, speed_mps, rng)
         else:
-            scenario = _forest(config, rng) if world == FOREST else SCENARIOS[world]
-            course = scenario.course(world_rng, speed_mps=speed_mps)
+            scenario = _forest(config, rng) if world == FOREST else config.scenario(world)
+            course = scenario.course(world_rng, files, vehicle.airframe.radius_m, speed_mps)
         guard: GuardLevel = "full" if own.guard < config.mix.guarded_share else weakest
         tasks.append(Task(world, course, speed_mps, vehicle, sensor, guard))
     return tasks

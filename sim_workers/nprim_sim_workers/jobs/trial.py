@@ -94,8 +94,9 @@ class Trial(Settings):
             "study": self.study,
         }
         labels |= {key: json.dumps(value) if isinstance(value, list) else value for key, value in self.swept.items()}
+        labels |= {"model": self.vehicle.model.name} if self.vehicle.model else {}
         if self.sitl:
-            labels["sim"] = self.sitl.name
+            labels["sim"] = self.sitl.name + "-gazebo" * (simulation.name == "gazebo")
             labels |= {key: value for key, value in self.sitl if key in _SITL_LABELS and value}
             labels |= {"gps": self.sitl.gps} if self.sitl.gps != "rtk" else {}
         return labels

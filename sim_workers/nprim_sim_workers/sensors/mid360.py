@@ -5,6 +5,7 @@ it follows the true velocity and body rate to each ray's time, where the deskewi
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -37,6 +38,7 @@ from nprim_models.scan import Sensor
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.sensors.mid360_imu import BIAS, Mid360Imu
 from nprim_sim_workers.sensors.mid360_pattern import LASERS, pattern
+from nprim_sim_workers.sensors.panorama import Panorama
 from nprim_sim_workers.vehicle.conditions import Disturbances
 from nprim_sim_workers.worlds.ray_caster import cast
 from nprim_sim_workers.worlds.world import World
@@ -74,6 +76,7 @@ class Mid360:
         imu: Its own IMU.
         is_covered: While this is true, no ray returns.
         bracket: How its true mount is turned from the stated one.
+        panorama: If it is set, it gives what a simulator's own lidar last saw, in place of our ray caster.
         movers_start_s: The time at which the movers' clock starts. Until then they stand as at its zero.
     """
 
@@ -89,6 +92,7 @@ class Mid360:
     ) -> None:
         self.is_covered, self.bracket = False, FrameChange()
         self.movers_start_s = 0.0
+        self.panorama: Callable[[], Panorama | None] | None = None
         self._air = air
         self._world, self._rng, self._reach_m, self._blind_m = world, rng, reach_m, sensor.blind_m
         self._arm_m, self._noise_m = _ARM_RADIUS_SHARE * radius_m, math.hypot(_RANGE_NOISE_M, extra_noise_m)
@@ -121,7 +125,12 @@ class Mid360:
             origin_W, offsets_W, rays_W = _aim(rays_L, first_s, states, self._R_BL, self._p_BL)
             movers_s = first_ray / POINTS_PER_S - self.movers_start_s
             timing = (movers_s, 1 / POINTS_PER_S) if movers_s >= 0 else (0.0, 0.0)
-            ranges_m = cast(self._world, origin_W, rays_W, self._reach_m, offsets_W, *timing)
+            if self.panorama and (seen := self.panorama()):
+                rays_L = rays_L.copy()
+                ranges_m = seen.returns(origin_W + offsets_W, rays_W, rays_L, states, self._R_BL)
+                ranges_m[ranges_m > self._reach_m] = np.inf
+            else:
+                ranges_m = cast(self._world, origin_W, rays_W, self._reach_m, offsets_W, *timing)
             if self._air:
                 ranges_m = self._air.with_false_returns(ranges_m, self._reach_m)
             words = records.view("<u2").reshape(rays, -1)

@@ -30,6 +30,7 @@ class Mid360Scanner:
         reach_m = max(sensor.range_m, REACH_M if setup.gives_pose else _BENCHMARK_REACH_M)
         noise_m = setup.disturbances.range_noise_m
         self._lidar = Mid360(setup.world, sensor, setup.radius_m, setup.rng, reach_m, noise_m, setup.disturbances)
+        self._lidar.panorama = setup.panorama
         self._assembler = ScanAssembler(sensor, 0.0, setup.radius_m)
         self.pose = LidarPose(self._lidar, setup.radius_m) if setup.gives_pose else None
         self._states: list[Array] = []  # since rays were last cast

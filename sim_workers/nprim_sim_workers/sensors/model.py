@@ -8,6 +8,7 @@ import numpy as np
 
 from nprim_models.core.geometry import Array
 from nprim_models.scan import Scan, Sensor
+from nprim_sim_workers.sensors.panorama import Panorama
 from nprim_sim_workers.vehicle.conditions import Disturbances
 from nprim_sim_workers.worlds.world import World
 
@@ -22,6 +23,7 @@ class SensorSetup(NamedTuple):
     disturbances: Disturbances
     rng: np.random.Generator
     gives_pose: bool = False  # whether the aircraft flies by odometry on this sensor
+    panorama: Callable[[], Panorama | None] | None = None  # what the simulator's own lidar last saw all round
 
 
 class SensorModel(Protocol):

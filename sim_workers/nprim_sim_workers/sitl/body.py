@@ -48,6 +48,11 @@ class Body:
         """What an accelerometer feels, in the world's axes."""
         return (self.state - self.before)[VELOCITY_XYZ] / STEP_S + (0.0, 0.0, GRAVITY_MPS2)
 
+    @property
+    def own_imu(self) -> tuple[Array, Array] | None:
+        """The specific force and the body rate in the body's axes, if a simulator's own IMU measures them."""
+        return None
+
     def step(self, command: Array, wind_W: Array) -> None:
         self.before, airframe = self.state, self._airframe
         velocity = self.state[VELOCITY_XYZ]

@@ -64,7 +64,7 @@ def fly_sitl(episode: EpisodeSpec, files: Mapping[str, bytes], px4: Path | None,
     rng = generator(trial.worlds, "conditions", episode.seed)
     with (
         tempfile.TemporaryDirectory(prefix="nprim-sitl-") as temporary,
-        start_rig(course, trial.vehicle, trial.sensor, trial.sitl, px4, rng, console) as (rig, autopilot),
+        start_rig(course, trial, px4, rng, console) as (rig, autopilot),
         ExitStack() as stack,
     ):
         mission_file = Path(temporary, "mission.toml")

@@ -28,13 +28,13 @@ from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.outside_pose import OutsidePose
 from nprim_sim_workers.sitl.setup import ORIGIN_M, place_deg
+from nprim_sim_workers.vehicle.multirotor import Imu
 
 # Forward and to the right, and +1 if it spins counter-clockwise, in PX4's order.
 _ROTORS = np.array([(1, 1, 1), (-1, -1, 1), (1, -1, -1), (-1, 1, -1)], float)
 _FIELD_GAUSS = np.array([0.013, 0.215, -0.43])  # east, north and up, at the origin
-_FORCE_NOISE_MPS2 = 0.05  # the accelerometer's white noise; this and the next five are assumed standard deviations
-_RATE_NOISE_RADPS = 0.003  # the gyroscope's
-_FIELD_NOISE_GAUSS = 0.002  # the compass's
+_IMU_NOISE = np.array(Imu().noise)
+_FIELD_NOISE_GAUSS = 0.002  # the compass's; this and the next three are assumed standard deviations
 _PRESSURE_NOISE_HPA = 0.01  # the barometer's
 _GPS_NOISE_M = 0.05  # the GPS position's, which is as good as RTK
 _GPS_NOISE_MPS = 0.05  # the GPS velocity's
@@ -88,9 +88,12 @@ class Sensors:
         if self._has_gps and step % _GPS_STEPS == 0:
             yield Message("HIL_GPS", stamp | self._fix(state))
         R_WB, noise = matrix_of(state[ATTITUDE:]), self._rng.standard_normal(10)
+        force_B, rate_B = body.own_imu or (body.force_mps2 @ R_WB, state[BODY_RATE:]) + _IMU_NOISE * noise[:6].reshape(
+            2, 3
+        )
         readings = (
-            *swap_body(body.force_mps2 @ R_WB + _FORCE_NOISE_MPS2 * noise[:3]),
-            *swap_body(state[BODY_RATE:] + _RATE_NOISE_RADPS * noise[3:6]),
+            *swap_body(force_B),
+            *swap_body(rate_B),
             *swap_body(self._field_gauss @ R_WB + _FIELD_NOISE_GAUSS * noise[6:9]),
         )
         names = [axis + sensor for sensor in ("acc", "gyro", "mag") for axis in "xyz"]

@@ -5,6 +5,9 @@ import math
 import numpy as np
 
 from nprim_models.core.geometry import Array, Vector
+from nprim_sim_workers.backends.simulator import Simulation
+from nprim_sim_workers.vehicle.multirotor import Multirotor
+from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.world import World
 
 LEGS_M = 0.1  # below the radius
@@ -15,8 +18,8 @@ _FEET_APART_M = 0.07  # less than a voxel's width, so that none passes between t
 class Legs:
     """A level disc of feet under the aircraft, as wide as it is. Only the floor and terrain can be stood on."""
 
-    def __init__(self, radius_m: float, world: World | None = None) -> None:
-        self.rest_m, self._terrain = radius_m + LEGS_M, world.terrain if world else None
+    def __init__(self, radius_m: float, world: World | None = None, rest_m: float | None = None) -> None:
+        self.rest_m, self._terrain = radius_m + LEGS_M if rest_m is None else rest_m, world.terrain if world else None
         across_m = np.linspace(-radius_m, radius_m, 2 * math.ceil(radius_m / _FEET_APART_M) + 1)
         self._feet = np.array(
             [(x, y, -self.rest_m) for x in across_m for y in across_m if math.hypot(x, y) <= radius_m]
@@ -39,3 +42,10 @@ class Legs:
                 return place
             place[2] -= gap_m
         return np.array([*start[:2], self.rest_m])
+
+
+def legs_of(vehicle: Vehicle, simulation: Simulation, world: World) -> Legs:
+    """In Gazebo an aircraft stands on its own shapes, so the ground is then within its radius."""
+    is_own = simulation.name == "gazebo"
+    rest_m = (vehicle.model or Multirotor.of(vehicle.airframe)).rest_m if is_own else None
+    return Legs(vehicle.airframe.radius_m, world, rest_m)

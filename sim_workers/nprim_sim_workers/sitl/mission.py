@@ -13,7 +13,7 @@ from nprim_models.core.settings import parse
 from nprim_models.errors import InputError
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.sitl import injection
-from nprim_sim_workers.sitl.legs import Legs
+from nprim_sim_workers.sitl.legs import Legs, legs_of
 from nprim_sim_workers.worlds.scenario import Course
 from nprim_sim_workers.worlds.sites import decode_site
 
@@ -53,7 +53,7 @@ def require_flyable(trial: Trial, seed: int, files: Mapping[str, bytes]) -> None
     """
     course, radius_m = course_for(trial, seed, files), trial.vehicle.airframe.radius_m
     _checked(trial, course)
-    ground_W = _standing_place(trial, course)
+    ground_W = Legs(radius_m, course.world).place_under(course.start)  # from where its sphere is clear of the ground
     climb = np.linspace(ground_W, course.start, math.ceil((course.start[2] - ground_W[2]) / radius_m) + 1)
     if course.world.clearance_m(climb, 0.0).min() <= radius_m:
         where = "in the way of the take-off" if trial.sitl and trial.sitl.mission else "under the start"
@@ -66,7 +66,7 @@ def _checked(trial: Trial, course: Course) -> Mission:
 
 
 def _standing_place(trial: Trial, course: Course) -> Array:
-    return Legs(trial.vehicle.airframe.radius_m, course.world).place_under(course.start)
+    return legs_of(trial.vehicle, trial.simulation, course.world).place_under(course.start)
 
 
 def _ground_m(trial: Trial, files: Mapping[str, bytes], place: Array) -> float:

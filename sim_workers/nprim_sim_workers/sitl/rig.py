@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from nprim_models.core.geometry import Array
 from nprim_models.scan import Sensor
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.jobs.sitl_settings import Sitl
+from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.sitl.body import Body
 from nprim_sim_workers.sitl.hil import Sensors
 from nprim_sim_workers.sitl.lidar import MULTICAST_GROUP, SPIN_UP_S, LidarServer, SitlLidar
@@ -28,8 +29,10 @@ from nprim_sim_workers.sitl.stand_in import StandIn, StandInOnWire
 from nprim_sim_workers.sitl.wire import Wire, free_ports
 from nprim_sim_workers.vehicle.conditions import Disturbances
 from nprim_sim_workers.vehicle.px4_model import Px4Model
-from nprim_sim_workers.vehicle.vehicle import Vehicle
 from nprim_sim_workers.worlds.scenario import Course
+
+if TYPE_CHECKING:
+    from nprim_sim_workers.backends.gazebo.simulator import GazeboSimulator
 
 _WIND_STEPS = 20  # between samples of the wind: 10 Hz, as in the benchmark
 _STICK_STEPS = 4  # between messages of the remote control: 50 Hz
@@ -49,14 +52,23 @@ class Autopilot(Protocol):
 class Rig:
     """The simulated aircraft in its world, with the sockets that the flight program connects to."""
 
-    def __init__(self, course: Course, vehicle: Vehicle, sensor: Sensor, setup: Sitl, rng: np.random.Generator) -> None:
+    def __init__(self, course: Course, trial: Trial, rng: np.random.Generator) -> None:
+        vehicle, sensor, setup = trial.vehicle, trial.sensor, trial.sitl or Sitl()
         self.rng, pose_rng, lidar_rng, air_rng = rng.spawn(4)
-        self.body = Body(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
-        self.body.stand_under(course.start, course.world)
         self.pose = OutsidePose(pose_rng) if setup.pose == "outside" else None
         self._vehicle, self._air = vehicle, Disturbances(vehicle.conditions, air_rng)
         self.lidar = SitlLidar(course.world, sensor, vehicle.airframe.radius_m, lidar_rng, self._air)
-        self.lidar.movers_start_s = math.inf
+        self._gazebo: GazeboSimulator | None = None
+        if trial.simulation.name == "gazebo":
+            from nprim_sim_workers.sitl.gazebo_body import GazeboBody
+
+            in_gazebo = GazeboBody(trial.simulation, course, vehicle, sensor)
+            self.body: Body = in_gazebo
+            self._gazebo, self.lidar.panorama = in_gazebo.simulator, in_gazebo.simulator.panorama
+        else:
+            self.body = Body(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
+            self.body.stand_under(course.start, course.world)
+        self._start_movers_at(math.inf)
         self.movers_start_step: int | None = None  # of `states`
         self.lidar_server, self.wire = LidarServer(), Wire(vehicle.link.delay_s)
         self._spin_up_s = lidar_rng.uniform(*SPIN_UP_S)
@@ -85,7 +97,12 @@ class Rig:
     def start_movers_in(self, wait_s: float) -> None:
         """Start the movers' clock this long after the newest state."""
         self.movers_start_step = len(self.states) - 1 + round(wait_s / STEP_S)
-        self.lidar.movers_start_s = self.movers_start_step * STEP_S
+        self._start_movers_at(self.movers_start_step * STEP_S)
+
+    def _start_movers_at(self, time_s: float) -> None:
+        self.lidar.movers_start_s = time_s
+        if self._gazebo:
+            self._gazebo.movers_start_s = time_s
 
     def run(self, autopilot: Autopilot) -> Iterator[float]:
         """Yields the monotonic time of each step. `states[i]` was true at `began_s + i * STEP_S`."""
@@ -115,7 +132,9 @@ class Rig:
         vehicle = self._vehicle
         body = Body(vehicle.airframe, 0.0, 0.0, 0.0)
         body.step(np.zeros(COMMAND_SIZE), np.zeros(3))
-        SitlLidar(course.world, sensor, vehicle.airframe.radius_m, np.random.default_rng(0)).step(STEP_S, body)
+        lidar = SitlLidar(course.world, sensor, vehicle.airframe.radius_m, np.random.default_rng(0))
+        lidar.panorama = self.lidar.panorama
+        lidar.step(STEP_S, body)
         Px4Model(vehicle.airframe, vehicle.px4, body.state).command(
             body.state, MotionSetpoint._make([*np.zeros((3, 3)), 0.0, 0.0])
         )
@@ -123,16 +142,11 @@ class Rig:
 
 @contextmanager
 def start_rig(
-    course: Course,
-    vehicle: Vehicle,
-    sensor: Sensor,
-    setup: Sitl,
-    px4: Path | None,
-    rng: np.random.Generator,
-    console: Path,
+    course: Course, trial: Trial, px4: Path | None, rng: np.random.Generator, console: Path
 ) -> Iterator[tuple[Rig, Autopilot]]:
     """Set up the rig with PX4, or with the stand-in if `px4` is None, and close both afterwards."""
-    rig, parameters = Rig(course, vehicle, sensor, setup, rng), px4_parameters(setup, vehicle)
+    vehicle, setup = trial.vehicle, trial.sitl or Sitl()
+    rig, parameters = Rig(course, trial, rng), px4_parameters(setup, vehicle)
     with rig.wire.socket, rig.lidar_server.socket, ExitStack() as stack:
         if rig.odometry:
             stack.enter_context(rig.odometry.socket)

@@ -21,12 +21,14 @@ from nprim_sim_workers.env.judge import Judge, Outcome
 from nprim_sim_workers.env.track_history import held_at
 from nprim_sim_workers.jobs.benchmark import Result, encode_trace, outline_of
 from nprim_sim_workers.jobs.trial import EpisodeSpec
+from nprim_sim_workers.sitl.legs import Legs, legs_of
 from nprim_sim_workers.sitl.logged_tracks import logged_tracks
 from nprim_sim_workers.sitl.rig import Rig
 from nprim_sim_workers.worlds.scenario import Course
 from nprim_sim_workers.worlds.world import World
 
 _STOPPED_MPS = 0.3  # below this level speed, the stop after a fault is over
+_LANDING_MPS = 1.5  # the fastest at which meeting the ground is a landing
 _JUDGE_STEPS = 50  # between the judge's calls, as in the benchmark
 _OUTCOMES = {Fault.PLANNER.value: Outcome.PLANNER_ERROR, Fault.STUCK.value: Outcome.STUCK}
 
@@ -72,7 +74,9 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
     ending = next((act for act in observed.acts if act.verb in (Verb.RETURN, Verb.LAND)), None)
     if verdict is None or (ended_early and verdict == Outcome.STUCK) or (ending and verdict == Outcome.TIMEOUT):
         verdict = _OUTCOMES.get(first_fault["fault"], Outcome.ABORTED) if first_fault else Outcome.ABORTED
-    min_m, contact = _first_contact(course.world, states, first, last_s, trial.vehicle.airframe.radius_m)
+    radius_m = trial.vehicle.airframe.radius_m
+    sunk_m = Legs(radius_m).rest_m - legs_of(trial.vehicle, trial.simulation, course.world).rest_m
+    min_m, contact = _first_contact(course.world, states, first, last_s, radius_m, sunk_m)
     contact = judge.contact or contact
     verdict = Outcome.COLLISION if contact else verdict
 
@@ -116,16 +120,21 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
 
 
 def _first_contact(
-    world: World, states: Array, first: int, last_s: float, radius_m: float
+    world: World, states: Array, first: int, last_s: float, radius_m: float, sunk_m: float = 0.0
 ) -> tuple[float, Contact | None]:
     """Return the least clearance of the whole flight, and its first collision.
 
     `first` is the state at which the movers' clock starts, and `last_s` the last time on it at which they count.
+    `sunk_m` is by how much the aircraft stands lower than one whose sphere is clear of the ground.
     """
     positions = np.ascontiguousarray(states[:, POSITION_XYZ])
     times_s = (np.arange(len(states)) - first).clip(0) * STEP_S
     parts = np.array_split(np.arange(len(states)), len(states) // _JUDGE_STEPS + 1)
     still_m = np.concatenate([world.clearance_m(positions[part]) for part in parts])
+    if sunk_m > 0:  # on its own legs, it has the ground within its sphere as it lifts off and lands
+        is_slow = (still_m < radius_m) & (np.linalg.norm(states[:, VELOCITY_XYZ], axis=1) < _LANDING_MPS)
+        for part in (part[is_slow[part]] for part in parts if is_slow[part].any()):
+            still_m[part] = world.clearance_m(np.add(positions[part], (0.0, 0.0, sunk_m)))
     moving_m = np.concatenate([world.movers.clearance_m(positions[part], times_s[part]) for part in parts])
     clearances_m = np.minimum(still_m, np.where(times_s <= last_s, moving_m, np.inf))
     if (min_m := float(clearances_m.min())) >= radius_m:

@@ -1,4 +1,4 @@
-"""From commands to the wrench on the body: mixing, thrust limits, motor lag and drag. Every simulator uses it."""
+"""From commands to the wrench on the body: mixing, thrust limits, motor lag and drag. Gazebo has its own."""
 
 import math
 from typing import Any, NamedTuple

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal, Protocol
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from nprim_flight.control import px4_steering
 from nprim_flight.control.braking import JERK_MPS3
@@ -19,6 +20,7 @@ from nprim_models.core.settings import Settings
 from nprim_models.errors import InputError
 from nprim_models.scan import Sensor
 from nprim_sim_workers.vehicle.conditions import Conditions
+from nprim_sim_workers.vehicle.multirotor import Multirotor
 from nprim_sim_workers.vehicle.through_px4 import Link, ThroughPx4
 
 _BRAKING_SHARE = 0.65  # of the level acceleration, with which an agile aircraft brakes: 12 m/s^2 for the default one
@@ -37,6 +39,8 @@ class Vehicle(Settings):
     """The aircraft, its flight code's settings and the air that it flies in."""
 
     airframe: Airframe = Airframe()
+    # A user's Gazebo model, whose twin the airframe then is. In a settings file it is the model's path.
+    model: Multirotor | None = Field(None, exclude_if=lambda value: value is None)
     controller: Literal["se3"] | px4_steering.Control = "se3"
     gains: Gains = Gains()
     px4: Px4Gains = Px4Gains()
@@ -44,6 +48,14 @@ class Vehicle(Settings):
     pose: Literal["modelled", "lidar"] = "modelled"  # by `conditions`, or from our odometry on the Mid-360
     navigation: Navigation = Navigation()
     conditions: Conditions = Conditions()
+
+    @model_validator(mode="after")
+    def _is_its_models_twin(self) -> "Vehicle":
+        for key, value in self.model.airframe if self.model else ():
+            own = getattr(self.airframe, key)
+            if not (np.allclose(own, value, rtol=1e-6) or (key == "radius_m" and own > value)):
+                raise ValueError(f"airframe.{key} is {own}, and its model has {value}; change the model instead")
+        return self
 
     @property
     def envelope(self) -> Envelope:

@@ -3,18 +3,18 @@
 import numpy as np
 
 from nprim_models.core.geometry import Array
-from nprim_sim_workers.worlds.mesh import closed_prism, triangulate
+from nprim_sim_workers.worlds.mesh import FLOOR_TRIANGLES, closed_prism, triangulate
 from nprim_sim_workers.worlds.movers import Movers
 from nprim_sim_workers.worlds.world import World
 
-_FLOOR_TRIANGLES = 2  # the first of a mesh
 
-
-def to_obj(vertices: Array, triangles: Array) -> str:
-    """Return a Wavefront OBJ file. Gazebo needs normals and a lidar ignores them, so one serves every face."""
-    vertex_lines = "v %.4f %.4f %.4f\n" * len(vertices) % tuple(vertices.ravel().tolist())
-    face_lines = "f %d//1 %d//1 %d//1\n" * len(triangles) % tuple((triangles + 1).ravel().tolist())
-    return f"{vertex_lines}vn 0 0 1\n{face_lines}"
+def to_obj(corners: Array) -> str:
+    """Return triangles (m, 3, 3) as a Wavefront OBJ file, each with the normal that Gazebo needs."""
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]).astype(float)
+    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+    rows = np.hstack([corners.reshape(-1, 9), normals / lengths.clip(1e-30)])[lengths[:, 0] > 0]
+    triangle = "v %.4f %.4f %.4f\n" * 3 + "vn %.2f %.2f %.2f\nf -3//-1 -2//-1 -1//-1\n"
+    return triangle * len(rows) % tuple(rows.ravel().tolist())
 
 
 def to_usd(vertices: Array, triangles: Array, movers: Movers, is_animated: bool) -> str:
@@ -71,5 +71,5 @@ def surface_points(world: World) -> Array:
         on_movers = [surface_points(World(movers=world.movers))] if world.movers else []
         return np.concatenate([world.voxels.centres(), *on_movers])
     vertices, triangles = triangulate(world, time_s=0.0)
-    points = Cloud(vertices, triangles[_FLOOR_TRIANGLES:]).surfaces()[4:]
+    points = Cloud(vertices, triangles[FLOOR_TRIANGLES:]).surfaces()[4:]
     return points[np.unique(np.floor(points / 0.05).astype(np.int64) @ [2**42, 2**21, 1], return_index=True)[1]]

@@ -10,9 +10,10 @@ from nprim_models.errors import InputError
 from nprim_sim_workers.worlds.voxels import Voxels
 from nprim_sim_workers.worlds.world import World
 
+FLOOR_TRIANGLES = 2  # the first of a mesh
 _CYLINDER_SIDES = 24  # of the prism that stands for one
 _CAPSULE_SIDES = 6  # likewise; rings and wires are thin
-_MAX_RENDERED = 2_000_000  # triangles that a simulator's own lidar is given
+_MAX_RENDERED = 2_000_000  # triangles that Isaac Lab's own lidar is given
 _SQUARE = ((-1, -1), (1, -1), (1, 1), (-1, 1))  # its corners, anticlockwise
 _FLOOR_HALF_M = 2000.0  # half the side of the square that stands for the endless floor
 
@@ -23,6 +24,13 @@ def for_lidar(world: World) -> tuple[Array, Array]:
     if len(triangles) > _MAX_RENDERED:
         raise InputError(f"the world has {len(triangles):,} triangles, too many for this lidar; add --fast-lidar")
     return vertices, triangles
+
+
+def obstacle_triangles(world: World, time_s: float | None = None) -> tuple[Array, Array]:
+    """Return the corners (m, 3, 3) of what rays meet, less the floor, and of what only the judge knows."""
+    vertices, triangles = triangulate(world, time_s)
+    unseen = world.surfaces.unseen.corners if world.surfaces else np.empty((0, 3, 3), np.float32)
+    return vertices.astype(np.float32)[triangles[FLOOR_TRIANGLES:]], unseen
 
 
 def triangulate(world: World, time_s: float | None = None) -> tuple[Array, Array]:

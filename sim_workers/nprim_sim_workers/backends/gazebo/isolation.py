@@ -14,14 +14,16 @@ _DISCOVERY_PORTS = (10317, 10318)  # gz-transport's, for messages and for servic
 
 
 @cache  # every node in the process must see the same partition
-def prepare_environment() -> None:
-    """Call before the first gz-transport node exists."""
+def prepare_environment() -> dict[str, str]:
+    """Call before the first gz-transport node exists. Returns the variable of the display, which it removes."""
     os.environ.update(GZ_IP="127.0.0.1", GZ_PARTITION=f"nprim-{uuid.uuid4().hex}")
     for name in ("GZ_RELAY", "GZ_DISCOVERY_MSG_PORT", "GZ_DISCOVERY_SRV_PORT", "GZ_TRANSPORT_IMPLEMENTATION"):
         os.environ.pop(name, None)
-    os.environ.pop("DISPLAY", None)  # render off screen, the same on a desktop as on a server
+    display = os.environ.pop("DISPLAY", None)  # render off screen, the same on a desktop as on a server
     os.environ.setdefault("LP_NUM_THREADS", "0")  # a worker has one core
     os.environ.setdefault("MESA_SHADER_CACHE_DISABLE", "true")  # workers would share it, to save 0.2 s each
+    authority = os.environ.get("XAUTHORITY") or os.path.expanduser("~/.Xauthority")  # noqa: PTH111
+    return {"DISPLAY": display, "XAUTHORITY": authority} if display else {}
 
 
 @contextmanager

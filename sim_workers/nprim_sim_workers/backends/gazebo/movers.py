@@ -24,8 +24,7 @@ class MoverModels:
         """Move them, in the coming step, to where they are at this time."""
         ecm = self._server.ecm
         if len(self._models) < len(self._names):
-            world = gz.sim.World(gz.sim.world_entity(ecm))
-            self._models = [gz.sim.Model(world.model_by_name(ecm, name)) for name in self._names]
+            self._models = [self._server.model(name) for name in self._names]
         for model, centre in zip(self._models, self._movers.centres_at(time_s).tolist(), strict=True):
             model.set_world_pose_cmd(ecm, Pose3d(*centre, 0, 0, 0))
 

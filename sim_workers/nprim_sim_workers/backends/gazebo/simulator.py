@@ -1,152 +1,226 @@
-"""Gazebo behind the simulator protocol: its physics moves the drones, and its gpu_lidar sees the forest."""
+"""Gazebo behind the simulator protocol. Its motor plugins and physics fly the drones, and its gpu_lidar sees."""
 
 import atexit
-import tempfile
+import math
 import time
-import uuid
-from pathlib import Path
 
 import numpy as np
 
-from nprim_flight.core.airframe import VELOCITY, Airframe, level_state
-from nprim_models.core.geometry import Array
+from nprim_flight.core.airframe import (
+    ATTITUDE,
+    COMMAND_SIZE,
+    GRAVITY_MPS2,
+    POSITION_XYZ,
+    THRUST,
+    VELOCITY,
+    Airframe,
+)
+from nprim_models.core.geometry import Array, matrix_of
 from nprim_models.scan import Sensor
-from nprim_sim_workers.backends.gazebo import isolation, sdf
-from nprim_sim_workers.backends.gazebo.body import Body
-from nprim_sim_workers.backends.gazebo.lidar import LidarFeed
+from nprim_sim_workers.backends.gazebo import isolation
+from nprim_sim_workers.backends.gazebo.drone import Drone
+from nprim_sim_workers.backends.gazebo.lidar import Sweep
 from nprim_sim_workers.backends.gazebo.movers import MoverModels
 from nprim_sim_workers.backends.gazebo.server import GazeboError, Server
+from nprim_sim_workers.backends.gazebo.tiles import Tiles
+from nprim_sim_workers.backends.gazebo.window import Window
 from nprim_sim_workers.backends.simulator import Simulation
 from nprim_sim_workers.core.time_step import STEP_S, is_scan_due
-from nprim_sim_workers.vehicle.actuators import Actuators
-from nprim_sim_workers.worlds.exports import to_obj
-from nprim_sim_workers.worlds.mesh import for_lidar
+from nprim_sim_workers.sensors.mid360 import REACH_M
+from nprim_sim_workers.sensors.panorama import Panorama
+from nprim_sim_workers.vehicle.multirotor import Multirotor
+from nprim_sim_workers.worlds.mesh import obstacle_triangles
 from nprim_sim_workers.worlds.movers import NO_MOVERS
 from nprim_sim_workers.worlds.ray_caster import cast_sensor
 from nprim_sim_workers.worlds.world import World
 
 _FRAME_TIMEOUT_S = 90.0  # the first frame compiles shaders
 _SETTLING_STEPS = 4  # for a teleport, or a new model, to reach the physics and the renderer
+_SPIN_UP_LAGS = 20  # of the rotors, after which their speed is within a billionth of a hover's
+_TILE_STEPS = 10  # between looks at which tiles are near: under 1 m at any speed
 _LAST_FRAME_S = 0.1  # for the thread that delivered a frame to leave Python; it needs well under 1 ms of CPU
 
 
 class GazeboSimulator:
-    """One server, kept between flights. Its drones are spawned again only when the airframe or the sensor changes."""
+    """One server, kept between flights.
 
-    def __init__(self, own_lidar: bool) -> None:
-        self._own_lidar = own_lidar
+    Attributes:
+        drones: Those of the present flight.
+        movers_start_s: The time since the reset at which the movers' clock starts.
+    """
+
+    def __init__(self, simulation: Simulation) -> None:
+        self._own_lidar = not simulation.fast_lidar
         with isolation.private_home():
-            self._server = Server(renders=own_lidar)
-        self._spawned: tuple[Airframe, Sensor, int] | None = None
-        self._drones: dict[str, Body] = {}
-        self._feeds: list[LidarFeed] = []
-        self._world: World | None = None
-        self._forest: str | None = None
+            self._server = Server(self._own_lidar, simulation.watch)
+        self._window = Window(self._server) if simulation.watch else None
+        self.drones: list[Drone] = []
+        self._is_proved = False
+        self._tiled: tuple[World, float] | None = None
+        self._tiles: list[Tiles] = []
         self._movers = MoverModels(self._server, NO_MOVERS)
-        self._steps = 0  # since the reset
         atexit.register(self._before_exit)
 
-    def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array) -> None:
-        self._sensor, self._actuators = sensor, Actuators(airframe, len(states))
-        if self._spawned != (airframe, sensor, len(states)):
+    def reset(
+        self,
+        world: World,
+        airframe: Airframe,
+        sensor: Sensor,
+        states: Array,
+        model: Multirotor | None = None,
+        is_real_time: bool = False,
+    ) -> None:
+        """In real time, the rotors start at rest, the IMU runs, and no step waits for a frame or for a tile."""
+        self._world, self._sensor, self._is_real_time = world, sensor, is_real_time
+        multirotor = model.weighing(airframe.mass_kg) if model else Multirotor.of(airframe)
+        self._sweep = Sweep.of(sensor, REACH_M) if self._own_lidar else None
+        self._server.blow(np.zeros(3))
+        if is_real_time:
+            self._server.start_imus()
+        self._remove_drones()
+        if not self._is_proved:
             with isolation.private_home():  # the renderer starts with the first lidar
-                self._spawn(airframe, sensor, states)
-            self._spawned = (airframe, sensor, len(states))
-        with tempfile.TemporaryDirectory() as folder:
-            if self._own_lidar and world is not self._world:
-                self._load_world(world, Path(folder))
-            self._world, self._steps = world, 0
-            self._hold_until_frame(states)
+                self._prove(multirotor)
+        self._load(world, multirotor.radius_m)
+        self._follow(states)
+        self._start(multirotor, states)
+        if self._window:
+            self._window.follow(self.drones[0].name)
 
     def step(self, commands: Array, wind_W: Array) -> Array:
-        wrenches = self._actuators.step(self._states, commands, wind_W).tolist()
-        for body, wrench in zip(self._drones.values(), wrenches, strict=True):
-            body.apply_wrench(wrench)
-        self._steps += 1
-        is_due = self._own_lidar and is_scan_due(self._sensor, self._steps)
-        if self._own_lidar and sdf.steps_per_frame(self._sensor) == 1:
-            self._listen(is_due)
-        if is_due:
-            self._movers.place(self._steps * STEP_S)
+        for drone, command in zip(self.drones, commands, strict=True):
+            drone.command(command)
+        self._server.blow(wind_W)
+        steps = self._server.steps + 1 - self._first_step
+        is_due = is_scan_due(self._sensor, steps)
+        if self._sweep and self._sweep.steps_per_frame == 1:
+            self._listen_to_lidars(is_due)
+        if is_due and (self._sweep or self._window):
+            self._movers.place(max(steps * STEP_S - self.movers_start_s, 0.0))
+        if steps % _TILE_STEPS == 0 and not self._is_real_time:
+            self._follow(self._states)
         self._advance()
+        if is_due:
+            self._viewpoints = [*self._viewpoints[-3:], (self._server.steps, self._states[0])]
+        if self._window and not self._is_real_time:
+            self._window.keep_pace()
         return self._states
 
     def ranges(self) -> Array:
-        assert self._world is not None
-        if not self._own_lidar:
-            return cast_sensor(self._world, self._sensor, self._states, self._steps * STEP_S)
-        frames = [feed.wait_for(self._server.steps, _FRAME_TIMEOUT_S) for feed in self._feeds]
-        if any(frame is None for frame in frames):
+        if not self._sweep:
+            time_s = (self._server.steps - self._first_step) * STEP_S
+            return cast_sensor(self._world, self._sensor, self._states, time_s)
+        return np.array([self._frame(drone, self._server.steps).ravel() for drone in self.drones])
+
+    def panorama(self) -> Panorama | None:
+        """See `SecondOpinion`."""
+        if not (self._sweep and (lidar := self.drones[0].lidar)):
+            return None
+        step, state = self._viewpoints[-1]
+        newest, ranges_m = lidar.newest
+        if self._is_real_time and newest in (states := dict(self._viewpoints)):
+            state = states[newest]
+        else:
+            ranges_m = self._frame(self.drones[0], step)
+        return Panorama(ranges_m, *self._sensor.pose(matrix_of(state[ATTITUDE:]), state[POSITION_XYZ]))
+
+    def first_contact_step(self) -> int | None:
+        """See `SecondOpinion`."""
+        self._server.flush()
+        step = self.drones[0].contacts.first_step
+        return None if step is None else step - self._first_step
+
+    def inertial(self) -> tuple[Array, Array]:
+        """In real time, what the first drone's IMU read in the last step: the specific force, and the body rate."""
+        if not ((imu := self.drones[0].imu) and (reading := imu.wait_for(self._server.steps, _FRAME_TIMEOUT_S))):
+            raise GazeboError("Gazebo's IMU sent no reading for this step")
+        force, rate = reading.linear_acceleration, reading.angular_velocity
+        return np.array([force.x, force.y, force.z]), np.array([rate.x, rate.y, rate.z])
+
+    def _frame(self, drone: Drone, step: int) -> Array:
+        if not drone.lidar or (frame := drone.lidar.wait_for(step, _FRAME_TIMEOUT_S)) is None:
             raise GazeboError("Gazebo's lidar sent no frame for this step")
-        return np.array(frames)
+        return frame
 
     def _advance(self) -> None:
         self._server.step()
-        self._states = np.array([body.read() for body in self._drones.values()])
+        self._states = np.array([drone.read() for drone in self.drones])
 
-    def _hold(self, states: Array) -> None:
-        for body, state in zip(self._drones.values(), states, strict=True):
-            body.teleport(state)
-        self._advance()
+    def _hold(self, states: Array, steps: int) -> None:
+        for _ in range(steps):
+            for drone, state in zip(self.drones, states, strict=True):
+                drone.teleport(state)
+            self._advance()
 
-    def _hold_until_frame(self, states: Array) -> None:
-        """The lidar fires at multiples of its period, so every flight starts on one."""
-        period = sdf.steps_per_frame(self._sensor) if self._own_lidar else 1
-        # A teleport is computed from the old pose, and keeps its rounding. A stay at the origin wipes that out.
-        origin = np.tile(level_state((0.0, 0.0, 0.0), 0.0), (len(states), 1))
-        self._listen(True)
-        for _ in range(_SETTLING_STEPS + -(self._server.steps + 2 * _SETTLING_STEPS) % period):
-            self._hold(origin)
+    def _start(self, multirotor: Multirotor, states: Array) -> None:
+        """Every flight has new drones, which go through the same steps, so that no earlier flight leaves a trace."""
+        # A motor plugin's speed cannot be set, so the rotors spin up while the drones wait aloft.
+        lag_steps = max(rotor.lags_s[0] for rotor in multirotor.rotors) / STEP_S
+        spin_up_steps, command = math.ceil(_SPIN_UP_LAGS * lag_steps), np.zeros(COMMAND_SIZE)
+        command[THRUST] = 0.0 if self._is_real_time else multirotor.mass_kg * GRAVITY_MPS2
+        # The lidar fires at multiples of its period, so every flight starts on one.
+        period = self._sweep.steps_per_frame if self._sweep else 1
+        self._server.step(1 + -(self._server.steps + 1 + len(states) + spin_up_steps + _SETTLING_STEPS) % period)
+        self.drones = [Drone(self._server, multirotor, number, self._sweep) for number in range(len(states))]
+        self._listen_to_lidars(False)
+        for drone in self.drones:
+            drone.command(command)
+        self._server.step(spin_up_steps)
+        self._listen_to_lidars(True)
+        self.movers_start_s = 0.0
         self._movers.place(0.0)
-        for _ in range(_SETTLING_STEPS):
-            self._hold(states)
-        self.ranges()
+        self._hold(states, _SETTLING_STEPS)
+        self._first_step, self._viewpoints = self._server.steps, [(self._server.steps, self._states[0])]
+        for drone in self.drones if self._sweep else ():
+            self._frame(drone, self._first_step)
 
-    def _spawn(self, airframe: Airframe, sensor: Sensor, states: Array) -> None:
-        self._listen(False)
-        for name in self._drones:
-            self._server.remove(name)
-        self._server.step()
-        names = [f"drone_{uuid.uuid4().hex}" for _ in states]
-        for name in names:
-            self._server.create(sdf.drone(name, airframe, sensor if self._own_lidar else None, f"/{name}/lidar"))
-        self._server.step()
-        self._drones = {name: Body(self._server.ecm, name) for name in names}
+    def _prove(self, multirotor: Multirotor) -> None:
+        self.drones = [drone := Drone(self._server, multirotor, 0, self._sweep)]
         self._advance()
-        if not (self._states[:, VELOCITY + 2] < 0).all():
+        if not self._states[0, VELOCITY + 2] < 0:
             raise GazeboError("Gazebo is running without physics: a body did not fall. Rebuild the environment")
-        if self._own_lidar:
-            self._feeds = [LidarFeed(self._server.node, f"/{name}/lidar", sensor) for name in names]
-            self._listen(True)
-            self._wait_for_renderer(states)
-
-    def _wait_for_renderer(self, states: Array) -> None:
-        deadline = time.monotonic() + _FRAME_TIMEOUT_S
-        while not all(feed.has_delivered for feed in self._feeds):
+        deadline, waiting = time.monotonic() + _FRAME_TIMEOUT_S, self._states
+        while drone.lidar and drone.lidar.first_step is None:
             if time.monotonic() > deadline:
                 raise GazeboError("Gazebo's lidar does not render here; --fast-lidar needs no renderer")
-            self._hold(states)
+            self._hold(waiting, 1)
             time.sleep(0.002)
+        self._remove_drones()
+        self._is_proved = True
 
-    def _load_world(self, world: World, folder: Path) -> None:
-        if self._forest:
-            self._server.remove(self._forest)
-        self._forest = f"forest_{uuid.uuid4().hex}"  # meshes are cached by name: a reused one keeps the old forest
-        mesh = folder / f"{self._forest}.obj"
-        mesh.write_text(to_obj(*for_lidar(world)), encoding="utf-8")
-        self._server.create(sdf.forest(self._forest, mesh))
+    def _remove_drones(self) -> None:
+        while self.drones:
+            self.drones.pop().remove()
+
+    def _load(self, world: World, radius_m: float) -> None:
+        seen_m = max(self._sweep.reach_m if self._sweep else 0.0, REACH_M if self._window else 0.0)
+        if self._tiled == (world, seen_m):
+            return
+        for tiles in self._tiles:
+            tiles.remove()
+        seen, unseen = obstacle_triangles(world)
+        self._tiles = [Tiles(self._server, np.concatenate([seen, unseen]), radius_m, is_solid=True)]
+        if seen_m:
+            # Gazebo draws only the front of a triangle, and a user's mesh may be open or inside out.
+            sides = np.concatenate([seen, seen[:, ::-1]]) if world.surfaces else seen
+            self._tiles.append(Tiles(self._server, sides, seen_m, is_solid=False))
         self._movers.remove()
-        self._movers = MoverModels(self._server, world.movers)
+        self._movers, self._tiled = MoverModels(self._server, world.movers if seen_m else NO_MOVERS), (world, seen_m)
 
-    def _listen(self, wanted: bool) -> None:
-        for feed in self._feeds:
-            feed.listen(wanted)
+    def _follow(self, states: Array) -> None:
+        for tiles in self._tiles:
+            tiles.follow(None if self._is_real_time else states[:, POSITION_XYZ])
+
+    def _listen_to_lidars(self, wanted: bool) -> None:
+        for lidar in filter(None, (drone.lidar for drone in self.drones)):
+            lidar.listen(wanted)
 
     def _before_exit(self) -> None:
-        """A frame that is being delivered while Python exits aborts the process."""
-        self._listen(False)
+        """A message that is being delivered while Python exits aborts the process."""
+        for drone in self.drones:
+            drone.listen(False)
         time.sleep(_LAST_FRAME_S)
 
 
 def start(simulation: Simulation) -> GazeboSimulator:
-    return GazeboSimulator(own_lidar=not simulation.fast_lidar)
+    return GazeboSimulator(simulation)

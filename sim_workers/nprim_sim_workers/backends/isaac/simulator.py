@@ -60,7 +60,9 @@ class IsaacSimulator:
         _, self._pipe = stack.enter_context(piped_child(command, self._folder / "output", env=environment))
         self._is_warm, self._forests = False, dict[World, str]()
 
-    def reset(self, world: World | Sequence[World], airframe: Airframe, sensor: Sensor, states: Array) -> None:
+    def reset(
+        self, world: World | Sequence[World], airframe: Airframe, sensor: Sensor, states: Array, model: object = None
+    ) -> None:
         self._worlds = [world] * len(states) if isinstance(world, World) else _with_equal_movers(world)
         self._sensor, self._states, self._actuators = sensor, states.copy(), Actuators(airframe, len(states))
         self._steps = 0

@@ -30,7 +30,7 @@ class NativeSimulator:
     def __init__(self, perfect_tracking: bool = False) -> None:
         self._perfect_tracking = perfect_tracking
 
-    def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array) -> None:
+    def reset(self, world: World, airframe: Airframe, sensor: Sensor, states: Array, model: object = None) -> None:
         self._world, self._sensor, self._states = world, sensor, states.copy()
         self._actuators, self._steps = Actuators(airframe, len(states)), 0
         self._constants = (*self._actuators.constants, airframe.mass_kg, *airframe.inertia_kgm2)

@@ -80,9 +80,10 @@ def _first_row(head: list[str]) -> tuple[int, str]:
         for separator in (";", ",", "\t", _SPACES):
             fields = _fields(line, separator)
             # With decimal commas between spaces, cutting at the commas leaves fields that are no numbers.
-            if sum(map(_is_number, fields)) >= 3 and all(_is_number(field) or not _has_two(field) for field in fields):
-                if separator != _SPACES or _is_number(fields[0]) or _is_number(fields[1]):
-                    return number, separator
+            is_cut_well = all(_is_number(field) or not _has_two(field) for field in fields)
+            is_prose = separator == _SPACES and not any(map(_is_number, fields[:2]))
+            if sum(map(_is_number, fields)) >= 3 and is_cut_well and not is_prose:
+                return number, separator
     raise Malformed(f"has no row of x, y and z in its first {_HEAD_LINES} lines")
 
 

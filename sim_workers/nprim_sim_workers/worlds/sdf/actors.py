@@ -94,4 +94,4 @@ def _looped(path: Array, height_m: float) -> Array:
         path = np.vstack([path[:-1], [last[0], *first[1:]]])
     period_s = path[-1, 0] - path[0, 0]
     loops = max(1, min(math.ceil(_LOOPED_S / period_s), _MAX_KNOTS // len(path)))
-    return np.vstack([path[0], *(path[1:] + (loop * period_s, 0, 0, 0) for loop in range(loops))])
+    return np.vstack([path[0], *(np.add(path[1:], (loop * period_s, 0, 0, 0)) for loop in range(loops))])

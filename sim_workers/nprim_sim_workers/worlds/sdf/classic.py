@@ -51,7 +51,7 @@ def _saved(parent: Element, above: tuple[str, ...]) -> Iterator[tuple[tuple[str,
 
 
 def place_populations(world: Element) -> None:
-    """Replace each `<population>` by its models. Those that Gazebo places at random are drawn once, from a fixed seed."""
+    """Replace each `<population>` by its models. Those that Gazebo places at random are drawn from a fixed seed."""
     rng = np.random.default_rng(0)
     for population in world.findall("population"):
         world.remove(population)

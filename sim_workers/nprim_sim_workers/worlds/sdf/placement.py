@@ -39,22 +39,30 @@ class Markers:
                     for geometry in element.findall("geometry"):
                         self._mark(geometry, _copy_of(geometry))
                     element[:] = [child for child in element if child.tag in ("pose", "geometry")]
+                elif element.tag == "link":  # sdformat refuses a wrong inertia, which Gazebo Classic took
+                    element[:] = [child for child in element if child.tag != "inertial"]
 
-    def find(
+    def find(self, model: Any, state: Mapping[tuple[str, ...], Saved], pose: Array | None = None) -> Iterator[Placed]:
+        """Yield the shapes of an outermost model, which may be given another pose than its own.
+
+        A saved state's poses are in the world's frame, and win over the model's.
+        """
+        own = poses.resolved(model) if pose is None else pose
+        return self._within(model, state, (model.name(),), own, None, model.static())
+
+    def _within(
         self,
         model: Any,
         state: Mapping[tuple[str, ...], Saved],
-        outer: Placed | None = None,
-        scale: Array | None = None,
+        names: tuple[str, ...],
+        pose: Array,
+        scale: Array | None,
+        is_static: bool,
     ) -> Iterator[Placed]:
-        """Yield the shapes of a model. A saved state's poses are in the world's frame, and win over the model's."""
-        names = (*(outer.link if outer else ()), model.name())
-        pose, own_scale = state.get(names, _UNSAVED)
-        if pose is None:
-            pose = (outer.pose if outer else np.eye(4)) @ poses.resolved(model)
+        saved_pose, own_scale = state.get(names, _UNSAVED)
+        pose = pose if saved_pose is None else saved_pose
         scale = scale if own_scale is None else own_scale
         stretch = np.diag([*(np.ones(3) if scale is None else scale), 1.0])
-        here = Placed("visual", Element(""), pose, names, model.static() or bool(outer and outer.is_static))
         for link in map(model.link_by_index, range(model.link_count())):
             link_names = (*names, link.name())
             if (link_pose := state.get(link_names, _UNSAVED).pose) is None:
@@ -64,10 +72,13 @@ class Markers:
                     if marker := shape.geometry().sphere_shape():
                         shape_pose = link_pose @ stretch @ poses.resolved(shape)
                         yield Placed(
-                            role, self._elements[round(marker.radius()) - 1], shape_pose, link_names, here.is_static
+                            role, self._elements[round(marker.radius()) - 1], shape_pose, link_names, is_static
                         )
         for inner in map(model.model_by_index, range(model.model_count())):
-            yield from self.find(inner, state, here, scale)
+            inner_pose = pose @ poses.resolved(inner)
+            yield from self._within(
+                inner, state, (*names, inner.name()), inner_pose, scale, is_static or inner.static()
+            )
 
     def _mark(self, geometry: Element, original: Element) -> None:
         self._elements.append(original)

@@ -91,7 +91,7 @@ def _is_level(shape: Placed) -> bool:
 
 
 def _triangles(placed: list[Placed], shapes: Shapes, path: Path) -> tuple[Array, Array, set[str]]:
-    """Return those of the visuals and of the other collision shapes, and the names of the models that have the latter."""
+    """Return those of the visuals and of the other collision shapes, and the models that have the latter."""
     part_of = cache(shapes.of)
     visuals = {_likeness(one) for one in placed if one.role == "visual"}
     kept = [one for one in placed if one.role == "visual" or _likeness(one) not in visuals]

@@ -30,21 +30,6 @@ _FUEL_URL = re.compile(
 _NEWEST_SDF = (1, 12)  # that sdformat 16 reads
 
 
-def find_resource(uri: str, beside: Path) -> Path:
-    """Return the file that a URI names. For a model's folder, that is the model's SDF file.
-
-    Args:
-        uri: A path, a `model://`, `package://` or `file://` URI, or a Fuel URL.
-        beside: The file that names it.
-
-    Raises:
-        InputError: It is not on this machine. Nothing is ever downloaded.
-    """
-    if (found := locate(uri, [beside])) is None:
-        raise missing_error(beside, [uri])
-    return model_file(found)
-
-
 def locate(uri: str, naming: Iterable[Path]) -> Path | None:
     """Return the file or folder that a URI names. `naming` has the file that names it, then those that include that."""
     uri, folders = uri.strip(), [path.absolute().parent for path in naming]

@@ -56,9 +56,9 @@ class Shapes:
         """As Gazebo has it: in the file's unit, but with its axes as they are, whichever of them it says is up."""
         parts, unit_m, _, other_files = self._contents(self._file(shape))
         self.files += other_files
-        if name := text_of(shape, "submesh/name"):
-            if not (parts := [part for part in parts if part.name == name]):
-                raise Malformed(f"has no submesh named {shortened(name)!r}")
+        name = text_of(shape, "submesh/name")
+        if not (parts := [part for part in parts if name in ("", part.name)]):
+            raise Malformed(f"has no submesh named {shortened(name)!r}")
         whole = joined(parts)
         if name and flag_of(shape, "submesh/center", False):
             used = whole.points[np.unique(whole.triangles)]

@@ -112,7 +112,7 @@ def require_vertices(indices: Array, count: int) -> None:
 
 @contextmanager
 def as_damage(*own_errors: type[Exception]) -> Iterator[None]:
-    """Turn what a library raises on a wrong file into `Malformed`. Besides their own errors, they leak built-in ones."""
+    """Turn what a library raises on a wrong file into `Malformed`. Besides its own errors, each leaks built-in ones."""
     try:
         yield
     except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError, *own_errors) as error:

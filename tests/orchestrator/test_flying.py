@@ -28,7 +28,7 @@ from nprim_sim_workers.sitl.rig import Rig
 from nprim_sim_workers.sitl.setup import px4_parameters
 from nprim_sim_workers.sitl.stand_in import StandIn, StandInOnWire
 from nprim_sim_workers.vehicle.vehicle import Vehicle
-from rigs import VEHICLE, course
+from rigs import VEHICLE, course, trials_of
 
 pytestmark = pytest.mark.alone
 SHORT = "start = [-30, 0, 2]\ngoal = [-4, 0, 2]\n"
@@ -43,13 +43,9 @@ class Field:
 
     def __init__(self, folder, parameters=None):
         self.folder = folder
-        self.rig = Rig(
-            course((9.0, 0.0, 3.0)),
-            VEHICLE,
-            Sensor(kind="mid360", mount_tilt_deg=-20),
-            Sitl(),
-            np.random.default_rng(0),
-        )
+        own = {"vehicle": VEHICLE, "sensor": Sensor(kind="mid360", mount_tilt_deg=-20), "sitl": Sitl()}
+        trial = trials_of(planners=["straight"])[0].model_copy(update=own)
+        self.rig = Rig(course((9.0, 0.0, 3.0)), trial, np.random.default_rng(0))
         self.autopilot = StandIn(
             VEHICLE.airframe, px4_parameters(Sitl(), VEHICLE) if parameters is None else parameters, None
         )

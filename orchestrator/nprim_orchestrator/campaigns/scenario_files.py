@@ -18,7 +18,6 @@ from nprim_sim_workers.core.seeds import generator
 from nprim_sim_workers.jobs.identity import source_sha256
 from nprim_sim_workers.jobs.trial import Trial
 from nprim_sim_workers.worlds import clouds, sdf
-from nprim_sim_workers.worlds.route import Route
 from nprim_sim_workers.worlds.scenario import SCENARIOS, Scenario
 from nprim_sim_workers.worlds.scripted_movers import packed
 from nprim_sim_workers.worlds.sites import Site, decode_site
@@ -54,7 +53,7 @@ def find_scenario(
     elif is_plugin_name(name):
         scenario = Scenario(generator=UserGenerator(name=name))
     elif (suffix := file.suffix.lower()) in FILE_SUFFIXES:
-        own_route = {} if {"start", "goal"} & set(changes) else {"route": Route()}
+        own_route = {} if {"start", "goal"} & set(changes) else {"route": {}}
         source = {"world" if suffix in sdf.SUFFIXES else "cloud": file.name}
         scenario, folder, is_bare = changed(Scenario(fence=Fence()), source | own_route), file.parent, True
     elif suffix == ".toml":  # the benchmark's fence has nothing to do with a user's site

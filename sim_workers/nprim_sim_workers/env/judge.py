@@ -115,7 +115,6 @@ class Judge:
 _NEVER = 2**40
 
 
-@compiled
 def with_second_opinion(outcome: Outcome, detail: str, last_step: int, touched: int | None) -> tuple[Outcome, str]:
     """Add the step of a simulator's first contact to a verdict. A contact that the judge missed is a collision too.
 
@@ -130,6 +129,7 @@ def with_second_opinion(outcome: Outcome, detail: str, last_step: int, touched: 
     return outcome, detail
 
 
+@compiled
 def _first_below(values: Array, limit: float) -> int:
     for index in range(len(values)):
         if values[index] < limit:

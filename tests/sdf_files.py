@@ -71,9 +71,7 @@ def hills(folder):
     """A heightmap that rises toward +x and +y in different ways, in an image whose brightest pixel is not white."""
     x, y = np.meshgrid(np.linspace(0, 1, 129), np.linspace(1, 0, 129))
     Image.fromarray((40_000 * (0.6 * x**2 + 0.4 * np.sin(2 * y) ** 2)).astype(np.uint16)).save(folder / "hills.png")
-    heightmap = "<heightmap><uri>hills.png</uri><size>30 30 12</size><pos>3 -2 1</pos>{}</heightmap>"
-    Image.new("RGB", (8, 8)).save(folder / "grass.png")  # Gazebo draws no heightmap without a texture
-    heightmap = heightmap.format("<texture><diffuse>grass.png</diffuse><normal>grass.png</normal></texture>")
+    heightmap = "<heightmap><uri>hills.png</uri><size>30 30 12</size><pos>3 -2 1</pos></heightmap>"
     return world(folder / "hills.sdf", solid("hills", heightmap))
 
 
@@ -81,7 +79,8 @@ def multirotor(path, rotors=4, mass_kg=1.5, motor_constant=1e-5, spins=(1, -1)):
     """Its hull is heavy and off the origin, its rotors are blades, and a load hangs in a model of its own."""
     inertia = "<inertia><ixx>{0}</ixx><iyy>{0}</iyy><izz>{1}</izz></inertia>".format
     noise = '<x><noise type="gaussian"><stddev>0.002</stddev></noise></x>'
-    parts = f"""<link name="hull"><inertial><pose>0.01 0 0 0 0 0</pose><mass>{mass_kg}</mass>{inertia(0.015, 0.028)}</inertial>
+    parts = f"""<link name="hull">
+      <inertial><pose>0.01 0 0 0 0 0</pose><mass>{mass_kg}</mass>{inertia(0.015, 0.028)}</inertial>
       <collision name="c"><geometry>{box("0.2 0.2 0.24")}</geometry></collision>
       <visual name="v"><geometry><mesh><uri>model://absent/hull.dae</uri></mesh></geometry></visual>
       <sensor name="imu" type="imu"><imu><angular_velocity>{noise}</angular_velocity></imu></sensor></link>
@@ -94,7 +93,8 @@ def multirotor(path, rotors=4, mass_kg=1.5, motor_constant=1e-5, spins=(1, -1)):
         parts += f"""<link name="r{i}"><pose>{x} {y} 0.03 0 0 0</pose>
           <inertial><mass>0.01</mass>{inertia(1e-5, 2e-5)}</inertial>
           <collision name="c"><geometry>{box("0.18 0.01 0.002")}</geometry></collision></link>
-          <joint name="j{i}" type="revolute"><parent>hull</parent><child>r{i}</child><axis><xyz>0 0 1</xyz></axis></joint>
+          <joint name="j{i}" type="revolute"><parent>hull</parent><child>r{i}</child>
+            <axis><xyz>0 0 1</xyz></axis></joint>
           <plugin filename="gz-sim-multicopter-motor-model-system" name="gz::sim::systems::MulticopterMotorModel">
             <jointName>j{i}</jointName><linkName>r{i}</linkName><actuator_number>{i}</actuator_number>
             <turningDirection>{"ccw" if spins[i % 2] > 0 else "cw"}</turningDirection>

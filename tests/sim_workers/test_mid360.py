@@ -149,6 +149,6 @@ def test_the_shipped_policy_flies_on_it():
 
 
 def test_gazebos_own_lidar_cannot_stand_in_for_it():
-    require_able_to_simulate(Simulation(name="gazebo", fast_lidar=True), TILTED)
+    require_able_to_simulate(Simulation(name="isaac", fast_lidar=True), TILTED)
     with pytest.raises(InputError, match="--fast-lidar"):
-        require_able_to_simulate(Simulation(name="gazebo"), TILTED)
+        require_able_to_simulate(Simulation(name="isaac"), TILTED)

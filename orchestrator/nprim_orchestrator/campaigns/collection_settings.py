@@ -76,10 +76,13 @@ def _from_folder(name: Any, folder: Path) -> Any:
 
 def with_own_scenarios(collection: Collection) -> tuple[Collection, dict[str, bytes]]:
     """Read the scenarios that are not built in. Returns the collection that has them, and their files by SHA-256."""
-    own, files = {}, dict[str, bytes]()
-    for name in (name for name in collection.scenarios if name not in SCENARIOS):
-        own[name], its_files = find_scenario(name, {}, Path())
-        if (sha256 := own[name].site_sha256) and decode_site(its_files[sha256]).world.voxels:
+    if set(collection.scenarios) <= set(SCENARIOS):
+        return collection, {}
+    own, files = [], dict[str, bytes]()
+    for name in collection.scenarios:
+        scenario, its_files = find_scenario(name, {}, Path())
+        if scenario.site_sha256 and decode_site(its_files[scenario.site_sha256]).world.voxels:
             raise InputError(f"{name} is a scan. Scans are kept for testing, so that no policy has seen them")
+        own.append(scenario)
         files |= its_files
-    return collection.model_copy(update={"own_scenarios": own}) if own else collection, files
+    return collection.model_copy(update={"own_scenarios": tuple(own)}), files

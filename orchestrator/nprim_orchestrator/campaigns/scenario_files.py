@@ -53,7 +53,7 @@ def find_scenario(
     elif is_plugin_name(name):
         scenario = Scenario(generator=UserGenerator(name=name))
     elif (suffix := file.suffix.lower()) in FILE_SUFFIXES:
-        own_route = {} if {"start", "goal"} & set(changes) else {"route": {}}
+        own_route: dict[str, Any] = {} if {"start", "goal"} & set(changes) else {"route": {}}
         source = {"world" if suffix in sdf.SUFFIXES else "cloud": file.name}
         scenario, folder, is_bare = changed(Scenario(fence=Fence()), source | own_route), file.parent, True
     elif suffix == ".toml":  # the benchmark's fence has nothing to do with a user's site

@@ -120,13 +120,13 @@ def with_second_opinion(outcome: Outcome, detail: str, last_step: int, touched: 
 
     The judge's sphere holds the aircraft, so it touches first, and may touch where the aircraft itself gets past.
     """
-    if outcome is Outcome.COLLISION:
-        if touched is None:
-            return outcome, "the simulator found no contact, so only the sphere round the aircraft touched"
-        return outcome, f"the simulator found contact {(touched - last_step) * STEP_S:+.3f} s from the judge's"
-    if touched is not None and touched <= last_step:
+    if touched is not None and touched < last_step + (outcome is not Outcome.COLLISION):
         return Outcome.COLLISION, f"the simulator found contact at {touched * STEP_S:.2f} s, and the judge found none"
-    return outcome, detail
+    if outcome is not Outcome.COLLISION:
+        return outcome, detail
+    if touched is None:
+        return outcome, "the simulator found no contact, so only the sphere round the aircraft touched"
+    return outcome, f"the simulator found contact {(touched - last_step) * STEP_S:.3f} s after the judge"
 
 
 @compiled

@@ -38,9 +38,8 @@ class Collection(Settings):
     speed_mps: SpeedLimit = 4.0
     tasks: Tasks = Tasks()
     scenarios: tuple[str, ...] = Field((), exclude_if=lambda names: not names)  # in place of all other worlds
-    own_scenarios: dict[str, Scenario] = Field(
-        {}, exclude_if=lambda own: not own
-    )  # those of them that are files, as read
+    # Derived: each of them as it was read, unless all are built in.
+    own_scenarios: tuple[Scenario, ...] = Field((), exclude_if=lambda own: not own)
     mix: Mix = Mix()
     teacher: Teaching = Teaching()
     expert: Expert = Expert(comfort_m=0.8, comfort_weight=80.0)  # a learner's errors need room: see docs/method.md
@@ -76,7 +75,7 @@ class Collection(Settings):
 
     def scenario(self, name: str) -> Scenario:
         """The built-in scenario, or the user's own, that has this name."""
-        return self.own_scenarios.get(name) or SCENARIOS[name]
+        return self.own_scenarios[self.scenarios.index(name)] if self.own_scenarios else SCENARIOS[name]
 
     def require_flyable(self) -> None:
         """Refuse settings that cannot be flown, before any worker starts."""

@@ -149,13 +149,14 @@ class Multirotor(Settings):
         return Airframe(**{key: np.round(value, 9).tolist() for key, value in values.items()})
 
     def weighing(self, mass_kg: float) -> "Multirotor":
-        """Return it with this mass. The difference is a load at the centre, so the inertia stays."""
-        factor = mass_kg / self.mass_kg
-        if math.isclose(factor, 1.0, rel_tol=1e-6):
+        """Return it with this mass. More is a load at the centre, and less comes off the fixed links."""
+        if math.isclose(load_kg := mass_kg - self.mass_kg, 0.0, abs_tol=1e-6):
             return self
-        links = [link.model_copy(update={"mass_kg": link.mass_kg * min(factor, 1.0)}) for link in self.links]
-        if (load_kg := mass_kg - sum(link.mass_kg for link in (*links, *self.rotors))) > 0:
-            links.append(Link(mass_kg=load_kg, inertia_kgm2=(1e-7 * np.eye(3)).tolist()))
+        if load_kg > 0:
+            links = [*self.links, Link(mass_kg=load_kg, inertia_kgm2=(1e-7 * np.eye(3)).tolist())]
+        else:
+            factor = 1 + load_kg / sum(link.mass_kg for link in self.links)
+            links = [link.model_copy(update={"mass_kg": link.mass_kg * factor}) for link in self.links]
         return self.model_copy(update={"links": tuple(links)})
 
 

@@ -17,13 +17,12 @@ from nprim_sim_workers.worlds.clouds.placing import SEEN_M, floor_under, origin_
 from nprim_sim_workers.worlds.clouds.reading import read_cloud
 from nprim_sim_workers.worlds.clouds.records import Malformed
 from nprim_sim_workers.worlds.clouds.voxelising import voxelise
-from nprim_sim_workers.worlds.mesh_site import MeshSite
+from nprim_sim_workers.worlds.mesh_site import AROUND_M, MeshSite
 from nprim_sim_workers.worlds.movers import NO_MOVERS, Movers
 from nprim_sim_workers.worlds.sites import Site
 
 PLOT_M = (84.0, 24.0)  # of a bare scan, once tiled, and of a world that is empty: a route of the paper's length fits
-_AROUND_M = 3.0  # beside the obstacles on a ground plane, routes may be drawn this far out
-_ABOVE_M = 10.0  # and this far above any mesh
+_ABOVE_M = 10.0  # routes may be drawn this far above any mesh
 _SAMPLES_PER_M2 = 600  # on a mesh whose unit and axes are judged, which leaves few 0.1 m cells empty
 _MAX_SAMPLES = 1_000_000  # about a second's work
 _FARTHEST_M = 50_000.0  # of a corner from the origin; single precision then has steps of 4 mm
@@ -94,7 +93,7 @@ def _site(
     origin = origin_near(box.mean(axis=0), floor_under(box[0, 2], source.stops) if floor_m is None else floor_m)
     if np.abs(box - origin).max() > _FARTHEST_M:
         raise InputError(f"{source.path} spans {spans}, and the limit is {2 * _FARTHEST_M:,.0f} m; is its unit right?")
-    around_m = 0.0 if floor_m is None else _AROUND_M
+    around_m = 0.0 if floor_m is None else AROUND_M
     box += np.array([[-around_m, -around_m, 0.0], [around_m, around_m, _ABOVE_M]]) - origin
     seen, unseen = ((part - origin).astype(np.float32) for part in (seen, unseen))
     facts = ", ".join(filter(None, [spans if count else "", f"{count:,} triangles", *notes]))
@@ -111,7 +110,7 @@ def _bounds(*parts: Array) -> Array:
 
 
 def _reach_into(corners: Array, low: Sequence[float], high: Array) -> Array:
-    return ((corners >= low).any(axis=1) & (corners <= high).any(axis=1)).all(axis=1)
+    return np.asarray(((corners.max(axis=1) >= low) & (corners.min(axis=1) <= high)).all(axis=1))
 
 
 def _areas_m2(corners: Array) -> Array:

@@ -12,9 +12,12 @@ from nprim_sim_workers.worlds.movers import NO_MOVERS, Movers
 from nprim_sim_workers.worlds.surfaces import Surfaces
 from nprim_sim_workers.worlds.world import World
 
+AROUND_M = 3.0  # beside the obstacles on a ground plane, routes may be drawn this far out
 _STEP_M = 0.002  # by which a ray starts past the surface that the last one met
 _MAX_LAYERS = 16  # of solids that stand on one another, under the ground
-_UPWARD = np.array([(0.02, 0.01, 1), (0.5, 0.1, 1), (-0.5, -0.1, 1), (-0.1, 0.5, 1), (0.1, -0.5, 1)])  # off any seam
+_UPWARD = (0.002, 0.001, 1.0)  # off any seam
+_OPPOSED = (((0.5, 0.1, 1.0), (-0.5, -0.1, 1.0)), ((-0.1, 0.5, 1.0), (0.1, -0.5, 1.0)))  # pairs of slanted directions
+_EDGE_M = 0.6  # for each metre of a surface's height, how near to the site's edge a slanted ray may pass it by
 _GROUND_SAMPLES = 40  # along each side, for the range of the ground's heights
 _USUAL_SHARE = 0.9  # of the ground lies under its usual top; the rest may be the tops of walls and trunks
 _CELL_M = 0.25  # of the grid on which free space is connected, in all but the largest worlds
@@ -51,7 +54,7 @@ class MeshSite:
     @cached_property
     def ground_range_m(self) -> tuple[float, float]:
         """The ground's lowest height, and its usual top."""
-        x, y = np.meshgrid(*np.linspace(*self.box[:, :2], _GROUND_SAMPLES).T)
+        x, y = np.meshgrid(*np.linspace(self.box[0, :2], self.box[1, :2], _GROUND_SAMPLES).T)
         heights_m = self.ground_at(np.stack([x, y], axis=-1))
         return float(heights_m.min()), float(np.quantile(heights_m, _USUAL_SHARE))
 
@@ -82,13 +85,20 @@ class MeshSite:
 
     def _are_covered(self, points: Array) -> Array:
         """Whether all that each point has above it is the back of a surface. One leaf's back is not enough."""
-        are_covered = np.ones(len(points), bool)
-        for direction in _UPWARD:
-            are_covered[are_covered] = self._cast(points[are_covered], direction)[1]
+        up_m, are_covered = self._cast(points, _UPWARD)
+        inside_m = np.minimum(points - self.box[0], self.box[1] - points)[:, :2].min(axis=1) - AROUND_M
+        for pair in _OPPOSED:
+            at_edge = (inside_m < _EDGE_M * up_m)[are_covered]
+            (one_m, is_one), (other_m, is_other) = (self._cast(points[are_covered], way) for way in pair)
+            has_escaped = at_edge & (np.isinf(one_m) | np.isinf(other_m))
+            are_covered[are_covered] = (is_one & is_other) | (has_escaped & (is_one | is_other))
         return are_covered
 
     def _cast(self, points: Array, direction: Vector) -> tuple[Array, Array]:
-        ranges_m, rays = np.full(len(points), np.inf), np.tile(direction / np.linalg.norm(direction), (len(points), 1))
+        ranges_m, rays = (
+            np.full(len(points), np.inf),
+            np.tile(np.divide(direction, np.linalg.norm(direction)), (len(points), 1)),
+        )
         if not self.world.surfaces:
             return ranges_m, np.zeros(len(points), bool)
         return ranges_m, self.world.surfaces.shorten(ranges_m, np.ascontiguousarray(points, float), rays, np.inf)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def _corner(corners: Array, triangle: int, corner: int) -> Vector:
 
 
 @inlined
-def _entering(boxes: Array, node: int, side: int, origin: Vector, inverse: Vector, far: float) -> float:
+def _entering(boxes: Array, node: Any, side: int, origin: Vector, inverse: Vector, far: float) -> float:
     """Return where a ray enters a child's box, or +inf if it does not before `far`."""
     near = 0.0
     for axis in range(3):
@@ -79,7 +80,7 @@ def _entering(boxes: Array, node: int, side: int, origin: Vector, inverse: Vecto
 
 
 @inlined
-def _meeting(corners: Array, triangle: int, origin: Vector, ray: Vector) -> tuple[float, bool]:
+def _meeting(corners: Array, triangle: Any, origin: Vector, ray: Vector) -> tuple[float, bool]:
     """Return how far along a ray a triangle is, or +inf, and whether it faces away (Möller and Trumbore, 1997)."""
     a = _corner(corners, triangle, 0)
     ab, ac, from_a = minus(_corner(corners, triangle, 1), a), minus(_corner(corners, triangle, 2), a), minus(origin, a)

@@ -37,6 +37,8 @@ class Server:
         self.steps = 0
         self.ecm: Any = None  # Gazebo's entity component manager, to read and write between steps
         self._name = f"nprim_{uuid.uuid4().hex}"
+        self._clock = Feed(self.node, f"/world/{self._name}/clock", Clock)
+        self._wind, self._wind_W = self.node.advertise(f"/world/{self._name}/wind", Wind), [0.0, 0.0, 0.0]
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "world.sdf")
             path.write_text(sdf.world(self._name, renders, is_watched), encoding="utf-8")
@@ -52,8 +54,6 @@ class Server:
         self.steps = 0
         if self.ecm is None:
             raise GazeboError("Gazebo did not reset its world; `make env` installs the tested release")
-        self._clock = Feed(self.node, f"/world/{self._name}/clock", Clock)
-        self._wind, self._wind_W = self.node.advertise(f"/world/{self._name}/wind", Wind), [0.0, 0.0, 0.0]
 
     def step(self, count: int = 1) -> None:
         if not self._server.run(True, count, False):

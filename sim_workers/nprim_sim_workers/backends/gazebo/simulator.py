@@ -56,6 +56,7 @@ class GazeboSimulator:
         self._window = Window(self._server) if simulation.watch else None
         self.drones: list[Drone] = []
         self._is_proved = False
+        self._viewpoints: list[tuple[int, Array]] = []  # the first drone's states at the last few scans, by step
         self._tiled: tuple[World, float] | None = None
         self._tiles: list[Tiles] = []
         self._movers = MoverModels(self._server, NO_MOVERS)

@@ -35,7 +35,7 @@ class Cloud:
     @property
     def is_mesh(self) -> bool:
         """Whether it is flown as triangles. A scan may have a few faces, which leave most of its points out."""
-        return 2 * np.count_nonzero(np.bincount(self.triangles.ravel())) > len(self.points)
+        return 2 * int(np.count_nonzero(np.bincount(self.triangles.ravel()))) > len(self.points)
 
     @property
     def corners(self) -> Array:

@@ -82,7 +82,8 @@ def _first_row(head: list[str]) -> tuple[int, str]:
             # With decimal commas between spaces, cutting at the commas leaves fields that are no numbers.
             is_cut_well = all(_is_number(field) or not _has_two(field) for field in fields)
             is_prose = separator == _SPACES and not any(map(_is_number, fields[:2]))
-            if sum(map(_is_number, fields)) >= 3 and is_cut_well and not is_prose:
+            are_labels = [field for field in fields if field] == [*map(str, range(sum(map(bool, fields))))]  # pandas's
+            if sum(map(_is_number, fields)) >= 3 and is_cut_well and not (is_prose or are_labels):
                 return number, separator
     raise Malformed(f"has no row of x, y and z in its first {_HEAD_LINES} lines")
 

@@ -115,7 +115,7 @@ def _primitive(shape: Element) -> Part:
 
             rectangle = solids.rectangle(*numbers_of(shape, "size", 1, 1))
             return rectangle.transformed(align_vectors([0, 0, 1], plane_normal(shape)))
-    raise Malformed("is a kind of geometry that cannot be read; replace it with a mesh")
+    raise InputError(f"<{shortened(shape.tag)}> is a kind of geometry that cannot be read; replace it with a mesh")
 
 
 def _extruded(polylines: list[Element]) -> Part:

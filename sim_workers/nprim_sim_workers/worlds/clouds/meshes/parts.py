@@ -113,8 +113,9 @@ def require_vertices(indices: Array, count: int) -> None:
 @contextmanager
 def as_damage(*own_errors: type[Exception]) -> Iterator[None]:
     """Turn what a library raises on a wrong file into `Malformed`. Besides its own errors, each leaks built-in ones."""
+    errors = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError, *own_errors)
     try:
         yield
-    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError, *own_errors) as error:
+    except errors as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise Malformed(f"is truncated or damaged: {shortened(detail, 200) or 'its sizes disagree'}") from None

@@ -113,7 +113,8 @@ def require_vertices(indices: Array, count: int) -> None:
 @contextmanager
 def as_damage(*own_errors: type[Exception]) -> Iterator[None]:
     """Turn what a library raises on a wrong file into `Malformed`. Besides its own errors, each leaks built-in ones."""
-    errors = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError, *own_errors)
+    leaked = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+    errors: tuple[type[Exception], ...] = leaked + own_errors
     try:
         yield
     except errors as error:

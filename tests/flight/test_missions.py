@@ -151,7 +151,7 @@ def test_without_gps_degrees_need_the_odometrys_origin_and_its_heading(tmp_path,
     table = (
         f"multicast = '224.1.1.5'\n[odometry]\naccelerometer_bias_mps2 = [0, 0, 0]\norigin_deg = [47.4, 8.5]\n{keys}"
     )
-    (tmp_path / "a.toml").write_text(AIRCRAFT.read_text(encoding="utf-8").partition("[odometry]")[0] + table, "utf-8")
+    (tmp_path / "a.toml").write_text(AIRCRAFT.read_text(encoding="utf-8").partition("# [odometry]")[0] + table, "utf-8")
     assert (
         load_mission(EXAMPLES / "mission.toml", tmp_path / "a.toml", None).aircraft.is_placed_without_gps == is_placed
     )

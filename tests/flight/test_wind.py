@@ -14,7 +14,7 @@ from nprim_flight.core.frame_change import FrameChange
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.messages import Mode
 from nprim_flight.estimation.wind import GUST_TIME_S, WindEstimate
-from nprim_flight.onboard import supervisor
+from nprim_flight.onboard import setpoint_stream
 from nprim_flight.onboard.faults import Fault, FaultEvent
 from nprim_models.core.geometry import yaw_of
 from nprim_sim_workers.core.time_step import STEP_S
@@ -102,7 +102,7 @@ def test_hold_does_not_drift_in_wind_when_it_takes_over(control, monkeypatch):
         return np.ptp(np.array(bench.states)[first:, 1])
 
     assert drift_m() < 0.2
-    monkeypatch.setattr(supervisor, "_UNHELD_WIND_MPS2", math.inf)
+    monkeypatch.setattr(setpoint_stream, "_UNHELD_WIND_MPS2", math.inf)
     monkeypatch.setattr(px4_steering, "_MAX_CHARGING_MPS", 1e-9)
     assert drift_m() > 0.4
 

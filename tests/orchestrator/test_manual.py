@@ -40,7 +40,7 @@ def test_its_links_and_example_files_exist(page):
     text = page.read_text(encoding="utf-8")
     for file in re.findall(r"\b(?:examples|\w+/deploy)/[\w/.@-]*", text):
         assert (ROOT / file).exists(), file
-    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / file if file else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
 

@@ -8,7 +8,7 @@ import pytest
 from nprim_models.scan import Sensor
 from nprim_models.trajectory import Quintic
 from nprim_sim_workers.env.recording import Recording
-from nprim_sim_workers.worlds.sites import Site
+from nprim_sim_workers.worlds.clouds.scan_site import ScanSite
 from nprim_sim_workers.worlds.voxels import Voxels
 from nprim_sim_workers.worlds.world import World
 from rigs import VEHICLE, course, fly_with
@@ -55,5 +55,5 @@ def test_it_names_what_was_struck_and_gives_no_negative_distance(velocity, world
 def test_it_names_a_scans_ground():
     voxels = Voxels.empty((0.0, -2.0, 0.0), 0.1, np.array([80, 40, 12]))
     voxels.fill(np.array([(x, y, 9) for x in range(80) for y in range(40)]))
-    site = Site((0.0, 0.0, 0.0), voxels, np.full((8, 4), 0.95), 1.0)
+    site = ScanSite((0.0, 0.0, 0.0), voxels, np.full((8, 4), 0.95), 1.0)
     assert "It struck the ground" in explained((2, 0, -1), site.world, site)

@@ -96,8 +96,8 @@ def test_a_users_names_stay_text(tmp_path, capsys):
     for table in ("episodes.csv", "report/summary.csv", "report/comparison.csv"):
         assert next(csv.DictReader((folder / table).read_text("utf-8").splitlines()))["planner"] == f"'{NAME}"
     tex = (folder / "report/summary.tex").read_text("utf-8")
-    assert r"=1+1 \textless{}script\textgreater{}\texttt{\char34}a" in tex and r"\$\textbackslash{}x\$\_\%" in tex
-    assert [path.read_bytes()[:5] for path in folder.glob("report/*.pdf")] == [b"%PDF-"] * 2
+    assert r"\textless{}script\textgreater{}\texttt{\char34}a" in tex and r"\$\textbackslash{}x\$\_\%" in tex
+    assert [path.read_bytes()[:5] for path in folder.glob("report/*.pdf")] == [b"%PDF-"] * 4
 
 
 def test_names_stay_text_as_labels_and_there_are_only_so_many():

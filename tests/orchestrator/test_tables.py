@@ -2,21 +2,25 @@
 
 import csv
 import json
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.text import Text
 
 from nprim_models.errors import InputError, NprimError
 from nprim_orchestrator.campaigns.bench import describe
 from nprim_orchestrator.commands.report import report
 from nprim_orchestrator.reporting import charts
 from nprim_orchestrator.reporting.comparison import compare
-from nprim_orchestrator.reporting.style import styles_of
+from nprim_orchestrator.reporting.paper_tables import summary_tex
+from nprim_orchestrator.reporting.style import COLUMN_IN, PAGE_IN, styles_of
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.reporting.tables import cells_of, pairs_of
+from nprim_orchestrator.reporting.trends import trends
 from nprim_orchestrator.stores.results import open_results
 from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.jobs.trial import EpisodeSpec
@@ -114,7 +118,7 @@ def test_unlike_lines_that_are_already_stored_get_tables_of_their_own(tmp_path, 
 )
 def test_a_curve_joins_only_like_lines(windy, figures):
     trials = trials_of(planners=["expert"], speeds_mps=[2]) + trials_of(planners=["expert"], **windy)
-    assert len(list(charts.trends([line(of=one) for one in trials], styles_of(["expert"])))) == figures
+    assert len(list(trends([line(of=one) for one in trials], styles_of(["expert"])))) == figures
 
 
 @pytest.mark.parametrize(
@@ -155,16 +159,51 @@ def test_a_chart_shows_the_figures_of_its_table():
     ]
     skewed = summarise(trial(), flights)
     _, plan, length, *_ = charts.measures([skewed], styles_of(["expert"])).axes
-    assert [bar.get_width() for bar in plan.patches] == [1.5, 0, 0, 0, 0.5]
+    assert [bar.get_width() for bar in plan.patches] == [1.5, 0.5]
     assert "Median" in plan.get_xlabel() and cells_of(skewed)["median plan ms"] == "2.00"
     assert length.lines[0].get_xdata() == [64] and cells_of(skewed)["length m"].startswith("64.00")
 
 
+def flights_of(planner, outcome="success", **measures):
+    rows = [{"seed": seed, "outcome": outcome, "peak_speed_mps": 4.0, **measures} for seed in range(3)]
+    return summarise(trials_of(planners=[planner])[0], rows)
+
+
+@pytest.mark.parametrize("width_in", [COLUMN_IN, PAGE_IN])
+def test_no_panel_is_empty_and_all_text_is_legible_and_on_the_page(width_in):
+    failed, arrived = flights_of("straight", "collision"), flights_of("super", length_m=65, time_s=17, plan_ms_p50=9)
+    styles = styles_of([failed.name, arrived.name])
+    assert [axes.get_xlabel() for axes in charts.measures([failed], styles, width_in).axes] == ["Success"]
+    figure = charts.measures([failed, arrived], styles, width_in)
+    assert len(figure.axes) == 4 and figure.get_figwidth() == width_in
+    assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
+    (left, bottom), (right, top) = figure.get_tightbbox().get_points()
+    assert min(left, bottom) >= 0 and right <= width_in and top <= figure.get_figheight()
+
+
+def test_success_is_plotted_against_the_density_of_plain_forests():
+    lines = [line(of=one) for one in trials_of(planners=["expert"], scenarios=["dense", "thicket", "wires", "poles"])]
+    ((caption, draw),) = trends(lines, styles_of(["expert"]))
+    assert "density" in caption and list(draw(COLUMN_IN).axes[0].get_xticks()) == [16, 33]
+
+
+def test_a_papers_table_has_the_best_rival_in_bold_and_no_win_for_speeding():
+    lines = [
+        flights_of("teacher", length_m=60, time_s=15),
+        flights_of("ego", length_m=64, time_s=16, peak_speed_mps=5.0),
+        flights_of("super", length_m=65, time_s=17),
+    ]
+    tex = summary_tex({"dense": lines})
+    assert re.findall(r"textbf\{(\d\d)\.", tex) == ["64", "17"]
+    assert r"\label{tab:summary-1}" in tex and "SUPER (reimplemented) & 3 &" in tex and r"$\pm$ is half" in tex
+
+
 def test_every_table_names_its_planning_time_and_marks_speeding(tmp_path, capsys):
     report([add(tmp_path, [trial()], plan_ms_p50=1.25, peak_speed_mps=4.1)])
-    written = [(tmp_path / name).read_text("utf-8") for name in ("report.html", "report/summary.tex")]
-    for text in [capsys.readouterr().out, *written]:
+    for text in (capsys.readouterr().out, (tmp_path / "report.html").read_text("utf-8")):
         assert "4.10 (1 too fast)" in text and "17.00 (too fast)" in text and "median plan ms" in text
+    tex = (tmp_path / "report/summary.tex").read_text("utf-8")
+    assert r"17.00$^\ddagger$" in tex and r"$^\ddagger$ marks a planner that broke the speed limit" in tex
     (row,) = table(tmp_path / "report/summary.csv")
     assert (row["plan_ms_p50"], row["peak_speed_mps"], row["too_fast"]) == ("1.25", "4.1", "1")
 

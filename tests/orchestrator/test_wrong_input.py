@@ -133,7 +133,7 @@ def test_a_port_in_use(refusal):
         ("sitl --out x --policy expert", "only a policy or a module:Class"),
         ("sitl --out x --speed 8", "speed_mps = 8"),
         ("sitl --out x --control se3", "unknown control"),
-        ("sitl --out x --pose lidar", "pose = 'lidar'"),
+        ("sitl --out x --pose camera", "pose = 'camera'"),
         ("fly flag.toml --connect udpin://127.0.0.1:1", "describes no aircraft"),
         ("fly absent.plan --connect udpin://127.0.0.1:1", "cannot read absent.plan"),
         ("replay text.pt", "not a flight log"),

@@ -87,7 +87,7 @@ def test_the_default_mix_has_each_kind_of_task_in_its_share(drawn):
             lambda task: task.vehicle.airframe,
         ),
         (
-            {"simulation": {"name": "gazebo"}},
+            {"simulation": {"name": "isaac"}},
             lambda task: task.sensor.kind == "grid",
             lambda task: task.vehicle.controller,
         ),

@@ -12,7 +12,7 @@ from nprim_models.scan import MID360_TILT_DEG, Sensor
 from nprim_sim_workers.backends.simulator import Simulation, require_able_to_simulate
 from nprim_sim_workers.core.time_step import STEP_S
 from nprim_sim_workers.env import closed_loop
-from nprim_sim_workers.sensors import mid360
+from nprim_sim_workers.sensors import mid360, mid360_scanner
 from nprim_sim_workers.sensors.mid360_pattern import pattern
 from nprim_sim_workers.sensors.model import SensorSetup, build_sensor_model
 from nprim_sim_workers.vehicle.conditions import Conditions, Disturbances
@@ -136,7 +136,7 @@ def test_planning_is_charged_for_the_deskewing_and_not_for_simulating_the_lidar(
 
         return slowed
 
-    for module in (mid360, closed_loop):
+    for module in (mid360_scanner, closed_loop):
         monkeypatch.setattr(module, "perf_counter", lambda: clock.now_s)
     monkeypatch.setattr(mid360, "cast", taking(1e6, mid360.cast))
     monkeypatch.setattr(deskewing, "_deskew", taking(100.0, deskewing._deskew))
@@ -148,7 +148,7 @@ def test_the_shipped_policy_flies_on_it():
     assert {fly_default(dense(seed), sensor=TILTED).outcome for seed in range(4)} == {"success"}
 
 
-def test_gazebos_own_lidar_cannot_stand_in_for_it():
+def test_isaac_labs_own_lidar_cannot_stand_in_for_it():
     require_able_to_simulate(Simulation(name="isaac", fast_lidar=True), TILTED)
     with pytest.raises(InputError, match="--fast-lidar"):
         require_able_to_simulate(Simulation(name="isaac"), TILTED)

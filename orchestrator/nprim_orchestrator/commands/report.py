@@ -42,7 +42,7 @@ def _compare(first: Path, before: Sequence[Summary], folder: Path, after: Sequen
         print_table(title, rows)
     if rows and not is_read_only(folder):
         write_whole(folder / "report/comparison.csv", records_to_csv(rows))
-        write_whole(folder / "report/comparison.tex", to_latex({title: rows}).encode())
+        write_whole(folder / "report/comparison.tex", to_latex({title: rows}, "comparison").encode())
         write_whole(
             folder / "comparison.html", render("comparison", before=first, after=folder, rows=rows, alone=alone)
         )

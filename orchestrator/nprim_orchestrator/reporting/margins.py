@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from nprim_orchestrator.reporting.charts import rate_of
 from nprim_orchestrator.reporting.html import render
 from nprim_orchestrator.reporting.statistics import LEVEL, paired_test, wilson_interval
-from nprim_orchestrator.reporting.style import data_url
+from nprim_orchestrator.reporting.style import PAGE_IN, Sheet, data_url
 from nprim_orchestrator.reporting.summary import Summary, on_same_worlds
 from nprim_orchestrator.reporting.tables import Cells, cells_of
 from nprim_sim_workers.env.judge import Outcome
@@ -34,7 +34,7 @@ SWEEPS = {
     "vehicle.conditions.mass_factor": Sweep("True mass over assumed", (1.15, 1.3, 1.5), 1),
     "vehicle.conditions.position_noise_m": Sweep("Position noise (m)", (0.02, 0.05, 0.1)),
     "vehicle.conditions.velocity_noise_mps": Sweep("Velocity noise (m/s)", (0.1, 0.3, 0.6)),
-    "vehicle.conditions.drift_mps": Sweep("Drift of the position (m/s)", (0.02, 0.05, 0.15)),
+    "vehicle.conditions.drift_mps": Sweep("Position drift (m/s)", (0.02, 0.05, 0.15)),
 }
 _SIMULATOR_HEADINGS = ("success", "rate (95 % interval)", "failures", "time s", "peak m/s", "clearance m")
 _Series = list[tuple[float, Summary]]
@@ -122,19 +122,16 @@ def _highest_speed(points: _Series) -> Cells:
 
 
 def _figure(series: Mapping[str, _Series]) -> Figure:
-    figure = Figure(figsize=(12, 5.2), layout="constrained")
-    panels = figure.subplots(2, math.ceil(len(series) / 2), sharey=True).ravel()
-    for axes, (label, points) in zip(panels, series.items(), strict=False):
+    sheet, abreast = Sheet(PAGE_IN), math.ceil(len(series) / 2)
+    rows = [sheet.row(abreast, 1.1) for _ in range(2)]
+    for axes, (label, points) in zip([*rows[0], *rows[1]], series.items(), strict=False):
         values, (rate, *errors) = [value for value, _ in points], np.array([rate_of(line) for _, line in points]).T
-        axes.errorbar(values, rate, errors, fmt="o-", color="#0072b2", capsize=3, label="success")
-        axes.plot(
-            values,
-            [line.count(Outcome.COLLISION) / len(line.seeds) for _, line in points],
-            "X--",
-            color="#d55e00",
-            label="collision",
-        )
-        axes.set(xlabel=label, xticks=values, ylim=(-0.04, 1.04))
+        collided = [line.count(Outcome.COLLISION) / len(line.seeds) for _, line in points]
+        legend = {
+            "success": axes.errorbar(values, rate, errors, fmt="o-", color="#0072b2", markersize=3, capsize=2),
+            "collision": axes.plot(values, collided, "X--", color="#d55e00", markersize=4)[0],
+        }
+        axes.set(xlabel=label, yticks=[0, 0.5, 1], ylim=(-0.04, 1.04))
+        axes.tick_params(labelleft=axes in (rows[0][0], rows[1][0]))
         axes.grid(alpha=0.3)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
-    return figure
+    return sheet.finished(legend)

@@ -15,8 +15,8 @@ _LEVEL_M = 0.5  # a mover that comes this near to the aircraft's height is level
 _AHEAD_S = 1.0  # a track's line ends where it is expected after this long
 _WAY_STEP_S = 0.1  # between the points of a mover's way
 _ANGLES_RAD = np.linspace(0, 2 * np.pi, 25)
-_CIRCLE = np.column_stack([np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD)])
-_SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+CIRCLE = np.column_stack([np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD)])
+SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
 
 class MoverView:
@@ -33,12 +33,12 @@ class MoverView:
         """Show the movers at a time, paler if they are off the aircraft's height, and these rows of its tracks."""
         movers, centres = self._movers, self._movers.centres_at(time_s)
         shapes = zip(movers.is_round, movers.half_sizes_m[:, :2], centres[:, :2], strict=True)
-        self.bodies.set_verts([centre + half * (_CIRCLE if is_round else _SQUARE) for is_round, half, centre in shapes])
+        self.bodies.set_verts([centre + half * (CIRCLE if is_round else SQUARE) for is_round, half, centre in shapes])
         gaps_m = (
             np.zeros(len(movers)) if height_m is None else abs(centres[:, 2] - height_m) - movers.half_sizes_m[:, 2]
         )
         self.bodies.set_facecolor([to_rgba(_MOVER_COLOUR, 1.0 if gap_m < _LEVEL_M else _PALE) for gap_m in gaps_m])
-        rings = [row[CENTRE][:2] + row[RADIUS] * _CIRCLE for row in tracks]
+        rings = [row[CENTRE][:2] + row[RADIUS] * CIRCLE for row in tracks]
         lines = [row[CENTRE][:2] + np.outer([0, _AHEAD_S], row[VELOCITY][:2]) for row in tracks]
         self._tracks.set_segments(rings + lines)
 

@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -10,12 +11,14 @@ from matplotlib.figure import Figure
 
 from nprim_models.errors import InputError
 from nprim_orchestrator.reporting import charts
+from nprim_orchestrator.reporting.display_names import display_name
 from nprim_orchestrator.reporting.html import render
-from nprim_orchestrator.reporting.latex import to_latex
-from nprim_orchestrator.reporting.style import data_url, encoded, styles_of
+from nprim_orchestrator.reporting.paper_tables import pairs_tex, summary_tex
+from nprim_orchestrator.reporting.style import COLUMN_IN, PAGE_IN, data_url, encoded, styles_of
 from nprim_orchestrator.reporting.summary import OVERSPEED, OVERSPEED_IN_WIND, Summary, by_setting
-from nprim_orchestrator.reporting.tables import LEGEND, MEANS, PLAN_MS, figures_of, pairs_of, rows_of
+from nprim_orchestrator.reporting.tables import PLAN_MS, figures_of, pairs_of, rows_of
 from nprim_orchestrator.reporting.top_view import FlownPath, close_up, overview
+from nprim_orchestrator.reporting.trends import trends
 from nprim_orchestrator.stores.results import ResultStore
 from nprim_orchestrator.stores.spreadsheet import records_to_csv
 from nprim_sim_workers.core.time_step import STEP_S
@@ -26,7 +29,6 @@ from nprim_sim_workers.worlds.scenario import Course
 # More than these would make a page too slow to make, and too large to send.
 _DRAWN_SETTINGS = 16  # tables that get figures
 _FAILURES = 24  # failed flights in the gallery
-_PRINTED = ("planner", "guard", "rate (95 % interval)", *(name for name, _ in MEANS.values()), "peak m/s", PLAN_MS)
 
 
 class Report:
@@ -39,16 +41,16 @@ class Report:
         pairs = {setting: found for setting, lines in groups.items() if (found := pairs_of(lines))}
         self.files = {
             "summary.csv": records_to_csv([*map(figures_of, summaries)]),
-            "summary.tex": to_latex(tables, _PRINTED, LEGEND).encode(),
+            "summary.tex": summary_tex(groups).encode(),
             "pairs.csv": records_to_csv([{"setting": key} | pair for key, found in pairs.items() for pair in found]),
-            "pairs.tex": to_latex(pairs).encode(),
+            "pairs.tex": pairs_tex(pairs, summaries).encode(),
         }
         self.page = render(
             "report",
             tables=tables,
             pairs=pairs,
             pictures={key: self._pictures(key, lines) for key, lines in [*groups.items()][:_DRAWN_SETTINGS]},
-            trends=[self._picture(*one) for one in islice(charts.trends(summaries, self._styles), _DRAWN_SETTINGS)],
+            trends=[self._picture(*one) for one in islice(trends(summaries, self._styles), _DRAWN_SETTINGS)],
             failures=self._gallery(summaries),
             failed=sum(int((~line.succeeded).sum()) for line in summaries),
             flights=sum(len(line.seeds) for line in summaries),
@@ -61,19 +63,22 @@ class Report:
             policies=sorted({(one.trial.planner, sha256) for one in summaries if (sha256 := one.trial.policy_sha256)}),
         )
 
-    def _picture(self, caption: str, figure: Figure, kind: str = "svg") -> Mapping[str, str]:
-        """Return a figure as the page needs it, and add it to the files as a PDF."""
+    def _picture(self, caption: str, draw: Callable[[float], Figure], kind: str = "svg") -> Mapping[str, str]:
+        """Return a figure as the page needs it, and add it to the files as a PDF for two columns and one for one."""
         words = "-".join(re.findall("[a-z0-9]+", caption.lower()))[:80]
-        name = f"{1 + sum(name.endswith('.pdf') for name in self.files):02d}-{words}.pdf"
-        self.files[name] = encoded(figure, "pdf")
-        return {"caption": caption, "file": name, "url": data_url(figure, kind)}
+        name = f"{1 + sum(name.endswith('.pdf') for name in self.files) // 2:02d}-{words}"
+        self.files[f"{name}.pdf"] = encoded(figure := draw(PAGE_IN), "pdf")
+        self.files[f"{name}-column.pdf"] = encoded(draw(COLUMN_IN), "pdf")
+        return {"caption": caption, "file": f"{name}.pdf", "url": data_url(figure, kind)}
 
     def _pictures(self, setting: str, lines: Sequence[Summary]) -> list[Mapping[str, str]]:
         seed = int(min(line.seeds[0] for line in lines))
-        pictures = [self._picture(f"Measures: {setting}", charts.measures(lines, self._styles))]
+        pictures = [self._picture(f"Measures: {setting}", partial(charts.measures, lines, self._styles))]
         paths = [path for line in lines if (path := self._path(line, seed)) and len(path.positions)]
         if paths and (course := self._course(lines[0], seed)):
-            pictures.append(self._picture(f"The first world, seed {seed}: {setting}", overview(course, paths), "png"))
+            pictures.append(
+                self._picture(f"The first world, seed {seed}: {setting}", partial(overview, course, paths), "png")
+            )
         return pictures
 
     def _course(self, line: Summary, seed: int) -> Course | None:
@@ -90,7 +95,7 @@ class Report:
         outline, tracks = store.outline(trial, seed), store.last_tracks(trial, seed)
         # In SITL the outline may go on after the judge's verdict.
         end_s = max(store.row(trial, seed)["time_s"] or 0.0, (len(outline) - 2) * OUTLINE_STEPS * STEP_S)
-        return FlownPath(line.name, outcome, outline, self._styles[line.name], end_s, tracks)
+        return FlownPath(display_name(line), outcome, outline, self._styles[line.name], end_s, tracks)
 
     def _gallery(self, summaries: Sequence[Summary]) -> list[dict[str, Any]]:
         """Return the failures to show: each line's first, then each one's second, and so on."""

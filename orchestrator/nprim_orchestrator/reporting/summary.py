@@ -24,7 +24,7 @@ OUTCOMES = [outcome.value for outcome in Outcome]
 STAGES = [f"{stage}_ms" for stage in (*get_args(Stage), "other")]
 _COLUMNS = (  # summarised
     *MEASURES,
-    *("plan_ms_p50", "planning_ms_per_s", "replans", "guard_interventions", *STAGES),
+    *("tracking_rms_m", "plan_ms_p50", "planning_ms_per_s", "replans", "guard_interventions", *STAGES),
     "mover_approach_mps",  # `approach_mps`, where what was hit is a mover
 )
 

@@ -1,18 +1,20 @@
-"""A world from above, with the flights through it."""
+"""A world from above and from the side, with the flights through it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PatchCollection
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Circle, Rectangle
+from matplotlib.patches import Circle
+from matplotlib.ticker import MaxNLocator
 
 from nprim_models.core.geometry import Array
-from nprim_orchestrator.reporting.mover_view import MoverView
-from nprim_orchestrator.reporting.style import Style
+from nprim_orchestrator.reporting.mover_view import CIRCLE, SQUARE, MoverView
+from nprim_orchestrator.reporting.style import PAGE_IN, Sheet, Style
 from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.env.track_history import NO_HISTORY
 from nprim_sim_workers.worlds.scenario import Course
@@ -23,6 +25,9 @@ _SLICE_M = 0.6  # voxels up to this far above and below the slice are drawn in a
 _OVER_GROUND_M = 2.2  # the height of the slice through a bare scan
 _UNFLOWN_S = 10.0  # of the movers' ways, in a world that is drawn without a flight
 _TRAIL_S = 2.0  # of the movers' ways, before the end of a flight
+_AROUND_M = 1.5  # that an overview shows beyond all that it must hold
+_SECTION = (400, 40)  # the places along a path, and the heights, at which the side view looks for obstacles
+_SECTION_M = 0.15  # within which it finds one
 _MAX_PIXELS = 1500  # along a side of that slice
 
 
@@ -38,62 +43,109 @@ class FlownPath:
     last_tracks: Array = field(default_factory=NO_HISTORY.copy)  # rows of its track history at the end
 
 
-def overview(course: Course, paths: Sequence[FlownPath]) -> Figure:
-    """Draw the whole course, with these flights. Movers are shown at the start, with the ways that they go."""
-    figure = Figure(figsize=(12, 4.9), layout="constrained")
-    axes = figure.subplots()
+def overview(course: Course, paths: Sequence[FlownPath], width_in: float = PAGE_IN) -> Figure:
+    """Draw the whole course from above, and these flights also from the side.
+
+    Movers are shown at the start, with the ways that they go.
+    """
+    sheet, boxes = Sheet(width_in), _extent(course, paths)
+    (length_m, breadth_m), left_in = np.ptp(boxes, axis=0), 0.55
+    height_in = float(np.clip((width_in - left_in) * breadth_m / length_m, 0.9, 0.6 * width_in))
+    (axes,) = sheet.row(1, height_in, left_in, below_in=0.1 if paths else 0.4)
     draw_course(axes, course)
-    lines = [_draw_path(axes, path) for path in paths]
+    legend = {_label(path): _draw_path(axes, path, 1) for path in paths}
     view = MoverView(axes, course.world.movers)
     view.show(0.0)
     view.show_ways(0.0, max((path.end_s for path in paths), default=_UNFLOWN_S))
-    axes.autoscale_view()
-    labels = [f"{path.name}: {path.outcome}" for path in paths]
+    # The limits are widened to the panel's shape, so that both views have one x axis.
+    half_m = (
+        0.53 * max(length_m / (width_in - left_in), breadth_m / height_in) * np.array([width_in - left_in, height_in])
+    )
+    (left, bottom), (right, top) = boxes.mean(axis=0) - half_m, boxes.mean(axis=0) + half_m
+    axes.set(xlim=(left, right), ylim=(bottom, top))
     if paths:
-        figure.legend(lines, labels, loc="outside lower center", ncols=3, frameon=False)
-    return figure
+        (side,) = sheet.row(1, 0.12 * width_in + 0.2, left_in)
+        _draw_side(side, course, paths)
+        side.set(xlim=(left, right), xlabel=axes.get_xlabel())
+        axes.set(xlabel="", xticks=[])
+    return sheet.finished(legend)
+
+
+def _label(path: FlownPath) -> str:
+    return path.name if path.outcome == Outcome.SUCCESS else f"{path.name}: {path.outcome.replace('_', ' ')}"
+
+
+def _extent(course: Course, paths: Sequence[FlownPath]) -> Array:
+    """Return the corners (2, 2) of the area that holds the still obstacles, the stops and the paths."""
+    world = course.world
+    parts = [np.array([course.start, *course.goals]), *world.solids, *(path.positions for path in paths)]
+    parts += [world.voxels.box] if world.voxels else []
+    parts += [world.surfaces.corners.reshape(-1, 3)] if world.surfaces else []
+    parts += [world.movers.centres_at(0.0)] if world.movers else []
+    parts += [world.boxes[:, :2] + sign * world.boxes[:, 3:5] for sign in (-1, 1)]
+    corners = np.array([(part[:, :2].min(axis=0), part[:, :2].max(axis=0)) for part in parts if len(part)])
+    return np.array([corners[:, 0].min(axis=0) - _AROUND_M, corners[:, 1].max(axis=0) + _AROUND_M])
+
+
+def _draw_side(axes: Axes, course: Course, paths: Sequence[FlownPath]) -> None:
+    """Draw the heights against x, and what stands straight above and below the longest flight."""
+    for path in paths:
+        _draw_path(axes, path, 2)
+    heights_m = np.concatenate([path.positions[:, 2] for path in paths])
+    low_m, high_m = max(heights_m.min() - 4, 0.0), heights_m.max() + 1.5
+    way = max((path.positions[:, :2] for path in paths), key=lambda way: math.dist(way[0], way[-1]))
+    steps = np.linspace(0, len(way) - 1, _SECTION[0])
+    points = np.empty((*_SECTION, 3))
+    points[..., :2] = np.column_stack([np.interp(steps, np.arange(len(way)), axis) for axis in way.T])[:, None]
+    points[..., 2] = np.linspace(low_m + _SECTION_M, high_m, _SECTION[1])
+    stretches = np.array_split(points.reshape(-1, 3), _SECTION[0] // 10)  # a short one is tested against few solids
+    solid = np.concatenate([part[course.world.clearance_m(part) < _SECTION_M] for part in stretches])
+    axes.plot(solid[:, 0], solid[:, 2], "s", color="#b9b9b9", markersize=1.6, zorder=1, rasterized=True)
+    axes.set(ylim=(low_m, high_m), ylabel=_axis_name("z", course.origin[2]))
+    axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
+
+
+def _axis_name(axis: str, shift_m: float) -> str:
+    return f"{axis} {'-+'[shift_m < 0]} {abs(shift_m):.0f} (m)" if round(shift_m) else f"{axis} (m)"
 
 
 def close_up(course: Course, path: FlownPath) -> Figure:
     """Draw the place where a flight ended, with the movers and the tracks at that time."""
-    figure = Figure(figsize=(4.4, 2.6), layout="constrained")
-    axes = figure.subplots()
-    draw_course(axes, course, float(path.positions[-1, 2]))
-    _draw_path(axes, path)
+    figure, end = Figure(figsize=(2.8, 2.8 * _CLOSE_M[1] / _CLOSE_M[0])), path.positions[-1]
+    axes = figure.add_axes((0, 0, 1, 1))
+    draw_course(axes, course, float(end[2]))
+    _draw_path(axes, path, 1)
     view = MoverView(axes, course.world.movers)
-    view.show(path.end_s, float(path.positions[-1, 2]), path.last_tracks)
+    view.show(path.end_s, float(end[2]), path.last_tracks)
     view.show_ways(max(path.end_s - _TRAIL_S, 0.0), path.end_s)
-    (left, bottom), (right, top) = path.positions[-1, :2] - _CLOSE_M, path.positions[-1, :2] + _CLOSE_M
-    axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="", ylabel="")
+    (left, bottom), (right, top) = end[:2] - _CLOSE_M, end[:2] + _CLOSE_M
+    axes.set(xlim=(left, right), ylim=(bottom, top))
+    axes.set_axis_off()
     return figure
 
 
 def draw_course(axes: Axes, course: Course, height_m: float | None = None) -> None:
     """Draw the still obstacles, the start and the goals. Voxels and meshes are sliced, at `height_m` if given."""
     world = course.world
-    trunks = [Circle((x, y), radius) for x, y, radius, _ in world.cylinders]
-    columns = [
-        Rectangle((x - dx, y - dy), 2 * dx, 2 * dy, angle=np.degrees(yaw), rotation_point="center")
-        for x, y, dx, dy, yaw, _ in world.columns
-    ]
-    boxes = [Rectangle((x - dx, y - dy), 2 * dx, 2 * dy) for x, y, _, dx, dy, _ in world.boxes]
-    axes.add_collection(PatchCollection(boxes, facecolor="#b9b9b9", linewidth=0))
-    axes.add_collection(PatchCollection([*trunks, *columns], facecolor="#6b6b6b", linewidth=0))
-    axes.add_collection(LineCollection(list(world.capsules[:, [0, 1, 3, 4]].reshape(-1, 2, 2)), colors="#b9b9b9"))
+    trunks = world.cylinders[:, None, :2] + world.cylinders[:, None, 2:3] * CIRCLE
+    turns = np.exp(1j * world.columns[:, 4:5]) * ((world.columns[:, None, 2:4] * SQUARE) @ (1, 1j))
+    columns = world.columns[:, None, :2] + np.stack([turns.real, turns.imag], axis=-1)
+    boxes = world.boxes[:, None, :2] + world.boxes[:, None, 3:5] * SQUARE
+    for outlines, colour in ((boxes, "#b9b9b9"), (trunks, "#6b6b6b"), (columns, "#6b6b6b")):
+        if len(outlines):
+            axes.add_collection(PolyCollection(outlines, facecolor=colour, linewidth=0))
+    rods = np.pad(world.capsules[:, [0, 1, 3, 4]].reshape(-1, 2, 2), [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
+    axes.plot(*rods.reshape(-1, 2).T, color="#b9b9b9", linewidth=0.8, zorder=1)
     if world.voxels:
         _draw_cubes(axes, world.voxels, course, height_m)
     if world.surfaces:
         _draw_triangles(axes, world.surfaces.corners, course, height_m)
     if course.goals:
-        axes.plot(*course.start[:2], "ko")
+        axes.plot(*course.start[:2], "ko", markersize=4)
     for goal in course.goals:
         axes.add_patch(Circle(goal[:2], course.tolerance_m, fill=False))
-        axes.plot(*goal[:2], "k*")
-    x, y = (
-        f"{axis} - {shift:.0f} (m)" if shift else f"{axis} (m)"
-        for axis, shift in zip("xy", course.origin, strict=False)
-    )
-    axes.set(aspect="equal", xlabel=x, ylabel=y)
+        axes.plot(*goal[:2], "k*", markersize=4)
+    axes.set(aspect="equal", xlabel=_axis_name("x", course.origin[0]), ylabel=_axis_name("y", course.origin[1]))
 
 
 def _draw_cubes(axes: Axes, voxels: Voxels, course: Course, height_m: float | None) -> None:
@@ -133,8 +185,9 @@ def _draw_triangles(axes: Axes, corners: Array, course: Course, height_m: float 
         axes.plot(*lines.reshape(-1, 2).T, color=colour, linewidth=0.9, zorder=1, rasterized=True)
 
 
-def _draw_path(axes: Axes, path: FlownPath) -> Line2D:
-    (colour, dashes, _), (x, y, _) = path.style, path.positions.T
+def _draw_path(axes: Axes, path: FlownPath, upward: int) -> Line2D:
+    """Draw one of its coordinates against x."""
+    (colour, dashes, _), x, y = path.style, path.positions[:, 0], path.positions[:, upward]
     if path.outcome != Outcome.SUCCESS:
-        axes.plot(x[-1:], y[-1:], "X", color=colour, markersize=10, markeredgecolor="white", zorder=4)
-    return axes.plot(x, y, color=colour, linestyle=dashes, linewidth=1.6)[0]
+        axes.plot(x[-1:], y[-1:], "X", color=colour, markersize=8, markeredgecolor="white", zorder=4)
+    return axes.plot(x, y, color=colour, linestyle=dashes, linewidth=1.1)[0]

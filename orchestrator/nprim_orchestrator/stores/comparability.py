@@ -78,6 +78,8 @@ def table_changes(old: Trial, new: Trial, varied: str = "") -> list[str]:
         ignored.append("scenario.tolerance_m")
     if old.is_own_delay or new.is_own_delay or not (old.code or new.code):  # without `code`, it was not recorded
         ignored.append("vehicle.navigation.delay_s")
+    if varied == "scenario":
+        ignored.append("scenario_name")
     if varied.startswith("scenario."):  # a scan's world and fence follow from the rest
         ignored += ["scenario.site_sha256", "scenario.fence"]
     if is_same_planner := old.planner == new.planner:

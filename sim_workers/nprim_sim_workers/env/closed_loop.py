@@ -25,8 +25,7 @@ from nprim_sim_workers.env.decision import Decision
 from nprim_sim_workers.env.flight import Flight, Setup
 from nprim_sim_workers.env.judge import Judge, Outcome, with_second_opinion
 from nprim_sim_workers.env.track_history import tabulated
-from nprim_sim_workers.sensors.mid360_scanner import Mid360Scanner
-from nprim_sim_workers.sensors.model import SensorSetup, build_sensor_model
+from nprim_sim_workers.sensors.model import GivesPose, SensorSetup, build_sensor_model
 from nprim_sim_workers.vehicle.conditions import Disturbances
 
 _NAVIGATOR_STEPS = 4  # 50 Hz, as on the aircraft
@@ -68,7 +67,7 @@ class ClosedLoop:
         sensing = course.world, vehicle.airframe.radius_m, ranges, self._disturbances, setup.rng
         panorama = second_opinion.panorama if second_opinion else None
         self._lidar = build_sensor_model(SensorSetup(sensor, *sensing, vehicle.pose == "lidar", panorama))
-        self._pose = self._lidar.pose if isinstance(self._lidar, Mid360Scanner) else None
+        self._pose = self._lidar.pose if isinstance(self._lidar, GivesPose) else None
 
         self._states = np.empty((_INITIAL_CAPACITY, len(self.state)))
         self._motions = np.empty((_INITIAL_CAPACITY, 4, 3))

@@ -6,7 +6,8 @@ import numpy as np
 
 from nprim_flight.core.airframe import ATTITUDE, BODY_RATE, GRAVITY_MPS2
 from nprim_flight.drivers.livox.packets import IMU_POSITION_M
-from nprim_models.core.geometry import Array, Vector, cross, matrix_of
+from nprim_models.core.compiling import compiled
+from nprim_models.core.geometry import Array, Vector, cross, matrix_of, plus, vector_at
 from nprim_sim_workers.core.time_step import STEP_S
 
 _RANGE = np.array([[math.radians(2000)], [4.0]])  # rad/s and g
@@ -45,8 +46,7 @@ class Mid360Imu:
     ) -> tuple[float, Array]:
         """Return a stamp and a reading (2, 3), for the mean state and specific force of the step that ends now."""
         (R_BL, p_BL), rate_B, before_B = mount, state[BODY_RATE:], self._rate_B
-        rate, lever, self._rate_B = tuple(rate_B), tuple(p_BL + R_BL @ IMU_POSITION_M), rate_B
-        turning_B = np.add(cross(tuple((rate_B - before_B) / STEP_S), lever), cross(rate, cross(rate, lever)))
+        turning_B, self._rate_B = _turning(rate_B, (rate_B - before_B) / STEP_S, p_BL + R_BL @ IMU_POSITION_M), rate_B
         true = np.array([rate_B, (force_W @ matrix_of(state[ATTITUDE:]) + turning_B) / GRAVITY_MPS2]) @ R_BL
         noise = _NOISE * self._rng.standard_normal((2, 3))
         tone = _TONE * np.sin(self._tone_radps * time_s + self._phases_rad)
@@ -55,3 +55,10 @@ class Mid360Imu:
         # A simulator moves through a step at the velocity of its end, so this force acted around the step's start.
         stamp_s = time_s - STEP_S + self._lag_s + self._rng.uniform(-_JITTER_S, _JITTER_S)
         return stamp_s, reading.clip(-_RANGE, _RANGE)
+
+
+@compiled
+def _turning(rate_B: Array, change_B: Array, lever_B: Array) -> Vector:
+    """Return the acceleration of a point on a turning body, against that of its centre."""
+    rate, lever = vector_at(rate_B, 0), vector_at(lever_B, 0)
+    return plus(cross(vector_at(change_B, 0), lever), 1.0, cross(rate, cross(rate, lever)))

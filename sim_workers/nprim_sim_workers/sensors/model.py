@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pkgutil import resolve_name
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -38,6 +38,26 @@ class SensorModel(Protocol):
 
     def poll(self, step: int, state: Array, estimate: Array) -> Scan | None:
         """Take the true and the estimated state at each step in turn, and return a scan if one ends on this step."""
+
+
+class PoseSource(Protocol):
+    """Odometry on a sensor's own measurements."""
+
+    @property
+    def position_m(self) -> Array:
+        """The present error of the position."""
+
+    def estimate(self, state: Array, otherwise: Array) -> Array:
+        """Take the true state at the next step, and the estimate that there would be without it. Return its own."""
+
+
+@runtime_checkable
+class GivesPose(Protocol):
+    """A sensor model by which an aircraft can fly."""
+
+    @property
+    def pose(self) -> PoseSource | None:
+        """Its odometry, if the setup asked for that."""
 
 
 def build_sensor_model(setup: SensorSetup) -> SensorModel:

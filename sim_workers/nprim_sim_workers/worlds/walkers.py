@@ -25,6 +25,7 @@ _CROSSING_RAD = math.radians(30), math.radians(150)  # the range of the angle be
 _BEFORE_CROSSING_S = 1.0, 4.0  # the range of the time from a person's last turn or stop to the crossing
 _AFTER_CROSSING_S = 1.0  # until the next
 _PACE = 0.98  # of the speed limit: the speed of an aircraft that flies straight
+_SHORTFALL_MPS = 0.08  # the least by which it stays under the limit, as the field aircraft does at 2 m/s
 _LAG_S = 1.1  # that it loses in speeding up: 0.7 to 1.4 s for the field aircraft, at 2 and 4 m/s
 _SAMPLE_M = 0.1  # between the places at which a leg or the route is tested
 _TRIES = 200  # for a place, a crossing or a leg
@@ -121,7 +122,8 @@ def _crossing(
     for _ in range(_TRIES if len(stretch) else 0):
         along_m, x, y, bearing_rad = rng.choice(stretch)
         heading_rad = bearing_rad + rng.choice([-1, 1]) * rng.uniform(*_CROSSING_RAD)
-        meeting, step = np.array([_LAG_S + along_m / (_PACE * limit_mps), x, y]), _step(heading_rad, pace_mps)
+        speed_mps = max(min(_PACE * limit_mps, limit_mps - _SHORTFALL_MPS), limit_mps / 2)
+        meeting, step = np.array([_LAG_S + along_m / speed_mps, x, y]), _step(heading_rad, pace_mps)
         first, last = meeting - rng.uniform(*_BEFORE_CROSSING_S) * step, meeting + _AFTER_CROSSING_S * step
         if ground.allows(first[1:], last[1:]):
             return first, last, heading_rad

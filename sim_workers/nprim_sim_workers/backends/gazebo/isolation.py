@@ -19,7 +19,6 @@ def prepare_environment() -> dict[str, str]:
     os.environ.update(GZ_IP="127.0.0.1", GZ_PARTITION=f"nprim-{uuid.uuid4().hex}")
     for name in ("GZ_RELAY", "GZ_DISCOVERY_MSG_PORT", "GZ_DISCOVERY_SRV_PORT", "GZ_TRANSPORT_IMPLEMENTATION"):
         os.environ.pop(name, None)
-    os.environ["GZ_LOG_PATH"] = tempfile.gettempdir()  # or each plugin that is loaded makes an empty ~/.gz
     display = os.environ.pop("DISPLAY", None)  # render off screen, the same on a desktop as on a server
     os.environ.setdefault("LP_NUM_THREADS", "0")  # a worker has one core
     os.environ.setdefault("MESA_SHADER_CACHE_DISABLE", "true")  # workers would share it, to save 0.2 s each

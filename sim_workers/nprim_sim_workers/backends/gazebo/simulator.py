@@ -79,12 +79,12 @@ class GazeboSimulator:
         if is_real_time:
             self._server.start_imus()
         self._remove_drones()
-        if not self._is_proved:
-            with isolation.private_home():  # the renderer starts with the first lidar
+        with isolation.private_home():  # the renderer starts with the first lidar, and each plugin makes ~/.gz
+            if not self._is_proved:
                 self._prove(multirotor)
-        self._load(world, multirotor.radius_m)
-        self._follow(states)
-        self._start(multirotor, states)
+            self._load(world, multirotor.radius_m)
+            self._follow(states)
+            self._start(multirotor, states)
         if self._window:
             self._window.follow(self.drones[0].name)
 

@@ -1,0 +1,2 @@
+def written_pages():
+    return {}

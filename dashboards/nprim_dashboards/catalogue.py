@@ -41,7 +41,13 @@ class Metrics:
         self.collect_samples = self._counter("collect_samples", "Samples that workers delivered.")
         self.collect_shards = self._counter("collect_shards", "By their route: direct, driver or lost.", "route")
         self.collect_missing = self._gauge("collect_missing_samples", "Samples that the dataset still lacks.")
-        self.collect_tasks = self._counter("collect_tasks", "Tasks flown; only successes are kept.", "outcome")
+        self.collect_tasks = self._counter("collect_tasks", "Tasks flown.", "outcome")
+        self.collect_pilot = self._gauge("collect_pilot_info", "1 for who flies: teacher, expert or policy.", "pilot")
+        self.collect_success = self._gauge("collect_success_ratio", "Of the tasks of the dataset that is being filled.")
+        self.collect_labelling = self._counter("collect_labelling_seconds", "Workers' time in the teacher's labels.")
+
+        self.pipeline_round = self._gauge("pipeline_round", "The round that is under way, from 0.")
+        self.pipeline_success = self._gauge("pipeline_success_ratio", "Of the tasks that a round flew.", "round")
 
         self.train_samples = self._counter("train_samples", "Samples trained on.")
         self.train_epochs = self._gauge("train_epochs", "Epochs done, with the fraction of the present one.")
@@ -59,6 +65,9 @@ class Metrics:
             "min_clearance_m": self._histogram(
                 "bench_min_clearance_meters", "A flight's least distance from centre to surface.", _CLEARANCE_BUCKETS_M
             ),
+            "mover_clearance_m": self._histogram(
+                "bench_mover_clearance_meters", "The same, to moving obstacles alone.", _CLEARANCE_BUCKETS_M
+            ),
         }
 
         self.flight_phase = self._gauge("flight_phase", "1 for the phase that the flight is in.", "phase")
@@ -70,6 +79,9 @@ class Metrics:
         self.flight_odometry_age = self._gauge("flight_odometry_age_seconds", "Of the newest odometry.")
         self.flight_odometry_quality = self._gauge(
             "flight_odometry_quality", "Of our own lidar odometry: 0 good, 1 weak, 2 poor, 3 lost."
+        )
+        self.flight_odometry_deviation = self._gauge(
+            "flight_odometry_deviation_meters", "Of its position against the map, in the least certain direction."
         )
         self.flight_returns = self._gauge("flight_lidar_returns", "In the newest scan.")
         self.flight_tracks = self._gauge("flight_tracks", "Moving obstacles that are being tracked.")

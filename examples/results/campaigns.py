@@ -44,7 +44,8 @@ def campaigns(data):
         "walkers-baselines": _study("moving-baselines", studies="walkers", preset="field"),
         "scans": OURS | {"scenarios": [*scans, "caves"], "episodes": 150, "seed": 1},
         "comparison-ours": _study("comparison", **OURS),
-        "comparison": _study("comparison", planners=[*BASELINES, "yopo-full"], studies="figure-2"),
+        "comparison": _study("comparison", planners=BASELINES, studies="figure-2"),
+        "yopo-full": _study("comparison", planners=["yopo-full"], scenarios="dense", studies="figure-2"),
         "comparison-conditions": _study(
             "comparison", planners=BASELINES, studies=["slow", "figure-4", "equal-range", "own-delay"]
         ),

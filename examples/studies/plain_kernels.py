@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from nprim_flight.mapping.cells import blocks_of_brick
 from nprim_flight.mapping.nearest import _bricks_within, _gap_m
-from nprim_models.core.blocks import BRICK_M, EVIDENCE, as_columns, local
+from nprim_models.core.blocks import BRICK_M, EVIDENCE, local
 from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import minus, norm, row_of, vector_at
 
@@ -204,9 +204,9 @@ def clearances_m(space, places_W, limit_m):
 
 
 @compiled
-def first_unseen(probes_W, widening, places, start, trusted, view, images, poses, order):
+def first_unseen(probes, widening, places, start, trusted, view, images, poses, order):
     """The place of the first probe that no view has seen, or -1. Each view is asked only of those that are left."""
-    probes, left = as_columns(probes_W, start), np.ones(len(probes_W), np.bool_)
+    left = np.ones(len(places), np.bool_)
     for row in range(len(trusted)):
         axis, top = minus(row_of(trusted, row), start), f32(trusted[row, 3] - start[2])
         for i in range(len(left)):

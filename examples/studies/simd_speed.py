@@ -47,9 +47,11 @@ from nprim_models.core.geometry import row_of  # noqa: E402
 @compiled
 def plain_first_unseen(seen, path, radius_m, aside_m, above_m, trusted):
     view, images, poses, order = seen
-    probes_W, outward_W, places = views._probes(path, radius_m, aside_m, above_m)
-    widening = outward_W, views._BETWEEN_RAYS_RAD, aside_m - views._LEAST_ASIDE_M
-    place = plain.first_unseen(probes_W, widening, places, row_of(path, 0), trusted, view, images, poses, order)
+    probes = simd.aligned(views._PROBE_ROWS, views._PROBES * len(path))
+    count = views._place_probes(probes, path, radius_m, aside_m, above_m)
+    widening = probes[views._OUT_X : views._OUT_Y + 1].T, views._BETWEEN_RAYS_RAD, aside_m - views._LEAST_ASIDE_M
+    places = probes[views._PLACE, :count].astype(np.int64)
+    place = plain.first_unseen(probes, widening, places, row_of(path, 0), trusted, view, images, poses, order)
     return len(path) if place < 0 else place
 
 

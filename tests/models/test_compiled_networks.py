@@ -12,6 +12,7 @@ import torch
 from hypothesis import given
 
 from nprim_models.planners.network_inputs import fit_cloud
+from nprim_models.policies.default_policy import policy_for_simulation
 from nprim_models.policies.policy import Policy, export
 from nprim_models.policies.ranker.features import features_of, view_of
 from nprim_models.policies.ranker.inference import RankerInference
@@ -128,3 +129,14 @@ def test_a_kernel_is_cached_between_runs_until_a_file_that_it_calls_changes(tmp_
         environment = os.environ | {"PYTHONPATH": str(tmp_path)}
         printed.append(subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).strip())
     assert printed == ["1 0", "1 1", "22 0"]
+
+
+def test_the_default_policy_is_read_without_torch_as_torch_reads_it():
+    content = SHIPPED_POLICIES["neural-primitive"].read_bytes()
+    quick, verified = policy_for_simulation(content, "test"), Policy(content, "test")
+    assert type(quick) is not Policy and quick.metadata == verified.metadata and verified.has_fast_path
+    for case in RankerInference.test_inputs(None, np.random.default_rng(0)):
+        np.testing.assert_array_equal(quick.infer(*case), verified.infer(*case))
+    assert type(policy_for_simulation(export(Ranker((8,)), quick.metadata, *EXAMPLE), "test")) is Policy
+    program = "import sys, nprim; assert nprim.fly('neural-primitive', 'dense').time_s and 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)

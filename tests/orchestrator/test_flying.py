@@ -7,6 +7,7 @@ import signal
 import subprocess
 import urllib.request
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -16,7 +17,7 @@ import tomli_w
 
 import unruly_planners
 from bench_top import LIDAR
-from command_line import BIN, free_port, nprim, processes_in, rows, wait_until
+from command_line import BIN, fetch, free_port, nprim, processes_in, rows, total, wait_until
 from nprim_flight.drivers.px4.messages import SET_INTERVAL, Mode, set_armed
 from nprim_flight.drivers.px4.messages import command as mavlink_command
 from nprim_flight.log.reader import FlightLog
@@ -157,10 +158,21 @@ def test_a_confirmed_flight_that_is_killed_leaves_a_log_and_is_not_resumed(tmp_p
             assert "nprim_flight_battery_ratio 0.9" in response.read().decode()
         os.write(keyboard, b"ARM\n")
         field.turn_until(lambda: field.rig.body.state[0] > 3)
+        served = fetch(f"http://127.0.0.1:{port}/metrics")
         process.kill()
         field.turn_until(lambda: field.autopilot.modes.mode == Mode.HOLD and not processes_in(tmp_path))
     log = FlightLog(tmp_path / "first.mcap")
     assert list(log.read(UPDATE)) and log.is_whole
+    value = partial(total, served)
+    assert value("nprim_flight_phase", phase="navigating") == value("nprim_flight_phase") == 1
+    assert value("nprim_flight_speed_meters_per_second") == pytest.approx(2, abs=0.4)
+    assert 0.5 < value("nprim_flight_height_meters") < 3 and 0.05 < value("nprim_flight_guard_margin_meters") < 0.5
+    assert 0 < value("nprim_flight_tracking_error_meters") < 0.5 and 0 < value("nprim_flight_odometry_age_seconds") < 1
+    assert value("nprim_flight_lidar_returns") > 100 and value("nprim_flight_lidar_packets_total", result="good") > 1000
+    assert (
+        value("nprim_flight_setpoint_gap_seconds_count") > 100 > value("nprim_flight_plan_duration_seconds_count") > 2
+    )
+    assert value("nprim_flight_faults_total") == value("nprim_flight_tracks") == 0
 
     field.heard.clear()
     assert field.run("fly", "--arm") == 1 and "already armed" in field.printed

@@ -16,13 +16,13 @@ from nprim_dashboards import GRAFANA, PROMETHEUS
 from nprim_dashboards.catalogue import Metrics
 
 pytestmark = pytest.mark.prometheus
-PIPELINE = """samples = 1500
-recipe = "npe2enet"
-train.epochs = 2
+PIPELINE = """rounds = [{samples = 1000}, {samples = 300}]
+train = {epochs = 2, epoch_samples = 500}
 
 [bench]
 planners = ["trained", "neural-primitive", "straight"]
-episodes = 8
+scenarios = ["dense", "crowd-7"]
+episodes = 4
 guard = "check"
 """
 QUERIES = [
@@ -91,7 +91,7 @@ def test_every_alert_rule_is_evaluated_and_only_the_aircrafts_alerts_fire(monito
     assert firing == {"NprimFlightFault", "NprimSetpointsLate", "NprimBatteryLow", "NprimLogDropping"}
 
 
-def test_each_alert_on_a_job_fires_when_it_should(tmp_path):
+def test_each_other_alert_fires_when_it_should(tmp_path):
     series_by_alert = {
         "NprimStalled": {"nprim_last_progress_timestamp_seconds": "0x20"},
         "NprimVanished": {
@@ -103,6 +103,16 @@ def test_each_alert_on_a_job_fires_when_it_should(tmp_path):
         "NprimWorkersFailing": {"nprim_workers": "8x20", "nprim_worker_failures_total": "0+2x20"},
         "NprimFlightsLost": {'nprim_bench_stored_episodes{outcome="infrastructure_error"}': "1x20"},
         "NprimPlannerErrors": {'nprim_bench_stored_episodes{outcome="planner_error"}': "1x20"},
+        "NprimTeacherFailing": {
+            "nprim_collect_success_ratio": "0.3x20",
+            'nprim_collect_pilot_info{pilot="teacher"}': "1x20",
+        },
+        "NprimRoundsNotLearning": {f'nprim_pipeline_success_ratio{{round="{number}"}}': "0.1x20" for number in (1, 2)},
+        "NprimOdometryWeak": {
+            "nprim_flight_odometry_quality": "1x20",
+            'nprim_flight_phase{phase="navigating"}': "1x20",
+        },
+        "NprimManyMovers": {"nprim_flight_tracks": "11x20"},
         "NprimTrainingDiverged": {"nprim_train_loss": "NaN " * 21},
     }
     check = {"expr": "count by (alertname) (ALERTS{alertstate='firing'})", "eval_time": "20m"}
@@ -132,11 +142,14 @@ def test_the_final_values_are_left_in_a_file_and_pushed(monitored):
     for final in ((monitored.folder / "run/metrics.prom").read_text(), fetch(monitored.gateway)):
         assert total(final, "nprim_bench_episodes_total") == len(rows(monitored.folder / "run/bench")) == 24
         assert (total(final, "nprim_finished"), total(final, "nprim_train_epochs")) == (1, 2)
+        assert total(final, "nprim_pipeline_round") == total(final, "nprim_collect_pilot_info", pilot="policy") == 1
+        assert total(final, "nprim_pipeline_success_ratio", round="0") > 0.5
+        assert total(final, "nprim_collect_labelling_seconds_total") > 0
 
 
 def test_a_pipeline_skips_what_is_done(monitored):
     def kept():
-        names = ("policy.pt", "metrics.prom", "dataset/shard-000000.h5")
+        names = ("policy.pt", "metrics.prom", "round-1/dataset/shard-000000.h5")
         return [(monitored.folder / "run" / name).stat().st_mtime_ns for name in names], rows(
             monitored.folder / "run/bench"
         )

@@ -2,8 +2,9 @@
 
 import math
 
-from nprim_orchestrator.perf.learning import collection_rows
-from nprim_orchestrator.perf.planning import planning_rows, sizes_mib
+from nprim_orchestrator.perf import start_up
+from nprim_orchestrator.perf.learning import collection_rows, gymnasium_rows
+from nprim_orchestrator.perf.planning import field_rows, planning_rows, sizes_mib
 from nprim_orchestrator.perf.rows import Row
 
 
@@ -14,11 +15,18 @@ def test_a_row_is_met_only_at_its_target_and_with_its_work_done():
 
 def test_every_row_is_measured_beside_its_baseline():
     *rows, arrivals = planning_rows(1)
-    rows += collection_rows(1)
+    rows += [*field_rows(1), *collection_rows(1), *gymnasium_rows(1)]
     assert "full guard 1/1" in arrivals
     assert all(0 < time < math.inf for row in rows for time in (row.ours, row.theirs))
     assert [row.baseline.split(",")[0] for row in rows[3:7]] == ["fast", "ego", "super", "yopo"]
-    assert "7,680 rays at 10 Hz" in rows[0].work and len(rows) == 10
+    assert "7,680 rays at 10 Hz" in rows[0].work and len(rows) == 15 and rows[8].ours < rows[9].ours
+
+
+def test_each_command_is_timed_beside_torch(monkeypatch):
+    monkeypatch.setattr(start_up, "_ROUNDS", 1)
+    monkeypatch.setattr(start_up, "_SIXTEEN", "--planners straight --episodes 1")
+    rows = list(start_up.start_up_rows(is_cold_too=False))
+    assert [row.baseline for row in rows] == ["importing torch"] * 3 and all(0 < row.ours < math.inf for row in rows)
 
 
 def test_the_policy_needs_less_memory_than_the_papers():

@@ -6,10 +6,13 @@ from html import unescape
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis.strategies import integers
 from mcap.reader import make_reader
 from PIL import Image
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
+from scipy import stats
 
 from command_line import nprim, rows
 from nprim_dashboards.catalogue import MAX_NAMES, Metrics
@@ -17,7 +20,7 @@ from nprim_models.errors import InputError, NprimError
 from nprim_orchestrator.campaigns.flight_counts import count_flight
 from nprim_orchestrator.commands.refly import refly
 from nprim_orchestrator.commands.report import report
-from nprim_orchestrator.reporting.statistics import holm, paired_test, wilson_interval
+from nprim_orchestrator.reporting.statistics import half_interval, holm, paired_test, wilson_interval
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.reporting.tables import cells_of
 from nprim_orchestrator.stores.results import open_results
@@ -168,10 +171,13 @@ def test_a_row_is_flown_again_and_explained(tmp_path, capsys):
             refly(tmp_path, absent)
 
 
-def test_wilsons_interval():
-    z, n, rate = 1.959964, 100, 0.97
-    centre, half = rate + z**2 / (2 * n), z * np.sqrt(rate * (1 - rate) / n + z**2 / (4 * n**2))
-    assert wilson_interval(97, n) == pytest.approx(np.array([centre - half, centre + half]) / (1 + z**2 / n))
+@given(integers(0, 300), integers(1, 300))
+def test_the_intervals_and_the_paired_test_are_scipys(successes, failures):
+    exact = stats.binomtest(successes, flights := successes + failures)
+    assert wilson_interval(successes, flights) == pytest.approx(tuple(exact.proportion_ci(method="wilson")))
+    assert paired_test(won := np.arange(flights) < successes, ~won).p_value == pytest.approx(exact.pvalue)
+    values = np.random.default_rng(successes).random(flights + 1)
+    assert half_interval(values) == pytest.approx(stats.t.interval(0.95, flights, 0, stats.sem(values))[1])
 
 
 def test_the_paired_test_counts_only_worlds_that_differ():

@@ -30,6 +30,15 @@ groups:
           / sum by (instance, planner) (nprim_bench_stored_episodes) > 0.1
         labels: {severity: warning}
         annotations: {summary: "A planner raises, hangs or dies in over a tenth of its flights."}
+      - alert: NprimTeacherFailing
+        expr: nprim_collect_success_ratio{run=""} < 0.5 and on (instance) nprim_collect_pilot_info{pilot="teacher"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The teacher fails most tasks, so these settings teach little."}
+      - alert: NprimRoundsNotLearning
+        expr: nprim_pipeline_success_ratio{round!~"0|1"} < 0.2
+        labels: {severity: warning}
+        annotations: {summary: "In round {{ $labels.round }}, the policy still fails nearly every task."}
       - alert: NprimTrainingDiverged
         expr: nprim_train_loss != nprim_train_loss or nprim_train_loss == +Inf
         labels: {severity: critical}
@@ -48,6 +57,14 @@ groups:
         expr: nprim_flight_battery_ratio < 0.35 and on (instance) nprim_flight_phase == 1
         labels: {severity: warning}
         annotations: {summary: "The battery is under 35 %."}
+      - alert: NprimOdometryWeak
+        expr: nprim_flight_odometry_quality >= 1 and on (instance) nprim_flight_phase{phase!="done"} == 1
+        labels: {severity: warning}
+        annotations: {summary: "The lidar odometry is weak or worse."}
+      - alert: NprimManyMovers
+        expr: nprim_flight_tracks > 10
+        labels: {severity: warning}
+        annotations: {summary: "Over ten movers are tracked: a crowd, or false tracks from a bad pose or from wind in leaves."}
       - alert: NprimLogDropping
         expr: increase(nprim_flight_log_dropped_records_total[1m]) > 0
         labels: {severity: warning}

@@ -1,6 +1,7 @@
 """Runs a command, and turns whatever goes wrong into one line and an exit status."""
 
 import errno
+import gc
 import logging
 import signal
 import sys
@@ -10,6 +11,7 @@ import typer
 
 from nprim_models.errors import InputError, NprimError, shortened
 
+_YOUNG_PER_FULL_COLLECTION = 200  # at the usual 10, full collections take a fifth of the time to load the libraries
 _LONGEST_WORD = 300  # characters: a deep path fits
 _LONGEST_REFUSAL = 1000  # characters: a wrong key fits, with all the keys of the largest table
 
@@ -24,6 +26,7 @@ def application(summary: str, *groups: typer.Typer) -> typer.Typer:
 
 def run(app: typer.Typer) -> None:
     """Run the command that `sys.argv` names. Wrong input exits with status 2, and any other failure with 1."""
+    gc.set_threshold(700, 10, _YOUNG_PER_FULL_COLLECTION)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it warns of a read-only home, and then does without
     try:

@@ -8,9 +8,22 @@ import numpy as np
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
 from nprim_flight.mapping.range_image import fill_gaps, render
 from nprim_models.core.blocks import as_columns, columns, in_axes, squared_length
-from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.compiling import borrowing, compiled, inlined
 from nprim_models.core.geometry import Array, Vector, cross, dot, minus, norm, plus, row_of, store_row, times, vector_at
-from nprim_models.core.simd import SIMD_WIDTH, bits, broadcast, fma, gather, load, maximum, minimum, root, save, where
+from nprim_models.core.simd import (
+    SIMD_WIDTH,
+    aligned,
+    bits,
+    broadcast,
+    fma,
+    gather,
+    load,
+    maximum,
+    minimum,
+    root,
+    save,
+    where,
+)
 
 _KEPT = 128  # views: enough for a full turn while rocking in gusts, and for the approach
 _APART_M = 0.3  # a view is worth keeping if it is this far from the last one,
@@ -18,6 +31,8 @@ _APART_RAD = math.radians(8)  # or turned from it by this much, about any axis
 _M_PER_RAD = 0.5  # what a turn adds to the separation of two views; small, as only a move shows the space around
 _NEAR_M = 2.0  # a view this far from the aircraft needs twice the separation to be kept
 _PROBES = 5  # points that are tested on the body: its front, sides, top and bottom
+# After their offsets from the path's start, the rows of probes hold the way outward and the index along the path.
+_OUT_X, _OUT_Y, _PLACE, _PROBE_ROWS = 3, 4, 5, 6
 # How far ahead they lie, over the body's half width. They enclose its front, so that a slanting wall meets one first.
 _TIP_SHARE = 1.25
 _RIM_SHARE = 0.45
@@ -162,11 +177,13 @@ def _least_worth(poses: Array, separations_m: Array, order: Array) -> int:
     return chosen
 
 
-@compiled
-def _probes(path: Array, radius_m: float, aside_m: float, above_m: float) -> tuple[Array, Array, Array]:
-    """Return points around the body as it moves, the way outward for those at its sides, and each one's position."""
-    probes, places, count = np.empty((_PROBES * len(path), 3)), np.empty(_PROBES * len(path), np.int64), 0
-    outward, width_m, height_m = np.zeros_like(probes), radius_m + aside_m, radius_m + above_m
+@borrowing
+def _place_probes(probes: Array, path: Array, radius_m: float, aside_m: float, above_m: float) -> int:
+    """Write points around the body as it moves into the columns of `probes`, and return their number."""
+    for first in range(0, probes.shape[1], SIMD_WIDTH):
+        for row in range(_PROBE_ROWS):
+            save(probes, (row, first), broadcast(0))
+    count, width_m, height_m = 0, radius_m + aside_m, radius_m + above_m
     for k in range(1, len(path)):
         step = minus(row_of(path, k), row_of(path, k - 1))
         if norm(step) < 1e-6:
@@ -175,8 +192,8 @@ def _probes(path: Array, radius_m: float, aside_m: float, above_m: float) -> tup
         level = math.hypot(step[0], step[1])
         left = (-step[1] / level, step[0] / level, 0.0) if level > 1e-9 else (0.0, 1.0, 0.0)
         up, rim, tip = cross(ahead, left), times(_RIM_SHARE * width_m, ahead), times(_TIP_SHARE * width_m, ahead)
-        store_row(outward, count + 1, left)
-        store_row(outward, count + 2, times(-1.0, left))
+        probes[_OUT_X, count + 1], probes[_OUT_Y, count + 1] = left[0], left[1]
+        probes[_OUT_X, count + 2], probes[_OUT_Y, count + 2] = -left[0], -left[1]
         for offset in (
             tip,
             plus(rim, width_m, left),
@@ -184,20 +201,27 @@ def _probes(path: Array, radius_m: float, aside_m: float, above_m: float) -> tup
             plus(rim, height_m, up),
             plus(rim, -height_m, up),
         ):
-            probes[count, 0], probes[count, 1], probes[count, 2] = plus(row_of(path, k), 1.0, offset)
-            places[count], count = k, count + 1
-    return probes[:count], outward[:count], places
+            place = minus(plus(row_of(path, k), 1.0, offset), row_of(path, 0))
+            probes[0, count], probes[1, count], probes[2, count] = place
+            probes[_PLACE, count], count = k, count + 1
+    return count
 
 
 @compiled
 def first_unseen_in(seen: Seen, path: Array, radius_m: float, aside_m: float, above_m: float, trusted: Array) -> int:
     """`Views.first_unseen`, for compiled code."""
+    return _first_unseen(seen, path, radius_m, aside_m, above_m, trusted, aligned(_PROBE_ROWS, _PROBES * len(path)))
+
+
+@borrowing
+def _first_unseen(
+    seen: Seen, path: Array, radius_m: float, aside_m: float, above_m: float, trusted: Array, probes: Array
+) -> int:
     fov, images, poses, order = seen
-    (probes_W, outward_W, places), start = _probes(path, radius_m, aside_m, above_m), row_of(path, 0)
-    probes, outward = as_columns(probes_W, start), as_columns(outward_W, (0.0, 0.0, 0.0))
-    for first in range(0, len(probes_W), SIMD_WIDTH):
-        (x, y, z), (out_x, out_y, _) = columns(probes, first), columns(outward, first)
-        unseen = (1 << min(SIMD_WIDTH, len(probes_W) - first)) - 1  # a bit for each probe
+    count, start = _place_probes(probes, path, radius_m, aside_m, above_m), row_of(path, 0)
+    for first in range(0, count, SIMD_WIDTH):
+        (x, y, z), out_x, out_y = columns(probes, first), load(probes, (_OUT_X, first)), load(probes, (_OUT_Y, first))
+        unseen = (1 << min(SIMD_WIDTH, count - first)) - 1  # a bit for each probe
         for i in range(len(trusted)):
             axis = minus(row_of(trusted, i), start)
             beside = maximum(root(squared_length((x - axis[0], y - axis[1], broadcast(0)))) - trusted[i, 4], 0)
@@ -216,7 +240,7 @@ def first_unseen_in(seen: Seen, path: Array, radius_m: float, aside_m: float, ab
             unseen &= ~bits(range_m < gather(images, (slot, 0), cell))
         for probe in range(SIMD_WIDTH):
             if unseen >> probe & 1:
-                return places[first + probe]
+                return int(probes[_PLACE, first + probe])
     return len(path)
 
 
@@ -231,14 +255,15 @@ def seen_along(
     recent, (x, y, z) = Seen(seen.fov, seen.images, seen.poses, seen.order[:_RECENT]), vector_at(origin_W, 0)
     trusted = np.array([[x, y, z, z, 0.0, _AROUND_M + 2 * radius_m]])
     reached_m, path = np.empty(len(rays_W), np.float32), np.empty((len(distances_m), 3))
+    probes = aligned(_PROBE_ROWS, _PROBES * len(path))
     for i in range(len(rays_W)):
         for k, distance_m in enumerate(distances_m):
             store_row(path, k, plus((x, y, z), distance_m, row_of(rays_W, i)))
-        reached_m[i] = distances_m[first_unseen_in(recent, path, radius_m, _USUAL_ASIDE_M, above_m, trusted) - 1]
+        reached_m[i] = distances_m[_first_unseen(recent, path, radius_m, _USUAL_ASIDE_M, above_m, trusted, probes) - 1]
     return reached_m
 
 
-@compiled
+@borrowing
 def is_seen(seen: Seen, place_W: Vector) -> bool:
     """Return whether any view looked past this place."""
     fov, images, poses, order = seen

@@ -64,6 +64,7 @@ class Recorder:
         if health != self._health:
             self._health = health
             self._metrics.flight_odometry_quality.set(health.quality)
+            self._metrics.flight_odometry_deviation.set(health.deviation_m)
             self._log.send(Record(ODOMETRY, now_s, health._asdict() | {"quality": health.quality.name.lower()}))
 
     def report(self, report: Report) -> None:

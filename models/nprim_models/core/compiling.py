@@ -53,9 +53,22 @@ _LOCATORS = ",".join(
 
 def compiled(function: F) -> F:
     """Compile a function on its first call, and cache it on disk for later runs and other workers."""
+    return _cached(function, True)
+
+
+def borrowing(function: F) -> F:
+    """As `compiled`, for a function that makes and returns no array. It counts no references to those it is given.
+
+    In a short function that takes a tuple of arrays, the counting costs more than the work.
+    """
+    return _cached(function, False)
+
+
+def _cached(function: F, counts_references: bool) -> F:
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": counts_references}
     try:
         with overrides.attribute(numba.config, "CACHE_LOCATOR_CLASSES", _LOCATORS):  # a user's own kernels keep theirs
-            return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+            return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError as error:
         raise NprimError(
             "there is nowhere to keep compiled code, as neither the install nor the home folder can be written to; "

@@ -9,7 +9,6 @@ from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
-import torch
 
 from nprim_models.core.geometry import Array
 from nprim_models.policies.torchscript import run_module
@@ -33,6 +32,8 @@ class FastPath(Protocol):
 
 def verified(fast_path_class: type[FastPath], module: Any, examples: Iterable[tuple[Array, Array]]) -> FastPath | None:
     """The fast path for a module, or None if it cannot be built or does not give the module's own outputs."""
+    import torch
+
     if not all(parameter.isfinite().all() for parameter in module.parameters()):
         return None  # compiled code would drop a NaN that torch passes on
     try:

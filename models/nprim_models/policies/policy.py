@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from nprim_models.core.geometry import Array
 from nprim_models.core.settings import parse
@@ -19,15 +19,20 @@ from nprim_models.policies.metadata import VERSION, Example, PolicyMetadata
 from nprim_models.policies.torchscript import load_module, run_module, save_module
 from nprim_models.scan import Sensor
 
+if TYPE_CHECKING:
+    import torch
+
 MAX_BYTES = 256 * 2**20  # of a policy file, which every worker is sent and every results folder keeps
 _SELF_TEST_TOLERANCE = 1e-3  # relative and absolute: above the rounding differences between processors
 
 
-def export(network: torch.nn.Module, metadata: PolicyMetadata, points: Array, state: Array) -> bytes:
+def export(network: "torch.nn.Module", metadata: PolicyMetadata, points: Array, state: Array) -> bytes:
     """The content of a policy file.
 
     The metadata becomes the network's `settings` attribute, and the input with its output its `example`, both as JSON.
     """
+    import torch
+
     output = run_module(network.eval(), points.copy(), state.copy())
     example = Example(points=points.tolist(), state=state.tolist(), output=output.tolist())
     network.example = example.model_dump_json()  # type: ignore[assignment]
@@ -54,9 +59,10 @@ class Policy:
 
     def __init__(self, content: bytes, name: str) -> None:
         self.sha256 = hashlib.sha256(content).hexdigest()
-        self._module = load_module(content, name)
+        self._content, self._name = content, name
+        attributes = self._attributes
         try:
-            settings = dict(json.loads(self._module.settings))
+            settings = dict(json.loads(attributes.settings))
         except (AttributeError, TypeError, ValueError):
             advice = "declare its input and output with `nprim.export_policy`"
             raise InputError(f"{name} is TorchScript, but has no `settings` of a policy; {advice}") from None
@@ -68,9 +74,7 @@ class Policy:
         self, briefing: Briefing, sensor: Sensor, rng: np.random.Generator, input_noise: float = 0.0
     ) -> Planner:
         """The planner that flies this policy for one flight, with neither a speed limit nor a guard around it."""
-        _ = (
-            self._infer
-        )  # verifying a fast path takes tens of milliseconds, which must not fall in the first planning cycle
+        _ = self._infer  # verifying a fast path takes tens of milliseconds, too long for the first planning cycle
         return resolve_name(self.metadata.kind.planner)(briefing, self, sensor, rng, input_noise)
 
     @property
@@ -80,6 +84,8 @@ class Policy:
 
     def passes_self_test(self) -> bool:
         """Whether this machine computes the output that the file's example had when it was exported."""
+        import torch
+
         if self._example is None:
             return False
         points, state, expected = self._example
@@ -99,9 +105,17 @@ class Policy:
         return run_module(self._module, *inputs)
 
     @cached_property
+    def _module(self) -> Any:
+        return load_module(self._content, self._name)
+
+    @cached_property
+    def _attributes(self) -> Any:
+        return self._module
+
+    @cached_property
     def _example(self) -> tuple[Array, Array, Array] | None:
         try:
-            example = Example.model_validate_json(self._module.example)
+            example = Example.model_validate_json(self._attributes.example)
         except (AttributeError, ValueError):
             return None
         return np.array(example.points, np.float32), np.array(example.state, np.float32), np.array(example.output)
@@ -113,4 +127,8 @@ class Policy:
 
     @cached_property
     def _infer(self) -> Callable[..., Array]:
-        return self._fast_path or partial(run_module, torch.jit.freeze(self._module))
+        if self._fast_path:
+            return self._fast_path
+        import torch
+
+        return partial(run_module, torch.jit.freeze(self._module))

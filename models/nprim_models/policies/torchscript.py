@@ -1,11 +1,12 @@
-"""Reading, running and writing TorchScript."""
+"""Reading, running and writing TorchScript. torch is imported on first use, since not every flight needs it."""
 
 import io
+import sys
 import warnings
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
-
-import torch
 
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
@@ -15,6 +16,8 @@ warnings.filterwarnings("ignore", message=r"`torch\.jit\.\w+` is deprecated")  #
 
 def load_module(content: bytes, name: str) -> Any:
     """The module in a TorchScript file, on the CPU and in evaluation mode. `name` is for error messages."""
+    import torch
+
     advice = "`nprim train` and `nprim.export_policy` write one"
     try:
         if damaged := zipfile.ZipFile(io.BytesIO(content)).testzip():  # torch does not verify the checksums
@@ -29,12 +32,16 @@ def load_module(content: bytes, name: str) -> Any:
 
 def run_module(module: Any, *inputs: Array) -> Array:
     """Call a module with NumPy arrays."""
+    import torch
+
     with torch.inference_mode():
         return module(*map(torch.from_numpy, inputs)).numpy()
 
 
-def save_module(module: torch.jit.ScriptModule) -> bytes:
+def save_module(module: Any) -> bytes:
     """A module's file, without the debug records, which hold paths of this machine."""
+    import torch
+
     saved, stripped = io.BytesIO(), io.BytesIO()
     torch.jit.save(module, saved)
     with zipfile.ZipFile(saved) as source, zipfile.ZipFile(stripped, "w") as target:
@@ -42,3 +49,17 @@ def save_module(module: torch.jit.ScriptModule) -> bytes:
             if not entry.filename.endswith(".debug_pkl"):
                 target.writestr(zipfile.ZipInfo(entry.filename), source.read(entry))
     return stripped.getvalue()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold torch, if it is loaded, to one thread as a worker is: with more, its sums round differently."""
+    if (torch := sys.modules.get("torch")) is None:
+        yield
+        return
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

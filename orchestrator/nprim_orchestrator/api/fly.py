@@ -2,18 +2,17 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 
 from nprim_flight.control.timed_trajectory import TimedTrajectory
 from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
+from nprim_models.policies.torchscript import one_thread
 from nprim_models.scan import Scan
 from nprim_orchestrator.api.arguments import PathLike, as_name
 from nprim_orchestrator.api.trial import one_trial
@@ -98,8 +97,8 @@ def fly(
     runner, keeper = Benchmarker([trial], files, classes), _FlightKeeper()
     if lack := runner.lack():
         raise InputError(lack)
-    with _one_thread():
-        runner.load()
+    runner.load()
+    with one_thread():
         measures = runner.fly(EpisodeSpec(trial, int(seed)), keeper).measures
     if keeper.flight is None:  # this seed's world could not be made
         raise InputError(measures["detail"])
@@ -131,14 +130,3 @@ class _FlightKeeper:
 
     def end(self, flight: episode.Flight) -> None:
         self.flight = flight
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """As a benchmark's workers have: with more, a network's sums round differently, and small ones are slower."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

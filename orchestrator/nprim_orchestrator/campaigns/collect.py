@@ -1,5 +1,6 @@
 """`nprim collect`: labelled flights into a dataset."""
 
+import math
 from pathlib import Path
 from time import perf_counter
 
@@ -14,6 +15,7 @@ from nprim_orchestrator.reporting.outcomes import outcomes_in_words
 from nprim_orchestrator.stores.folder import claim_folder
 from nprim_orchestrator.stores.shards import ShardStore
 from nprim_sim_workers.backends.simulator import require_able_to_simulate
+from nprim_sim_workers.env.judge import Outcome
 from nprim_sim_workers.jobs.collection import Collection
 from nprim_sim_workers.jobs.collector import Collector
 from nprim_sim_workers.jobs.task_draws import flown_sensor
@@ -29,8 +31,11 @@ def collect(
     cluster: Cluster,
     metrics: Metrics,
     policy: PolicyPilot | None = None,
-) -> None:
-    """Fill `out` until it holds this many samples. `policy` is the pilot, if the collection names one."""
+) -> float:
+    """Fill `out` until it holds this many samples, and return the share of its tasks that succeeded.
+
+    `policy` is the pilot, if the collection names one.
+    """
     collection, files = with_own_scenarios(collection)
     if not any(out.glob(SHARD_PATTERN)):  # a dataset that exists has shown that its settings can be flown
         collection.require_flyable()
@@ -41,7 +46,9 @@ def collect(
         if store.kept:
             print(f"{out} keeps the settings that it began with, where the default differs: {'; '.join(store.kept)}.")
         before, began = store.samples, perf_counter()
-        metrics.collect_missing.set(store.missing_samples)
+        metrics.collect_pilot.clear()
+        metrics.collect_pilot.labels(store.collection.pilot).set(1)
+        _show_progress(store, metrics)
         if store.missing_samples:
             cluster.prepare()
             with store.open_to_workers() as shared_folder:
@@ -52,6 +59,7 @@ def collect(
     if outcomes := store.outcomes:
         kept = "Only the successes are kept" if store.collection.pilot == "expert" else "All are kept"
         print(f"The {store.collection.pilot} flew {outcomes.total():,} tasks: {outcomes_in_words(outcomes)}. {kept}.")
+    return _success_share(store)
 
 
 def require_sensor_fits(collection: Collection, policy: PolicyPilot | None) -> None:
@@ -61,6 +69,16 @@ def require_sensor_fits(collection: Collection, policy: PolicyPilot | None) -> N
         sensor = flown_sensor(collection, policy.metadata if policy else None, collection.speed_mps, {})
     require_able_to_simulate(collection.simulation, sensor)
     collection.vehicle.require_suited(sensor)
+
+
+def _show_progress(store: ShardStore, metrics: Metrics) -> None:
+    metrics.collect_missing.set(store.missing_samples)
+    metrics.collect_success.set(_success_share(store))
+
+
+def _success_share(store: ShardStore) -> float:
+    outcomes = store.outcomes
+    return outcomes[Outcome.SUCCESS.value] / outcomes.total() if outcomes else math.nan
 
 
 def _fill(store: ShardStore, collector: Collector, samples: int, cluster: Cluster, metrics: Metrics) -> None:
@@ -78,12 +96,13 @@ def _fill(store: ShardStore, collector: Collector, samples: int, cluster: Cluste
                 store.add(index, shard)
                 metrics.collect_shards.labels("direct" if shard.content is None else "driver").inc()
                 metrics.collect_samples.inc(shard.samples)
+                metrics.collect_labelling.inc(shard.labelling_s)
                 for outcome in shard.outcomes:
                     metrics.collect_tasks.labels(outcome.value).inc()
                 failed_tasks = 0 if shard.samples else failed_tasks + len(shard.outcomes)
                 lost_shards = 0
             bar.show(samples - store.missing_samples)
-            metrics.collect_missing.set(store.missing_samples)
+            _show_progress(store, metrics)
             metrics.note_progress()
             if not store.missing_samples:
                 return

@@ -11,8 +11,9 @@ from nprim_flight.navigation.user_planner import sensor_of
 from nprim_models.baselines.yopo import inputs as yopo_inputs
 from nprim_models.core.plugins import is_plugin_name
 from nprim_models.errors import unknown_name
+from nprim_models.policies.default_policy import policy_for_simulation
 from nprim_models.policies.metadata import PolicyMetadata
-from nprim_models.policies.policy import Policy, read_policy_file
+from nprim_models.policies.policy import read_policy_file
 from nprim_models.policies.shipped import SHIPPED_POLICIES, policy_path
 from nprim_models.scan import Sensor
 from nprim_sim_workers.external.plugins.bundle import pack_planner
@@ -76,5 +77,5 @@ def find_entrant(name: str, folder: Path, policies: Mapping[str, Path], classes:
     if not (name in policies or name in SHIPPED_POLICIES or name.lower().endswith(".pt")):
         raise unknown_name("planner", name, [*PLANNER_NAMES, "FILE.pt", "module:Class"])
     content = read_policy_file(policies.get(name) or policy_path(name, folder))
-    metadata = Policy(content, name).metadata
+    metadata = policy_for_simulation(content, name).metadata
     return Entrant(name, metadata.baseline, None, content, metadata)

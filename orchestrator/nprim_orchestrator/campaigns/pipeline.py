@@ -98,7 +98,9 @@ def pipeline(file: Path, out: Path, dry_run: bool, cluster: Cluster, metrics: Me
         folders = [steps.folder_of(number, out) for number in range(len(rounds))]
         for number, (one, own) in enumerate(zip(rounds, folders, strict=True)):
             student = PolicyPilot.read(folders[number - 1] / _POLICY) if number else None
-            collect(collection_in(number, student), one.samples, own / "dataset", cluster, metrics, student)
+            metrics.pipeline_round.set(number)
+            share = collect(collection_in(number, student), one.samples, own / "dataset", cluster, metrics, student)
+            metrics.pipeline_success.labels(number).set(share)
             datasets = [earlier / "dataset" for earlier in folders[: number + 1]]
             train(datasets, steps.recipe, changed(settings, {"epochs": one.epochs}), own / _POLICY, 1, metrics)
         if steps.rounds:

@@ -1,11 +1,24 @@
 """The commands that inspect results, datasets, worlds and speed."""
 
+import os
+import platform
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
+from nprim_models.errors import InputError
 from nprim_orchestrator.cli.options import split
+
+_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 
 app = Typer()
 datasets = Typer(help="Inspect, verify or merge datasets.")
@@ -129,9 +142,14 @@ def export(
 @app.command()
 def perf(
     flights: Annotated[int, Option(min=1, max=1000, help="For each planner.")] = 10,
-    train: Annotated[bool, Option(help="Also time the making of a policy, which takes the longest.")] = True,
+    train: Annotated[bool, Option(help="Also time a first flight and a policy from nothing, the longest.")] = True,
+    avx2: Annotated[bool, Option("--avx2", help="Hold both sides to AVX2, on a processor with wider vectors.")] = False,
 ) -> None:
     """Measure how fast planning, collecting and simulating are here, each beside its baseline."""
+    if avx2:
+        if platform.machine() != "x86_64":
+            raise InputError("--avx2 is for x86-64 processors")
+        os.environ.update(_AVX2)  # before the libraries that read them are loaded
     from nprim_orchestrator.commands.perf import perf
 
     perf(flights, train)

@@ -8,6 +8,7 @@ import pickle
 import socket
 from typing import Any
 
+_NEVER = 10**9  # young collections before a full one
 _MAX_GROWTH_BYTES = 2**30  # Gazebo keeps every mesh that it has loaded
 
 
@@ -22,6 +23,10 @@ class Worker:
 
     def start(self, wanted: str, modules: frozenset[str] | None, pickled_runner: bytes) -> str | None:
         """Why this node cannot do the work, if it cannot."""
+        usual = gc.get_threshold()
+        gc.set_threshold(
+            *usual[:2], _NEVER
+        )  # full collections would take a fifth of the time to load, and find nothing
         try:
             from nprim_sim_workers.core.release import release
         except ImportError:
@@ -37,6 +42,7 @@ class Worker:
             return lack
         self._runner.start()
         gc.freeze()  # or a full collection walks all of torch for 0.1 s, in the middle of some timed plan
+        gc.set_threshold(*usual)
         self._start_bytes = self._resident_bytes()
         return None
 

@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 
-import torch
-
 from nprim_flight.core.airframe import POSITION_XYZ
 from nprim_flight.onboard.planners import OnboardPolicy, load_planner
 from nprim_models.core import overrides
@@ -16,8 +14,8 @@ from nprim_models.core.files import write_whole, written_whole
 from nprim_models.core.plugins import unpack_plugin
 from nprim_models.errors import InputError
 from nprim_models.policies.policy import Policy
+from nprim_models.policies.torchscript import one_thread
 from nprim_orchestrator.commands.replay import replay_log
-from nprim_orchestrator.reporting.animation import animate
 from nprim_orchestrator.reporting.summary import summarise
 from nprim_orchestrator.stores.comparability import code_changes
 from nprim_orchestrator.stores.results import TABLE, open_results
@@ -41,7 +39,6 @@ def refly(folder: Path, flight: str) -> None:
         print(f"This replay runs today's code on the row's settings and weights, and may differ: {changes[0]}.")
     out.parent.mkdir(exist_ok=True)
     radius_m, recording = trial.vehicle.airframe.radius_m, Recording()
-    torch.set_num_threads(1)
     if trial.sitl:
         if not row.get("log"):
             raise InputError(f"this flight left no log to replay: {row['detail']}")
@@ -53,18 +50,21 @@ def refly(folder: Path, flight: str) -> None:
         runner = Benchmarker([trial], files)
         if lack := runner.lack():
             raise InputError(lack)
-        runner.start()
-        again = runner.fly(EpisodeSpec(trial, row["seed"]), recording).measures
+        runner.load()
+        with one_thread():
+            again = runner.fly(EpisodeSpec(trial, row["seed"]), recording).measures
         if (again["outcome"], again["time_s"]) != (row["outcome"], row["time_s"]):
             ended = row["outcome"] + ("" if row["time_s"] is None else f" after {row['time_s']:.2f} s")
             cause = "the code" if changes else "the machine, a library or a ROS node"
             print(f"This is not the flight of the row ({ended}): {cause} differs. What follows is of the new flight.")
         site = decode_site(files[trial.scenario.site_sha256]) if trial.scenario.site_sha256 else None
-        print(ending := "\n".join(recording.explain(course, radius_m, site)))
+        print(ending := "\n".join(recording.explain(course, radius_m, site)), flush=True)
         with written_whole(log := out.with_suffix(".mcap")) as file:
             recording.write_mcap(file, ending)
         positions, ended = recording.flight.states[:, POSITION_XYZ], again["outcome"]
         tracks = recording.flight.tracks
+    from nprim_orchestrator.reporting.animation import animate  # so that the verdict need not wait for Matplotlib
+
     write_whole(
         out.with_suffix(".gif"), animate(course, positions, recording, tracks, radius_m, f"{line.name}: {ended}")
     )
@@ -74,7 +74,9 @@ def refly(folder: Path, flight: str) -> None:
 def _replay_sitl(log: Path, trial: Trial, files: Mapping[str, bytes]) -> None:
     """With the policy or the code that the results folder has kept."""
     if trial.policy_sha256:
-        return replay_log(log, None, OnboardPolicy(Policy(files[trial.policy_sha256], trial.planner), trial.planner))
+        policy = OnboardPolicy(Policy(files[trial.policy_sha256], trial.planner), trial.planner)
+        with one_thread():
+            return replay_log(log, None, policy)
     with tempfile.TemporaryDirectory(prefix="nprim-planner-") as folder:
         unpack_plugin(files[trial.code_sha256 or ""], Path(folder))
         # First on the path, since the user's module may have changed since, and still be found by its name.

@@ -9,6 +9,7 @@ from nprim_models.errors import NprimError
 from nprim_models.planners.protocol import Briefing, SelfPacedPlanner
 from nprim_models.policies.policy import Policy
 from nprim_orchestrator.campaigns.campaign import variants_of
+from nprim_orchestrator.campaigns.presets import with_preset
 from nprim_orchestrator.campaigns.trials import Folders, resolve
 from nprim_sim_workers.backends.simulator import open_simulator
 from nprim_sim_workers.core.seeds import generator
@@ -23,11 +24,15 @@ class Timing:
     """The planning and wall times of one planner in `dense`, over all its flights so far."""
 
     def __init__(self, planner: str, **campaign: Any) -> None:
-        resolved = resolve(variants_of({"planners": [planner], "worlds": "tuning", **campaign}, "", {}), Folders())
+        resolved = resolve(
+            variants_of(with_preset({"planners": [planner], "worlds": "tuning", **campaign}), "", {}), Folders()
+        )
         (self._trial,) = resolved.trials
         sha256, sensor = self._trial.policy_sha256, self._trial.sensor
         self._policy = Policy(resolved.files[sha256], planner) if sha256 else None
-        self.sensor = f"{sensor.columns * sensor.rows:,} rays at {sensor.rate_hz:g} Hz"
+        self.sensor = (
+            "a Mid-360" if sensor.spec.view_deg else f"{sensor.columns * sensor.rows:,} rays at {sensor.rate_hz:g} Hz"
+        )
         self._flights: list[Flight] = []
         self._wall_s = 0.0
         for warm_up in self._trial.warm_ups:
@@ -45,6 +50,10 @@ class Timing:
 
     def plan_ms(self, percentile: float = 50) -> float:
         return 1e3 * float(np.percentile([plan_s for flight in self._flights for plan_s in flight.plan_s], percentile))
+
+    def scan_ms(self, percentile: float = 50) -> float:
+        """All onboard work from one scan to the next."""
+        return 1e3 * float(np.percentile([scan_s for flight in self._flights for scan_s in flight.scan_s], percentile))
 
     @property
     def planning_ms_per_s(self) -> float:

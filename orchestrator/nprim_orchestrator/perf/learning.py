@@ -1,6 +1,7 @@
-"""How long it takes to label, to collect, and to get from nothing to a policy."""
+"""How long it takes to label, to collect, to step the environment, and to get from nothing to a policy."""
 
 import csv
+import math
 import os
 import subprocess
 import sys
@@ -18,7 +19,8 @@ from nprim_models.errors import NprimError
 from nprim_models.primitives.library import Expert, Problem
 from nprim_models.primitives.solvers import label
 from nprim_models.training.dataset import read_whole
-from nprim_orchestrator.perf.rows import Row, times_ms
+from nprim_orchestrator.api.flight_env import FlightEnv
+from nprim_orchestrator.perf.rows import REAL_TIME, Row, times_ms
 from nprim_orchestrator.stores.results import TABLE
 from nprim_sim_workers.core.processes import last_lines
 from nprim_sim_workers.env.judge import Outcome
@@ -36,19 +38,35 @@ _SMALL_PIPELINE = {  # its size was chosen on tuning worlds
 
 
 def collection_rows(shards: int) -> Iterator[Row]:
-    collector = Collector(Collection(pilot="expert"))  # the paper's figure is for its own expert
-    with tempfile.TemporaryDirectory() as folder:
-        write_whole(first := Path(folder, "first"), collector.run(0).content or b"")
-        yield _label_row(first)
-        began_s, samples = perf_counter(), 0
-        for index in range(1, 1 + shards):
-            shard = collector.run(index)
-            write_whole(Path(folder, str(index)), shard.content or b"")
-            samples += shard.samples
-        rate = samples / (perf_counter() - began_s)
-    sensor = collector.collection.sensor
-    work = f"A sample to disk ({rate:,.0f} a second), {sensor.columns * sensor.rows:,} rays at {sensor.rate_hz:g} Hz"
-    yield Row(work, 1e3 / rate, "the paper's figure", _PAPERS_SAMPLE_MS, "ms", 200)
+    """With the paper's own expert, whose figure is the baseline; and as `nprim collect` does by default."""
+    for pilot, count, target in (("expert", shards, 200), ("teacher", math.ceil(shards / 2), 100)):
+        (collector := Collector(Collection.model_validate({"pilot": pilot}))).start()
+        with tempfile.TemporaryDirectory() as folder:
+            for index in range(count + 1):  # a kind of world or airframe may yet have to be compiled
+                write_whole(Path(folder, str(index)), collector.run(index).content or b"")
+            if pilot == "expert":
+                yield _label_row(Path(folder, "0"))
+            began_s, samples = perf_counter(), 0
+            for index in range(1, count + 1):
+                shard = collector.run(index)
+                write_whole(Path(folder, str(index)), shard.content or b"")
+                samples += shard.samples
+            rate = samples / (perf_counter() - began_s)
+        work = f"A sample of the {pilot}'s to disk ({rate:,.0f} a second)"
+        yield Row(work, 1e3 / rate, "the paper's figure", _PAPERS_SAMPLE_MS, "ms", target)
+
+
+def gymnasium_rows(flights: int) -> Iterator[Row]:
+    """The default environment, flown by its own expert's actions."""
+    env, flown_s = FlightEnv(worlds="tuning"), 0.0
+    for seed in range(flights + 1):
+        if seed == 1:
+            began_s, flown_s = perf_counter(), 0.0
+        _, info = env.reset(seed=seed)
+        while "outcome" not in info:
+            *_, info = env.step(info["expert_action"])
+        flown_s += info["time_s"]
+    yield Row("Gymnasium's steps and resets", 1e3 * (perf_counter() - began_s) / flown_s, *REAL_TIME, 150)
 
 
 def _label_row(shard: Path) -> Row:

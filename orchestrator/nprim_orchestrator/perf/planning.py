@@ -10,11 +10,11 @@ from nprim_models.policies.policy import Policy
 from nprim_models.policies.shipped import SHIPPED_POLICIES
 from nprim_models.training.ranker import example
 from nprim_orchestrator.perf.flights import Timing
-from nprim_orchestrator.perf.rows import Row, times_ms
+from nprim_orchestrator.perf.rows import REAL_TIME, Row, times_ms
 
 _OURS = "neural-primitive"
 _RIVALS = ("fast", "ego", "super", "yopo")
-_REAL_TIME = "real time", 1e3, "ms/s"  # as a row's baseline, its time and its unit
+_SCAN = "the scan's period", 100.0, "ms"
 _MANY_POINTS = 2000  # about as many as it is given in a thicket
 
 
@@ -33,22 +33,32 @@ def planning_rows(flights: int) -> Iterator[Row | str]:
 
     forward = "Npe2eNet's plain TorchScript forward pass", median(forwards_ms), "ms"
     yield Row(f"A replan with the check, {check.sensor}", check.plan_ms(), *forward, 3)
-    yield Row("A replan with the full guard", full.plan_ms(), *forward, 1)
+    yield Row("A replan with the full guard", full.plan_ms(), *forward, 2)
     yield Row("Its 99th percentile", full.plan_ms(99), "three times its median", 3 * full.plan_ms(), "ms", 1)
     for name, rival in rivals.items():
         theirs = f"{name}, {rival.sensor}", rival.planning_ms_per_s
-        yield Row("Planning for a second of flight", full.planning_ms_per_s, *theirs, "ms/s", 1)
-    yield Row(f"A native flight with the full guard, {full.sensor}", full.wall_ms_per_s, *_REAL_TIME, 75)
+        yield Row("Planning for a second of flight", full.planning_ms_per_s, *theirs, "ms/s", 5)
+    yield Row(f"A native flight with the full guard, {full.sensor}", full.wall_ms_per_s, *REAL_TIME, 150)
     flown = {"ours with the check": check, "with the full guard": full} | rivals
     yield f"Arrivals: {', '.join(f'{name} {timing.arrivals}' for name, timing in flown.items())}."
 
 
+def field_rows(flights: int) -> Iterator[Row]:
+    plain, by_odometry = Timing(_OURS, preset="field"), Timing(_OURS, preset="field", vehicle={"pose": "lidar"})
+    for _ in range(flights):
+        plain.fly_another()
+        by_odometry.fly_another()
+    yield Row("Onboard work for a Mid-360 scan, with odometry", by_odometry.scan_ms(), *_SCAN, 100 / 8)
+    yield Row("Its slowest", by_odometry.scan_ms(100), *_SCAN, 100 / 25)
+    yield Row(f"A native flight of the field preset, {plain.sensor}", plain.wall_ms_per_s, *REAL_TIME, 25)
+
+
 def gazebo_rows(flights: int, fast_lidar: bool) -> Iterator[Row]:
-    lidar, target = ("our ray caster", 25) if fast_lidar else ("its lidar", 6)
+    lidar, target = ("our ray caster", 25) if fast_lidar else ("its lidar", 4)
     timing = Timing(_OURS, simulation={"name": "gazebo", "fast_lidar": fast_lidar})
     for _ in range(flights):
         timing.fly_another()
-    yield Row(f"Gazebo with {lidar}, {timing.sensor}", timing.wall_ms_per_s, *_REAL_TIME, target)
+    yield Row(f"Gazebo with {lidar}, {timing.sensor}", timing.wall_ms_per_s, *REAL_TIME, target)
 
 
 def memory_notes() -> Iterator[str]:

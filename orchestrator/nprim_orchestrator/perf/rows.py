@@ -4,6 +4,8 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple
 
+REAL_TIME = "real time", 1e3, "ms/s"  # as a row's baseline, its time and its unit
+
 
 class Row(NamedTuple):
     work: str
@@ -23,7 +25,7 @@ class Row(NamedTuple):
             "baseline": self.baseline,
             "its time": f"{self.theirs:.4g} {self.unit}",
             "ratio": f"{ratio:,.2f}",
-            "target": f"{self.target:g}",
+            "target": f"{self.target:.3g}",
             "met": "yes" if self.counts and ratio >= self.target else "NO",
         }
 

@@ -15,7 +15,7 @@ from nprim_orchestrator.reporting.summary import STAGES, Summary
 
 _DISTRIBUTIONS = {"length_m": "Length (m)", "time_s": "Time (s)", "jerk_integral": "Jerk (m²/s⁵)"}
 _STAGE_COLOURS = ("#332288", "#44aa99", "#ddcc77", "#aa4499", "#bbbbbb")
-_NAME_IN = 1.15  # the widest that a line of a planner's name gets
+_NAME_IN = 1.2  # the widest that a line of a planner's name gets
 _MEAN: dict[str, Any] = {"color": "black", "marker": "|", "markersize": 9, "linestyle": ""}
 
 
@@ -59,7 +59,7 @@ def _panels(sheet: Sheet, names: Sequence[str], count: int) -> list[Axes]:
         row[0].set_yticks(range(len(names)), names)
     for axes in panels:
         axes.set_ylim(len(names) - 0.5, -0.5)
-        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10]))
         axes.grid(axis="x", alpha=0.3)
     return panels
 

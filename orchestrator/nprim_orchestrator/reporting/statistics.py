@@ -1,10 +1,10 @@
-"""Confidence intervals and significance tests."""
+"""Confidence intervals and significance tests. `scipy.stats` takes half a second to load, so few of them use it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from nprim_models.core.geometry import Array
 
@@ -12,15 +12,17 @@ LEVEL = 0.05  # of significance; intervals are 95 %
 
 
 def wilson_interval(successes: int, flights: int) -> tuple[float, float]:
-    low, high = stats.binomtest(successes, flights).proportion_ci(1 - LEVEL, method="wilson")
-    return float(low), float(high)
+    z, rate = float(special.ndtri(1 - LEVEL / 2)), successes / flights
+    centre, half = rate + z**2 / (2 * flights), z * (rate * (1 - rate) / flights + (z / (2 * flights)) ** 2) ** 0.5
+    scale = 1 + z**2 / flights
+    return (centre - half) / scale if successes else 0.0, (centre + half) / scale if successes < flights else 1.0
 
 
 def half_interval(values: Array) -> float:
     """Return half the confidence interval of the mean, by Student's t."""
     if len(values) < 2:
         return float("nan")
-    return float(stats.t.ppf(1 - LEVEL / 2, len(values) - 1) * stats.sem(values))
+    return float(special.stdtrit(len(values) - 1, 1 - LEVEL / 2) * values.std(ddof=1) / len(values) ** 0.5)
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,14 @@ def paired_test(first: Array, second: Array) -> Pairing:
     """McNemar's exact two-sided test, given each planner's success in the same worlds."""
     only_first, only_second = int((first & ~second).sum()), int((second & ~first).sum())
     disagreements = only_first + only_second
-    p_value = float(stats.binomtest(only_first, disagreements).pvalue) if disagreements else 1.0
+    p_value = min(2 * float(special.bdtr(min(only_first, only_second), disagreements, 0.5)), 1.0)
     return Pairing(len(first), only_first, only_second, p_value)
 
 
 def rates_test(first: Array, second: Array) -> float:
     """Fisher's exact test, for success in different worlds."""
+    from scipy import stats
+
     return float(stats.fisher_exact([[succeeded.sum(), (~succeeded).sum()] for succeeded in (first, second)]).pvalue)
 
 
@@ -48,6 +52,8 @@ def shift_test(first: Array, second: Array, are_paired: bool) -> float:
     """Wilcoxon's signed-rank test, or Mann and Whitney's for different worlds."""
     if not (len(first) and len(second)) or np.array_equal(first, second):
         return 1.0
+    from scipy import stats
+
     return float((stats.wilcoxon if are_paired else stats.mannwhitneyu)(first, second).pvalue)
 
 

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 COLUMN_IN = 3.5  # the width of one column of an IEEE paper
 PAGE_IN = 7.16  # and of both
 LINE_IN = 0.135  # the height of a line of text
-LETTER_IN = 0.062  # the width of an average letter, with some to spare
+LETTER_IN = 0.066  # the width of an average letter, with some to spare
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")  # Okabe and Ito's
 _DASHES = ("-", "--", "-.", ":", "-")
@@ -24,6 +24,7 @@ _HANDLE_IN = 0.45  # of a legend's entry, beside its text
 _DPI = 160
 
 rcParams.update({"text.parse_math": False, "pdf.fonttype": 42, "font.size": 8, "axes.titlesize": 8})
+rcParams["font.family"] = "serif"  # as a paper has; it is also embedded in a quarter of the time of the sans-serif font
 rcParams.update({"svg.hashsalt": "nprim", "svg.fonttype": "none", "axes.titley": 1.0, "legend.frameon": False})
 rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "axes.formatter.useoffset": False})
 warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables have the name in full

@@ -79,6 +79,7 @@ class ClosedLoop:
         self._verdict: Outcome | None = None  # of the judge
         self._jump_mps2 = self._busy_s = self._cycle_s = self._slowest_cycle_s = 0.0
         self._plan_s: list[float] = []
+        self._scan_s: list[float] = []  # of onboard work, from each scan to the next
 
     @property
     def states(self) -> Array:
@@ -101,6 +102,7 @@ class ClosedLoop:
         if scan := self._lidar.poll(step, state, estimate):
             self._scans.append(scan)
             self._busy_s += self._lidar.processing_s
+            self._scan_s.append(self._lidar.processing_s + (self._pose.processing_s if self._pose else 0.0))
         if step % _NAVIGATOR_STEPS:
             return None
 
@@ -155,6 +157,8 @@ class ClosedLoop:
         time_s = self.step * STEP_S
         HEARTBEAT.beats += 1
         self._slowest_cycle_s = max(self._slowest_cycle_s, self._cycle_s)
+        if self._scan_s:
+            self._scan_s[-1] += self._cycle_s
         if self.setup.observer:
             self.setup.observer.see(time_s, self._scans, timed)
         self._scans.clear()
@@ -197,6 +201,7 @@ class ClosedLoop:
             self.setup.course.origin,
             contact,
             tabulated(one for one in self._tracks if one.time_s <= self._judge.last_step * STEP_S),
+            self._scan_s,
         )
         if self.setup.observer:
             self.setup.observer.end(self.flight)

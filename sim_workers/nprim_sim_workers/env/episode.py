@@ -1,5 +1,6 @@
 """One flight in a simulator, stepped from outside: a step takes a plan, and runs until the next one is due."""
 
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from nprim_models.core.geometry import Array
@@ -43,7 +44,7 @@ class Episode:
     def reset(self, setup: Setup) -> Observation | None:
         """Start a flight, and run until its first plan is due. Returns what `step` does."""
         second_opinion = self._simulator if isinstance(self._simulator, SecondOpinion) else None
-        self._loop = loop = ClosedLoop(setup, self._ranges, second_opinion)
+        self._loop = loop = ClosedLoop(setup, partial(_first_ranges, self._simulator), second_opinion)
         airframe = setup.vehicle.conditions.true_airframe(setup.vehicle.airframe)
         self._simulator.reset(setup.course.world, airframe, setup.sensor, loop.state[None], setup.vehicle.model)
         _LAST_RESET_BY[self._simulator] = id(self)
@@ -61,15 +62,17 @@ class Episode:
         self._loop.accept(decision)
         return self._run()
 
-    def _ranges(self) -> Array:
-        return self._simulator.ranges()[0]
-
     def _run(self) -> Observation | None:
         loop, simulator = self._loop, self._simulator
         while (command := loop.command()) is not None:
             if observation := loop.sense(simulator.step(command[None], loop.wind_W)[0]):
                 return observation
         return None
+
+
+def _first_ranges(simulator: Simulator) -> Array:
+    """As a method it would close a reference cycle, and each flight's map would wait for the garbage collector."""
+    return simulator.ranges()[0]
 
 
 def fly(simulator: Simulator, setup: Setup, planner: Planner) -> Flight:

@@ -38,6 +38,7 @@ class Flight:
     origin: Vector  # of the simulator's frame, in the scenario's
     contact: Contact | None  # if it ended in a collision
     tracks: Array  # what the aircraft believed about movers, as `track_history.tabulated` gives it
+    scan_s: list[float]  # all onboard work from each scan to the next: deskewing, odometry, mapping and planning
 
     @property
     def tracking_rms_m(self) -> float:

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, cast
 
-import h5py
 import numpy as np
 
 from nprim_flight.core.airframe import ATTITUDE_WXYZ, POSITION_XYZ, VELOCITY_XYZ
@@ -14,7 +13,7 @@ from nprim_flight.navigation.user_planner import UserPlanner
 from nprim_models.core.geometry import Array
 from nprim_models.errors import InputError
 from nprim_models.planners.protocol import Briefing, Planner, SelfPacedPlanner
-from nprim_models.policies.policy import Policy
+from nprim_models.policies.default_policy import policy_for_simulation
 from nprim_sim_workers.backends.simulator import (
     SIMULATORS,
     Simulation,
@@ -84,7 +83,8 @@ class Benchmarker:
     def load(self) -> None:
         """Load the planners' files, which is all that `run` needs."""
         files, trials = self._files, self._trials
-        self._policies = {sha: Policy(files[sha], sha) for sha in {trial.policy_sha256 for trial in trials} if sha}
+        hashes = {trial.policy_sha256 for trial in trials}
+        self._policies = {sha256: policy_for_simulation(files[sha256], sha256) for sha256 in hashes if sha256}
         self._plugin_processes = {
             trial.planner: PluginProcess(trial.planner, files[trial.code_sha256])
             for trial in trials
@@ -201,6 +201,8 @@ def encode_trace(
     episode: EpisodeSpec, course: Course, states: Array, references_W: Array | None, tracks: Array
 ) -> bytes:
     """Return a flight as an HDF5 file, in the scenario's frame. `tracks` is its track history."""
+    import h5py  # slow to load, and most flights have no trace
+
     buffer, origin, movers = io.BytesIO(), course.origin, course.world.movers
     with h5py.File(buffer, "w") as file:
         file.attrs.update(format="nprim-trace", version=TRACE_VERSION, episode_id=episode.id)

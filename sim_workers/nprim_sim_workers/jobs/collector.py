@@ -1,6 +1,6 @@
 """One job of `nprim collect`: a few flights, and the shard that holds their samples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from nprim_flight.safety.layer import SafetyLayer
 from nprim_models.core.files import write_whole
 from nprim_models.errors import NprimError
-from nprim_models.planners.demonstrator import Demonstration, Demonstrator
+from nprim_models.planners.demonstrator import Demonstrator
 from nprim_models.planners.protocol import Briefing, Planner, SelfPacedPlanner
 from nprim_models.policies.metadata import PolicyMetadata
-from nprim_models.training.dataset import TaughtSample, encode_shard, shard_name
+from nprim_models.training.dataset import encode_shard, shard_name
 from nprim_sim_workers.backends.simulator import SIMULATORS, Simulation, lack_of, prove_simulator
 from nprim_sim_workers.core.seeds import generator, world_seed
 from nprim_sim_workers.env.flight import Flight, Setup
@@ -35,6 +35,7 @@ class Shard:
     content: bytes | None  # None once the worker has written it itself
     samples: int
     outcomes: list[Outcome]  # of all tasks, kept or not
+    labelling_s: float = 0.0  # spent on the teacher's labels
 
 
 @dataclass(frozen=True)
@@ -87,21 +88,23 @@ class Collector:
         files = self.files
         tasks = expert_tasks(config, index, files) if is_expert else mixed_tasks(config, index, self._metadata, files)
         prepare = self._with_expert if is_expert else self._with_teacher
-        setups, planners, samples = zip(*(prepare(task, seed, i) for i, task in enumerate(tasks)), strict=True)
+        setups, planners, labellers = zip(*(prepare(task, seed, i) for i, task in enumerate(tasks)), strict=True)
         flights = fly_all(config.simulation, setups, planners)
         kept = {}
         for number, flight in enumerate(flights):
             if flight.outcome is Outcome.PLANNER_ERROR and config.pilot != "policy":
                 raise NprimError(f"the {config.pilot} failed in map {seed}: {flight.detail}")
             if not is_expert:
-                kept[index * len(tasks) + number] = samples[number]
+                kept[index * len(tasks) + number] = labellers[number].samples
             elif flight.outcome is Outcome.SUCCESS:
-                kept[index * len(tasks) + number] = [s for s in samples[number] if s.time_s <= flight.score.time_s]
+                samples = labellers[number].demonstrations
+                kept[index * len(tasks) + number] = [one for one in samples if one.time_s <= flight.score.time_s]
         content = encode_shard(kept, list(map(_summary, tasks, flights)), seed, config.record())
         return Shard(
             None if self.shared_folder and self.shared_folder.try_write(index, content) else content,
             sum(map(len, kept.values())),
             [flight.outcome for flight in flights],
+            0.0 if is_expert else sum(labeller.labelling_s for labeller in labellers),
         )
 
     @cached_property
@@ -116,13 +119,13 @@ class Collector:
     def _metadata(self) -> PolicyMetadata | None:
         return self._policy.metadata if self._policy else None
 
-    def _with_expert(self, task: Task, seed: int, number: int) -> tuple[Setup, Planner, Sequence[Demonstration]]:
-        """A flight's setup and planner, and the list that its samples will be added to."""
+    def _with_expert(self, task: Task, seed: int, number: int) -> tuple[Setup, Planner, Demonstrator]:
+        """A flight's setup and planner, and what will hold its samples."""
         expert = self._expert(task, seed, number)
         rng = generator("training", "conditions", seed, number)
-        return Setup(task.course, task.sensor, task.vehicle, task.speed_mps, rng), expert, expert.demonstrations
+        return Setup(task.course, task.sensor, task.vehicle, task.speed_mps, rng), expert, expert
 
-    def _with_teacher(self, task: Task, seed: int, number: int) -> tuple[Setup, Planner, Sequence[TaughtSample]]:
+    def _with_teacher(self, task: Task, seed: int, number: int) -> tuple[Setup, Planner, Labeller]:
         """The same for a flight that the teacher labels. Its pilot is behind the speed limit, as in a benchmark."""
         briefing, envelope, policy = _briefing(task), task.vehicle.envelope, self._policy
         teacher = Teacher(task.course, briefing.radius_m, envelope, self.collection.teacher)
@@ -142,7 +145,7 @@ class Collector:
             judges_each_plan=True,  # so that nothing is labelled after a collision
             tell_teacher=teacher.locate,
         )
-        return setup, layer.limit(labeller), labeller.samples
+        return setup, layer.limit(labeller), labeller
 
     def _expert(self, task: Task, seed: int, number: int) -> Demonstrator:
         config, rng = self.collection, generator("training", "planner", seed, number)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import perf_counter
 
 from nprim_models.errors import HarnessError
 from nprim_models.planners.demonstrator import Demonstrator
@@ -41,6 +42,7 @@ class Labeller:
     ) -> None:
         self.sensor = sensor
         self.samples: list[TaughtSample] = []
+        self.labelling_s = 0.0
         self._briefing, self._teacher, self._expert, self._pilot = briefing, teacher, expert, pilot
         self._replan_m, self._limit = replan_m, limit
 
@@ -48,6 +50,7 @@ class Labeller:
         is_kept = self._is_worth_keeping(observation)
         if self._pilot and not is_kept:
             return self._pilot.plan(observation)
+        began_s = perf_counter()
         with _not_the_pilots_fault():
             inputs = policy_inputs(observation, self._briefing)
             costs_s = self._teacher.costs_s(observation, inputs)
@@ -56,6 +59,7 @@ class Labeller:
                 scan = as_seen_by(self._expert.sensor, observation.surroundings.newest)
                 expert = self._expert.demonstrate(observation, scan)
                 self.samples.append(TaughtSample(expert, inputs.points, inputs.state, inputs.tracks, costs_s))
+        self.labelling_s += perf_counter() - began_s
         return self._pilot.plan(observation) if self._pilot else self._teacher.plan(observation, inputs, costs_s)
 
     def _is_worth_keeping(self, observation: Observation) -> bool:

@@ -1,6 +1,7 @@
 """A simulated aircraft's position from the odometry itself, which runs on the Mid-360 model's packets."""
 
 import math
+from time import perf_counter
 
 import numpy as np
 
@@ -24,10 +25,11 @@ class LidarPose:
 
     Attributes:
         health: The odometry's, after the last scan.
+        processing_s: The wall time that it spent on that scan.
     """
 
     def __init__(self, lidar: Mid360, nearest_m: float) -> None:
-        self.health, self._lidar = OdometryHealth(), lidar
+        self.health, self.processing_s, self._lidar = OdometryHealth(), 0.0, lidar
         R_BL, _ = lidar.mount
         self._odometry = LidarOdometry(nearest_m, _WAIT_S, lidar.imu.calibration(R_BL), tuple(R_BL[0]))
         self._states: list[Array] = []
@@ -52,9 +54,11 @@ class LidarPose:
 
     def add_packets(self, datagrams: list[bytes]) -> None:
         """Take the lidar's point packets."""
+        began_s = perf_counter()
         add_packets(self._odometry, self._inertial + datagrams)
-        self._inertial = []
-        for estimate in self._odometry.estimates():
+        self._inertial, estimates = [], list(self._odometry.estimates())
+        self.processing_s = perf_counter() - began_s
+        for estimate in estimates:
             self._take(estimate)
 
     def _start_before(self, first: Array) -> None:

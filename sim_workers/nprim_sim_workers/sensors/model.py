@@ -41,7 +41,13 @@ class SensorModel(Protocol):
 
 
 class PoseSource(Protocol):
-    """Odometry on a sensor's own measurements."""
+    """Odometry on a sensor's own measurements.
+
+    Attributes:
+        processing_s: The wall time that it spent on the last scan.
+    """
+
+    processing_s: float
 
     @property
     def position_m(self) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ
-from nprim_models.core.compiling import compiled, fused, inlined
+from nprim_models.core.compiling import borrowing, compiled, fused, inlined
 from nprim_models.core.geometry import Array, Vector, dot, matrix_of, minus, norm, plus, row_of, times, vector_at
 from nprim_models.scan import Sensor
 from nprim_sim_workers.worlds.movers import centre_from, knot_at
@@ -158,7 +158,7 @@ def _cast(
     return ranges
 
 
-@compiled
+@borrowing
 def _shorten_at_movers(
     ranges: Array,
     origin: Vector,
@@ -213,12 +213,14 @@ def _sort_by_sector(rays: Array) -> tuple[Array, Array]:
         starts[sector + 1] += starts[sector]
     order, filled = np.empty(2 * len(rays), np.uint32), starts.astype(np.uint32)
     for i in range(len(rays)):
-        order[filled[sectors[i]]] = order[filled[sectors[i]] + len(rays)] = i
+        order[filled[sectors[i]]] = i
         filled[sectors[i]] += 1
+    for slot in range(len(rays)):
+        order[len(rays) + slot] = order[slot]
     return order, starts
 
 
-@compiled
+@borrowing
 def _facing(starts: Array, x: float, y: float, radius: float, range_m: float) -> tuple[int, int]:
     """Return the span of sorted rays that can meet an upright cylinder of this radius at (x, y)."""
     squared = x * x + y * y

@@ -7,7 +7,7 @@ import numpy as np
 from nprim_flight.mapping.movers.outline import foot_top_m
 from nprim_flight.mapping.movers.returns import Returns
 from nprim_flight.mapping.movers.track_table import Track, centre_of, is_floating, is_mover, level_sd, velocity_of
-from nprim_models.core.compiling import compiled
+from nprim_models.core.compiling import borrowing, compiled
 from nprim_models.core.geometry import Array, Vector, minus, norm, plus, row_of, store, store_row, vector_at
 from nprim_models.planners.tracks import Tracks
 
@@ -53,7 +53,7 @@ def half_height_m(track: Track) -> float:
     return track.height_m / 2 + _SKIN_M + 2 * math.sqrt(track.covariance[2, 2])
 
 
-@compiled
+@borrowing
 def withhold(tracks: Array, returns: Returns, near_S: Array, sensor_W: Vector, map_range_m: float) -> None:
     """Put NaN in the place of those of the first returns, `near_S` (3, n), that lie in a mover's cylinder."""
     points_W, ages_s = returns.points_W, returns.ages_s

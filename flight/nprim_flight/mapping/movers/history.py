@@ -7,7 +7,7 @@ import numpy as np
 
 from nprim_flight.mapping.field_of_view import FieldOfView, axes_in, locate
 from nprim_models.core.blocks import as_columns, columns, in_axes
-from nprim_models.core.compiling import compiled
+from nprim_models.core.compiling import borrowing, compiled
 from nprim_models.core.geometry import Array, Vector, minus, row_of
 from nprim_models.core.simd import SIMD_WIDTH, bits, broadcast, gather, smallest
 
@@ -39,7 +39,7 @@ def empty_history(fov: FieldOfView) -> History:
     return History(fov, np.zeros((KEPT_SCANS, 4, 3)), *images, np.zeros(shape, np.int32), np.empty((*shape, 3)))
 
 
-@compiled
+@borrowing
 def _beyond_m(fov: FieldOfView, poses: Array, images: Array, scan: int, place_W: Vector) -> float:
     pose = poses[scan % KEPT_SCANS]
     x, y, z = minus(place_W, row_of(pose, 3))
@@ -47,19 +47,19 @@ def _beyond_m(fov: FieldOfView, poses: Array, images: Array, scan: int, place_W:
     return images[scan % KEPT_SCANS, int(smallest(cell))] - smallest(range_m)
 
 
-@compiled
+@borrowing
 def seen_past_m(history: History, scan: int, place_W: Vector) -> float:
     """Return how far beyond a place the rays of its own cell went. It is negative if the place was not seen."""
     return _beyond_m(history.fov, history.poses, history.seen_m, scan, place_W)
 
 
-@compiled
+@borrowing
 def is_seen_through(history: History, scan: int, place_W: Vector) -> bool:
     """Return whether the rays of a place's own cell passed it in this scan and in the one before."""
     return seen_past_m(history, scan, place_W) > BEYOND_M and seen_past_m(history, scan - 1, place_W) > BEYOND_M
 
 
-@compiled
+@borrowing
 def was_free(history: History, scan: int, place_W: Vector) -> bool:
     """Return whether a scan saw a place to be free beyond doubt."""
     return _beyond_m(history.fov, history.poses, history.free_m, scan, place_W) > 0

@@ -13,7 +13,7 @@ from nprim_flight.mapping.movers.track_table import (
     travel_m,
     velocity_of,
 )
-from nprim_models.core.compiling import compiled
+from nprim_models.core.compiling import borrowing, compiled
 from nprim_models.core.geometry import Array, minus, norm
 
 COAST_S = 1.5  # how long a mover or a fixture lasts without returns; by then a mover's place is uncertain by a metre
@@ -86,7 +86,7 @@ def review_hit(track: Track, history: History, scan: int, pasts: Array, movers: 
     return score > 0 or (movers > 0 and travel_m(track) > _SUSPECT_TRAVEL_M and track.height_m > _SUSPECT_HEIGHT_M)
 
 
-@compiled
+@borrowing
 def review_miss(track: Track, history: History, scan: int, time_s: float) -> bool:
     """End a track that gave no returns if its time has come, and return whether it leaves a mover standing unseen."""
     if track.is_mover:
@@ -98,7 +98,7 @@ def review_miss(track: Track, history: History, scan: int, time_s: float) -> boo
     return track.is_mover and track.absences < _MAX_ABSENCES and _is_at_rest(track)
 
 
-@compiled
+@borrowing
 def merge_duplicates(tracks: Array) -> None:
     """Of two movers that are parts of one, keep the older, and extend it over both."""
     for older in tracks:

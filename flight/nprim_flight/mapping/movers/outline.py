@@ -13,7 +13,7 @@ from nprim_flight.mapping.movers.history import CELL_RAD, History, seen_past_m
 from nprim_flight.mapping.movers.returns import Returns
 from nprim_flight.mapping.movers.segmentation import WIDEST_M
 from nprim_flight.mapping.movers.track_table import Track, centre_of, correct, is_floating, velocity_of
-from nprim_models.core.compiling import compiled
+from nprim_models.core.compiling import borrowing, compiled
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of
 
 _FOOT_M = 0.2  # the lowest part of a cluster, which may hold some ground, does not count toward its width
@@ -37,7 +37,7 @@ _SURELY_SOLID_RETURNS = 150  # more than a wire gives; so near, the view's edges
 _TALLEST_SHORT_M = 1.3  # anything taller is taken to stay at its height
 
 
-@compiled
+@borrowing
 def measure(
     track: Track,
     history: History,
@@ -103,7 +103,7 @@ def foot_top_m(track: Track, low_m: float, high_m: float) -> float:
     return low_m + _FOOT_M if high_m - low_m > 3 * _FOOT_M and not is_floating(track) else -np.inf
 
 
-@compiled
+@borrowing
 def _sees_beside(history: History, scan: int, place_W: Vector, low_m: float, high_m: float) -> bool:
     """Whether the sensor saw past most of an upright line."""
     seen = 0

@@ -19,7 +19,7 @@ class Perceptron:
         classes = [layer.original_name for layer in sequence.children()]
         if classes != ["Linear", "ReLU"] * (len(classes) // 2) + ["Linear"]:
             raise ValueError("the layers are not Linear and ReLU in turn")
-        parameters, self._layers = [parameter.detach().numpy() for parameter in sequence.parameters()], []
+        parameters, self._layers = [np.asarray(parameter.data) for parameter in sequence.parameters()], []
         for weights, biases in zip(parameters[::2], parameters[1::2], strict=True):
             layer = aligned(weights.shape[1] + 1, -(-len(biases) // _COLUMNS) * _COLUMNS)
             layer[:] = 0

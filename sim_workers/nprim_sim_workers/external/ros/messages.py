@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from nprim_models.core.geometry import Array
 
@@ -28,6 +27,8 @@ def _named(values: Array) -> Fields:
 
 
 def pose(R: Array, position: Array) -> Fields:
+    from scipy.spatial.transform import Rotation  # slow to load, and most runs have no ROS node
+
     return {
         "pose": {
             "position": _named(position),

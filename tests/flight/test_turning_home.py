@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from bench_top import BenchTop, editing, mission_to
+from bench_top import HEAVY_AIRCRAFT, BenchTop, editing, heavy_in_wind, mission_to
 from nprim_flight.drivers.px4.messages import NOT_NOW, Mode
 from nprim_flight.drivers.px4.parameters import harmful_parameters
 from nprim_flight.estimation.odometry.health import CORRIDOR, COVERED, OPEN_GROUND, SATURATED, OdometryHealth, Quality
@@ -123,3 +123,11 @@ def test_a_sag_of_the_voltage_is_not_taken_for_a_rate_of_discharge():
     for time_s in np.arange(0, 9, 0.2):
         watch.take(time_s, round(max(0.6 - 0.05 * time_s, 0.45), 2))
     assert not watch.is_needed_for(50, 2)
+
+
+def test_a_blind_aircraft_in_wind_lands_as_soon_as_it_has_stopped():
+    mission = mission_to(40, aircraft=HEAVY_AIRCRAFT)
+    bench = BenchTop(mission, vehicle=heavy_in_wind(4, 0)).reach_speed(3)
+    bench.health = lambda: OdometryHealth(Quality.POOR, COVERED)
+    bench.run(2)
+    assert bench.modes.mode == Mode.LAND

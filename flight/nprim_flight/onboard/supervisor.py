@@ -354,9 +354,11 @@ class Supervisor:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
         elif self.phase == Phase.HANDING_OVER:
             self._hand_over()
+        elif self._own_odometry.is_blind and self.stream.overdue_s > 0:
+            # The IMU alone holds the position for about 5 s, which is no time to hover first.
+            self._final_modes = [Mode.LAND]
+            self._enter(Phase.HANDING_OVER)
         elif self.stream.prepare_hand_over():
-            if self._own_odometry.is_blind:  # after a Hold, PX4 would land with no position, and drift with the wind
-                self._final_modes = [Mode.LAND]
             self._enter(Phase.HANDING_OVER)
 
     def _check_course(self, state: Array) -> None:

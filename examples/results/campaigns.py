@@ -67,6 +67,7 @@ def campaigns(data):
 PAIRED_WITH = {
     "rivals": ("dense", "policy"),
     "comparison": ("comparison-ours",),
+    "yopo-full": ("comparison-ours",),
     "gazebo": ("dense",),
     "isaac": ("dense",),
     "gazebo-wind": ("field-wind",),

@@ -65,6 +65,7 @@ def _paired(flights, others):
     first = flights.iloc[0]
     guard = "off" if first.guard == "off" and first.planner in ("hand-set", "neural-primitive") else "full"
     is_alike = (others.scenario == first.scenario) & (others.speed_mps == first.speed_mps) & (others.guard == guard)
+    is_alike &= (others.study == first.study) | (first.study not in set(others.study))
     pairs = flights.merge(others[is_alike].drop_duplicates("seed"), on="seed", suffixes=("", "_ours"))
     both = pairs[(pairs.outcome == "success") & (pairs.outcome_ours == "success")]
     later_s = both.time_s - both.time_s_ours

@@ -18,7 +18,6 @@ from nprim_models.core.compiling import compiled, inlined
 from nprim_models.core.geometry import minus, norm, row_of, vector_at
 
 f32 = np.float32
-TILE = 128  # points that go through the network at a time
 
 
 @intrinsic

@@ -28,6 +28,8 @@ from nprim_sim_workers.worlds.scenario import Course
 from nprim_sim_workers.worlds.world import World
 
 _STOPPED_MPS = 0.3  # below this level speed, the stop after a fault is over
+_MAX_LAG_S = 0.3  # of the simulator; the flight program takes a longer one for a silent lidar
+_LIGHTER = "free a core, or in Gazebo add --fast-lidar"
 _LANDING_MPS = 1.5  # the fastest at which meeting the ground is a landing
 _JUDGE_STEPS = 50  # between the judge's calls, as in the benchmark
 _OUTCOMES = {Fault.PLANNER.value: Outcome.PLANNER_ERROR, Fault.STUCK.value: Outcome.STUCK}
@@ -70,13 +72,15 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
         verdict = verdict or judge.update(flown[:last])
         if observed.acts and verdict == Outcome.STUCK:  # it stood still because it was told to
             verdict = None
+    radius_m = trial.vehicle.airframe.radius_m
+    sunk_m = Legs(radius_m).rest_m - legs_of(trial.vehicle, trial.simulation, course.world).rest_m
+    min_m, contact = _first_contact(course.world, states, first, last_s, radius_m, sunk_m)
+    if judge.contact and sunk_m > 0 and not contact:  # it was only landing, on legs that are shorter than its radius
+        verdict = judge.contact = None
     ended_early = first_fault or observed.injected_s
     ending = next((act for act in observed.acts if act.verb in (Verb.RETURN, Verb.LAND)), None)
     if verdict is None or (ended_early and verdict == Outcome.STUCK) or (ending and verdict == Outcome.TIMEOUT):
         verdict = _OUTCOMES.get(first_fault["fault"], Outcome.ABORTED) if first_fault else Outcome.ABORTED
-    radius_m = trial.vehicle.airframe.radius_m
-    sunk_m = Legs(radius_m).rest_m - legs_of(trial.vehicle, trial.simulation, course.world).rest_m
-    min_m, contact = _first_contact(course.world, states, first, last_s, radius_m, sunk_m)
     contact = judge.contact or contact
     verdict = Outcome.COLLISION if contact else verdict
 
@@ -106,6 +110,9 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
         measures["from_take_off_m"] = math.dist(states[0, :2], states[-1, :2])
     if ending and verdict == Outcome.ABORTED and not first_fault:
         measures["detail"] = f"the operator chose to {ending}"
+    if verdict != Outcome.SUCCESS and rig.lag_s > _MAX_LAG_S:
+        late = f"the simulator fell {rig.lag_s:.1f} s behind real time, and the outcome was {verdict.value}"
+        measures |= {"outcome": Outcome.INFRASTRUCTURE_ERROR.value, "detail": f"{late}; {_LIGHTER}"}
     measures |= _load(rig, observed) | _reaction(episode, rig, states, observed, first_fault)
     if trial.sitl and trial.sitl.fault != "none" and math.isnan(measures["struck_at_mps"]) and not first_fault:
         measures["detail"] = "the fault never struck: the aircraft was not at speed far enough from the start"

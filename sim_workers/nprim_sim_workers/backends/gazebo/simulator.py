@@ -165,6 +165,7 @@ class GazeboSimulator:
         self.drones = [Drone(self._server, multirotor, number, self._sweep) for number in range(len(states))]
         self._listen_to_lidars(False)
         for drone in self.drones:
+            drone.contacts.listen(not self._is_real_time)  # on the ground, each step would bring a message
             drone.command(command)
         self._server.step(spin_up_steps)
         self._listen_to_lidars(True)

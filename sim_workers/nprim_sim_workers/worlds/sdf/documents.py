@@ -49,10 +49,6 @@ class Documents:
         if self._missing:
             raise resources.missing_error(self.path, self._missing)
 
-    def included(self, include: Element) -> Element:
-        """Return the `<sdf>` element of the file that an `<include>` names."""
-        return self.trees[Path(text_of(include, "uri"))]
-
     def load(self) -> Any:
         """Return the `sdformat.Root` of the trees as they are now, or raise `InputError`."""
         sdformat = library.sdformat()

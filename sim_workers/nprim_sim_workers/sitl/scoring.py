@@ -28,7 +28,7 @@ from nprim_sim_workers.worlds.scenario import Course
 from nprim_sim_workers.worlds.world import World
 
 _STOPPED_MPS = 0.3  # below this level speed, the stop after a fault is over
-_MAX_LAG_S = 0.3  # of the simulator; the flight program takes a longer one for a silent lidar
+_MAX_LAG_S = 0.1  # of the simulator; the flight program drops lidar packets that late, and soon brakes
 _LIGHTER = "free a core, or in Gazebo add --fast-lidar"
 _LANDING_MPS = 1.5  # the fastest at which meeting the ground is a landing
 _JUDGE_STEPS = 50  # between the judge's calls, as in the benchmark
@@ -110,8 +110,8 @@ def score(episode: EpisodeSpec, course: Course, rig: Rig, observed: Observed, lo
         measures["from_take_off_m"] = math.dist(states[0, :2], states[-1, :2])
     if ending and verdict == Outcome.ABORTED and not first_fault:
         measures["detail"] = f"the operator chose to {ending}"
-    if verdict != Outcome.SUCCESS and rig.lag_s > _MAX_LAG_S:
-        late = f"the simulator fell {rig.lag_s:.1f} s behind real time, and the outcome was {verdict.value}"
+    if verdict != Outcome.SUCCESS and observed.injected_s is None and rig.lag_s > _MAX_LAG_S:
+        late = f"the simulator fell {rig.lag_s:.2f} s behind real time, and the outcome was {verdict.value}"
         measures |= {"outcome": Outcome.INFRASTRUCTURE_ERROR.value, "detail": f"{late}; {_LIGHTER}"}
     measures |= _load(rig, observed) | _reaction(episode, rig, states, observed, first_fault)
     if trial.sitl and trial.sitl.fault != "none" and math.isnan(measures["struck_at_mps"]) and not first_fault:

@@ -29,6 +29,7 @@ _SITL_LABELS = (
     "mission_name",
     "acts",
 )  # one that is unset is left out, as in stored labels
+_COLUMN_M = 1.6  # beyond the radius, that the flight program must see to be free before it arms
 _WARM_UP = Scenario(  # with a wall in the way, so that the guard's rarer paths run too
     forest=Forest(size_m=(8.0, 12.0, 10.0), cylinders=2, rings=1, traps=1), start=(-7.0, 0.0, 3.0), goal=(6.0, 0.0, 3.0)
 )
@@ -118,8 +119,9 @@ class Trial(Settings):
         return [self.model_copy(update=changes | {"scenario": scenario}) for scenario in scenarios]
 
     def course(self, seed: int, files: Mapping[str, bytes] | None = None) -> Course:
-        rng = generator(self.worlds, "world", seed)
-        return self.scenario.course(rng, files, self.vehicle.airframe.radius_m, self.speed_mps)
+        rng, radius_m = generator(self.worlds, "world", seed), self.vehicle.airframe.radius_m
+        column_m = radius_m + _COLUMN_M if self.sitl else 0.0
+        return self.scenario.course(rng, files, radius_m, self.speed_mps, column_m)
 
 
 @dataclass(frozen=True)

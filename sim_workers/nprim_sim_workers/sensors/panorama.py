@@ -22,11 +22,13 @@ from nprim_models.core.geometry import (
 )
 
 ELEVATIONS_DEG = -25.0, 65.0  # the Mid-360's own, and room for the aircraft to turn until the next panorama
-COLUMNS, ROWS = 901, 201  # 0.4 and 0.45 degrees apart. The first and the last column both look backward
+SIZE = 901, 201  # columns and rows, 0.4 and 0.45 degrees apart. The first and the last column both look backward
+# Gazebo takes no step while it renders, and the flight program drops packets that are 50 ms late. This takes a quarter.
+REAL_TIME_SIZE = 509, 127
 
 
 class Panorama(NamedTuple):
-    ranges_m: Array  # (ROWS, COLUMNS), from the lowest row and from the right. Not finite where nothing returned
+    ranges_m: Array  # (rows, columns), from the lowest row and from the right. Not finite where nothing returned
     R_WS: Array
     p_WS: Array
 
@@ -59,14 +61,15 @@ def _returns(
 ) -> Array:
     ranges_m, seen, mount = np.full(len(rays_W), np.inf), columns_of(R_WS), columns_of(R_BL)
     lowest, highest = math.radians(ELEVATIONS_DEG[0]), math.radians(ELEVATIONS_DEG[1])
+    rows, columns = image_m.shape
     for i in range(len(rays_W)):
         ray = row_of(rays_W, i)
         elevation = math.asin(min(max(dot(ray, seen[2]), -1.0), 1.0))
-        row = round(min(max((elevation - lowest) / (highest - lowest), 0.0), 1.0) * (ROWS - 1))
-        column = round((math.atan2(dot(ray, seen[1]), dot(ray, seen[0])) / math.tau + 0.5) * (COLUMNS - 1))
+        row = round(min(max((elevation - lowest) / (highest - lowest), 0.0), 1.0) * (rows - 1))
+        column = round((math.atan2(dot(ray, seen[1]), dot(ray, seen[0])) / math.tau + 0.5) * (columns - 1))
         if not math.isfinite(image_m[row, column]):
             continue
-        elevation, azimuth = lowest + (highest - lowest) * row / (ROWS - 1), math.tau * (column / (COLUMNS - 1) - 0.5)
+        elevation, azimuth = lowest + (highest - lowest) * row / (rows - 1), math.tau * (column / (columns - 1) - 0.5)
         level = plus(times(math.cos(azimuth), seen[0]), math.sin(azimuth), seen[1])
         pixel = plus(times(math.cos(elevation), level), math.sin(elevation), seen[2])
         to_point = plus(minus(vector_at(p_WS, 0), row_of(origins_W, i)), image_m[row, column], pixel)

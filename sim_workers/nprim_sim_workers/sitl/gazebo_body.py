@@ -1,7 +1,5 @@
 """A SITL aircraft in Gazebo: its rotors, its contact with the ground and its IMU are all Gazebo's."""
 
-import os
-
 from nprim_flight.core.airframe import VELOCITY_XYZ, level_state
 from nprim_models.core.geometry import Array
 from nprim_models.scan import Sensor
@@ -18,8 +16,6 @@ class GazeboBody(Body):
         super().__init__(vehicle.conditions.true_airframe(vehicle.airframe), *course.start[:2], course.heading_rad)
         self._legs = legs_of(vehicle, simulation, course.world)
         self.state = self.before = level_state(tuple(self._legs.place_under(course.start)), course.heading_rad)
-        # Gazebo takes no step while it renders, so Mesa gets every core, and not a worker's one.
-        os.environ.setdefault("LP_NUM_THREADS", str(len(os.sched_getaffinity(0))))
         simulator = open_simulator(simulation)
         assert isinstance(simulator, GazeboSimulator)
         self.simulator = simulator

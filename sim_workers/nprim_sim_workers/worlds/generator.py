@@ -54,6 +54,7 @@ class WorldRequest:
     files: Mapping[str, bytes]  # the files that travel with the trial, by SHA-256
     speed_mps: float  # the flight's limit
     hover_s: float = 0.0  # at the last goal
+    column_m: float = 0.0  # the radius of the free column in which a drawn start must lie, for a take-off
 
     @property
     def duration_s(self) -> float:

@@ -154,6 +154,7 @@ class Scenario(Settings):
         files: Mapping[str, bytes] | None = None,
         radius_m: float = 0.0,
         speed_mps: float = DEFAULT_SPEED_MPS,
+        column_m: float = 0.0,
     ) -> Course:
         """Make the course of one flight.
 
@@ -162,13 +163,13 @@ class Scenario(Settings):
             files: The files that `file_hashes` names, by their hashes.
             radius_m: The aircraft's radius, for the checks on a user's world. It changes no world.
             speed_mps: The flight's speed limit. It decides when walkers cross, and for how long movers move.
+            column_m: For a take-off, the radius that must be free round a start that is drawn in a site.
 
         Raises:
             InputError: If no world can be made of these settings and this stream.
         """
-        request = WorldRequest(
-            rng, self.stops, self.route, self.fence, self.tolerance_m, radius_m, files or {}, speed_mps, self.hover_s
-        )
+        asked = rng, self.stops, self.route, self.fence, self.tolerance_m, radius_m, files or {}, speed_mps
+        request = WorldRequest(*asked, self.hover_s, column_m)
         if files and self.site_sha256:
             site = decode_site(files[self.site_sha256])
             layout, origin = _layout_in(site, request), site.origin
@@ -199,7 +200,8 @@ def _layout_in(site: Site, request: WorldRequest) -> Layout:
     fence = Fence(min=tuple(box[0].tolist()), max=tuple(box[1].tolist()))
     if request.route:
         box[:, :2] = box[:, :2].clip(*site.box[:, :2])
-        stops = request.route.draw(site.world, box, site.ground_at, partial(site.are_open, box=box), request.rng)
+        are_open = partial(site.are_open, box=box)
+        stops = request.route.draw(site.world, box, site.ground_at, are_open, request.rng, request.column_m)
     else:
         stops = np.subtract(request.stops, site.origin)
     start, *via, goal = stops

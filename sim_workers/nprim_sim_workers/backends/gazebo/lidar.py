@@ -27,10 +27,10 @@ class Sweep(NamedTuple):
     reach_m: float
 
     @classmethod
-    def of(cls, sensor: Sensor, panorama_m: float) -> "Sweep":
+    def of(cls, sensor: Sensor, panorama_m: float, is_real_time: bool) -> "Sweep":
         """A grid's own rays; or for a sensor with a pattern of its own, a panorama that reaches this far."""
         if sensor.spec.view_deg:
-            size = panorama.COLUMNS, panorama.ROWS
+            size = panorama.REAL_TIME_SIZE if is_real_time else panorama.SIZE
             return cls(sensor, (-180.0, 180.0), panorama.ELEVATIONS_DEG, *size, 1, max(sensor.range_m, panorama_m))
         # A ray reads the nearest pixel of a cube map that is sized by the ray count, rounded up to a power of two.
         # At our few rays that would put a distant floor up to 13 cm off, so more are rendered than are kept.

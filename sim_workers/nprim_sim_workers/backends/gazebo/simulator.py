@@ -74,7 +74,7 @@ class GazeboSimulator:
         """In real time, the rotors start at rest, the IMU runs, and no step waits for a frame or for a tile."""
         self._world, self._sensor, self._is_real_time = world, sensor, is_real_time
         multirotor = model.weighing(airframe.mass_kg) if model else Multirotor.of(airframe)
-        self._sweep = Sweep.of(sensor, REACH_M) if self._own_lidar else None
+        self._sweep = Sweep.of(sensor, REACH_M, is_real_time) if self._own_lidar else None
         self._server.blow(np.zeros(3))
         if is_real_time:
             self._server.start_imus()

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -66,3 +67,9 @@ def test_its_python_runs(name, tmp_path):
 def test_the_api_page_has_every_exported_name_and_no_other():
     page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert set(re.findall(r"\bnprim\.(\w+)", page)) == set(nprim.__all__)
+
+
+def test_the_tables_are_those_of_the_published_figures(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples/results")
+    for page, text in import_module("tables").written_pages().items():
+        assert "<!-- table: " in text and text == page.read_text(encoding="utf-8"), page

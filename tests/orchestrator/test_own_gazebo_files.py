@@ -5,8 +5,10 @@ import pytest
 
 import nprim
 from nprim_models.errors import InputError
+from nprim_orchestrator.api.bench import resolve_campaign
 from nprim_orchestrator.commands.world import export
 from nprim_orchestrator.commands.world_choice import Choice
+from nprim_sim_workers.jobs.sitl_settings import Sitl
 from nprim_sim_workers.worlds.sdf.reading import read_world
 from sdf_files import multirotor, trunks
 
@@ -64,3 +66,17 @@ def test_the_flight_program_takes_off_crosses_and_lands_on_gazebos_physics_and_l
     out = nprim.sitl(out=tmp_path / "out", scenario=scenario, vehicle={"model": multirotor(tmp_path / "m.sdf")})
     (row,) = nprim.load_results(out).itertuples()
     assert (row.sim, row.outcome, row.ended) == ("sitl-stand-in-gazebo", "success", "landed")
+
+
+def test_a_start_that_is_drawn_for_sitl_has_room_to_take_off(tmp_path):
+    resolved = resolve_campaign(
+        None, {"planners": ["expert"], "scenarios": [str(trunks(tmp_path / "w.sdf", count=30))]}
+    )
+    (in_the_air,) = resolved.trials
+
+    def rooms_m(trial):
+        for course in (trial.course(seed, resolved.files) for seed in range(12)):
+            corners = course.world.surfaces.corners.reshape(-1, 3)
+            yield np.hypot(*(corners - course.start)[:, :2].T).min()
+
+    assert min(rooms_m(in_the_air)) < 1.75 < min(rooms_m(in_the_air.model_copy(update={"sitl": Sitl()})))

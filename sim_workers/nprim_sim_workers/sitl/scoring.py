@@ -28,7 +28,7 @@ from nprim_sim_workers.worlds.scenario import Course
 from nprim_sim_workers.worlds.world import World
 
 _STOPPED_MPS = 0.3  # below this level speed, the stop after a fault is over
-_MAX_LAG_S = 0.1  # of the simulator; the flight program drops lidar packets that late, and soon brakes
+_MAX_LAG_S = 0.05  # of the simulator; the flight program drops lidar packets that late, and soon brakes
 _LIGHTER = "free a core, or in Gazebo add --fast-lidar"
 _LANDING_MPS = 1.5  # the fastest at which meeting the ground is a landing
 _JUDGE_STEPS = 50  # between the judge's calls, as in the benchmark

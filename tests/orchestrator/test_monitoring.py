@@ -149,7 +149,7 @@ def test_the_final_values_are_left_in_a_file_and_pushed(monitored):
 
 def test_a_pipeline_skips_what_is_done(monitored):
     def kept():
-        names = ("policy.pt", "metrics.prom", "round-1/dataset/shard-000000.h5")
+        names = ("round-1/policy.pt", "metrics.prom", "round-1/dataset/shard-000000.h5")
         return [(monitored.folder / "run" / name).stat().st_mtime_ns for name in names], rows(
             monitored.folder / "run/bench"
         )

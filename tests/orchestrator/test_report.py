@@ -175,7 +175,8 @@ def test_a_row_is_flown_again_and_explained(tmp_path, capsys):
 def test_the_intervals_and_the_paired_test_are_scipys(successes, failures):
     exact = stats.binomtest(successes, flights := successes + failures)
     assert wilson_interval(successes, flights) == pytest.approx(tuple(exact.proportion_ci(method="wilson")))
-    assert paired_test(won := np.arange(flights) < successes, ~won).p_value == pytest.approx(exact.pvalue)
+    won = np.arange(flights) < successes
+    assert paired_test(won, ~won).p_value == pytest.approx(exact.pvalue)
     values = np.random.default_rng(successes).random(flights + 1)
     assert half_interval(values) == pytest.approx(stats.t.interval(0.95, flights, 0, stats.sem(values))[1])
 

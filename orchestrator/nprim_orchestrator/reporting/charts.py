@@ -38,7 +38,8 @@ def measures(lines: Sequence[Summary], styles: Mapping[str, Style], width_in: fl
     rates, below, above = np.array([*map(rate_of, lines)]).T
     success.hlines(range(len(lines)), rates - below, rates + above, colours, linewidth=1.2)
     success.scatter(rates, range(len(lines)), 18, colours, clip_on=False)
-    success.set(xlabel="Success", xlim=(max(success.get_xlim()[0], -0.02), 1.02))
+    lowest = max(success.get_xlim()[0], -0.02)
+    success.set(xlabel="Success", xlim=(lowest, 1 + 0.05 * (1 - lowest)))  # so that no tick is past 1
     legend = _stack_stages(others.pop(0), lines) if has_plans else {}
     for axes, name in zip(others, shown, strict=True):
         _draw_distributions(axes, [line.known(name, only_successes=True) for line in lines], colours)
@@ -93,9 +94,9 @@ def _stack_stages(axes: Axes, lines: Sequence[Summary]) -> dict[str, object]:
 
 
 def _use_log_scale(axes: Axes) -> None:
-    """Use a logarithmic axis if the values span over a decade, as planners' jerks do."""
+    """Use a logarithmic axis if the values span two decades, as planners' jerks can."""
     low, high = axes.dataLim.intervalx
-    if low > 0 and high > 10 * low:
+    if low > 0 and high > 100 * low:
         ticks = 10.0 ** np.arange(np.ceil(np.log10(low)), np.log10(high), 1 + (high > 300 * low))
         axes.set_xscale("log")
         axes.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])

@@ -8,14 +8,15 @@ from nprim_orchestrator.reporting.tables import Cells
 
 Bold = Mapping[str, set[tuple[int, str]]]  # by caption: the row and the heading of each bold cell
 
-_HEADING_LETTERS = 11  # in a line of a heading
-_NAME_LETTERS = 30  # and of a name
+_HEADING_LETTERS = 7  # in a line of a heading
+_NAME_LETTERS = 22  # and of a name
 _COMMANDS = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "<": "textless", ">": "textgreater"}
 _ESCAPES = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {sign: f"\\{command}{{}}" for sign, command in (_COMMANDS | {"|": "textbar"}).items()}
     | {sign: f"{{{sign}}}" for sign in "[]*`"}  # after a line's end or a letter, these would mean something else
     | {'"': r"\texttt{\char34}", "±": r"$\pm$", "²": "$^2$", "⁵": "$^5$", "‡": r"$^\ddagger$", "\n": " ", "\r": " "}
+    | {"\N{NO-BREAK SPACE}": "~"}
 )
 
 

@@ -8,7 +8,7 @@ from nprim_orchestrator.reporting.summary import Summary
 from nprim_orchestrator.reporting.tables import MEANS, MOVERS_HIT, PLAN_MS, Cells, rows_of
 from nprim_sim_workers.jobs.planner_registry import sees_true_world
 
-_SUCCESS = "success (95 % CI)"
+_SUCCESS = "success (95\N{NO-BREAK SPACE}%\N{NO-BREAK SPACE}CI)"
 _TIME = MEANS["time_s"][0]
 _LEFT_OUT = (MEANS["mean_speed_mps"][0],)  # it follows from the length and the time, and the page is narrow
 _BEST = {_SUCCESS: max, "length m": min, _TIME: min, "jerk m²/s⁵": min, "clearance m": max, PLAN_MS: min}

@@ -125,9 +125,13 @@ def test_a_sag_of_the_voltage_is_not_taken_for_a_rate_of_discharge():
     assert not watch.is_needed_for(50, 2)
 
 
-def test_a_blind_aircraft_in_wind_lands_as_soon_as_it_has_stopped():
+def test_a_blind_aircraft_in_wind_comes_straight_down_before_px4_lands_it():
     mission = mission_to(40, aircraft=HEAVY_AIRCRAFT)
     bench = BenchTop(mission, vehicle=heavy_in_wind(4, 0)).reach_speed(3)
     bench.health = lambda: OdometryHealth(Quality.POOR, COVERED)
-    bench.run(2)
-    assert bench.modes.mode == Mode.LAND
+    bench.run(1.2)
+    stopped_at = bench.position
+    assert bench.modes.mode == Mode.OFFBOARD and stopped_at[2] > 1
+    bench.run(3.5)
+    assert bench.modes.mode == Mode.LAND and bench.position[2] < 0.5
+    assert math.dist(bench.position[:2], stopped_at[:2]) < 0.15

@@ -16,9 +16,15 @@ from nprim_flight.drivers.px4.messages import setpoint_message
 from nprim_flight.drivers.px4.setpoints import Setpoint
 from nprim_flight.estimation.wind import GUST_TIME_S, WindEstimate
 from nprim_flight.missions.aircraft import Aircraft
+from nprim_flight.onboard.take_off import DESCENT_MPS
 from nprim_models.core.geometry import Array, wrap_angle, yaw_of
+from nprim_models.trajectory import Piecewise
 
 MAX_SETPOINT_OFFSET_M = 1.0  # no setpoint is farther than this from the aircraft
+_MEAN_DESCENT_MPS = 1.25  # the peak is 2 m/s, short of where a small rotor sinks into its own wake
+_QUICK_DROP_M = 0.3, 4.0  # the least and the most; a longer descent would outlast the position
+_SHORTEST_DROP_S = 0.8
+_SLOW_DROP_M = 0.3, 1.5  # above the expected ground and below it: what was mapped may be the top of a plant
 
 
 class SetpointGenerator:
@@ -65,8 +71,15 @@ class SetpointGenerator:
 
     def stop_from_state(self, time_s: float, state: Array) -> None:
         """Stop from where the aircraft is, for when it is no longer on its trajectory."""
-        self.newest = stop_from(time_s, state, self.envelope)
-        self._tracker = Tracker(self.newest, LEAD_S)
+        self._start_anew(stop_from(time_s, state, self.envelope), state)
+
+    def descend(self, time_s: float, state: Array, height_m: float) -> None:
+        """Come straight down from rest, to meet the ground about this far below."""
+        descent = _descent(self.reference_W, height_m)
+        self._start_anew(TimedTrajectory(time_s, descent, yaw_of(state[ATTITUDE:])), state)
+
+    def _start_anew(self, timed: TimedTrajectory, state: Array) -> None:
+        self.newest, self._tracker = timed, Tracker(timed, LEAD_S)
         self.reference_W = state[POSITION_XYZ]
         self._change: FrameChange | None = None  # of the frame, since the trajectory was planned
 
@@ -97,6 +110,16 @@ def stop_from(time_s: float, state: Array, envelope: Envelope) -> TimedTrajector
     return TimedTrajectory(time_s, free_stop(start, envelope.braking_mps2), yaw_of(state[ATTITUDE:]))
 
 
+def _descent(top_W: Array, height_m: float) -> Piecewise:
+    """Return a descent that is quick until it nears the expected ground, and then goes on at a landing's speed."""
+    quick_m, slow_m = float(np.clip(height_m - _SLOW_DROP_M[0], *_QUICK_DROP_M)), sum(_SLOW_DROP_M)
+    states = np.zeros((3, 3, 3))
+    states[:, 0] = top_W - np.outer([0, quick_m, quick_m + slow_m], (0, 0, 1))
+    states[1:, 1, 2] = -DESCENT_MPS
+    quick_s = max(_SHORTEST_DROP_S, quick_m / _MEAN_DESCENT_MPS)
+    return Piecewise.through(states, np.array([0, quick_s, quick_s + slow_m / DESCENT_MPS]))
+
+
 def warm_up(aircraft: Aircraft) -> None:
     """Compile on the ground what the setpoint generator runs in the air."""
     state = level_state((0.0, 0.0, 0.0), 0.0, (1.0, 0.0, 0.0))
@@ -107,4 +130,7 @@ def warm_up(aircraft: Aircraft) -> None:
         setpoint_generator.wind.add(time_s, state)
         setpoint_message(setpoint_generator.setpoint(time_s, state))
     setpoint_generator.setpoint(9.0, None)
+    setpoint_generator.descend(9.0, state, 1.0)
+    for time_s in (9.0, 19.0):
+        setpoint_generator.setpoint(time_s, state)
     wrap_angle(0.0)  # the health monitor calls it, and a cached kernel that does so too leaves it unloaded

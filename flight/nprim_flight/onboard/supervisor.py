@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from nprim_flight.control.px4_steering import PERIOD_S, SWITCH_S
-from nprim_flight.core.airframe import ATTITUDE, POSITION_XYZ, speed_of
+from nprim_flight.core.airframe import ATTITUDE, POSITION, POSITION_XYZ, speed_of
 from nprim_flight.drivers.px4.gains import Px4Gains
 from nprim_flight.drivers.px4.messages import Message, Mode, set_mode
 from nprim_flight.drivers.px4.telemetry import Odometry, Telemetry
@@ -27,12 +27,13 @@ from nprim_flight.onboard.planning_orders import PlanningOrders
 from nprim_flight.onboard.px4_commands import ANSWER_S, Px4Commands
 from nprim_flight.onboard.setpoint_generator import SetpointGenerator
 from nprim_flight.onboard.setpoint_stream import SetpointStream
-from nprim_flight.onboard.take_off import TakeOff
+from nprim_flight.onboard.take_off import STILL_MPS, TakeOff
 from nprim_models.core.geometry import Array, yaw_of
 
 _UNWATCHED_S = 1.0  # in a longer stall while PX4 holds, the pilot may have taken over and chosen Hold again
 _URGENT_SEARCH_S = 60.0  # for ground to land on, with a low battery
 _CORRECTION_MPS = 0.3  # the fastest that the height is corrected: five times the usual drift of ordinary GPS
+_HELD_UP_M = 0.3  # a descent that has stopped this far above its reference has met the ground
 _HOLD = (Mode.HOLD, Mode.LAND)  # Hold keeps clear of what is below. PX4 refuses it when it lacks a position
 
 
@@ -71,7 +72,7 @@ class Supervisor:
         self._final_modes = [*_HOLD]  # tried in turn
         self._now_s = self._phase_s = self._stepped_s = now_s
         self._had_remote = mission.aircraft.needs_remote
-        self._has_warned_of_battery = False
+        self._has_warned_of_battery = self._is_descending_blind = False
         self._is_final = False  # whether a fault has come that no act can undo
         self._stopped_by: FaultEvent | None = None  # an earlier fault, after which the mission was not resumed
         self._urgent_s = math.inf  # since when it lands on a low battery
@@ -354,11 +355,33 @@ class Supervisor:
             self._enter(Phase.WATCHING)  # silence leaves it to the failsafe, whatever happened that we did not hear
         elif self.phase == Phase.HANDING_OVER:
             self._hand_over()
+        elif self._is_descending_blind:
+            self._await_ground()
         elif self._own_odometry.is_blind and self.stream.overdue_s > 0:
-            # The IMU alone holds the position for about 5 s, which is no time to hover first.
-            self._final_modes = [Mode.LAND]
-            self._enter(Phase.HANDING_OVER)
+            self._land_blind()
         elif self.stream.prepare_hand_over():
+            self._enter(Phase.HANDING_OVER)
+
+    def _land_blind(self) -> None:
+        """Come down to the mapped ground before PX4 lands, as the IMU alone holds the position for only seconds.
+
+        PX4's own descent takes twice as long, and its integrator does not yet hold the wind.
+        """
+        height_m, self._final_modes = self._report.height_m - self._mission.aircraft.radius_m, [Mode.LAND]
+        if height_m > 0 and self.stream.is_state_fresh and not self.stream.is_velocity_wrong:
+            self._is_descending_blind = True
+            self.setpoint_generator.descend(self._now_s, self._odometry.state, height_m)
+        else:
+            self._enter(Phase.HANDING_OVER)
+
+    def _await_ground(self) -> None:
+        state = self._odometry.state
+        is_held_up = state[POSITION + 2] - self.setpoint_generator.reference_W[2] > _HELD_UP_M
+        if (
+            (is_held_up and speed_of(state) < 2 * STILL_MPS)
+            or self.stream.overdue_s > 0
+            or not self.stream.is_state_fresh
+        ):
             self._enter(Phase.HANDING_OVER)
 
     def _check_course(self, state: Array) -> None:
@@ -415,7 +438,7 @@ class Supervisor:
         self.fail(self._now_s, FaultEvent(fault, detail))
 
     def _enter(self, phase: Phase) -> None:
-        self.phase, self._phase_s = phase, self._now_s
+        self.phase, self._phase_s, self._is_descending_blind = phase, self._now_s, False
         if phase not in PLANNED:
             self.planning.end()
         if phase == Phase.HANDING_OVER:

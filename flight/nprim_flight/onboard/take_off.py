@@ -29,7 +29,7 @@ _RETURN_PER_S2 = 1.5  # added to PX4's stiffness, which is 1.7 on stock gains
 _RETURN_PER_S = 1.0  # and to its damping, which is 1.8
 _LOOKAHEAD_S = 0.5  # a drift is judged by where it will be after this, about the time that PX4 takes to answer it
 _LOOKAHEAD_SLACK_M = 0.15  # for a drift that PX4 is already stopping
-_DESCENT_MPS = 0.7  # as PX4 lands
+DESCENT_MPS = 0.7  # as PX4 lands
 _SIDEWAYS_MPS = 1.0  # at this drift, a descent pauses entirely
 _RETURN_S = 4.0  # allowed beside the descent itself
 
@@ -87,7 +87,7 @@ class TakeOff:
     def descending(self, state: Array, wind_mps2: Array) -> MotionSetpoint:
         """Return the descent's setpoint. It comes down only as it stops moving sideways, or it would tip over."""
         sinking = max(0.0, 1 - math.hypot(*state[VELOCITY_XYZ][:2]) / _SIDEWAYS_MPS)
-        return self._on_axis(state, 0.0, -_DESCENT_MPS * sinking, -wind_mps2)
+        return self._on_axis(state, 0.0, -DESCENT_MPS * sinking, -wind_mps2)
 
     def is_off_ground(self, state: Array) -> bool:
         """Whether the aircraft has lifted off. PX4's own flag turns as soon as the thrust rises, which is earlier."""
@@ -99,7 +99,7 @@ class TakeOff:
 
     def is_down(self, state: Array, elapsed_s: float) -> bool:
         """Whether the aircraft is at rest on the ground, or overdue there because the estimate's height has drifted."""
-        is_overdue = elapsed_s > _RETURN_S + self._mission.take_off_m / _DESCENT_MPS
+        is_overdue = elapsed_s > _RETURN_S + self._mission.take_off_m / DESCENT_MPS
         return is_overdue or (
             state[POSITION + 2] < self._ground_m + _HEIGHT_TOLERANCE_M and speed_of(state) < STILL_MPS
         )

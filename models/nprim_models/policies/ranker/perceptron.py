@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array
-from nprim_models.core.simd import SIMD_WIDTH, SimdVector, aligned, fma, load, maximum, save
+from nprim_models.core.simd import SIMD_WIDTH, aligned, fma, load, maximum, save
 
-_ROWS = 4  # of the input at a time,
-_COLUMNS = 2 * SIMD_WIDTH  # and of the output: their sums stay in registers
+_ROWS = 6  # of the input at a time: their sums fill twelve of the sixteen registers that AVX2 has
 
 
 class Perceptron:
@@ -21,7 +20,7 @@ class Perceptron:
             raise ValueError("the layers are not Linear and ReLU in turn")
         parameters, self._layers = [np.asarray(parameter.data) for parameter in sequence.parameters()], []
         for weights, biases in zip(parameters[::2], parameters[1::2], strict=True):
-            layer = aligned(weights.shape[1] + 1, -(-len(biases) // _COLUMNS) * _COLUMNS)
+            layer = aligned(weights.shape[1] + 1, len(biases))
             layer[:] = 0
             layer[:, : len(biases)] = np.vstack([weights.T, biases])
             self._layers.append(layer)
@@ -40,31 +39,15 @@ def _applied(layer: Array, values: Array, floor: float) -> Array:
     assert values.shape[1] >= inputs
     outputs = aligned(len(values) + _ROWS, layer.shape[1])
     for row in range(0, len(values), _ROWS):
-        i, j, k = min(row + 1, last), min(row + 2, last), min(row + 3, last)
-        for column in range(0, layer.shape[1], _COLUMNS):
-            a = b = c = d = _pair(layer, inputs, column)
-            for n in range(inputs):
-                weights, unit = _pair(layer, n, column), np.uint64(n)
-                a, b = _added(a, values[np.uint64(row), unit], weights), _added(b, values[np.uint64(i), unit], weights)
-                c, d = _added(c, values[np.uint64(j), unit], weights), _added(d, values[np.uint64(k), unit], weights)
-            _store(outputs, row, column, a, floor)
-            _store(outputs, row + 1, column, b, floor)
-            _store(outputs, row + 2, column, c, floor)
-            _store(outputs, row + 3, column, d, floor)
+        i, j, k = np.uint64(row), np.uint64(min(row + 1, last)), np.uint64(min(row + 2, last))
+        p, q, r = np.uint64(min(row + 3, last)), np.uint64(min(row + 4, last)), np.uint64(min(row + 5, last))
+        for column in range(0, layer.shape[1], SIMD_WIDTH):
+            a = b = c = d = e = f = load(layer, (inputs, column))
+            for unit in range(inputs):
+                weights, n = load(layer, (unit, column)), np.uint64(unit)
+                a, b = fma(values[i, n], weights, a), fma(values[j, n], weights, b)
+                c, d = fma(values[k, n], weights, c), fma(values[p, n], weights, d)
+                e, f = fma(values[q, n], weights, e), fma(values[r, n], weights, f)
+            for offset, sums in enumerate((a, b, c, d, e, f)):
+                save(outputs, (row + offset, column), maximum(floor, sums))
     return outputs[: len(values)]
-
-
-@inlined
-def _pair(layer: Array, row: int, column: int) -> SimdVector:
-    return load(layer, (row, column)), load(layer, (row, column + SIMD_WIDTH))
-
-
-@inlined
-def _added(sums: SimdVector, value: float, weights: SimdVector) -> SimdVector:
-    return fma(value, weights[0], sums[0]), fma(value, weights[1], sums[1])
-
-
-@inlined
-def _store(outputs: Array, row: int, column: int, sums: SimdVector, floor: float) -> None:
-    save(outputs, (row, column), maximum(floor, sums[0]))
-    save(outputs, (row, column + SIMD_WIDTH), maximum(floor, sums[1]))

@@ -57,7 +57,7 @@ def campaigns(data):
         "x500-gazebo": OURS | x500 | {"scenarios": ["sparse", forest], "episodes": 40},
         "x500-native": OURS | x500 | {"scenarios": ["sparse", forest], "episodes": 40, "sim": "native"},
         **{
-            f"worlds-{sim}": OURS | {"scenarios": [*worlds, forest], "episodes": 10, "sim": sim}
+            f"worlds-{sim}": OURS | {"scenarios": [*worlds, forest], "episodes": 5, "sim": sim}
             for sim in ("native", "gazebo", "isaac")
         },
     }

@@ -72,7 +72,7 @@ def planner(line):
 
 
 def later(line):
-    return f"{line.later_s:.2f} ± {line.later_half_interval_s:.2f}"
+    return f"{line.later_s:z.2f} ± {line.later_half_interval_s:.2f}"
 
 
 def with_speed(line):

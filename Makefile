@@ -4,14 +4,17 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 CONDA_PACKAGES := $(patsubst %,'%',$(shell sed -n 's/^. conda: //p' constraints.txt))
 ISAAC_TORCH ?= pytorch=2.13.0=cpu_generic*
 
-.PHONY: demo env isaac test lint
+.PHONY: demo env isaac test test-all lint
 
 demo: env
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/demo.sh
 
 test: env
-	$(BIN)/pytest -m "not alone" --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -m "not alone and not slow" --numprocesses 2 --dist loadfile
 	$(BIN)/pytest -m alone
+
+test-all: test
+	$(BIN)/pytest -m slow --numprocesses 2
 
 lint: env
 	$(BIN)/ruff check .

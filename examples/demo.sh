@@ -3,18 +3,18 @@
 set -euo pipefail
 
 if python -c 'import gz.math, gz.sim' 2>/dev/null; then
-  sim=gazebo samples=2000 episodes=3
+  sim=gazebo samples=800 episodes=3
 else
   echo "Using the native simulator. For Gazebo, put micromamba on the PATH, delete .venv and run make demo again."
-  sim=native samples=10000 episodes=20
+  sim=native samples=3000 episodes=10
 fi
 out=runs/demo-$sim
 
 echo "1/3 Collecting the teacher's flights in the $sim simulator"
-nprim collect --sim $sim --samples $samples --out $out/dataset
+nprim collect --sim $sim --preset paper --scenarios dense --samples $samples --out $out/dataset
 
 echo "2/3 Training a policy, briefly"
-nprim train $out/dataset --epochs 2 --out $out/briefly-trained.pt
+nprim train $out/dataset --epochs 1 --threads 2 --out $out/briefly-trained.pt
 
 echo "3/3 Benchmarking"
 (cd $out && nprim bench --sim $sim --episodes $episodes --guard check --out bench \
@@ -22,7 +22,7 @@ echo "3/3 Benchmarking"
 
 cat <<TEXT
 
-briefly-trained.pt is the policy that was just trained, for 2 epochs on about $samples samples.
-neural-primitive is the shipped policy, trained by the same commands at full size.
+briefly-trained.pt is the policy that was just trained, for one epoch on about $samples samples.
+neural-primitive is the shipped policy, trained by the same commands at full size, on many worlds and aircraft.
 Both fly with --guard check, so the guard puts no plans of its own in their place. straight ignores obstacles and should fail.
 TEXT

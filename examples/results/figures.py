@@ -18,11 +18,8 @@ _TOWARD_MPS = 0.1  # as in a report
 
 
 def load():
-    return (
-        pd.read_csv(FILE).fillna(dict.fromkeys(["study", "variant", "failures"], ""))
-        if FILE.exists()
-        else pd.DataFrame({"campaign": []})
-    )
+    texts = dict.fromkeys(["study", "variant", "failures"], str)
+    return pd.read_csv(FILE, converters=texts) if FILE.exists() else pd.DataFrame({"campaign": []})
 
 
 def save(name, lines, order):

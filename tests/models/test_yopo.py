@@ -64,6 +64,7 @@ def test_the_cost_is_that_of_the_flown_quintic(scene):
         assert cost.item() == pytest.approx(expected, rel=0.1 if name == "safety" else 1e-3)
 
 
+@pytest.mark.slow
 def test_it_learns_from_a_datasets_maps_and_exports_a_policy(dataset_folder, tmp_path):
     dataset = DatasetIndex.open(dataset_folder)
     small = RECIPE.model_copy(update={"batch": 8, "epoch_samples": 320, "epochs": 1})

@@ -136,6 +136,7 @@ def test_workers_follow_a_growing_cluster_and_avoid_a_node_with_other_code(nodes
     assert total(final, "nprim_finished") == 0
 
 
+@pytest.mark.slow
 def test_a_submitted_job_takes_its_files_along_and_its_results_come_back(nodes, tmp_path):
     (study := nodes.home / "laptop").mkdir()
     (study / "lawn.toml").write_text("goal = [-22, 0, 3]\n[forest]\ncylinders = 0\nrings = 0")

@@ -161,4 +161,4 @@ def test_the_teacher_is_marked_as_an_upper_bound(command, tmp_path):
     assert trial["guard"] == "full" and list(nprim.load_results("run").outcome) == ["success"]
     files = ("report.html", "report/summary.csv", "report/summary.tex")
     for text in (printed, *((tmp_path / "run" / name).read_text("utf-8") for name in files)):
-        assert "teacher (upper bound: sees the true world)" in text
+        assert "teacher (upper bound: sees the true world)" in text.replace(r"\\", " ")  # LaTeX breaks the name

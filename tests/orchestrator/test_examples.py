@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import nprim
 from command_line import ENVIRONMENT
 
@@ -18,6 +20,7 @@ def run(example, *arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_results_in_pandas(tmp_path):
     printed = run("results_in_pandas.py", tmp_path, 6)
     times_s = nprim.load_results(tmp_path).groupby("planner").time_s.mean()
@@ -25,6 +28,7 @@ def test_results_in_pandas(tmp_path):
     assert re.search(r"straight +0\.0 ", printed)
 
 
+@pytest.mark.slow
 def test_reinforcement_learning_gives_a_policy_that_the_guard_seldom_overrules(tmp_path):
     """An agent that has not learned hovers at the start, and arrives in none of these flights."""
     run("reinforcement_learning.py", tmp_path, 12_000)

@@ -49,7 +49,7 @@ def record(folder, walk):
             server.serve([d for d in datagrams if d[10] != IMU], [d for d in datagrams if d[10] == IMU])
             time.sleep(0.005)
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 0, process.stderr.read()
+        assert process.wait(60) == 0, process.stderr.read()
     return aircraft
 
 

@@ -2,6 +2,8 @@
 
 import math
 
+import pytest
+
 from nprim_orchestrator.perf import start_up
 from nprim_orchestrator.perf.learning import collection_rows, gymnasium_rows
 from nprim_orchestrator.perf.planning import field_rows, planning_rows, sizes_mib
@@ -13,6 +15,7 @@ def test_a_row_is_met_only_at_its_target_and_with_its_work_done():
     assert [row.cells["met"] for row in rows] == ["yes", "NO", "NO"]
 
 
+@pytest.mark.slow
 def test_every_row_is_measured_beside_its_baseline():
     *rows, arrivals = planning_rows(1)
     rows += [*field_rows(1), *collection_rows(1), *gymnasium_rows(1)]
@@ -22,6 +25,7 @@ def test_every_row_is_measured_beside_its_baseline():
     assert "7,680 rays at 10 Hz" in rows[0].work and len(rows) == 15 and rows[8].ours < rows[9].ours
 
 
+@pytest.mark.slow
 def test_each_command_is_timed_beside_torch(monkeypatch):
     monkeypatch.setattr(start_up, "_ROUNDS", 1)
     monkeypatch.setattr(start_up, "_SIXTEEN", "--planners straight --episodes 1")

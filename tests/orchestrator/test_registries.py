@@ -75,7 +75,8 @@ def test_a_new_measure_follows_the_old_columns_and_reaches_the_summary_and_the_r
     assert list(rows(run)[0]) == [*COLUMNS, "height_m"]
     (summary,) = csv.DictReader((run / "report/summary.csv").read_text("utf-8").splitlines())
     assert float(summary["height_m"]) == pytest.approx(2, abs=0.05)
-    assert all("height m" in (run / name).read_text("utf-8") for name in ("report.html", "report/summary.tex"))
+    assert "height m" in (run / "report.html").read_text("utf-8")
+    assert r"height\\m" in (run / "report/summary.tex").read_text("utf-8")
 
 
 def test_results_from_before_a_measure_open_with_its_column_empty(extended):

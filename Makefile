@@ -11,10 +11,10 @@ demo: env
 
 test: env
 	$(BIN)/pytest -m "not alone and not slow" --numprocesses 2 --dist loadfile
-	$(BIN)/pytest -m alone
+	$(BIN)/pytest -m "alone and not slow"
 
 test-all: test
-	$(BIN)/pytest -m slow --numprocesses 2
+	$(BIN)/pytest -m slow
 
 lint: env
 	$(BIN)/ruff check .

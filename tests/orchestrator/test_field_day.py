@@ -64,6 +64,7 @@ def plan():
     return json.dumps({"fileType": "Plan", "version": 1, "mission": mission})
 
 
+@pytest.mark.slow
 def test_a_site_is_walked_mapped_rehearsed_and_flown_with_a_pause_and_a_return(tmp_path):
     walk = carry(SITE, along(WALK, speed_mps=1.5))
     aircraft = record(tmp_path, walk)

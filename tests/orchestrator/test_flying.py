@@ -113,6 +113,7 @@ def test_a_sitl_flight_lands_is_judged_and_replays_exactly(tmp_path, autopilot):
     assert rows(tmp_path / "run") == [row]
 
 
+@pytest.mark.slow
 def test_a_users_planner_is_refused_or_flies_guarded_and_replays(tmp_path):
     shutil.copy(unruly_planners.__file__, tmp_path)
     (tmp_path / "short.toml").write_text(SHORT.replace("-4", "-16"), encoding="utf-8")
@@ -168,7 +169,7 @@ def test_a_confirmed_flight_that_is_killed_leaves_a_log_and_is_not_resumed(tmp_p
     assert value("nprim_flight_speed_meters_per_second") == pytest.approx(2, abs=0.4)
     assert 0.5 < value("nprim_flight_height_meters") < 3 and 0.05 < value("nprim_flight_guard_margin_meters") < 0.5
     assert 0 < value("nprim_flight_tracking_error_meters") < 0.5 and 0 < value("nprim_flight_odometry_age_seconds") < 1
-    assert value("nprim_flight_lidar_returns") > 100 and value("nprim_flight_lidar_packets_total", result="good") > 1000
+    assert value("nprim_flight_lidar_returns") > 100 and value("nprim_flight_lidar_packets_total", result="used") > 1000
     assert (
         value("nprim_flight_setpoint_gap_seconds_count") > 100 > value("nprim_flight_plan_duration_seconds_count") > 2
     )

@@ -40,7 +40,7 @@ def in_flight(metrics):
     metrics.flight_battery.set(0.2)
     for counter in (
         metrics.flight_faults.labels("lidar"),
-        metrics.flight_packets.labels("good"),
+        metrics.flight_packets.labels("used"),
         metrics.flight_log_dropped,
     ):
         counter.inc()

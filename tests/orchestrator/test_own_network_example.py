@@ -11,6 +11,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "own_network.py"
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_network_goes_from_a_dataset_to_a_guarded_benchmark_and_sitl(tmp_path):
     assert len(EXAMPLE.read_text(encoding="utf-8").splitlines()) < 60
     runpy.run_path(str(EXAMPLE))["main"](tmp_path, samples=15_000, episodes=8)

@@ -18,8 +18,10 @@ _TOWARD_MPS = 0.1  # as in a report
 
 
 def load():
-    texts = dict.fromkeys(["study", "variant", "failures"], str)
-    return pd.read_csv(FILE, converters=texts) if FILE.exists() else pd.DataFrame({"campaign": []})
+    if not FILE.exists():
+        return pd.DataFrame({"campaign": []})
+    texts = ["study", "variant", "failures"]
+    return pd.read_csv(FILE, dtype=dict.fromkeys(texts, str)).fillna(dict.fromkeys(texts, ""))
 
 
 def save(name, lines, order):

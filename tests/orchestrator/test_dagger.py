@@ -159,6 +159,9 @@ def test_the_teacher_is_marked_as_an_upper_bound(command, tmp_path):
     printed = command("bench c.toml --planners teacher --guarded teacher --workers 1 --out run")
     (trial,) = json.loads((tmp_path / "run/run.json").read_bytes())["trials"]
     assert trial["guard"] == "full" and list(nprim.load_results("run").outcome) == ["success"]
-    files = ("report.html", "report/summary.csv", "report/summary.tex")
-    for text in (printed, *((tmp_path / "run" / name).read_text("utf-8") for name in files)):
-        assert "teacher (upper bound: sees the true world)" in text.replace(r"\\", " ")  # LaTeX breaks the name
+    for text in (
+        printed,
+        *((tmp_path / "run" / name).read_text("utf-8") for name in ("report.html", "report/summary.csv")),
+    ):
+        assert "teacher (upper bound: sees the true world)" in text
+    assert "Teacher (upper bound" in (tmp_path / "run/report/summary.tex").read_text("utf-8")

@@ -132,6 +132,7 @@ def test_a_blind_aircraft_in_wind_comes_straight_down_before_px4_lands_it():
     bench.run(1.2)
     stopped_at = bench.position
     assert bench.modes.mode == Mode.OFFBOARD and stopped_at[2] > 1
+    bench.supervisor.pause(bench.supervisor._now_s)  # which must not turn the landing into a Hold
     bench.run(3.5)
     assert bench.modes.mode == Mode.LAND and bench.position[2] < 0.5
     assert math.dist(bench.position[:2], stopped_at[:2]) < 0.15

@@ -367,22 +367,22 @@ class Supervisor:
 
         PX4's own descent takes twice as long, and its integrator does not yet hold the wind.
         """
-        height_m, self._final_modes = self._report.height_m - self._mission.aircraft.radius_m, [Mode.LAND]
+        height_m = self._report.height_m - self._mission.aircraft.radius_m
         if height_m > 0 and self.stream.is_state_fresh and not self.stream.is_velocity_wrong:
             self._is_descending_blind = True
             self.setpoint_generator.descend(self._now_s, self._odometry.state, height_m)
         else:
-            self._enter(Phase.HANDING_OVER)
+            self._have_px4_land()
 
     def _await_ground(self) -> None:
-        state = self._odometry.state
+        state, stream = self._odometry.state, self.stream
         is_held_up = state[POSITION + 2] - self.setpoint_generator.reference_W[2] > _HELD_UP_M
-        if (
-            (is_held_up and speed_of(state) < 2 * STILL_MPS)
-            or self.stream.overdue_s > 0
-            or not self.stream.is_state_fresh
-        ):
-            self._enter(Phase.HANDING_OVER)
+        if (is_held_up and speed_of(state) < 2 * STILL_MPS) or stream.overdue_s > 0 or not stream.is_state_fresh:
+            self._have_px4_land()
+
+    def _have_px4_land(self) -> None:
+        self._final_modes = [Mode.LAND]  # whatever a pause or a fault has asked for since: Hold would have no position
+        self._enter(Phase.HANDING_OVER)
 
     def _check_course(self, state: Array) -> None:
         if fault_event := self.stream.off_track(self._report.margin_m):

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -15,6 +16,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests start and interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(700, 10, 200)  # as `nprim` has it: full collections would take a tenth of the time to compile
 
 LACKS = {
     "gazebo": lambda: lack_of(Simulation(name="gazebo")),

@@ -1,5 +1,6 @@
 """Runs a command, and turns whatever goes wrong into one line and an exit status."""
 
+import atexit
 import errno
 import gc
 import logging
@@ -27,6 +28,7 @@ def application(summary: str, *groups: typer.Typer) -> typer.Typer:
 def run(app: typer.Typer) -> None:
     """Run the command that `sys.argv` names. Wrong input exits with status 2, and any other failure with 1."""
     gc.set_threshold(700, 10, _YOUNG_PER_FULL_COLLECTION)
+    atexit.register(gc.freeze)  # or Python spends 0.4 s on freeing the libraries, after the work is done
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it warns of a read-only home, and then does without
     try:

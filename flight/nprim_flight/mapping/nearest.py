@@ -7,7 +7,7 @@ import numpy as np
 
 from nprim_flight.mapping.cells import blocks_of_brick
 from nprim_models.core.blocks import BRICK_M, EVIDENCE, offsets, squared_length
-from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.compiling import borrowing, compiled, inlined
 from nprim_models.core.geometry import Array, Vector, minus, norm, row_of, times, vector_at
 from nprim_models.core.simd import SIMD_WIDTH, load, smallest, where
 
@@ -22,7 +22,7 @@ class Space(NamedTuple):
     fence: Array  # (2, 3): its lowest and its highest corner
 
 
-@compiled
+@borrowing
 def nearest(space: Space, place_W: Vector, within_m: float) -> tuple[float, Vector, int]:
     """Find the nearest mapped point or wall of the fence.
 

@@ -21,7 +21,7 @@ from nprim_flight.safety.error_model import (
     WIND,
     advance,
 )
-from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.compiling import borrowing, compiled, inlined
 from nprim_models.core.geometry import Array, axes_of, dot, minus, plus, row_of, store_row, times, vector_at
 
 _DEVIATIONS = 4.0  # of the error on one axis, that the bound covers
@@ -122,7 +122,7 @@ def bounds_m(forecast: Forecast, path: Array, step_s: float) -> tuple[Array, flo
     return bounds, math.hypot(steady_m, gain * model[ANY_WAY, BOUND])
 
 
-@compiled
+@borrowing
 def _note(
     response: Array,
     model: Array,

@@ -6,7 +6,7 @@ import numpy as np
 
 from nprim_flight.mapping.nearest import Space, nearest, segment_clearance_m
 from nprim_flight.safety.route_search import COMFORT_M
-from nprim_models.core.compiling import compiled
+from nprim_models.core.compiling import borrowing, compiled
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row, times
 
 SPACING_M = 0.2  # between its points, when it is made
@@ -106,7 +106,7 @@ def _centre(points: Array, space: Space, required_m: float) -> float:
     return least_m
 
 
-@compiled
+@borrowing
 def farthest_in_line(points: Array, position: Array, space: Space, required_m: float) -> int:
     """Return the index of the farthest point that a straight line from the position reaches, or of a near one."""
     start, nearby = (position[0], position[1], position[2]), min(len(points) - 1, round(1 / SPACING_M))

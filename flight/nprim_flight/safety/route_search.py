@@ -13,7 +13,7 @@ import numpy as np
 
 from nprim_flight.mapping.nearest import Space, nearest, segment_clearance_m
 from nprim_flight.mapping.views import Seen, is_seen
-from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.compiling import borrowing, compiled, inlined
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, row_of, store_row, wrap_angle
 
 MAX_NODES = 1 << 17  # of one search; if it has not ended by then, there is no way
@@ -177,7 +177,7 @@ def _bars_near(barred: Array, place: Vector, within_m: float) -> int:
     return count
 
 
-@compiled
+@borrowing
 def _nudged(space: Space, place: Vector, clearance_m: float, away: Vector, to_m: float) -> tuple[Vector, float, int]:
     """Push a place away from its nearest obstacle, or to the middle of a gap. Its clearance and the work follow."""
     place = plus(place, to_m - clearance_m, away)
@@ -202,7 +202,7 @@ def _price(query: Query, barred: Array, place: Vector, spare_m: float) -> float:
     return price
 
 
-@compiled
+@borrowing
 def _fringe(
     unfenced: Space, seen: Seen, place: Vector, is_crowded: bool, required_m: float, open_m: float
 ) -> tuple[float, float, int]:

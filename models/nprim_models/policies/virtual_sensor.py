@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nprim_models.core.compiling import compiled
 from nprim_models.core.geometry import Array
 from nprim_models.policies.metadata import MID360_MOUNT, Mount
 from nprim_models.scan import Scan, Sensor
@@ -37,14 +38,23 @@ def as_seen_by(trained: Sensor, scan: Scan) -> Scan:
         return scan
     R_WS, p_WS = trained.pose(scan.R_WB, scan.p_WB)
     points_S = (scan.points_W - p_WS) @ R_WS
-    ranges_m = np.linalg.norm(points_S, axis=1)
+    x, y, z = points_S.T
+    ranges_m = np.sqrt(x * x + y * y + z * z)
     kept = np.flatnonzero((trained.blind_m <= ranges_m) & (ranges_m <= trained.range_m))
     if trained.spec.view_deg is None:  # otherwise the hardware sets its rays, and no grid describes them
         rays = _nearest_rays(trained, points_S[kept])
-        kept, rays = kept[rays >= 0], rays[rays >= 0]
-        by_range = np.argsort(ranges_m[kept], kind="stable")
-        kept = kept[by_range[np.unique(rays[by_range], return_index=True)[1]]]
+        kept = kept[_nearest_of_each(rays, ranges_m[kept], trained.columns * trained.rows)]
     return Scan(trained, scan.time_s, scan.R_WB, scan.p_WB, points_S[kept], np.full(len(kept), scan.time_s))
+
+
+@compiled
+def _nearest_of_each(rays: Array, ranges_m: Array, count: int) -> Array:
+    """Return the index of the nearest point of each ray that has one."""
+    nearest = np.full(count, -1)
+    for i, ray in enumerate(rays):
+        if ray >= 0 and (nearest[ray] < 0 or ranges_m[i] < ranges_m[nearest[ray]]):
+            nearest[ray] = i
+    return nearest[nearest >= 0]
 
 
 def _nearest_rays(sensor: Sensor, points_S: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nprim_models.core.blocks import as_columns
-from nprim_models.core.compiling import compiled, fused_single, inlined
+from nprim_models.core.compiling import borrowing, compiled, fused_single, inlined
 from nprim_models.core.geometry import Array, Vector, dot, row_of
 from nprim_models.primitives.library import (
     CLEARANCE_CAP_M,
@@ -136,7 +136,7 @@ def _clearances(basis: Array, duration_s: float, ends: Array, radius_m: float, p
     return np.array([min(math.sqrt(max(squared[i], 0.0)), inside_m[i]) for i in range(len(ends))])
 
 
-@compiled
+@borrowing
 def _near_shell(
     points: Array, drift: Vector, blend: float, radius_m: float, rearmost_end: float, flags: Array, indices: Array
 ) -> int:
@@ -174,7 +174,7 @@ def _write_terms(
         xs[i], ys[i], zs[i], constants[i] = scale * x, scale * y, scale * z, _dot_single(offset, offset) + shell_squared
 
 
-@compiled
+@borrowing
 def _lower_to_nearest(squared: Array, ends: Array, end_count: int, near: Array, count: int) -> None:
     """Lower each end's squared distance to the minimum over the first `count` columns of `near`.
 

@@ -124,11 +124,17 @@ def change_to(position: Vector, velocity: Vector, acceleration: Vector, aim: Vec
 
 
 @inlined
-def turned(velocity: Vector, acceleration: Vector, T: float, turn: float, climb: float) -> Vector:
-    """Return the direction that is turned from the one in which the least jerk would leave the aircraft."""
+def coasting(velocity: Vector, acceleration: Vector, T: float) -> tuple[float, float]:
+    """Return the azimuth and the elevation in which the least jerk would leave the aircraft flying."""
     x, y, z = plus(velocity, T / 2, acceleration)
     x = max(x, 0.0) + SETTING_OFF * max(1 - norm(velocity), 0.02)
-    azimuth, elevation = math.atan2(y, x) + turn, math.atan2(z, math.hypot(x, y)) + climb
+    return math.atan2(y, x), math.atan2(z, math.hypot(x, y))
+
+
+@inlined
+def turned(angles: tuple[float, float], turn: float, climb: float) -> Vector:
+    """Return the direction that is turned from an azimuth and an elevation."""
+    azimuth, elevation = angles[0] + turn, angles[1] + climb
     return math.cos(elevation) * math.cos(azimuth), math.cos(elevation) * math.sin(azimuth), math.sin(elevation)
 
 
@@ -137,7 +143,7 @@ def primitive(situation: Situation, row: Array) -> Change:
     """Return the primitive that a row stands for, in this situation."""
     velocity, acceleration = situation.velocity, situation.acceleration
     T = row[LENGTH] + SHORTEST * (situation.stretch - 1)
-    aim = times(row[SPEED] * situation.top_speed, turned(velocity, acceleration, T, row[TURN], row[CLIMB]))
+    aim = times(row[SPEED] * situation.top_speed, turned(coasting(velocity, acceleration, T), row[TURN], row[CLIMB]))
     return change_to((0.0, 0.0, 0.0), velocity, acceleration, aim, T)
 
 

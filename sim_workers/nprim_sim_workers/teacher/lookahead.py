@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.compiling import borrowing, compiled, inlined
 from nprim_models.core.geometry import Array, Axes, Vector, minus, norm, plus, rotate, row_of, times
 from nprim_models.policies.ranker.layout import CHECKED_SHARE
 from nprim_models.primitives.velocity_changes import (
@@ -16,6 +16,7 @@ from nprim_models.primitives.velocity_changes import (
     Situation,
     acceleration_at,
     change_to,
+    coasting,
     position_at,
     primitive,
     squared_jerk,
@@ -88,7 +89,7 @@ def costs_of(truth: Truth, situation: Situation, weights: Weights, rows: Array, 
     return np.minimum(costs_s - best_s, MAX_REGRET_S)
 
 
-@compiled
+@borrowing
 def _best_second(
     truth: Truth,
     situation: Situation,
@@ -105,29 +106,28 @@ def _best_second(
     for aim, duration in ((first.aim, first.duration - at), (times(top / max(norm(line), 1e-9), line), 1.3 * T)):
         second = change_to(position, velocity, acceleration, aim, duration)
         best_s = _second_s(*problem, second, at, left, peak, best_s)
-    turn = climb = 0.0
+    angles, turn, climb = coasting(velocity, acceleration, T), 0.0, 0.0
     turned_s = best_s + 0.5  # a turn that is a little worse may yet be refined into the best
     for option in range(-1, len(_TURNS) + len(_REFINEMENTS)):
-        own_turn, own_climb = (_TURNS[option] if option >= 0 else 0.0) if option < len(_TURNS) else turn, climb
-        if option >= len(_TURNS):
-            own_turn, own_climb = (
-                turn + _REFINEMENTS[option - len(_TURNS), 0],
-                climb + _REFINEMENTS[option - len(_TURNS), 1],
-            )
-        aim = times(top, turned(velocity, acceleration, T, own_turn, own_climb))
+        if option < len(_TURNS):
+            own_turn, own_climb = _TURNS[option] if option >= 0 else 0.0, climb
+        else:
+            further_turn, further_climb = _REFINEMENTS[option - len(_TURNS)]
+            own_turn, own_climb = turn + further_turn, climb + further_climb
+        aim = times(top, turned(angles, own_turn, own_climb))
         cost_s = _second_s(*problem, change_to(position, velocity, acceleration, aim, T), at, left, peak, turned_s)
         if cost_s < turned_s:
             turned_s, turn, climb = cost_s, own_turn, own_climb
     best_s = min(best_s, turned_s)
     for share in _SLOW_SHARES:
         for turn in _SLOW_TURNS:
-            aim = times(share * top, turned(velocity, acceleration, T, turn, 0.0))
+            aim = times(share * top, turned(angles, turn, 0.0))
             best_s = _second_s(*problem, change_to(position, velocity, acceleration, aim, T), at, left, peak, best_s)
     stop = change_to(position, velocity, acceleration, (0.0, 0.0, 0.0), SHORTEST * situation.stretch)
     return _second_s(*problem, stop, at, left, peak, best_s)
 
 
-@compiled
+@borrowing
 def _second_s(
     truth: Truth,
     situation: Situation,
@@ -162,7 +162,7 @@ def _slack_m(truth: Truth, situation: Situation, weights: Weights, place: Vector
     return clearance_m - situation.required_m - error_m
 
 
-@compiled
+@borrowing
 def _to_movers_m(truth: Truth, place: Vector, time: float) -> float:
     movers, shapes, place_m, least_m = truth.movers, truth.mover_shapes, rotate(truth.world_axes, place), np.inf
     step = min(time / FUTURE_STEP, FUTURE_STEPS - 1.001)
@@ -182,7 +182,7 @@ def _step(situation: Situation, slack_m: float, speed: float) -> float:
     return max(slack_m - ROOM_M / 2, _LEAST_STEP_M) / (situation.size_m * max(speed, 1.5))
 
 
-@compiled
+@borrowing
 def _along(
     truth: Truth,
     situation: Situation,
@@ -209,7 +209,7 @@ def _along(
     return cost_s, peak
 
 
-@compiled
+@borrowing
 def _effort_s(truth: Truth, situation: Situation, weights: Weights, change: Change, span: float) -> float:
     x, y, z = squared_jerk(change, span)
     to_mps2 = situation.size_m * situation.rate_hz**2
@@ -223,7 +223,7 @@ def _effort_s(truth: Truth, situation: Situation, weights: Weights, change: Chan
     return weights.jerk_s * (x + y + _VERTICAL_WEIGHT * z) + _OVERLOAD_S * overload
 
 
-@compiled
+@borrowing
 def _rejection_s(truth: Truth, situation: Situation, weights: Weights, change: Change) -> float:
     """Return the cost of having too little clearance for the full guard."""
     checked, speed = (
@@ -242,7 +242,7 @@ def _rejection_s(truth: Truth, situation: Situation, weights: Weights, change: C
     return weights.rejected_s * min(lacking_m / _SURELY_REJECTED_M, 1.0) + _REJECTED_PER_M * lacking_m
 
 
-@compiled
+@borrowing
 def _hidden_share(truth: Truth, situation: Situation, second: Change) -> float:
     """Return how surely, up to 1, the stop along a second primitive will be hidden from where that starts."""
     # A slower primitive needs less of its time to stop, and covers less ground in it.

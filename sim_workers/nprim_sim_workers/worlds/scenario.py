@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from operator import le
 from typing import Annotated, get_args, get_origin
 
 import numpy as np
@@ -114,7 +115,9 @@ class Scenario(Settings):
         if self.walkers and not self.has_level_floor:
             raise ValueError("walkers need a level floor; in a cloud, a Gazebo world or caves, list [[movers]]")
         is_start_final = not (self.route or self.site_file or self.generator)
-        if is_start_final and (self.start[2] <= 0 or self.fence.depth_m(np.array([self.start]))[0] < 0):
+        # Not by `depth_m`: the built-in scenarios are checked on import, and a first kernel takes 0.3 s to load.
+        is_inside = all(map(le, (*self.fence.min, *self.start), (*self.start, *self.fence.max)))
+        if is_start_final and not (self.start[2] > 0 and is_inside):
             raise ValueError("start must be above the floor (z = 0) and inside the fence")
         return self
 

@@ -31,7 +31,7 @@ def enclose(track: Track, returns: Returns, own: Array) -> None:
     track.radius_m = radius_m + _RADIUS_KEPT * max(track.radius_m - radius_m, 0.0)
 
 
-@compiled
+@borrowing
 def keep_returns(track: Track, kept_W: Array, returns: Returns, own: Array, map_range_m: float) -> None:
     """Keep a mover's fullest view at its present place, which goes into the map if its track ends there."""
     if norm(minus(centre_of(track), vector_at(track.place_W, 0))) > _SAME_PLACE_M:

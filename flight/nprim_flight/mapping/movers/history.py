@@ -97,7 +97,7 @@ def survey(history: History, scan: int, places_W: Array) -> Array:
     return pasts
 
 
-@compiled
+@borrowing
 def unsettle(history: History, track_id: int) -> None:
     """Strike a new mover from the still surfaces, or its own earlier returns would make its places SETTLED."""
     owners, still_m = history.owners.reshape(-1), history.still_m.reshape(-1)

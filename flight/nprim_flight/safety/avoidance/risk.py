@@ -7,7 +7,7 @@ import numpy as np
 from nprim_flight.mapping.nearest import Space, nearest, segment_clearance_m
 from nprim_flight.safety.avoidance.manoeuvres import STEP_S, STEPS
 from nprim_flight.safety.avoidance.prediction import Prediction
-from nprim_models.core.compiling import compiled
+from nprim_models.core.compiling import borrowing, compiled
 from nprim_models.core.geometry import Array, minus, norm, row_of
 
 # These were chosen in tuning worlds. Margins and outlines are generous, so entering one is not yet a collision.
@@ -36,7 +36,7 @@ _MAPPED_CROWDING_S = 0.5  # for having none of that room
 _DISCOUNTS = np.exp(-STEP_S * np.arange(STEPS + 1) / _DISCOUNT_S)
 
 
-@compiled
+@borrowing
 def add_risks(prediction: Prediction, path: Array, first: int, last: int, peaks_s: Array, allowed_s: float) -> float:
     """Judge the steps of a path (STEPS + 1, 3) that end at `first`, and up to but not including `last`.
 
@@ -111,7 +111,7 @@ def path_risk_s(prediction: Prediction, path: Array) -> float:
     return add_risks(prediction, path, 1, STEPS + 1, peaks_s, np.inf) + peaks_s.sum()
 
 
-@compiled
+@borrowing
 def mapped_risk(
     space: Space, path: Array, first: int, last: int, before: tuple[float, float], kept_m: float, aside_m: float
 ) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nprim_models.core.compiling import compiled, inlined
+from nprim_models.core.compiling import borrowing, compiled, inlined
 from nprim_models.core.geometry import Array, Vector, dot, minus, norm, plus, store, times
 from nprim_models.policies.ranker.geometry import (
     Cloud,
@@ -142,7 +142,7 @@ def squared_jerk_of(features: Array) -> Array:
     return 20 * np.expm1(2 * features[..., JERK])
 
 
-@compiled
+@borrowing
 def _gap_m(situation: Situation, change: Change, tracks: Array, window: int) -> float:
     """Return the least gap, beyond the required one, to movers that keep their velocities."""
     gap_m = TRACK_ROOM_M

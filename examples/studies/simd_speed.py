@@ -45,6 +45,12 @@ from nprim_models.core.geometry import row_of  # noqa: E402
 
 
 @compiled
+def rough_first_unseen(seen, path, radius_m, aside_m, above_m, trusted):
+    probes = simd.aligned(views._PROBE_ROWS, views._PROBES * len(path))
+    return views._first_unseen(seen, path, radius_m, aside_m, above_m, trusted, probes, False)
+
+
+@compiled
 def plain_first_unseen(seen, path, radius_m, aside_m, above_m, trusted):
     view, images, poses, order = seen
     probes = simd.aligned(views._PROBE_ROWS, views._PROBES * len(path))
@@ -99,7 +105,7 @@ KERNELS = {
         nearest_inputs,
         (nearest.clearances_m, plain.clearances_m),
     ),
-    "Guard: the first unseen place": ((views, "first_unseen_in"), None, (views.first_unseen_in, plain_first_unseen)),
+    "Map: the first unseen place": ((views, "first_unseen_in"), None, (rough_first_unseen, plain_first_unseen)),
 }
 
 

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from nprim_flight.mapping.local_map import LocalMap
 from nprim_models.scan import Scan, Sensor
+from nprim_sim_workers.worlds.ray_caster import cast
+from nprim_sim_workers.worlds.world import World
 
 NOTHING_TRUSTED = np.empty((0, 6))
 MID360 = Sensor(kind="mid360", mount_tilt_deg=-20)
@@ -67,3 +70,23 @@ def test_only_views_since_a_time_count_if_that_is_asked():
         R_WB = Rotation.from_euler("z", yaw_deg, degrees=True).as_matrix()
         local_map.add(Scan(Sensor(), float(time_s), R_WB, np.zeros(3), np.empty((0, 3)), np.empty(0)))
     assert [local_map.first_unseen(ahead, 0.15, NOTHING_TRUSTED, since_s=s) for s in (-1.0, 0.0, 0.5)] == [10, 10, 1]
+
+
+def test_a_body_that_stays_in_seen_space_and_off_the_map_never_touches_a_walls_hidden_end():
+    """The wall's end is at the origin. Most views see only its long side, and a trunk hides its end from the others."""
+    sensor, wall, clearances_m = Sensor(range_m=8), World(columns=np.array([[2.0, 0.1, 2.0, 0.1, 0.0, 10.0]])), []
+    for rng in map(np.random.default_rng, range(150)):
+        world, local_map = World(np.array([[-1, rng.uniform(-1.2, -0.7), 0.42, 10]]), wall.columns), LocalMap(0.15)
+        for tenth in range(10):
+            far_m, bearing = rng.uniform((2, -1.2), (7.5, -0.3)) if tenth > 2 else rng.uniform((6, -2.7), (7.8, -2.4))
+            position = np.array([far_m * np.cos(bearing), far_m * np.sin(bearing), 3])
+            R_WB = Rotation.from_euler("z", bearing + np.pi + rng.uniform(-0.5, 0.5)).as_matrix()
+            ranges_m = cast(world, position, sensor.rays_S @ R_WB.T, sensor.range_m)
+            local_map.add(Scan.from_ranges(sensor, tenth / 10, R_WB, position, ranges_m))
+        mapped = KDTree(local_map.points_near(np.array([0, 0, 3.0]), 3))
+        for x, y, heading in rng.uniform((-0.4, 0, 0.2), (-0.2, 0.3, 1.4), (30, 3)):
+            path = (x, y, 3) + np.outer(np.linspace(0, 0.5, 26), (np.cos(heading), np.sin(heading), 0))
+            clear = np.append(mapped.query(path)[0] < 0.23, True).argmax()
+            if (flown := min(local_map.first_unseen(path, 0.15, NOTHING_TRUSTED, 0.06), clear)) > 1:
+                clearances_m.append(wall.clearance_m(path[:flown].copy()).min())
+    assert len(clearances_m) > 500 and min(clearances_m) > 0.15

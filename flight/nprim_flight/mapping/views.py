@@ -210,13 +210,24 @@ def _place_probes(probes: Array, path: Array, radius_m: float, aside_m: float, a
 @compiled
 def first_unseen_in(seen: Seen, path: Array, radius_m: float, aside_m: float, above_m: float, trusted: Array) -> int:
     """`Views.first_unseen`, for compiled code."""
-    return _first_unseen(seen, path, radius_m, aside_m, above_m, trusted, aligned(_PROBE_ROWS, _PROBES * len(path)))
+    probes = aligned(_PROBE_ROWS, _PROBES * len(path))
+    return _first_unseen(seen, path, radius_m, aside_m, above_m, trusted, probes, True)
 
 
 @borrowing
 def _first_unseen(
-    seen: Seen, path: Array, radius_m: float, aside_m: float, above_m: float, trusted: Array, probes: Array
+    seen: Seen,
+    path: Array,
+    radius_m: float,
+    aside_m: float,
+    above_m: float,
+    trusted: Array,
+    probes: Array,
+    is_strict: bool,
 ) -> int:
+    """Widening outward is enough for a view along the path. For a view from the side it only moves a probe along the
+    ray, or out through a wall's end. So a strict test also asks that the view saw the probe, and both sides of it.
+    """
     fov, images, poses, order = seen
     count, start = _place_probes(probes, path, radius_m, aside_m, above_m), row_of(path, 0)
     for first in range(0, count, SIMD_WIDTH):
@@ -237,7 +248,14 @@ def _first_unseen(
             )
             widened = fma(wider_m, out_x, east), fma(wider_m, out_y, north), up
             cell, range_m = locate(fov, in_axes(axes_in(poses[slot]), widened))
-            unseen &= ~bits(range_m < gather(images, (slot, 0), cell))
+            passed = unseen & bits(range_m < gather(images, (slot, 0), cell))
+            for side in (-1.0, 1.0, 0.0):
+                if is_strict and passed:
+                    turn = wider_m / maximum(root(fma(east, east, north * north)), 1e-6) * side
+                    beside_ray = fma(turn, 0 - north, east), fma(turn, east, north), up
+                    cell, range_m = locate(fov, in_axes(axes_in(poses[slot]), beside_ray))
+                    passed &= bits(range_m < gather(images, (slot, 0), cell))
+            unseen &= ~passed
         for probe in range(SIMD_WIDTH):
             if unseen >> probe & 1:
                 return int(probes[_PLACE, first + probe])
@@ -250,7 +268,7 @@ def seen_along(
 ) -> Array:
     """Return, for each ray, the last of these rising distances to which a body could fly along it in seen space.
 
-    The first distance is not tested. Only the newest views count, which bounds the work.
+    The first distance is not tested. Only the newest views count and the test is not strict, which bounds the work.
     """
     recent, (x, y, z) = Seen(seen.fov, seen.images, seen.poses, seen.order[:_RECENT]), vector_at(origin_W, 0)
     trusted = np.array([[x, y, z, z, 0.0, _AROUND_M + 2 * radius_m]])
@@ -259,7 +277,8 @@ def seen_along(
     for i in range(len(rays_W)):
         for k, distance_m in enumerate(distances_m):
             store_row(path, k, plus((x, y, z), distance_m, row_of(rays_W, i)))
-        reached_m[i] = distances_m[_first_unseen(recent, path, radius_m, _USUAL_ASIDE_M, above_m, trusted, probes) - 1]
+        unseen = _first_unseen(recent, path, radius_m, _USUAL_ASIDE_M, above_m, trusted, probes, False)
+        reached_m[i] = distances_m[unseen - 1]
     return reached_m
 
 

@@ -3,17 +3,22 @@ PYTHON ?= python3
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 CONDA_PACKAGES := $(patsubst %,'%',$(shell sed -n 's/^. conda: //p' constraints.txt))
 ISAAC_TORCH ?= pytorch=2.13.0=cpu_generic*
+OTHER_PROGRAMS := gazebo or isaac or ros or prometheus
+IN_PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: demo env isaac test test-all lint
+.PHONY: demo env isaac test test-integration test-all lint
 
 demo: env
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/demo.sh
 
 test: env
-	$(BIN)/pytest -m "not alone and not slow" --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -m "not ($(OTHER_PROGRAMS) or alone or slow)" $(IN_PARALLEL)
+
+test-integration: env
+	$(BIN)/pytest -m "($(OTHER_PROGRAMS)) and not (alone or slow)" $(IN_PARALLEL)
 	$(BIN)/pytest -m "alone and not slow"
 
-test-all: test
+test-all: test test-integration
 	$(BIN)/pytest -m slow
 
 lint: env

@@ -245,7 +245,7 @@ def ambush(lines):
         "Toward, of those collisions",
     )
     for place, is_hidden in (("Behind a trunk", True), ("In plain view", False)):
-        warned, unwarned = (lines("ambush", variant=f"{is_hidden} {has_passer}") for has_passer in (True, False))
+        warned, unwarned = (lines("ambush", variant=f"{has_passer} {is_hidden}") for has_passer in (True, False))
         yield place, count(warned), count(unwarned), f"{unwarned.toward} of {unwarned.movers_hit}"
 
 

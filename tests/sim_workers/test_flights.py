@@ -15,6 +15,7 @@ from nprim_models.planners.fixed_library import FixedLibraryPlanner
 from nprim_models.planners.protocol import Briefing
 from nprim_models.planners.straight import StraightPlanner
 from nprim_models.policies.planners import Npe2ePlanner
+from nprim_models.policies.torchscript import one_thread
 from nprim_models.primitives import closed_form
 from nprim_models.primitives.library import Expert, Library, Problem
 from nprim_models.scan import Sensor
@@ -40,6 +41,7 @@ def test_the_expert_crosses_dense_forests_and_straight_does_not():
     assert {fly_with(dense(seed), STRAIGHT).outcome for seed in range(20)} == {"collision"}
 
 
+@one_thread()
 def test_the_papers_network_crosses_dense_forests_behind_the_check():
     """The manual has it at about 97 % with the check and 85 % with none, and the bound lies between the two."""
     planner = Npe2ePlanner(DENSE_BRIEFING, shipped("npe2enet"), Sensor(), np.random.default_rng(0))

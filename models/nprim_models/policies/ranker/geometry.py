@@ -45,8 +45,8 @@ def sorted_cloud(points: Array, size_m: float) -> Cloud:
     for i in range(len(points)):
         slabs[i] = _strip(points[i, 1] / size_m) + _slab(points[i, 0] / size_m)
         firsts[slabs[i] + 2] += 1
-    for slab in range(2, len(firsts)):
-        firsts[slab] += firsts[slab - 1]
+    for k in range(2, len(firsts)):
+        firsts[k] += firsts[k - 1]
     xyz[:, len(points) :] = _FAR
     for i, slab in enumerate(slabs):
         for axis in range(3):

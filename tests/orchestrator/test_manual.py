@@ -32,7 +32,7 @@ def test_its_commands_and_their_options_exist(page):
         command, words = get_command(app), line.split()
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
-        known = {option for parameter in command.params for option in parameter.opts}
+        known = {option for parameter in command.params for option in (*parameter.opts, *parameter.secondary_opts)}
         assert set(re.findall(r"--[a-z0-9-]+", line)) <= known, line
 
 

@@ -225,7 +225,9 @@ def _first_unseen(
     probes: Array,
     is_strict: bool,
 ) -> int:
-    """Widening outward is enough for a view along the path. For a view from the side it only moves a probe along the
+    """Return the index along the path of the first probe that no view has seen, or the path's length.
+
+    Widening outward is enough for a view along the path. For a view from the side it only moves a probe along the
     ray, or out through a wall's end. So a strict test also asks that the view saw the probe, and both sides of it.
     """
     fov, images, poses, order = seen

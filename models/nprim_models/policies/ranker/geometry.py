@@ -45,7 +45,7 @@ def sorted_cloud(points: Array, size_m: float) -> Cloud:
     for i in range(len(points)):
         slabs[i] = _strip(points[i, 1] / size_m) + _slab(points[i, 0] / size_m)
         firsts[slabs[i] + 2] += 1
-    for k in range(2, len(firsts)):
+    for k in range(2, len(firsts)):  # each start is kept one place late, and filling its slab moves it to the next
         firsts[k] += firsts[k - 1]
     xyz[:, len(points) :] = _FAR
     for i, slab in enumerate(slabs):
